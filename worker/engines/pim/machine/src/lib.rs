@@ -1,0 +1,6 @@
+//! The crossbar chip: its description, its programs, and an executor for them.
+//!
+//! This crate knows nothing of the compiler, so the executor is an independent check on it.
+
+pub mod bundle;
+pub mod isa;

@@ -1,0 +1,1 @@
+//! Compiles a neural network into a pipeline for a many-core crossbar chip.
