@@ -136,3 +136,32 @@ pub struct CoreProgram {
 pub struct Program {
     pub cores: Vec<CoreProgram>,
 }
+
+/// The element widths, in bits, that `setbw` selects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Widths {
+    pub ibiw: u8,
+    pub obiw: u8,
+}
+
+impl Widths {
+    pub const fn new(ibiw: u8, obiw: u8) -> Self {
+        Self { ibiw, obiw }
+    }
+
+    pub fn input_bytes(self) -> u64 {
+        u64::from(self.ibiw.div_ceil(8))
+    }
+
+    pub fn output_bytes(self) -> u64 {
+        u64::from(self.obiw.div_ceil(8))
+    }
+}
+
+impl VectorOp {
+    /// Whether `rs2` is the address of a second vector.
+    pub fn reads_two_vectors(self) -> bool {
+        use VectorOp::*;
+        matches!(self, Vvadd | Vvsub | Vvmul | Vvdmul | Vvmax | Vvsll | Vvsra)
+    }
+}

@@ -4,3 +4,5 @@
 
 pub mod bundle;
 pub mod isa;
+pub mod target;
+pub mod timing;

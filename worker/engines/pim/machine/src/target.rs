@@ -1,0 +1,311 @@
+//! The chip that a program is compiled for: a pimsim-nn config and its NoC file.
+
+mod check;
+mod config;
+mod noc;
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use serde_json::{Value, json};
+
+use config::Config;
+pub use config::{
+    ChipConfig, CoreConfig, CorePower, MatrixConfig, MatrixPower, MemoryConfig, NetworkConfig,
+    SimConfig,
+};
+pub use noc::{Endpoint, Link, Mesh, Noc};
+
+/// The most cores that a config may name.
+pub const MAX_CORES: u32 = 65_536;
+/// The names that [`Target::builtin`] knows.
+pub const BUILTIN_NAMES: &[&str] = &["mesh64"];
+/// The names of the two files that [`Target::write`] makes.
+pub const CONFIG_FILE: &str = "chip.json";
+pub const NOC_FILE: &str = "noc.json";
+
+const DEFAULT_LOCAL_MEMORY_BYTES: u64 = 1 << 20;
+const NOC_PATH_KEY: &str = "chip_config.network_config.net_config_file_path";
+
+/// A chip. Its timing rules are in [`crate::timing`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub chip: ChipConfig,
+    pub simulation: SimConfig,
+    pub noc: Noc,
+}
+
+/// A target, and the sentences to show about keys that look wrong.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub target: Target,
+    pub warnings: Vec<String>,
+}
+
+/// A file's content, and what to call it in messages.
+#[derive(Clone, Copy, Debug)]
+pub struct TargetFile<'a> {
+    pub name: &'a str,
+    pub bytes: &'a [u8],
+}
+
+/// A fault in a target's files. It is always the user's to fix.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{file}: {remark}")]
+pub struct TargetError {
+    pub file: String,
+    pub remark: Remark,
+}
+
+/// Something to say about one key, or about the whole file when `key` is empty.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub key: String,
+    pub advice: String,
+}
+
+impl Remark {
+    fn new(key: &str, advice: impl Into<String>) -> Self {
+        Self {
+            key: key.to_owned(),
+            advice: advice.into(),
+        }
+    }
+
+    fn expected(key: &str, given: &Value, expected: &str) -> Self {
+        let mut given = given.to_string();
+        if let Some((end, _)) = given.char_indices().nth(40) {
+            given.replace_range(end.., "...");
+        }
+        Self::new(key, format!("is {given}; make it {expected}"))
+    }
+
+    fn in_file(self, file: &str) -> TargetError {
+        TargetError {
+            file: file.to_owned(),
+            remark: self,
+        }
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.key.as_str() {
+            "" => write!(f, "the file {}", self.advice),
+            key => write!(f, "`{key}` {}", self.advice),
+        }
+    }
+}
+
+impl TargetFile<'_> {
+    fn json(self) -> Result<Value, TargetError> {
+        let bytes = self
+            .bytes
+            .strip_prefix(b"\xef\xbb\xbf")
+            .unwrap_or(self.bytes);
+        serde_json::from_slice(bytes).map_err(|error| {
+            let advice = if bytes.trim_ascii().is_empty() {
+                "is empty; it should hold a JSON object".to_owned()
+            } else if bytes.contains(&0) || str::from_utf8(bytes).is_err() {
+                "is not UTF-8 text; save it as JSON in UTF-8".to_owned()
+            } else {
+                format!("is not valid JSON: {error}")
+            };
+            Remark::new("", advice).in_file(self.name)
+        })
+    }
+}
+
+impl Target {
+    /// Reads a config, and the NoC file that it names.
+    pub fn load(config_path: &Path) -> Result<Loaded, TargetError> {
+        Self::load_files(config_path, &Self::noc_path(config_path)?)
+    }
+
+    /// Reads a config and the given NoC file, whichever file the config names.
+    pub fn load_files(config_path: &Path, noc_path: &Path) -> Result<Loaded, TargetError> {
+        let (config, noc) = (read(config_path)?, read(noc_path)?);
+        Self::parse(
+            TargetFile {
+                name: &config_path.to_string_lossy(),
+                bytes: &config,
+            },
+            TargetFile {
+                name: &noc_path.to_string_lossy(),
+                bytes: &noc,
+            },
+        )
+    }
+
+    /// Checks a config, and finds the NoC file that it names.
+    pub fn noc_path(config_path: &Path) -> Result<PathBuf, TargetError> {
+        let name = &config_path.to_string_lossy();
+        let bytes = &read(config_path)?;
+        let relative = Self::noc_file_name(TargetFile { name, bytes })?;
+        let path = config_path.parent().unwrap_or(Path::new("")).join(relative);
+        if path.is_file() {
+            return Ok(path);
+        }
+        let advice = format!(
+            "names the NoC file {}, which does not exist; give its path from the config's folder",
+            path.display()
+        );
+        Err(Remark::new(NOC_PATH_KEY, advice).in_file(name))
+    }
+
+    /// Checks a config, and returns the path of its NoC file as it is written there.
+    pub fn noc_file_name(config: TargetFile) -> Result<String, TargetError> {
+        let (parsed, _) = parse_config(config.name, &config.json()?)?;
+        let path = parsed.chip_config.network_config.net_config_file_path;
+        if path.is_empty() {
+            let advice = "is missing; name the NoC file, by its path from the config's folder";
+            return Err(Remark::new(NOC_PATH_KEY, advice).in_file(config.name));
+        }
+        Ok(path)
+    }
+
+    /// Parses the two files' contents, and opens nothing.
+    pub fn parse(config: TargetFile, noc: TargetFile) -> Result<Loaded, TargetError> {
+        let (config, warnings) = parse_config(config.name, &config.json()?)?;
+        let table = Noc::parse(&noc.json()?, &config.chip_config)
+            .map_err(|remark| remark.in_file(noc.name))?;
+        let target = Self::new(config, table);
+        Ok(Loaded { target, warnings })
+    }
+
+    /// A config with a generated mesh for its NoC.
+    ///
+    /// The mesh follows the config's `layout` if that has one place for each core, and is
+    /// otherwise as square as it can be.
+    pub fn from_json(config: &Value, mesh: Mesh) -> Result<Loaded, TargetError> {
+        let (config, warnings) = parse_config("the target", config)?;
+        let target = Self::with_mesh(config, mesh);
+        Ok(Loaded { target, warnings })
+    }
+
+    /// One of [`BUILTIN_NAMES`]. `mesh64` has 8 x 8 cores of 64 crossbars, each of 128 x 128
+    /// 8-bit cells.
+    pub fn builtin(name: &str) -> Option<Self> {
+        (name == "mesh64").then(|| Self::with_mesh(mesh64(), Mesh::default()))
+    }
+
+    fn new(config: Config, noc: Noc) -> Self {
+        Self {
+            chip: config.chip_config,
+            simulation: config.sim_config,
+            noc,
+        }
+    }
+
+    fn with_mesh(config: Config, mesh: Mesh) -> Self {
+        let [_, columns] = layout(&config.chip_config);
+        let noc = Noc::mesh(config.chip_config.core_cnt, columns, mesh);
+        Self::new(config, noc)
+    }
+
+    /// The config with every key spelled out, naming [`NOC_FILE`].
+    pub fn config_json(&self) -> Value {
+        let mut chip_config = self.chip.clone();
+        chip_config.network_config.layout = self.layout();
+        NOC_FILE.clone_into(&mut chip_config.network_config.net_config_file_path);
+        let sim_config = self.simulation.clone();
+        json!(Config {
+            chip_config,
+            sim_config
+        })
+    }
+
+    pub fn noc_json(&self) -> Value {
+        self.noc.to_json(self.chip.global_memory_switch_id)
+    }
+
+    /// Writes the two files that pimsim-nn reads into `dir`, and returns the config's path.
+    pub fn write(&self, dir: &Path) -> io::Result<PathBuf> {
+        let config = dir.join(CONFIG_FILE);
+        fs::write(dir.join(NOC_FILE), self.noc_json().to_string())?;
+        fs::write(&config, format!("{:#}\n", self.config_json()))?;
+        Ok(config)
+    }
+
+    pub fn cores(&self) -> usize {
+        self.chip.core_cnt as usize
+    }
+
+    /// Rows and columns of a grid that holds every core.
+    pub fn layout(&self) -> [u32; 2] {
+        layout(&self.chip)
+    }
+
+    pub fn crossbars_per_core(&self) -> usize {
+        self.chip.core_config.matrix_config.xbar_array_count as usize
+    }
+
+    pub fn rob_size(&self) -> usize {
+        self.chip.core_config.rob_size as usize
+    }
+
+    /// Each core's memory: 1 MiB when the config is silent.
+    pub fn local_memory_bytes(&self) -> u64 {
+        let stated = self.chip.core_config.local_memory_config.memory_size;
+        stated.unwrap_or(DEFAULT_LOCAL_MEMORY_BYTES)
+    }
+
+    /// `None` when the config sets no bound.
+    pub fn global_memory_bytes(&self) -> Option<u64> {
+        self.chip.global_memory_config.memory_size
+    }
+
+    /// Whether the crossbars have power figures. Without them, energy means little.
+    pub fn has_power_figures(&self) -> bool {
+        self.chip.core_config.matrix_config.power != MatrixPower::default()
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, TargetError> {
+    fs::read(path).map_err(|error| {
+        Remark::new("", format!("cannot be read: {error}")).in_file(&path.to_string_lossy())
+    })
+}
+
+fn parse_config(name: &str, json: &Value) -> Result<(Config, Vec<String>), TargetError> {
+    let (config, warnings) = check::parse(json).map_err(|remark| remark.in_file(name))?;
+    let warnings = warnings.iter().map(|remark| format!("{name}: {remark}"));
+    Ok((config, warnings.collect()))
+}
+
+fn layout(chip: &ChipConfig) -> [u32; 2] {
+    let [rows, columns] = chip.network_config.layout;
+    if rows.checked_mul(columns) == Some(chip.core_cnt) {
+        return [rows, columns];
+    }
+    let rows = chip.core_cnt.isqrt().max(1);
+    [rows, chip.core_cnt.div_ceil(rows)]
+}
+
+fn mesh64() -> Config {
+    let memory = |data_width| MemoryConfig {
+        data_width,
+        read_latency_cycle: 1,
+        write_latency_cycle: 1,
+        ..MemoryConfig::default()
+    };
+    let mut config = Config::default();
+    config.sim_config.sim_time = 100.0;
+    let chip = &mut config.chip_config;
+    chip.core_cnt = 64;
+    chip.global_memory_config = memory(16);
+    chip.network_config.bus_width = 8;
+    chip.network_config.layout = [8, 8];
+    chip.core_config.vector_latency_cycle = 4;
+    chip.core_config.local_memory_config = memory(64);
+    chip.core_config.matrix_config = MatrixConfig {
+        xbar_array_count: 64,
+        cell_precision: 8,
+        period: 1.0,
+        adc_resolution: 8,
+        adc_count: 2,
+        adc_latency_cycle: 10,
+        ..MatrixConfig::default()
+    };
+    config
+}

@@ -1,0 +1,219 @@
+//! Checks a config key by key, so that every complaint names its key.
+//!
+//! The default config, written as JSON, serves as the schema: it has every key, with its type.
+
+use serde_json::{Map, Value, json};
+
+use super::config::Config;
+use super::{MAX_CORES, Remark};
+
+/// Keys for which zero describes no chip.
+const POSITIVE: &[&str] = &[
+    "adc_count",
+    "adc_resolution",
+    "bus_width",
+    "cell_precision",
+    "core_cnt",
+    "dac_count",
+    "dac_resolution",
+    "data_width",
+    "latency_timeout_ms",
+    "memory_size",
+    "period",
+    "rob_size",
+    "sim_time",
+    "vector_width",
+    "xbar_array_count",
+    "xbar_size",
+];
+
+const MATRIX: &str = "chip_config.core_config.matrix_config";
+
+/// Parses `config`, and returns it with its warnings.
+pub(super) fn parse(config: &Value) -> Result<(Config, Vec<Remark>), Remark> {
+    let mut schema = Config::default();
+    schema.chip_config.global_memory_config.memory_size = Some(1 << 20);
+    let core = &mut schema.chip_config.core_config;
+    core.local_memory_config.memory_size = Some(1 << 20);
+
+    let mut checker = Checker {
+        schema: &json!(schema),
+        warnings: Vec::new(),
+    };
+    let clean = checker.value("", config, checker.schema)?;
+    if clean.get("chip_config").is_none() {
+        let advice = "is missing, so this is not a pimsim-nn config; describe the chip under it";
+        return Err(Remark::new("chip_config", advice));
+    }
+    let config: Config =
+        serde_json::from_value(clean).map_err(|error| Remark::new("", error.to_string()))?;
+    check_relations(&config)?;
+    checker.warnings.extend(flattering_settings(&config));
+    Ok((config, checker.warnings))
+}
+
+struct Checker<'a> {
+    schema: &'a Value,
+    warnings: Vec<Remark>,
+}
+
+impl Checker<'_> {
+    /// `given` in the form that serde expects.
+    fn value(&mut self, path: &str, given: &Value, default: &Value) -> Result<Value, Remark> {
+        let wrong = |expected: &str| Err(Remark::expected(path, given, expected));
+        match (default, given) {
+            (Value::Object(known), Value::Object(given)) => self.object(path, given, known),
+            (Value::Object(_), _) => wrong("an object, in braces"),
+            (Value::Array(_), Value::Array(pair)) if pair.len() == 2 => {
+                let items = pair.iter().enumerate();
+                items
+                    .map(|(index, item)| number(&format!("{path}[{index}]"), item, true))
+                    .collect()
+            }
+            (Value::Array(_), _) => wrong("a pair of whole numbers, [rows, columns]"),
+            (Value::Number(default), _) => number(path, given, !default.is_f64()),
+            (Value::Bool(_), Value::Bool(_)) | (Value::String(_), Value::String(_)) => {
+                Ok(given.clone())
+            }
+            (Value::Bool(_), _) => wrong("true or false, without quotes"),
+            _ => wrong("a string, in quotes"),
+        }
+    }
+
+    fn object(
+        &mut self,
+        path: &str,
+        given: &Map<String, Value>,
+        known: &Map<String, Value>,
+    ) -> Result<Value, Remark> {
+        let mut clean = Map::new();
+        for (key, value) in given {
+            let path = join(path, key);
+            if let Some(default) = known.get(key) {
+                clean.insert(key.clone(), self.value(&path, value, default)?);
+                continue;
+            }
+            // A key that is spelled right but sits in the wrong object is best shown its place.
+            let nearest = find_key(self.schema, "", key).or_else(|| {
+                let likeness = |name: &str| strsim::jaro_winkler(name, &key.to_lowercase());
+                let names = known.keys();
+                names
+                    .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+                    .cloned()
+            });
+            let nearest = nearest.unwrap_or_default();
+            let advice = format!("is not a known key and is ignored; the nearest is `{nearest}`");
+            self.warnings.push(Remark::new(&path, advice));
+        }
+        Ok(Value::Object(clean))
+    }
+}
+
+fn join(path: &str, key: &str) -> String {
+    match path {
+        "" => key.to_owned(),
+        _ => format!("{path}.{key}"),
+    }
+}
+
+/// The path of the outermost key called `name`.
+fn find_key(schema: &Value, path: &str, name: &str) -> Option<String> {
+    let object = schema.as_object()?;
+    if object.contains_key(name) {
+        return Some(join(path, name));
+    }
+    let mut children = object.iter();
+    children.find_map(|(key, child)| find_key(child, &join(path, key), name))
+}
+
+fn number(path: &str, given: &Value, whole: bool) -> Result<Value, Remark> {
+    let key = path.rsplit(['.']).next().unwrap_or(path);
+    let key = key.split('[').next().unwrap_or(key);
+    let kind = if whole { "a whole number" } else { "a number" };
+    let wrong = |expected: String| Err(Remark::expected(path, given, &expected));
+
+    let Some(value) = given.as_f64() else {
+        let quotes = if given.is_string() {
+            ", without quotes"
+        } else {
+            ""
+        };
+        return wrong(format!("{kind}{quotes}"));
+    };
+    // pimsim-nn holds counts in an `int`, and capacities in a `long long`.
+    let largest = match key {
+        "memory_size" => 2_f64.powi(53),
+        "core_cnt" => f64::from(MAX_CORES),
+        _ => f64::from(i32::MAX),
+    };
+    if POSITIVE.contains(&key) && value <= 0.0 {
+        wrong(format!("{kind} above 0"))
+    } else if value < 0.0 && key != "global_memory_switch_id" {
+        wrong(format!("{kind} that is 0 or more"))
+    } else if value.abs() > largest {
+        wrong(format!("{kind} up to {largest}"))
+    } else if !whole {
+        Ok(json!(value))
+    } else if value.fract() == 0.0 {
+        Ok(json!(value as i64))
+    } else {
+        wrong(kind.to_owned())
+    }
+}
+
+/// The rules that span several keys.
+fn check_relations(config: &Config) -> Result<(), Remark> {
+    let chip = &config.chip_config;
+    let matrix = &chip.core_config.matrix_config;
+    let memory = chip.global_memory_switch_id;
+    let mode = config.sim_config.sim_mode;
+    let refuse =
+        |key: &str, given: Value, expected: &str| Err(Remark::expected(key, &given, expected));
+    if mode > 1 {
+        return refuse(
+            "sim_config.sim_mode",
+            json!(mode),
+            "0 (repeat) or 1 (one pass)",
+        );
+    }
+    if u32::try_from(memory).is_ok_and(|id| id < chip.core_cnt) {
+        let key = "chip_config.global_memory_switch_id";
+        return refuse(key, json!(memory), "an id that no core has, such as -10");
+    }
+    if chip.core_config.global_memory_switch_id != memory {
+        return refuse(
+            "chip_config.core_config.global_memory_switch_id",
+            json!(chip.core_config.global_memory_switch_id),
+            &format!("{memory}, like the chip's"),
+        );
+    }
+    if u64::from(matrix.xbar_size[1]) * u64::from(matrix.cell_precision) < 8 {
+        let needed = 8_u32.div_ceil(matrix.cell_precision);
+        return refuse(
+            &format!("{MATRIX}.xbar_size[1]"),
+            json!(matrix.xbar_size[1]),
+            &format!("at least {needed}, to hold one 8-bit weight"),
+        );
+    }
+    Ok(())
+}
+
+/// Settings for which pimsim-nn's floor division counts no conversions at all.
+fn flattering_settings(config: &Config) -> impl Iterator<Item = Remark> {
+    let matrix = &config.chip_config.core_config.matrix_config;
+    let [rows, columns] = matrix.xbar_size;
+    [
+        ("dac_count", matrix.dac_count, rows, "crossbar rows"),
+        ("adc_count", matrix.adc_count, columns, "crossbar columns"),
+        ("dac_resolution", matrix.dac_resolution, 8, "input bits"),
+    ]
+    .into_iter()
+    .filter(|(_, value, most, _)| value > most)
+    .map(|(key, value, most, what)| {
+        let advice = format!(
+            "is {value}, more than the {most} {what}, which makes mvmul unrealistically fast; \
+             set it to {most} or less"
+        );
+        Remark::new(&format!("{MATRIX}.{key}"), advice)
+    })
+}
