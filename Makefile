@@ -1,0 +1,22 @@
+# Each target first installs the programs that it needs and the machine lacks.
+SHELL := bash
+TOOLS := . scripts/path.sh &&
+
+.PHONY: build test test-real lint setup
+
+build: setup
+	$(TOOLS) cargo build --locked --release
+
+test: setup
+	$(TOOLS) cargo test --locked --workspace
+
+# KILN_TEST_DATA names a folder with models/, chip64/ and timing/.
+test-real: setup
+	$(TOOLS) cargo test --locked --workspace --features real-networks
+
+lint:
+	@scripts/setup.sh --lint
+	$(TOOLS) scripts/lint.sh
+
+setup:
+	@scripts/setup.sh

@@ -1,0 +1,1 @@
+//! Kiln's Rust SDK and client commands.

@@ -1,0 +1,1 @@
+//! The kiln.v1 API: generated types and their validation.

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Checks formatting and lints for every language in the repository.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cargo fmt --all --check
+cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
+git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+if [[ -n $(git ls-files '*.py') ]]; then
+    git ls-files -z '*.py' | xargs -0 ruff check
+    git ls-files -z '*.py' ':!:tests/*' ':!:*/tests/*' |
+        xargs -0 --no-run-if-empty mypy --ignore-missing-imports
+fi

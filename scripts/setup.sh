@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# Installs the programs that Kiln needs and this machine lacks: with apt where there is root,
+# otherwise with micromamba into the user's data folder.
+#
+#   scripts/setup.sh          what building, running and testing need
+#   scripts/setup.sh --lint   the linters too
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/path.sh
+. scripts/path.sh
+
+rust_version=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+apt_packages=()
+conda_packages=()
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+want() {
+    apt_packages+=("$1")
+    conda_packages+=("$2")
+}
+
+fail() {
+    printf 'setup: %s\n' "$@" >&2
+    exit 1
+}
+
+has_rust() {
+    local found
+    found=$(cargo --version 2>/dev/null | cut -d' ' -f2) || return 1
+    printf '%s\n' "$rust_version" "$found" | sort --version-sort --check=quiet
+}
+
+# The same places as src/stack/postgres_programs.rs.
+has_postgres() {
+    [[ -x ${KILN_POSTGRES_BIN:-/nonexistent}/initdb ]] ||
+        has initdb ||
+        [[ -x $(pg_config --bindir 2>/dev/null || true)/initdb ]] ||
+        compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null
+}
+
+as_root() {
+    if [[ $(id -u) == 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
+can_use_apt() {
+    has apt-get || return 1
+    [[ $(id -u) == 0 ]] || { has sudo && sudo -n true 2>/dev/null; }
+}
+
+install_packages() {
+    if can_use_apt; then
+        echo "setup: installing ${apt_packages[*]} with apt" >&2
+        as_root apt-get update -qq
+        as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -y -qq --no-install-recommends "${apt_packages[@]}" ||
+            fail "apt could not install: ${apt_packages[*]}" \
+                "If it has no rustup, install Rust $rust_version or later from https://rustup.rs."
+    elif has micromamba; then
+        echo "setup: installing ${conda_packages[*]} into $KILN_TOOLS" >&2
+        local verb=create
+        [[ -d $KILN_TOOLS/conda-meta ]] && verb=install
+        micromamba "$verb" --yes --quiet --prefix "$KILN_TOOLS" \
+            --override-channels --channel conda-forge "${conda_packages[@]}"
+    else
+        fail "programs are missing, and there is neither root with apt nor micromamba. Run one of:" \
+            "  sudo apt-get install ${apt_packages[*]}" \
+            "  micromamba create -p $KILN_TOOLS -c conda-forge ${conda_packages[*]}"
+    fi
+    hash -r
+}
+
+# The override is for this folder only, so the user's default toolchain stays as it is.
+install_toolchain() {
+    echo "setup: installing Rust $rust_version with rustup" >&2
+    rustup toolchain install "$rust_version" --profile minimal --component clippy,rustfmt ||
+        fail "rustup could not install Rust $rust_version. Install it, or a later one, and try again."
+    rustup override set "$rust_version"
+}
+
+install_python_linters() {
+    python3 -m venv "$KILN_TOOLS/python"
+    "$KILN_TOOLS/python/bin/pip" install --quiet --disable-pip-version-check ruff mypy
+}
+
+lint=false
+case ${1:-} in
+    --lint) lint=true ;;
+    '') ;;
+    *) fail "unknown option $1; the only one is --lint" ;;
+esac
+
+python_linters=false
+if $lint && [[ -n $(git ls-files '*.py') ]] && ! { has ruff && has mypy; }; then
+    python_linters=true
+    python3 -c 'import ensurepip' 2>/dev/null || want python3-venv python
+fi
+
+has cc || want build-essential c-compiler
+has_rust || has rustup || want rustup "rust>=$rust_version"
+has_postgres || want postgresql postgresql
+if $lint; then has shellcheck || want shellcheck shellcheck; fi
+
+((${#apt_packages[@]} == 0)) || install_packages
+has_rust || install_toolchain
+if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
+    rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
+fi
+if $python_linters; then install_python_linters; fi
