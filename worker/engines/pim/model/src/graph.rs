@@ -27,7 +27,7 @@ impl Shape {
 }
 
 /// How a tensor's elements are ordered in the ONNX array that it stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub enum Order {
     /// Channel, row, column.
     ChannelsFirst,
@@ -52,6 +52,20 @@ pub struct Window {
     pub stride: usize,
     pub dilation: usize,
     pub pad_before: usize,
+}
+
+impl Window {
+    /// The taps of output `output` that fall inside an input of `extent`, each with its position.
+    pub fn taps(
+        self,
+        output: usize,
+        extent: usize,
+    ) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        let start = output * self.stride;
+        let first_at = |padded: usize| padded.saturating_sub(start).div_ceil(self.dilation);
+        let inside = first_at(self.pad_before)..first_at(self.pad_before + extent).min(self.kernel);
+        inside.map(move |tap| (tap, start + tap * self.dilation - self.pad_before))
+    }
 }
 
 /// A convolution with zero padding. A dense layer is one whose kernel and stride cover its input.

@@ -1,0 +1,230 @@
+//! Makes constants, and folds the arithmetic that exporters do on shapes and weights.
+
+use crate::error::{Result, refuse};
+use crate::import::array::Array;
+use crate::import::call::{Call, sizes};
+use crate::import::literal;
+use crate::import::lowering::Lowering;
+use crate::import::value::Value::{self, Floats, Ints};
+use crate::onnx::element;
+
+type IntOp = fn(i64, i64) -> Option<i64>;
+type FloatOp = fn(f32, f32) -> f32;
+
+/// The tensor in the attribute `value`.
+fn embedded(cx: &mut Lowering, call: &Call) -> Option<Result<Value>> {
+    let tensor = call.attribute("value")?.tensor.as_deref()?;
+    Some(literal::decode(tensor, call.model.folder, &mut cx.budget))
+}
+
+pub fn constant(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    if let Some(value) = embedded(cx, call) {
+        return value;
+    }
+    Ok(
+        match call.node.attribute.first().map(|it| (&*it.name, it)) {
+            Some(("value_float", it)) => Floats(Array::scalar(it.float())),
+            Some(("value_int", it)) => Ints(Array::scalar(it.int())),
+            Some(("value_floats", it)) => Floats(Array::vector(it.floats.clone())),
+            Some(("value_ints", it)) => Ints(Array::vector(it.ints.clone())),
+            _ => refuse!(Unsupported, "its value is not a dense array of numbers"),
+        },
+    )
+}
+
+pub fn constant_of_shape(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let dims = sizes("the shape", call.required_list("shape", 0)?)?;
+    let value = embedded(cx, call).unwrap_or(Ok(Floats(Array::scalar(0.0))))?;
+    match value {
+        Floats(one) if one.data.len() == 1 => filled(cx, dims, one.data[0]).map(Floats),
+        Ints(one) if one.data.len() == 1 => filled(cx, dims, one.data[0]).map(Ints),
+        _ => refuse!(Invalid, "`value` must hold one number"),
+    }
+}
+
+fn filled<T: Copy>(cx: &mut Lowering, dims: Vec<usize>, value: T) -> Result<Array<T>> {
+    let count = cx.budget.admit::<T>(&dims)?;
+    Ok(Array::new(dims, vec![value; count]))
+}
+
+pub fn shape(_: &mut Lowering, call: &Call) -> Result<Value> {
+    let dims = call.input(0)?.dims();
+    let rank = dims.len() as i64;
+    let bound = |at: i64| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize;
+    let wanted = dims.get(bound(call.int("start", 0))..bound(call.int("end", rank)));
+    let wanted = wanted.unwrap_or_default().iter().map(|&dim| dim as i64);
+    Ok(Ints(Array::vector(wanted.collect())))
+}
+
+pub fn size(_: &mut Lowering, call: &Call) -> Result<Value> {
+    let count: usize = call.input(0)?.dims().iter().product();
+    Ok(Ints(Array::scalar(count as i64)))
+}
+
+pub fn cast(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    convert(cx, call.input(0)?, call.int("to", 0) as i32)
+}
+
+pub fn cast_like(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let to = match call.input(1)? {
+        Ints(_) => element::INT64,
+        _ => element::FLOAT,
+    };
+    convert(cx, call.input(0)?, to)
+}
+
+fn convert(cx: &mut Lowering, value: &Value, to: i32) -> Result<Value> {
+    use element::{BOOL, INT32, INT64};
+    let budget = &mut cx.budget;
+    Ok(match (value, to) {
+        (Ints(_), _) if element::is_float(to) => Floats(value.floats(budget)?),
+        _ if element::is_float(to) => value.clone(),
+        (Ints(array), BOOL) => Ints(array.map(budget, |x| (x != 0).into())?),
+        (Floats(array), BOOL) => Ints(array.map(budget, |x| (x != 0.0).into())?),
+        (Ints(_), INT32 | INT64) => value.clone(),
+        (Floats(array), INT32 | INT64) => Ints(array.map(budget, |x| x as i64)?),
+        _ => refuse!(
+            Unsupported,
+            "a cast to {} is not supported here; keep the model's data in floats",
+            element::name(to)
+        ),
+    })
+}
+
+pub fn range(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let mut operand = |index| match *doubles(cx, call.input(index)?)?.data.as_slice() {
+        [value] => Ok(value),
+        _ => refuse!(Invalid, "input {index} must hold one number"),
+    };
+    let (start, limit, delta) = (operand(0)?, operand(1)?, operand(2)?);
+    if delta == 0.0 {
+        refuse!(Invalid, "its step is 0");
+    }
+    let count = ((limit - start) / delta).ceil() as usize;
+    let values = (0..cx.budget.admit::<i64>(&[count])?).map(|i| start + i as f64 * delta);
+    Ok(match call.input(0)? {
+        Ints(_) => Ints(Array::vector(values.map(|x| x as i64).collect())),
+        _ => Floats(Array::vector(values.map(|x| x as f32).collect())),
+    })
+}
+
+fn doubles(cx: &mut Lowering, value: &Value) -> Result<Array<f64>> {
+    match value {
+        Ints(array) => array.map(&mut cx.budget, |x| x as f64),
+        _ => value.floats(&mut cx.budget)?.map(&mut cx.budget, f64::from),
+    }
+}
+
+pub fn map(cx: &mut Lowering, call: &Call, f: fn(f32) -> f32) -> Result<Value> {
+    let floats = call.input(0)?.floats(&mut cx.budget)?;
+    floats.map(&mut cx.budget, f).map(Floats)
+}
+
+pub fn abs(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    match call.input(0)? {
+        Ints(array) => array.map(&mut cx.budget, i64::saturating_abs).map(Ints),
+        _ => map(cx, call, f32::abs),
+    }
+}
+
+pub fn not(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let truths = doubles(cx, call.input(0)?)?;
+    truths.map(&mut cx.budget, |x| (x == 0.0).into()).map(Ints)
+}
+
+pub fn compare(cx: &mut Lowering, call: &Call, holds: fn(&f64, &f64) -> bool) -> Result<Value> {
+    let (a, b) = (doubles(cx, call.input(0)?)?, doubles(cx, call.input(1)?)?);
+    let truths = a.zip(&mut cx.budget, &b, |a, b| holds(&a, &b).into());
+    truths.map(Ints)
+}
+
+/// Two constants, element by element: exactly if both are integers.
+pub fn combine(
+    cx: &mut Lowering,
+    a: &Value,
+    b: &Value,
+    on_ints: IntOp,
+    on_floats: FloatOp,
+) -> Result<Value> {
+    let budget = &mut cx.budget;
+    if let (Ints(a), Ints(b)) = (a, b) {
+        let results = a.zip(budget, b, on_ints)?;
+        if results.data.contains(&None) {
+            refuse!(Invalid, "its integer result overflows or divides by zero");
+        }
+        return results.map(budget, Option::unwrap_or_default).map(Ints);
+    }
+    let (a, b) = (a.floats(budget)?, b.floats(budget)?);
+    a.zip(budget, &b, on_floats).map(Floats)
+}
+
+/// Combines all of a node's inputs, from the left.
+pub fn reduce_inputs(
+    cx: &mut Lowering,
+    call: &Call,
+    on_ints: IntOp,
+    on_floats: FloatOp,
+) -> Result<Value> {
+    let inputs = call.all_inputs()?;
+    inputs[1..]
+        .iter()
+        .try_fold(inputs[0].clone(), |so_far, next| {
+            combine(cx, &so_far, next, on_ints, on_floats)
+        })
+}
+
+pub fn max(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    reduce_inputs(cx, call, |a, b| Some(a.max(b)), f32::max)
+}
+
+pub fn min(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    reduce_inputs(cx, call, |a, b| Some(a.min(b)), f32::min)
+}
+
+pub fn pow(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    reduce_inputs(
+        cx,
+        call,
+        |a, b| a.checked_pow(b.try_into().ok()?),
+        f32::powf,
+    )
+}
+
+pub fn modulo(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let on_ints: IntOp = if call.flag("fmod") {
+        i64::checked_rem
+    } else {
+        |a, b| a.checked_rem(b)?.checked_add(b)?.checked_rem(b)
+    };
+    reduce_inputs(cx, call, on_ints, |a, b| a % b)
+}
+
+pub fn reduce_prod(_: &mut Lowering, call: &Call) -> Result<Value> {
+    let product = match call.input(0)? {
+        Ints(list) if list.dims.len() == 1 => {
+            list.data.iter().try_fold(1_i64, |a, &b| a.checked_mul(b))
+        }
+        _ => None,
+    };
+    let Some(product) = product else {
+        refuse!(Unsupported, "this operator is supported only on a shape");
+    };
+    let rank = usize::from(call.int("keepdims", 1) != 0);
+    Ok(Ints(Array::new(vec![1; rank], vec![product])))
+}
+
+/// ONNX's `Where`.
+pub fn choose(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    fn pick<T: Copy>(cx: &mut Lowering, on: &Array<f64>, arms: [&Array<T>; 2]) -> Result<Array<T>> {
+        let taken = on.zip(&mut cx.budget, arms[0], |on, x| (on != 0.0).then_some(x))?;
+        taken.zip(&mut cx.budget, arms[1], Option::unwrap_or)
+    }
+    let condition = doubles(cx, call.input(0)?)?;
+    match (call.input(1)?, call.input(2)?) {
+        (Ints(a), Ints(b)) => pick(cx, &condition, [a, b]).map(Ints),
+        (a, b) => {
+            let (a, b) = (a.floats(&mut cx.budget)?, b.floats(&mut cx.budget)?);
+            pick(cx, &condition, [&a, &b]).map(Floats)
+        }
+    }
+}
