@@ -1,1 +1,32 @@
-//! The kiln.v1 API: generated types and their validation.
+//! The `kiln.v1` API: generated types, the typed values that their strings stand for, and the
+//! rules that a request must meet.
+
+mod digest;
+mod ids;
+mod kinds;
+mod names;
+mod request;
+mod results;
+pub mod time;
+mod validate;
+
+pub use digest::{BlobRef, Digest, Hasher};
+pub use ids::{AttemptId, JobId, TokenId, WorkerId};
+pub use kinds::Input;
+pub use request::DEFAULT_QUEUE;
+pub use validate::Invalid;
+
+/// Messages and services, generated from `proto/kiln/v1`.
+#[allow(unused_qualifications, clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("kiln.v1");
+}
+
+/// The encoded `FileDescriptorSet`, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The largest gRPC message. A fan-out travels as one, so this is far above gRPC's usual 4 MiB.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+/// How much of a blob travels in one message.
+pub const CHUNK_BYTES: usize = 256 << 10;

@@ -1,0 +1,57 @@
+//! All that the queue may know about a job kind: its name, its inputs, whether its result may be
+//! cached, and whether a spec is valid.
+
+mod noop;
+
+use std::path::PathBuf;
+
+use prost::Message;
+
+use crate::v1::JobSpec;
+use crate::v1::job_spec::Kind;
+use crate::{BlobRef, Digest, Invalid};
+
+/// A file that a job reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    /// Its place in the job's folder of inputs.
+    pub path: PathBuf,
+    pub blob: BlobRef,
+}
+
+impl JobSpec {
+    pub fn required_kind(&self) -> Result<&Kind, Invalid> {
+        let problem = "names no job kind that this version of Kiln knows";
+        self.kind
+            .as_ref()
+            .ok_or_else(|| Invalid::new("spec", problem))
+    }
+
+    pub fn kind_name(&self) -> Result<&'static str, Invalid> {
+        Ok(match self.required_kind()? {
+            Kind::Noop(_) => "noop",
+        })
+    }
+
+    pub fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+        match self.required_kind()? {
+            Kind::Noop(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// Names the work, inputs included, if the same engine always gives the same result for it.
+    pub fn cache_digest(&self) -> Option<Digest> {
+        let deterministic = match self.kind.as_ref()? {
+            Kind::Noop(noop) => noop.cacheable && noop.children.is_empty(),
+        };
+        deterministic.then(|| Digest::of(self.encode_to_vec()))
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let name = self.kind_name()?;
+        match self.required_kind()? {
+            Kind::Noop(noop) => noop.validate(),
+        }
+        .map_err(|error| error.within(name))
+    }
+}

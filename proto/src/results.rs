@@ -1,0 +1,46 @@
+//! Ways to make and read the results and failures of attempts.
+
+use crate::v1::{Failure, FailureClass, JobResult, Outcome};
+use crate::{BlobRef, Invalid};
+
+/// Longer messages are cut, since they are stored with every attempt.
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+impl Failure {
+    pub fn new(class: FailureClass, message: impl ToString) -> Self {
+        // Postgres cannot store NUL in text.
+        let mut message = message.to_string().replace('\0', "\u{fffd}");
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self {
+            class: class.into(),
+            message,
+        }
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        Self {
+            failure: Some(failure),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<JobResult> for Outcome {
+    fn from(result: JobResult) -> Self {
+        Self {
+            result: Some(result),
+            ..Self::default()
+        }
+    }
+}
+
+impl JobResult {
+    pub fn blobs(&self) -> Result<Vec<BlobRef>, Invalid> {
+        let blobs = self.files.iter().map(|file| file.checked_blob());
+        blobs
+            .collect::<Result<_, _>>()
+            .map_err(|error| error.within("files"))
+    }
+}

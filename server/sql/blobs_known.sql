@@ -1,0 +1,1 @@
+SELECT digest, size FROM blobs WHERE digest = ANY($1)

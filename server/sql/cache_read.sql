@@ -1,0 +1,1 @@
+SELECT key, result FROM cached_results WHERE key = ANY($1)

@@ -1,0 +1,1 @@
+SELECT EXISTS (SELECT FROM jobs WHERE id = $1)

@@ -1,0 +1,2 @@
+-- Follows job_columns.sql.
+WHERE id = $1

@@ -1,0 +1,1 @@
+SELECT idempotency_key, id, request, spec FROM jobs WHERE idempotency_key = ANY($1)

@@ -1,0 +1,11 @@
+-- Stores lines and progress if the attempt still holds its job, and tells whether it does.
+WITH held AS (
+    UPDATE live_jobs SET progress = coalesce($4, progress)
+    WHERE job_id = $1 AND attempt = $2 AND worker_id = $3
+    RETURNING job_id, attempt
+), stored AS (
+    INSERT INTO log_lines (job_id, attempt, line, level, text)
+    SELECT * FROM held, unnest($5::integer[], $6::text[], $7::text[])
+    ON CONFLICT DO NOTHING
+)
+SELECT EXISTS (SELECT FROM held)

@@ -1,0 +1,1 @@
+SELECT id, name, role, created_at, expires_at, revoked_at FROM tokens ORDER BY id

@@ -1,0 +1,72 @@
+//! Who may call what. Every request passes through here, and a route that is not listed is for
+//! admins alone.
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use kiln_proto::v1::Role::{self, Admin, Submitter, Viewer, Worker};
+use tonic::{Code, Status};
+
+use crate::{Caller, Error, Result, Tokens};
+
+/// The roles that may use a route besides admins, or `None` if it needs no token.
+fn roles_for(path: &str) -> Option<&'static [Role]> {
+    let route = path.trim_start_matches('/');
+    Some(match route.split_once('/').unwrap_or((route, "")) {
+        ("healthz" | "readyz", "") | ("grpc.health.v1.Health", _) => return None,
+        ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _)
+        | ("kiln.v1.ArtifactService", "DownloadBlob") => &[Viewer, Submitter, Worker],
+        ("kiln.v1.ArtifactService", "FindMissingBlobs" | "UploadBlob") => &[Submitter, Worker],
+        ("kiln.v1.JobService", "GetJob" | "ListJobs" | "WatchJob" | "ReadLog")
+        | ("kiln.v1.WorkerService", "ListWorkers") => &[Viewer, Submitter],
+        ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob") => &[Submitter],
+        ("kiln.v1.WorkerService", _) => &[Worker],
+        _ => &[],
+    })
+}
+
+/// Middleware that admits a request, with its [`Caller`] attached, or answers it with a refusal.
+pub async fn guard(State(tokens): State<Tokens>, mut request: Request, next: Next) -> Response {
+    if let Some(roles) = roles_for(request.uri().path()) {
+        match admit(&tokens, request.headers(), roles).await {
+            Ok(caller) => request.extensions_mut().insert(caller),
+            Err(error) => return refusal(request.headers(), error.into()),
+        };
+    }
+    next.run(request).await
+}
+
+async fn admit(tokens: &Tokens, headers: &HeaderMap, roles: &[Role]) -> Result<Caller> {
+    let secret = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or(Error::Unauthenticated(
+            "a token is needed; set KILN_TOKEN, or send `authorization: Bearer TOKEN`",
+        ))?;
+    let caller = tokens.authenticate(secret.1.trim()).await?;
+    if caller.role == Admin || roles.contains(&caller.role) {
+        return Ok(caller);
+    }
+    let allowed: Vec<_> = roles.iter().chain([&Admin]).map(Role::to_string).collect();
+    Err(Error::Denied(format!(
+        "a {} token may not do this; use one with the role {}",
+        caller.role,
+        allowed.join(" or ")
+    )))
+}
+
+fn refusal(headers: &HeaderMap, status: Status) -> Response {
+    let content_type = headers.get(header::CONTENT_TYPE);
+    if content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc")) {
+        return status.into_http();
+    }
+    let code = match status.code() {
+        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Code::PermissionDenied => StatusCode::FORBIDDEN,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    (code, challenge, format!("{}\n", status.message())).into_response()
+}

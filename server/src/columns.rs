@@ -1,0 +1,51 @@
+//! Conversions between database columns and the API's values.
+
+use kiln_proto::{AttemptId, JobId};
+use prost::Message;
+use sqlx::types::chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+use crate::Result;
+
+pub type Time = DateTime<Utc>;
+
+pub fn timestamp(time: Time) -> prost_types::Timestamp {
+    std::time::SystemTime::from(time).into()
+}
+
+pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+    Ok(M::decode(bytes)?)
+}
+
+pub fn decode_optional<M: Message + Default>(bytes: Option<Vec<u8>>) -> Result<Option<M>> {
+    bytes.as_deref().map(decode).transpose()
+}
+
+pub fn attempt_id(job: Uuid, number: i32) -> AttemptId {
+    AttemptId {
+        job: JobId(job),
+        number: number.cast_unsigned(),
+    }
+}
+
+/// The two arrays that `unnest` turns back into attempts.
+pub fn attempt_arrays(attempts: impl Iterator<Item = AttemptId>) -> (Vec<Uuid>, Vec<i32>) {
+    attempts
+        .map(|id| (id.job.0, id.number.cast_signed()))
+        .unzip()
+}
+
+/// One field of every row, as an array for `unnest`.
+pub fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
+/// An empty string in the API is NULL in the database.
+pub fn non_empty(text: &str) -> Option<&str> {
+    (!text.is_empty()).then_some(text)
+}
+
+/// Postgres cannot store NUL in text.
+pub fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

@@ -1,0 +1,86 @@
+//! The coordinator's one error type, and the gRPC status of each case.
+
+use kiln_proto::{Digest, Invalid};
+use tonic::{Code, Status};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("there is no {0}")]
+    NotFound(String),
+    #[error("idempotency key {0:?} was used for a different job; choose a new key")]
+    KeyReused(String),
+    /// The request is well formed, but does not suit the state of things.
+    #[error("{0}")]
+    Precondition(String),
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Denied(String),
+    #[error("stored blob {0} was lost or damaged; run the job again to replace it")]
+    BlobLost(Digest),
+    #[error("the database failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("the database's schema {0}")]
+    Schema(String),
+    #[error("the object store failed: {0}")]
+    Store(#[from] object_store::Error),
+    #[error("the transfer broke off: {}", .0.message())]
+    Transfer(Status),
+    #[error("the coordinator is shutting down")]
+    ShuttingDown,
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    fn code(&self) -> Code {
+        match self {
+            Self::Invalid(_) => Code::InvalidArgument,
+            Self::NotFound(_) => Code::NotFound,
+            Self::KeyReused(_) => Code::AlreadyExists,
+            Self::Precondition(_) => Code::FailedPrecondition,
+            Self::Unauthenticated(_) => Code::Unauthenticated,
+            Self::Denied(_) => Code::PermissionDenied,
+            Self::BlobLost(_) => Code::DataLoss,
+            Self::Database(error) if is_bug(error) => Code::Internal,
+            Self::Schema(_) | Self::Internal(_) => Code::Internal,
+            Self::Database(_) | Self::Store(_) | Self::Transfer(_) | Self::ShuttingDown => {
+                Code::Unavailable
+            }
+        }
+    }
+}
+
+/// Whether the statement itself is at fault, so that trying again cannot help.
+fn is_bug(error: &sqlx::Error) -> bool {
+    match error {
+        // The SQLSTATE classes for bad data, broken constraints and bad statements.
+        sqlx::Error::Database(error) => error
+            .code()
+            .is_some_and(|code| matches!(code.get(..2), Some("22" | "23" | "42"))),
+        sqlx::Error::ColumnDecode { .. } | sqlx::Error::ColumnNotFound(_) => true,
+        _ => false,
+    }
+}
+
+impl From<prost::DecodeError> for Error {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::Internal(format!("a stored message cannot be read: {error}"))
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        if matches!(
+            error,
+            Error::Database(_) | Error::Store(_) | Error::Internal(_)
+        ) {
+            tracing::error!("{error}");
+        }
+        Self::new(error.code(), error.to_string())
+    }
+}

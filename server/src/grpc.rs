@@ -1,0 +1,38 @@
+//! The gRPC face of the coordinator: each service parses its request and calls the service layer.
+
+mod artifacts;
+mod jobs;
+mod tokens;
+mod workers;
+
+use kiln_proto::v1::artifact_service_server::ArtifactServiceServer;
+use kiln_proto::v1::job_service_server::JobServiceServer;
+use kiln_proto::v1::token_service_server::TokenServiceServer;
+use kiln_proto::v1::worker_service_server::WorkerServiceServer;
+use kiln_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
+use tonic::service::Routes;
+use tonic::{Response, Status};
+
+use crate::{Coordinator, Error, Result};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub fn routes(coordinator: &Coordinator) -> Result<Routes> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let no_reflection = |error| Error::Internal(format!("cannot describe the API: {error}"));
+    let queue = || coordinator.queue.clone();
+    Ok(Routes::default()
+        .add_service(JobServiceServer::new(queue()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(
+            WorkerServiceServer::new(workers::Workers(queue()))
+                .max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
+        .add_service(ArtifactServiceServer::new(coordinator.artifacts.clone()))
+        .add_service(TokenServiceServer::new(coordinator.tokens.clone()))
+        .add_service(reflection().build_v1().map_err(no_reflection)?)
+        .add_service(reflection().build_v1alpha().map_err(no_reflection)?))
+}

@@ -1,0 +1,78 @@
+//! The result cache. An entry is valid for one spec on one version of its engine and tools, so a
+//! lookup is always made on behalf of a worker.
+
+use std::collections::HashMap;
+
+use kiln_proto::Digest;
+use kiln_proto::v1::{Capabilities, JobRequest, JobResult};
+use prost::Message;
+use serde_json::json;
+use sqlx::PgConnection;
+
+use super::submit::NewJob;
+use super::{Queue, fit};
+use crate::Result;
+use crate::columns::column;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CacheKey([u8; 32]);
+
+impl CacheKey {
+    pub fn new(spec: Digest, kind: &str, request: &JobRequest, worker: &Capabilities) -> Self {
+        let tools = request.requirements.iter().flat_map(|needs| &needs.tools);
+        let tools: Vec<_> = tools.map(|tool| (tool, worker.tools.get(tool))).collect();
+        let identity = json!([spec.to_string(), worker.engines.get(kind), tools]);
+        Self(Digest::of(identity.to_string()).0)
+    }
+}
+
+impl Queue {
+    /// The encoded results that the cache holds for these keys.
+    pub(super) async fn cached(
+        &self,
+        keys: impl Iterator<Item = &CacheKey>,
+    ) -> Result<HashMap<CacheKey, Vec<u8>>> {
+        let keys: Vec<_> = keys.map(|key| key.0).collect();
+        if keys.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let query = sqlx::query_as(sql!("cache_read")).bind(keys);
+        let rows: Vec<([u8; 32], Vec<u8>)> = query.fetch_all(&self.pool).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(key, result)| (CacheKey(key), result))
+            .collect())
+    }
+
+    /// Answers jobs at submission, so that a hit never waits for a free worker. That is sound only
+    /// when every worker that might run the job has the same versions; any other job is looked up
+    /// when it is claimed.
+    pub(super) async fn answer_from_cache(&self, jobs: &mut [NewJob]) -> Result<()> {
+        let wanted = |job: &NewJob| job.cache_digest.filter(|_| !job.request.no_cache);
+        if jobs.iter().all(|job| wanted(job).is_none()) {
+            return Ok(());
+        }
+        let fleet = self.fleet().await?;
+        let keys = column(jobs, |job| {
+            let spec = wanted(job)?;
+            let mut keys = fit::able(&fleet, job.kind, &job.request)
+                .map(|worker| CacheKey::new(spec, job.kind, &job.request, worker));
+            keys.next().filter(|first| keys.all(|key| key == *first))
+        });
+        let hits = self.cached(keys.iter().flatten()).await?;
+        for (job, key) in jobs.iter_mut().zip(keys) {
+            job.cached_result = key.and_then(|key| hits.get(&key).cloned());
+        }
+        Ok(())
+    }
+}
+
+pub async fn store(connection: &mut PgConnection, key: CacheKey, result: &JobResult) -> Result<()> {
+    sqlx::query(sql!("cache_write"))
+        .bind(key.0)
+        .bind(result.encode_to_vec())
+        .bind(column(&result.blobs()?, |blob| blob.digest.0))
+        .execute(connection)
+        .await?;
+    Ok(())
+}

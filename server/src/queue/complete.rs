@@ -1,0 +1,77 @@
+//! Checking the outcomes that workers send. A faulty one fails its own attempt, and never the
+//! batch that it came in.
+
+use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, Outcome};
+use kiln_proto::{AttemptId, Invalid};
+
+use super::settle::{Ending, Fence, NextStep};
+use super::{Queue, Registered};
+use crate::{Error, Result};
+
+impl Queue {
+    /// Commits the outcomes, and returns the attempts that no longer held their jobs.
+    pub async fn complete(
+        &self,
+        worker: &Registered,
+        completions: Vec<Completion>,
+    ) -> Result<Vec<AttemptId>> {
+        let mut endings = Vec::with_capacity(completions.len());
+        for completion in completions {
+            let attempt = AttemptId::parse(completion.attempt.as_ref())?;
+            let outcome = completion
+                .outcome
+                .ok_or_else(|| Invalid::missing("outcome"))?;
+            let ending = match self.check(outcome).await {
+                Err(Error::Invalid(fault)) => Ending::failed(FailureClass::BadInput, fault),
+                Err(Error::Precondition(fault)) => Ending::failed(FailureClass::Storage, fault),
+                other => other?,
+            };
+            endings.push((attempt, ending));
+        }
+        self.settle(Fence::Worker(worker.id), endings).await
+    }
+
+    async fn check(&self, outcome: Outcome) -> Result<Ending> {
+        if let Some(result) = &outcome.result
+            && let Some(blob) = self
+                .artifacts
+                .unrecorded(&result.blobs()?)
+                .await?
+                .iter()
+                .next()
+        {
+            let fault = format!("the result's blob {} was never stored", blob.digest);
+            return Err(Error::Precondition(fault));
+        }
+        Ok(match (outcome.failure, outcome.fan_out) {
+            (Some(failure), _) => Ending::Failed(
+                Failure::new(failure.class(), &failure.message),
+                outcome.result,
+            ),
+            (None, Some(fan_out)) => Ending::FannedOut(self.check_fan_out(fan_out).await?),
+            (None, None) => Ending::Succeeded(outcome.result.unwrap_or_default()),
+        })
+    }
+
+    async fn check_fan_out(&self, fan_out: FanOut) -> Result<NextStep> {
+        let (count, limit) = (fan_out.children.len(), self.limits.max_children);
+        if count > limit {
+            let problem =
+                format!("has {count} children, over the coordinator's max_children of {limit}");
+            return Err(Invalid::new("the job", problem).into());
+        }
+        let continuation = fan_out
+            .continuation
+            .ok_or_else(|| Invalid::missing("continuation"))?;
+        continuation.validate()?;
+        let children = self.admit(fan_out.children)?;
+        self.require_inputs(children.iter().flat_map(|child| &child.inputs))
+            .await?;
+        self.require_inputs(continuation.inputs()?.iter()).await?;
+        Ok(NextStep {
+            children,
+            kind: continuation.kind_name()?,
+            continuation: self.encode_spec(&continuation)?,
+        })
+    }
+}

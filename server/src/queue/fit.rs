@@ -1,0 +1,78 @@
+//! Whether a worker can run a job and, if none can, what is missing.
+//!
+//! `jobs_claim.sql` applies the same rules to the two JSON documents made here.
+
+use bytesize::ByteSize;
+use kiln_proto::v1::{Capabilities, JobRequest};
+use serde_json::{Value, json};
+
+pub fn needs_json(request: &JobRequest) -> Value {
+    match &request.requirements {
+        Some(needs) if !needs.labels.is_empty() || !needs.tools.is_empty() => {
+            json!({ "labels": needs.labels, "tools": needs.tools })
+        }
+        _ => json!({}),
+    }
+}
+
+pub fn offer_json(worker: &Capabilities) -> Value {
+    json!({ "labels": worker.labels, "tools": worker.tools.keys().collect::<Vec<_>>() })
+}
+
+/// What the worker lacks to run the job, even when idle.
+pub fn shortfalls(worker: &Capabilities, kind: &str, request: &JobRequest) -> Vec<String> {
+    let mut lacks = Vec::new();
+    if !worker.queues.contains(&request.queue) {
+        lacks.push(format!("queue {}", request.queue));
+    }
+    if !worker.engines.contains_key(kind) {
+        lacks.push(format!("job kind {kind}"));
+    }
+    if worker.slots < request.slots() {
+        lacks.push(format!(
+            "{} slots (it has {})",
+            request.slots(),
+            worker.slots
+        ));
+    }
+    let (wanted, present) = (
+        ByteSize(request.memory_bytes()),
+        ByteSize(worker.memory_bytes),
+    );
+    if present < wanted {
+        lacks.push(format!("{wanted} of memory (it has {present})"));
+    }
+    if let Some(needs) = &request.requirements {
+        let labels = needs
+            .labels
+            .iter()
+            .filter(|(k, v)| worker.labels.get(*k) != Some(v));
+        lacks.extend(labels.map(|(key, value)| format!("label {key}={value}")));
+        let tools = needs
+            .tools
+            .iter()
+            .filter(|tool| !worker.tools.contains_key(*tool));
+        lacks.extend(tools.map(|tool| format!("tool {tool}")));
+    }
+    lacks
+}
+
+/// The workers of `fleet` that could run the job.
+pub fn able<'a>(
+    fleet: &'a [Capabilities],
+    kind: &'a str,
+    request: &'a JobRequest,
+) -> impl Iterator<Item = &'a Capabilities> {
+    fleet
+        .iter()
+        .filter(move |worker| shortfalls(worker, kind, request).is_empty())
+}
+
+pub fn why_queued(fleet: &[Capabilities], kind: &str, request: &JobRequest) -> String {
+    let lacks = fleet.iter().map(|worker| shortfalls(worker, kind, request));
+    match lacks.min_by_key(Vec::len) {
+        None => "no worker is connected".into(),
+        Some(lacks) if lacks.is_empty() => "waiting for a free worker".into(),
+        Some(lacks) => format!("no worker fits; the nearest lacks {}", lacks.join(", ")),
+    }
+}

@@ -1,0 +1,67 @@
+//! Storing and reading the log lines and progress of attempts.
+
+use kiln_proto::v1::{LogLevel, LogLine, LogPosition, Progress};
+use kiln_proto::{AttemptId, JobId};
+use prost::Message;
+
+use super::{Queue, Registered};
+use crate::Result;
+use crate::columns::{Time, column, storable, timestamp};
+
+/// Lines in a page. With the worker's cap on a line, a page stays under gRPC's usual 4 MiB.
+pub const PAGE: usize = 400;
+
+impl Queue {
+    /// Returns false, and stores nothing, if the attempt no longer holds its job.
+    pub async fn store_report(
+        &self,
+        worker: &Registered,
+        attempt: AttemptId,
+        lines: &[LogLine],
+        progress: Option<Progress>,
+    ) -> Result<bool> {
+        let held = sqlx::query_scalar(sql!("log_append"))
+            .bind(attempt.job.0)
+            .bind(attempt.number.cast_signed())
+            .bind(worker.id.0)
+            .bind(progress.map(|progress| progress.encode_to_vec()))
+            .bind(column(lines, |line| {
+                line.position.unwrap_or_default().line.cast_signed()
+            }))
+            .bind(column(lines, |line| {
+                line.level().max(LogLevel::Info).to_string()
+            }))
+            .bind(column(lines, |line| storable(&line.text)))
+            .fetch_one(&self.pool)
+            .await?;
+        self.announce(false);
+        Ok(held)
+    }
+
+    /// One page of a job's log.
+    pub async fn log_page(&self, id: JobId, after: LogPosition) -> Result<Vec<LogLine>> {
+        let rows: Vec<(i32, i32, Time, String, String)> = sqlx::query_as(sql!("log_read"))
+            .bind(id.0)
+            .bind(i64::from(after.attempt))
+            .bind(i64::from(after.line))
+            .bind(PAGE as i64)
+            .fetch_all(&self.pool)
+            .await?;
+        if rows.is_empty() {
+            self.require_job(id).await?;
+        }
+        rows.into_iter()
+            .map(|(attempt, line, time, level, text)| {
+                Ok(LogLine {
+                    position: Some(LogPosition {
+                        attempt: attempt.cast_unsigned(),
+                        line: line.cast_unsigned(),
+                    }),
+                    time: Some(timestamp(time)),
+                    level: level.parse::<LogLevel>()?.into(),
+                    text,
+                })
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,193 @@
+//! Reading jobs back: one in full, a filtered page, or a continuation's children.
+
+use kiln_proto::v1::{
+    Attempt, AttemptOutcome, ChildCounts, Job, JobState, ListJobsRequest, ListJobsResponse,
+};
+use kiln_proto::{AttemptId, JobId};
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use super::{Queue, Registered, fit};
+use crate::columns::{Time, decode, decode_optional, non_empty, timestamp};
+use crate::{Error, Result};
+
+const DEFAULT_PAGE: usize = 50;
+
+#[derive(sqlx::FromRow)]
+struct JobRow {
+    id: Uuid,
+    parent_id: Option<Uuid>,
+    kind: String,
+    request: Vec<u8>,
+    state: String,
+    created_at: Time,
+    ended_at: Option<Time>,
+    result: Option<Vec<u8>>,
+    failure: Option<Vec<u8>>,
+    cached: bool,
+    children: i64,
+    children_ended: i64,
+    children_succeeded: i64,
+    progress: Option<Vec<u8>>,
+}
+
+/// What lists leave out. All but the spec describe the current step, and end with the job.
+#[derive(sqlx::FromRow)]
+struct DetailsRow {
+    spec: Vec<u8>,
+    kind: Option<String>,
+    memory_bytes: Option<i64>,
+    retry_at: Option<Time>,
+}
+
+#[derive(sqlx::FromRow)]
+struct AttemptRow {
+    number: i32,
+    worker_id: Uuid,
+    worker_name: String,
+    started_at: Time,
+    ended_at: Option<Time>,
+    outcome: String,
+    failure: Option<Vec<u8>>,
+}
+
+fn no_such_job(id: JobId) -> Error {
+    Error::NotFound(format!("job {id}; see `kiln jobs list`"))
+}
+
+impl Queue {
+    pub async fn get(&self, id: JobId) -> Result<Job> {
+        let mut snapshot = self.pool.begin_with(sql!("begin_snapshot")).await?;
+        let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
+        let row: Option<JobRow> = query.fetch_optional(&mut *snapshot).await?;
+        let mut job = row.ok_or_else(|| no_such_job(id))?.into_job()?;
+        let query = sqlx::query_as(sql!("job_details")).bind(id.0);
+        let details: DetailsRow = query.fetch_one(&mut *snapshot).await?;
+        let query = sqlx::query_as(sql!("attempts_of_job")).bind(id.0);
+        let attempts = query.fetch_all(&mut *snapshot).await?;
+        snapshot.commit().await?;
+
+        job.attempts = attempts
+            .into_iter()
+            .map(AttemptRow::into_attempt)
+            .collect::<Result<_>>()?;
+        job.waiting_reason = self.waiting_reason(&job, &details).await?;
+        job.request.get_or_insert_default().spec = Some(decode(&details.spec)?);
+        Ok(job)
+    }
+
+    async fn waiting_reason(&self, job: &Job, details: &DetailsRow) -> Result<String> {
+        Ok(match (job.state(), details.retry_at) {
+            (JobState::Waiting, Some(time)) => format!("retrying at {}", time.format("%T UTC")),
+            (JobState::Waiting, None) => "waiting for its children".into(),
+            (JobState::Queued, _) => {
+                let mut request = job.request.clone().unwrap_or_default();
+                request.requirements.get_or_insert_default().memory_bytes =
+                    details.memory_bytes.unwrap_or(0).cast_unsigned();
+                let kind = details.kind.as_ref().unwrap_or(&job.kind);
+                fit::why_queued(&self.fleet().await?, kind, &request)
+            }
+            _ => String::new(),
+        })
+    }
+
+    pub(super) async fn require_job(&self, id: JobId) -> Result<()> {
+        let exists: bool = sqlx::query_scalar(sql!("job_exists"))
+            .bind(id.0)
+            .fetch_one(&self.pool)
+            .await?;
+        exists.then_some(()).ok_or_else(|| no_such_job(id))
+    }
+
+    pub async fn list(&self, filter: ListJobsRequest) -> Result<ListJobsResponse> {
+        filter.validate()?;
+        let parse = |id| non_empty(id).map(str::parse::<JobId>).transpose();
+        let (parent, before) = (parse(&filter.parent_id)?, parse(&filter.page_token)?);
+        if let Some(parent) = parent {
+            self.require_job(parent).await?;
+        }
+        let page = match filter.page_size {
+            0 => DEFAULT_PAGE,
+            size => size as usize,
+        };
+        let rows: Vec<JobRow> = sqlx::query_as(sql!("job_columns", "jobs_list"))
+            .bind(parent.map(|id| id.0))
+            .bind((filter.state() != JobState::Unspecified).then(|| filter.state().to_string()))
+            .bind(non_empty(&filter.kind))
+            .bind(non_empty(&filter.queue))
+            .bind(Json(&filter.labels))
+            .bind(before.map_or(Uuid::max(), |id| id.0))
+            .bind(page as i64 + 1)
+            .fetch_all(&self.pool)
+            .await?;
+        let next_page_token = match rows.len() > page {
+            true => rows[page - 1].id.to_string(),
+            false => String::new(),
+        };
+        let jobs = rows
+            .into_iter()
+            .take(page)
+            .map(JobRow::into_job)
+            .collect::<Result<_>>()?;
+        Ok(ListJobsResponse {
+            jobs,
+            next_page_token,
+        })
+    }
+
+    /// A page of the children that a running continuation follows.
+    pub async fn children(
+        &self,
+        worker: &Registered,
+        attempt: AttemptId,
+        after: Option<JobId>,
+    ) -> Result<Vec<Job>> {
+        let rows = sqlx::query_as(sql!("job_columns", "jobs_of_step"))
+            .bind(attempt.job.0)
+            .bind(attempt.number.cast_signed())
+            .bind(worker.id.0)
+            .bind(after.map_or(Uuid::nil(), |id| id.0))
+            .fetch_all(&self.pool)
+            .await?;
+        rows.into_iter().map(JobRow::into_job).collect()
+    }
+}
+
+impl JobRow {
+    fn into_job(self) -> Result<Job> {
+        Ok(Job {
+            id: self.id.to_string(),
+            parent_id: self.parent_id.map(|id| id.to_string()).unwrap_or_default(),
+            kind: self.kind,
+            request: Some(decode(&self.request)?),
+            state: self.state.parse::<JobState>()?.into(),
+            waiting_reason: String::new(),
+            created_at: Some(timestamp(self.created_at)),
+            ended_at: self.ended_at.map(timestamp),
+            progress: decode_optional(self.progress)?,
+            children: (self.children > 0).then_some(ChildCounts {
+                total: self.children.cast_unsigned(),
+                ended: self.children_ended.cast_unsigned(),
+                succeeded: self.children_succeeded.cast_unsigned(),
+            }),
+            attempts: Vec::new(),
+            result: decode_optional(self.result)?,
+            failure: decode_optional(self.failure)?,
+            cached: self.cached,
+        })
+    }
+}
+
+impl AttemptRow {
+    fn into_attempt(self) -> Result<Attempt> {
+        Ok(Attempt {
+            number: self.number.cast_unsigned(),
+            worker_id: self.worker_id.to_string(),
+            worker_name: self.worker_name,
+            started_at: Some(timestamp(self.started_at)),
+            ended_at: self.ended_at.map(timestamp),
+            outcome: self.outcome.parse::<AttemptOutcome>()?.into(),
+            failure: decode_optional(self.failure)?,
+        })
+    }
+}

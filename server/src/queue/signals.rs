@@ -1,0 +1,106 @@
+//! Wake-ups for long polls and watchers, within this coordinator and between coordinators.
+//!
+//! A NOTIFY inside a transaction would serialise commits, so each is sent afterwards, and many
+//! are merged into one. A wake-up may be lost; every waiter also polls.
+
+use std::time::Duration;
+
+use sqlx::PgPool;
+use sqlx::postgres::PgListener;
+use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
+use uuid::Uuid;
+
+/// How long a waiter goes without looking, if no wake-up comes.
+pub const POLL: Duration = Duration::from_secs(1);
+/// The least time between two NOTIFYs on one channel.
+const SPACING: Duration = Duration::from_millis(25);
+
+pub struct Signals {
+    /// A job may have become claimable.
+    pub work: Signal,
+    /// A job's state, progress or log has changed.
+    pub change: Signal,
+    /// Lets this coordinator ignore its own NOTIFYs.
+    sender: String,
+}
+
+pub struct Signal {
+    channel: &'static str,
+    local: watch::Sender<()>,
+    unsent: Notify,
+}
+
+impl Signal {
+    fn new(channel: &'static str) -> Self {
+        Self {
+            channel,
+            local: watch::Sender::new(()),
+            unsent: Notify::new(),
+        }
+    }
+
+    /// Call this after the commit.
+    pub fn raise(&self) {
+        self.local.send_replace(());
+        self.unsent.notify_one();
+    }
+
+    /// Subscribe before looking, and no wake-up can fall between the look and the wait.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.local.subscribe()
+    }
+
+    async fn announce(&self, pool: &PgPool, sender: &str) {
+        loop {
+            self.unsent.notified().await;
+            let notify = sqlx::query(sql!("notify")).bind(self.channel).bind(sender);
+            if let Err(error) = notify.execute(pool).await {
+                tracing::debug!("cannot notify other coordinators: {error}");
+            }
+            sleep(SPACING).await;
+        }
+    }
+}
+
+impl Signals {
+    pub fn new() -> Self {
+        Self {
+            work: Signal::new("kiln_work"),
+            change: Signal::new("kiln_change"),
+            sender: Uuid::now_v7().to_string(),
+        }
+    }
+
+    /// Exchanges wake-ups with the other coordinators, for ever.
+    pub async fn relay(&self, pool: &PgPool) {
+        let receive = async {
+            loop {
+                let Err(error) = self.listen(pool).await;
+                tracing::debug!("cannot hear other coordinators: {error}");
+                sleep(POLL).await;
+            }
+        };
+        tokio::join!(
+            receive,
+            self.work.announce(pool, &self.sender),
+            self.change.announce(pool, &self.sender),
+        );
+    }
+
+    async fn listen(&self, pool: &PgPool) -> sqlx::Result<std::convert::Infallible> {
+        let signals = [&self.work, &self.change];
+        let mut listener = PgListener::connect_with(pool).await?;
+        listener
+            .listen_all(signals.map(|signal| signal.channel))
+            .await?;
+        loop {
+            let message = listener.recv().await?;
+            for signal in signals {
+                if message.channel() == signal.channel && message.payload() != self.sender {
+                    signal.local.send_replace(());
+                }
+            }
+        }
+    }
+}
