@@ -1,11 +1,17 @@
 //! A compiled network: the program and all else that is needed to run it.
 
+mod check;
+mod folder;
+mod host;
+
 use std::sync::Arc;
+
+pub use folder::{BundleError, FILES, LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, WEIGHTS_FILE};
 
 use crate::isa::Program;
 
 /// A group's weights. It has the crossbar's rows, and all the columns of the group's crossbars.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Matrix {
     pub rows: usize,
     pub columns: usize,
@@ -15,7 +21,8 @@ pub struct Matrix {
 
 /// A model's input or output: a region of global memory with one signed byte for each element,
 /// stored row by row with the channel innermost.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Region {
     pub name: String,
     pub address: u64,

@@ -1,5 +1,10 @@
 //! pimsim-nn's instruction set.
 
+mod check;
+mod text;
+
+pub use check::ProgramError;
+
 /// Registers in each core.
 pub const REGISTERS: usize = 32;
 /// Counters for `sync` and `wait` in each core.

@@ -3,6 +3,9 @@
 //! This crate knows nothing of the compiler, so the executor is an independent check on it.
 
 pub mod bundle;
+pub mod executor;
 pub mod isa;
+pub mod listing;
+pub mod samples;
 pub mod target;
 pub mod timing;

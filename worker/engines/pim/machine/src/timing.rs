@@ -3,7 +3,7 @@
 //! These are pimsim-nn's rules, quirks included. [`Target::serial_ns`] adds the cycles that a core
 //! spends around a body.
 
-use crate::isa::{CoreId, VectorOp, Widths};
+use crate::isa::{CoreId, Instruction, VectorOp, Widths};
 use crate::target::{Endpoint, MatrixConfig, MemoryConfig, Target};
 
 /// The units of a core that take an entry in its reorder buffer.
@@ -13,6 +13,19 @@ pub enum Unit {
     Matrix,
     Vector,
     Transfer,
+}
+
+impl Instruction {
+    /// The unit that runs it. Scalar instructions and `setbw` need none.
+    pub fn unit(&self) -> Option<Unit> {
+        use Instruction::*;
+        match self {
+            Sldi { .. } | Scalar { .. } | Saddi { .. } | Smuli { .. } | Setbw { .. } => None,
+            Mvmul { .. } => Some(Unit::Matrix),
+            Vector { .. } => Some(Unit::Vector),
+            _ => Some(Unit::Transfer),
+        }
+    }
 }
 
 impl MemoryConfig {

@@ -1,0 +1,242 @@
+//! A bundle as four files in a folder. `docs/pim-program.md` defines them.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bundle, Matrix, Region};
+use crate::isa::Program;
+use crate::listing::{self, Listing};
+
+pub const PROGRAM_FILE: &str = "program.json.gz";
+pub const LAYOUT_FILE: &str = "layout.json";
+pub const WEIGHTS_FILE: &str = "weights.bin";
+pub const MEMORY_FILE: &str = "memory.bin";
+/// Everything that [`Bundle::write`] makes.
+pub const FILES: [&str; 4] = [PROGRAM_FILE, LAYOUT_FILE, WEIGHTS_FILE, MEMORY_FILE];
+
+const FORMAT: &str = "kiln-pim-bundle";
+const VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BundleError {
+    #[error("{}: {error}", file.display())]
+    Io { file: PathBuf, error: io::Error },
+    #[error("{}: {problem}", file.display())]
+    Invalid { file: PathBuf, problem: String },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Layout {
+    #[serde(flatten)]
+    header: Header,
+    local_memory_bytes: u64,
+    global_memory_bytes: u64,
+    constant_bytes: usize,
+    inputs: Vec<Region>,
+    outputs: Vec<Region>,
+    /// The rows and columns of each matrix in the weights file.
+    matrices: Vec<[usize; 2]>,
+    cores: Vec<CoreGroups>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CoreGroups {
+    core: u32,
+    /// For each group, an index into the matrices.
+    groups: Vec<usize>,
+}
+
+impl Bundle {
+    /// Writes [`FILES`] into an existing folder. Equal bundles give equal bytes.
+    pub fn write(&self, folder: &Path) -> Result<(), BundleError> {
+        self.check().map_err(invalid(folder))?;
+        let (matrices, cores) = self.distinct_matrices();
+        let layout = Layout {
+            header: Header {
+                format: FORMAT.to_owned(),
+                version: VERSION,
+            },
+            local_memory_bytes: self.local_memory_bytes,
+            global_memory_bytes: self.global_memory_bytes,
+            constant_bytes: self.constants.len(),
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
+            matrices: matrices.iter().map(|it| [it.rows, it.columns]).collect(),
+            cores,
+        };
+        create(folder, PROGRAM_FILE, |file| {
+            listing::write(&self.program, file)
+        })?;
+        create(folder, MEMORY_FILE, |file| file.write_all(&self.constants))?;
+        create(folder, WEIGHTS_FILE, |file| {
+            let bytes = |it: &Matrix| Vec::from_iter(it.weights.iter().map(|&weight| weight as u8));
+            matrices
+                .iter()
+                .try_for_each(|it| file.write_all(&bytes(it)))
+        })?;
+        create(folder, LAYOUT_FILE, |file| {
+            serde_json::to_writer_pretty(&mut *file, &layout)?;
+            writeln!(file)
+        })
+    }
+
+    /// Reads what [`Bundle::write`] wrote.
+    pub fn read(folder: &Path) -> Result<Self, BundleError> {
+        let layout = load(folder, LAYOUT_FILE, parse_layout)?;
+        let matrices = load(folder, WEIGHTS_FILE, |bytes| {
+            split_matrices(&bytes, &layout.matrices)
+        })?;
+        let constants = load(folder, MEMORY_FILE, |bytes| {
+            check_size(&bytes, layout.constant_bytes).map(|()| bytes)
+        })?;
+        let program = read_program(&folder.join(PROGRAM_FILE))?;
+
+        let in_layout = invalid(&folder.join(LAYOUT_FILE));
+        let listed = layout.cores.iter().map(|it| it.core);
+        if !listed.eq(program.cores.iter().map(|it| it.core.0)) {
+            return Err(in_layout(format!(
+                "its cores are not those of {PROGRAM_FILE}"
+            )));
+        }
+        let of_core = |core: &CoreGroups| -> Option<Vec<_>> {
+            let groups = core.groups.iter();
+            groups.map(|&index| matrices.get(index).cloned()).collect()
+        };
+        let Some(matrices) = layout.cores.iter().map(of_core).collect() else {
+            return Err(in_layout(
+                "a group names a matrix that is not listed".to_owned(),
+            ));
+        };
+        let bundle = Self {
+            program,
+            matrices,
+            constants,
+            inputs: layout.inputs,
+            outputs: layout.outputs,
+            local_memory_bytes: layout.local_memory_bytes,
+            global_memory_bytes: layout.global_memory_bytes,
+        };
+        bundle.check().map_err(in_layout)?;
+        Ok(bundle)
+    }
+
+    /// Each distinct matrix once, in order of first use, and which one each group holds.
+    fn distinct_matrices(&self) -> (Vec<&Matrix>, Vec<CoreGroups>) {
+        let mut distinct = Vec::new();
+        let (mut by_address, mut by_content) = (HashMap::new(), HashMap::new());
+        let mut cores = Vec::new();
+        for (core, matrices) in self.program.cores.iter().zip(&self.matrices) {
+            let groups = matrices.iter().map(|matrix| {
+                *by_address.entry(Arc::as_ptr(matrix)).or_insert_with(|| {
+                    *by_content.entry(&**matrix).or_insert_with(|| {
+                        distinct.push(&**matrix);
+                        distinct.len() - 1
+                    })
+                })
+            });
+            let (core, groups) = (core.core.0, groups.collect());
+            cores.push(CoreGroups { core, groups });
+        }
+        (distinct, cores)
+    }
+}
+
+fn invalid(file: &Path) -> impl FnOnce(String) -> BundleError + use<> {
+    let file = file.to_owned();
+    |problem| BundleError::Invalid { file, problem }
+}
+
+fn create(
+    folder: &Path,
+    name: &str,
+    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<(), BundleError> {
+    let file = folder.join(name);
+    let written = File::create(&file)
+        .map(BufWriter::new)
+        .and_then(|mut sink| {
+            fill(&mut sink)?;
+            sink.flush()
+        });
+    written.map_err(|error| BundleError::Io { file, error })
+}
+
+fn load<T>(
+    folder: &Path,
+    name: &str,
+    parse: impl FnOnce(Vec<u8>) -> Result<T, String>,
+) -> Result<T, BundleError> {
+    let file = folder.join(name);
+    match fs::read(&file) {
+        Ok(bytes) => parse(bytes).map_err(invalid(&file)),
+        Err(error) => Err(BundleError::Io { file, error }),
+    }
+}
+
+fn parse_layout(bytes: Vec<u8>) -> Result<Layout, String> {
+    let malformed = |error| format!("this is not a bundle's layout: {error}");
+    let Header { format, version } = serde_json::from_slice(&bytes).map_err(malformed)?;
+    if (&*format, version) != (FORMAT, VERSION) {
+        return Err(format!(
+            "it is version {version} of `{format}`, and this Kiln reads version {VERSION} of \
+             `{FORMAT}`; compile the model again"
+        ));
+    }
+    serde_json::from_slice(&bytes).map_err(malformed)
+}
+
+fn check_size(bytes: &[u8], expected: usize) -> Result<(), String> {
+    match bytes.len() {
+        found if found == expected => Ok(()),
+        found => Err(format!(
+            "it has {found} bytes, but {LAYOUT_FILE} calls for {expected}; \
+             copy all the files of one compilation"
+        )),
+    }
+}
+
+fn split_matrices(mut bytes: &[u8], shapes: &[[usize; 2]]) -> Result<Vec<Arc<Matrix>>, String> {
+    let sizes = shapes
+        .iter()
+        .map(|[rows, columns]| rows.saturating_mul(*columns));
+    check_size(bytes, sizes.fold(0, usize::saturating_add))?;
+    let matrix = |&[rows, columns]: &[usize; 2]| {
+        let (own, rest) = bytes.split_at(rows * columns);
+        bytes = rest;
+        Arc::new(Matrix {
+            rows,
+            columns,
+            weights: own.iter().map(|&byte| byte as i8).collect(),
+        })
+    };
+    Ok(shapes.iter().map(matrix).collect())
+}
+
+fn read_program(file: &Path) -> Result<Program, BundleError> {
+    let listing = Listing::read(file, listing::DEFAULT_MAX_BYTES);
+    let listing = listing.map_err(|error| invalid(file)(error.problem))?;
+    for (core, quirks) in listing.program.cores.iter().zip(&listing.quirks) {
+        if let Some(quirk) = quirks.first() {
+            return Err(invalid(file)(format!(
+                "core {}, instruction {}: a bundle may not use offsets, `sld`, \
+                 or an `lmv` whose `size` is not its `len`",
+                core.core.0, quirk.instruction
+            )));
+        }
+    }
+    match listing.warnings.into_iter().next() {
+        Some(ignored) => Err(invalid(file)(ignored)),
+        None => Ok(listing.program),
+    }
+}

@@ -1,0 +1,50 @@
+//! Runs a bundle on real values, and fails on anything that a chip might get wrong.
+//!
+//! Each core follows program order, and runs until it must wait for another. The order in which
+//! cores take turns cannot matter: vector clocks show whether two accesses to global memory, or a
+//! `sync` and a `wait`, are ordered by the program or only happened to come out right this time.
+
+mod arithmetic;
+mod chip;
+mod clock;
+mod core;
+mod fault;
+mod fit;
+mod global;
+mod local;
+mod shared;
+
+pub use fault::{Fault, Site, Space, Violation};
+
+use crate::bundle::Bundle;
+use crate::target::Target;
+
+/// The stored bytes of each of a bundle's inputs, or of each of its outputs.
+pub type Frame = Vec<Vec<i8>>;
+
+/// Some faults show only between one pass and the next, so samples repeat to fill this many.
+const MIN_PASSES: usize = 3;
+
+/// Streams `samples` through the repeating program, and returns the outputs for each.
+///
+/// A core's nth pass loads sample n and stores output n. [`Region::quantise`] makes an input from
+/// floats, and [`Region::dequantise`] reads an output.
+///
+/// [`Region::quantise`]: crate::bundle::Region::quantise
+/// [`Region::dequantise`]: crate::bundle::Region::dequantise
+pub fn execute(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<Vec<Frame>, Fault> {
+    fit::check(bundle, target, samples).map_err(Fault::Unfit)?;
+    if samples.is_empty() {
+        return Ok(Vec::new());
+    }
+    let passes = samples.len().max(MIN_PASSES);
+    let mut outputs = chip::Chip::new(bundle, samples, passes).run()?;
+    for pass in samples.len()..passes {
+        let first = pass % samples.len();
+        if outputs[pass] != outputs[first] {
+            return Err(Fault::Unrepeatable { first, pass });
+        }
+    }
+    outputs.truncate(samples.len());
+    Ok(outputs)
+}

@@ -1,0 +1,97 @@
+//! Programs on disk, in pimsim-nn's formats: one JSON file, plain or gzip, or a folder with a file
+//! for each core.
+
+mod folder;
+mod json;
+mod record;
+mod write;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+pub use write::write;
+
+use crate::isa::Program;
+
+/// The default for [`Listing::read`]: 8 GiB, which is some 150 million instructions.
+pub const DEFAULT_MAX_BYTES: u64 = 8 << 30;
+
+/// Any program that pimsim-nn loads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Listing {
+    pub program: Program,
+    /// For each of the program's cores, by ascending instruction.
+    pub quirks: Vec<Vec<Quirk>>,
+    /// Sentences about parts of the file that are ignored.
+    pub warnings: Vec<String>,
+}
+
+/// What a file says of one instruction that [`Instruction`](crate::isa::Instruction) cannot hold.
+/// Kiln emits none of it, and it affects only pimsim-nn's hazard detection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quirk {
+    pub instruction: usize,
+    pub offset_select: i32,
+    pub offset_value: i32,
+    /// The `size` of an `lmv`, when it is not its `len`.
+    pub size: Option<u32>,
+    /// The instruction was an `sld`, which in pimsim-nn only clears register 0.
+    pub was_sld: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct ListingError {
+    pub file: PathBuf,
+    pub problem: String,
+}
+
+impl Listing {
+    /// Reads a file or a folder. A file that expands to more than `max_bytes` is refused.
+    pub fn read(path: &Path, max_bytes: u64) -> Result<Self, ListingError> {
+        if path.is_dir() {
+            folder::read(path, max_bytes)
+        } else {
+            parse_file(path, max_bytes, json::program)
+        }
+    }
+}
+
+fn parse_file<T>(
+    path: &Path,
+    max_bytes: u64,
+    parse: impl FnOnce(&[u8]) -> Result<T, String>,
+) -> Result<T, ListingError> {
+    let parsed = match expand(path, max_bytes.saturating_add(1)) {
+        Ok(bytes) if bytes.len() as u64 > max_bytes => Err(format!(
+            "the program expands to over the limit of {max_bytes} bytes; raise the limit"
+        )),
+        Ok(bytes) => parse(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes)),
+        Err(error) if error.raw_os_error().is_some() => {
+            Err(format!("the file cannot be read: {error}"))
+        }
+        Err(error) => Err(format!(
+            "the gzip file is truncated or damaged ({error}); copy it again"
+        )),
+    };
+    parsed.map_err(|problem| ListingError {
+        file: path.to_owned(),
+        problem,
+    })
+}
+
+/// At most `max_bytes` of the file, unpacked if it is gzip.
+fn expand(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let mut bytes = Vec::new();
+    if file.fill_buf()?.starts_with(b"\x1f\x8b") {
+        MultiGzDecoder::new(file)
+            .take(max_bytes)
+            .read_to_end(&mut bytes)?;
+    } else {
+        file.take(max_bytes).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

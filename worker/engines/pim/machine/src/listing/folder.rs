@@ -1,0 +1,59 @@
+//! Reads the HEAPLab fork's folder: `config.json`, and `core_K.pim` or `core_K.json` for each core.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::record::{BINARY_BYTES, Record, Stream};
+use super::{Listing, ListingError, json, parse_file};
+
+const CONFIG_FILE: &str = "config.json";
+/// The magic number, and version 1.
+const BINARY_HEADER: &[u8] = b"PIMB\x01\0\0\0";
+
+pub fn read(folder: &Path, max_bytes: u64) -> Result<Listing, ListingError> {
+    let fault = |problem| ListingError {
+        file: folder.to_owned(),
+        problem,
+    };
+    let config = folder.join(CONFIG_FILE);
+    if !config.exists() {
+        let problem = format!("the folder has no {CONFIG_FILE}; name the program's file instead");
+        return Err(fault(problem));
+    }
+    let config = parse_file(&config, max_bytes, json::config)?;
+    let mut streams = BTreeMap::new();
+    for id in 0..config.cores().map_err(fault)? {
+        let [binary, text] = ["pim", "json"].map(|kind| folder.join(format!("core_{id}.{kind}")));
+        let stream = if binary.exists() {
+            parse_file(&binary, max_bytes, binary_stream)?
+        } else if text.exists() {
+            parse_file(&text, max_bytes, |bytes| json::stream(bytes, id))?
+        } else {
+            return Err(fault(format!(
+                "core_{id}.pim or core_{id}.json is missing; each core below `core_cnt` needs one"
+            )));
+        };
+        streams.insert(id, stream);
+    }
+    config.assemble(streams).map_err(fault)
+}
+
+fn binary_stream(bytes: &[u8]) -> Result<Stream, String> {
+    let body = bytes.strip_prefix(BINARY_HEADER);
+    let Some((count, body)) = body.and_then(<[u8]>::split_first_chunk) else {
+        return Err("the file does not start with `PIMB` and version 1".to_owned());
+    };
+    let count = u32::from_le_bytes(*count) as usize;
+    let (records, _) = body.as_chunks::<BINARY_BYTES>();
+    let Some(records) = records.get(..count) else {
+        let found = records.len();
+        return Err(format!(
+            "the file is truncated: it holds {found} of its {count} instructions"
+        ));
+    };
+    let mut stream = Stream::default();
+    for record in records {
+        stream.push(&Record::from_binary(record))?;
+    }
+    Ok(stream)
+}

@@ -1,0 +1,156 @@
+//! Parses the JSON form of a program, without building a tree of it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::Listing;
+use super::record::{Number, Record, Stream};
+use crate::isa::{CoreId, CoreProgram};
+
+/// The `config` object of a program.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `core_cnt` and `array_group_map`")]
+pub struct Config {
+    core_cnt: Number,
+    #[serde(default)]
+    array_group_map: BTreeMap<String, Option<Vec<Number>>>,
+}
+
+impl Config {
+    pub fn cores(&self) -> Result<u32, String> {
+        self.core_cnt.fit("core_cnt")
+    }
+
+    /// Joins the streams with their groups.
+    pub fn assemble(&self, streams: BTreeMap<u32, Stream>) -> Result<Listing, String> {
+        let count = self.cores()?;
+        let mut listing = Listing::default();
+        for (id, stream) in streams {
+            if id >= count {
+                let warning = format!("core {id} is ignored, because `core_cnt` is {count}");
+                listing.warnings.push(warning);
+                continue;
+            }
+            let groups = self.array_group_map.get(&format!("core{id}"));
+            let groups = groups.into_iter().flatten().flatten();
+            let groups = groups.map(|crossbars| crossbars.fit("array_group_map"));
+            listing.program.cores.push(CoreProgram {
+                core: CoreId(id),
+                groups: groups.collect::<Result<_, _>>()?,
+                instructions: stream.instructions,
+            });
+            listing.quirks.push(stream.quirks);
+        }
+        if listing.program.cores.is_empty() {
+            return Err(format!(
+                "there are no instructions for any core below `core_cnt`, which is {count}"
+            ));
+        }
+        Ok(listing)
+    }
+}
+
+pub fn program(bytes: &[u8]) -> Result<Listing, String> {
+    let file = parse(bytes, File::default())?;
+    match file.config {
+        Some(config) => config.assemble(file.streams),
+        None => Err("`config` is missing, so this is not a pimsim-nn program".to_owned()),
+    }
+}
+
+pub fn config(bytes: &[u8]) -> Result<Config, String> {
+    parse(bytes, std::marker::PhantomData)
+}
+
+pub fn stream(bytes: &[u8], core: u32) -> Result<Stream, String> {
+    parse(bytes, Core(core))
+}
+
+fn parse<'de, S: DeserializeSeed<'de>>(bytes: &'de [u8], seed: S) -> Result<S::Value, String> {
+    let text = match str::from_utf8(bytes) {
+        Ok(text) if !bytes.iter().take(4).any(|&byte| byte == 0) => text,
+        _ if bytes.starts_with(b"PIMB") => {
+            return Err("this is one core's binary file; name its folder instead".to_owned());
+        }
+        _ => return Err("the file is not JSON in UTF-8, plain or gzip".to_owned()),
+    };
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let value = seed.deserialize(&mut parser);
+    let value = value.and_then(|value| parser.end().map(|()| value));
+    value.map_err(|error| match error.classify() {
+        serde_json::error::Category::Eof => format!("the file is empty or truncated: {error}"),
+        serde_json::error::Category::Data => error.to_string(),
+        _ => format!("the file is not valid JSON: {error}"),
+    })
+}
+
+#[derive(Default)]
+struct File {
+    config: Option<Config>,
+    streams: BTreeMap<u32, Stream>,
+}
+
+impl<'de> DeserializeSeed<'de> for File {
+    type Value = Self;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for File {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a pimsim-nn program: an object with `config`, `core0` and so on")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if let Some(Ok(id)) = key.strip_prefix("core").map(str::parse) {
+                self.streams.insert(id, map.next_value_seed(Core(id))?);
+            } else if key == "config" {
+                self.config = Some(map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// Reads the instructions of the core with this id.
+struct Core(u32);
+
+impl<'de> DeserializeSeed<'de> for Core {
+    type Value = Stream;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Stream, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Core {
+    type Value = Stream;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "the instructions of core {}, in brackets", self.0)
+    }
+
+    /// Upstream takes `null` for a core without work.
+    fn visit_unit<E>(self) -> Result<Stream, E> {
+        Ok(Stream::default())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<Stream, A::Error> {
+        let mut stream = Stream::default();
+        while let Some(record) = records.next_element::<Record>()? {
+            let located = |problem| de::Error::custom(format!("core {}, {problem}", self.0));
+            stream.push(&record).map_err(located)?;
+        }
+        Ok(stream)
+    }
+}

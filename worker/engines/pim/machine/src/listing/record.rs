@@ -1,0 +1,275 @@
+//! One instruction as a file spells it, with every field optional.
+
+use serde::Deserialize;
+
+use super::Quirk;
+use crate::isa::{CoreId, Instruction, Reg, ScalarOp, VectorOp};
+
+/// Each `op`, at the index that is its opcode in a `.pim` file.
+const OPCODES: &str = "nop sldi sld sadd ssub smul saddi smuli setbw mvmul vvadd vvsub vvmul vvdmul \
+                       vvmax vvsll vvsra vavg vrelu vtanh vsigm vsoftmax vmv vrsu vrsl ld st lldi \
+                       lmv send recv wait sync";
+
+pub const BINARY_BYTES: usize = 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an instruction, in braces")]
+pub struct Record<'a> {
+    op: &'a str,
+    rd: Number,
+    rs1: Number,
+    rs2: Number,
+    imm: Number,
+    ibiw: Number,
+    obiw: Number,
+    group: Number,
+    mbiw: Number,
+    relu: Number,
+    len: Number,
+    size: Number,
+    core: Number,
+    event_register: Number,
+    wait_value: Number,
+    offset: Offset,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an offset, in braces")]
+struct Offset {
+    offset_select: Number,
+    offset_value: Number,
+}
+
+/// A whole number, which pimsim-nn also takes as `3.0` or `true`.
+#[derive(Clone, Copy, Default)]
+pub struct Number(pub i64);
+
+/// One core's instructions, as they are read.
+#[derive(Default)]
+pub struct Stream {
+    pub instructions: Vec<Instruction>,
+    pub quirks: Vec<Quirk>,
+}
+
+impl Stream {
+    pub fn push(&mut self, record: &Record) -> Result<(), String> {
+        let index = self.instructions.len();
+        let located = |problem| format!("instruction {index}: {problem}");
+        self.instructions
+            .push(record.instruction().map_err(located)?);
+        let quirk = record.quirk().map_err(located)?;
+        if quirk != Quirk::default() {
+            self.quirks.push(Quirk {
+                instruction: index,
+                ..quirk
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Record<'_> {
+    /// Decodes a `.pim` record: opcode, rd, rs1, flags, and four operands whose meaning depends on
+    /// the opcode.
+    pub fn from_binary(bytes: &[u8; BINARY_BYTES]) -> Self {
+        let (words, _) = bytes.as_chunks();
+        let [a, b, c, d] = [1, 2, 3, 4].map(|word| Number(i32::from_le_bytes(words[word]).into()));
+        let op = OPCODES.split(' ').nth(bytes[0].into()).unwrap_or("?");
+        let addresses = matches!(bytes[0], 10..=30);
+        Self {
+            op,
+            rd: Number(bytes[1].into()),
+            rs1: Number(bytes[2].into()),
+            // The fork drops a scalar's rs2, and an lmv's size.
+            rs2: if addresses { a } else { Number(0) },
+            size: if op == "lmv" { Number(0) } else { d },
+            imm: a,
+            mbiw: a,
+            core: a,
+            ibiw: b,
+            relu: b,
+            event_register: b,
+            obiw: c,
+            group: c,
+            wait_value: c,
+            len: d,
+            offset: match addresses {
+                true => Offset {
+                    offset_select: b,
+                    offset_value: c,
+                },
+                false => Offset::default(),
+            },
+        }
+    }
+
+    fn instruction(&self) -> Result<Instruction, String> {
+        use Instruction::*;
+        let rd = || self.rd.fit("rd").map(Reg);
+        let rs1 = || self.rs1.fit("rs1").map(Reg);
+        let rs2 = || self.rs2.fit("rs2").map(Reg);
+        let core = || self.core.fit("core").map(CoreId);
+        let event = || self.event_register.fit("event_register");
+        let (size, len) = (|| self.size.fit("size"), || self.len.fit("len"));
+        // An address above 2 GiB may be written as an unsigned number.
+        let imm = || {
+            self.imm
+                .fit("imm")
+                .or(self.imm.fit("imm").map(u32::cast_signed))
+        };
+        let scalar = |op| {
+            let (rd, rs1, rs2) = (rd()?, rs1()?, rs2()?);
+            Ok(Scalar { op, rd, rs1, rs2 })
+        };
+        let vector = |op| {
+            let (rd, rs1, rs2, len) = (rd()?, rs1()?, rs2()?, len()?);
+            Ok(Vector {
+                op,
+                rd,
+                rs1,
+                rs2,
+                len,
+            })
+        };
+        match self.op {
+            "sldi" => Ok(Sldi {
+                rd: rd()?,
+                imm: imm()?,
+            }),
+            "sld" => Ok(Sldi { rd: Reg(0), imm: 0 }),
+            "sadd" => scalar(ScalarOp::Add),
+            "ssub" => scalar(ScalarOp::Sub),
+            "smul" => scalar(ScalarOp::Mul),
+            "saddi" => Ok(Saddi {
+                rd: rd()?,
+                rs1: rs1()?,
+                imm: imm()?,
+            }),
+            "smuli" => Ok(Smuli {
+                rd: rd()?,
+                rs1: rs1()?,
+                imm: imm()?,
+            }),
+            "setbw" => Ok(Setbw {
+                ibiw: self.ibiw.fit("ibiw")?,
+                obiw: self.obiw.fit("obiw")?,
+            }),
+            "mvmul" => Ok(Mvmul {
+                rd: rd()?,
+                rs1: rs1()?,
+                group: self.group.fit("group")?,
+                mbiw: self.mbiw.fit("mbiw")?,
+                relu: self.relu.0 != 0,
+            }),
+            "vvadd" => vector(VectorOp::Vvadd),
+            "vvsub" => vector(VectorOp::Vvsub),
+            "vvmul" => vector(VectorOp::Vvmul),
+            "vvdmul" => vector(VectorOp::Vvdmul),
+            "vvmax" => vector(VectorOp::Vvmax),
+            "vvsll" => vector(VectorOp::Vvsll),
+            "vvsra" => vector(VectorOp::Vvsra),
+            "vavg" => vector(VectorOp::Vavg),
+            "vrelu" => vector(VectorOp::Vrelu),
+            "vtanh" => vector(VectorOp::Vtanh),
+            "vsigm" => vector(VectorOp::Vsigm),
+            "vmv" => vector(VectorOp::Vmv),
+            "vrsu" => vector(VectorOp::Vrsu),
+            "vrsl" => vector(VectorOp::Vrsl),
+            "ld" => Ok(Ld {
+                rd: rd()?,
+                rs1: rs1()?,
+                size: size()?,
+            }),
+            "st" => Ok(St {
+                rd: rd()?,
+                rs1: rs1()?,
+                size: size()?,
+            }),
+            "lldi" => Ok(Lldi {
+                rd: rd()?,
+                imm: self.imm.0 as u8,
+                len: len()?,
+            }),
+            "lmv" => Ok(Lmv {
+                rd: rd()?,
+                rs1: rs1()?,
+                len: len()?,
+            }),
+            "send" => Ok(Send {
+                rs1: rs1()?,
+                core: core()?,
+                size: size()?,
+            }),
+            "recv" => Ok(Recv {
+                rd: rd()?,
+                core: core()?,
+                size: size()?,
+            }),
+            "sync" => Ok(Sync {
+                core: core()?,
+                event: event()?,
+            }),
+            "wait" => Ok(Wait {
+                event: event()?,
+                value: self.wait_value.fit("wait_value")?,
+            }),
+            "" => Err("`op` is missing".to_owned()),
+            op @ ("nop" | "vsoftmax") => Err(format!("pimsim-nn cannot run `{op}`; remove it")),
+            op => Err(format!("`{op}` is not an instruction of pimsim-nn")),
+        }
+    }
+
+    fn quirk(&self) -> Result<Quirk, String> {
+        let mut quirk = Quirk {
+            was_sld: self.op == "sld",
+            ..Quirk::default()
+        };
+        if self.offset.offset_value.0 != 0 {
+            quirk.offset_select = self.offset.offset_select.fit("offset_select")?;
+            quirk.offset_value = self.offset.offset_value.fit("offset_value")?;
+        }
+        if self.op == "lmv" && self.size.0 != self.len.0 {
+            quirk.size = Some(self.size.fit("size")?);
+        }
+        Ok(quirk)
+    }
+}
+
+impl Number {
+    pub fn fit<T: TryFrom<i64>>(self, key: &str) -> Result<T, String> {
+        T::try_from(self.0).map_err(|_| format!("`{key}` is {}, which is out of range", self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(0))
+    }
+}
+
+impl serde::de::Visitor<'_> for Number {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a whole number")
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Self, E> {
+        Ok(Self(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Self, E> {
+        Ok(Self(value))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Self, E> {
+        Ok(Self(value.try_into().unwrap_or(i64::MAX)))
+    }
+
+    fn visit_f64<E: serde::de::Error>(self, value: f64) -> Result<Self, E> {
+        if value.fract() != 0.0 {
+            return Err(E::invalid_value(serde::de::Unexpected::Float(value), &self));
+        }
+        Ok(Self(value as i64))
+    }
+}
