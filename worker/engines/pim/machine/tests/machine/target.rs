@@ -1,5 +1,4 @@
 //! Target files as users write them, and the timing rules that follow from them.
-#![cfg(test)]
 
 use std::fs;
 
