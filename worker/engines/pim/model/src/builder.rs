@@ -98,7 +98,7 @@ impl Builder {
     }
 
     fn initializer(&mut self, mut tensor: onnx::Tensor) -> String {
-        let name = format!("constant_{}", self.graph.initializer.len());
+        let name = format!("initializer_{}", self.graph.initializer.len());
         tensor.name.clone_from(&name);
         self.graph.initializer.push(tensor);
         name

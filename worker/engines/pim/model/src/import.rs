@@ -17,8 +17,6 @@ mod value;
 use std::collections::HashMap;
 
 pub use operators::supported_operators;
-pub(crate) use ports::declared_inputs;
-pub(crate) use sort::needed_nodes;
 
 use crate::error::{Result, refuse};
 use crate::graph::Graph;
@@ -30,11 +28,11 @@ use value::Value;
 
 pub(crate) fn run(model: &Parsed, limits: &Limits) -> Result<Graph> {
     let outputs = model.graph.output.iter().map(|output| &*output.name);
-    let nodes = needed_nodes(&model.graph, outputs)?;
+    let nodes = sort::needed_nodes(&model.graph, outputs)?;
     operators::check_supported(&nodes)?;
 
     let mut importer = Importer::new(model, &nodes, limits);
-    for (name, dims) in declared_inputs(&model.graph)? {
+    for (name, dims) in ports::declared_inputs(&model.graph)? {
         let value = ports::add_input(&mut importer.lowering, name, dims, &nodes)?;
         importer.values.insert(name, value);
     }

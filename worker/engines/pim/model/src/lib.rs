@@ -10,6 +10,7 @@
 //! ```
 
 pub mod builder;
+pub mod cases;
 mod error;
 mod evaluate;
 pub mod graph;
@@ -18,6 +19,8 @@ mod limits;
 mod model;
 mod onnx;
 mod order;
+#[cfg(feature = "runtime")]
+pub mod runtime;
 mod seeded;
 pub mod zoo;
 

@@ -68,6 +68,11 @@ impl Model {
         &self.name
     }
 
+    /// Where external data is looked for.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
     /// The content of the ONNX file.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
@@ -98,7 +103,7 @@ impl Model {
         };
         let opset = default_opset(&opset_import)?;
         limits.check_nodes(graph.node.len())?;
-        let folder = self.folder.as_deref();
+        let folder = self.folder();
         let files = external::files(&graph, folder)?;
         let own = self.bytes.len() as u64;
         limits.check_model_bytes(files.values().copied().fold(own, u64::saturating_add))?;

@@ -10,7 +10,7 @@ use crate::graph::{Order, Port};
 use crate::onnx::{self, element};
 
 /// The name and shape of each input that is not a weight. A symbolic batch is 1.
-pub(crate) fn declared_inputs(graph: &onnx::Graph) -> Result<Vec<(&str, Vec<usize>)>> {
+pub fn declared_inputs(graph: &onnx::Graph) -> Result<Vec<(&str, Vec<usize>)>> {
     let mut seen: HashSet<&str> = graph.initializer.iter().map(|it| &*it.name).collect();
     let inputs = graph.input.iter().filter(|it| seen.insert(&it.name));
     inputs.map(|it| Ok((&*it.name, input_dims(it)?))).collect()

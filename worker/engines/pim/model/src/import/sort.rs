@@ -1,12 +1,12 @@
 //! Finds the nodes that some values depend on, and puts them in dependency order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::error::{Result, refuse};
 use crate::onnx;
 
 /// The nodes that `values` depend on. A file that is already sorted keeps its order.
-pub(crate) fn needed_nodes<'a, 'b>(
+pub fn needed_nodes<'a, 'b>(
     graph: &'a onnx::Graph,
     values: impl Iterator<Item = &'b str>,
 ) -> Result<Vec<&'a onnx::Node>> {
@@ -49,11 +49,15 @@ pub(crate) fn needed_nodes<'a, 'b>(
 }
 
 fn producers(graph: &onnx::Graph) -> Result<HashMap<&str, usize>> {
+    let inputs = graph.input.iter().map(|it| &it.name);
+    let given: HashSet<_> = inputs
+        .chain(graph.initializer.iter().map(|it| &it.name))
+        .collect();
     let mut producers = HashMap::new();
     for (index, node) in graph.node.iter().enumerate() {
         for name in node.output.iter().filter(|name| !name.is_empty()) {
-            if producers.insert(name.as_str(), index).is_some() {
-                refuse!(Invalid, "two nodes produce `{name}`; rename one output");
+            if producers.insert(name.as_str(), index).is_some() || given.contains(name) {
+                refuse!(Invalid, "two values are called `{name}`; rename one");
             }
         }
     }

@@ -1,0 +1,188 @@
+//! Evaluates the original ONNX file with tract, a runtime that shares no code with import.
+//!
+//! It is the truth against which the imported graph, and the quantised one, are compared.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use tract_onnx::Onnx;
+use tract_onnx::model::ParsingContext;
+use tract_onnx::pb::NodeProto;
+use tract_onnx::prelude::*;
+use tract_onnx::tract_core::internal::{bail, ensure, format_err};
+use tract_onnx::tract_hir::infer::{Factoid, InferenceOp};
+
+use crate::graph::{Graph, Order, Shape};
+use crate::{Model, to_stored_order};
+
+/// tract could not load or run a model that import accepted.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{model}: the reference runtime, tract, cannot evaluate the model: {message}")]
+pub struct RuntimeError {
+    pub model: String,
+    pub message: String,
+}
+
+/// A model that is ready to run. Threads may share it.
+pub struct Runtime {
+    name: String,
+    plan: Arc<TypedRunnableModel>,
+    inputs: Vec<(Vec<usize>, DatumType)>,
+    /// For each of the graph's tensors, which result of the plan holds it and in what form.
+    tensors: Vec<Option<(usize, Shape, Order)>>,
+    /// For each output port, which result of the plan it is.
+    outputs: Vec<usize>,
+}
+
+/// What the original model computes for one sample.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    /// Indexed by [`TensorId`](crate::graph::TensorId), in stored order. A tensor without an
+    /// `onnx_order` has no counterpart in the file, and is `None`.
+    pub tensors: Vec<Option<Vec<f32>>>,
+    /// For each output port, in ONNX order, after any final Softmax.
+    pub outputs: Vec<Vec<f32>>,
+}
+
+impl Runtime {
+    /// `graph` must have been imported from `model`. Only its names and shapes are used.
+    pub fn new(model: &Model, graph: &Graph) -> Result<Self, RuntimeError> {
+        guarded(model.name(), || Self::load(model, graph))
+    }
+
+    /// Runs one sample, which has an array for each input port, in **ONNX order**.
+    pub fn run(&self, inputs: &[Vec<f32>]) -> Result<Reference, RuntimeError> {
+        guarded(&self.name, || self.evaluate(inputs))
+    }
+
+    fn load(model: &Model, graph: &Graph) -> TractResult<Self> {
+        // Shapes that the file declares may still name the symbolic batch.
+        let onnx = front_end()
+            .with_ignore_output_shapes(true)
+            .with_ignore_value_info(true);
+        let proto = onnx.proto_model_for_read(&mut model.bytes())?;
+        let parsed = onnx.parse(&proto, model.folder().and_then(|it| it.to_str()))?;
+        let mut network = parsed.model;
+        let outlet = |name: &str| match parsed.outlets_by_name.get(name) {
+            Some(outlet) => Ok(*outlet),
+            None => Err(format_err!("it has no value called `{name}`")),
+        };
+
+        let mut inputs = Vec::new();
+        let mut sources = Vec::new();
+        for port in &graph.inputs {
+            let source = outlet(&port.name)?;
+            let declared = network.outlet_fact(source)?.datum_type.concretize();
+            let element = declared.unwrap_or(DatumType::F32);
+            network.set_outlet_fact(source, InferenceFact::dt_shape(element, &port.dims))?;
+            inputs.push((port.dims.clone(), element));
+            sources.push(source);
+        }
+        network.set_input_outlets(&sources)?;
+
+        let mut wanted = Vec::new();
+        let mut positions = HashMap::new();
+        let mut want = |name: &str| -> TractResult<usize> {
+            let outlet = outlet(name)?;
+            Ok(*positions.entry(outlet).or_insert_with(|| {
+                wanted.push(outlet);
+                wanted.len() - 1
+            }))
+        };
+        let mut tensors = Vec::new();
+        for tensor in &graph.tensors {
+            tensors.push(match tensor.onnx_order {
+                Some(order) => Some((want(&tensor.name)?, tensor.shape, order)),
+                None => None,
+            });
+        }
+        let outputs = graph.outputs.iter().map(|port| want(&port.name));
+        let outputs = outputs.collect::<TractResult<_>>()?;
+        network.select_output_outlets(&wanted)?;
+        Ok(Self {
+            name: model.name().to_owned(),
+            plan: network.into_optimized()?.into_runnable()?,
+            inputs,
+            tensors,
+            outputs,
+        })
+    }
+
+    fn evaluate(&self, inputs: &[Vec<f32>]) -> TractResult<Reference> {
+        ensure!(
+            inputs.len() == self.inputs.len(),
+            "a sample needs one array for each input"
+        );
+        let mut feed = tvec![];
+        for (values, (dims, element)) in inputs.iter().zip(&self.inputs) {
+            let tensor = Tensor::from_shape(dims, values)?;
+            feed.push(tensor.cast_to_dt(*element)?.into_owned().into_tvalue());
+        }
+        let results = self.plan.run(feed)?;
+        let floats = |index: usize| -> TractResult<Vec<f32>> {
+            let floats = results[index].cast_to::<f32>()?;
+            let view = floats.to_plain_array_view::<f32>()?;
+            Ok(view
+                .as_slice()
+                .map_or_else(|| view.iter().copied().collect(), <[f32]>::to_vec))
+        };
+        let stored = |(index, shape, order): (usize, Shape, Order)| {
+            let values = floats(index)?;
+            if values.len() != shape.elements() {
+                let found = results[index].shape();
+                bail!("it gives the shape {found:?} to a tensor that import finds to be {shape:?}");
+            }
+            Ok(to_stored_order(&values, shape, order))
+        };
+        let tensors = self.tensors.iter().map(|it| it.map(stored).transpose());
+        Ok(Reference {
+            tensors: tensors.collect::<TractResult<_>>()?,
+            outputs: self
+                .outputs
+                .iter()
+                .map(|&it| floats(it))
+                .collect::<TractResult<_>>()?,
+        })
+    }
+}
+
+/// tract's ONNX reader, taught two older forms that equal a later opset's.
+fn front_end() -> Onnx {
+    let mut onnx = onnx();
+    let operators = &mut onnx.op_register;
+    operators.insert("Upsample", |context, node| {
+        as_in_opset(10, "Resize", context, node)
+    });
+    operators.insert("Squeeze", |context, node| {
+        let opset = if node.attribute.is_empty() { 13 } else { 11 };
+        as_in_opset(opset, "Squeeze", context, node)
+    });
+    onnx
+}
+
+/// Builds `node` as stock tract builds `operator` in the given opset.
+fn as_in_opset(
+    opset: i64,
+    operator: &str,
+    context: &ParsingContext,
+    node: &NodeProto,
+) -> TractResult<(Box<dyn InferenceOp>, Vec<String>)> {
+    let mut context = context.clone();
+    context.onnx_operator_set_version = opset;
+    match onnx().op_register.0.get(operator) {
+        Some(build) => build(&context, node),
+        None => bail!("it has no {operator}"),
+    }
+}
+
+/// Reports tract's failures as errors, including those for which it panics.
+fn guarded<T>(model: &str, work: impl FnOnce() -> TractResult<T>) -> Result<T, RuntimeError> {
+    let message = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => format!("{error:#}"),
+        Err(_) => "it crashed".to_owned(),
+    };
+    let model = model.to_owned();
+    Err(RuntimeError { model, message })
+}
