@@ -2,16 +2,15 @@
 //!
 //! It is the truth against which the imported graph, and the quantised one, are compared.
 
+mod front_end;
+
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use tract_onnx::Onnx;
-use tract_onnx::model::ParsingContext;
-use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{bail, ensure, format_err};
-use tract_onnx::tract_hir::infer::{Factoid, InferenceOp};
+use tract_onnx::tract_hir::infer::Factoid;
 
 use crate::graph::{Graph, Order, Shape};
 use crate::{Model, to_stored_order};
@@ -57,12 +56,7 @@ impl Runtime {
     }
 
     fn load(model: &Model, graph: &Graph) -> TractResult<Self> {
-        // Shapes that the file declares may still name the symbolic batch.
-        let onnx = front_end()
-            .with_ignore_output_shapes(true)
-            .with_ignore_value_info(true);
-        let proto = onnx.proto_model_for_read(&mut model.bytes())?;
-        let parsed = onnx.parse(&proto, model.folder().and_then(|it| it.to_str()))?;
+        let parsed = front_end::parse(model)?;
         let mut network = parsed.model;
         let outlet = |name: &str| match parsed.outlets_by_name.get(name) {
             Some(outlet) => Ok(*outlet),
@@ -100,9 +94,12 @@ impl Runtime {
         let outputs = graph.outputs.iter().map(|port| want(&port.name));
         let outputs = outputs.collect::<TractResult<_>>()?;
         network.select_output_outlets(&wanted)?;
+        // The optimiser gives up on some valid graphs, which still run as they are.
+        let typed = network.into_typed()?;
+        let network = typed.clone().into_optimized().unwrap_or(typed);
         Ok(Self {
             name: model.name().to_owned(),
-            plan: network.into_optimized()?.into_runnable()?,
+            plan: network.into_runnable()?,
             inputs,
             tensors,
             outputs,
@@ -144,35 +141,6 @@ impl Runtime {
                 .map(|&it| floats(it))
                 .collect::<TractResult<_>>()?,
         })
-    }
-}
-
-/// tract's ONNX reader, taught two older forms that equal a later opset's.
-fn front_end() -> Onnx {
-    let mut onnx = onnx();
-    let operators = &mut onnx.op_register;
-    operators.insert("Upsample", |context, node| {
-        as_in_opset(10, "Resize", context, node)
-    });
-    operators.insert("Squeeze", |context, node| {
-        let opset = if node.attribute.is_empty() { 13 } else { 11 };
-        as_in_opset(opset, "Squeeze", context, node)
-    });
-    onnx
-}
-
-/// Builds `node` as stock tract builds `operator` in the given opset.
-fn as_in_opset(
-    opset: i64,
-    operator: &str,
-    context: &ParsingContext,
-    node: &NodeProto,
-) -> TractResult<(Box<dyn InferenceOp>, Vec<String>)> {
-    let mut context = context.clone();
-    context.onnx_operator_set_version = opset;
-    match onnx().op_register.0.get(operator) {
-        Some(build) => build(&context, node),
-        None => bail!("it has no {operator}"),
     }
 }
 

@@ -129,6 +129,17 @@ fn picks(cases: &mut Cases) {
         it.ints("perm", &[0, 1, 3, 2])
     });
     case("transpose_reversed", 13, "Transpose", &[], |it| it);
+    cases.add(
+        "pad_by_reflection_ignoring_a_value",
+        18,
+        &[1, 2, 9],
+        |net, x| {
+            let (pads, value, axes) = (net.ints(&[2, 3]), net.scalar(5.0), net.ints(&[-1]));
+            net.node("Pad", &[x, &pads, &value, &axes])
+                .text("mode", "reflect")
+                .output()
+        },
+    );
     cases.add("expand", 13, &[1, 3, 1, 5], |net, x| {
         with_lists(net, "Expand", x, &[&[4, 1]]).output()
     });
@@ -148,7 +159,7 @@ fn resizes(cases: &mut Cases) {
     };
     const COORDINATES: &str = "coordinate_transformation_mode";
     case("upsample", 9, [2.0, 3.0], |it| it);
-    case("resize_opset_10", 10, [2.0, 2.0], |it| it);
+    case("resize_opset_10", 10, [3.0, 1.5], |it| it);
     case("resize_as_pytorch_does", 13, [2.0, 2.0], |it| {
         it.text(COORDINATES, "asymmetric")
             .text("nearest_mode", "floor")
