@@ -1,1 +1,30 @@
-//! Kiln's Rust SDK and client commands.
+//! Kiln's Rust SDK, and in [`cli`] the client commands that are built on it.
+//!
+//! ```no_run
+//! use kiln_client::Client;
+//! use kiln_proto::v1::{JobRequest, NoopSpec};
+//!
+//! # async fn example(token: &str) -> kiln_client::Result<()> {
+//! let client = Client::connect("http://127.0.0.1:7420", token).await?;
+//! let spec = NoopSpec { output: "hello".into(), ..NoopSpec::default() };
+//! let id = client.submit(JobRequest::new(spec)).await?;
+//! let job = client.wait(id).await?;
+//! client.download_result(&job, "out".as_ref()).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod blobs;
+pub mod cli;
+mod connection;
+mod error;
+mod fleet;
+mod inputs;
+mod jobs;
+mod watch;
+
+pub use blobs::LocalBlob;
+pub use connection::{Client, Transport};
+pub use error::{Error, Result};
+pub use inputs::Inputs;
+pub use watch::Watch;

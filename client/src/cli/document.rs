@@ -1,0 +1,110 @@
+//! Reading the TOML, YAML and JSON files that people write, with errors that point at the key.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Format {
+    Toml,
+    Yaml,
+    Json,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        match extension.to_str() {
+            Some("toml") => Ok(Self::Toml),
+            Some("yaml" | "yml") => Ok(Self::Yaml),
+            Some("json") => Ok(Self::Json),
+            _ => Err(Error::file(
+                path,
+                "its name must end in .toml, .yaml or .json",
+            )),
+        }
+    }
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::unreadable(path, &error))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::file(path, "the file is over the limit of 16 MiB"));
+    }
+    parse(&bytes, format).map_err(|problem| Error::file(path, problem))
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8], format: Format) -> Result<T, String> {
+    let text = decode(bytes).ok_or("the file is not Unicode text; save it as UTF-8")?;
+    let value: Value = match format {
+        Format::Toml => toml::from_str(&text).map_err(|error| {
+            // Its own display quotes the line, which in a settings file may hold a secret.
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or("");
+            let line = before.matches('\n').count() + 1;
+            format!("not valid TOML at line {line}: {}", error.message())
+        })?,
+        Format::Yaml => {
+            let mut options = serde_saphyr::Options::default();
+            options.strict_booleans = true;
+            options.with_snippet = false;
+            serde_saphyr::from_str_with_options(&text, options)
+                .map_err(|error| format!("not valid YAML: {error}"))?
+        }
+        Format::Json => {
+            serde_json::from_str(&text).map_err(|error| format!("not valid JSON: {error}"))?
+        }
+    };
+    if !value.is_object() {
+        return Err("the file must hold keys with values".into());
+    }
+    match format {
+        // A `Value` would keep only the last of two equal keys.
+        Format::Json => {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+        }
+        Format::Toml | Format::Yaml => serde_path_to_error::deserialize(value),
+    }
+    .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+}
+
+/// UTF-8, or whatever a byte-order mark says.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
+    (!text.contains('\0')).then(|| text.into_owned())
+}
+
+fn describe(key: &str, problem: &str) -> String {
+    if problem.starts_with("unknown field") {
+        // serde quotes the unknown key, and then each known one.
+        let mut quoted = problem.split('`').skip(1).step_by(2);
+        return unknown_key(key, quoted.next().unwrap_or(key), quoted);
+    }
+    match key {
+        "." => problem.to_owned(),
+        _ => format!("`{key}`: {problem}"),
+    }
+}
+
+/// Says that `key`, whose last part is `name`, is unknown, and offers the nearest known name.
+pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let likeness = |known: &str| strsim::jaro_winkler(&name.to_lowercase(), known);
+    match known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) => format!("unknown key `{key}`; the nearest valid key is `{nearest}`"),
+        None => format!("unknown key `{key}`"),
+    }
+}

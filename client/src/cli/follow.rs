@@ -1,0 +1,121 @@
+//! Showing a job's life on stderr: a bar on a terminal, and plain lines elsewhere.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use kiln_proto::JobId;
+use kiln_proto::v1::{Job, JobState, Progress, WatchJobResponse};
+
+use super::terminal::note;
+use super::text;
+use crate::{Client, Result};
+
+/// The least time between two plain lines about one stage.
+const LINE_SPACING: Duration = Duration::from_secs(2);
+
+pub async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
+    let mut display = Display::new();
+    client
+        .watch(id)
+        .until_ended(|update| display.update(update))
+        .await
+}
+
+struct Display {
+    bar: ProgressBar,
+    stage: String,
+    last_line: Instant,
+    attempts_reported: usize,
+}
+
+impl Display {
+    fn new() -> Self {
+        let bar = ProgressBar::new_spinner();
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Self {
+            bar,
+            stage: String::new(),
+            last_line: Instant::now(),
+            attempts_reported: 0,
+        }
+    }
+
+    fn update(&mut self, update: &WatchJobResponse) {
+        for line in &update.lines {
+            self.bar.suspend(|| note(text::log_line(line)));
+        }
+        if let Some(job) = &update.job {
+            self.report_setbacks(job);
+            if !job.state().has_ended() {
+                self.show(&activity(job));
+            }
+        }
+    }
+
+    /// Reports each attempt that failed and was retried. The last failure is the command's error.
+    fn report_setbacks(&mut self, job: &Job) {
+        let retried = match job.state() {
+            JobState::Queued | JobState::Waiting => job.attempts.len(),
+            _ => job.attempts.len().saturating_sub(1),
+        };
+        for attempt in job
+            .attempts
+            .iter()
+            .take(retried)
+            .skip(self.attempts_reported)
+        {
+            if let Some(failure) = &attempt.failure {
+                let (number, cause) = (attempt.number, &failure.message);
+                self.bar
+                    .suspend(|| note(format_args!("attempt {number} failed: {cause}")));
+            }
+        }
+        self.attempts_reported = self.attempts_reported.max(retried);
+    }
+
+    fn show(&mut self, progress: &Progress) {
+        let new_stage = progress.stage != self.stage;
+        self.stage.clone_from(&progress.stage);
+        if !self.bar.is_hidden() {
+            let template = match progress.total {
+                0 => "{spinner} {elapsed:>3} {wide_msg}",
+                _ => "{spinner} {elapsed:>3} {msg} [{bar:30}] {pos}/{len}",
+            };
+            if let Ok(style) = ProgressStyle::with_template(template) {
+                self.bar.set_style(style.progress_chars("=> "));
+            }
+            self.bar.set_message(progress.stage.clone());
+            self.bar.set_length(progress.total);
+            self.bar.set_position(progress.done);
+        } else if new_stage || self.last_line.elapsed() >= LINE_SPACING {
+            note(text::progress(progress));
+            self.last_line = Instant::now();
+        }
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+fn activity(job: &Job) -> Progress {
+    let stage = |stage| Progress {
+        stage,
+        done: 0,
+        total: 0,
+    };
+    match (job.children, &job.progress, job.attempts.last()) {
+        (Some(children), _, _) if children.ended < children.total => Progress {
+            stage: "children".into(),
+            done: children.ended,
+            total: children.total,
+        },
+        (_, Some(progress), _) => progress.clone(),
+        (_, _, Some(attempt)) if job.state() == JobState::Running => {
+            stage(format!("running on {}", attempt.worker_name))
+        }
+        _ => stage(job.waiting_reason.clone()),
+    }
+}

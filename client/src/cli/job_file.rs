@@ -1,0 +1,147 @@
+//! The job files that `kiln submit` reads.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use kiln_proto::time;
+use kiln_proto::v1::{FailureClass, JobRequest, NoopChildren, NoopSpec, Requirements, RetryPolicy};
+use serde::{Deserialize, Deserializer};
+
+use super::document::{self, Format};
+use super::run::Draft;
+use super::values::Parsed;
+use crate::{Error, Inputs, Result};
+
+type Duration = Option<Parsed<humantime::Duration>>;
+type Size = Option<Parsed<ByteSize>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct JobFile {
+    name: String,
+    queue: String,
+    priority: i32,
+    labels: BTreeMap<String, String>,
+    idempotency_key: String,
+    requirements: Needs,
+    timeout: Duration,
+    retry: Retry,
+    no_cache: bool,
+    estimated_cost: f64,
+    #[serde(deserialize_with = "present")]
+    noop: Option<Noop>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Needs {
+    slots: Option<std::num::NonZeroU32>,
+    memory: Size,
+    labels: BTreeMap<String, String>,
+    tools: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Retry {
+    max_attempts: Option<std::num::NonZeroU32>,
+    backoff: Duration,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Noop {
+    log: Vec<String>,
+    allocate: Size,
+    sleep: Duration,
+    sleep_in_subprocess: bool,
+    output: String,
+    fail: Option<Parsed<FailureClass>>,
+    fail_attempts: u32,
+    children: Vec<Children>,
+    cacheable: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Children {
+    count: u32,
+    #[serde(default)]
+    estimated_cost: f64,
+    #[serde(default)]
+    spec: Noop,
+}
+
+/// In YAML, a key with nothing after it still chooses its kind.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Noop>, D::Error> {
+    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+}
+
+pub fn read(path: &Path) -> Result<Draft> {
+    let file: JobFile = document::read(path, Format::of(path)?)?;
+    let inputs = Inputs::default();
+    let spec = match file.noop {
+        Some(noop) => noop.into_spec().into(),
+        None => {
+            return Err(Error::file(
+                path,
+                "it must have exactly one job kind: `noop`",
+            ));
+        }
+    };
+    let request = JobRequest {
+        spec: Some(spec),
+        name: file.name,
+        queue: file.queue,
+        priority: file.priority,
+        labels: file.labels,
+        idempotency_key: file.idempotency_key,
+        requirements: Some(Requirements {
+            slots: file.requirements.slots.map_or(0, u32::from),
+            memory_bytes: bytes(file.requirements.memory),
+            labels: file.requirements.labels,
+            tools: file.requirements.tools,
+        }),
+        timeout: duration(file.timeout),
+        retry: Some(RetryPolicy {
+            max_attempts: file.retry.max_attempts.map_or(0, u32::from),
+            backoff: duration(file.retry.backoff),
+        }),
+        no_cache: file.no_cache,
+        estimated_cost: file.estimated_cost,
+    };
+    let request = request
+        .normalized()
+        .map_err(|error| Error::file(path, error))?;
+    Ok(Draft { request, inputs })
+}
+
+impl Noop {
+    fn into_spec(self) -> NoopSpec {
+        let children = self.children.into_iter().map(|group| NoopChildren {
+            count: group.count,
+            spec: Some(group.spec.into_spec()),
+            estimated_cost: group.estimated_cost,
+        });
+        NoopSpec {
+            log: self.log,
+            allocate_bytes: bytes(self.allocate),
+            sleep: duration(self.sleep),
+            sleep_in_subprocess: self.sleep_in_subprocess,
+            output: self.output,
+            fail: self.fail.map_or(0, |class| class.0.into()),
+            fail_attempts: self.fail_attempts,
+            children: children.collect(),
+            cacheable: self.cacheable,
+        }
+    }
+}
+
+fn duration(value: Duration) -> Option<prost_types::Duration> {
+    value.map(|value| time::to_wire(value.0.into()))
+}
+
+fn bytes(value: Size) -> u64 {
+    value.map_or(0, |value| value.0.as_u64())
+}

@@ -1,0 +1,115 @@
+//! What `--json` prints. Scripts rely on these names.
+
+use std::path::PathBuf;
+
+use kiln_proto::time;
+use kiln_proto::v1::{Attempt, Failure, File, Job, LogLine, Worker};
+use serde_json::{Value, json};
+
+use super::text::timestamp;
+
+pub fn job(job: &Job) -> Value {
+    let request = job.request.clone().unwrap_or_default();
+    let needs = request.requirements.unwrap_or_default();
+    let result = job.result.clone().unwrap_or_default();
+    json!({
+        "id": job.id,
+        "parent_id": or_null(&job.parent_id),
+        "kind": job.kind,
+        "name": request.name,
+        "queue": request.queue,
+        "priority": request.priority,
+        "labels": request.labels,
+        "idempotency_key": or_null(&request.idempotency_key),
+        "requirements": {
+            "slots": needs.slots,
+            "memory_bytes": needs.memory_bytes,
+            "labels": needs.labels,
+            "tools": needs.tools,
+        },
+        "timeout_seconds": time::from_wire(request.timeout).as_secs_f64(),
+        "max_attempts": request.retry.unwrap_or_default().max_attempts,
+        "state": job.state().to_string(),
+        "waiting_reason": or_null(&job.waiting_reason),
+        "created_at": job.created_at.map(timestamp),
+        "ended_at": job.ended_at.map(timestamp),
+        "progress": job.progress.as_ref().map(|progress| {
+            json!({ "stage": progress.stage, "done": progress.done, "total": progress.total })
+        }),
+        "children": job.children.map(|counts| {
+            json!({ "total": counts.total, "ended": counts.ended, "succeeded": counts.succeeded })
+        }),
+        "attempts": job.attempts.iter().map(attempt).collect::<Value>(),
+        "cached": job.cached,
+        "summary": summary(job),
+        "warnings": result.warnings,
+        "files": result.files.iter().map(file).collect::<Value>(),
+        "failure": job.failure.as_ref().map(failure),
+    })
+}
+
+/// A job, and the paths that its files were written to.
+pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
+    let mut value = job(ended);
+    value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
+    value
+}
+
+/// Null if the job has none.
+pub fn summary(job: &Job) -> Value {
+    let parsed = job
+        .result
+        .as_ref()
+        .map(|result| serde_json::from_str(&result.summary_json));
+    parsed.and_then(Result::ok).unwrap_or_default()
+}
+
+pub fn log_line(line: &LogLine) -> Value {
+    json!({
+        "attempt": line.position.unwrap_or_default().attempt,
+        "time": line.time.map(timestamp),
+        "level": line.level().to_string(),
+        "text": line.text,
+    })
+}
+
+pub fn worker(worker: &Worker) -> Value {
+    let offer = worker.capabilities.clone().unwrap_or_default();
+    json!({
+        "id": worker.id,
+        "name": worker.name,
+        "registered_at": worker.registered_at.map(timestamp),
+        "queues": offer.queues,
+        "slots": offer.slots,
+        "busy_slots": worker.busy_slots,
+        "memory_bytes": offer.memory_bytes,
+        "labels": offer.labels,
+        "engines": offer.engines,
+        "tools": offer.tools,
+    })
+}
+
+fn attempt(attempt: &Attempt) -> Value {
+    json!({
+        "number": attempt.number,
+        "worker_id": attempt.worker_id,
+        "worker_name": attempt.worker_name,
+        "started_at": attempt.started_at.map(timestamp),
+        "ended_at": attempt.ended_at.map(timestamp),
+        "outcome": attempt.outcome().to_string(),
+        "failure": attempt.failure.as_ref().map(failure),
+    })
+}
+
+fn failure(failure: &Failure) -> Value {
+    json!({ "class": failure.class().to_string(), "message": failure.message })
+}
+
+fn file(file: &File) -> Value {
+    let blob = file.blob.clone().unwrap_or_default();
+    json!({ "name": file.name, "sha256": blob.sha256, "size": blob.size })
+}
+
+fn or_null(text: &str) -> Option<&str> {
+    (!text.is_empty()).then_some(text)
+}

@@ -1,0 +1,201 @@
+//! What every job command does: upload, submit, show progress, wait, download and sum up.
+
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use kiln_proto::v1::{FailureClass, Job, JobRequest, JobState};
+use kiln_proto::{JobId, time};
+use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::terminal::{Output, note};
+use super::{follow, json, text, values};
+use crate::{Client, Error, Inputs, Result};
+
+/// A job that is ready to send.
+pub struct Draft {
+    pub request: JobRequest,
+    pub inputs: Inputs,
+}
+
+// These override what a job file says.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Scheduling")]
+pub struct Scheduling {
+    /// Print the job's id and return without waiting
+    #[arg(long)]
+    pub detach: bool,
+    /// Run even if the cache has the result
+    #[arg(long)]
+    no_cache: bool,
+    /// A name to show in lists
+    #[arg(long)]
+    name: Option<String>,
+    /// The queue to wait in [default: default]
+    #[arg(long)]
+    queue: Option<String>,
+    /// Higher runs first [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// A label to find the job by; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
+    label: Vec<(String, String)>,
+    /// Submitting again with this key gives the same job
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    /// The limit for each attempt [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<humantime::Duration>,
+    /// Give up after this many failed attempts [default: 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_attempts: Option<u32>,
+    /// Worker slots to take up [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    require_slots: Option<u32>,
+    /// Memory to reserve, which is also the job's limit
+    #[arg(long, value_name = "SIZE")]
+    require_memory: Option<ByteSize>,
+    /// A label that the worker must have; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
+    require_label: Vec<(String, String)>,
+    /// A tool that the worker must have; repeatable
+    #[arg(long, value_name = "NAME")]
+    require_tool: Vec<String>,
+}
+
+impl Scheduling {
+    fn apply(self, mut request: JobRequest) -> JobRequest {
+        request.no_cache |= self.no_cache;
+        request.name = self.name.unwrap_or(request.name);
+        request.queue = self.queue.unwrap_or(request.queue);
+        request.priority = self.priority.unwrap_or(request.priority);
+        request.labels.extend(self.label);
+        request.idempotency_key = self.idempotency_key.unwrap_or(request.idempotency_key);
+        request.timeout = self
+            .timeout
+            .map(|limit| time::to_wire(limit.into()))
+            .or(request.timeout);
+        let retry = request.retry.get_or_insert_default();
+        retry.max_attempts = self.max_attempts.unwrap_or(retry.max_attempts);
+        let needs = request.requirements.get_or_insert_default();
+        needs.slots = self.require_slots.unwrap_or(needs.slots);
+        needs.memory_bytes = self
+            .require_memory
+            .map_or(needs.memory_bytes, |size| size.0);
+        needs.labels.extend(self.require_label);
+        needs.tools.extend(self.require_tool);
+        request
+    }
+}
+
+/// A job command that has passed every check that needs no service.
+pub struct Run {
+    draft: Draft,
+    out: Option<PathBuf>,
+    pub detach: bool,
+}
+
+impl Run {
+    pub fn new(mut draft: Draft, scheduling: Scheduling, out: Option<PathBuf>) -> Result<Self> {
+        let detach = scheduling.detach;
+        draft.request = scheduling.apply(draft.request).normalized()?;
+        if let Some(folder) = out.as_ref().filter(|_| !detach) {
+            check_writable(folder)?;
+        }
+        Ok(Self { draft, out, detach })
+    }
+
+    pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
+        let sent = client.upload(self.draft.inputs.files()).await?;
+        if sent > 0 {
+            note(format_args!("uploaded {}", ByteSize(sent)));
+        }
+        // Listening starts before the submit, so that no Ctrl-C can leave a job behind.
+        let interrupts = interrupts()?;
+        let id = client.submit(self.draft.request).await?;
+        if self.detach {
+            return print_id(id, output);
+        }
+        attend(client, id, self.out.as_deref(), output, interrupts).await
+    }
+}
+
+/// Finds out before the work, and not after it, that its results have nowhere to go.
+pub(super) fn check_writable(folder: &Path) -> Result<()> {
+    let existing = folder
+        .ancestors()
+        .find(|path| path.exists())
+        .unwrap_or(Path::new("."));
+    if !existing.is_dir() {
+        return Err(Error::file(existing, "this is a file; give --out a folder"));
+    }
+    let probe = tempfile::tempfile_in(existing);
+    probe
+        .map(drop)
+        .map_err(|error| Error::file(folder, format_args!("cannot be written: {}", error.kind())))
+}
+
+pub(super) fn print_id(id: JobId, output: Output) -> Result<()> {
+    output.print(|| json!({ "id": id.to_string() }), || id)
+}
+
+fn interrupts() -> Result<Signal> {
+    signal(SignalKind::interrupt())
+        .map_err(|error| Error::Failed(format!("cannot catch Ctrl-C: {error}")))
+}
+
+async fn attend(
+    client: &Client,
+    id: JobId,
+    out: Option<&Path>,
+    output: Output,
+    mut interrupts: Signal,
+) -> Result<()> {
+    note(format_args!("job {id}"));
+    let job = tokio::select! {
+        job = follow::until_ended(client, id) => job?,
+        _ = interrupts.recv() => {
+            note("cancelling; press Ctrl-C again to leave at once");
+            unless_interrupted(&mut interrupts, client.cancel(id)).await?
+        }
+    };
+    let files = match out {
+        Some(folder) => {
+            unless_interrupted(&mut interrupts, client.download_result(&job, folder)).await?
+        }
+        None => Vec::new(),
+    };
+    conclude(&job, &files, output)
+}
+
+async fn unless_interrupted<T>(
+    interrupts: &mut Signal,
+    step: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        done = step => done,
+        _ = interrupts.recv() => Err(Error::Failed("interrupted".into())),
+    }
+}
+
+/// Prints an ended job's result, and turns any end but success into the command's error.
+pub(super) fn conclude(job: &Job, files: &[PathBuf], output: Output) -> Result<()> {
+    if job.cached {
+        // A run would have logged these as it went.
+        let warnings = job.result.iter().flat_map(|result| &result.warnings);
+        warnings.for_each(|warning| note(format_args!("warning: {warning}")));
+    }
+    output.print(|| json::delivery(job, files), || text::delivery(job, files))?;
+    verdict(job)
+}
+
+pub(super) fn verdict(job: &Job) -> Result<()> {
+    match (job.state(), &job.failure) {
+        (JobState::Succeeded, _) => Ok(()),
+        (_, Some(failure)) if failure.class() == FailureClass::BadInput => {
+            Err(Error::BadInput(failure.message.clone()))
+        }
+        (_, Some(failure)) => Err(Error::Failed(failure.message.clone())),
+        (_, None) => Err(Error::Failed(format!("job {} was cancelled", job.id))),
+    }
+}

@@ -1,0 +1,24 @@
+//! `kiln submit`: any job, from a file.
+
+use std::path::PathBuf;
+
+use super::job_file;
+use super::run::{Run, Scheduling};
+use crate::Result;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A job file in TOML, YAML or JSON
+    file: PathBuf,
+    /// The folder to download the job's files into
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    scheduling: Scheduling,
+}
+
+impl Args {
+    pub fn prepare(self) -> Result<Run> {
+        Run::new(job_file::read(&self.file)?, self.scheduling, self.out)
+    }
+}

@@ -1,0 +1,102 @@
+//! Submitting jobs and looking after them.
+
+use kiln_proto::JobId;
+use kiln_proto::v1::*;
+
+use crate::{Client, Error, Result};
+
+impl Client {
+    /// Returns once the job is durable.
+    pub async fn submit(&self, request: JobRequest) -> Result<JobId> {
+        let submission = self.submit_all(vec![request]).await?.pop();
+        Ok(present(submission)?.job_id.parse()?)
+    }
+
+    /// Submits all the jobs or none. The call is repeated after a lost connection only if every
+    /// job has an idempotency key, since the first may have arrived.
+    pub async fn submit_all(&self, jobs: Vec<JobRequest>) -> Result<Vec<Submission>> {
+        let repeatable = jobs.iter().all(|job| !job.idempotency_key.is_empty());
+        let request = SubmitJobsRequest { jobs };
+        let response = if repeatable {
+            self.call(|| async { self.job_service().submit_jobs(request.clone()).await })
+                .await?
+        } else {
+            self.reply(self.job_service().submit_jobs(request).await)?
+        };
+        Ok(response.submissions)
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<Job> {
+        let request = || GetJobRequest {
+            job_id: id.to_string(),
+        };
+        present(
+            self.call(|| async { self.job_service().get_job(request()).await })
+                .await?
+                .job,
+        )
+    }
+
+    /// Up to `limit` jobs that match the filter, newest first.
+    pub async fn jobs(&self, mut filter: ListJobsRequest, limit: usize) -> Result<Vec<Job>> {
+        let mut jobs = Vec::new();
+        while jobs.len() < limit {
+            filter.page_size = (limit - jobs.len()).min(1000) as u32;
+            let page = self
+                .call(|| async { self.job_service().list_jobs(filter.clone()).await })
+                .await?;
+            jobs.extend(page.jobs);
+            filter.page_token = page.next_page_token;
+            if filter.page_token.is_empty() {
+                break;
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// The job's log so far, over all its attempts.
+    pub async fn log(&self, id: JobId) -> Result<Vec<LogLine>> {
+        let mut lines: Vec<LogLine> = Vec::new();
+        loop {
+            let after = lines.last().and_then(|line| line.position);
+            let request = || ReadLogRequest {
+                job_id: id.to_string(),
+                after,
+            };
+            let page = self
+                .call(|| async { self.job_service().read_log(request()).await })
+                .await?;
+            if page.lines.is_empty() {
+                return Ok(lines);
+            }
+            lines.extend(page.lines);
+        }
+    }
+
+    /// Cancels a job with its descendants, and returns it as it ended.
+    pub async fn cancel(&self, id: JobId) -> Result<Job> {
+        let request = || CancelJobRequest {
+            job_id: id.to_string(),
+        };
+        present(
+            self.call(|| async { self.job_service().cancel_job(request()).await })
+                .await?
+                .job,
+        )
+    }
+
+    /// Submits a failed or cancelled job again, and returns the new job's id.
+    pub async fn retry(&self, id: JobId) -> Result<JobId> {
+        let request = RetryJobRequest {
+            job_id: id.to_string(),
+        };
+        Ok(self
+            .reply(self.job_service().retry_job(request).await)?
+            .job_id
+            .parse()?)
+    }
+}
+
+fn present<T>(field: Option<T>) -> Result<T> {
+    field.ok_or_else(|| Error::Failed("the coordinator's answer was empty".into()))
+}
