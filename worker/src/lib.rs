@@ -1,1 +1,22 @@
-//! Kiln's worker.
+//! Kiln's worker. It pulls jobs, runs each in a child process, and keeps nothing that matters
+//! when it dies.
+//!
+//! `pull` claims jobs; `attempt` takes one from its inputs to its commit; `supervise` and `child`
+//! are the two sides of the process boundary; `kinds` holds one small runner for each job kind.
+
+mod attempt;
+pub mod child;
+mod commit;
+mod folders;
+mod input_cache;
+pub mod kinds;
+mod leases;
+mod link;
+pub mod machine;
+mod messages;
+mod process_tree;
+mod pull;
+mod report;
+mod supervise;
+
+pub use pull::{Config, Shutdown, Worker};

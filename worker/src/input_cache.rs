@@ -1,0 +1,115 @@
+//! A bounded cache of input files. Jobs get hard links, so eviction never pulls a file from under
+//! one, and workers can share the folder without locks.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bytesize::ByteSize;
+use kiln_client::{Client, LocalBlob, Result};
+use kiln_proto::BlobRef;
+use tokio::task::spawn_blocking;
+
+#[derive(Clone)]
+pub struct InputCache {
+    folder: PathBuf,
+    capacity: ByteSize,
+}
+
+impl InputCache {
+    pub fn open(folder: PathBuf, capacity: ByteSize) -> io::Result<Self> {
+        crate::folders::create_private(&folder)?;
+        Ok(Self { folder, capacity })
+    }
+
+    /// Puts a blob's content at `path`.
+    pub async fn fetch(&self, client: &Client, blob: BlobRef, path: &Path) -> Result<()> {
+        let (cache, target) = (self.clone(), path.to_owned());
+        if let Ok(Ok(())) = spawn_blocking(move || cache.take(blob, &target)).await {
+            return Ok(());
+        }
+        client.download(blob, path).await?;
+        let (cache, source) = (self.clone(), path.to_owned());
+        if let Ok(Err(error)) = spawn_blocking(move || cache.keep(blob, &source)).await {
+            tracing::debug!("cannot cache blob {}: {error}", blob.digest);
+        }
+        Ok(())
+    }
+
+    fn entry(&self, blob: BlobRef) -> PathBuf {
+        self.folder.join(blob.digest.to_string())
+    }
+
+    /// Links a cached blob to `path`, unless it is absent or has changed on disk.
+    fn take(&self, blob: BlobRef, path: &Path) -> io::Result<()> {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::hard_link(self.entry(blob), path)?;
+        if !LocalBlob::read(path).is_ok_and(|found| found.blob == blob) {
+            fs::remove_file(self.entry(blob))?;
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        File::open(path)?.set_modified(SystemTime::now())
+    }
+
+    /// Adds a blob, and evicts the least recently used until the rest fit.
+    fn keep(&self, blob: BlobRef, path: &Path) -> io::Result<()> {
+        if blob.size > self.capacity.0 {
+            return Ok(());
+        }
+        fs::hard_link(path, self.entry(blob))?;
+        let describe = |entry: io::Result<fs::DirEntry>| -> io::Result<_> {
+            let entry = entry?;
+            let facts = entry.metadata()?;
+            Ok((facts.modified()?, facts.len(), entry.path()))
+        };
+        let mut entries: Vec<_> = fs::read_dir(&self.folder)?.flat_map(describe).collect();
+        entries.sort();
+        let mut total = 0;
+        for (_, size, path) in entries.into_iter().rev() {
+            total += size;
+            if total > self.capacity.0 {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn keep(cache: &InputCache, folder: &Path, content: &str, age: u64) -> BlobRef {
+        let path = folder.join(content);
+        fs::write(&path, content).unwrap();
+        let then = SystemTime::now() - Duration::from_secs(age);
+        File::open(&path).unwrap().set_modified(then).unwrap();
+        let blob = LocalBlob::read(&path).unwrap().blob;
+        cache.keep(blob, &path).unwrap();
+        blob
+    }
+
+    #[test]
+    fn evicts_the_least_recently_used_and_never_serves_a_damaged_entry() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        let cache = InputCache::open(folder.join("cache"), ByteSize(8)).unwrap();
+        let (old, newer) = (
+            keep(&cache, folder, "aaaa", 30),
+            keep(&cache, folder, "bbbb", 20),
+        );
+        cache.take(old, &folder.join("used")).unwrap();
+        let newest = keep(&cache, folder, "cccc", 10);
+        assert_eq!(
+            [old, newer, newest].map(|b| cache.entry(b).exists()),
+            [true, false, true]
+        );
+
+        fs::write(cache.entry(newest), "cccX").unwrap();
+        assert!(cache.take(newest, &folder.join("damaged")).is_err());
+        assert!(!cache.entry(newest).exists());
+    }
+}

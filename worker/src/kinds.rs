@@ -1,0 +1,38 @@
+//! The job kinds that this worker runs. A runner turns a spec into an engine's call, and the
+//! engine's answer into an outcome.
+
+mod noop;
+
+use std::collections::BTreeMap;
+
+use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::v1::{Assignment, Failure, FailureClass, NoopSpec, Outcome};
+
+use crate::child::Context;
+
+/// Each kind, with the version of its engine. Cached results are valid for one version only.
+pub fn engines() -> BTreeMap<String, String> {
+    BTreeMap::from([("noop".to_owned(), noop::version())])
+}
+
+fn kind(assignment: &Assignment) -> Option<&Kind> {
+    assignment.request.as_ref()?.spec.as_ref()?.kind.as_ref()
+}
+
+/// The outcome of a job that has nothing to do, and so needs no process.
+pub(crate) fn instant_outcome(assignment: &Assignment) -> Option<Outcome> {
+    let empty = matches!(kind(assignment), Some(Kind::Noop(spec)) if *spec == NoopSpec::default());
+    (empty && assignment.step == 0).then(Outcome::default)
+}
+
+/// Runs in the child process.
+pub(crate) fn run(context: &Context) -> Outcome {
+    match kind(&context.assignment) {
+        Some(Kind::Noop(spec)) => noop::run(spec, context),
+        None => Err(Failure::new(
+            FailureClass::BadInput,
+            "this worker does not know the job's kind",
+        )),
+    }
+    .unwrap_or_else(Outcome::from)
+}

@@ -1,0 +1,31 @@
+//! What a worker and its child process say to each other: protobuf messages, each after its
+//! length as four big-endian bytes, on a socket that is the child's stdin.
+
+use kiln_proto::v1::{Assignment, Job, LogLine, Outcome, Progress};
+use prost::Message;
+
+/// All that the child is told.
+#[derive(Clone, Message)]
+pub struct Task {
+    #[prost(message, required, tag = "1")]
+    pub assignment: Assignment,
+    /// For a continuation.
+    #[prost(message, repeated, tag = "2")]
+    pub children: Vec<Job>,
+}
+
+/// One thing that the child has to say. The outcome comes last.
+#[derive(Clone, Message)]
+pub struct Event {
+    #[prost(message, optional, tag = "1")]
+    pub line: Option<LogLine>,
+    #[prost(message, optional, tag = "2")]
+    pub progress: Option<Progress>,
+    #[prost(message, optional, tag = "3")]
+    pub outcome: Option<Outcome>,
+}
+
+pub fn frame(message: &impl Message) -> Vec<u8> {
+    let length = u32::try_from(message.encoded_len()).unwrap_or(u32::MAX);
+    [&length.to_be_bytes()[..], &message.encode_to_vec()].concat()
+}

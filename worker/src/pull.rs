@@ -1,0 +1,215 @@
+//! The worker's life: join the fleet, pull as many jobs as there is room for, and leave cleanly.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use kiln_client::{Client, Error, Result};
+use kiln_proto::AttemptId;
+use kiln_proto::v1::{Assignment, Capabilities};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::attempt::Workshop;
+use crate::commit::Committer;
+use crate::folders::ScratchSpace;
+use crate::input_cache::InputCache;
+use crate::leases::Leases;
+use crate::link::{Link, Room, patiently};
+use crate::{kinds, machine};
+
+const IDLE_POLL: Duration = Duration::from_secs(20);
+/// A poll states the room at its start, so it is kept short while room may be freed.
+const BUSY_POLL: Duration = Duration::from_secs(1);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub name: String,
+    pub queues: Vec<String>,
+    pub slots: u32,
+    pub memory: ByteSize,
+    pub labels: BTreeMap<String, String>,
+    /// Programs that jobs may require, by name.
+    pub tools: BTreeMap<String, PathBuf>,
+    /// Holds scratch folders and the input cache. Workers on one machine may share it.
+    pub work_dir: PathBuf,
+    pub cache_size: ByteSize,
+    /// How long running jobs get to finish at shutdown, before they are handed back.
+    pub grace: Duration,
+}
+
+/// The two steps of stopping.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Take no new jobs.
+    pub drain: CancellationToken,
+    /// Cut the grace period short.
+    pub hurry: CancellationToken,
+}
+
+/// A worker that has joined the fleet.
+pub struct Worker {
+    workshop: Arc<Workshop>,
+    leases: Leases,
+    slots: u32,
+    free: watch::Sender<Room>,
+    grace: Duration,
+    attempts: JoinSet<()>,
+    _background: JoinSet<()>,
+}
+
+/// Room that a job takes up until this is dropped.
+struct Reservation {
+    taken: Room,
+    free: watch::Sender<Room>,
+}
+
+impl Worker {
+    /// Registers with the coordinator, waiting for it if it is not up yet.
+    pub async fn join(client: Client, config: Config) -> Result<Self> {
+        let capabilities = capabilities(&config).await?;
+        let work_dir = &config.work_dir;
+        let unusable =
+            |error| Error::file(work_dir, format_args!("cannot be the work_dir: {error}"));
+        let work_dir = std::path::absolute(work_dir).map_err(unusable)?;
+        let scratch = ScratchSpace::open(&work_dir.join("scratch")).map_err(unusable)?;
+        let inputs =
+            InputCache::open(work_dir.join("inputs"), config.cache_size).map_err(unusable)?;
+
+        let link = Arc::new(Link::new(client, config.name, capabilities));
+        let lease = patiently(|| link.register()).await?;
+        let (leases, mut background) = (Leases::default(), JoinSet::new());
+        background.spawn(leases.clone().keep_renewing(link.clone(), lease));
+        let (committer, commit_task) = Committer::new(link.clone());
+        background.spawn(commit_task);
+
+        let (slots, memory) = (config.slots, config.memory);
+        Ok(Self {
+            workshop: Arc::new(Workshop {
+                link,
+                committer,
+                scratch,
+                inputs,
+                memory,
+            }),
+            leases,
+            slots,
+            free: watch::Sender::new(Room {
+                slots,
+                memory_bytes: memory.0,
+            }),
+            grace: config.grace,
+            attempts: JoinSet::new(),
+            _background: background,
+        })
+    }
+
+    /// Works until told to stop, or until the coordinator turns this worker away.
+    pub async fn run(mut self, shutdown: Shutdown) -> Result<()> {
+        let pulled = shutdown.drain.run_until_cancelled(self.pull()).await;
+        if pulled.is_none() {
+            let finish = async { while self.attempts.join_next().await.is_some() {} };
+            shutdown
+                .hurry
+                .run_until_cancelled(timeout(self.grace, finish))
+                .await;
+        }
+        self.attempts.shutdown().await;
+        pulled.unwrap_or(Ok(()))?;
+        if !matches!(
+            timeout(FAREWELL_TIMEOUT, self.workshop.link.deregister()).await,
+            Ok(Ok(()))
+        ) {
+            tracing::warn!("cannot say goodbye; any unfinished jobs restart when their leases end");
+        }
+        Ok(())
+    }
+
+    async fn pull(&mut self) -> Result<()> {
+        let (link, mut free) = (self.workshop.link.clone(), self.free.subscribe());
+        loop {
+            while self.attempts.try_join_next().is_some() {}
+            // This worker holds a sender, so the wait cannot fail.
+            let _ = free.wait_for(|room| room.slots > 0).await;
+            let claim = || {
+                let room = *free.borrow();
+                link.claim(
+                    room,
+                    if room.slots == self.slots {
+                        IDLE_POLL
+                    } else {
+                        BUSY_POLL
+                    },
+                )
+            };
+            let claimed = patiently(claim).await?;
+            for assignment in claimed.assignments {
+                self.start(assignment, claimed.lease)?;
+            }
+        }
+    }
+
+    fn start(&mut self, assignment: Assignment, lease: Duration) -> Result<()> {
+        let lease = self
+            .leases
+            .hold(AttemptId::parse(assignment.attempt.as_ref())?, lease);
+        let reservation = Reservation::new(&self.free, &assignment);
+        let workshop = self.workshop.clone();
+        self.attempts.spawn(async move {
+            workshop.attempt(assignment, &lease).await;
+            drop(reservation);
+        });
+        Ok(())
+    }
+}
+
+async fn capabilities(config: &Config) -> Result<Capabilities> {
+    let mut tools = BTreeMap::new();
+    for (name, program) in &config.tools {
+        tools.insert(name.clone(), machine::version_of(program).await?);
+    }
+    let capabilities = Capabilities {
+        queues: config.queues.clone(),
+        slots: config.slots,
+        memory_bytes: config.memory.0,
+        labels: config.labels.clone(),
+        engines: kinds::engines(),
+        tools,
+    };
+    capabilities.validate()?;
+    Ok(capabilities)
+}
+
+impl Reservation {
+    fn new(free: &watch::Sender<Room>, assignment: &Assignment) -> Self {
+        let (request, room) = (assignment.request.as_ref(), *free.borrow());
+        let taken = Room {
+            slots: request.map_or(1, |request| request.slots()).min(room.slots),
+            memory_bytes: request
+                .map_or(0, |request| request.memory_bytes())
+                .min(room.memory_bytes),
+        };
+        free.send_modify(|room| {
+            room.slots -= taken.slots;
+            room.memory_bytes -= taken.memory_bytes;
+        });
+        Self {
+            taken,
+            free: free.clone(),
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.free.send_modify(|room| {
+            room.slots += self.taken.slots;
+            room.memory_bytes += self.taken.memory_bytes;
+        });
+    }
+}

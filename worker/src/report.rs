@@ -1,0 +1,114 @@
+//! An attempt's log and progress on their way to the coordinator. Writing never waits for the
+//! network, and a job that floods its log is cut off.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use kiln_proto::v1::{LogLevel, LogLine, LogPosition, Progress};
+
+use crate::leases::Lease;
+use crate::link::{Link, patiently};
+
+pub const MAX_LINE_BYTES: usize = 8 << 10;
+const MAX_LINES: u32 = 100_000;
+const MAX_BYTES: usize = 16 << 20;
+const SEND_EVERY: Duration = Duration::from_millis(100);
+
+pub struct Reporter<'a> {
+    link: &'a Link,
+    lease: &'a Lease,
+    pending: Mutex<Pending>,
+}
+
+#[derive(Default)]
+struct Pending {
+    lines: Vec<LogLine>,
+    progress: Option<Progress>,
+    lines_written: u32,
+    bytes_written: usize,
+    cut_off: bool,
+}
+
+impl Pending {
+    fn push(&mut self, level: LogLevel, text: &str) {
+        self.lines_written += 1;
+        self.bytes_written += text.len();
+        self.lines.push(LogLine {
+            // The request names the attempt.
+            position: Some(LogPosition {
+                attempt: 0,
+                line: self.lines_written,
+            }),
+            time: None,
+            level: level.into(),
+            text: text.to_owned(),
+        });
+    }
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(link: &'a Link, lease: &'a Lease) -> Self {
+        Self {
+            link,
+            lease,
+            pending: Mutex::default(),
+        }
+    }
+
+    pub fn log(&self, level: LogLevel, text: &str) {
+        let mut pending = self.pending();
+        if pending.lines_written < MAX_LINES && pending.bytes_written < MAX_BYTES {
+            pending.push(level, &text[..text.floor_char_boundary(MAX_LINE_BYTES)]);
+        } else if !pending.cut_off {
+            pending.cut_off = true;
+            pending.push(LogLevel::Warning, "the log is full; the rest is dropped");
+        }
+    }
+
+    pub fn progress(&self, progress: Progress) {
+        self.pending().progress = Some(progress);
+    }
+
+    /// Runs `work`, sending what it reports as it goes, and all of it before returning.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let keep_sending = async {
+            loop {
+                tokio::time::sleep(SEND_EVERY).await;
+                self.send().await;
+            }
+        };
+        let done = tokio::select! {
+            done = work => done,
+            never = keep_sending => never,
+        };
+        self.pending().progress = None;
+        self.send().await;
+        done
+    }
+
+    /// Lines stay pending until they are acknowledged, so this can be dropped at any point.
+    async fn send(&self) {
+        let (lines, progress) = {
+            let mut pending = self.pending();
+            (pending.lines.clone(), pending.progress.take())
+        };
+        if lines.is_empty() && progress.is_none() {
+            return;
+        }
+        match patiently(|| {
+            self.link
+                .report(self.lease.attempt, &lines, progress.as_ref())
+        })
+        .await
+        {
+            Ok(true) => self.lease.revoke(),
+            Ok(false) => {}
+            Err(error) => tracing::warn!("{} log lines were refused: {error}", lines.len()),
+        }
+        self.pending().lines.drain(..lines.len());
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

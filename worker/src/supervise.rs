@@ -1,0 +1,137 @@
+//! The worker's side of the process boundary: it starts the child, relays what it says, and holds
+//! it to its memory limit. Dropping the future kills the child with all its descendants.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use futures::StreamExt;
+use kiln_proto::v1::{Failure, FailureClass, LogLevel, Outcome};
+use prost::Message;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
+use tokio_util::codec::LengthDelimitedCodec;
+
+use crate::child;
+use crate::messages::{Event, Task, frame};
+use crate::process_tree::ProcessTree;
+use crate::report::{MAX_LINE_BYTES, Reporter};
+
+const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
+
+pub async fn run(
+    task: &Task,
+    scratch: &Path,
+    memory_limit: ByteSize,
+    reporter: &Reporter<'_>,
+) -> io::Result<Outcome> {
+    let (socket, childs_socket) = std::os::unix::net::UnixStream::pair()?;
+    socket.set_nonblocking(true)?;
+    let mut socket = UnixStream::from_std(socket)?;
+    let (printed, childs_output) = io::pipe()?;
+    let printed = pipe::Receiver::from_owned_fd(printed.into())?;
+
+    // This link names the running binary even after an upgrade has replaced its file, so the
+    // engine that runs is always the one that the worker advertised.
+    let mut command = Command::new("/proc/self/exe");
+    command
+        .arg0("kiln")
+        .arg(child::SUBCOMMAND)
+        .current_dir(scratch)
+        .env_clear()
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+        .env("HOME", scratch)
+        .env("TMPDIR", scratch)
+        .stdin(OwnedFd::from(childs_socket))
+        .stdout(childs_output.try_clone()?)
+        .stderr(childs_output);
+    let mut tree = ProcessTree::spawn(command)?;
+
+    // `socket` outlives the join: the child takes its closing for the worker's death.
+    let (outcome, (), exit) = tokio::join!(
+        converse(&mut socket, task, reporter),
+        relay_printed(printed, reporter),
+        watch(&mut tree, memory_limit),
+    );
+    Ok(match (outcome, exit?) {
+        (Some(outcome), _) => outcome,
+        (None, Exit::OverMemory) => {
+            let problem = format!("the job went over its memory limit of {memory_limit}");
+            Failure::new(FailureClass::OutOfMemory, problem).into()
+        }
+        (None, Exit::Itself(status)) => crash(status).into(),
+    })
+}
+
+enum Exit {
+    Itself(ExitStatus),
+    OverMemory,
+}
+
+/// Waits for the child to exit or outgrow its limit, and then kills what is left of its tree.
+async fn watch(tree: &mut ProcessTree, memory_limit: ByteSize) -> io::Result<Exit> {
+    let exit = loop {
+        if let Ok(status) = tokio::time::timeout(MEMORY_CHECK_EVERY, tree.leader_exit()).await {
+            break status.map(Exit::Itself);
+        }
+        if tree.memory() > memory_limit.0 {
+            break Ok(Exit::OverMemory);
+        }
+    };
+    tree.kill();
+    exit
+}
+
+/// Sends the task and relays events. Returns nothing if the child ends without an outcome.
+async fn converse(
+    socket: &mut UnixStream,
+    task: &Task,
+    reporter: &Reporter<'_>,
+) -> Option<Outcome> {
+    socket.write_all(&frame(task)).await.ok()?;
+    let mut frames = LengthDelimitedCodec::builder()
+        .max_frame_length(u32::MAX as usize)
+        .new_read(socket);
+    loop {
+        let event = Event::decode(frames.next().await?.ok()?).ok()?;
+        if let Some(line) = event.line {
+            reporter.log(line.level(), &line.text);
+        }
+        if let Some(progress) = event.progress {
+            reporter.progress(progress);
+        }
+        if event.outcome.is_some() {
+            return event.outcome;
+        }
+    }
+}
+
+/// Logs whatever the tree writes to stdout and stderr.
+async fn relay_printed(printed: pipe::Receiver, reporter: &Reporter<'_>) {
+    let mut printed = BufReader::new(printed);
+    let mut line = Vec::new();
+    while let Ok(1..) = (&mut printed)
+        .take(MAX_LINE_BYTES as u64)
+        .read_until(b'\n', &mut line)
+        .await
+    {
+        reporter.log(LogLevel::Info, String::from_utf8_lossy(&line).trim_end());
+        line.clear();
+    }
+}
+
+fn crash(status: ExitStatus) -> Failure {
+    let problem = match status.signal() {
+        Some(9) => {
+            "the job's process was killed, perhaps because the machine ran out of memory".into()
+        }
+        _ => format!("the job's process crashed with {status}"),
+    };
+    Failure::new(FailureClass::Crash, problem)
+}
