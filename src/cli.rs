@@ -1,0 +1,109 @@
+//! The subcommands, and what each one calls.
+
+use kiln_client::cli::run::Run;
+use kiln_client::cli::terminal::note;
+use kiln_client::cli::{get, jobs, submit, workers};
+use kiln_client::{Client, Result};
+
+use crate::commands::{doctor, fleet, token, up};
+use crate::options::Globals;
+use crate::stack::Visit;
+
+/// A job farm for ML-compiler and accelerator engineers.
+///
+/// Without --server, commands use a stack on this machine, which they start and stop by themselves.
+#[derive(Debug, clap::Parser)]
+#[command(name = "kiln", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    pub globals: Globals,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Run any job, from a TOML, YAML or JSON file
+    Submit(submit::Args),
+    /// List, inspect, follow, cancel and retry jobs
+    #[command(subcommand)]
+    Jobs(jobs::Command),
+    /// Download a job's files
+    Get(get::Args),
+    /// List the connected workers
+    Workers,
+    /// Check what is installed and what is missing
+    Doctor,
+    /// Run the embedded stack in the foreground
+    Up(up::Args),
+    /// Run a farm's coordinator
+    Server(fleet::ServerArgs),
+    /// Run one of a farm's workers
+    Worker(fleet::WorkerArgs),
+    /// Bring a farm's database schema up to date
+    Migrate(fleet::MigrateArgs),
+    /// Create, list and revoke access tokens
+    Token(token::Args),
+}
+
+impl Cli {
+    pub async fn execute(self) -> Result<()> {
+        let (globals, output) = (&self.globals, self.globals.output());
+        match self.command {
+            Command::Submit(args) => run_job(globals, args.prepare()?).await,
+            Command::Jobs(command) => {
+                let leaves_a_job = matches!(command, jobs::Command::Retry(_));
+                with_farm(globals, leaves_a_job, async |client| {
+                    command.execute(client, output).await
+                })
+                .await
+            }
+            Command::Get(args) => {
+                with_farm(globals, false, async |client| {
+                    args.execute(client, output).await
+                })
+                .await
+            }
+            Command::Workers => {
+                with_farm(globals, false, async |client| {
+                    workers::execute(client, output).await
+                })
+                .await
+            }
+            Command::Doctor => doctor::execute(globals).await,
+            Command::Up(args) => args.execute(globals).await,
+            Command::Server(args) => args.execute(globals).await,
+            Command::Worker(args) => args.execute(globals).await,
+            Command::Migrate(args) => args.execute(output).await,
+            Command::Token(args) => args.execute(globals).await,
+        }
+    }
+}
+
+async fn run_job(globals: &Globals, run: Run) -> Result<()> {
+    let output = globals.output();
+    with_farm(globals, run.detach, async |client| {
+        run.execute(client, output).await
+    })
+    .await
+}
+
+/// Runs `command` against the named farm, or else the embedded stack.
+pub async fn with_farm<T>(
+    globals: &Globals,
+    leaves_a_job: bool,
+    command: impl AsyncFnOnce(&Client) -> Result<T>,
+) -> Result<T> {
+    if let Some(server) = globals.server() {
+        return command(&Client::connect(server, globals.token()).await?).await;
+    }
+    let visit = Visit::begin(globals).await?;
+    let outcome = command(&visit.client).await;
+    if leaves_a_job && visit.on_demand && outcome.is_ok() {
+        note(
+            "note: the embedded stack stops with this command; run `kiln up` or `kiln jobs watch` for the job to go on",
+        );
+    }
+    visit.end().await;
+    outcome
+}

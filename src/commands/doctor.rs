@@ -1,0 +1,117 @@
+//! `kiln doctor`: what is installed, what is missing, and how to get it.
+
+use std::path::Path;
+
+use kiln_client::cli::text;
+use kiln_client::{Client, Error, Result};
+use kiln_worker::{kinds, machine};
+use serde_json::{Value, json};
+
+use crate::options::Globals;
+use crate::stack::{Home, Programs};
+
+/// What was looked at, and what was found or is wrong.
+type Check = (String, Result<String>);
+
+pub async fn execute(globals: &Globals) -> Result<()> {
+    let checks = match globals.server() {
+        Some(server) => farm(server, globals.token()).await,
+        None => this_machine(globals).await,
+    };
+    let detail = |found: &Result<String>| {
+        found
+            .as_ref()
+            .map_or_else(ToString::to_string, String::clone)
+    };
+    let problems = checks.iter().filter(|(_, found)| found.is_err()).count();
+    let as_json = |(name, found): &Check| json!({ "name": name, "ok": found.is_ok(), "detail": detail(found) });
+    let as_row = |(name, found): &Check| {
+        [
+            if found.is_ok() { "ok" } else { "PROBLEM" }.to_owned(),
+            name.clone(),
+            detail(found),
+        ]
+    };
+    globals.output().print(
+        || json!({ "ok": problems == 0, "checks": checks.iter().map(as_json).collect::<Value>() }),
+        || text::table(checks.iter().map(as_row)),
+    )?;
+    match problems {
+        0 => Ok(()),
+        _ => Err(Error::Unreachable(format!(
+            "{problems} of {} checks found a problem",
+            checks.len()
+        ))),
+    }
+}
+
+async fn this_machine(globals: &Globals) -> Vec<Check> {
+    let resources = format!(
+        "{} cores, {} of memory",
+        machine::cores(),
+        machine::memory()
+    );
+    let home = globals.home().and_then(|folder| Home::open(&folder));
+    let data = home.as_ref().ok().map(Home::postgres);
+    let mut checks = vec![
+        ("machine".to_owned(), Ok(resources)),
+        (
+            "postgres".to_owned(),
+            postgres(globals, data.as_deref()).await,
+        ),
+        (
+            "embedded stack".to_owned(),
+            home.and_then(|home| stack(&home)),
+        ),
+    ];
+    let engines = kinds::engines().into_iter();
+    checks.extend(engines.map(|(kind, version)| {
+        (
+            format!("{kind} jobs"),
+            Ok(format!("built in, engine {version}")),
+        )
+    }));
+    checks
+}
+
+async fn postgres(globals: &Globals, folder: Option<&Path>) -> Result<String> {
+    let programs = Programs::find(globals.postgres_bin.as_deref(), folder).await?;
+    Ok(format!(
+        "version {} in {}",
+        programs.major_version,
+        programs.folder.display()
+    ))
+}
+
+fn stack(home: &Home) -> Result<String> {
+    let state = match home.gate()?.running()? {
+        Some(endpoint) => format!("running at {}", endpoint.url),
+        None => "starts when needed".to_owned(),
+    };
+    Ok(format!("{state}; data in {}", home.folder().display()))
+}
+
+async fn farm(server: &str, token: &str) -> Vec<Check> {
+    let client = match Client::connect(server, token).await {
+        Ok(client) => client,
+        Err(error) => return vec![("coordinator".to_owned(), Err(error))],
+    };
+    let mut checks = vec![("coordinator".to_owned(), Ok(client.address().to_owned()))];
+    match client.workers().await {
+        Err(error) => checks.push(("access".to_owned(), Err(error))),
+        Ok(workers) => checks.extend(kinds::engines().into_keys().map(|kind| {
+            let offers = workers.iter().flat_map(|worker| &worker.capabilities);
+            let found = match offers
+                .filter(|offer| offer.engines.contains_key(&kind))
+                .count()
+            {
+                0 => Err(Error::Unreachable(
+                    "no worker runs them; start one with `kiln worker`".into(),
+                )),
+                count => Ok(format!("workers that run them: {count}")),
+            };
+            (format!("{kind} jobs"), found)
+        })),
+    }
+    checks
+}

@@ -1,0 +1,156 @@
+//! `kiln token`. It goes through a coordinator, or straight to the database when it is given one,
+//! which is how a new farm gets its first admin.
+
+use kiln_client::cli::terminal::Output;
+use kiln_client::cli::text;
+use kiln_client::{Client, Result};
+use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
+use kiln_proto::{TokenId, time};
+use kiln_server::Tokens;
+use serde_json::{Value, json};
+
+use super::fleet::DatabaseOptions;
+use super::from_server;
+use crate::cli::with_farm;
+use crate::options::Globals;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    database: DatabaseOptions,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Create a token and print it. It cannot be shown again
+    Create {
+        /// One of viewer, submitter, worker and admin
+        #[arg(long)]
+        role: Role,
+        /// Who or what it is for
+        #[arg(long, default_value = "", hide_default_value = true)]
+        name: String,
+        /// How long it lasts [default: for ever]
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<humantime::Duration>,
+    },
+    /// List tokens, without their secrets
+    List,
+    /// Make a token useless
+    Revoke {
+        /// The token's id, from `kiln token list`
+        id: TokenId,
+    },
+}
+
+enum Keeper<'a> {
+    Database(Tokens),
+    Coordinator(&'a Client),
+}
+
+impl Args {
+    pub async fn execute(self, globals: &Globals) -> Result<()> {
+        let output = globals.output();
+        if self.database.database_url.is_none() {
+            let run = async |client: &Client| {
+                self.command
+                    .execute(Keeper::Coordinator(client), output)
+                    .await
+            };
+            return with_farm(globals, false, run).await;
+        }
+        let database = self.database.connect().await?;
+        database.check_schema().await.map_err(from_server)?;
+        self.command
+            .execute(Keeper::Database(Tokens::new(&database)), output)
+            .await
+    }
+}
+
+impl Command {
+    async fn execute(self, keeper: Keeper<'_>, output: Output) -> Result<()> {
+        match self {
+            Self::Create {
+                role,
+                name,
+                expires_in,
+            } => {
+                let lifetime = expires_in.map(|lifetime| time::to_wire(lifetime.into()));
+                let created = keeper
+                    .create(CreateTokenRequest {
+                        name,
+                        role: role.into(),
+                        lifetime,
+                    })
+                    .await?;
+                let mut value = to_json(&created.token.unwrap_or_default());
+                value["token"] = created.secret.as_str().into();
+                output.print(|| value, || created.secret)
+            }
+            Self::List => {
+                let tokens = keeper.list().await?;
+                let titles = ["ID", "ROLE", "NAME", "CREATED", "EXPIRES", "REVOKED"];
+                output.print(
+                    || tokens.iter().map(to_json).collect(),
+                    || text::titled_table(titles, tokens.iter().map(to_row)),
+                )
+            }
+            Self::Revoke { id } => {
+                keeper.revoke(id).await?;
+                output.print(
+                    || json!({ "id": id.to_string() }),
+                    || format!("token {id} is revoked"),
+                )
+            }
+        }
+    }
+}
+
+impl Keeper<'_> {
+    async fn create(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {
+        match self {
+            Self::Database(tokens) => tokens.create(request).await.map_err(from_server),
+            Self::Coordinator(client) => client.create_token(request).await,
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<Token>> {
+        match self {
+            Self::Database(tokens) => tokens.list().await.map_err(from_server),
+            Self::Coordinator(client) => client.tokens().await,
+        }
+    }
+
+    async fn revoke(&self, id: TokenId) -> Result<()> {
+        match self {
+            Self::Database(tokens) => tokens.revoke(id).await.map_err(from_server),
+            Self::Coordinator(client) => client.revoke_token(id).await,
+        }
+    }
+}
+
+fn to_json(token: &Token) -> Value {
+    json!({
+        "id": token.id,
+        "role": token.role().to_string(),
+        "name": token.name,
+        "created_at": token.created_at.map(text::timestamp),
+        "expires_at": token.expires_at.map(text::timestamp),
+        "revoked_at": token.revoked_at.map(text::timestamp),
+    })
+}
+
+fn to_row(token: &Token) -> [String; 6] {
+    let [created, expires, revoked] =
+        [token.created_at, token.expires_at, token.revoked_at].map(text::moment);
+    [
+        token.id.clone(),
+        token.role().to_string(),
+        token.name.clone(),
+        created,
+        expires,
+        revoked,
+    ]
+}

@@ -1,0 +1,54 @@
+//! The `kiln` command: subcommand wiring, settings, and the embedded stack.
+
+mod cli;
+mod commands;
+mod options;
+mod settings;
+mod signals;
+pub mod stack;
+
+use std::panic;
+use std::process::ExitCode;
+
+use kiln_client::cli::terminal::note;
+use kiln_client::{Error, Result};
+
+pub fn main() -> ExitCode {
+    panic::set_hook(Box::new(|panic| {
+        let cause = panic.payload_as_str().unwrap_or("no message");
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        note(format_args!(
+            "error: a bug in Kiln: {cause} ({place}); please report it"
+        ));
+    }));
+    match panic::catch_unwind(run) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            note(format_args!("error: {error}"));
+            ExitCode::from(error.exit_status())
+        }
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+fn run() -> Result<()> {
+    // A job's process reads no settings and needs no runtime.
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == kiln_worker::child::SUBCOMMAND)
+    {
+        return kiln_worker::child::main().map_err(|error| {
+            Error::Failed(format!("only a worker can start a job's process: {error}"))
+        });
+    }
+    let cli = settings::parse()?;
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?;
+    let outcome = runtime.block_on(cli.execute());
+    // A thread may still be waiting for a file lock.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,123 @@
+//! The settings file. Its values become the defaults of the options with the same names, so flags
+//! and `KILN_*` variables win over it, and each setting is declared and parsed in one place.
+
+use std::collections::BTreeMap;
+use std::error::Error as _;
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, Command, CommandFactory, FromArgMatches, Parser};
+use kiln_client::cli::document::{self, Format};
+use kiln_client::{Error, Result};
+use serde_json::Value;
+
+use crate::cli::Cli;
+use crate::options::config_folder;
+
+/// Each setting's values, as they would be typed after its flag.
+type Defaults = BTreeMap<String, Vec<String>>;
+
+/// Parses the command line over the settings file. Exits on `--help` or bad usage.
+pub fn parse() -> Result<Cli> {
+    let cli = Cli::parse();
+    let usual = || Some(config_folder()?.join("config.toml")).filter(|path| path.exists());
+    let Some(path) = cli.globals.config.clone().or_else(usual) else {
+        return Ok(cli);
+    };
+    let matches = with_defaults(Cli::command(), &read(&path)?).get_matches();
+    Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+}
+
+fn is_setting(option: &Arg) -> bool {
+    option.get_env().is_some() && option.get_id() != "config"
+}
+
+fn settings_of(command: &Command) -> BTreeMap<String, Arg> {
+    let own = command.get_arguments().filter(|option| is_setting(option));
+    let own = own.map(|option| (option.get_id().to_string(), option.clone()));
+    command
+        .get_subcommands()
+        .flat_map(settings_of)
+        .chain(own)
+        .collect()
+}
+
+fn with_defaults(command: Command, defaults: &Defaults) -> Command {
+    command
+        .mut_args(|option| match defaults.get(option.get_id().as_str()) {
+            Some(values) if is_setting(&option) => option.default_values(values),
+            _ => option,
+        })
+        .mut_subcommands(|subcommand| with_defaults(subcommand, defaults))
+}
+
+fn read(path: &Path) -> Result<Defaults> {
+    let known = settings_of(&Cli::command());
+    let file: BTreeMap<String, Value> = document::read(path, Format::Toml)?;
+    let check = |(key, value): (String, Value)| {
+        let Some(option) = known.get(&key) else {
+            let names = known.keys().map(String::as_str);
+            return Err(Error::file(path, document::unknown_key(&key, &key, names)));
+        };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        match words(option, value, folder) {
+            Ok(words) => Ok((key, words)),
+            Err(problem) => Err(Error::file(path, format_args!("`{key}`: {problem}"))),
+        }
+    };
+    file.into_iter().map(check).collect()
+}
+
+/// Checks a value with the option's own parser. A relative path is taken from the file's folder.
+fn words(option: &Arg, value: Value, folder: &Path) -> Result<Vec<String>, String> {
+    let takes_list = option.get_value_delimiter().is_some();
+    let words: Result<Vec<_>, String> = match value {
+        Value::Array(items) if takes_list => items.into_iter().map(word).collect(),
+        Value::Object(pairs) if takes_list => pairs
+            .into_iter()
+            .map(|(key, value)| Ok(format!("{key}={}", word(value)?)))
+            .collect(),
+        single => word(single).map(|word| vec![word]),
+    };
+    let parser = option.get_value_parser().clone();
+    let is_path = parser.type_id() == clap::value_parser!(PathBuf).type_id();
+    let probe = Command::new("kiln").arg(Arg::new("value").value_parser(parser));
+    let check = |word: String| match probe.clone().try_get_matches_from(["kiln", "--", &word]) {
+        Ok(_) if is_path => Ok(folder.join(word).to_string_lossy().into_owned()),
+        Ok(_) => Ok(word),
+        Err(error) => {
+            let reason = error
+                .source()
+                .map_or_else(|| error.kind().to_string(), ToString::to_string);
+            Err(format!("{word:?} is not valid: {reason}"))
+        }
+    };
+    words?.into_iter().map(check).collect()
+}
+
+fn word(value: Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text),
+        Value::Bool(flag) => Ok(flag.to_string()),
+        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        _ => Err("it must be a string, a whole number, true or false".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_has_one_name_as_key_flag_and_variable() {
+        Cli::command().debug_assert();
+        let settings = settings_of(&Cli::command());
+        assert!(settings.contains_key("database_url"));
+        for (key, option) in settings {
+            assert_eq!(option.get_long().unwrap(), key.replace('_', "-"));
+            assert_eq!(
+                option.get_env().unwrap(),
+                &*format!("KILN_{}", key.to_uppercase())
+            );
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Finding `initdb` and `postgres` on this machine.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use kiln_client::{Error, Result};
+use kiln_worker::machine;
+
+use crate::options::data_folder;
+
+const OLDEST_MAJOR_VERSION: u32 = 13;
+
+/// A folder with a Postgres server in it.
+#[derive(Clone, Debug)]
+pub struct Programs {
+    pub folder: PathBuf,
+    pub major_version: u32,
+}
+
+impl Programs {
+    /// Looks in `setting` alone if it is given, and else in the usual places. If `cluster`, the
+    /// folder given to [`super::Postgres::start`], has data, only its major version will do.
+    pub async fn find(setting: Option<&Path>, cluster: Option<&Path>) -> Result<Self> {
+        let version_file = cluster.map(|folder| folder.join("data/PG_VERSION"));
+        let required: Option<u32> =
+            version_file.and_then(|path| fs::read_to_string(path).ok()?.trim().parse().ok());
+        let folders: Box<dyn Iterator<Item = PathBuf> + Send> = match setting {
+            Some(folder) => Box::new([folder.to_owned()].into_iter()),
+            None => Box::new(usual_folders()),
+        };
+        for folder in folders {
+            if let Some(programs) = Self::probe(&folder).await
+                && required.is_none_or(|major| major == programs.major_version)
+            {
+                return Ok(programs);
+            }
+        }
+        let wanted = match required {
+            Some(major) => format!("Postgres {major}, which wrote its data,"),
+            None => format!("Postgres {OLDEST_MAJOR_VERSION} or later,"),
+        };
+        Err(Error::Unreachable(match setting {
+            Some(folder) => format!(
+                "the embedded stack needs {wanted} and {} does not hold its initdb and postgres; \
+                 correct KILN_POSTGRES_BIN",
+                folder.display()
+            ),
+            None => format!(
+                "the embedded stack needs {wanted} and found none; install it (`make setup`, or \
+                 `apt-get install postgresql`), or set KILN_POSTGRES_BIN to the folder with initdb"
+            ),
+        }))
+    }
+
+    async fn probe(folder: &Path) -> Option<Self> {
+        let folder = folder
+            .join("initdb")
+            .canonicalize()
+            .ok()?
+            .parent()?
+            .to_owned();
+        // For example: postgres (PostgreSQL) 15.18 (Debian 15.18-0+deb12u1)
+        let version = machine::version_of(&folder.join("postgres")).await.ok()?;
+        let major_version = version
+            .split(|c: char| !c.is_ascii_digit())
+            .find_map(|n| n.parse().ok())?;
+        (major_version >= OLDEST_MAJOR_VERSION).then_some(Self {
+            folder,
+            major_version,
+        })
+    }
+}
+
+/// PATH, what `make setup` installs without root, `pg_config`'s answer, and Debian's folders.
+fn usual_folders() -> impl Iterator<Item = PathBuf> {
+    let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let configured = std::iter::once_with(|| {
+        let answer = std::process::Command::new("pg_config")
+            .arg("--bindir")
+            .output()
+            .ok()?;
+        Some(PathBuf::from(String::from_utf8(answer.stdout).ok()?.trim()))
+    });
+    let debian = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut debian: Vec<_> = debian.map(|entry| entry.path().join("bin")).collect();
+    debian.sort();
+    (on_path.into_iter())
+        .chain(data_folder().map(|folder| folder.join("tools/bin")))
+        .chain(configured.flatten())
+        .chain(debian.into_iter().rev())
+        .filter(|folder| folder.is_absolute())
+}

@@ -1,0 +1,118 @@
+//! A command's use of the embedded stack: find or start it, and see it stopped afterwards.
+
+use std::fs::{self, File};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use kiln_client::{Client, Error, Result};
+use kiln_proto::v1::Role;
+use tokio::process::{Child, Command};
+use tokio::time::sleep;
+
+use super::{Endpoint, Home, unusable};
+use crate::options::Globals;
+
+const POLL: Duration = Duration::from_millis(10);
+/// Generous, since Postgres may have to recover from a crash first.
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+/// A stack that is gone does not come back at the same address.
+const PATIENCE: Duration = Duration::from_secs(5);
+const LOG: &str = "stack.log";
+
+pub struct Visit {
+    pub client: Client,
+    /// The stack stops when its last user leaves.
+    pub on_demand: bool,
+    home: Home,
+    membership: File,
+}
+
+impl Visit {
+    pub async fn begin(globals: &Globals) -> Result<Self> {
+        let home = Home::open(&globals.home()?)?;
+        let membership = home.join_users()?;
+        let endpoint = find_or_start(&home, globals).await?;
+        let client =
+            Client::lazy(&endpoint.url, &home.read_token(Role::Admin)?)?.with_patience(PATIENCE);
+        Ok(Self {
+            client,
+            on_demand: endpoint.on_demand,
+            home,
+            membership,
+        })
+    }
+
+    /// If this was the last user of a stack that was started on demand, waits for it to stop.
+    pub async fn end(self) {
+        drop((self.client, self.membership));
+        let stopping = || {
+            let gate = self.home.gate()?;
+            let replaced = gate.running()?.is_some_and(|endpoint| !endpoint.on_demand);
+            Result::<_>::Ok(gate.is_owned()? && !gate.has_users()? && !replaced)
+        };
+        let since = Instant::now();
+        while self.on_demand && stopping().unwrap_or(false) && since.elapsed() < STOP_TIMEOUT {
+            sleep(POLL).await;
+        }
+    }
+}
+
+async fn find_or_start(home: &Home, globals: &Globals) -> Result<Endpoint> {
+    let (since, mut started) = (Instant::now(), None::<Child>);
+    while since.elapsed() < START_TIMEOUT {
+        let gate = home.gate()?;
+        if let Some(endpoint) = gate.running()? {
+            return Ok(endpoint);
+        }
+        match started.as_mut().map(Child::try_wait) {
+            Some(Ok(None)) => {}
+            Some(Ok(Some(status))) if !status.success() => {
+                return Err(start_failure(home, status.code()));
+            }
+            _ if gate.is_owned()? => {}
+            _ => started = Some(start(home, globals)?),
+        }
+        drop(gate);
+        sleep(POLL).await;
+    }
+    Err(start_failure(home, None))
+}
+
+fn start(home: &Home, globals: &Globals) -> Result<Child> {
+    let path = home.folder().join(LOG);
+    // Appending keeps the file whole if two stacks race and one steps aside.
+    let log = File::create(&path).and_then(|_| File::options().append(true).open(&path));
+    let mut command = Command::new(std::env::current_exe().map_err(unusable(&path))?);
+    command.args(["up", "--on-demand", "--listen", "127.0.0.1:0"]);
+    command.env("KILN_HOME", globals.home()?);
+    command.envs(globals.config.iter().map(|path| ("KILN_CONFIG", path)));
+    command.envs(
+        globals
+            .postgres_bin
+            .iter()
+            .map(|path| ("KILN_POSTGRES_BIN", path)),
+    );
+    // Its own group keeps this terminal's Ctrl-C from a stack that others may be using.
+    command
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null());
+    command
+        .stderr(log.map_err(unusable(&path))?)
+        .spawn()
+        .map_err(unusable(&path))
+}
+
+fn start_failure(home: &Home, exit_status: Option<i32>) -> Error {
+    let path = home.folder().join(LOG);
+    let log = fs::read_to_string(&path).unwrap_or_default();
+    match format!("\n{log}").split_once("\nerror: ") {
+        Some((_, cause)) if exit_status == Some(2) => Error::BadInput(cause.trim_end().to_owned()),
+        Some((_, cause)) => Error::Unreachable(cause.trim_end().to_owned()),
+        None => Error::Unreachable(format!(
+            "the embedded stack did not start; see {}",
+            path.display()
+        )),
+    }
+}

@@ -1,0 +1,165 @@
+//! Workers, coordinators and the database going away, and the fence that makes it harmless.
+
+use std::fs;
+
+use kiln::stack::Postgres;
+use kiln_proto::v1::AttemptOutcome::{Failed, Released, Running, Succeeded};
+use kiln_proto::v1::*;
+use rustix::process::Signal;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn a_killed_worker_takes_its_processes_along_and_another_finishes_the_job() {
+    let farm = Farm::with_flags("--lease 3s").await;
+    let first = farm.worker("").await;
+    let id = farm.submit(endless()).await;
+    farm.until_sleeping(1).await;
+    first.signal(Signal::KILL);
+    first.finish().await;
+    farm.until_sleeping(0).await;
+
+    let second = ScriptedWorker::join(&farm.client).await;
+    assert!(second.succeed(&second.claim_one().await, "second").await);
+    let job = farm.ended(id).await;
+    assert_eq!(outcomes(&job), [Failed, Succeeded]);
+    assert_eq!(
+        job.attempts[0].failure.as_ref().unwrap().class(),
+        FailureClass::WorkerLost
+    );
+
+    let scratch = || {
+        fs::read_dir(farm.path("home/work/scratch"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
+    let abandoned = scratch().next().unwrap();
+    let _third = farm.worker("").await;
+    assert!(scratch().all(|folder| folder != abandoned));
+}
+
+#[tokio::test]
+async fn a_stale_attempt_can_write_nothing() {
+    let farm = Farm::with_flags("--lease 3s").await;
+    let (id, worker) = (
+        farm.submit(empty()).await,
+        ScriptedWorker::join(&farm.client).await,
+    );
+    let stale = worker.claim_one().await;
+    let current = worker.claim_one().await;
+
+    assert!(!worker.heartbeat(&stale).await);
+    assert!(!worker.log(&stale, 1, "stale").await);
+    assert!(!worker.succeed(&stale, "stale").await);
+    assert!(
+        !ScriptedWorker::join(&farm.client)
+            .await
+            .succeed(&current, "stranger")
+            .await
+    );
+    assert!(worker.succeed(&current, "current").await);
+    assert!(!worker.succeed(&current, "twice").await);
+
+    let job = farm.job(id).await;
+    assert_eq!(
+        (summary(&job), outcomes(&job)),
+        ("current".into(), vec![Failed, Succeeded])
+    );
+    assert_eq!(farm.client.log(id).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn heartbeats_keep_a_job_past_its_lease_and_a_paused_worker_loses_it() {
+    let farm = Farm::with_flags("--lease 3s").await;
+    let worker = farm.worker("--slots 1").await;
+    let id = farm.submit(endless()).await;
+    farm.until_sleeping(1).await;
+
+    // A silent worker's job is the clock: when it is taken back, a whole lease has passed.
+    let once = Some(RetryPolicy {
+        max_attempts: 1,
+        backoff: None,
+    });
+    let clock = farm
+        .submit(JobRequest {
+            retry: once,
+            ..empty()
+        })
+        .await;
+    let rival = ScriptedWorker::join(&farm.client).await;
+    rival.claim_one().await;
+    assert_eq!(farm.ended(clock).await.state(), JobState::Failed);
+    assert_eq!(outcomes(&farm.job(id).await), [Running]);
+
+    worker.signal(Signal::STOP);
+    assert!(rival.succeed(&rival.claim_one().await, "rival").await);
+    worker.signal(Signal::CONT);
+    farm.until_sleeping(0).await;
+    assert_eq!(summary(&farm.job(id).await), "rival");
+    assert_eq!(farm.run_job(empty()).await.state(), JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn a_worker_that_cannot_renew_stops_its_job() {
+    let mut farm = Farm::with_flags("--lease 3s").await;
+    let _worker = farm.worker("").await;
+    farm.submit(endless()).await;
+    farm.until_sleeping(1).await;
+    farm.server = None;
+    farm.until_sleeping(0).await;
+}
+
+#[tokio::test]
+async fn a_draining_worker_finishes_what_it_can_and_hands_back_the_rest_for_free() {
+    let farm = Farm::start().await;
+    let mut worker = farm.worker("--slots 2 --grace 1h").await;
+    let once = Some(RetryPolicy {
+        max_attempts: 1,
+        backoff: None,
+    });
+    let long = farm
+        .submit(JobRequest {
+            retry: once,
+            ..endless()
+        })
+        .await;
+    farm.until_sleeping(1).await;
+    let short = farm.submit(noop(|spec| spec.sleep = millis(1500))).await;
+    until("it starts", async || {
+        !farm.job(short).await.attempts.is_empty()
+    })
+    .await;
+
+    worker.signal(Signal::TERM);
+    worker.says("stopping").await;
+    let late = farm.submit(empty()).await;
+    assert_eq!(outcomes(&farm.ended(short).await), [Succeeded]);
+    worker.signal(Signal::TERM);
+    worker.finish().await.ok();
+
+    let job = farm.job(long).await;
+    assert_eq!(
+        (job.state(), outcomes(&job)),
+        (JobState::Queued, vec![Released])
+    );
+    assert_eq!(farm.job(late).await.state(), JobState::Queued);
+    assert_eq!(farm.client.workers().await.unwrap(), []);
+    farm.until_sleeping(0).await;
+}
+
+#[tokio::test]
+async fn work_goes_on_after_the_coordinator_and_postgres_restart() {
+    let mut farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    let id = farm.submit(noop(|spec| spec.sleep = millis(1000))).await;
+    farm.replace_coordinator().await;
+    farm.postgres = None;
+    farm.postgres = Some(
+        Postgres::start(&farm.programs, &farm.path("postgres"))
+            .await
+            .unwrap(),
+    );
+
+    assert_eq!(farm.ended(id).await.state(), JobState::Succeeded);
+    assert_eq!(farm.run_job(empty()).await.state(), JobState::Succeeded);
+}

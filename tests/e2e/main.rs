@@ -1,0 +1,17 @@
+//! End-to-end tests: real `kiln` processes, on a real Postgres, on loopback.
+#![allow(clippy::unwrap_used)]
+
+mod rig;
+
+mod access;
+mod artifacts;
+mod cache;
+mod commands;
+mod embedded;
+mod failures;
+mod fan_out;
+mod job_files;
+mod leases;
+mod scheduling;
+mod settings;
+mod submitting;

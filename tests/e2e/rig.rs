@@ -1,0 +1,93 @@
+//! What the tests are run on, and the jobs that they run.
+
+mod farm;
+mod process;
+mod sandbox;
+mod scripted_worker;
+
+use std::time::{Duration, Instant};
+
+use kiln_proto::time;
+use kiln_proto::v1::{AttemptOutcome, Job, JobRequest, NoopChildren, NoopSpec, RetryPolicy};
+
+pub use farm::Farm;
+pub use process::{Finished, Process};
+pub use sandbox::Sandbox;
+pub use scripted_worker::ScriptedWorker;
+
+/// Only a test that is going to fail waits this long.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Polls until `probe` gives a value.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let since = Instant::now();
+    loop {
+        if let Some(value) = probe().await {
+            return value;
+        }
+        assert!(since.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+pub fn millis(count: u64) -> Option<prost_types::Duration> {
+    Some(time::to_wire(Duration::from_millis(count)))
+}
+
+/// A `noop` job that is retried without delay.
+pub fn noop(change: impl FnOnce(&mut NoopSpec)) -> JobRequest {
+    let mut spec = NoopSpec::default();
+    change(&mut spec);
+    JobRequest {
+        retry: Some(RetryPolicy {
+            max_attempts: 3,
+            backoff: millis(0),
+        }),
+        ..JobRequest::new(spec)
+    }
+}
+
+pub fn empty() -> JobRequest {
+    noop(|_| {})
+}
+
+/// Runs in two processes until something stops it.
+pub fn endless() -> JobRequest {
+    noop(never_end)
+}
+
+pub fn never_end(spec: &mut NoopSpec) {
+    spec.sleep = millis(3_000_000);
+    spec.sleep_in_subprocess = true;
+}
+
+pub fn children(count: u32, change: impl FnOnce(&mut NoopSpec)) -> NoopChildren {
+    let mut spec = NoopSpec::default();
+    change(&mut spec);
+    NoopChildren {
+        count,
+        spec: Some(spec),
+        estimated_cost: 0.0,
+    }
+}
+
+pub fn outcomes(job: &Job) -> Vec<AttemptOutcome> {
+    job.attempts
+        .iter()
+        .map(|attempt| attempt.outcome())
+        .collect()
+}
+
+pub fn summary(job: &Job) -> serde_json::Value {
+    serde_json::from_str(&job.result.as_ref().unwrap().summary_json).unwrap()
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

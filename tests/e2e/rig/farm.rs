@@ -1,0 +1,115 @@
+//! A farm set up as an operator would: Postgres, `kiln migrate`, a token, and `kiln server`.
+
+use std::ops::Deref;
+
+use kiln::stack::Postgres;
+use kiln_client::Client;
+use kiln_proto::JobId;
+use kiln_proto::v1::{Job, JobRequest, JobState};
+
+use super::{PATIENCE, Process, Sandbox, eventually};
+
+/// Fields drop in order: processes first, and their folder last.
+pub struct Farm {
+    pub client: Client,
+    pub token: String,
+    pub server: Option<Process>,
+    pub postgres: Option<Postgres>,
+    sandbox: Sandbox,
+}
+
+impl Deref for Farm {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Farm {
+    pub async fn start() -> Self {
+        Self::with_flags("").await
+    }
+
+    pub async fn with_flags(server_flags: &str) -> Self {
+        let mut sandbox = Sandbox::new().await;
+        let postgres = Postgres::start(&sandbox.programs, &sandbox.path("postgres"))
+            .await
+            .unwrap();
+        let database = Self::database_flag(&sandbox);
+        sandbox.run(&format!("migrate {database}")).await.ok();
+        let created = sandbox
+            .run(&format!("token create --role admin {database}"))
+            .await
+            .ok();
+        let token = created.stdout.trim().to_owned();
+        let (server, url) =
+            coordinator(&sandbox, &format!("--listen 127.0.0.1:0 {server_flags}")).await;
+        let client = Client::connect(&url, &token).await.unwrap();
+        sandbox.variables = vec![("KILN_SERVER", url), ("KILN_TOKEN", token.clone())];
+        Self {
+            client,
+            token,
+            server: Some(server),
+            postgres: Some(postgres),
+            sandbox,
+        }
+    }
+
+    pub fn database_flag(sandbox: &Sandbox) -> String {
+        let socket = sandbox.path("postgres");
+        format!(
+            "--database-url postgres://kiln@localhost/postgres?host={}",
+            socket.display()
+        )
+    }
+
+    pub async fn second_coordinator(&self) -> (Process, Client) {
+        let (process, url) = coordinator(self, "--listen 127.0.0.1:0").await;
+        (process, Client::connect(&url, &self.token).await.unwrap())
+    }
+
+    /// Kills the coordinator with SIGKILL, and starts another at its address.
+    pub async fn replace_coordinator(&mut self) {
+        self.server = None;
+        let address = self.client.address().trim_start_matches("http://");
+        self.server = Some(coordinator(self, &format!("--listen {address}")).await.0);
+    }
+
+    /// A real worker, once it has joined.
+    pub async fn worker(&self, flags: &str) -> Process {
+        let mut worker = self.spawn(&format!("worker {flags}"));
+        worker.says("ready for jobs").await;
+        worker
+    }
+
+    pub async fn submit(&self, request: JobRequest) -> JobId {
+        self.client.submit(request).await.unwrap()
+    }
+
+    pub async fn job(&self, id: JobId) -> Job {
+        self.client.job(id).await.unwrap()
+    }
+
+    pub async fn ended(&self, id: JobId) -> Job {
+        tokio::time::timeout(PATIENCE, self.client.wait(id))
+            .await
+            .unwrap()
+            .unwrap()
+    }
+
+    pub async fn run_job(&self, request: JobRequest) -> Job {
+        self.ended(self.submit(request).await).await
+    }
+
+    pub async fn until_state(&self, id: JobId, state: JobState) -> Job {
+        let probe = async || Some(self.job(id).await).filter(|job| job.state() == state);
+        eventually(&format!("job {id} is {state}"), probe).await
+    }
+}
+
+async fn coordinator(sandbox: &Sandbox, flags: &str) -> (Process, String) {
+    let mut server = sandbox.spawn(&format!("server {} {flags}", Farm::database_flag(sandbox)));
+    let url = server.says("listening on ").await;
+    (server, url)
+}

@@ -1,0 +1,134 @@
+//! A worker that a test drives call by call, over the real API, to fix the order of events.
+
+use kiln_client::Client;
+use kiln_proto::WorkerId;
+use kiln_proto::v1::*;
+
+pub struct ScriptedWorker {
+    pub id: String,
+    client: Client,
+}
+
+impl ScriptedWorker {
+    pub async fn join(client: &Client) -> Self {
+        Self::with_engine(client, "noop", "scripted").await
+    }
+
+    pub async fn with_engine(client: &Client, kind: &str, version: &str) -> Self {
+        let id = WorkerId::generate().to_string();
+        let capabilities = Some(Capabilities {
+            queues: vec!["default".into()],
+            slots: 1000,
+            memory_bytes: 1000,
+            engines: [(kind.into(), version.into())].into(),
+            ..Capabilities::default()
+        });
+        let request = RegisterRequest {
+            worker_id: id.clone(),
+            name: "scripted".into(),
+            capabilities,
+        };
+        client.worker_service().register(request).await.unwrap();
+        Self {
+            id,
+            client: client.clone(),
+        }
+    }
+
+    /// What is there for the taking right now.
+    pub async fn claim(&self, free_slots: u32) -> Vec<Assignment> {
+        let request = ClaimRequest {
+            worker_id: self.id.clone(),
+            free_slots,
+            free_memory_bytes: 1000,
+            wait: None,
+        };
+        self.client
+            .worker_service()
+            .claim(request)
+            .await
+            .unwrap()
+            .into_inner()
+            .assignments
+    }
+
+    pub async fn claim_one(&self) -> Assignment {
+        super::eventually("a job can be claimed", async || self.claim(1).await.pop()).await
+    }
+
+    /// Whether the outcome was committed.
+    pub async fn complete(&self, job: &Assignment, outcome: Outcome) -> bool {
+        let completions = vec![Completion {
+            attempt: job.attempt.clone(),
+            outcome: Some(outcome),
+        }];
+        let request = CompleteRequest {
+            worker_id: self.id.clone(),
+            completions,
+        };
+        self.client
+            .worker_service()
+            .complete(request)
+            .await
+            .unwrap()
+            .into_inner()
+            .rejected
+            .is_empty()
+    }
+
+    pub async fn succeed(&self, job: &Assignment, summary: &str) -> bool {
+        let result = JobResult {
+            summary_json: format!("{summary:?}"),
+            ..JobResult::default()
+        };
+        self.complete(job, result.into()).await
+    }
+
+    /// Whether the lease was renewed.
+    pub async fn heartbeat(&self, job: &Assignment) -> bool {
+        let request = HeartbeatRequest {
+            worker_id: self.id.clone(),
+            attempts: job.attempt.iter().cloned().collect(),
+        };
+        self.client
+            .worker_service()
+            .heartbeat(request)
+            .await
+            .unwrap()
+            .into_inner()
+            .revoked
+            .is_empty()
+    }
+
+    /// Whether the line was accepted.
+    pub async fn log(&self, job: &Assignment, line: u32, text: &str) -> bool {
+        let position = Some(LogPosition { attempt: 0, line });
+        let request = ReportRequest {
+            worker_id: self.id.clone(),
+            attempt: job.attempt.clone(),
+            lines: vec![LogLine {
+                position,
+                text: text.into(),
+                ..LogLine::default()
+            }],
+            progress: None,
+        };
+        !self
+            .client
+            .worker_service()
+            .report(request)
+            .await
+            .unwrap()
+            .into_inner()
+            .revoked
+    }
+
+    pub async fn leave(self) {
+        let request = DeregisterRequest { worker_id: self.id };
+        self.client
+            .worker_service()
+            .deregister(request)
+            .await
+            .unwrap();
+    }
+}

@@ -1,0 +1,90 @@
+//! Settings from flags, variables and the file.
+
+use serde_json::json;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn a_flag_beats_a_variable_which_beats_the_file() {
+    let farm = Farm::start().await;
+    farm.write(
+        ".config/kiln/config.toml",
+        "worker_name = 'file'\nslots = 7\nmemory = '3GiB'\nqueues = ['a', 'b']\nwork_dir = 'here'\n\
+         allow_plaintext = false\n[labels]\nrack = 4\n",
+    );
+    let mut command = farm.command("worker --worker-name flag");
+    let mut worker = Process::spawn(
+        command
+            .env("KILN_WORKER_NAME", "variable")
+            .env("KILN_SLOTS", "5"),
+    );
+    worker.says("ready for jobs").await;
+
+    let listed = farm.run("workers --json").await.ok().json();
+    let facts =
+        ["name", "slots", "memory_bytes", "queues", "labels"].map(|key| listed[0][key].clone());
+    assert_eq!(
+        json!(facts),
+        json!(["flag", 5, 3_u64 << 30, ["a", "b"], { "rack": "4" }])
+    );
+    assert!(farm.path(".config/kiln/here/scratch").is_dir());
+}
+
+#[tokio::test]
+async fn the_file_can_name_the_farm_and_reaches_the_embedded_stack() {
+    let (farm, sandbox) = (Farm::start().await, Sandbox::new().await);
+    let id = farm.submit(empty()).await;
+    sandbox.write(
+        "farm.toml",
+        format!(
+            "server = '{}'\ntoken = '{}'",
+            farm.client.address(),
+            farm.token
+        ),
+    );
+    assert_contains(
+        sandbox
+            .run("jobs list --config farm.toml")
+            .await
+            .ok()
+            .stdout,
+        &id.to_string(),
+    );
+
+    sandbox.write("local.toml", "slots = 9");
+    assert_eq!(
+        sandbox
+            .run("--config local.toml workers --json")
+            .await
+            .ok()
+            .json()[0]["slots"],
+        9
+    );
+}
+
+#[tokio::test]
+async fn a_faulty_setting_names_its_file_and_key() {
+    let sandbox = Sandbox::new().await;
+    for (content, message) in [
+        (
+            "servr = 'x'",
+            "unknown key `servr`; the nearest valid key is `server`",
+        ),
+        ("slots = 0", "`slots`: \"0\" is not valid"),
+        ("slots = [1, 2]", "`slots`: it must be"),
+        ("lease = '1ms'", "from 1s to 1h"),
+        ("allow_plaintext = 'perhaps'", "`allow_plaintext`"),
+        ("token = kiln_secret", "not valid TOML at line 1"),
+    ] {
+        sandbox.write("kiln.toml", content);
+        let refusal = sandbox
+            .run("doctor --config kiln.toml")
+            .await
+            .fails(2, &["kiln.toml", message]);
+        assert!(!refusal.stderr.contains("kiln_secret"));
+    }
+    sandbox
+        .run("doctor --config absent.toml")
+        .await
+        .fails(2, &["absent.toml"]);
+}
