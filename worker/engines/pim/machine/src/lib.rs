@@ -7,5 +7,6 @@ pub mod executor;
 pub mod isa;
 pub mod listing;
 pub mod samples;
+pub mod simulator;
 pub mod target;
 pub mod timing;

@@ -1,0 +1,251 @@
+//! The event queue, and what happens to a step from its start to its end.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::issue::{Core, Progress, Ticket};
+use super::plan::{Action, Planner};
+use super::time::{Clock, Port, Time};
+use super::timeline::Recorder;
+use super::{Mode, Options, SimulationError, Timing};
+use crate::executor::Site;
+use crate::isa::{CoreProgram, Program};
+use crate::listing::Quirk;
+use crate::target::Target;
+
+/// Something happens only when a shared resource is booked or another core is told something.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Phase {
+    /// A result is ready to be written to local memory.
+    Write,
+    /// A `send` has been granted, and reads its data.
+    Granted,
+    /// An `ld` or `st` has reached global memory.
+    Global,
+    /// A `sync` has reached this event register.
+    Signal(u8),
+    PassEnd,
+    /// Last, because in pimsim-nn a clock edge takes effect after all else at that instant.
+    Start,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Event {
+    pub time: Time,
+    pub phase: Phase,
+    /// A position in the program.
+    pub core: u32,
+    /// Unused for a signal or the end of a pass.
+    pub ticket: Ticket,
+}
+
+pub struct Engine<'a> {
+    pub planner: Planner<'a>,
+    pub clock: Clock,
+    mode: Mode,
+    pub cores: Vec<Core>,
+    pub global_memory: Port,
+    pub queue: BinaryHeap<Reverse<Event>>,
+    pub now: Time,
+    pub events: u64,
+    pub recorder: Option<Recorder>,
+    /// The first `wait` that found its counter beyond the awaited value.
+    pub overshoot: Option<Site>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        program: &'a Program,
+        quirks: &'a [Vec<Quirk>],
+        target: &'a Target,
+        options: &Options,
+    ) -> Self {
+        let clock = Clock::new(target.period_ns());
+        let planner = Planner {
+            program,
+            quirks,
+            target,
+            clock,
+            keep_folded: options.timeline,
+        };
+        let core = |(position, core): (usize, &CoreProgram)| {
+            Core::new(
+                planner.plan(position, Default::default()),
+                core.groups.len(),
+                clock,
+            )
+        };
+        Self {
+            planner,
+            clock,
+            mode: options.mode,
+            cores: program.cores.iter().enumerate().map(core).collect(),
+            global_memory: Port::default(),
+            queue: BinaryHeap::new(),
+            now: Time::ZERO,
+            events: 0,
+            recorder: None,
+            overshoot: None,
+        }
+    }
+
+    /// The positions of the cores that have any instructions.
+    pub fn active_cores(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let cores = &self.planner.program.cores;
+        (0..cores.len()).filter(|&at| !cores[at].instructions.is_empty())
+    }
+
+    pub fn launch(&mut self) {
+        self.active_cores().for_each(|at| self.issue(at));
+    }
+
+    pub fn one_pass(&mut self, options: &Options) -> Result<Timing, SimulationError> {
+        let window = Time::ZERO..Time::HORIZON;
+        self.recorder = options
+            .timeline
+            .then(|| Recorder::new(window, self.cores.len()));
+        self.launch();
+        while self.step()?.is_some() {}
+        self.check_deadlock()?;
+        let latest = self
+            .cores
+            .iter()
+            .map(|core| core.finish)
+            .max()
+            .unwrap_or_default();
+        if latest > Time::HORIZON {
+            return Err(SimulationError::TooLong);
+        }
+        if let Some(recorder) = &mut self.recorder {
+            recorder.window.end = latest;
+        }
+        Ok(Timing::OnePass {
+            latency_ns: latest.ns(),
+            core_finish_ns: self.cores.iter().map(|core| core.finish.ns()).collect(),
+        })
+    }
+
+    /// Handles the next event, if there is one, and returns it.
+    pub fn step(&mut self) -> Result<Option<Event>, SimulationError> {
+        let Some(Reverse(event)) = self.queue.pop() else {
+            return Ok(None);
+        };
+        if event.time > Time::HORIZON {
+            return Err(SimulationError::TooLong);
+        }
+        (self.now, self.events) = (event.time, self.events + 1);
+        let (at, ticket) = (event.core as usize, event.ticket);
+        match event.phase {
+            Phase::Start => self.start(at, ticket),
+            Phase::Write => self.write(at, ticket),
+            Phase::Granted => self.transmit(at, ticket),
+            Phase::Global => self.access_global_memory(at, ticket),
+            Phase::Signal(event) => self.signal(at, event),
+            Phase::PassEnd => self.end_pass(at),
+        }
+        Ok(Some(event))
+    }
+
+    pub fn schedule(&mut self, time: Time, phase: Phase, at: usize, ticket: Ticket) {
+        let core = at as u32;
+        self.queue.push(Reverse(Event {
+            time,
+            phase,
+            core,
+            ticket,
+        }));
+    }
+
+    /// Issues as many of a core's steps as have a known time.
+    fn issue(&mut self, at: usize) {
+        loop {
+            match self.cores[at].advance(self.planner.target.rob_size(), self.clock) {
+                Progress::Lead { from, before } => {
+                    if let Some(recorder) = &mut self.recorder {
+                        recorder.lead(at, &self.cores[at], before, from);
+                    }
+                }
+                Progress::Issued { ticket, start } => {
+                    self.schedule(start, Phase::Start, at, ticket)
+                }
+                Progress::PassEnds(time) => self.schedule(time, Phase::PassEnd, at, 0),
+                Progress::Stalled => return,
+            }
+        }
+    }
+
+    fn start(&mut self, at: usize, ticket: Ticket) {
+        let core = &mut self.cores[at];
+        match core.peek(ticket).step.action {
+            Action::Matrix { work, .. } | Action::Vector(work) => {
+                let read = core.memory.book(self.now, work.read);
+                self.schedule(read + work.compute, Phase::Write, at, ticket);
+            }
+            Action::Move(time) => {
+                let end = core.memory.book(self.now, time);
+                self.complete(at, ticket, end);
+            }
+            action => self.start_transfer(at, ticket, action),
+        }
+    }
+
+    fn write(&mut self, at: usize, ticket: Ticket) {
+        let core = &mut self.cores[at];
+        let write = match core.peek(ticket).step.action {
+            Action::Matrix { work, .. } | Action::Vector(work) => work.write,
+            Action::Load { write, .. } | Action::Recv { write, .. } => write,
+            _ => Time::ZERO,
+        };
+        let end = core.memory.book(self.now, write);
+        self.complete(at, ticket, end);
+    }
+
+    /// Fixes the end of a step's body, which may let later steps issue.
+    pub fn complete(&mut self, at: usize, ticket: Ticket, end: Time) {
+        let edge = self.cores[at].complete(ticket, end, self.clock);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.step(at, self.cores[at].peek(ticket), edge);
+        }
+        self.issue(at);
+    }
+
+    fn end_pass(&mut self, at: usize) {
+        let core = &mut self.cores[at];
+        core.pass += 1;
+        if self.mode == Mode::Repeat {
+            if core.plan.exit != core.plan.entry {
+                core.plan = self.planner.plan(at, core.plan.exit);
+            }
+            core.restart();
+            self.issue(at);
+        }
+    }
+
+    /// A hash of all that the future depends on, with times counted from now.
+    pub fn fingerprint(&self) -> u64 {
+        let mut state = DefaultHasher::new();
+        (self.global_memory.free - self.now).hash(&mut state);
+        for core in &self.cores {
+            core.fingerprint(self.now, &mut state);
+        }
+        for Reverse(event) in self.queue.clone().into_sorted_vec() {
+            let slot = match event.phase {
+                Phase::Signal(_) | Phase::PassEnd => 0,
+                _ => self.cores[event.core as usize].slot(event.ticket),
+            };
+            (event.time - self.now, event.phase, event.core, slot).hash(&mut state);
+        }
+        state.finish()
+    }
+
+    pub fn site(&self, at: usize, ticket: Ticket) -> Site {
+        let (program, entry) = (&self.planner.program.cores[at], self.cores[at].peek(ticket));
+        Site {
+            core: program.core,
+            pass: entry.pass,
+            index: entry.step.index,
+            instruction: program.instructions[entry.step.index],
+        }
+    }
+}
