@@ -1,0 +1,95 @@
+//! The target as the passes see it: capacities, and times in whole core cycles.
+
+use kiln_pim_machine::isa::{VectorOp, Widths};
+use kiln_pim_machine::target::Target;
+
+/// A duration in core cycles. Whole numbers keep every comparison and cycle ratio exact.
+pub type Cycles = u64;
+
+/// What a core spends issuing and retiring an instruction, when it runs one at a time.
+pub const ISSUE: Cycles = 2;
+
+pub const BYTES: Widths = Widths::new(8, 8);
+pub const WIDEN: Widths = Widths::new(8, 32);
+pub const WORDS: Widths = Widths::new(32, 32);
+pub const NARROW: Widths = Widths::new(32, 8);
+
+#[derive(Clone, Copy)]
+pub struct Chip<'a> {
+    pub target: &'a Target,
+    pub cores: usize,
+    /// Crossbars in each core.
+    pub crossbars: usize,
+    /// The inputs of one crossbar.
+    pub rows: usize,
+    /// The 8-bit weights in one row of a crossbar.
+    pub columns: usize,
+    /// The bytes of a core's memory that a register can address.
+    pub memory: usize,
+    pub rob_size: usize,
+}
+
+impl<'a> Chip<'a> {
+    pub fn new(target: &'a Target) -> Self {
+        Self {
+            target,
+            cores: target.cores(),
+            crossbars: target.crossbars_per_core(),
+            rows: target.crossbar_rows(),
+            columns: target.crossbar_columns(),
+            memory: target.local_memory_bytes().min(i32::MAX as u64) as usize,
+            rob_size: target.rob_size(),
+        }
+    }
+
+    /// Rounds up to a clock edge, ignoring the error of the division.
+    pub fn cycles(&self, ns: f64) -> Cycles {
+        (ns / self.target.period_ns() - 1e-6).ceil() as Cycles
+    }
+
+    pub fn ns(&self, cycles: f64) -> f64 {
+        cycles * self.target.period_ns()
+    }
+
+    pub fn mvmul(&self, crossbars: usize) -> Cycles {
+        self.body(self.target.mvmul_ns(crossbars as u64, WIDEN))
+    }
+
+    pub fn vector(&self, op: VectorOp, len: usize, widths: Widths) -> Cycles {
+        self.body(self.target.vector_ns(op, len as u64, widths))
+    }
+
+    pub fn copy(&self, bytes: usize) -> Cycles {
+        self.body(self.target.lmv_ns(bytes as u64))
+    }
+
+    pub fn fill(&self, bytes: usize) -> Cycles {
+        self.body(self.target.lldi_ns(bytes as u64))
+    }
+
+    /// Zeroing a buffer, with the instruction that sets its address.
+    pub fn clear(&self, bytes: usize) -> Cycles {
+        1 + self.fill(bytes) + ISSUE
+    }
+
+    /// Adding a buffer of sums that has just arrived to another, with a `setbw` and an address.
+    pub fn merge(&self, bytes: usize) -> Cycles {
+        2 + self.vector(VectorOp::Vvadd, bytes / 4, WORDS) + ISSUE
+    }
+
+    /// How many elements a vector instruction takes at most when an operand is a constant.
+    /// Longer runs spread an instruction's overhead; the constants must be as long.
+    pub fn run_elements(&self) -> usize {
+        (self.memory / 1024).clamp(1, 1024)
+    }
+
+    fn body(&self, ns: f64) -> Cycles {
+        self.cycles(ns).max(1)
+    }
+}
+
+/// The memory that a buffer takes. Buffers are word-aligned and never touch, because pimsim-nn
+/// sees a hazard between ranges that do.
+pub fn padded(bytes: usize) -> usize {
+    (bytes + 1).next_multiple_of(4)
+}

@@ -1,0 +1,211 @@
+//! Pass 7: the steady-state interval of a realised schedule, without expanding instructions.
+//!
+//! Cores and their meetings form an event graph, whose interval is an exact cycle ratio. Queueing
+//! for global memory depends on timing, so it is worked out on that graph's steady state and
+//! added to the edges, and the ratio is taken again.
+
+pub mod bound;
+mod events;
+mod port;
+mod ratio;
+
+use std::ops::Range;
+
+use crate::chip::{Chip, Cycles};
+use crate::realise::Realised;
+use crate::report::Timers;
+use crate::schedule::Schedule;
+use crate::tile::Tiling;
+use events::EventGraph;
+use port::Ties;
+use ratio::{Solver, Steady};
+
+/// How often queueing is worked out. Each time it moves the cores' phases a little.
+const QUEUE_ROUNDS: Cycles = 3;
+
+/// Part of the critical cycle. Without steps it is a signal's flight or a handshake.
+#[derive(Clone, Debug)]
+pub struct Leg {
+    pub core: usize,
+    pub steps: Range<usize>,
+    /// Its share of the interval.
+    pub cycles: f64,
+}
+
+/// All times are in cycles.
+#[derive(Clone, Debug)]
+pub struct Cost {
+    pub interval: f64,
+    pub alternative_tie_interval: f64,
+    /// One sample through an empty pipeline.
+    pub latency: Cycles,
+    pub critical_cycle: Vec<Leg>,
+    /// How many samples the critical cycle spans.
+    pub critical_samples: u64,
+    /// The time that each core works in a period, its transfers included.
+    pub busy: Vec<Cycles>,
+    /// The time that global memory's port works in a period.
+    pub port_busy: Cycles,
+}
+
+impl Cost {
+    /// Each core's share of the critical cycle.
+    pub fn core_contributions(&self) -> Vec<f64> {
+        let mut shares = vec![0.0; self.busy.len()];
+        self.critical_cycle
+            .iter()
+            .for_each(|leg| shares[leg.core] += leg.cycles);
+        shares
+    }
+
+    pub fn stage_contributions(&self, schedule: &Schedule) -> Vec<f64> {
+        let mut cores = self.core_contributions().into_iter();
+        schedule
+            .stages
+            .iter()
+            .map(|stage| {
+                cores
+                    .by_ref()
+                    .take(stage.cores)
+                    .fold(0.0, |sum, share| sum + share)
+            })
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the cores wait for each other in a circle")]
+pub struct Deadlock;
+
+pub fn cost(
+    chip: &Chip,
+    tiling: &Tiling,
+    realised: &Realised,
+    timers: &Timers,
+) -> Result<Cost, Deadlock> {
+    let graph = timers
+        .event_extraction_seconds
+        .time(|| events::extract(chip, tiling, realised));
+    let analysis = Analysis::new(&graph, realised.cores.len(), timers)?;
+    let (steady, weights) = analysis.with_queueing(Ties::LowestFirst);
+    let leg = |&edge: &usize| {
+        let events::Edge {
+            core, ref steps, ..
+        } = graph.edges[edge];
+        Leg {
+            core,
+            steps: steps.clone(),
+            cycles: weights[edge] as f64 / steady.samples as f64,
+        }
+    };
+    Ok(Cost {
+        interval: analysis.period(&steady),
+        alternative_tie_interval: analysis.period(&analysis.with_queueing(Ties::HighestFirst).0),
+        latency: analysis.solver.latency(&weights),
+        critical_cycle: steady.cycle.iter().map(leg).collect(),
+        critical_samples: steady.samples,
+        busy: analysis.busy,
+        port_busy: analysis.port_busy,
+    })
+}
+
+/// For each core and step, when it works on one sample in the steady state.
+pub fn step_times(
+    chip: &Chip,
+    tiling: &Tiling,
+    realised: &Realised,
+) -> Result<Vec<Vec<Range<f64>>>, Deadlock> {
+    let (graph, timers) = (events::extract(chip, tiling, realised), Timers::default());
+    let (steady, weights) =
+        Analysis::new(&graph, realised.cores.len(), &timers)?.with_queueing(Ties::LowestFirst);
+    let mut times = vec![Vec::new(); realised.cores.len()];
+    for (edge, &weight) in graph.edges.iter().zip(&weights) {
+        let at = |offset: Cycles| {
+            steady.times[edge.from] + offset as f64 * weight as f64 / edge.cycles.max(1) as f64
+        };
+        let starts = &graph.step_offsets[edge.core][edge.steps.clone()];
+        let ends = starts.iter().skip(1).chain([&edge.cycles]);
+        times[edge.core].extend(
+            starts
+                .iter()
+                .zip(ends)
+                .map(|(&start, &end)| at(start)..at(end)),
+        );
+    }
+    Ok(times)
+}
+
+struct Analysis<'a> {
+    graph: &'a EventGraph,
+    solver: Solver<'a>,
+    timers: &'a Timers,
+    /// With no queueing.
+    ideal: Steady,
+    busy: Vec<Cycles>,
+    port_busy: Cycles,
+}
+
+impl<'a> Analysis<'a> {
+    fn new(graph: &'a EventGraph, cores: usize, timers: &'a Timers) -> Result<Self, Deadlock> {
+        let _timing = timers.queue_seconds.start();
+        let solver = Solver::new(graph).ok_or(Deadlock)?;
+        let (mut busy, mut passes) = (vec![0; cores], vec![Vec::new(); cores]);
+        for (index, edge) in graph
+            .edges
+            .iter()
+            .enumerate()
+            .filter(|(_, edge)| !edge.is_flight)
+        {
+            busy[edge.core] += edge.cycles;
+            passes[edge.core].push(index);
+        }
+        let busiest = (0..cores).max_by_key(|&core| busy[core]).ok_or(Deadlock)?;
+        let weights: Vec<Cycles> = graph.edges.iter().map(|edge| edge.cycles).collect();
+        let ideal = solver.solve(&weights, passes.swap_remove(busiest));
+        let port_busy = graph
+            .edges
+            .iter()
+            .flat_map(|edge| &edge.port_uses)
+            .map(|port_use| port_use.cycles)
+            .sum();
+        Ok(Self {
+            graph,
+            solver,
+            timers,
+            ideal,
+            busy,
+            port_busy,
+        })
+    }
+
+    fn period(&self, steady: &Steady) -> f64 {
+        steady.interval.max(self.port_busy as f64)
+    }
+
+    /// The steady state with each edge lengthened by its mean queueing, and the edges' lengths.
+    fn with_queueing(&self, ties: Ties) -> (Steady, Vec<Cycles>) {
+        let mut steady = self.ideal.clone();
+        let mut queued = vec![0; self.graph.edges.len()];
+        let mut weights = Vec::new();
+        for round in 1..=QUEUE_ROUNDS {
+            let requests = self
+                .timers
+                .event_expansion_seconds
+                .time(|| port::expand(self.graph, &steady.times, self.period(&steady), ties));
+            let _timing = self.timers.queue_seconds.start();
+            queued
+                .iter_mut()
+                .zip(port::delays(self.graph, requests))
+                .for_each(|(total, delay)| *total += delay);
+            weights = self
+                .graph
+                .edges
+                .iter()
+                .zip(&queued)
+                .map(|(edge, total)| edge.cycles + total / round)
+                .collect();
+            steady = self.solver.solve(&weights, steady.cycle);
+        }
+        (steady, weights)
+    }
+}

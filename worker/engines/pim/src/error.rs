@@ -1,0 +1,67 @@
+//! Why a compilation failed.
+
+use std::path::PathBuf;
+
+use kiln_pim_machine::bundle::BundleError;
+use kiln_pim_machine::samples::SampleError;
+use kiln_pim_model::{ImportError, zoo};
+
+use crate::quantise::NotFinite;
+use crate::select::Refusal;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Model(#[from] ImportError),
+    #[error("there is no built-in model `{0}`; choose from {names}", names = zoo::NAMES.join(", "))]
+    UnknownZooModel(String),
+    #[error(transparent)]
+    Samples(#[from] SampleError),
+    #[error(transparent)]
+    Calibration(#[from] NotFinite),
+    #[error("{0}")]
+    Option(String),
+    #[error(
+        "the model needs {needed} crossbars of {rows} x {columns} weights, and the target has {total} ({cores} cores of {each}); \
+         raise `core_cnt` or `xbar_array_count`",
+        total = cores * each
+    )]
+    TooLarge {
+        needed: usize,
+        cores: usize,
+        each: usize,
+        rows: usize,
+        columns: usize,
+    },
+    #[error("{asked} stages were asked for, but this model and target allow at most {most}")]
+    TooManyStages { asked: usize, most: usize },
+    #[error("{0}")]
+    Noc(String),
+    #[error("{0}")]
+    Selection(Refusal),
+    #[error("verification failed: {0}")]
+    Verification(String),
+    #[error(transparent)]
+    Bundle(#[from] BundleError),
+    #[error("cannot write {}: {source}", path.display())]
+    Write {
+        path: PathBuf,
+        source: std::io::Error,
+    },
+}
+
+impl Error {
+    /// Whether the cause is in the model, the target, the samples or the options.
+    pub fn is_bad_input(&self) -> bool {
+        match self {
+            Self::Selection(refusal) => matches!(refusal, Refusal::AllHitLimits(_)),
+            Self::Verification(_) | Self::Bundle(_) | Self::Write { .. } => false,
+            _ => true,
+        }
+    }
+
+    /// Whether the same request could succeed on another try: the disk failed, not the compiler.
+    pub fn is_storage(&self) -> bool {
+        matches!(self, Self::Bundle(_) | Self::Write { .. })
+    }
+}

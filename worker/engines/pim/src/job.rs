@@ -1,0 +1,178 @@
+//! One compilation from files to files: read the inputs, compile, check and report.
+
+use std::fs;
+use std::path::Path;
+
+use kiln_pim_machine::bundle::Bundle;
+use kiln_pim_machine::samples;
+use serde::Serialize;
+
+use crate::chip::Chip;
+use crate::error::Error;
+use crate::export;
+use crate::inputs::{Inputs, ports};
+use crate::report::{Report, Resources, Timeline, Timers, Winner, page};
+use crate::request::{Event, Observer, Request};
+use crate::verify::{Verification, Verifier};
+
+pub const REPORT_FILE: &str = "pipeline_selection.json";
+pub const REPORT_PAGE: &str = "report.html";
+
+/// The headline figures of the report.
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub model: String,
+    pub candidates: usize,
+    pub interval_ns: f64,
+    pub simulated_interval_ns: Option<f64>,
+    pub latency_ns: f64,
+    pub energy_pj: Option<f64>,
+    pub lower_bound_ns: f64,
+    pub resources: Resources,
+    /// Without its layers.
+    pub verification: Option<Verification>,
+}
+
+struct Job<'a> {
+    request: &'a Request,
+    inputs: &'a Inputs,
+    out: &'a Path,
+    timers: &'a Timers,
+    observer: Observer<'a>,
+}
+
+/// Writes the program and its report into `out`, which must exist. The report is written even
+/// when selection or verification fails.
+pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary, Error> {
+    let (options, timers) = (&request.options, &Timers::default());
+    let total = timers.total_seconds.start();
+    options.check()?;
+    observer(Event::progress("import", 0, 1));
+    let inputs = &Inputs::read(request)?;
+    let job = Job {
+        request,
+        inputs,
+        out,
+        timers,
+        observer,
+    };
+
+    let chip = Chip::new(&request.target);
+    let compilation = crate::compile(
+        &inputs.graph,
+        &inputs.calibration,
+        &chip,
+        options,
+        timers,
+        observer,
+    )?;
+    let mut report = Report::new(
+        inputs.model.name(),
+        inputs.calibration_source,
+        &compilation,
+        &chip,
+        options,
+        timers,
+    );
+    observer(Event::Log(format!("{}: {}", report.status, report.reason)));
+    let winner = Winner::of(&compilation, &chip);
+    let timeline = winner.as_ref().ok().map(Timeline::new);
+    let shown = winner.as_ref().ok().zip(timeline.as_ref());
+    if let Some((winner, timeline)) = shown {
+        job.deliver(winner, timeline)?;
+        job.examine(winner, &mut report)?;
+    }
+
+    drop(total);
+    report
+        .warnings
+        .iter()
+        .for_each(|warning| observer(Event::Warning(warning.clone())));
+    job.write(REPORT_FILE, &export::json(&report))?;
+    job.write(REPORT_PAGE, &page::render(&report, shown))?;
+    summarise(&winner.map_err(Error::Selection)?, report)
+}
+
+impl Job<'_> {
+    fn deliver(&self, winner: &Winner, timeline: &Timeline) -> Result<(), Error> {
+        (self.observer)(Event::progress("write", 0, 1));
+        let _timing = self.timers.finalization_seconds.start();
+        winner.bundle.write(self.out)?;
+        self.request
+            .target
+            .write(self.out)
+            .map_err(|source| Error::Write {
+                path: self.out.to_owned(),
+                source,
+            })?;
+        let files = export::files(&self.inputs.graph, winner, timeline, &self.request.options);
+        files
+            .iter()
+            .try_for_each(|(name, content)| self.write(name, content))
+    }
+
+    /// Adds to the report what running the program shows.
+    fn examine(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
+        let Inputs {
+            model,
+            graph,
+            checks,
+            ..
+        } = self.inputs;
+        if self.request.options.sync_ablation {
+            report.warnings.push("the program has no sync or wait, and may compute wrong results; use it only to measure time".to_owned());
+        }
+        let Some(checks) = checks else { return Ok(()) };
+        (self.observer)(Event::progress("verify", 0, 1));
+        let _timing = self.timers.verification_seconds.start();
+        let bundle = &Bundle::read(self.out)?;
+        let verdict = Verifier {
+            model,
+            graph,
+            network: winner.network,
+            bundle,
+            target: &self.request.target,
+        }
+        .verify(checks);
+        if let Some(outputs) = &verdict.outputs {
+            let path = self.out.join(format!(
+                "outputs.{}",
+                samples::extension(graph.outputs.len())
+            ));
+            samples::write(&path, &ports(&graph.outputs), outputs)
+                .map_err(|source| Error::Write { path, source })?;
+        }
+        report.warnings.extend(verdict.warnings);
+        report.verification = Some(verdict.verification);
+        Ok(())
+    }
+
+    fn write(&self, name: &str, content: &str) -> Result<(), Error> {
+        let path = self.out.join(name);
+        fs::write(&path, content).map_err(|source| Error::Write { path, source })
+    }
+}
+
+fn summarise(winner: &Winner, report: Report) -> Result<Summary, Error> {
+    if let Some(reason) = report
+        .verification
+        .as_ref()
+        .and_then(|verification| verification.reason.clone())
+    {
+        return Err(Error::Verification(reason));
+    }
+    Ok(Summary {
+        model: report.model.to_owned(),
+        candidates: report.candidates.len(),
+        interval_ns: winner.chip.ns(winner.cost.interval),
+        simulated_interval_ns: report.simulated_interval_ns,
+        latency_ns: winner.chip.ns(winner.cost.latency as f64),
+        energy_pj: report.energy_pj,
+        lower_bound_ns: report.lower_bound_ns,
+        resources: winner.resources(),
+        verification: report.verification.map(|verification| Verification {
+            layers: Vec::new(),
+            ..verification
+        }),
+    })
+}

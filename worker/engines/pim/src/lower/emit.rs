@@ -1,0 +1,177 @@
+//! Turns one core's steps into instructions.
+
+use kiln_pim_machine::isa::{Instruction, Reg, VectorOp};
+use rustc_hash::FxHashMap;
+
+use super::allocate::Buffer;
+use super::global::GlobalMap;
+use crate::kernel::{Context, Place};
+use crate::realise::{Global, Realised, Step};
+use crate::tile::{PartId, Task, TileId, Tiling};
+
+const LOCAL: Reg = Reg(0);
+const SUM: Reg = Reg(1);
+/// The high half of a global address. The low half is in the next register.
+const GLOBAL: Reg = Reg(2);
+
+pub struct Emitter<'a> {
+    pub context: &'a Context<'a>,
+    pub tiling: &'a Tiling,
+    pub realised: &'a Realised,
+    pub globals: &'a GlobalMap,
+}
+
+struct Stream<'a> {
+    emitter: &'a Emitter<'a>,
+    instructions: Vec<Instruction>,
+    addresses: FxHashMap<Place, usize>,
+    first_groups: FxHashMap<PartId, u32>,
+}
+
+impl Emitter<'_> {
+    /// `parts` are those of the core, in the order of their groups.
+    pub fn emit(&self, steps: &[Step], buffers: &[Buffer], parts: &[PartId]) -> Vec<Instruction> {
+        let first_groups = parts.iter().scan(0, |next, &part| {
+            let first =
+                std::mem::replace(next, *next + self.tiling.parts[part].groups.len() as u32);
+            Some((part, first))
+        });
+        // The simulators start with widths other than 8.
+        let instructions = vec![Instruction::Setbw { ibiw: 8, obiw: 8 }];
+        let mut stream = Stream {
+            emitter: self,
+            instructions,
+            addresses: FxHashMap::default(),
+            first_groups: first_groups.collect(),
+        };
+        let mut buffers = buffers.iter().peekable();
+        for (index, &step) in steps.iter().enumerate() {
+            while let Some(buffer) = buffers.next_if(|buffer| *buffer.steps.start() == index) {
+                stream.addresses.insert(buffer.place, buffer.address);
+            }
+            stream.step(step);
+        }
+        stream.instructions
+    }
+}
+
+impl Stream<'_> {
+    fn step(&mut self, step: Step) {
+        let Emitter {
+            tiling, realised, ..
+        } = self.emitter;
+        let size = |tile| tiling.tile(tile).bytes as u32;
+        let landing = |tile, add| {
+            if add {
+                Place::Scratch
+            } else {
+                Place::Tile(tile)
+            }
+        };
+        let instruction = match step {
+            Step::Run(task) => return self.task(&tiling.tasks[task]),
+            Step::Clear(tile) => Instruction::Lldi {
+                rd: self.local(LOCAL, Place::Tile(tile)),
+                imm: 0,
+                len: size(tile),
+            },
+            Step::Load { tile, from, add } => Instruction::Ld {
+                rd: self.local(LOCAL, landing(tile, add)),
+                rs1: self.global(tile, from),
+                size: size(tile),
+            },
+            Step::Store { tile, to } => Instruction::St {
+                rd: self.global(tile, to),
+                rs1: self.local(LOCAL, Place::Tile(tile)),
+                size: size(tile),
+            },
+            Step::Send { tile, to } => Instruction::Send {
+                rs1: self.local(LOCAL, Place::Tile(tile)),
+                core: realised.cores[to].id,
+                size: size(tile),
+            },
+            Step::Recv { tile, from, add } => Instruction::Recv {
+                rd: self.local(LOCAL, landing(tile, add)),
+                core: realised.cores[from].id,
+                size: size(tile),
+            },
+            Step::Signal { to, event } => Instruction::Sync {
+                core: realised.cores[to].id,
+                event,
+            },
+            Step::Wait { event, count } => Instruction::Wait {
+                event,
+                value: count,
+            },
+        };
+        self.instructions.push(instruction);
+        if let Step::Load {
+            tile, add: true, ..
+        }
+        | Step::Recv {
+            tile, add: true, ..
+        } = step
+        {
+            let sum = self.local(SUM, Place::Tile(tile));
+            let add = Instruction::Vector {
+                op: VectorOp::Vvadd,
+                rd: sum,
+                rs1: sum,
+                rs2: LOCAL,
+                len: size(tile) / 4,
+            };
+            self.instructions
+                .extend([Instruction::Setbw { ibiw: 32, obiw: 32 }, add]);
+        }
+    }
+
+    fn task(&mut self, task: &Task) {
+        let mut code = self.emitter.context.assemble(&task.kernel);
+        for (index, place) in code.relocations {
+            if let Instruction::Sldi { imm, .. } = &mut code.instructions[index] {
+                *imm += self.addresses[&place] as i32;
+            }
+        }
+        for instruction in &mut code.instructions {
+            if let (Instruction::Mvmul { group, .. }, Some(part)) = (instruction, task.part()) {
+                *group += self.first_groups[&part];
+            }
+        }
+        self.instructions.append(&mut code.instructions);
+    }
+
+    fn local(&mut self, rd: Reg, place: Place) -> Reg {
+        self.instructions.push(Instruction::Sldi {
+            rd,
+            imm: self.addresses[&place] as i32,
+        });
+        rd
+    }
+
+    fn global(&mut self, tile: TileId, location: Global) -> Reg {
+        let address = self
+            .emitter
+            .globals
+            .address(self.emitter.tiling.tile(tile), location);
+        let halves = [(GLOBAL, address >> 32), (Reg(GLOBAL.0 + 1), address)];
+        self.instructions
+            .extend(halves.map(|(rd, half)| Instruction::Sldi {
+                rd,
+                imm: half as i32,
+            }));
+        GLOBAL
+    }
+}
+
+/// The number of instructions that a step becomes.
+pub fn length(tiling: &Tiling, step: Step) -> usize {
+    let merging = |add| if add { 3 } else { 0 };
+    match step {
+        Step::Run(task) => tiling.tasks[task].instructions,
+        Step::Load { add, .. } => 4 + merging(add),
+        Step::Store { .. } => 4,
+        Step::Recv { add, .. } => 2 + merging(add),
+        Step::Clear(_) | Step::Send { .. } => 2,
+        Step::Signal { .. } | Step::Wait { .. } => 1,
+    }
+}

@@ -1,0 +1,63 @@
+//! The map of global memory: constants, inputs, outputs, and then the slots.
+
+use kiln_pim_machine::bundle::Region;
+use kiln_pim_model::graph::{Order, Port};
+
+use crate::quantise::network::{Network, ValueId};
+use crate::realise::{Global, Slot};
+use crate::tile::{Role, Tile};
+
+pub struct GlobalMap {
+    pub inputs: Vec<Region>,
+    pub outputs: Vec<Region>,
+    slots: Vec<u64>,
+    pub bytes: u64,
+}
+
+impl GlobalMap {
+    pub fn new(network: &Network, constant_bytes: usize, slots: &[Slot]) -> Self {
+        let mut bytes = constant_bytes as u64;
+        let mut reserve = |length: usize| {
+            let address = bytes.next_multiple_of(4);
+            bytes = address + length as u64;
+            address
+        };
+        let mut region = |(port, value): &(Port, ValueId)| {
+            let value = &network.values[*value];
+            Region {
+                name: port.name.clone(),
+                address: reserve(value.shape.elements()),
+                stored_shape: [value.shape.height, value.shape.width, value.shape.channels],
+                shape: port.dims.clone(),
+                channels_first: port.order == Order::ChannelsFirst,
+                scales: value.scales.clone(),
+                softmax_axes: port.softmax_axes.clone(),
+            }
+        };
+        let inputs = network.inputs.iter().map(&mut region).collect();
+        let outputs = network.outputs.iter().map(&mut region).collect();
+        let slots = slots.iter().map(|slot| reserve(slot.bytes)).collect();
+        Self {
+            inputs,
+            outputs,
+            slots,
+            bytes,
+        }
+    }
+
+    pub fn address(&self, tile: Tile, location: Global) -> u64 {
+        match (location, tile.role) {
+            (Global::Slot(slot), _) => self.slots[slot.index()],
+            (Global::Home, Role::Constant { address }) => address as u64,
+            (Global::Home, Role::Input { port, offset }) => {
+                self.inputs[port].address + offset as u64
+            }
+            (Global::Home, Role::Output { port, offset }) => {
+                self.outputs[port].address + offset as u64
+            }
+            (Global::Home, Role::Plain | Role::Sum) => {
+                unreachable!("only constants, inputs and outputs have homes")
+            }
+        }
+    }
+}

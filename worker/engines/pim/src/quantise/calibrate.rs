@@ -1,0 +1,91 @@
+//! Measures the float graph's activations on sample inputs.
+
+use kiln_pim_model::graph::{Graph, TensorId};
+use rayon::prelude::*;
+
+/// No channel's range is set below this share of its tensor's.
+const NARROWEST_SHARE: f32 = 1.0 / 16.0;
+
+/// What the samples showed of one tensor, for each channel.
+#[derive(Clone, Debug)]
+struct Seen {
+    largest: Vec<f32>,
+    mean: Vec<f32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Calibration {
+    tensors: Vec<Seen>,
+}
+
+/// An activation that is infinite or not a number, from which no scale can be had.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "tensor `{0}` is not finite on the calibration inputs; check the inputs' scale and the weights"
+)]
+pub struct NotFinite(String);
+
+impl Calibration {
+    /// Each sample has one array for each input, in stored order. There is at least one sample.
+    pub fn measure(graph: &Graph, samples: &[Vec<Vec<f32>>]) -> Result<Self, NotFinite> {
+        let per_sample: Vec<Vec<Seen>> = samples
+            .par_iter()
+            .map(|inputs| {
+                let activations = kiln_pim_model::evaluate(graph, inputs);
+                let tensors = graph.tensors.iter().zip(&activations);
+                tensors
+                    .map(|(tensor, data)| observe(data, tensor.shape.channels))
+                    .collect()
+            })
+            .collect();
+
+        // Summed in sample order, so that the thread count cannot change a scale.
+        let mut tensors = Vec::with_capacity(graph.tensors.len());
+        for (index, tensor) in graph.tensors.iter().enumerate() {
+            let mut total = observe(&[], tensor.shape.channels);
+            for seen in per_sample.iter().map(|sample| &sample[index]) {
+                for channel in 0..tensor.shape.channels {
+                    total.largest[channel] = total.largest[channel].max(seen.largest[channel]);
+                    total.mean[channel] += seen.mean[channel] / samples.len() as f32;
+                }
+            }
+            if !total.mean.iter().all(|mean| mean.is_finite()) {
+                return Err(NotFinite(tensor.name.clone()));
+            }
+            tensors.push(total);
+        }
+        Ok(Self { tensors })
+    }
+
+    /// The largest magnitude that each channel must represent.
+    ///
+    /// It is the geometric mean of the channel's own maximum and the tensor's. A quiet channel
+    /// thus gets finer steps, yet keeps more headroom the less the samples excited it.
+    pub fn ranges(&self, tensor: TensorId) -> Vec<f32> {
+        let largest = &self.tensors[tensor.index()].largest;
+        let overall = largest.iter().copied().fold(0.0, f32::max);
+        if overall < f32::MIN_POSITIVE.sqrt() {
+            return vec![1.0; largest.len()];
+        }
+        let range = |own: &f32| overall * (own / overall).sqrt().max(NARROWEST_SHARE);
+        largest.iter().map(range).collect()
+    }
+
+    pub fn means(&self, tensor: TensorId) -> &[f32] {
+        &self.tensors[tensor.index()].mean
+    }
+}
+
+fn observe(data: &[f32], channels: usize) -> Seen {
+    let mut largest = vec![0.0f32; channels];
+    let mut sums = vec![0.0f64; channels];
+    for pixel in data.chunks_exact(channels) {
+        for ((largest, sum), value) in largest.iter_mut().zip(&mut sums).zip(pixel) {
+            *largest = largest.max(value.abs());
+            *sum += f64::from(*value);
+        }
+    }
+    let pixels = (data.len() / channels).max(1) as f64;
+    let mean = sums.iter().map(|sum| (sum / pixels) as f32).collect();
+    Seen { largest, mean }
+}

@@ -1,0 +1,164 @@
+//! The plain integer evaluation of a quantised network, which every program must equal.
+//!
+//! It knows nothing of tiles, crossbars or cores.
+
+use kiln_pim_model::graph::{Shape, Source, Window};
+
+use super::network::{Conv, Curve, Network, Node, Op, Rescale, taps};
+
+/// Every value of the network, given each input's bytes in stored order.
+pub fn evaluate(network: &Network, inputs: &[Vec<i8>]) -> Vec<Vec<i32>> {
+    let mut values = vec![Vec::new(); network.values.len()];
+    for ((_, value), bytes) in network.inputs.iter().zip(inputs) {
+        values[value.index()] = bytes.iter().copied().map(i32::from).collect();
+    }
+    for node in &network.nodes {
+        let operands: Vec<&[i32]> = node
+            .inputs
+            .iter()
+            .map(|v| values[v.index()].as_slice())
+            .collect();
+        let result = apply(network, node, &operands);
+        values[node.output.index()] = result;
+        // Sums are large, and this node was their only reader.
+        for input in node
+            .inputs
+            .iter()
+            .filter(|&&v| network.values[v].scales.is_empty())
+        {
+            values[input.index()] = Vec::new();
+        }
+    }
+    values
+}
+
+fn apply(network: &Network, node: &Node, operands: &[&[i32]]) -> Vec<i32> {
+    let to = network.shape(node.output);
+    let from = |k: usize| network.shape(node.inputs[k]);
+    match &node.op {
+        Op::Conv(conv) => convolve(conv, operands[0], from(0), to),
+        Op::SumPool { rows, columns } => {
+            pool(*rows, *columns, operands[0], from(0), to, 0, |a, b| a + b)
+        }
+        Op::MaxPool { rows, columns } => {
+            pool(*rows, *columns, operands[0], from(0), to, -128, i32::max)
+        }
+        Op::Product => operands[0]
+            .iter()
+            .zip(operands[1])
+            .map(|(a, b)| a * b)
+            .collect(),
+        Op::Rescale(rescale) => (0..to.elements())
+            .map(|i| rescale_one(rescale, operands, i))
+            .collect(),
+        Op::Curve(curve) => {
+            let function = match curve {
+                Curve::Sigmoid => |x: f64| 1.0 / (1.0 + (-x).exp()),
+                Curve::Tanh => f64::tanh,
+            };
+            let map = |&x: &i32| (function(f64::from(x) / 65536.0) * 65536.0).round() as i32;
+            operands[0].iter().map(map).collect()
+        }
+        Op::Concat => (0..to.height * to.width)
+            .flat_map(|pixel| {
+                let parts = operands.iter().enumerate();
+                parts.flat_map(move |(k, data)| {
+                    &data[pixel * from(k).channels..][..from(k).channels]
+                })
+            })
+            .copied()
+            .collect(),
+        Op::Rearrange(sources) => sources
+            .iter()
+            .map(|source| match *source {
+                Source::Zero => 0,
+                Source::Element { input, offset } => operands[input as usize][offset as usize],
+            })
+            .collect(),
+        Op::Export => operands[0].to_vec(),
+    }
+}
+
+fn rescale_one(rescale: &Rescale, operands: &[&[i32]], element: usize) -> i32 {
+    let entry = element % rescale.bias.len();
+    let terms = operands.iter().zip(&rescale.multipliers);
+    let sum: i64 = terms
+        .map(|(data, m)| i64::from(data[element]) * i64::from(m[entry]))
+        .sum();
+    let result = (sum + i64::from(rescale.bias[entry])) >> rescale.shifts[entry];
+    let (min, max) = rescale
+        .clamp
+        .map_or((i32::MIN, i32::MAX), |(min, max)| (min.into(), max.into()));
+    result.clamp(min.into(), max.into()) as i32
+}
+
+fn convolve(conv: &Conv, input: &[i32], from: Shape, to: Shape) -> Vec<i32> {
+    let depth = from.channels / conv.groups;
+    let size = conv.rows.kernel * conv.columns.kernel * depth;
+    let weights: Vec<i16> = conv.weights.iter().copied().map(i16::from).collect();
+    let mut window = vec![0i16; size];
+    let mut output = Vec::with_capacity(to.elements());
+    for (y, x) in pixels(to) {
+        for (group, filters) in weights
+            .chunks_exact(weights.len() / conv.groups)
+            .enumerate()
+        {
+            window.fill(0);
+            for (row_tap, row) in taps(conv.rows, y, from.height) {
+                for (column_tap, column) in taps(conv.columns, x, from.width) {
+                    let pixel = &input
+                        [(row * from.width + column) * from.channels + group * depth..][..depth];
+                    let slots = &mut window[(row_tap * conv.columns.kernel + column_tap) * depth..];
+                    slots
+                        .iter_mut()
+                        .zip(pixel)
+                        .for_each(|(slot, &value)| *slot = value as i16);
+                }
+            }
+            output.extend(
+                filters
+                    .chunks_exact(size)
+                    .map(|filter| dot(filter, &window)),
+            );
+        }
+    }
+    output
+}
+
+/// The quantiser bounds every sum, so nothing wraps. Saying `wrapping` lets the loop vectorise in
+/// builds that check for overflow.
+fn dot(left: &[i16], right: &[i16]) -> i32 {
+    let products = left
+        .iter()
+        .zip(right)
+        .map(|(&a, &b)| i32::from(a).wrapping_mul(b.into()));
+    products.fold(0, i32::wrapping_add)
+}
+
+fn pool(
+    rows: Window,
+    columns: Window,
+    input: &[i32],
+    from: Shape,
+    to: Shape,
+    start: i32,
+    combine: impl Fn(i32, i32) -> i32,
+) -> Vec<i32> {
+    let mut output = vec![start; to.elements()];
+    for ((y, x), result) in pixels(to).zip(output.chunks_exact_mut(to.channels)) {
+        for (_, row) in taps(rows, y, from.height) {
+            for (_, column) in taps(columns, x, from.width) {
+                let pixel = &input[(row * from.width + column) * from.channels..];
+                result
+                    .iter_mut()
+                    .zip(pixel)
+                    .for_each(|(r, &value)| *r = combine(*r, value));
+            }
+        }
+    }
+    output
+}
+
+fn pixels(shape: Shape) -> impl Iterator<Item = (usize, usize)> {
+    (0..shape.height).flat_map(move |y| (0..shape.width).map(move |x| (y, x)))
+}

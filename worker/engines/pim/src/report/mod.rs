@@ -1,0 +1,340 @@
+//! `pipeline_selection.json`. Its field names follow the Raptor compiler's report.
+
+mod bottleneck;
+pub mod page;
+mod timeline;
+mod winner;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::backend::Measurement;
+use crate::chip::Chip;
+use crate::cost::{Cost, bound};
+use crate::quantise::network::Network;
+use crate::request::Options;
+use crate::schedule::{Routes, Stage};
+use crate::search::{Candidate, Termination};
+use crate::select::{AttemptStatus, Refusal};
+use crate::stopwatch::Stopwatch;
+use crate::verify::Verification;
+use crate::{Compilation, VERSION};
+pub use bottleneck::duration;
+pub use timeline::{Activity, Timeline};
+pub use winner::{Resources, Winner};
+
+/// Work that runs on several threads is summed over them, so parts can exceed their whole.
+#[derive(Default, Serialize)]
+pub struct Timers {
+    pub candidate_generation_seconds: Stopwatch,
+    pub search_seconds: Stopwatch,
+    pub search_refinement_seconds: Stopwatch,
+    pub neighborhood_seconds: Stopwatch,
+    pub constructive_packing_seconds: Stopwatch,
+    pub candidate_realization_seconds: Stopwatch,
+    pub cost_evaluation_seconds: Stopwatch,
+    pub event_extraction_seconds: Stopwatch,
+    pub event_expansion_seconds: Stopwatch,
+    pub queue_seconds: Stopwatch,
+    pub dependency_analysis_seconds: Stopwatch,
+    pub winner_realization_seconds: Stopwatch,
+    pub backend_lowering_seconds: Stopwatch,
+    pub finalization_seconds: Stopwatch,
+    pub simulation_seconds: Stopwatch,
+    pub verification_seconds: Stopwatch,
+    pub total_seconds: Stopwatch,
+}
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub status: &'static str,
+    pub reason: String,
+    pub selection: Option<usize>,
+    strategy: &'static str,
+    static_analysis: bool,
+    pub selection_margin: f64,
+    prediction_error_bound_available: bool,
+    temporary_disk_bytes: u64,
+    #[serde(flatten)]
+    ablation: Option<Ablation>,
+
+    pub model: &'a str,
+    engine_version: &'static str,
+    pub calibration: CalibrationSource,
+    pub interval_ns: Option<f64>,
+    pub simulated_interval_ns: Option<f64>,
+    pub latency_ns: Option<f64>,
+    pub energy_pj: Option<f64>,
+    pub lower_bound_ns: f64,
+    pub lower_bound_assumptions: &'static str,
+    pub first_candidate_interval_ns: Option<f64>,
+    pub bottleneck: Option<String>,
+    pub resources: Option<Resources>,
+    pub host_ops: Vec<String>,
+    pub verification: Option<Verification>,
+    pub warnings: Vec<String>,
+
+    generated_candidates: usize,
+    costed_candidates: usize,
+    lowered_candidates: usize,
+    backend_retries: usize,
+    single_candidate_analysis_skipped: bool,
+    search_rounds: usize,
+    packing_attempts: usize,
+    considered_assignments: usize,
+    search_termination: Termination,
+    queue_evaluation_budget: usize,
+    beam_width: usize,
+    #[serde(flatten)]
+    timers: &'a Timers,
+    pub backend_attempts: Vec<AttemptReport<'a>>,
+    pub candidates: Vec<CandidateReport<'a>>,
+}
+
+#[derive(Serialize)]
+struct Ablation {
+    synchronization_ablation: bool,
+    cost_model_program: &'static str,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct CalibrationSource {
+    /// `file` or `seeded`.
+    pub source: &'static str,
+    pub samples: usize,
+}
+
+#[derive(Serialize)]
+pub struct CandidateReport<'a> {
+    pub index: usize,
+    pub parent: Option<usize>,
+    pub origin: &'a str,
+    cost_available: bool,
+    convergence_proved: Option<bool>,
+    lowering_supported: Option<bool>,
+    eligible: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    pub interval_ns: Option<f64>,
+    pub alternative_tie_interval_ns: Option<f64>,
+    pub stage_core_budgets: Vec<usize>,
+    stage_routes: Vec<Routes>,
+    recurrence_stage_contributions_ns: Option<Vec<f64>>,
+    task_stage_runs: Vec<[usize; 3]>,
+    spatial_cost: Option<SpatialCost>,
+    realization_seconds: f64,
+    spatial_cost_seconds: f64,
+}
+
+#[derive(Serialize)]
+struct SpatialCost {
+    interval_ns: f64,
+    latency_ns: f64,
+    busiest_core_ns: f64,
+    global_memory_busy_ns: f64,
+    estimated_local_memory_bytes: Option<usize>,
+    /// Only the cores on the critical cycle, numbered stage by stage.
+    recurrence_core_contributions_ns: Vec<(usize, f64)>,
+}
+
+#[derive(Serialize)]
+pub struct AttemptReport<'a> {
+    pub candidate: usize,
+    pub status: AttemptStatus,
+    pub reason: Option<&'a str>,
+    diagnostics: &'a [String],
+    #[serde(flatten)]
+    measurement: &'a Measurement,
+}
+
+impl<'a> Report<'a> {
+    /// The figures that come from running the program are left empty.
+    pub fn new(
+        model: &'a str,
+        calibration: CalibrationSource,
+        compilation: &'a Compilation,
+        chip: &'a Chip,
+        options: &Options,
+        timers: &'a Timers,
+    ) -> Self {
+        let Compilation {
+            network,
+            search,
+            selection,
+            measurements,
+        } = compilation;
+        let winner = Winner::of(compilation, chip).ok();
+        let candidates: Vec<_> = search
+            .candidates
+            .iter()
+            .enumerate()
+            .map(|(index, candidate)| CandidateReport::new(index, candidate, chip))
+            .collect();
+        let attempts = selection
+            .attempts
+            .iter()
+            .zip(measurements)
+            .map(|(attempt, measurement)| AttemptReport {
+                candidate: attempt.candidate,
+                status: attempt.status,
+                reason: attempt.diagnostics.first().map(String::as_str),
+                diagnostics: &attempt.diagnostics,
+                measurement,
+            });
+        let (status, reason) = outcome(compilation, options);
+        Self {
+            status,
+            reason,
+            selection: winner.as_ref().map(|winner| winner.index),
+            strategy: "spatial-queue-aware",
+            static_analysis: true,
+            selection_margin: options.selection_margin,
+            prediction_error_bound_available: false,
+            temporary_disk_bytes: 0,
+            ablation: options.sync_ablation.then_some(Ablation {
+                synchronization_ablation: true,
+                cost_model_program: "synchronized",
+            }),
+            model,
+            engine_version: VERSION,
+            calibration,
+            interval_ns: winner.as_ref().map(|winner| chip.ns(winner.cost.interval)),
+            simulated_interval_ns: None,
+            latency_ns: winner
+                .as_ref()
+                .map(|winner| chip.ns(winner.cost.latency as f64)),
+            energy_pj: None,
+            lower_bound_ns: bound::lower_bound_ns(network, chip),
+            lower_bound_assumptions: bound::ASSUMPTIONS,
+            first_candidate_interval_ns: candidates.first().and_then(|first| first.interval_ns),
+            bottleneck: winner.as_ref().map(bottleneck::in_words),
+            resources: winner.as_ref().map(Winner::resources),
+            host_ops: host_ops(network),
+            verification: None,
+            warnings: Vec::new(),
+            generated_candidates: search.generated,
+            costed_candidates: candidates
+                .iter()
+                .filter(|candidate| candidate.cost_available)
+                .count(),
+            lowered_candidates: selection.attempts.len(),
+            backend_retries: selection.attempts.len().saturating_sub(1),
+            single_candidate_analysis_skipped: selection.comparison_skipped,
+            search_rounds: search.rounds,
+            packing_attempts: search.packing_attempts,
+            considered_assignments: search.considered,
+            search_termination: search.termination,
+            queue_evaluation_budget: options.evaluation_budget.get(),
+            beam_width: options.beam_width.get(),
+            timers,
+            backend_attempts: attempts.collect(),
+            candidates,
+        }
+    }
+}
+
+fn outcome(
+    Compilation {
+        search, selection, ..
+    }: &Compilation,
+    options: &Options,
+) -> (&'static str, String) {
+    let winner = match &selection.outcome {
+        Ok((winner, _)) => winner,
+        Err(refusal @ Refusal::IncompleteCosts(..)) => {
+            return ("incomplete-costs", refusal.to_string());
+        }
+        Err(refusal) => return ("backend-failure", refusal.to_string()),
+    };
+    if selection.comparison_skipped {
+        return (
+            "selected",
+            "there is one distinct candidate, which was lowered without a comparison".to_owned(),
+        );
+    }
+    let dropped = match selection.attempts.len() - 1 {
+        0 => String::new(),
+        count => format!(", once the {count} that hit resource limits were dropped"),
+    };
+    let (count, percent) = (search.candidates.len(), options.selection_margin * 100.0);
+    (
+        "selected",
+        format!(
+            "of {count} candidates, none after candidate {winner} is {percent}% faster under both tie orders{dropped}"
+        ),
+    )
+}
+
+fn host_ops(network: &Network) -> Vec<String> {
+    let inputs = network
+        .inputs
+        .iter()
+        .map(|(port, _)| format!("quantise and lay out input `{}`", port.name));
+    let outputs = network.outputs.iter().flat_map(|(port, _)| {
+        let softmax = port
+            .softmax_axes
+            .as_ref()
+            .map(|_| format!("Softmax on output `{}`", port.name));
+        std::iter::once(format!("dequantise output `{}`", port.name)).chain(softmax)
+    });
+    inputs.chain(outputs).collect()
+}
+
+impl<'a> CandidateReport<'a> {
+    fn new(index: usize, candidate: &'a Candidate, chip: &Chip) -> Self {
+        let Candidate {
+            schedule,
+            parent,
+            origin,
+            ..
+        } = candidate;
+        let (facts, cost) = (candidate.facts(), candidate.cost.as_ref().ok());
+        let run = |(index, stage): (usize, &Arc<Stage>)| {
+            let tasks = schedule.tiling.span(stage.units.clone());
+            [tasks.start, tasks.len(), index]
+        };
+        let spatial_cost = |cost: &Cost| SpatialCost {
+            interval_ns: chip.ns(cost.interval),
+            latency_ns: chip.ns(cost.latency as f64),
+            busiest_core_ns: chip.ns(cost.busy.iter().copied().max().unwrap_or(0) as f64),
+            global_memory_busy_ns: chip.ns(cost.port_busy as f64),
+            estimated_local_memory_bytes: candidate.peak_bytes,
+            recurrence_core_contributions_ns: cost
+                .core_contributions()
+                .into_iter()
+                .map(|share| chip.ns(share))
+                .enumerate()
+                .filter(|&(_, ns)| ns > 0.0)
+                .collect(),
+        };
+        Self {
+            index,
+            parent: *parent,
+            origin,
+            cost_available: cost.is_some(),
+            convergence_proved: facts.convergence_proved,
+            lowering_supported: facts.lowering_supported,
+            eligible: facts.eligibility().is_ok(),
+            reason: facts
+                .eligibility()
+                .err()
+                .zip(candidate.cost.as_ref().err())
+                .map(|(why, cause)| format!("{why}: {cause}")),
+            interval_ns: cost.map(|cost| chip.ns(cost.interval)),
+            alternative_tie_interval_ns: cost.map(|cost| chip.ns(cost.alternative_tie_interval)),
+            stage_core_budgets: schedule.stages.iter().map(|stage| stage.cores).collect(),
+            stage_routes: schedule.stages.iter().map(|stage| stage.routes).collect(),
+            recurrence_stage_contributions_ns: cost.map(|cost| {
+                cost.stage_contributions(schedule)
+                    .into_iter()
+                    .map(|share| chip.ns(share))
+                    .collect()
+            }),
+            task_stage_runs: schedule.stages.iter().enumerate().map(run).collect(),
+            spatial_cost: cost.map(spatial_cost),
+            realization_seconds: candidate.realization_seconds,
+            spatial_cost_seconds: candidate.cost_seconds,
+        }
+    }
+}

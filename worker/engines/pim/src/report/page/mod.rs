@@ -1,0 +1,185 @@
+//! `report.html`: one page that needs no other file and runs no script.
+
+mod figures;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{Activity, CandidateReport, Report, Timeline, Winner, duration};
+use crate::schedule::Route;
+use crate::select::AttemptStatus;
+use crate::verify::Verification;
+
+/// The table lists this many of the fastest candidates, beside the winner's ancestors.
+const FASTEST_LISTED: usize = 3;
+
+pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (report.model) " - Kiln pipeline" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { (report.model) }
+                p.note { "Pipeline selection, calibrated on " (report.calibration.samples) " " (report.calibration.source) " samples." }
+                @if shown.is_none() { p.alert { (report.status) ": " (report.reason) } }
+                @for warning in &report.warnings { p.alert { "Warning: " (warning) } }
+                @if let Some((winner, timeline)) = shown {
+                    (headline(report, winner))
+                    (pipeline(report, winner, timeline))
+                }
+                (candidates(report))
+                @if let Some(verification) = &report.verification { (accuracy(verification)) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+fn headline(report: &Report, winner: &Winner) -> Markup {
+    let (chip, used) = (winner.chip, winner.resources());
+    let interval = chip.ns(winner.cost.interval);
+    let figure = |name: &str, value: String, detail: String| html! { div { dt { (name) } dd { (value) small { (detail) } } } };
+    html! {
+        dl {
+            (figure("Interval", duration(interval), format!("{:.1} samples a second", 1e9 / interval)))
+            @if let Some(simulated) = report.simulated_interval_ns {
+                (figure("Simulated", duration(simulated), format!("predicted {:+.2}%", 100.0 * (interval / simulated - 1.0))))
+            }
+            (figure("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
+            (figure("Latency", duration(chip.ns(winner.cost.latency as f64)), format!("{} stages", used.stages)))
+            @if let Some(energy) = report.energy_pj { (figure("Energy", format!("{:.1} µJ", energy / 1e6), "for each sample".to_owned())) }
+            (figure("Crossbars", used.crossbars.to_string(), format!("of {}, in {} cores", chip.cores * chip.crossbars, used.cores)))
+        }
+    }
+}
+
+fn pipeline(report: &Report, winner: &Winner, timeline: &Timeline) -> Markup {
+    let route = |route| {
+        if route == Route::Global {
+            "global"
+        } else {
+            "direct"
+        }
+    };
+    let shares = winner.cost.stage_contributions(winner.schedule);
+    html! {
+        h2 { "Bottleneck" }
+        p { @for (index, words) in report.bottleneck.iter().flat_map(|text| text.split('`')).enumerate() {
+            @if index % 2 == 1 { code { (words) } } @else { (words) }
+        } }
+        p.note { "The lower bound assumes this. " (report.lower_bound_assumptions) }
+
+        h2 { "One period in the steady state" }
+        p.note { "A row for each core, by stage. Gaps are idle."
+            @for activity in Activity::ALL { span class={ "key " (activity.name()) } {} (activity.name()) }
+        }
+        (figures::timeline(timeline))
+
+        h2 { "The chip" }
+        p.note { "Each core shows its stage, and a bar of how it spends the period." }
+        (figures::chip(winner, timeline))
+        div.wide { table {
+            tr { th { "Stage" } th { "Cores" } th { "Busy" } th { "Critical" } th { "Inbound" } th { "Internal" } th.text { "Nodes" } }
+            @for (index, (stage, lanes)) in winner.schedule.stages.iter().zip(timeline.stages()).enumerate() {
+                tr {
+                    td { (index) } td { (stage.cores) } td { (percent(timeline.utilisation(lanes))) }
+                    td { @if shares[index] > 0.0 { (duration(winner.chip.ns(shares[index]))) } }
+                    td { @if index > 0 { (route(stage.routes.inbound)) } }
+                    td { @if stage.cores > 1 { (route(stage.routes.internal)) } }
+                    td.text { (winner.nodes_of(stage).join(", ")) }
+                }
+            }
+        } }
+    }
+}
+
+fn candidates(report: &Report) -> Markup {
+    let all = &report.candidates;
+    let mut by_interval: Vec<&CandidateReport> = all.iter().collect();
+    by_interval.sort_by(|a, b| {
+        a.interval_ns
+            .unwrap_or(f64::MAX)
+            .total_cmp(&b.interval_ns.unwrap_or(f64::MAX))
+    });
+    let mut listed: Vec<usize> =
+        std::iter::successors(report.selection, |&index| all[index].parent).collect();
+    listed.extend(
+        by_interval
+            .iter()
+            .take(FASTEST_LISTED)
+            .map(|candidate| candidate.index),
+    );
+    listed.extend(
+        all.iter()
+            .filter(|candidate| candidate.parent.is_none())
+            .map(|candidate| candidate.index),
+    );
+    listed.extend(
+        report
+            .backend_attempts
+            .iter()
+            .map(|attempt| attempt.candidate),
+    );
+    listed.sort_unstable();
+    listed.dedup();
+    let outcome = |index| {
+        let attempt = report
+            .backend_attempts
+            .iter()
+            .find(|attempt| attempt.candidate == index)?;
+        Some(if attempt.status == AttemptStatus::Lowered {
+            "selected"
+        } else {
+            attempt.reason.unwrap_or("failed")
+        })
+    };
+    html! {
+        h2 { "Candidates" }
+        @if let (Some(winner), Some(interval), Some(first)) = (report.selection, report.interval_ns, report.first_candidate_interval_ns) {
+            p { "Candidate " (winner) " won: " (report.reason) ". Its interval is " (percent(interval / first)) " of the first candidate's." }
+        }
+        (figures::candidates(report))
+        p.note { "The packed starting points, the winner's ancestors and the fastest. pipeline_selection.json has them all." }
+        div.wide { table {
+            tr { th { "Candidate" } th { "From" } th.text { "Change" } th { "Stages" } th { "Interval" } th { "Other tie order" } th.text { "Outcome" } }
+            @for candidate in listed.into_iter().map(|index| &all[index]) {
+                tr.won[report.selection == Some(candidate.index)] {
+                    td { (candidate.index) } td { @if let Some(parent) = candidate.parent { (parent) } } td.text { (candidate.origin) }
+                    td { (candidate.stage_core_budgets.len()) }
+                    @for ns in [candidate.interval_ns, candidate.alternative_tie_interval_ns] { td { (ns.map_or("no cost".to_owned(), duration)) } }
+                    td.text { (outcome(candidate.index).unwrap_or_default()) }
+                }
+            }
+        } }
+    }
+}
+
+fn accuracy(verification: &Verification) -> Markup {
+    html! {
+        h2 { "Verification" }
+        @if let Some(reason) = &verification.reason { p.alert { "Failed: " (reason) } }
+        p {
+            @if verification.bit_exact { "On " (verification.samples) " samples the program equals the integer reference bit for bit. " }
+            @if let Some(cosine) = verification.cosine { "The lowest cosine with the float model is " (format!("{cosine:.4}")) }
+            @if let Some(centred) = verification.centred_cosine { ", and " (format!("{centred:.4}")) " with each side's mean subtracted" }
+            @if verification.cosine.is_some() { "." }
+        }
+        details {
+            summary { "Layer by layer" }
+            div.wide { table {
+                tr { th.text { "Value" } th { "Cosine" } th { "Relative error" } }
+                @for layer in &verification.layers {
+                    tr { td.text { (layer.name) } td { (format!("{:.5}", layer.cosine)) } td { (format!("{:.2}%", 100.0 * layer.relative_error)) } }
+                }
+            } }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! What to compile, for which chip and how, and the news that comes back meanwhile.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use kiln_pim_machine::target::Target;
+
+use crate::error::Error;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub model: Model,
+    pub target: Target,
+    /// Samples that set the quantisation scales. Without them, seeded inputs do.
+    pub calibration: Option<PathBuf>,
+    /// Samples to run through the emitted program.
+    pub verify: Option<Samples>,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug)]
+pub enum Model {
+    File(PathBuf),
+    /// One of [`kiln_pim_model::zoo::NAMES`].
+    Zoo(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Samples {
+    /// An `.npy` file, or an `.npz` for several inputs.
+    File(PathBuf),
+    /// This many seeded inputs, none of which calibration uses.
+    Seeded(usize),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stages {
+    #[default]
+    Auto,
+    Exactly(NonZeroUsize),
+}
+
+/// How tiles may pass between cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transfers {
+    /// The search chooses, stage by stage.
+    #[default]
+    Auto,
+    /// Through global memory, while a core's event registers last.
+    Global,
+    /// By `send` and `recv`.
+    Direct,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub stages: Stages,
+    /// The candidates whose neighbours are tried in each round: 4 by default.
+    pub beam_width: NonZeroUsize,
+    /// The most candidates that are costed: 400 by default. Each takes some milliseconds.
+    pub evaluation_budget: NonZeroUsize,
+    /// The fraction by which a candidate must beat an earlier one: 0.01 by default.
+    pub selection_margin: f64,
+    pub transfers: Transfers,
+    /// Leaves `sync` and `wait` out of the program, which may then be wrong.
+    pub sync_ablation: bool,
+    /// Reports the time of each phase of lowering, and the size of its input.
+    pub lowering_times: bool,
+    /// Writes the IR after each pass.
+    pub dump_ir: bool,
+    /// Writes the winner's flow of data between cores, as DOT and JSON.
+    pub dataflow: bool,
+    /// Writes the winner's critical cycle.
+    pub critical_cycle: bool,
+    pub limits: Limits,
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let margin = self.selection_margin;
+        if (0.0..1.0).contains(&margin) {
+            return Ok(());
+        }
+        Err(Error::Option(format!(
+            "the selection margin is {margin}; make it a fraction below 1, such as 0.01"
+        )))
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            stages: Stages::Auto,
+            beam_width: const { NonZeroUsize::new(4).unwrap() },
+            evaluation_budget: const { NonZeroUsize::new(400).unwrap() },
+            selection_margin: 0.01,
+            transfers: Transfers::Auto,
+            sync_ablation: false,
+            lowering_times: false,
+            dump_ir: false,
+            dataflow: false,
+            critical_cycle: false,
+            limits: Limits::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub model: kiln_pim_model::Limits,
+    /// A file of samples, as 32-bit floats: 4 GiB by default.
+    pub sample_bytes: u64,
+    /// The instructions of all cores together: 200 million by default, at 12 bytes of memory each.
+    pub instructions: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            model: kiln_pim_model::Limits::default(),
+            sample_bytes: kiln_pim_machine::samples::DEFAULT_MAX_BYTES,
+            instructions: 200_000_000,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Progress {
+        stage: &'static str,
+        done: u64,
+        total: u64,
+    },
+    Log(String),
+    Warning(String),
+}
+
+impl Event {
+    pub(crate) fn progress(stage: &'static str, done: usize, total: usize) -> Self {
+        Self::Progress {
+            stage,
+            done: done as u64,
+            total: total as u64,
+        }
+    }
+}
+
+pub type Observer<'a> = &'a (dyn Fn(Event) + Sync);

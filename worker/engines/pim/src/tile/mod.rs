@@ -1,0 +1,260 @@
+//! Pass 3: layers become crossbar groups and tasks that read and write tiles.
+
+mod block;
+mod choose;
+mod layer;
+mod layout;
+mod mapping;
+mod order;
+mod part;
+mod tasks;
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::chip::{Chip, Cycles, padded};
+use crate::id::id;
+use crate::kernel::{Context, Kernel, Outline};
+use crate::quantise::network::{Network, NodeId};
+use crate::stopwatch::Stopwatch;
+pub use block::Chunk;
+pub use choose::{Aim, Choice, Menu};
+pub use layout::{Layout, Patch, Role, Tile, TileId, ValueLayout};
+pub use part::{Part, PartId};
+use tasks::Drafter;
+
+/// The live tiles are stored before every so many tasks, and worked out in between.
+const CHECKPOINT: usize = 64;
+
+id!(TaskId => Task);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub tile: TileId,
+    /// The last earlier task that reads or writes the tile.
+    pub previous: Option<TaskId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub kernel: Kernel,
+    pub node: NodeId,
+    pub cycles: Cycles,
+    pub instructions: usize,
+    pub scratch_bytes: usize,
+    /// Its scratch memory and all of its tiles.
+    pub working_bytes: usize,
+    pub reads: Vec<Access>,
+    pub writes: Vec<Access>,
+    /// The rank of its unit's layer.
+    pub layer: usize,
+    /// A core works through a layer slice by slice, from its last strip to its first. The rows
+    /// that it shares with the next core, which finishes them, are then ready early.
+    pub turn: (usize, Reverse<usize>),
+}
+
+impl Task {
+    pub fn part(&self) -> Option<PartId> {
+        match self.kernel {
+            Kernel::Crossbar { part, .. } => Some(part),
+            Kernel::Vector { .. } => None,
+        }
+    }
+
+    pub fn tiles(&self) -> impl Iterator<Item = TileId> {
+        self.reads
+            .iter()
+            .chain(&self.writes)
+            .map(|access| access.tile)
+    }
+}
+
+/// The tasks that touch a tile, in order. All writers come before all readers.
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    pub writers: Vec<TaskId>,
+    pub readers: Vec<TaskId>,
+}
+
+impl Uses {
+    /// Whether a task at or after `position` reads the tile.
+    pub fn outlives(&self, position: usize) -> bool {
+        self.readers
+            .last()
+            .is_some_and(|reader| reader.index() >= position)
+    }
+
+    /// Whether a task before `position` writes the tile.
+    pub fn predates(&self, position: usize) -> bool {
+        self.writers
+            .first()
+            .is_some_and(|writer| writer.index() < position)
+    }
+}
+
+pub struct Tiling {
+    pub layout: Layout,
+    pub parts: Vec<Part>,
+    /// In dependency order.
+    pub tasks: Vec<Task>,
+    /// The first task of each unit, and then the number of tasks.
+    unit_starts: Vec<usize>,
+    /// The time of all units before each one, and then of all.
+    cycles_before: Vec<Cycles>,
+    uses: Vec<Uses>,
+    checkpoints: Vec<Vec<TileId>>,
+}
+
+impl Tiling {
+    /// Crossbar tasks are cut to about `grain` cycles. Ordering them is timed on `ordering`.
+    pub fn new(
+        chip: &Chip,
+        network: &Network,
+        menu: &Menu,
+        choice: &Choice,
+        grain: f64,
+        ordering: &Stopwatch,
+    ) -> Self {
+        let Drafter {
+            layout,
+            parts,
+            drafts,
+            ..
+        } = Drafter::draft(chip, network, menu, choice, grain);
+        let context = Context {
+            chip,
+            network,
+            layout: &layout,
+            parts: &parts,
+        };
+        let probe = |draft: &tasks::Draft| context.assemble(&draft.kernel).outline;
+        let codes: Vec<Outline> = drafts.par_iter().map(probe).collect();
+
+        let _timing = ordering.start();
+        let units = order::units(network, &layout.tiles, &drafts, &codes);
+        let uses = vec![Uses::default(); layout.tiles.len()];
+        let mut tiling = Self {
+            layout,
+            parts,
+            tasks: Vec::new(),
+            unit_starts: vec![0],
+            cycles_before: vec![0],
+            uses,
+            checkpoints: vec![Vec::new()],
+        };
+        for unit in units {
+            let turn = (
+                drafts[unit.leader].slice,
+                Reverse(drafts[unit.leader].strip),
+            );
+            let cycles: Cycles = unit
+                .members
+                .iter()
+                .map(|&member| codes[member].cycles)
+                .sum();
+            tiling
+                .cycles_before
+                .push(tiling.cycles_before[tiling.units()] + cycles);
+            for member in unit.members {
+                tiling.push(&drafts[member], &codes[member], unit.rank, turn);
+            }
+            tiling.unit_starts.push(tiling.tasks.len());
+        }
+        for position in (CHECKPOINT..=tiling.tasks.len()).step_by(CHECKPOINT) {
+            let live = tiling.live_before(position);
+            tiling.checkpoints.push(live);
+        }
+        tiling
+    }
+
+    fn push(
+        &mut self,
+        draft: &tasks::Draft,
+        code: &Outline,
+        layer: usize,
+        turn: (usize, Reverse<usize>),
+    ) {
+        let id = TaskId::new(self.tasks.len());
+        let mut access = |tile: TileId, writes: bool| {
+            let Uses { writers, readers } = &mut self.uses[tile.index()];
+            let previous = readers.last().or(writers.last()).copied();
+            if writes { writers } else { readers }.push(id);
+            Access { tile, previous }
+        };
+        let tile_bytes = code
+            .reads
+            .iter()
+            .chain(&code.writes)
+            .map(|&tile| padded(self.layout.tiles[tile].bytes));
+        self.tasks.push(Task {
+            kernel: draft.kernel.clone(),
+            node: draft.node,
+            cycles: code.cycles,
+            instructions: code.length,
+            scratch_bytes: code.scratch_bytes,
+            working_bytes: code.scratch_bytes + tile_bytes.sum::<usize>(),
+            reads: code.reads.iter().map(|&tile| access(tile, false)).collect(),
+            writes: code.writes.iter().map(|&tile| access(tile, true)).collect(),
+            layer,
+            turn,
+        });
+    }
+
+    pub fn context<'a>(&'a self, chip: &'a Chip, network: &'a Network) -> Context<'a> {
+        Context {
+            chip,
+            network,
+            layout: &self.layout,
+            parts: &self.parts,
+        }
+    }
+
+    pub fn tile(&self, tile: TileId) -> Tile {
+        self.layout.tiles[tile]
+    }
+
+    pub fn uses(&self, tile: TileId) -> &Uses {
+        &self.uses[tile.index()]
+    }
+
+    pub fn units(&self) -> usize {
+        self.unit_starts.len() - 1
+    }
+
+    /// The positions of the tasks of some units.
+    pub fn span(&self, units: Range<usize>) -> Range<usize> {
+        self.unit_starts[units.start]..self.unit_starts[units.end]
+    }
+
+    pub fn unit_tasks(&self, unit: usize) -> &[Task] {
+        &self.tasks[self.span(unit..unit + 1)]
+    }
+
+    /// The part that a unit needs. Only its leader can use crossbars.
+    pub fn unit_part(&self, unit: usize) -> Option<PartId> {
+        self.unit_tasks(unit).iter().find_map(Task::part)
+    }
+
+    pub fn cycles(&self, units: Range<usize>) -> Cycles {
+        self.cycles_before[units.end] - self.cycles_before[units.start]
+    }
+
+    /// The tiles that are written before the task at `position`, and read by it or later.
+    pub fn live_before(&self, position: usize) -> Vec<TileId> {
+        let checkpoint = (position / CHECKPOINT).min(self.checkpoints.len() - 1);
+        let writes = self.tasks[checkpoint * CHECKPOINT..position]
+            .iter()
+            .flat_map(|task| &task.writes);
+        let born = writes
+            .filter(|access| access.previous.is_none())
+            .map(|access| access.tile);
+        self.checkpoints[checkpoint]
+            .iter()
+            .copied()
+            .chain(born)
+            .filter(|&tile| self.uses(tile).outlives(position))
+            .collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! Puts tasks in one dependency order, in which cutting costs little traffic.
+//!
+//! Layers come by depth. Light work on a large value stays beside the heavy work that makes it
+//! (a rescale, a pool) or else beside the work that uses it. Such a cluster is a unit, and a
+//! schedule never cuts one.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::layout::{Role, Tile};
+use super::tasks::Draft;
+use crate::kernel::Outline;
+use crate::quantise::network::{Network, NodeId, Op, ValueId};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Habit {
+    /// Each task leads a unit.
+    Leads,
+    /// A task joins the unit that completes its inputs.
+    Follows,
+    /// A task joins the first unit that needs it.
+    Precedes,
+}
+
+/// Drafts by index. Those that no output depends on are left out.
+pub struct Unit {
+    /// The rank of the leader's node among nodes.
+    pub rank: usize,
+    pub leader: usize,
+    pub members: Vec<usize>,
+}
+
+pub fn units(network: &Network, tiles: &[Tile], drafts: &[Draft], codes: &[Outline]) -> Vec<Unit> {
+    let (habits, depths) = habits(network);
+    let habit = |draft: usize| habits[drafts[draft].node.index()];
+    let (mut writers, mut readers) = (vec![Vec::new(); tiles.len()], vec![Vec::new(); tiles.len()]);
+    let useful = useful(tiles, codes);
+    for &draft in &useful {
+        codes[draft]
+            .writes
+            .iter()
+            .for_each(|tile| writers[tile.index()].push(draft));
+        codes[draft]
+            .reads
+            .iter()
+            .for_each(|tile| readers[tile.index()].push(draft));
+    }
+    let predecessors = |draft: usize| {
+        codes[draft]
+            .reads
+            .iter()
+            .flat_map(|tile| &writers[tile.index()])
+            .copied()
+    };
+    let mut awaited: Vec<usize> = (0..drafts.len())
+        .map(|draft| predecessors(draft).count())
+        .collect();
+
+    let mut leaders: Vec<usize> = useful
+        .into_iter()
+        .filter(|&draft| habit(draft) != Habit::Precedes)
+        .collect();
+    leaders.sort_by_key(|&draft| depths[drafts[draft].node.index()]);
+    let mut placed = vec![false; drafts.len()];
+    let mut units: Vec<Unit> = Vec::new();
+    for leader in leaders {
+        if placed[leader] {
+            continue;
+        }
+        // Drafts are in dependency order, so taking the lowest first respects it.
+        let mut due: BinaryHeap<Reverse<usize>> =
+            predecessors(leader).chain([leader]).map(Reverse).collect();
+        let mut members = Vec::new();
+        while let Some(Reverse(draft)) = due.pop() {
+            if std::mem::replace(&mut placed[draft], true) {
+                continue;
+            }
+            members.push(draft);
+            for &reader in codes[draft]
+                .writes
+                .iter()
+                .flat_map(|tile| &readers[tile.index()])
+            {
+                awaited[reader] -= 1;
+                if awaited[reader] == 0 && habit(reader) == Habit::Follows {
+                    due.push(Reverse(reader));
+                }
+            }
+        }
+        let rank = units.last().map_or(0, |last| {
+            last.rank + usize::from(drafts[last.leader].node != drafts[leader].node)
+        });
+        units.push(Unit {
+            rank,
+            leader,
+            members,
+        });
+    }
+    units
+}
+
+fn useful(tiles: &[Tile], codes: &[Outline]) -> Vec<usize> {
+    let mut needed: Vec<bool> = tiles
+        .iter()
+        .map(|tile| matches!(tile.role, Role::Output { .. }))
+        .collect();
+    let mut useful = Vec::new();
+    for (draft, code) in codes.iter().enumerate().rev() {
+        if code.writes.iter().any(|tile| needed[tile.index()]) {
+            code.reads
+                .iter()
+                .for_each(|tile| needed[tile.index()] = true);
+            useful.push(draft);
+        }
+    }
+    useful.reverse();
+    useful
+}
+
+/// Each node's habit, and the number of leading nodes on its longest path from an input.
+fn habits(network: &Network) -> (Vec<Habit>, Vec<usize>) {
+    let mut readers: Vec<Vec<NodeId>> = vec![Vec::new(); network.values.len()];
+    for id in network.node_ids() {
+        network.nodes[id]
+            .inputs
+            .iter()
+            .for_each(|input| readers[input.index()].push(id));
+    }
+    let (mut habits, mut depths): (Vec<Habit>, Vec<usize>) = (Vec::new(), Vec::new());
+    for node in &network.nodes {
+        let depth = |value: &ValueId| {
+            network.values[*value]
+                .producer
+                .map_or(0, |producer| depths[producer.index()])
+        };
+        let deepest = node.inputs.iter().map(depth).max().unwrap_or(0);
+        let private = |value: &ValueId| {
+            readers[value.index()].len() == 1 && network.values[*value].producer.is_some()
+        };
+        let feeds_convs = readers[node.output.index()]
+            .iter()
+            .all(|&reader| network.conv(reader).is_some());
+        let habit = match node.op {
+            Op::Conv(_) => Habit::Leads,
+            Op::Concat | Op::Export => Habit::Follows,
+            _ if node
+                .inputs
+                .iter()
+                .any(|input| depth(input) == deepest && private(input)) =>
+            {
+                Habit::Follows
+            }
+            _ if feeds_convs => Habit::Precedes,
+            _ => Habit::Leads,
+        };
+        habits.push(habit);
+        depths.push(deepest + usize::from(habit == Habit::Leads));
+    }
+    (habits, depths)
+}
