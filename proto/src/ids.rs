@@ -52,7 +52,7 @@ id!(
 );
 
 /// One run of a job. It fences every write that a worker makes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AttemptId {
     pub job: JobId,
     pub number: u32,

@@ -1,11 +1,13 @@
--- The fence. Locks and returns the jobs that these attempts still hold: for worker $3, or, when
--- that is NULL, under a lease that has run out.
-SELECT job_id, attempt, root_id, step, failures, memory_bytes, live_jobs.kind, request,
-    CASE WHEN step = 0 THEN spec END AS first_spec, capabilities
-FROM live_jobs
-JOIN unnest($1::uuid[], $2::integer[]) AS given (job_id, attempt) USING (job_id, attempt)
-JOIN jobs ON jobs.id = job_id
-LEFT JOIN workers ON workers.id = worker_id
-WHERE state = 'running' AND coalesce(worker_id = $3::uuid, lease_expires_at < now())
-ORDER BY job_id
-FOR UPDATE OF live_jobs
+-- The fence. Locks, in the order given, and returns the jobs that these attempts still hold: for
+-- worker $3, or, when that is NULL, under a lease that has run out.
+SELECT held.job_id, held.attempt, root_id, step, failures, memory_bytes, held.kind, request,
+    CASE WHEN step = 0 THEN spec END AS first_spec,
+    (SELECT capabilities FROM workers WHERE workers.id = worker_id) AS capabilities
+FROM unnest($1::uuid[], $2::integer[]) AS given (job_id, attempt), LATERAL (
+    SELECT * FROM live_jobs
+    WHERE job_id = given.job_id AND attempt = given.attempt
+        AND coalesce(worker_id = $3::uuid, lease_expires_at < now())
+    FOR UPDATE
+) AS held, LATERAL (
+    SELECT request, spec FROM jobs WHERE id = held.job_id LIMIT 1
+) AS job

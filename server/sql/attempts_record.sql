@@ -4,4 +4,4 @@ SELECT job_id, attempt, worker_id, coalesce(workers.name, ''), started_at, outco
 FROM unnest($1::uuid[], $2::text[], $3::bytea[]) AS given (job_id, outcome, failure)
 JOIN live_jobs USING (job_id)
 LEFT JOIN workers ON workers.id = worker_id
-WHERE state = 'running'
+WHERE worker_id IS NOT NULL

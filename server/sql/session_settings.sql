@@ -1,7 +1,8 @@
--- The hot table goes from empty to huge in a moment, so a plan that was kept from when it was
--- small, or that trusts its statistics enough to scan it, can be ruinous.
+-- The hot table goes from empty to huge in a moment, so its statistics are usually wrong, and a
+-- plan that scans or sorts it can be ruinous. Every query here has an index to walk in order.
 SET plan_cache_mode = force_custom_plan;
 SET enable_seqscan = off;
+SET enable_bitmapscan = off;
 SET jit = off;
 -- A coordinator that hangs must not keep its locks.
 SET idle_in_transaction_session_timeout = '60s';
