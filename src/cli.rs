@@ -5,7 +5,7 @@ use kiln_client::cli::terminal::note;
 use kiln_client::cli::{get, jobs, submit, workers};
 use kiln_client::{Client, Result};
 
-use crate::commands::{doctor, fleet, token, up};
+use crate::commands::{doctor, fleet, simulate, token, up};
 use crate::options::Globals;
 use crate::stack::Visit;
 
@@ -25,6 +25,8 @@ pub struct Cli {
 enum Command {
     /// Run any job, from a TOML, YAML or JSON file
     Submit(submit::Args),
+    /// Time a pimsim-nn program, on this machine
+    Simulate(simulate::Args),
     /// List, inspect, follow, cancel and retry jobs
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -51,6 +53,7 @@ impl Cli {
         let (globals, output) = (&self.globals, self.globals.output());
         match self.command {
             Command::Submit(args) => run_job(globals, args.prepare()?).await,
+            Command::Simulate(args) => args.execute(output),
             Command::Jobs(command) => {
                 let leaves_a_job = matches!(command, jobs::Command::Retry(_));
                 with_farm(globals, leaves_a_job, async |client| {

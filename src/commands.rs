@@ -2,6 +2,7 @@
 
 pub mod doctor;
 pub mod fleet;
+pub mod simulate;
 pub mod token;
 pub mod up;
 

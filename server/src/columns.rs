@@ -33,7 +33,10 @@ pub fn attempt_id(job: Uuid, number: i32) -> AttemptId {
 /// The two arrays that `unnest` turns back into attempts, in the order for locking their jobs.
 pub fn attempt_arrays(attempts: impl Iterator<Item = AttemptId>) -> (Vec<Uuid>, Vec<i32>) {
     let sorted: BTreeSet<_> = attempts.collect();
-    sorted.into_iter().map(|id| (id.job.0, id.number.cast_signed())).unzip()
+    sorted
+        .into_iter()
+        .map(|id| (id.job.0, id.number.cast_signed()))
+        .unzip()
 }
 
 /// One field of every row, as an array for `unnest`.

@@ -14,4 +14,5 @@ mod job_files;
 mod leases;
 mod scheduling;
 mod settings;
+mod simulate;
 mod submitting;

@@ -34,6 +34,14 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
 }
 
+#[cfg(feature = "real-networks")]
+pub fn test_data() -> std::path::PathBuf {
+    let folder = std::env::var_os("KILN_TEST_DATA");
+    folder
+        .expect("KILN_TEST_DATA must name the folder with models/ and chip64/")
+        .into()
+}
+
 pub fn millis(count: u64) -> Option<prost_types::Duration> {
     Some(time::to_wire(Duration::from_millis(count)))
 }

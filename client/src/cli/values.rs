@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::de::{self, Deserialize, Deserializer};
@@ -38,4 +39,15 @@ impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
         self.visit_str(&number.to_string())
     }
+}
+
+/// For a `--target` that is none of the `built_in` names.
+pub fn require_target_file(path: &Path, built_in: &[&str]) -> crate::Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    let names = built_in.join(", ");
+    let problem =
+        format!("there is no such target file; check the path, or name a built-in one: {names}");
+    Err(crate::Error::file(path, problem))
 }

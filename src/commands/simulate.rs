@@ -1,0 +1,107 @@
+//! `kiln simulate`: times a pimsim-nn program on this machine, without the queue.
+
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use kiln_client::cli::terminal::{Output, note};
+use kiln_client::cli::text;
+use kiln_client::{Error, Result};
+use kiln_pim_machine::listing::{DEFAULT_MAX_BYTES, Listing};
+use kiln_pim_machine::simulator::{self, Mode, Options, Report, SimulationError, Timing};
+use kiln_pim_machine::target::{BUILTIN_NAMES, Target};
+use serde_json::{Value, json};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A pimsim-nn program: a JSON file, gzipped or not, or a folder with a file for each core
+    program: PathBuf,
+    /// A pimsim-nn config file, or the name of a built-in chip such as mesh64
+    #[arg(long)]
+    target: PathBuf,
+    /// What to time [default: what the config's sim_mode says]
+    #[arg(long)]
+    mode: Option<ModeChoice>,
+    /// The largest program to read, once decompressed
+    #[arg(long, env = "KILN_MAX_PROGRAM", value_name = "SIZE", default_value_t = ByteSize(DEFAULT_MAX_BYTES))]
+    max_program: ByteSize,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ModeChoice {
+    /// The latency of one pass
+    OnePass,
+    /// The steady-state interval
+    Repeat,
+}
+
+impl Args {
+    pub fn execute(self, output: Output) -> Result<()> {
+        let (target, mut warnings) = load_target(&self.target)?;
+        let listing = Listing::read(&self.program, self.max_program.0)
+            .map_err(|error| Error::BadInput(error.to_string()))?;
+        let mode = match self.mode {
+            Some(ModeChoice::OnePass) => Mode::OnePass,
+            Some(ModeChoice::Repeat) => Mode::Repeat,
+            None => Mode::of(&target),
+        };
+        let report = simulator::simulate_listing(&listing, &target, &Options::new(mode)).map_err(
+            |error| match error {
+                SimulationError::Deadlock(_) => {
+                    Error::Failed(format!("{}: {error}", self.program.display()))
+                }
+                _ => Error::file(&self.program, error),
+            },
+        )?;
+
+        warnings.extend(report.warnings.iter().cloned());
+        if !target.has_power_figures() {
+            warnings.push(
+                "the target has no power figures for its crossbars, so the energy means little"
+                    .into(),
+            );
+        }
+        warnings
+            .iter()
+            .for_each(|warning| note(format_args!("warning: {warning}")));
+        output.print(|| to_json(&report, mode, &warnings), || to_text(&report))
+    }
+}
+
+fn load_target(given: &Path) -> Result<(Target, Vec<String>)> {
+    if let Some(target) = given.to_str().and_then(Target::builtin) {
+        return Ok((target, Vec::new()));
+    }
+    kiln_client::cli::values::require_target_file(given, BUILTIN_NAMES)?;
+    let loaded = Target::load(given).map_err(|error| Error::BadInput(error.to_string()))?;
+    Ok((loaded.target, loaded.warnings))
+}
+
+fn to_json(report: &Report, mode: Mode, warnings: &[String]) -> Value {
+    let mut value = json!(report.timing);
+    value["mode"] = json!(mode);
+    value["energy_pj"] = json!(report.energy.total_pj());
+    value["energy_by_part_pj"] = json!(report.energy);
+    value["warnings"] = json!(warnings);
+    value
+}
+
+fn to_text(report: &Report) -> String {
+    let (name, remark) = match report.timing {
+        Timing::OnePass { .. } => ("latency", String::new()),
+        Timing::Repeat { recurred: true, .. } => ("interval", String::new()),
+        Timing::Repeat { passes, .. } => (
+            "interval",
+            format!(" (a mean over the later half of {passes} passes)"),
+        ),
+    };
+    text::table([
+        [
+            name.to_owned(),
+            format!("{:.1} ns{remark}", report.timing.ns()),
+        ],
+        [
+            "energy".to_owned(),
+            format!("{:.1} pJ a pass", report.energy.total_pj()),
+        ],
+    ])
+}
