@@ -10,8 +10,11 @@ use crate::error::Error;
 use crate::report::CalibrationSource;
 use crate::request::{Model, Request, Samples};
 
+/// Seeded calibration takes as many samples as make about this many input elements, within bounds.
+const CALIBRATION_ELEMENTS: usize = 1 << 20;
+const FEWEST_SEEDS: usize = 8;
 /// Seeds below this calibrate, and those from it on verify.
-const CALIBRATION_SEEDS: usize = 8;
+const CALIBRATION_SEEDS: usize = 64;
 
 pub struct Inputs {
     pub model: kiln_pim_model::Model,
@@ -34,19 +37,26 @@ impl Inputs {
         };
         let graph = model.import(&limits.model)?;
         let read = |path| samples::read(path, &ports(&graph.inputs), limits.sample_bytes);
+        let elements = graph
+            .inputs
+            .iter()
+            .map(|port| graph.shape(port.tensor).elements())
+            .sum::<usize>()
+            .max(1);
         let (source, calibration) = match &request.calibration {
             Some(path) => ("file", read(path)?),
-            None => ("seeded", seeded(&graph, 0..CALIBRATION_SEEDS)),
+            None => (
+                "seeded",
+                seeded(
+                    &graph,
+                    0..(CALIBRATION_ELEMENTS / elements).clamp(FEWEST_SEEDS, CALIBRATION_SEEDS),
+                ),
+            ),
         };
         let checks = match &request.verify {
             Some(Samples::File(path)) => Some(read(path)?),
             Some(Samples::Seeded(count)) => {
-                let sample_bytes: usize = graph
-                    .inputs
-                    .iter()
-                    .map(|port| 4 * graph.shape(port.tensor).elements())
-                    .sum();
-                let most = limits.sample_bytes / sample_bytes.max(1) as u64;
+                let most = limits.sample_bytes / (4 * elements as u64);
                 if !(1..=most).contains(&(*count as u64)) {
                     return Err(Error::Option(format!(
                         "{count} seeded samples were asked for; give a number from 1 to {most}"

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use kiln_pim_machine::bundle::Bundle;
 use kiln_pim_machine::samples;
+use kiln_pim_machine::simulator::{self, Mode, simulate};
 use serde::Serialize;
 
 use crate::chip::Chip;
@@ -80,7 +81,8 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
     let shown = winner.as_ref().ok().zip(timeline.as_ref());
     if let Some((winner, timeline)) = shown {
         job.deliver(winner, timeline)?;
-        job.examine(winner, &mut report)?;
+        job.simulate(winner, &mut report)?;
+        job.verify(winner, &mut report)?;
     }
 
     drop(total);
@@ -111,17 +113,27 @@ impl Job<'_> {
             .try_for_each(|(name, content)| self.write(name, content))
     }
 
-    /// Adds to the report what running the program shows.
-    fn examine(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
+    fn simulate(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
+        (self.observer)(Event::progress("simulate", 0, 1));
+        let _timing = self.timers.simulation_seconds.start();
+        let simulated = simulate(
+            &winner.bundle.program,
+            &self.request.target,
+            &simulator::Options::new(Mode::Repeat),
+        );
+        let simulated = simulated.map_err(|error| Error::Verification(error.to_string()))?;
+        report.simulated_interval_ns = Some(simulated.timing.ns());
+        report.energy_pj = Some(simulated.energy.total_pj());
+        Ok(())
+    }
+
+    fn verify(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
         let Inputs {
             model,
             graph,
             checks,
             ..
         } = self.inputs;
-        if self.request.options.sync_ablation {
-            report.warnings.push("the program has no sync or wait, and may compute wrong results; use it only to measure time".to_owned());
-        }
         let Some(checks) = checks else { return Ok(()) };
         (self.observer)(Event::progress("verify", 0, 1));
         let _timing = self.timers.verification_seconds.start();

@@ -17,11 +17,8 @@ use crate::report::Timers;
 use crate::schedule::Schedule;
 use crate::tile::Tiling;
 use events::EventGraph;
-use port::Ties;
+use port::{Expansion, Ties};
 use ratio::{Solver, Steady};
-
-/// How often queueing is worked out. Each time it moves the cores' phases a little.
-const QUEUE_ROUNDS: Cycles = 3;
 
 /// Part of the critical cycle. Without steps it is a signal's flight or a handshake.
 #[derive(Clone, Debug)]
@@ -87,7 +84,7 @@ pub fn cost(
         .event_extraction_seconds
         .time(|| events::extract(chip, tiling, realised));
     let analysis = Analysis::new(&graph, realised.cores.len(), timers)?;
-    let (steady, weights) = analysis.with_queueing(Ties::LowestFirst);
+    let [(steady, weights), (alternative, _)] = analysis.with_queueing([Ties::LowestFirst, Ties::HighestFirst]);
     let leg = |&edge: &usize| {
         let events::Edge {
             core, ref steps, ..
@@ -100,7 +97,7 @@ pub fn cost(
     };
     Ok(Cost {
         interval: analysis.period(&steady),
-        alternative_tie_interval: analysis.period(&analysis.with_queueing(Ties::HighestFirst).0),
+        alternative_tie_interval: analysis.period(&alternative),
         latency: analysis.solver.latency(&weights),
         critical_cycle: steady.cycle.iter().map(leg).collect(),
         critical_samples: steady.samples,
@@ -116,8 +113,7 @@ pub fn step_times(
     realised: &Realised,
 ) -> Result<Vec<Vec<Range<f64>>>, Deadlock> {
     let (graph, timers) = (events::extract(chip, tiling, realised), Timers::default());
-    let (steady, weights) =
-        Analysis::new(&graph, realised.cores.len(), &timers)?.with_queueing(Ties::LowestFirst);
+    let [(steady, weights)] = Analysis::new(&graph, realised.cores.len(), &timers)?.with_queueing([Ties::LowestFirst]);
     let mut times = vec![Vec::new(); realised.cores.len()];
     for (edge, &weight) in graph.edges.iter().zip(&weights) {
         let at = |offset: Cycles| {
@@ -182,30 +178,14 @@ impl<'a> Analysis<'a> {
         steady.interval.max(self.port_busy as f64)
     }
 
-    /// The steady state with each edge lengthened by its mean queueing, and the edges' lengths.
-    fn with_queueing(&self, ties: Ties) -> (Steady, Vec<Cycles>) {
-        let mut steady = self.ideal.clone();
-        let mut queued = vec![0; self.graph.edges.len()];
-        let mut weights = Vec::new();
-        for round in 1..=QUEUE_ROUNDS {
-            let requests = self
-                .timers
-                .event_expansion_seconds
-                .time(|| port::expand(self.graph, &steady.times, self.period(&steady), ties));
-            let _timing = self.timers.queue_seconds.start();
-            queued
-                .iter_mut()
-                .zip(port::delays(self.graph, requests))
-                .for_each(|(total, delay)| *total += delay);
-            weights = self
-                .graph
-                .edges
-                .iter()
-                .zip(&queued)
-                .map(|(edge, total)| edge.cycles + total / round)
-                .collect();
-            steady = self.solver.solve(&weights, steady.cycle);
-        }
-        (steady, weights)
+    /// For each tie order, the steady state with each edge lengthened by its queueing, and the
+    /// edges' lengths.
+    fn with_queueing<const N: usize>(&self, orders: [Ties; N]) -> [(Steady, Vec<Cycles>); N] {
+        let expansion = self.timers.event_expansion_seconds.time(|| Expansion::new(self.graph, &self.solver.leaving, &self.ideal));
+        let _timing = self.timers.queue_seconds.start();
+        orders.map(|ties| {
+            let weights: Vec<Cycles> = self.graph.edges.iter().zip(expansion.delays(ties)).map(|(edge, delay)| edge.cycles + delay).collect();
+            (self.solver.solve(&weights, self.ideal.cycle.clone()), weights)
+        })
     }
 }

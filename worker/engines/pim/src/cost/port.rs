@@ -1,10 +1,19 @@
-//! The queue at global memory's one port, in the steady state.
+//! The queue at global memory's one port, first come, first served.
+//!
+//! The event graph is played for a few periods from its steady state without queueing. The cores
+//! drift out of each other's way, and what each edge still waits after that is its queueing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use super::events::EventGraph;
+use super::ratio::Steady;
 use crate::chip::Cycles;
+
+const PERIODS: usize = 10;
+/// The first periods have not settled, and the last lacks the competition of those after it.
+const MEASURED: Range<usize> = 4..PERIODS - 1;
 
 /// Which of two cores that ask in the same cycle is served first.
 #[derive(Clone, Copy)]
@@ -13,53 +22,118 @@ pub enum Ties {
     HighestFirst,
 }
 
-/// An edge's next use of the port: its time, its rank in a tie, the period in which the edge
-/// began, the edge, and the use's number.
-type Request = Reverse<(Cycles, isize, u8, usize, usize)>;
-
-/// The first request of every edge in three successive periods, given each event's time.
-pub fn expand(graph: &EventGraph, times: &[f64], period: f64, ties: Ties) -> BinaryHeap<Request> {
-    let mut requests = Vec::new();
-    for (index, edge) in graph.edges.iter().enumerate() {
-        let Some(first) = edge.port_uses.first() else {
-            continue;
-        };
-        let rank = match ties {
-            Ties::LowestFirst => edge.core as isize,
-            Ties::HighestFirst => -(edge.core as isize),
-        };
-        let begins = |round: u8| (times[edge.from] % period + f64::from(round) * period) as Cycles;
-        requests.extend(
-            (0..3).map(|round| Reverse((begins(round) + first.offset, rank, round, index, 0))),
-        );
-    }
-    requests.into()
+/// One occurrence of an event.
+#[derive(Clone, Copy, Default)]
+struct Occurrence {
+    awaited: usize,
+    time: Cycles,
 }
 
-/// Serves requests as they come, and returns how long each edge of the middle period queues.
-pub fn delays(graph: &EventGraph, mut requests: BinaryHeap<Request>) -> Vec<Cycles> {
-    let mut delays = vec![0; graph.edges.len()];
-    let mut unfinished = requests.len() / 3;
-    let mut free = 0;
-    while unfinished > 0
-        && let Some(Reverse((asked, rank, round, edge, number))) = requests.pop()
-    {
-        let uses = &graph.edges[edge].port_uses;
-        let served = asked.max(free);
-        free = served + uses[number].cycles;
-        if round == 1 {
-            delays[edge] += served - asked;
+/// The graph over `PERIODS` periods, in each of which every event happens once.
+pub struct Expansion<'a> {
+    graph: &'a EventGraph,
+    leaving: &'a [Vec<usize>],
+    /// For each edge, how many periods after its start it ends.
+    lags: Vec<usize>,
+    /// By period, and then by event.
+    occurrences: Vec<Occurrence>,
+}
+
+/// An edge's next use of the port. The order of the fields is the order of service.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Request {
+    asked: Cycles,
+    rank: i32,
+    period: u32,
+    edge: u32,
+    number: u32,
+}
+
+struct Player<'a> {
+    expansion: &'a Expansion<'a>,
+    ties: Ties,
+    occurrences: Vec<Occurrence>,
+    due: Vec<usize>,
+    requests: BinaryHeap<Reverse<Request>>,
+}
+
+impl<'a> Expansion<'a> {
+    /// `leaving` has the edges out of each event.
+    pub fn new(graph: &'a EventGraph, leaving: &'a [Vec<usize>], steady: &Steady) -> Self {
+        let round = |event: usize| (steady.times[event] / steady.interval) as usize;
+        let mut occurrences = vec![Occurrence::default(); PERIODS * graph.events];
+        let mut lags = Vec::with_capacity(graph.edges.len());
+        for edge in &graph.edges {
+            let lag = (round(edge.to) + usize::from(edge.next_sample)).saturating_sub(round(edge.from));
+            lags.push(lag);
+            for period in 0..PERIODS {
+                let occurrence = &mut occurrences[period * graph.events + edge.to];
+                if period >= lag {
+                    occurrence.awaited += 1;
+                } else {
+                    // It began before the first period, and keeps to the steady state.
+                    let shift = period as f64 - lag as f64 - round(edge.from) as f64;
+                    let arrival = steady.times[edge.from] + shift * steady.interval + edge.cycles as f64;
+                    occurrence.time = occurrence.time.max(arrival as Cycles);
+                }
+            }
         }
-        match uses.get(number + 1) {
-            Some(next) => requests.push(Reverse((
-                served + next.offset - uses[number].offset,
-                rank,
-                round,
-                edge,
-                number + 1,
-            ))),
-            None => unfinished -= usize::from(round == 1),
+        Self { graph, leaving, lags, occurrences }
+    }
+
+    /// Each edge's mean time in the queue.
+    pub fn delays(&self, ties: Ties) -> Vec<Cycles> {
+        let due = (0..self.occurrences.len()).filter(|&index| self.occurrences[index].awaited == 0).collect();
+        let mut player = Player { expansion: self, ties, occurrences: self.occurrences.clone(), due, requests: BinaryHeap::new() };
+        let mut delays = vec![0; self.graph.edges.len()];
+        let mut free = 0;
+        while let Some(request) = player.next_request() {
+            let (index, period) = (request.edge as usize, request.period as usize);
+            let edge = &self.graph.edges[index];
+            let (this, served) = (edge.port_uses[request.number as usize], request.asked.max(free));
+            free = served + this.cycles;
+            if MEASURED.contains(&period) {
+                delays[index] += served - request.asked;
+            }
+            match edge.port_uses.get(request.number as usize + 1) {
+                Some(next) => player.requests.push(Reverse(Request { asked: served + next.offset - this.offset, number: request.number + 1, ..request })),
+                None => player.arrive(index, period, served + edge.cycles - this.offset),
+            }
+        }
+        delays.into_iter().map(|total| total / MEASURED.len() as Cycles).collect()
+    }
+}
+
+impl Player<'_> {
+    /// Lets everything happen that does not need the port, and then takes the earliest request.
+    fn next_request(&mut self) -> Option<Request> {
+        let Expansion { graph, leaving, .. } = *self.expansion;
+        while let Some(occurrence) = self.due.pop() {
+            let (period, time) = (occurrence / graph.events, self.occurrences[occurrence].time);
+            for &index in &leaving[occurrence % graph.events] {
+                let edge = &graph.edges[index];
+                let Some(first) = edge.port_uses.first() else {
+                    self.arrive(index, period, time + edge.cycles);
+                    continue;
+                };
+                let rank = match self.ties {
+                    Ties::LowestFirst => edge.core as i32,
+                    Ties::HighestFirst => -(edge.core as i32),
+                };
+                self.requests.push(Reverse(Request { asked: time + first.offset, rank, period: period as u32, edge: index as u32, number: 0 }));
+            }
+        }
+        self.requests.pop().map(|Reverse(request)| request)
+    }
+
+    /// An edge that began in `period` ends.
+    fn arrive(&mut self, edge: usize, period: usize, time: Cycles) {
+        let Expansion { graph, lags, .. } = self.expansion;
+        let index = (period + lags[edge]) * graph.events + graph.edges[edge].to;
+        if let Some(occurrence) = self.occurrences.get_mut(index) {
+            occurrence.time = occurrence.time.max(time);
+            occurrence.awaited -= 1;
+            self.due.extend((occurrence.awaited == 0).then_some(index));
         }
     }
-    delays
 }

@@ -11,7 +11,6 @@ use crate::chip::Cycles;
 /// Below any time that a path from the critical cycle can give.
 const UNREACHED: i128 = i128::MIN / 4;
 
-#[derive(Clone)]
 pub struct Steady {
     pub interval: f64,
     /// The edges of the critical cycle, in order.
@@ -26,6 +25,8 @@ pub struct Solver<'a> {
     graph: &'a EventGraph,
     /// Edges, so that all those into an event within a sample come before all those out of it.
     order: Vec<usize>,
+/// The edges out of each event.
+pub leaving: Vec<Vec<usize>>,
 }
 
 struct Cycle {
@@ -58,7 +59,7 @@ impl<'a> Solver<'a> {
                 ready.extend((awaited[edge.to] == 0).then_some(edge.to));
             }
         }
-        (order.len() == graph.edges.len()).then_some(Self { graph, order })
+        (order.len() == graph.edges.len()).then_some(Self { graph, order, leaving })
     }
 
     /// The time of one sample through an empty pipeline.

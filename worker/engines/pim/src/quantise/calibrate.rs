@@ -6,11 +6,16 @@ use rayon::prelude::*;
 /// No channel's range is set below this share of its tensor's.
 const NARROWEST_SHARE: f32 = 1.0 / 16.0;
 
+/// A channel's own maximum counts half once it has been seen this many times.
+const TRUSTED_OBSERVATIONS: f32 = 128.0;
+
 /// What the samples showed of one tensor, for each channel.
 #[derive(Clone, Debug)]
 struct Seen {
     largest: Vec<f32>,
     mean: Vec<f32>,
+    /// How many values of each channel there were.
+    observations: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +49,7 @@ impl Calibration {
         for (index, tensor) in graph.tensors.iter().enumerate() {
             let mut total = observe(&[], tensor.shape.channels);
             for seen in per_sample.iter().map(|sample| &sample[index]) {
+                total.observations += seen.observations;
                 for channel in 0..tensor.shape.channels {
                     total.largest[channel] = total.largest[channel].max(seen.largest[channel]);
                     total.mean[channel] += seen.mean[channel] / samples.len() as f32;
@@ -61,13 +67,22 @@ impl Calibration {
     ///
     /// It is the geometric mean of the channel's own maximum and the tensor's. A quiet channel
     /// thus gets finer steps, yet keeps more headroom the less the samples excited it.
+    /// Few observations, as of a classifier's logits, say little about a channel or about the
+    /// next input: the range then tends to the tensor's, with a margin.
     pub fn ranges(&self, tensor: TensorId) -> Vec<f32> {
-        let largest = &self.tensors[tensor.index()].largest;
+        let Seen {
+            largest,
+            observations,
+            ..
+        } = &self.tensors[tensor.index()];
         let overall = largest.iter().copied().fold(0.0, f32::max);
         if overall < f32::MIN_POSITIVE.sqrt() {
             return vec![1.0; largest.len()];
         }
-        let range = |own: &f32| overall * (own / overall).sqrt().max(NARROWEST_SHARE);
+        let observations = *observations as f32;
+        let trust = observations / (observations + TRUSTED_OBSERVATIONS);
+        let widest = overall * (1.0 + observations.sqrt().recip());
+        let range = |own: &f32| widest * (own / overall).powf(trust / 2.0).max(NARROWEST_SHARE);
         largest.iter().map(range).collect()
     }
 
@@ -87,5 +102,9 @@ fn observe(data: &[f32], channels: usize) -> Seen {
     }
     let pixels = (data.len() / channels).max(1) as f64;
     let mean = sums.iter().map(|sum| (sum / pixels) as f32).collect();
-    Seen { largest, mean }
+    Seen {
+        largest,
+        mean,
+        observations: data.len() / channels,
+    }
 }

@@ -4,13 +4,20 @@
 
 use kiln_pim_model::graph::{Shape, Source, Window};
 
-use super::network::{Conv, Curve, Network, Node, Op, Rescale, taps};
+use super::network::{Conv, Curve, Element, Network, Node, Op, Rescale, ValueId, taps};
 
-/// Every value of the network, given each input's bytes in stored order.
-pub fn evaluate(network: &Network, inputs: &[Vec<i8>]) -> Vec<Vec<i32>> {
+/// The network's outputs, given each input's bytes in stored order.
+///
+/// `observe` sees each value as soon as it is computed, and may change it for those that follow.
+pub fn evaluate(
+    network: &Network,
+    inputs: &[Vec<i8>],
+    mut observe: impl FnMut(ValueId, &mut [i32]),
+) -> Vec<Vec<i8>> {
     let mut values = vec![Vec::new(); network.values.len()];
-    for ((_, value), bytes) in network.inputs.iter().zip(inputs) {
+    for (&(_, value), bytes) in network.inputs.iter().zip(inputs) {
         values[value.index()] = bytes.iter().copied().map(i32::from).collect();
+        observe(value, &mut values[value.index()]);
     }
     for node in &network.nodes {
         let operands: Vec<&[i32]> = node
@@ -18,18 +25,20 @@ pub fn evaluate(network: &Network, inputs: &[Vec<i8>]) -> Vec<Vec<i32>> {
             .iter()
             .map(|v| values[v.index()].as_slice())
             .collect();
-        let result = apply(network, node, &operands);
-        values[node.output.index()] = result;
+        values[node.output.index()] = apply(network, node, &operands);
+        observe(node.output, &mut values[node.output.index()]);
         // Sums are large, and this node was their only reader.
         for input in node
             .inputs
             .iter()
-            .filter(|&&v| network.values[v].scales.is_empty())
+            .filter(|&&v| network.values[v].element == Element::Int32)
         {
             values[input.index()] = Vec::new();
         }
     }
-    values
+    let bytes =
+        |(_, value): &(_, ValueId)| values[value.index()].iter().map(|&x| x as i8).collect();
+    network.outputs.iter().map(bytes).collect()
 }
 
 fn apply(network: &Network, node: &Node, operands: &[&[i32]]) -> Vec<i32> {

@@ -24,6 +24,9 @@ pub use bottleneck::duration;
 pub use timeline::{Activity, Timeline};
 pub use winner::{Resources, Winner};
 
+const ABLATION_WARNING: &str =
+    "the program has no sync or wait, and may compute wrong results; use it only to measure time";
+
 /// Work that runs on several threads is summed over them, so parts can exceed their whole.
 #[derive(Default, Serialize)]
 pub struct Timers {
@@ -66,6 +69,8 @@ pub struct Report<'a> {
     pub simulated_interval_ns: Option<f64>,
     pub latency_ns: Option<f64>,
     pub energy_pj: Option<f64>,
+    /// Without them, the energy means little.
+    has_power_figures: bool,
     pub lower_bound_ns: f64,
     pub lower_bound_assumptions: &'static str,
     pub first_candidate_interval_ns: Option<f64>,
@@ -205,6 +210,7 @@ impl<'a> Report<'a> {
                 .as_ref()
                 .map(|winner| chip.ns(winner.cost.latency as f64)),
             energy_pj: None,
+            has_power_figures: chip.target.has_power_figures(),
             lower_bound_ns: bound::lower_bound_ns(network, chip),
             lower_bound_assumptions: bound::ASSUMPTIONS,
             first_candidate_interval_ns: candidates.first().and_then(|first| first.interval_ns),
@@ -212,7 +218,7 @@ impl<'a> Report<'a> {
             resources: winner.as_ref().map(Winner::resources),
             host_ops: host_ops(network),
             verification: None,
-            warnings: Vec::new(),
+            warnings: Vec::from_iter(options.sync_ablation.then(|| ABLATION_WARNING.to_owned())),
             generated_candidates: search.generated,
             costed_candidates: candidates
                 .iter()

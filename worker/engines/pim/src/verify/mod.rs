@@ -6,21 +6,22 @@
 //!
 //! The first and third fail a job. The second depends on the model and its calibration, and warns.
 
+mod floats;
 mod similarity;
 
 use kiln_pim_machine::bundle::{Bundle, Region};
 use kiln_pim_machine::executor::{Frame, execute};
 use kiln_pim_machine::samples::Sample;
 use kiln_pim_machine::target::Target;
+use kiln_pim_model::Model;
 use kiln_pim_model::graph::Graph;
-use kiln_pim_model::runtime::{Reference, Runtime};
-use kiln_pim_model::{Model, evaluate};
+use kiln_pim_model::runtime::Runtime;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::inputs::stored;
 use crate::quantise::network::{Network, Value};
 use crate::quantise::reference;
+use floats::FloatComparison;
 use similarity::{Moments, centred, worst_cosine};
 
 /// Float evaluations that sum in different orders stay far within this relative error.
@@ -47,8 +48,11 @@ pub struct Verification {
 #[derive(Clone, Debug, Serialize)]
 pub struct LayerAccuracy {
     pub name: String,
+    /// With the errors of all earlier layers.
     pub cosine: f64,
     pub relative_error: f64,
+    /// The layer alone, given the float model's values, rounded, as its inputs.
+    pub isolated_cosine: f64,
 }
 
 pub struct Verdict {
@@ -64,15 +68,6 @@ pub struct Verifier<'a> {
     pub network: &'a Network,
     pub bundle: &'a Bundle,
     pub target: &'a Target,
-}
-
-/// One sample in the float model, and how the imported and the quantised graph compare with it.
-struct FloatComparison {
-    outputs: Vec<f32>,
-    /// By float tensor.
-    imported: Vec<Option<Moments>>,
-    /// By quantised value.
-    quantised: Vec<Option<Moments>>,
 }
 
 impl Verifier<'_> {
@@ -120,55 +115,24 @@ impl Verifier<'_> {
     ) -> (Vec<Frame>, Result<Vec<FloatComparison>, String>) {
         let runtime = Runtime::new(self.model, self.graph).map_err(|error| error.to_string());
         let one = |(sample, frame): (&Sample, &Frame)| {
-            let values = reference::evaluate(self.network, frame);
-            let outputs = self
-                .network
-                .outputs
-                .iter()
-                .map(|(_, value)| values[value.index()].iter().map(|&x| x as i8).collect());
             let truth = runtime
                 .as_ref()
                 .map_err(String::clone)
                 .and_then(|runtime| runtime.run(sample).map_err(|error| error.to_string()));
-            (
-                outputs.collect::<Frame>(),
-                truth.map(|truth| self.compare(sample, &values, &truth)),
-            )
+            match truth {
+                Ok(truth) => {
+                    let (outputs, comparison) =
+                        FloatComparison::new(self.graph, self.network, sample, frame, &truth);
+                    (outputs, Ok(comparison))
+                }
+                Err(error) => (
+                    reference::evaluate(self.network, frame, |_, _| {}),
+                    Err(error),
+                ),
+            }
         };
         let (outputs, floats): (Vec<_>, Vec<_>) = samples.par_iter().zip(frames).map(one).unzip();
         (outputs, floats.into_iter().collect())
-    }
-
-    fn compare(
-        &self,
-        sample: &Sample,
-        integers: &[Vec<i32>],
-        truth: &Reference,
-    ) -> FloatComparison {
-        let imported = evaluate(self.graph, &stored(self.graph, sample))
-            .into_iter()
-            .zip(&truth.tensors);
-        let quantised = |(value, steps): (&Value, &Vec<i32>)| {
-            let truth = truth.tensors[value.original?.index()].as_ref()?;
-            let reals = steps
-                .iter()
-                .zip(value.scales.iter().cycle())
-                .map(|(&step, scale)| step as f32 * scale);
-            Some(Moments::of(reals, truth.iter().copied()))
-        };
-        FloatComparison {
-            outputs: truth.outputs.concat(),
-            imported: imported
-                .map(|(own, truth)| Some(Moments::of(own, truth.as_ref()?.iter().copied())))
-                .collect(),
-            quantised: self
-                .network
-                .values
-                .iter()
-                .zip(integers)
-                .map(quantised)
-                .collect(),
-        }
     }
 
     fn first_difference(&self, executed: &[Frame], expected: &[Frame]) -> Option<String> {
@@ -223,6 +187,7 @@ impl Verifier<'_> {
                 name: value.name.clone(),
                 cosine: moments.cosine(),
                 relative_error: moments.relative_error(),
+                isolated_cosine: total(&|sample| sample.isolated[index])?.cosine(),
             })
         };
         verification.layers = self

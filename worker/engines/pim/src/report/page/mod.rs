@@ -55,7 +55,7 @@ fn headline(report: &Report, winner: &Winner) -> Markup {
             }
             (figure("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
             (figure("Latency", duration(chip.ns(winner.cost.latency as f64)), format!("{} stages", used.stages)))
-            @if let Some(energy) = report.energy_pj { (figure("Energy", format!("{:.1} µJ", energy / 1e6), "for each sample".to_owned())) }
+            @if let Some(energy) = report.energy_pj { (figure("Energy", format!("{:.1} µJ", energy / 1e6), if chip.target.has_power_figures() { "for each sample" } else { "the crossbars have no power figures" }.to_owned())) }
             (figure("Crossbars", used.crossbars.to_string(), format!("of {}, in {} cores", chip.cores * chip.crossbars, used.cores)))
         }
     }
@@ -175,9 +175,9 @@ fn accuracy(verification: &Verification) -> Markup {
         details {
             summary { "Layer by layer" }
             div.wide { table {
-                tr { th.text { "Value" } th { "Cosine" } th { "Relative error" } }
+                tr { th.text { "Value" } th { "Cosine" } th { "Relative error" } th { "Cosine, given exact inputs" } }
                 @for layer in &verification.layers {
-                    tr { td.text { (layer.name) } td { (format!("{:.5}", layer.cosine)) } td { (format!("{:.2}%", 100.0 * layer.relative_error)) } }
+                    tr { td.text { (layer.name) } td { (format!("{:.5}", layer.cosine)) } td { (format!("{:.2}%", 100.0 * layer.relative_error)) } td { (format!("{:.5}", layer.isolated_cosine)) } }
                 }
             } }
         }

@@ -1,0 +1,103 @@
+//! Runs the engine in a folder of its own.
+
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+
+use kiln_pim::{Error, Event, Model, Options, REPORT_FILE, Request, Samples, Summary, Target};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Outcome {
+    pub result: Result<Summary, Error>,
+    pub warnings: Vec<String>,
+    pub folder: TempDir,
+}
+
+pub fn count(number: usize) -> NonZeroUsize {
+    NonZeroUsize::new(number).expect("the count is positive")
+}
+
+/// A request for the tiny network, verified, with a short search.
+pub fn tiny(target: Target) -> Request {
+    let options = Options {
+        evaluation_budget: count(40),
+        ..Options::default()
+    };
+    Request {
+        model: Model::Zoo("tiny".into()),
+        target,
+        calibration: None,
+        verify: Some(Samples::Seeded(3)),
+        options,
+    }
+}
+
+pub fn run(request: &Request) -> Outcome {
+    let (folder, warnings) = (
+        TempDir::new().expect("a temporary folder"),
+        Mutex::new(Vec::new()),
+    );
+    let result = kiln_pim::run(request, folder.path(), &|event| {
+        if let Event::Warning(warning) = event {
+            warnings.lock().expect("no observer panics").push(warning);
+        }
+    });
+    Outcome {
+        result,
+        warnings: warnings.into_inner().expect("no observer panics"),
+        folder,
+    }
+}
+
+/// Runs `request` on a model in memory instead of its own.
+pub fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outcome {
+    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    std::fs::write(&file, model.bytes()).expect("the model is written");
+    run(&Request {
+        model: Model::File(file.path().to_owned()),
+        ..request
+    })
+}
+
+impl Outcome {
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.folder.path().join(name))
+            .unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.bytes(name)).into_owned()
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.bytes(name)).expect("the file is JSON")
+    }
+
+    pub fn report(&self) -> Value {
+        self.json(REPORT_FILE)
+    }
+
+    /// The summary of a run whose program equalled the integer reference.
+    #[track_caller]
+    pub fn verified(&self) -> &Summary {
+        let summary = self
+            .result
+            .as_ref()
+            .unwrap_or_else(|error| panic!("{error}"));
+        assert!(
+            summary
+                .verification
+                .as_ref()
+                .is_some_and(|verification| verification.bit_exact)
+        );
+        summary
+    }
+
+    /// The message of a run that was refused as bad input.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        let error = self.result.as_ref().expect_err("the request is refused");
+        assert!(error.is_bad_input(), "{error}");
+        error.to_string()
+    }
+}

@@ -1,0 +1,10 @@
+//! The compiler from files to files. Every program here runs in the executor.
+
+mod chips;
+mod harness;
+mod limits;
+mod operators;
+mod options;
+mod random;
+#[cfg(feature = "real-networks")]
+mod real_networks;

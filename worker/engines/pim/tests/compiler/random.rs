@@ -1,0 +1,252 @@
+//! Random small networks on random small chips. `PROPTEST_CASES` sets how many.
+
+use kiln_pim::{Error, Options, Request, Stages, Transfers};
+use kiln_pim_model::Model;
+use kiln_pim_model::builder::Builder;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::chips::Chip;
+use crate::harness::{count, run_model, tiny};
+
+#[derive(Clone, Copy, Debug)]
+struct Slide {
+    kernel: usize,
+    stride: usize,
+    dilation: usize,
+    pads: [usize; 2],
+}
+
+#[derive(Clone, Debug)]
+enum Op {
+    Conv {
+        slides: [Slide; 2],
+        per_group: usize,
+        groups: Index,
+    },
+    Pool {
+        operator: &'static str,
+        slides: [Slide; 2],
+    },
+    Unary(&'static str),
+    /// With an earlier value that suits, which may be the input itself.
+    Binary(&'static str, Index),
+    Transpose,
+    Dense(usize),
+}
+
+/// A value, with its channels, height and width.
+#[derive(Clone)]
+struct Map(String, [usize; 3]);
+
+fn slide() -> impl Strategy<Value = Slide> {
+    (
+        1..=4usize,
+        1..=3usize,
+        1..=2usize,
+        [0..=2usize, 0..=2usize],
+        any::<bool>(),
+    )
+        .prop_map(|(kernel, stride, dilation, pads, strided)| Slide {
+            kernel,
+            stride: if strided { stride } else { 1 },
+            dilation,
+            pads,
+        })
+}
+
+fn op() -> impl Strategy<Value = Op> {
+    prop_oneof![
+        8 => ([slide(), slide()], 1..=9usize, any::<Index>()).prop_map(|(slides, per_group, groups)| Op::Conv { slides, per_group, groups }),
+        3 => (select(&["MaxPool", "AveragePool"]), [slide(), slide()]).prop_map(|(operator, slides)| Op::Pool { operator, slides }),
+        4 => select(&["Relu", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "GlobalAveragePool"]).prop_map(Op::Unary),
+        5 => (select(&["Add", "Sub", "Mul", "Concat", "Concat"]), any::<Index>()).prop_map(|(operator, other)| Op::Binary(operator, other)),
+        1 => Just(Op::Transpose),
+        1 => (1..=20usize).prop_map(Op::Dense),
+    ]
+}
+
+fn chip() -> impl Strategy<Value = Chip> {
+    let size = [select(&[4, 8, 16, 27, 64]), select(&[8, 20, 32, 128])];
+    (
+        1..=12usize,
+        select(&[6, 24, 100, 400]),
+        size,
+        select(&[1, 2, 4, 8]),
+        select(&[1, 1, 2, 8]),
+        select(&[3 << 10, 12 << 10, 1 << 20]),
+        select(&[1, 40]),
+    )
+        .prop_map(
+            |(cores, crossbars, crossbar_size, cell_bits, rob_size, memory, global_latency)| Chip {
+                cores,
+                crossbars,
+                crossbar_size,
+                cell_bits,
+                rob_size,
+                memory,
+                global_latency,
+            },
+        )
+}
+
+/// A window's attributes, shrunk to fit the map, and the output's height and width.
+fn fit(
+    slides: [Slide; 2],
+    [_, height, width]: [usize; 3],
+    pool: bool,
+) -> ([(&'static str, Vec<i64>); 4], [usize; 2]) {
+    let shrink = |mut slide: Slide, extent: usize| {
+        slide.dilation = if pool { 1 } else { slide.dilation };
+        slide.kernel = slide.kernel.min((extent - 1) / slide.dilation + 1);
+        slide.pads = slide
+            .pads
+            .map(|pad| if pool { pad.min(slide.kernel - 1) } else { pad });
+        (
+            slide,
+            (extent + slide.pads[0] + slide.pads[1] - (slide.kernel - 1) * slide.dilation - 1)
+                / slide.stride
+                + 1,
+        )
+    };
+    let ((y, rows), (x, columns)) = (shrink(slides[0], height), shrink(slides[1], width));
+    let list = |values: &[usize]| values.iter().map(|&value| value as i64).collect();
+    let attributes = [
+        ("kernel_shape", list(&[y.kernel, x.kernel])),
+        ("strides", list(&[y.stride, x.stride])),
+        ("pads", list(&[y.pads[0], x.pads[0], y.pads[1], x.pads[1]])),
+        ("dilations", list(&[y.dilation, x.dilation])),
+    ];
+    (attributes, [rows, columns])
+}
+
+fn apply(net: &mut Builder, op: &Op, Map(input, shape): &Map, earlier: &[Map]) -> Map {
+    let [channels, height, width] = *shape;
+    match *op {
+        Op::Conv {
+            slides,
+            per_group,
+            groups,
+        } => {
+            let divisors: Vec<usize> = [1, 1, channels]
+                .into_iter()
+                .chain((2..channels).filter(|n| channels % n == 0))
+                .collect();
+            let groups = *groups.get(&divisors);
+            let outputs = groups
+                * if groups > 1 {
+                    1 + per_group / 7
+                } else {
+                    per_group
+                };
+            let (attributes, [rows, columns]) = fit(slides, *shape, false);
+            let weights = net.weights(&[
+                outputs,
+                channels / groups,
+                attributes[0].1[0] as usize,
+                attributes[0].1[1] as usize,
+            ]);
+            let bias = net.random(&[outputs], 0.0, 0.2);
+            let node = net
+                .node("Conv", &[input, &weights, &bias])
+                .int("group", groups as i64);
+            Map(
+                attributes
+                    .iter()
+                    .fold(node, |node, (name, values)| node.ints(name, values))
+                    .output(),
+                [outputs, rows, columns],
+            )
+        }
+        Op::Pool { operator, slides } => {
+            let (attributes, [rows, columns]) = fit(slides, *shape, true);
+            let node = attributes[..3]
+                .iter()
+                .fold(net.node(operator, &[input]), |node, (name, values)| {
+                    node.ints(name, values)
+                });
+            Map(node.output(), [channels, rows, columns])
+        }
+        Op::Unary(operator) => Map(
+            net.apply(operator, &[input]),
+            if operator == "GlobalAveragePool" {
+                [channels, 1, 1]
+            } else {
+                *shape
+            },
+        ),
+        Op::Binary(operator, other) => {
+            let from = usize::from(operator == "Concat");
+            let suitable: Vec<&Map> = earlier
+                .iter()
+                .filter(|map| map.1[from..] == shape[from..])
+                .collect();
+            let Map(other, [other_channels, ..]) = other.get(&suitable);
+            let node = net.node(operator, &[input, other]);
+            let node = if from == 1 { node.int("axis", 1) } else { node };
+            Map(
+                node.output(),
+                [channels + from * other_channels, height, width],
+            )
+        }
+        Op::Transpose => Map(
+            net.node("Transpose", &[input])
+                .ints("perm", &[0, 2, 3, 1])
+                .output(),
+            [height, width, channels],
+        ),
+        Op::Dense(outputs) => {
+            let weights = net.weights(&[outputs, channels, height, width]);
+            Map(net.apply("Conv", &[input, &weights]), [outputs, 1, 1])
+        }
+    }
+}
+
+/// Each operator reads one of the latest values. A value that nothing reads is an output.
+fn network(shape: [usize; 3], ops: &[(Op, usize)]) -> Model {
+    let mut net = Builder::new("random", 13);
+    let mut maps = vec![Map(
+        net.input("x", &[1, shape[0], shape[1], shape[2]]),
+        shape,
+    )];
+    let mut read = vec![false; ops.len() + 1];
+    for (op, age) in ops {
+        let input = maps.len().saturating_sub(1 + age);
+        read[input] = true;
+        maps.push(apply(&mut net, op, &maps[input], &maps));
+    }
+    maps.iter()
+        .zip(read)
+        .filter(|(_, read)| !read)
+        .for_each(|(map, _)| net.output(&map.0));
+    net.finish()
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 300, ..Config::default() })]
+
+    #[test]
+    fn a_program_equals_the_integer_reference_or_does_not_fit(
+        shape in [1..=12usize, 1..=14usize, 1..=11usize],
+        ops in prop::collection::vec((op(), select(&[0, 0, 0, 0, 1, 2])), 1..9),
+        chip in chip(),
+        stages in select(&[0, 0, 0, 1, 2, 3]),
+        transfers in select(&[Transfers::Auto, Transfers::Global, Transfers::Direct]),
+    ) {
+        let stages = if stages == 0 { Stages::Auto } else { Stages::Exactly(count(stages)) };
+        let request = tiny(chip.target());
+        let outcome = run_model(&network(shape, &ops), Request { options: Options { stages, transfers, ..request.options }, ..request });
+        match &outcome.result {
+            Err(Error::TooLarge { needed, .. }) => prop_assert!(*needed > chip.cores * chip.crossbars),
+            Err(Error::TooManyStages { asked, most }) => prop_assert!(asked > most),
+            Err(Error::Selection(_)) if chip.memory < 1 << 20 => prop_assert!(outcome.refusal().contains("bytes of local memory")),
+            _ => {
+                let summary = outcome.verified();
+                prop_assert!(summary.resources.local_memory_bytes <= chip.memory as u64);
+                prop_assert!(summary.lower_bound_ns <= summary.interval_ns);
+                prop_assert!(stages == Stages::Auto || stages == Stages::Exactly(count(summary.resources.stages)));
+            }
+        }
+    }
+}
