@@ -2,6 +2,7 @@
 //!
 //! No values are computed. `docs/pim-targets.md` states the rules, and where they flatter a figure.
 
+mod caveats;
 mod deadlock;
 mod decode;
 mod energy;
@@ -20,7 +21,7 @@ pub use energy::Energy;
 pub use timeline::{Span, Timeline, Track};
 
 use crate::executor::Site;
-use crate::isa::{Program, ProgramError};
+use crate::isa::{CoreId, Program, ProgramError};
 use crate::listing::{Listing, Quirk};
 use crate::target::Target;
 use engine::Engine;
@@ -115,6 +116,12 @@ pub enum SimulationError {
     Deadlock(Vec<Site>),
     #[error("the program would run for months; check its sizes and the target's latencies")]
     TooLong,
+    #[error(
+        "core {} repeats millions of times for each pass of the slowest core; \
+         make it wait for the others, or time one pass",
+        .0.0
+    )]
+    Lopsided(CoreId),
 }
 
 /// Times a program that is in memory.
@@ -164,7 +171,7 @@ fn run(
         .iter()
         .for_each(|core| energy += core.plan.energy);
 
-    let mut warnings = caveats(program, target, options.mode);
+    let mut warnings = caveats::of(program, target, options.mode);
     warnings.extend(engine.overshoot.map(|site| {
         format!("the counter passes the value awaited at {site}, where upstream pimsim-nn hangs")
     }));
@@ -174,33 +181,4 @@ fn run(
         energy,
         warnings,
     })
-}
-
-/// What can be seen in the program itself that pimsim-nn gets wrong.
-fn caveats(program: &Program, target: &Target, mode: Mode) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if let Some((from, to)) = program.missing_link(target) {
-        warnings.push(format!(
-            "the NoC table has no entry from {from} to {to}; as in pimsim-nn, such pairs cost nothing"
-        ));
-    }
-    let hangs = program
-        .cores
-        .iter()
-        .find(|core| match (mode, &*core.instructions) {
-            (Mode::OnePass, [.., last]) => last.unit().is_none(),
-            (Mode::Repeat, only) => only.len() == 1,
-            _ => false,
-        });
-    warnings.extend(hangs.map(|core| {
-        let (id, flaw) = match mode {
-            Mode::OnePass => (
-                core.core.0,
-                "finish, as it ends with a scalar instruction or setbw",
-            ),
-            Mode::Repeat => (core.core.0, "repeat, as it has only one instruction"),
-        };
-        format!("in pimsim-nn core {id} would never {flaw}")
-    }));
-    warnings
 }

@@ -13,6 +13,8 @@ pub struct FrontEnd {
     read_values: [i32; 3],
     written: (u8, i32),
     just_written: bool,
+    /// Whether each of the last two instructions went to a unit, the older first.
+    in_units: [bool; 2],
 }
 
 impl FrontEnd {
@@ -49,6 +51,14 @@ impl FrontEnd {
             }
             _ => {}
         }
+        // Two places behind a busy unit an instruction is held in decode. A scalar runs there all
+        // the same, and then sees its own result.
+        if self.in_units[0] && std::mem::take(&mut self.just_written) {
+            self.read_values = names.map(|name| self.registers[usize::from(name)]);
+            count.decode += u64::from(self.read_values != values);
+            count.register_read += 1;
+        }
+        self.in_units = [self.in_units[1], instruction.unit().is_some()];
         values
     }
 

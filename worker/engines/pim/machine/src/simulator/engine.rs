@@ -13,6 +13,7 @@ use crate::executor::Site;
 use crate::isa::{CoreProgram, Program};
 use crate::listing::Quirk;
 use crate::target::Target;
+use crate::timing::Unit;
 
 /// Something happens only when a shared resource is booked or another core is told something.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,8 +27,11 @@ pub enum Phase {
     /// A `sync` has reached this event register.
     Signal(u8),
     PassEnd,
-    /// Last, because in pimsim-nn a clock edge takes effect after all else at that instant.
-    Start,
+    /// Last, because in pimsim-nn a clock edge takes effect after all else at that instant, and
+    /// reaches the crossbars after the other units.
+    Start {
+        is_matrix: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -137,7 +141,7 @@ impl<'a> Engine<'a> {
         (self.now, self.events) = (event.time, self.events + 1);
         let (at, ticket) = (event.core as usize, event.ticket);
         match event.phase {
-            Phase::Start => self.start(at, ticket),
+            Phase::Start { .. } => self.start(at, ticket),
             Phase::Write => self.write(at, ticket),
             Phase::Granted => self.transmit(at, ticket),
             Phase::Global => self.access_global_memory(at, ticket),
@@ -167,7 +171,8 @@ impl<'a> Engine<'a> {
                     }
                 }
                 Progress::Issued { ticket, start } => {
-                    self.schedule(start, Phase::Start, at, ticket)
+                    let is_matrix = self.cores[at].peek(ticket).step.action.unit() == Unit::Matrix;
+                    self.schedule(start, Phase::Start { is_matrix }, at, ticket);
                 }
                 Progress::PassEnds(time) => self.schedule(time, Phase::PassEnd, at, 0),
                 Progress::Stalled => return,

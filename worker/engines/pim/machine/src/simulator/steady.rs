@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::engine::{Engine, Phase};
+use super::engine::{Engine, Event, Phase};
 use super::time::Time;
 use super::timeline::Recorder;
 use super::{Options, SimulationError, Timing};
@@ -14,6 +14,8 @@ use super::{Options, SimulationError, Timing};
 const MIN_ROUNDS: usize = 8;
 /// The mean of half this many is within a few parts in ten thousand.
 const MAX_ROUNDS: usize = 4096;
+/// Bounds the work that one core which nothing holds back can cause.
+const MAX_PASSES: usize = 1 << 24;
 /// Events before the first search for a deadlock that leaves other cores running.
 const FIRST_DEADLOCK_CHECK: u64 = 1 << 12;
 
@@ -58,9 +60,19 @@ impl Engine<'_> {
                 self.check_deadlock()?;
                 next_check *= 2;
             }
-            let ended = event.filter(|event| event.phase == Phase::PassEnd);
-            behind -=
-                usize::from(ended.is_some_and(|it| self.cores[it.core as usize].pass == round + 1));
+            if let Some(Event {
+                phase: Phase::PassEnd,
+                core,
+                ..
+            }) = event
+            {
+                let passes = self.cores[core as usize].pass;
+                behind -= usize::from(passes == round + 1);
+                if passes > MAX_PASSES {
+                    let core = self.planner.program.cores[core as usize].core;
+                    return Err(SimulationError::Lopsided(core));
+                }
+            }
         }
         Ok(())
     }

@@ -61,8 +61,8 @@ impl Clock {
         edge.max(start + self.cycle)
     }
 
-    /// Like `end`, for what reaches a unit through the NoC. In pimsim-nn that comes just too late
-    /// for an edge at the same instant.
+    /// The end of an `st`, a `sync` or a `wait`, which pimsim-nn learns of just too late for an edge
+    /// at the same instant.
     pub fn just_after(end: Time) -> Time {
         end + Time(1)
     }

@@ -41,7 +41,7 @@ impl Engine<'_> {
             Action::Sync { peer, hop, event } => {
                 let arrival = core.network.book(now, hop);
                 self.schedule(arrival, Phase::Signal(event), peer as usize, 0);
-                self.complete(at, ticket, now);
+                self.complete(at, ticket, Clock::just_after(now + self.clock.cycle));
             }
             Action::Wait { .. } => {
                 core.blocked = Some(Blocked { ticket, ready: now });

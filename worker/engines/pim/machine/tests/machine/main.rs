@@ -6,5 +6,8 @@ mod assembly;
 mod bundle;
 mod faults;
 mod listing;
+#[cfg(feature = "real-networks")]
+mod measured;
 mod samples;
+mod simulator;
 mod target;

@@ -1,0 +1,51 @@
+//! What can be seen in a program itself that pimsim-nn gets wrong.
+
+use super::Mode;
+use crate::isa::{CoreProgram, Instruction, Program};
+use crate::target::Target;
+
+/// A sentence for each kind of flaw, about its first instance.
+pub fn of(program: &Program, target: &Target, mode: Mode) -> Vec<String> {
+    let free_link = program.missing_link(target).map(|(from, to)| {
+        format!(
+            "the NoC table has no entry from {from} to {to}; as in pimsim-nn, such pairs cost nothing"
+        )
+    });
+    let hang = program.cores.iter().find_map(|core| hang(core, mode));
+    let power = &target.chip.core_config.power;
+    let registers_matter = target.rob_size() > 1 || power.scalar_dynamic_power > 0.0;
+    let mut cores = program.cores.iter().filter(|_| registers_matter);
+    [free_link, hang, cores.find_map(runaway_scalar)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn hang(core: &CoreProgram, mode: Mode) -> Option<String> {
+    let flaw = match (mode, &*core.instructions) {
+        (Mode::OnePass, [.., last]) if last.unit().is_none() => {
+            "finish, as it ends with a scalar instruction or setbw"
+        }
+        (Mode::Repeat, [_]) => "repeat, as it has only one instruction",
+        _ => return None,
+    };
+    Some(format!(
+        "in pimsim-nn core {} would never {flaw}",
+        core.core.0
+    ))
+}
+
+/// pimsim-nn runs a scalar again in every cycle that it is held in decode. That is harmless unless
+/// the scalar reads the register that it writes.
+fn runaway_scalar(core: &CoreProgram) -> Option<String> {
+    let feeds_itself = |instruction: &Instruction| {
+        let [rd, sources @ ..] = instruction.registers();
+        instruction.unit().is_none() && rd.is_some() && sources.contains(&rd)
+    };
+    let index = core.instructions.iter().position(feeds_itself)?;
+    Some(format!(
+        "core {}, instruction {index} ({}) updates a register from itself; pimsim-nn repeats such \
+         instructions while the core stalls, so its hazards and scalar energy will differ from these",
+        core.core.0, core.instructions[index]
+    ))
+}

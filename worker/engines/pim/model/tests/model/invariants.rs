@@ -1,0 +1,180 @@
+//! Whatever bytes come in, import either refuses them or returns a graph that keeps its promises.
+
+use kiln_pim_model::builder::Builder;
+use kiln_pim_model::graph::{Graph, Op, Shape, Source, Window};
+use kiln_pim_model::{Limits, Model, cases, evaluate, seeded_inputs, supported_operators};
+use rand_pcg::Pcg32;
+use rand_pcg::rand_core::{RngCore, SeedableRng};
+
+/// Scales how many models the two searches for a panic try.
+const ROUNDS: usize = 300;
+
+/// What the documentation of [`Graph`] and its operators says.
+pub fn check(graph: &Graph) {
+    let mut made = vec![false; graph.tensors.len()];
+    let mut used = made.clone();
+    for port in &graph.inputs {
+        (made[port.tensor.index()], used[port.tensor.index()]) = (true, true);
+    }
+    for node in &graph.nodes {
+        for input in &node.inputs {
+            assert!(made[input.index()]);
+            used[input.index()] = true;
+        }
+        assert!(!std::mem::replace(&mut made[node.output.index()], true));
+        let inputs = Vec::from_iter(node.inputs.iter().map(|&it| graph.shape(it)));
+        check_op(&node.op, &inputs, graph.shape(node.output));
+    }
+    let mut ported = vec![false; graph.tensors.len()];
+    for port in graph.inputs.iter().chain(&graph.outputs) {
+        assert_eq!(
+            port.dims.iter().product::<usize>(),
+            graph.shape(port.tensor).elements()
+        );
+        assert!(!std::mem::replace(&mut ported[port.tensor.index()], true));
+        used[port.tensor.index()] = true;
+    }
+    assert!(made.iter().chain(&used).all(|&it| it));
+    assert!(graph.tensors.iter().all(|it| it.shape.elements() > 0));
+}
+
+fn check_op(op: &Op, inputs: &[Shape], to: Shape) {
+    let from = inputs[0];
+    let alike = inputs.iter().all(|it| *it == to);
+    let filled =
+        |window: &Window, outputs, extent| (0..outputs).all(|at| window.taps(at, extent).len() > 0);
+    let holds = match op {
+        Op::Conv(conv) => {
+            let depth = conv.rows.kernel * conv.columns.kernel * from.channels / conv.groups;
+            (conv.weights.len(), conv.bias.len()) == (depth * to.channels, to.channels)
+                && (from.channels % conv.groups, to.channels % conv.groups) == (0, 0)
+        }
+        Op::MaxPool { rows, columns } => {
+            filled(rows, to.height, from.height) && filled(columns, to.width, from.width)
+        }
+        Op::AveragePool { divisors, .. } => {
+            [1, to.height * to.width].contains(&divisors.len()) && !divisors.contains(&0)
+        }
+        Op::Linear { factors, offset } => {
+            let fits = |it: &Vec<f32>| [1, to.channels, to.elements()].contains(&it.len());
+            alike && factors.len() == inputs.len() && factors.iter().all(fits) && fits(offset)
+        }
+        Op::Multiply => alike && inputs.len() == 2,
+        Op::Clip { min, max } => alike && min <= max,
+        Op::LeakyRelu { .. } | Op::Sigmoid | Op::Tanh => alike,
+        Op::Concat => {
+            inputs
+                .iter()
+                .all(|it| (it.height, it.width) == (to.height, to.width))
+                && inputs.iter().map(|it| it.channels).sum::<usize>() == to.channels
+        }
+        Op::Rearrange(sources) => {
+            let exists = |source: &Source| match *source {
+                Source::Zero => true,
+                Source::Element { input, offset } => {
+                    (offset as usize) < inputs[input as usize].elements()
+                }
+            };
+            sources.len() == to.elements() && sources.iter().all(exists)
+        }
+    };
+    assert!(holds, "{op:?} from {inputs:?} to {to:?}");
+}
+
+#[test]
+fn damaged_models_never_panic() {
+    let limits = Limits {
+        tensor_elements: 1 << 13,
+        ..Limits::default()
+    };
+    let mut random = Pcg32::seed_from_u64(0);
+    let mut below = |bound: usize| random.next_u32() as usize % bound;
+    let mut outcomes = [0; 2];
+    for model in cases::all().iter().filter(|it| it.bytes().len() < 5000) {
+        for _ in 0..ROUNDS {
+            let mut bytes = model.bytes().to_vec();
+            for _ in 0..=below(2) {
+                let at = below(bytes.len());
+                bytes[at] = [0, 1, 2, 3, 0x7f, 0xff, bytes[at] ^ 1, below(256) as u8][below(8)];
+            }
+            let imported = Model::from_bytes("damaged", bytes).import(&limits);
+            outcomes[usize::from(imported.is_ok())] += 1;
+            if let Ok(graph) = imported {
+                check(&graph);
+                evaluate(&graph, &seeded_inputs(&graph, 0));
+            }
+        }
+    }
+    assert!(outcomes.iter().all(|&count| count > 1000), "{outcomes:?}");
+}
+
+#[test]
+fn extreme_operands_never_panic() {
+    const EXTREMES: [i64; 9] = [
+        i64::MIN,
+        -(1 << 31),
+        -2,
+        -1,
+        0,
+        1,
+        3,
+        (1 << 31) - 1,
+        i64::MAX,
+    ];
+    const ATTRIBUTES: &str =
+        "axis axes perm pads strides dilations kernel_shape group split starts ends ceil_mode";
+    let limits = Limits {
+        tensor_elements: 1 << 13,
+        ..Limits::default()
+    };
+    let operators = Vec::from_iter(supported_operators().chain([
+        "Range",
+        "Mod",
+        "Pow",
+        "ConstantOfShape",
+        "Where",
+    ]));
+    let mut random = Pcg32::seed_from_u64(0);
+    let mut below = |bound: usize| random.next_u32() as usize % bound;
+    let mut accepted = 0;
+    for _ in 0..100 * ROUNDS {
+        let mut net = Builder::new("extreme", [9, 11, 13, 19][below(4)]);
+        let mut values = vec![net.input("x", &[1, 2, 3, 2][..below(5)])];
+        for _ in 0..=below(3) {
+            let mut list = || {
+                Vec::from_iter((0..[0, 1, 1, 2, 4, 8][below(6)]).map(|_| match below(3) {
+                    0 => EXTREMES[below(EXTREMES.len())],
+                    _ => below(3) as i64,
+                }))
+            };
+            let lists: [Vec<i64>; 5] = std::array::from_fn(|_| list());
+            let dims = Vec::from_iter((0..below(5)).map(|_| [0, 1, 1, 2, 2, 3][below(6)]));
+            let mut pool = vec![
+                String::new(),
+                net.random(&dims, 1.0, 1.0),
+                values[below(values.len())].clone(),
+            ];
+            pool.extend(lists[..3].iter().map(|it| net.ints(it)));
+            let mut inputs = Vec::from_iter((0..=below(4)).map(|_| &*pool[below(pool.len())]));
+            if below(5) > 0 {
+                inputs[0] = &values[values.len() - 1];
+            }
+            let mut node = net.node(operators[below(operators.len())], &inputs);
+            for name in ATTRIBUTES.split(' ') {
+                node = match below(10) {
+                    0 | 1 => node.ints(name, &lists[3 + below(2)]),
+                    2 => node.int(name, EXTREMES[below(EXTREMES.len())]),
+                    _ => node,
+                };
+            }
+            values.push(node.output());
+        }
+        net.output(&values[values.len() - 1]);
+        if let Ok(graph) = net.finish().import(&limits) {
+            check(&graph);
+            evaluate(&graph, &seeded_inputs(&graph, 0));
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 1000, "{accepted}");
+}
