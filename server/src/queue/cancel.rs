@@ -1,8 +1,11 @@
 //! Cancelling a job with its descendants. The jobs end here and now; their workers find out
 //! from the next heartbeat or report, and whatever they send meanwhile is fenced off.
 
+use std::collections::HashMap;
+
 use kiln_proto::JobId;
 use kiln_proto::v1::{AttemptOutcome, Job, JobState};
+use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::Queue;
@@ -13,7 +16,8 @@ impl Queue {
     pub async fn cancel(&self, id: JobId) -> Result<Job> {
         let mut transaction = self.pool.begin().await?;
         lock_trees(&mut transaction, &[id.0], TreeLock::Exclusive).await?;
-        let query = sqlx::query_scalar(sql!("tree_lock_jobs")).bind(id.0);
+        let tree = subtree(&mut transaction, id).await?;
+        let query = sqlx::query_scalar(sql!("jobs_lock")).bind(tree);
         let tree: Vec<Uuid> = query.fetch_all(&mut *transaction).await?;
 
         let mut transitions = Transitions::default();
@@ -27,4 +31,22 @@ impl Queue {
         self.announce(new_work);
         self.get(id).await
     }
+}
+
+/// A job and its live descendants, by ascending id. The walk is done here because Postgres plans a
+/// recursive query as a scan for each job when most rows have one parent.
+async fn subtree(connection: &mut PgConnection, id: JobId) -> Result<Vec<Uuid>> {
+    let query = sqlx::query_as(sql!("tree_read")).bind(id.0);
+    let links: Vec<(Uuid, Uuid)> = query.fetch_all(connection).await?;
+    let mut children: HashMap<Uuid, Vec<Uuid>> = HashMap::new();
+    for (parent, child) in links {
+        children.entry(parent).or_default().push(child);
+    }
+    let (mut found, mut unvisited) = (Vec::new(), vec![id.0]);
+    while let Some(job) = unvisited.pop() {
+        unvisited.extend(children.remove(&job).unwrap_or_default());
+        found.push(job);
+    }
+    found.sort_unstable();
+    Ok(found)
 }
