@@ -2,17 +2,20 @@
 SHELL := bash
 TOOLS := . scripts/path.sh &&
 
-.PHONY: build test test-real lint setup
+.PHONY: build demo test test-real lint setup
 
 build: setup
 	$(TOOLS) cargo build --locked --release
+
+demo: build
+	$(TOOLS) cargo run --quiet --locked --release -- demo
 
 test: setup
 	$(TOOLS) cargo test --locked --workspace
 
 # KILN_TEST_DATA names a folder with models/, chip64/ and timing/.
 test-real: setup
-	$(TOOLS) cargo test --locked --workspace --features real-networks
+	$(TOOLS) scripts/test-real.sh
 
 lint:
 	@scripts/setup.sh --lint

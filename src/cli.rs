@@ -2,11 +2,12 @@
 
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
-use kiln_client::cli::{get, jobs, submit, workers};
+use kiln_client::cli::{demo, get, jobs, pipeline, submit, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{doctor, fleet, simulate, token, up};
 use crate::options::Globals;
+use crate::pim_formats::PIM_FORMATS;
 use crate::stack::Visit;
 
 /// A job farm for ML-compiler and accelerator engineers.
@@ -23,6 +24,10 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    /// Compile and verify the built-in ResNet-18
+    Demo(demo::Args),
+    /// Compile a network into a pipeline for a crossbar chip
+    Pipeline(pipeline::Args),
     /// Run any job, from a TOML, YAML or JSON file
     Submit(submit::Args),
     /// Time a pimsim-nn program, on this machine
@@ -52,8 +57,10 @@ impl Cli {
     pub async fn execute(self) -> Result<()> {
         let (globals, output) = (&self.globals, self.globals.output());
         match self.command {
-            Command::Submit(args) => run_job(globals, args.prepare()?).await,
             Command::Simulate(args) => args.execute(output),
+            Command::Demo(args) => run_job(globals, args.prepare()?).await,
+            Command::Pipeline(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
+            Command::Submit(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Jobs(command) => {
                 let leaves_a_job = matches!(command, jobs::Command::Retry(_));
                 with_farm(globals, leaves_a_job, async |client| {

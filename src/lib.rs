@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod options;
+mod pim_formats;
 mod settings;
 mod signals;
 pub mod stack;

@@ -1,12 +1,15 @@
 //! The client commands. Each has its arguments and what it does with a [`crate::Client`]; the
 //! `kiln` binary decides where that client points.
 
+pub mod demo;
 pub mod document;
 mod follow;
 pub mod get;
 mod job_file;
 pub mod jobs;
 mod json;
+pub mod pipeline;
+mod pipeline_summary;
 pub mod run;
 pub mod submit;
 pub mod terminal;

@@ -2,6 +2,7 @@
 //! cached, and whether a spec is valid.
 
 mod noop;
+mod pipeline;
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use prost::Message;
 use crate::v1::JobSpec;
 use crate::v1::job_spec::Kind;
 use crate::{BlobRef, Digest, Invalid};
+pub use pipeline::PipelineFile;
 
 /// A file that a job reads.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,12 +32,14 @@ impl JobSpec {
     pub fn kind_name(&self) -> Result<&'static str, Invalid> {
         Ok(match self.required_kind()? {
             Kind::Noop(_) => "noop",
+            Kind::Pipeline(_) => "pipeline",
         })
     }
 
     pub fn inputs(&self) -> Result<Vec<Input>, Invalid> {
         match self.required_kind()? {
             Kind::Noop(_) => Ok(Vec::new()),
+            Kind::Pipeline(pipeline) => pipeline.inputs(),
         }
     }
 
@@ -43,6 +47,11 @@ impl JobSpec {
     pub fn cache_digest(&self) -> Option<Digest> {
         let deterministic = match self.kind.as_ref()? {
             Kind::Noop(noop) => noop.cacheable && noop.children.is_empty(),
+            // Whoever asks for timings wants them measured.
+            Kind::Pipeline(pipeline) => !pipeline
+                .options
+                .as_ref()
+                .is_some_and(|options| options.lowering_times),
         };
         deterministic.then(|| Digest::of(self.encode_to_vec()))
     }
@@ -51,6 +60,7 @@ impl JobSpec {
         let name = self.kind_name()?;
         match self.required_kind()? {
             Kind::Noop(noop) => noop.validate(),
+            Kind::Pipeline(pipeline) => pipeline.validate(),
         }
         .map_err(|error| error.within(name))
     }

@@ -12,7 +12,7 @@ mod validate;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
-pub use kinds::Input;
+pub use kinds::{Input, PipelineFile};
 pub use request::DEFAULT_QUEUE;
 pub use validate::Invalid;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::Invalid;
-use crate::v1::{AttemptOutcome, FailureClass, JobState, LogLevel, Role};
+use crate::v1::{AttemptOutcome, FailureClass, JobState, LogLevel, Role, Transfers};
 
 macro_rules! named {
     ($type:ident, $prefix:literal, $noun:literal) => {
@@ -30,6 +30,7 @@ named!(FailureClass, "FAILURE_CLASS_", "failure class");
 named!(JobState, "JOB_STATE_", "state");
 named!(LogLevel, "LOG_LEVEL_", "log level");
 named!(Role, "ROLE_", "role");
+named!(Transfers, "TRANSFERS_", "transfers");
 
 fn choose<T: fmt::Display + Copy>(noun: &str, text: &str, values: Vec<T>) -> Result<T, Invalid> {
     let names: Vec<_> = values.iter().map(T::to_string).collect();

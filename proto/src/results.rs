@@ -18,6 +18,12 @@ impl Failure {
     }
 }
 
+impl From<Invalid> for Failure {
+    fn from(error: Invalid) -> Self {
+        Self::new(FailureClass::BadInput, error)
+    }
+}
+
 impl From<Failure> for Outcome {
     fn from(failure: Failure) -> Self {
         Self {

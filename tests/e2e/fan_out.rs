@@ -179,9 +179,25 @@ async fn too_many_children_fail_the_parent_at_once() {
 #[tokio::test]
 async fn the_largest_fan_out_is_admitted_and_can_be_cancelled() {
     let farm = Farm::with_flags("--lease 1h").await;
-    let (id, worker) = (farm.submit(empty()).await, ScriptedWorker::join(&farm.client).await);
-    let fan_out = Some(FanOut { children: vec![empty(); 100_000], continuation: empty().spec });
-    assert!(worker.complete(&worker.claim_one().await, Outcome { fan_out, ..Outcome::default() }).await);
+    let (id, worker) = (
+        farm.submit(empty()).await,
+        ScriptedWorker::join(&farm.client).await,
+    );
+    let fan_out = Some(FanOut {
+        children: vec![empty(); 100_000],
+        continuation: empty().spec,
+    });
+    assert!(
+        worker
+            .complete(
+                &worker.claim_one().await,
+                Outcome {
+                    fan_out,
+                    ..Outcome::default()
+                }
+            )
+            .await
+    );
     assert_eq!(worker.claim(10).await.len(), 10);
 
     let counts = farm.client.cancel(id).await.unwrap().children.unwrap();

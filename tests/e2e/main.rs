@@ -12,6 +12,7 @@ mod failures;
 mod fan_out;
 mod job_files;
 mod leases;
+mod pipeline;
 mod scheduling;
 mod settings;
 mod simulate;

@@ -84,16 +84,12 @@ impl Workshop {
         let request = assignment
             .request
             .as_ref()
-            .ok_or_else(|| bad_input(Invalid::missing("request")))?;
+            .ok_or_else(|| Invalid::missing("request"))?;
         let scratch = self
             .scratch
             .for_attempt()
             .map_err(|error| storage("make a scratch folder", error))?;
-        for input in request
-            .required_spec()
-            .and_then(|spec| spec.inputs())
-            .map_err(bad_input)?
-        {
+        for input in request.required_spec().and_then(|spec| spec.inputs())? {
             let path = scratch.path().join(INPUTS).join(&input.path);
             let fetched = self
                 .inputs
@@ -172,8 +168,4 @@ fn storage(action: &str, error: impl std::fmt::Display) -> Failure {
         FailureClass::Storage,
         format!("the worker cannot {action}: {error}"),
     )
-}
-
-fn bad_input(error: Invalid) -> Failure {
-    Failure::new(FailureClass::BadInput, error)
 }

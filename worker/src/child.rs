@@ -27,6 +27,10 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    pub fn inputs(&self) -> PathBuf {
+        self.scratch.join(folders::INPUTS)
+    }
+
     /// Every file that a runner leaves here becomes part of the result.
     pub fn outputs(&self) -> PathBuf {
         self.scratch.join(folders::OUTPUTS)

@@ -2,17 +2,27 @@
 //! engine's answer into an outcome.
 
 mod noop;
+mod pipeline;
 
 use std::collections::BTreeMap;
 
+use kiln_proto::Digest;
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Assignment, Failure, FailureClass, NoopSpec, Outcome};
 
 use crate::child::Context;
+pub use pipeline::limits as pipeline_limits;
 
 /// Each kind, with the version of its engine. Cached results are valid for one version only.
 pub fn engines() -> BTreeMap<String, String> {
-    BTreeMap::from([("noop".to_owned(), noop::version())])
+    BTreeMap::from([
+        ("noop".to_owned(), noop::version()),
+        ("pipeline".to_owned(), pipeline::version()),
+    ])
+}
+
+fn version_of(sources: &[&str]) -> String {
+    format!("{:.16}", Digest::of(sources.concat()).to_string())
 }
 
 fn kind(assignment: &Assignment) -> Option<&Kind> {
@@ -29,6 +39,7 @@ pub(crate) fn instant_outcome(assignment: &Assignment) -> Option<Outcome> {
 pub(crate) fn run(context: &Context) -> Outcome {
     match kind(&context.assignment) {
         Some(Kind::Noop(spec)) => noop::run(spec, context),
+        Some(Kind::Pipeline(spec)) => pipeline::run(spec, context),
         None => Err(Failure::new(
             FailureClass::BadInput,
             "this worker does not know the job's kind",

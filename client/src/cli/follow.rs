@@ -78,7 +78,7 @@ impl Display {
         self.stage.clone_from(&progress.stage);
         if !self.bar.is_hidden() {
             let template = match progress.total {
-                0 => "{spinner} {elapsed:>3} {wide_msg}",
+                0 | 1 => "{spinner} {elapsed:>3} {wide_msg}",
                 _ => "{spinner} {elapsed:>3} {msg} [{bar:30}] {pos}/{len}",
             };
             if let Ok(style) = ProgressStyle::with_template(template) {

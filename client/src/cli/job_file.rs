@@ -9,9 +9,10 @@ use kiln_proto::v1::{FailureClass, JobRequest, NoopChildren, NoopSpec, Requireme
 use serde::{Deserialize, Deserializer};
 
 use super::document::{self, Format};
+use super::pipeline::{PimFormats, Pipeline};
 use super::run::Draft;
 use super::values::Parsed;
-use crate::{Error, Inputs, Result};
+use crate::{Error, Result};
 
 type Duration = Option<Parsed<humantime::Duration>>;
 type Size = Option<Parsed<ByteSize>>;
@@ -19,7 +20,7 @@ type Size = Option<Parsed<ByteSize>>;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct JobFile {
-    name: String,
+    name: Option<String>,
     queue: String,
     priority: i32,
     labels: BTreeMap<String, String>,
@@ -31,6 +32,7 @@ struct JobFile {
     estimated_cost: f64,
     #[serde(deserialize_with = "present")]
     noop: Option<Noop>,
+    pipeline: Option<Pipeline>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,21 +80,23 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Noop>, D
     Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
 
-pub fn read(path: &Path) -> Result<Draft> {
+pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
     let file: JobFile = document::read(path, Format::of(path)?)?;
-    let inputs = Inputs::default();
-    let spec = match file.noop {
-        Some(noop) => noop.into_spec().into(),
-        None => {
+    let draft = match (file.noop, file.pipeline) {
+        (Some(noop), None) => Draft::new(JobRequest::new(noop.into_spec())),
+        (None, Some(pipeline)) => {
+            pipeline.into_draft(path.parent().unwrap_or(Path::new("")), formats)?
+        }
+        _ => {
             return Err(Error::file(
                 path,
-                "it must have exactly one job kind: `noop`",
+                "it must have exactly one job kind: `pipeline` or `noop`",
             ));
         }
     };
     let request = JobRequest {
-        spec: Some(spec),
-        name: file.name,
+        spec: draft.request.spec,
+        name: file.name.unwrap_or(draft.request.name),
         queue: file.queue,
         priority: file.priority,
         labels: file.labels,
@@ -114,7 +118,7 @@ pub fn read(path: &Path) -> Result<Draft> {
     let request = request
         .normalized()
         .map_err(|error| Error::file(path, error))?;
-    Ok(Draft { request, inputs })
+    Ok(Draft { request, ..draft })
 }
 
 impl Noop {

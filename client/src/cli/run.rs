@@ -16,6 +16,19 @@ use crate::{Client, Error, Inputs, Result};
 pub struct Draft {
     pub request: JobRequest,
     pub inputs: Inputs,
+    /// Files that only some runs write, so that an earlier run's could be taken for this one's.
+    pub occasional_files: &'static [&'static str],
+}
+
+impl Draft {
+    /// A job that reads no files.
+    pub fn new(request: JobRequest) -> Self {
+        Self {
+            request,
+            inputs: Inputs::default(),
+            occasional_files: &[],
+        }
+    }
 }
 
 // These override what a job file says.
@@ -111,12 +124,31 @@ impl Run {
             note(format_args!("uploaded {}", ByteSize(sent)));
         }
         // Listening starts before the submit, so that no Ctrl-C can leave a job behind.
-        let interrupts = interrupts()?;
+        let mut interrupts = interrupts()?;
         let id = client.submit(self.draft.request).await?;
         if self.detach {
             return print_id(id, output);
         }
-        attend(client, id, self.out.as_deref(), output, interrupts).await
+        note(format_args!("job {id}"));
+        let job = follow_or_cancel(client, id, &mut interrupts).await?;
+        let mut files = Vec::new();
+        if let Some(folder) = &self.out {
+            files =
+                unless_interrupted(&mut interrupts, client.download_result(&job, folder)).await?;
+            warn_of_leftovers(folder, self.draft.occasional_files, &files);
+        }
+        conclude(&job, &files, output)
+    }
+}
+
+fn warn_of_leftovers(folder: &Path, names: &[&str], written: &[PathBuf]) {
+    for path in names.iter().map(|name| folder.join(name)) {
+        if !written.is_empty() && !written.contains(&path) && path.exists() {
+            note(format_args!(
+                "warning: {} is left from an earlier run",
+                path.display()
+            ));
+        }
     }
 }
 
@@ -144,28 +176,14 @@ fn interrupts() -> Result<Signal> {
         .map_err(|error| Error::Failed(format!("cannot catch Ctrl-C: {error}")))
 }
 
-async fn attend(
-    client: &Client,
-    id: JobId,
-    out: Option<&Path>,
-    output: Output,
-    mut interrupts: Signal,
-) -> Result<()> {
-    note(format_args!("job {id}"));
-    let job = tokio::select! {
-        job = follow::until_ended(client, id) => job?,
+async fn follow_or_cancel(client: &Client, id: JobId, interrupts: &mut Signal) -> Result<Job> {
+    tokio::select! {
+        job = follow::until_ended(client, id) => job,
         _ = interrupts.recv() => {
             note("cancelling; press Ctrl-C again to leave at once");
-            unless_interrupted(&mut interrupts, client.cancel(id)).await?
+            unless_interrupted(interrupts, client.cancel(id)).await
         }
-    };
-    let files = match out {
-        Some(folder) => {
-            unless_interrupted(&mut interrupts, client.download_result(&job, folder)).await?
-        }
-        None => Vec::new(),
-    };
-    conclude(&job, &files, output)
+    }
 }
 
 async fn unless_interrupted<T>(

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::job_file;
+use super::pipeline::PimFormats;
 use super::run::{Run, Scheduling};
 use crate::Result;
 
@@ -18,7 +19,11 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn prepare(self) -> Result<Run> {
-        Run::new(job_file::read(&self.file)?, self.scheduling, self.out)
+    pub fn prepare(self, formats: &PimFormats) -> Result<Run> {
+        Run::new(
+            job_file::read(&self.file, formats)?,
+            self.scheduling,
+            self.out,
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Jobs, times and tables as text for people.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
@@ -9,7 +9,7 @@ use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 use prost_types::Timestamp;
 use serde_json::Value;
 
-use super::json;
+use super::{json, pipeline_summary};
 
 /// Aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -80,7 +80,7 @@ pub(super) fn log_line(line: &LogLine) -> String {
 
 pub(super) fn progress(progress: &Progress) -> String {
     match progress.total {
-        0 => progress.stage.clone(),
+        0 | 1 => progress.stage.clone(),
         total => format!("{} {}/{total}", progress.stage, progress.done),
     }
 }
@@ -117,8 +117,11 @@ fn facts<K: ToString>(rows: impl IntoIterator<Item = (K, String)>) -> String {
 }
 
 fn summary(job: &Job) -> Vec<(String, String)> {
-    let mut rows = Vec::new();
-    flatten("", &json::summary(job), &mut rows);
+    let (summary, mut rows) = (json::summary(job), Vec::new());
+    match job.kind.as_str() {
+        "pipeline" => rows = pipeline_summary::rows(&summary),
+        _ => flatten("", &summary, &mut rows),
+    }
     rows
 }
 
@@ -138,11 +141,21 @@ fn flatten(key: &str, value: &Value, rows: &mut Vec<(String, String)>) {
 /// The short summary at the end of a job command.
 pub(super) fn delivery(job: &Job, paths: &[PathBuf]) -> String {
     let mut rows = summary(job);
-    rows.extend(
-        paths
-            .iter()
-            .map(|path| ("wrote".to_owned(), path.display().to_string())),
-    );
+    let shown = |path: &Path| path.display().to_string();
+    match paths.iter().find(|path| path.ends_with("report.html")) {
+        Some(report) => rows.extend([
+            (
+                "wrote".to_owned(),
+                format!(
+                    "{} files in {}",
+                    paths.len(),
+                    shown(report.parent().unwrap_or(report))
+                ),
+            ),
+            ("report".to_owned(), shown(report)),
+        ]),
+        None => rows.extend(paths.iter().map(|path| ("wrote".to_owned(), shown(path)))),
+    }
     if paths.is_empty()
         && job
             .result

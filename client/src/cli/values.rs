@@ -17,6 +17,14 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
 #[derive(Clone, Copy, Debug)]
 pub struct Parsed<T>(pub T);
 
+impl<T: FromStr> FromStr for Parsed<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        text.trim().parse().map(Self)
+    }
+}
+
 impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Visitor(PhantomData))
@@ -33,7 +41,7 @@ impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        text.trim().parse().map(Parsed).map_err(E::custom)
+        text.parse().map_err(E::custom)
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {

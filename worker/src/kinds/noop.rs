@@ -4,8 +4,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, hint, iter, thread};
 
+use kiln_proto::time;
 use kiln_proto::v1::*;
-use kiln_proto::{Digest, time};
 use rustix::process::{Signal, getpid, kill_process};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use crate::child::Context;
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub fn version() -> String {
-    format!("{:.16}", Digest::of(include_str!("noop.rs")).to_string())
+    super::version_of(&[include_str!("noop.rs")])
 }
 
 pub fn run(spec: &NoopSpec, context: &Context) -> Result<Outcome, Failure> {

@@ -84,7 +84,8 @@ pub fn cost(
         .event_extraction_seconds
         .time(|| events::extract(chip, tiling, realised));
     let analysis = Analysis::new(&graph, realised.cores.len(), timers)?;
-    let [(steady, weights), (alternative, _)] = analysis.with_queueing([Ties::LowestFirst, Ties::HighestFirst]);
+    let [(steady, weights), (alternative, _)] =
+        analysis.with_queueing([Ties::LowestFirst, Ties::HighestFirst]);
     let leg = |&edge: &usize| {
         let events::Edge {
             core, ref steps, ..
@@ -113,7 +114,8 @@ pub fn step_times(
     realised: &Realised,
 ) -> Result<Vec<Vec<Range<f64>>>, Deadlock> {
     let (graph, timers) = (events::extract(chip, tiling, realised), Timers::default());
-    let [(steady, weights)] = Analysis::new(&graph, realised.cores.len(), &timers)?.with_queueing([Ties::LowestFirst]);
+    let [(steady, weights)] =
+        Analysis::new(&graph, realised.cores.len(), &timers)?.with_queueing([Ties::LowestFirst]);
     let mut times = vec![Vec::new(); realised.cores.len()];
     for (edge, &weight) in graph.edges.iter().zip(&weights) {
         let at = |offset: Cycles| {
@@ -181,11 +183,23 @@ impl<'a> Analysis<'a> {
     /// For each tie order, the steady state with each edge lengthened by its queueing, and the
     /// edges' lengths.
     fn with_queueing<const N: usize>(&self, orders: [Ties; N]) -> [(Steady, Vec<Cycles>); N] {
-        let expansion = self.timers.event_expansion_seconds.time(|| Expansion::new(self.graph, &self.solver.leaving, &self.ideal));
+        let expansion = self
+            .timers
+            .event_expansion_seconds
+            .time(|| Expansion::new(self.graph, &self.solver.leaving, &self.ideal));
         let _timing = self.timers.queue_seconds.start();
         orders.map(|ties| {
-            let weights: Vec<Cycles> = self.graph.edges.iter().zip(expansion.delays(ties)).map(|(edge, delay)| edge.cycles + delay).collect();
-            (self.solver.solve(&weights, self.ideal.cycle.clone()), weights)
+            let weights: Vec<Cycles> = self
+                .graph
+                .edges
+                .iter()
+                .zip(expansion.delays(ties))
+                .map(|(edge, delay)| edge.cycles + delay)
+                .collect();
+            (
+                self.solver.solve(&weights, self.ideal.cycle.clone()),
+                weights,
+            )
         })
     }
 }

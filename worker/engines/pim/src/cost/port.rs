@@ -64,7 +64,8 @@ impl<'a> Expansion<'a> {
         let mut occurrences = vec![Occurrence::default(); PERIODS * graph.events];
         let mut lags = Vec::with_capacity(graph.edges.len());
         for edge in &graph.edges {
-            let lag = (round(edge.to) + usize::from(edge.next_sample)).saturating_sub(round(edge.from));
+            let lag =
+                (round(edge.to) + usize::from(edge.next_sample)).saturating_sub(round(edge.from));
             lags.push(lag);
             for period in 0..PERIODS {
                 let occurrence = &mut occurrences[period * graph.events + edge.to];
@@ -73,34 +74,58 @@ impl<'a> Expansion<'a> {
                 } else {
                     // It began before the first period, and keeps to the steady state.
                     let shift = period as f64 - lag as f64 - round(edge.from) as f64;
-                    let arrival = steady.times[edge.from] + shift * steady.interval + edge.cycles as f64;
+                    let arrival =
+                        steady.times[edge.from] + shift * steady.interval + edge.cycles as f64;
                     occurrence.time = occurrence.time.max(arrival as Cycles);
                 }
             }
         }
-        Self { graph, leaving, lags, occurrences }
+        Self {
+            graph,
+            leaving,
+            lags,
+            occurrences,
+        }
     }
 
     /// Each edge's mean time in the queue.
     pub fn delays(&self, ties: Ties) -> Vec<Cycles> {
-        let due = (0..self.occurrences.len()).filter(|&index| self.occurrences[index].awaited == 0).collect();
-        let mut player = Player { expansion: self, ties, occurrences: self.occurrences.clone(), due, requests: BinaryHeap::new() };
+        let due = (0..self.occurrences.len())
+            .filter(|&index| self.occurrences[index].awaited == 0)
+            .collect();
+        let mut player = Player {
+            expansion: self,
+            ties,
+            occurrences: self.occurrences.clone(),
+            due,
+            requests: BinaryHeap::new(),
+        };
         let mut delays = vec![0; self.graph.edges.len()];
         let mut free = 0;
         while let Some(request) = player.next_request() {
             let (index, period) = (request.edge as usize, request.period as usize);
             let edge = &self.graph.edges[index];
-            let (this, served) = (edge.port_uses[request.number as usize], request.asked.max(free));
+            let (this, served) = (
+                edge.port_uses[request.number as usize],
+                request.asked.max(free),
+            );
             free = served + this.cycles;
             if MEASURED.contains(&period) {
                 delays[index] += served - request.asked;
             }
             match edge.port_uses.get(request.number as usize + 1) {
-                Some(next) => player.requests.push(Reverse(Request { asked: served + next.offset - this.offset, number: request.number + 1, ..request })),
+                Some(next) => player.requests.push(Reverse(Request {
+                    asked: served + next.offset - this.offset,
+                    number: request.number + 1,
+                    ..request
+                })),
                 None => player.arrive(index, period, served + edge.cycles - this.offset),
             }
         }
-        delays.into_iter().map(|total| total / MEASURED.len() as Cycles).collect()
+        delays
+            .into_iter()
+            .map(|total| total / MEASURED.len() as Cycles)
+            .collect()
     }
 }
 
@@ -120,7 +145,13 @@ impl Player<'_> {
                     Ties::LowestFirst => edge.core as i32,
                     Ties::HighestFirst => -(edge.core as i32),
                 };
-                self.requests.push(Reverse(Request { asked: time + first.offset, rank, period: period as u32, edge: index as u32, number: 0 }));
+                self.requests.push(Reverse(Request {
+                    asked: time + first.offset,
+                    rank,
+                    period: period as u32,
+                    edge: index as u32,
+                    number: 0,
+                }));
             }
         }
         self.requests.pop().map(|Reverse(request)| request)

@@ -25,8 +25,8 @@ pub struct Solver<'a> {
     graph: &'a EventGraph,
     /// Edges, so that all those into an event within a sample come before all those out of it.
     order: Vec<usize>,
-/// The edges out of each event.
-pub leaving: Vec<Vec<usize>>,
+    /// The edges out of each event.
+    pub leaving: Vec<Vec<usize>>,
 }
 
 struct Cycle {
@@ -59,7 +59,11 @@ impl<'a> Solver<'a> {
                 ready.extend((awaited[edge.to] == 0).then_some(edge.to));
             }
         }
-        (order.len() == graph.edges.len()).then_some(Self { graph, order, leaving })
+        (order.len() == graph.edges.len()).then_some(Self {
+            graph,
+            order,
+            leaving,
+        })
     }
 
     /// The time of one sample through an empty pipeline.

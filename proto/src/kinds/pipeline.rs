@@ -1,0 +1,134 @@
+//! The rules of a `pipeline` spec, and where its files go on a worker.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::Input;
+use crate::Invalid;
+use crate::v1::job_spec::Kind;
+use crate::v1::pipeline_spec::{Model, Target, Verify};
+use crate::v1::{File, JobSpec, PipelineOptions, PipelineSpec};
+use crate::validate::{self, at_most, ensure};
+
+const MAX_SEEDED_SAMPLES: u64 = 10_000;
+
+/// The part that a file plays. Each has a folder of its own, so equal names cannot clash.
+#[derive(Clone, Copy, Debug)]
+pub enum PipelineFile {
+    Model,
+    Target,
+    Noc,
+    Calibration,
+    Verify,
+}
+
+impl PipelineFile {
+    pub const ALL: [Self; 5] = [
+        Self::Model,
+        Self::Target,
+        Self::Noc,
+        Self::Calibration,
+        Self::Verify,
+    ];
+
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Target => "target",
+            Self::Noc => "noc",
+            Self::Calibration => "calibration",
+            Self::Verify => "verify",
+        }
+    }
+
+    /// The file's place in the job's folder of inputs.
+    pub fn locate(self, file: Option<&File>) -> Result<Input, Invalid> {
+        let file = file.ok_or_else(|| Invalid::missing(self.folder()))?;
+        Ok(Input {
+            blob: file
+                .checked_blob()
+                .map_err(|error| error.within(self.folder()))?,
+            path: PathBuf::from(self.folder()).join(&file.name),
+        })
+    }
+}
+
+impl PipelineSpec {
+    pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+        let mut files = Vec::new();
+        if let Some(Model::Onnx(onnx)) = &self.model {
+            files.push((PipelineFile::Model, onnx.file.as_ref()));
+            files.extend(
+                onnx.external_data
+                    .iter()
+                    .map(|file| (PipelineFile::Model, Some(file))),
+            );
+        }
+        if let Some(Target::TargetFiles(target)) = &self.target {
+            files.push((PipelineFile::Target, target.config.as_ref()));
+            files.push((PipelineFile::Noc, target.noc.as_ref()));
+        }
+        if let Some(file) = &self.calibration {
+            files.push((PipelineFile::Calibration, Some(file)));
+        }
+        if let Some(Verify::VerifySamples(file)) = &self.verify {
+            files.push((PipelineFile::Verify, Some(file)));
+        }
+        files
+            .into_iter()
+            .map(|(part, file)| part.locate(file))
+            .collect()
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        ensure(self.model.is_some(), "model", "is missing")?;
+        ensure(self.target.is_some(), "target", "is missing")?;
+        if let Some(Verify::VerifySeeded(count)) = self.verify {
+            ensure(count > 0, "verify", "needs at least 1 sample")?;
+            at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
+        }
+        let (inputs, mut paths) = (self.inputs()?, HashSet::new());
+        let distinct = inputs.iter().all(|input| paths.insert(&input.path));
+        ensure(distinct, "model", "names one file twice")?;
+        self.options.iter().try_for_each(PipelineOptions::validate)
+    }
+}
+
+impl PipelineOptions {
+    fn validate(&self) -> Result<(), Invalid> {
+        ensure(
+            self.stages != Some(0),
+            "stages",
+            "must be auto, or at least 1",
+        )?;
+        ensure(
+            self.beam_width != Some(0),
+            "beam_width",
+            "must be at least 1",
+        )?;
+        ensure(
+            self.evaluation_budget != Some(0),
+            "evaluation_budget",
+            "must be at least 1",
+        )?;
+        let fraction = self
+            .selection_margin
+            .is_none_or(|margin| (0.0..1.0).contains(&margin));
+        ensure(
+            fraction,
+            "selection_margin",
+            "must be a fraction from 0 to below 1; 0.01 is 1%",
+        )?;
+        self.limits
+            .keys()
+            .try_for_each(|name| validate::word("limits", name))
+    }
+}
+
+impl From<PipelineSpec> for JobSpec {
+    fn from(spec: PipelineSpec) -> Self {
+        Self {
+            kind: Some(Kind::Pipeline(spec)),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The `pipeline` runner: from a spec to a call of the PIM compiler.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use kiln_pim::{Event, Limits, Model, Options, Request, Samples, Stages, Target, Transfers};
+use kiln_pim_machine::target::BUILTIN_NAMES;
+use kiln_proto::v1::{self, Failure, FailureClass, File, JobResult, LogLevel, Outcome};
+use kiln_proto::v1::{PipelineOptions, PipelineSpec, pipeline_spec};
+use kiln_proto::{Invalid, PipelineFile};
+use serde_json::json;
+
+use crate::child::Context;
+
+/// This file counts too, since it decides what the engine is asked.
+pub fn version() -> String {
+    super::version_of(&[kiln_pim::VERSION, include_str!("pipeline.rs")])
+}
+
+/// The engine's limits, with the named ones changed.
+pub fn limits(changes: &BTreeMap<String, u64>) -> Result<Limits, Invalid> {
+    let mut limits = Limits::default();
+    for (name, &value) in changes {
+        match name.as_str() {
+            "model_bytes" => limits.model.model_bytes = value,
+            "nodes" => limits.model.nodes = value,
+            "tensor_elements" => {
+                limits.model.tensor_elements = value.try_into().unwrap_or(u32::MAX)
+            }
+            "expanded_bytes" => limits.model.expanded_bytes = value,
+            "sample_bytes" => limits.sample_bytes = value,
+            "instructions" => limits.instructions = value.try_into().unwrap_or(usize::MAX),
+            _ => {
+                let known = "model_bytes, nodes, tensor_elements, expanded_bytes, sample_bytes, instructions";
+                return Err(Invalid::new(
+                    "limits",
+                    format!("has no `{name}`; choose from {known}"),
+                ));
+            }
+        }
+    }
+    Ok(limits)
+}
+
+pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
+    let runner = Runner {
+        context,
+        warnings: Mutex::default(),
+    };
+    let request = runner.request(spec)?;
+    let (summary, failure) =
+        match kiln_pim::run(&request, &context.outputs(), &|event| runner.observe(event)) {
+            Ok(summary) => (json!(summary), None),
+            Err(error) => {
+                let class = match &error {
+                    error if error.is_bad_input() => FailureClass::BadInput,
+                    error if error.is_storage() => FailureClass::Storage,
+                    _ => FailureClass::Deterministic,
+                };
+                (json!({}), Some(Failure::new(class, runner.for_user(error))))
+            }
+        };
+    // A failure has a result too, so that its report is delivered.
+    let result = JobResult {
+        summary_json: summary.to_string(),
+        warnings: runner
+            .warnings
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner),
+        files: Vec::new(),
+    };
+    Ok(Outcome {
+        result: Some(result),
+        failure,
+        fan_out: None,
+    })
+}
+
+struct Runner<'a> {
+    context: &'a Context,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Runner<'_> {
+    fn request(&self, spec: &PipelineSpec) -> Result<Request, Failure> {
+        let calibration = spec
+            .calibration
+            .as_ref()
+            .map(|file| self.path(PipelineFile::Calibration, Some(file)));
+        let verify = match &spec.verify {
+            None => None,
+            Some(pipeline_spec::Verify::VerifySeeded(count)) => {
+                Some(Samples::Seeded(*count as usize))
+            }
+            Some(pipeline_spec::Verify::VerifySamples(file)) => {
+                Some(Samples::File(self.path(PipelineFile::Verify, Some(file))?))
+            }
+        };
+        Ok(Request {
+            model: self.model(spec)?,
+            target: self.target(spec)?,
+            calibration: calibration.transpose()?,
+            verify,
+            options: options(&spec.options.clone().unwrap_or_default())?,
+        })
+    }
+
+    fn model(&self, spec: &PipelineSpec) -> Result<Model, Failure> {
+        match spec
+            .model
+            .as_ref()
+            .ok_or_else(|| Invalid::missing("model"))?
+        {
+            pipeline_spec::Model::Zoo(name) => Ok(Model::Zoo(name.clone())),
+            pipeline_spec::Model::Onnx(onnx) => {
+                // The report names the model by its path, so that must be the user's name alone.
+                let folder = self.context.inputs().join(PipelineFile::Model.folder());
+                env::set_current_dir(folder)
+                    .map_err(|error| Failure::new(FailureClass::Storage, error))?;
+                Ok(Model::File(
+                    onnx.file.clone().unwrap_or_default().name.into(),
+                ))
+            }
+        }
+    }
+
+    fn target(&self, spec: &PipelineSpec) -> Result<Target, Failure> {
+        match spec
+            .target
+            .as_ref()
+            .ok_or_else(|| Invalid::missing("target"))?
+        {
+            pipeline_spec::Target::BuiltinTarget(name) => Target::builtin(name).ok_or_else(|| {
+                let problem = format!(
+                    "`{name}` is not built in; choose from {}",
+                    BUILTIN_NAMES.join(", ")
+                );
+                Invalid::new("the target", problem).into()
+            }),
+            pipeline_spec::Target::TargetFiles(files) => {
+                let config = self.path(PipelineFile::Target, files.config.as_ref())?;
+                let noc = self.path(PipelineFile::Noc, files.noc.as_ref())?;
+                let loaded = Target::load_files(&config, &noc)
+                    .map_err(|error| Failure::new(FailureClass::BadInput, self.for_user(error)))?;
+                loaded
+                    .warnings
+                    .into_iter()
+                    .for_each(|warning| self.observe(Event::Warning(warning)));
+                Ok(loaded.target)
+            }
+        }
+    }
+
+    fn path(&self, part: PipelineFile, file: Option<&File>) -> Result<PathBuf, Invalid> {
+        Ok(self.context.inputs().join(part.locate(file)?.path))
+    }
+
+    fn observe(&self, event: Event) {
+        match event {
+            Event::Progress { stage, done, total } => self.context.progress(stage, done, total),
+            Event::Log(text) => self.context.log(LogLevel::Info, self.for_user(text)),
+            Event::Warning(text) => {
+                let text = self.for_user(text);
+                self.context.log(LogLevel::Warning, text.clone());
+                self.warnings
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(text);
+            }
+        }
+    }
+
+    /// Takes the worker's folders out of a message, which leaves the user's own file names.
+    fn for_user(&self, message: impl ToString) -> String {
+        let folders = PipelineFile::ALL.map(|part| self.context.inputs().join(part.folder()));
+        let folders = folders.into_iter().chain([self.context.outputs()]);
+        folders.fold(message.to_string(), |text, folder| {
+            text.replace(&format!("{}/", folder.display()), "")
+        })
+    }
+}
+
+fn options(given: &PipelineOptions) -> Result<Options, Invalid> {
+    let count = |value: Option<u32>| NonZeroUsize::new(value? as usize);
+    let usual = Options::default();
+    Ok(Options {
+        stages: count(given.stages).map_or(Stages::Auto, Stages::Exactly),
+        beam_width: count(given.beam_width).unwrap_or(usual.beam_width),
+        evaluation_budget: count(given.evaluation_budget).unwrap_or(usual.evaluation_budget),
+        selection_margin: given.selection_margin.unwrap_or(usual.selection_margin),
+        transfers: match given.transfers() {
+            v1::Transfers::Unspecified | v1::Transfers::Auto => Transfers::Auto,
+            v1::Transfers::Global => Transfers::Global,
+            v1::Transfers::Direct => Transfers::Direct,
+        },
+        sync_ablation: given.sync_ablation,
+        lowering_times: given.lowering_times,
+        dump_ir: given.dump_ir,
+        dataflow: given.dataflow,
+        critical_cycle: given.critical_cycle,
+        limits: limits(&given.limits)?,
+    })
+}
