@@ -51,8 +51,8 @@ pub struct Options {
     /// Records every instruction of the pass, or of one steady-state period. Off by default: it
     /// costs about 100 bytes an instruction and, when repeating, five more passes.
     pub timeline: bool,
-    /// How long to look for an exactly recurring state before settling for a mean: 8 million events
-    /// by default, or about half a second. At least 8 passes are always run.
+    /// How long to wait for the state to recur or the mean to settle: 8 million events by default,
+    /// or about a second. Short of a recurrence, at least 8 passes are run.
     pub event_budget: u64,
 }
 

@@ -109,7 +109,7 @@ impl TargetFile<'_> {
             } else if bytes.contains(&0) || str::from_utf8(bytes).is_err() {
                 "is not UTF-8 text; save it as JSON in UTF-8".to_owned()
             } else {
-                format!("is not valid JSON: {error}")
+                format!("is not valid JSON: {error}; remove any comments, trailing commas or NaN")
             };
             Remark::new("", advice).in_file(self.name)
         })

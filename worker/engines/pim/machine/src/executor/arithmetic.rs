@@ -75,6 +75,8 @@ impl Alu {
         self.first.clear();
         self.second.clear();
         if matches!(op, Vavg | Vmv) {
+            // With a stride of 0, nothing else would bound the length.
+            memory.range(0, len as u64 * widths.input_bytes())?;
             let stride = i64::from(rs2) * widths.input_bytes() as i64;
             for index in 0..len as i64 {
                 let address = i64::from(rs1).saturating_add(index.saturating_mul(stride));

@@ -51,7 +51,8 @@ impl LocalMemory {
         Ok(&mut self.bytes[range])
     }
 
-    fn range(&self, address: i64, bytes: u64) -> Result<Range<usize>, Violation> {
+    /// Checks that these bytes exist.
+    pub fn range(&self, address: i64, bytes: u64) -> Result<Range<usize>, Violation> {
         match u64::try_from(address) {
             Ok(start) if start.saturating_add(bytes) <= self.size => {
                 Ok(start as usize..(start + bytes) as usize)

@@ -12,7 +12,9 @@ use super::timeline::Recorder;
 use super::{Options, SimulationError, Timing};
 
 const MIN_ROUNDS: usize = 8;
-/// The mean of half this many is within a few parts in ten thousand.
+/// From this many on, the mean is taken as soon as it has settled to within [`SETTLED`].
+const SETTLING_ROUNDS: usize = 128;
+const SETTLED: f64 = 2e-4;
 const MAX_ROUNDS: usize = 4096;
 /// Bounds the work that one core which nothing holds back can cause.
 const MAX_PASSES: usize = 1 << 24;
@@ -32,7 +34,7 @@ impl Engine<'_> {
                 break (earlier, true);
             }
             let spent = self.events >= options.event_budget || ends.len() >= MAX_ROUNDS;
-            if spent && ends.len() >= MIN_ROUNDS {
+            if (spent && ends.len() >= MIN_ROUNDS) || has_settled(&ends) {
                 break (round / 2, false);
             }
         };
@@ -87,4 +89,15 @@ impl Engine<'_> {
         while self.now < stop && self.step()?.is_some() {}
         Ok(())
     }
+}
+
+/// Whether the last two quarters of the rounds took equally long. It is asked only each time that
+/// the rounds double, so that a lucky match is rare.
+fn has_settled(ends: &[Time]) -> bool {
+    if ends.len() < SETTLING_ROUNDS || !ends.len().is_power_of_two() {
+        return false;
+    }
+    let [half, three_quarters, all] = [2, 3, 4].map(|it| ends[ends.len() / 4 * it - 1].ns());
+    let (third, fourth) = (three_quarters - half, all - three_quarters);
+    (third - fourth).abs() <= SETTLED * fourth
 }

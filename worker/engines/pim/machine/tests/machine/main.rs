@@ -8,6 +8,7 @@ mod faults;
 mod listing;
 #[cfg(feature = "real-networks")]
 mod measured;
+mod random_programs;
 mod samples;
 mod simulator;
 mod target;

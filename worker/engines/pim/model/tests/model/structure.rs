@@ -129,7 +129,8 @@ fn a_max_pool_absorbs_padding_of_minus_infinity() {
 
 #[test]
 fn arithmetic_on_constants_is_folded() {
-    let cases: [(&str, &[&[i64]], [f32; 4]); 11] = [
+    type Operands<'a> = &'a [&'a [i64]];
+    let cases: [(&str, Operands, [f32; 4]); 11] = [
         ("Range", &[&[7], &[-1], &[-2]], [7.0, 5.0, 3.0, 1.0]),
         (
             "Mod",
