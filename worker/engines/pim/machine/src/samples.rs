@@ -63,7 +63,7 @@ pub fn read(path: &Path, ports: &[Port], max_bytes: u64) -> Result<Vec<Sample>, 
     })
 }
 
-/// The extension that suits what [`write`] makes for this many ports.
+/// The extension that suits what [`write()`] makes for this many ports.
 pub fn extension(ports: usize) -> &'static str {
     if ports == 1 { "npy" } else { "npz" }
 }
