@@ -65,7 +65,7 @@ install_packages() {
     else
         fail "programs are missing, and there is neither root with apt nor micromamba. Run one of:" \
             "  sudo apt-get install ${apt_packages[*]}" \
-            "  micromamba create -p $KILN_TOOLS -c conda-forge ${conda_packages[*]}"
+            "  micromamba create -p $KILN_TOOLS -c conda-forge ${conda_packages[*]@Q}"
     fi
     hash -r
 }

@@ -114,6 +114,12 @@ async fn a_faulty_file_gets_one_message_before_anything_starts() {
             "queue has the name \"a b\"",
         ),
         ("a.toml", "name = 'x'\n[noop", "not valid TOML at line 2"),
+        (
+            "a.toml",
+            "[noop]\nsleep =\u{a0}'1s'",
+            "line 2 has a no-break space",
+        ),
+        ("a.yaml", "priority: '1'\nnoop:", "expected a whole number"),
         ("a.toml", "", "exactly one job kind"),
         ("a.json", "[]", "must hold keys with values"),
         ("a.yaml", &format!("a0: &a0 [x]\n{bomb}"), "not valid YAML"),

@@ -47,8 +47,23 @@ pub fn read<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T> {
 
 fn parse<T: DeserializeOwned>(bytes: &[u8], format: Format) -> Result<T, String> {
     let text = decode(bytes).ok_or("the file is not Unicode text; save it as UTF-8")?;
-    let value: Value = match format {
-        Format::Toml => toml::from_str(&text).map_err(|error| {
+    let value = untyped(&text, format).map_err(|problem| problem + &invisible_culprit(&text))?;
+    if !value.is_object() {
+        return Err("the file must hold keys with values".into());
+    }
+    match format {
+        // A `Value` would keep only the last of two equal keys.
+        Format::Json => {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+        }
+        Format::Toml | Format::Yaml => serde_path_to_error::deserialize(value),
+    }
+    .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+}
+
+fn untyped(text: &str, format: Format) -> Result<Value, String> {
+    Ok(match format {
+        Format::Toml => toml::from_str(text).map_err(|error| {
             // Its own display quotes the line, which in a settings file may hold a secret.
             let before = error
                 .span()
@@ -61,24 +76,25 @@ fn parse<T: DeserializeOwned>(bytes: &[u8], format: Format) -> Result<T, String>
             let mut options = serde_saphyr::Options::default();
             options.strict_booleans = true;
             options.with_snippet = false;
-            serde_saphyr::from_str_with_options(&text, options)
+            serde_saphyr::from_str_with_options(text, options)
                 .map_err(|error| format!("not valid YAML: {error}"))?
         }
         Format::Json => {
-            serde_json::from_str(&text).map_err(|error| format!("not valid JSON: {error}"))?
+            serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"))?
         }
+    })
+}
+
+/// A hint about a character that looks like a space, as text copied from a web page often has.
+fn invisible_culprit(text: &str) -> String {
+    let line = text.lines().position(|line| line.contains('\u{a0}'));
+    let hint = |index: usize| {
+        format!(
+            "; line {} has a no-break space, so retype its spaces",
+            index + 1
+        )
     };
-    if !value.is_object() {
-        return Err("the file must hold keys with values".into());
-    }
-    match format {
-        // A `Value` would keep only the last of two equal keys.
-        Format::Json => {
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
-        }
-        Format::Toml | Format::Yaml => serde_path_to_error::deserialize(value),
-    }
-    .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+    line.map(hint).unwrap_or_default()
 }
 
 /// UTF-8, or whatever a byte-order mark says.
@@ -94,8 +110,19 @@ fn describe(key: &str, problem: &str) -> String {
         let mut quoted = problem.split('`').skip(1).step_by(2);
         return unknown_key(key, quoted.next().unwrap_or(key), quoted);
     }
+    let plain_words = [
+        ("a nonzero u32", "a whole number from 1 up"),
+        ("u32", "a whole number from 0 up"),
+        ("i32", "a whole number"),
+        ("f64", "a number"),
+    ];
+    let problem = plain_words
+        .iter()
+        .fold(problem.to_owned(), |text, (rust, plain)| {
+            text.replace(&format!("expected {rust}"), &format!("expected {plain}"))
+        });
     match key {
-        "." => problem.to_owned(),
+        "." => problem,
         _ => format!("`{key}`: {problem}"),
     }
 }
