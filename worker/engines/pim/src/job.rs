@@ -123,6 +123,7 @@ impl Job<'_> {
         );
         let simulated = simulated.map_err(|error| Error::Verification(error.to_string()))?;
         report.simulated_interval_ns = Some(simulated.timing.ns());
+        report.warnings.extend(simulated.warnings);
         report.energy_pj = Some(simulated.energy.total_pj());
         Ok(())
     }

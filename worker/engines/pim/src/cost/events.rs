@@ -192,7 +192,7 @@ impl Builder<'_> {
                     ..Edge::at(signal, core, 0)
                 });
                 offset = 0;
-                (self.edge.cycles, self.sent) = (1 + ISSUE, lands);
+                (self.edge.cycles, self.sent) = (2 + ISSUE, lands);
             }
             Step::Wait { event, .. } => {
                 self.meet(Shared::Wait { core, event }, 0, 0.0);

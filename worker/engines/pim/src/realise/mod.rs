@@ -126,11 +126,8 @@ pub fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, RealiseErro
         .iter()
         .map(|steps| residency::manage(tiling, steps, schedule.memory, &mut slots))
         .collect();
-    let ids = place::place(
-        chip,
-        tiling,
-        resident.iter().map(|(steps, _)| steps.as_slice()),
-    )?;
+    let streams: Vec<&[Step]> = resident.iter().map(|(steps, _)| steps.as_slice()).collect();
+    let ids = place::place(chip, tiling, &streams)?;
     let cores = ids
         .into_iter()
         .zip(resident)

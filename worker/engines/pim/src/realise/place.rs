@@ -13,79 +13,87 @@ use crate::tile::Tiling;
 /// Stands for the latency of a pair that the NoC table lacks, so that placement avoids it.
 const UNLINKED_NS: f64 = 1e12;
 /// Swapping is quadratic in the cores, so large chips get fewer rounds of it.
-const SWAP_TRIALS: usize = 8192;
-/// Pairs that trade no more flits than this only signal, and gain nothing from being closer.
-const EXCHANGE_FLITS: f64 = 64.0;
+const SWAP_TRIALS: usize = 4096;
 
 /// The flits between one core and another, or global memory.
 #[derive(Clone, Copy)]
 struct Flow {
     partner: Option<usize>,
     outgoing: bool,
+    carries_tiles: bool,
     flits: f64,
 }
 
 struct Placer<'a> {
     chip: &'a Chip<'a>,
-    flows: Vec<Vec<Flow>>,
+    flows: &'a [Vec<Flow>],
     places: Vec<Option<CoreId>>,
 }
 
-pub fn place<'a>(
+pub fn place(
     chip: &Chip,
     tiling: &Tiling,
-    streams: impl ExactSizeIterator<Item = &'a [Step]>,
+    streams: &[&[Step]],
 ) -> Result<Vec<CoreId>, RealiseError> {
-    let mut placer = Placer {
-        chip,
-        places: vec![None; streams.len()],
-        flows: flows(chip, tiling, streams),
-    };
-    placer.place_greedily();
-    placer.swap();
-    for core in 0..placer.places.len() {
-        if let Some((from, to, _)) = placer
-            .links(core)
-            .find(|&(from, to, _)| chip.target.noc.link(from, to).is_none())
-        {
-            return Err(RealiseError::MissingLink { from, to });
+    let all = flows(chip, tiling, streams);
+    // Signals are too small to place by, unless the table lacks a link for one.
+    let bulky = all
+        .iter()
+        .map(|flows| {
+            flows
+                .iter()
+                .filter(|flow| flow.carries_tiles)
+                .copied()
+                .collect()
+        })
+        .collect::<Vec<_>>();
+    let attempt = |flows| {
+        let mut placer = Placer {
+            chip,
+            flows,
+            places: vec![None; streams.len()],
+        };
+        placer.place_greedily();
+        placer.swap();
+        Placer {
+            flows: &all,
+            ..placer
         }
-    }
-    Ok(placer.places.into_iter().flatten().collect())
+        .finish()
+    };
+    attempt(&bulky).or_else(|_| attempt(&all))
 }
 
-fn flows<'a>(
-    chip: &Chip,
-    tiling: &Tiling,
-    streams: impl ExactSizeIterator<Item = &'a [Step]>,
-) -> Vec<Vec<Flow>> {
+fn flows(chip: &Chip, tiling: &Tiling, streams: &[&[Step]]) -> Vec<Vec<Flow>> {
     let mut flows = vec![Vec::new(); streams.len()];
     let flits = |tile| chip.target.flits(tiling.tile(tile).bytes as u64);
-    for (core, steps) in streams.enumerate() {
-        let mut sent: BTreeMap<Option<usize>, u64> = BTreeMap::new();
-        for step in steps {
-            let (partner, count) = match *step {
-                Step::Store { tile, .. } => (None, flits(tile)),
-                Step::Send { tile, to } => (Some(to), 1 + flits(tile)),
-                Step::Load { .. } => (None, 1),
+    for (core, steps) in streams.iter().enumerate() {
+        let mut sent: BTreeMap<(Option<usize>, bool), u64> = BTreeMap::new();
+        for step in *steps {
+            let (partner, carries_tiles, count) = match *step {
+                Step::Store { tile, .. } => (None, true, flits(tile)),
+                Step::Send { tile, to } => (Some(to), true, 1 + flits(tile)),
+                Step::Load { .. } => (None, true, 1),
                 Step::Recv { from: partner, .. } | Step::Signal { to: partner, .. } => {
-                    (Some(partner), 1)
+                    (Some(partner), false, 1)
                 }
                 Step::Run(_) | Step::Clear(_) | Step::Wait { .. } => continue,
             };
-            *sent.entry(partner).or_default() += count;
+            *sent.entry((partner, carries_tiles)).or_default() += count;
         }
-        for (partner, count) in sent {
-            flows[core].push(Flow {
+        for ((partner, carries_tiles), count) in sent {
+            let flow = Flow {
                 partner,
                 outgoing: true,
+                carries_tiles,
                 flits: count as f64,
-            });
+            };
+            flows[core].push(flow);
             if let Some(partner) = partner {
                 flows[partner].push(Flow {
                     partner: Some(core),
                     outgoing: false,
-                    flits: count as f64,
+                    ..flow
                 });
             }
         }
@@ -94,10 +102,17 @@ fn flows<'a>(
 }
 
 impl Placer<'_> {
-    /// In pipeline order, each core takes the free place that is best for its placed partners.
+    fn has_partners(&self, core: usize) -> bool {
+        self.flows[core].iter().any(|flow| flow.partner.is_some())
+    }
+
+    /// Each core takes the free place that is best for its placed partners. Those that have
+    /// partners choose first.
     fn place_greedily(&mut self) {
         let mut free: Vec<CoreId> = (0..self.chip.cores as u32).map(CoreId).collect();
-        for core in 0..self.places.len() {
+        let mut order: Vec<usize> = (0..self.places.len()).collect();
+        order.sort_by_key(|&core| !self.has_partners(core));
+        for core in order {
             let mut best = (f64::INFINITY, 0);
             for (index, &place) in free.iter().enumerate() {
                 self.places[core] = Some(place);
@@ -113,21 +128,9 @@ impl Placer<'_> {
     /// The cores that pay most try every other's place.
     fn swap(&mut self) {
         let cores = self.places.len();
-        let exchanges = self
-            .flows
-            .iter()
-            .flatten()
-            .any(|flow| flow.partner.is_some() && flow.flits > EXCHANGE_FLITS);
-        if !exchanges && (0..cores).all(|core| self.cost(core) < UNLINKED_NS) {
-            return;
-        }
-        let mut order: Vec<usize> = (0..cores).collect();
+        let mut order: Vec<usize> = (0..cores).filter(|&core| self.has_partners(core)).collect();
         order.sort_by_cached_key(|&core| Reverse(self.cost(core) as u64));
-        for &core in order
-            .iter()
-            .cycle()
-            .take((SWAP_TRIALS / cores).clamp(1, 2 * cores))
-        {
+        for core in order.into_iter().take(SWAP_TRIALS.div_ceil(cores)) {
             for other in 0..cores {
                 let before = self.cost(core) + self.cost(other);
                 self.places.swap(core, other);
@@ -135,6 +138,14 @@ impl Placer<'_> {
                     self.places.swap(core, other);
                 }
             }
+        }
+    }
+
+    fn finish(self) -> Result<Vec<CoreId>, RealiseError> {
+        let mut links = (0..self.places.len()).flat_map(|core| self.links(core));
+        match links.find(|&(from, to, _)| self.chip.target.noc.link(from, to).is_none()) {
+            Some((from, to, _)) => Err(RealiseError::MissingLink { from, to }),
+            None => Ok(self.places.iter().flatten().copied().collect()),
         }
     }
 

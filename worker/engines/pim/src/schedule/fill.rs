@@ -81,6 +81,22 @@ impl<'a> Filler<'a> {
         ends
     }
 
+    /// The work from unit `end` up to unit `later`, if that is later.
+    pub fn cycles_between(&self, end: usize, later: usize) -> Cycles {
+        self.scheduler.tiling.cycles(end.min(later)..later)
+    }
+
+    /// Whether a stage up to unit `end` has used at least half of what it is given.
+    pub fn is_past_its_inputs(&self, end: usize) -> bool {
+        let position = self.scheduler.tiling.span(end..end).start;
+        2 * self
+            .passing
+            .iter()
+            .filter(|tile| tile.next_use < position)
+            .count()
+            >= self.passing.len()
+    }
+
     pub fn stage(&self, ends: &[usize]) -> Stage {
         self.scheduler.consecutive(self.start, ends, self.routes)
     }

@@ -126,13 +126,10 @@ pub fn search(
     let report = |done| observer(Event::progress("search", done, budget));
     report(0);
 
-    let seeds = timers
-        .candidate_generation_seconds
-        .time(|| searcher.seeds())?;
     let search = Search {
         candidates: Vec::new(),
         generated: 0,
-        considered: seeds.len(),
+        considered: 0,
         rounds: 0,
         packing_attempts: 0,
         termination: Termination::NoNeighbours,
@@ -143,7 +140,9 @@ pub fn search(
         tilings: Vec::new(),
         unlinked: None,
     };
-    searcher.admit(&mut pool, seeds, budget);
+    timers
+        .candidate_generation_seconds
+        .time(|| seeds::plant(&searcher, &mut pool))?;
     if let (true, Some(error)) = (pool.search.candidates.is_empty(), &pool.unlinked) {
         return Err(Error::Noc(error.to_string()));
     }

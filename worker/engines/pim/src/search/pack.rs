@@ -3,6 +3,8 @@
 //! For a given interval, dynamic programming finds how far each number of cores can get, over all
 //! ways to group them into stages. Bisection finds the interval.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,8 +13,12 @@ use crate::schedule::{Filler, Routes, Scheduler, Stage};
 
 /// Bisection stops when the interval is known to one part in this many.
 const PRECISION: Cycles = 200;
+/// The search for the interval first moves from its guess by one part in this many.
+const FIRST_STEP: Cycles = 40;
 /// How often a stage that overruns is tried again with lighter cores.
 const RETREATS: usize = 2;
+/// A stage stops growing once this many sizes in a row have overrun.
+const STRIKES: usize = 3;
 
 /// The furthest that some number of cores gets: its last stage, and the cores before that.
 struct Reach {
@@ -20,12 +26,11 @@ struct Reach {
     earlier_cores: usize,
 }
 
-enum Attempt {
-    Fits(Stage),
-    /// It would get no further than another way does.
-    Useless,
-    /// Its cores wait for each other so long that more of them cannot help.
-    Stalls,
+/// A stage that begins after `earlier_cores`, and is tried at one size after another.
+struct Growing<'a> {
+    filler: Filler<'a>,
+    earlier_cores: usize,
+    strikes: usize,
 }
 
 pub struct Packer<'a> {
@@ -35,8 +40,9 @@ pub struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    /// None if the crossbars do not suffice.
-    pub fn pack(&self) -> Option<Vec<Arc<Stage>>> {
+    /// The stages and their interval, or None if the crossbars do not suffice. The nearer that
+    /// `guess` is to the interval, the sooner it is found.
+    pub fn pack(&self, guess: Cycles) -> Option<(Vec<Arc<Stage>>, Cycles)> {
         let Scheduler { chip, tiling, .. } = self.scheduler;
         let unbounded = Filler::new(&self.scheduler, 0, self.routes).reach(chip.cores, Cycles::MAX);
         if unbounded.last() != Some(&tiling.units()) {
@@ -47,84 +53,131 @@ impl Packer<'_> {
             .map(|unit| tiling.cycles(unit..unit + 1))
             .max()?;
         let mut low = longest_unit.max(tiling.cycles(0..tiling.units()) / chip.cores as Cycles);
-        let mut step = low / 6 + 1;
-        let (mut high, mut stages) = loop {
-            match self.pack_at(low + step) {
-                Some(stages) => break (low + step, stages),
-                None => (low, step) = (low + step, step.checked_mul(2)?),
+        let mut high = guess.max(low + 1);
+        let mut step = high / FIRST_STEP + 1;
+        let mut stages = loop {
+            match self.pack_at(high) {
+                Some(stages) => break stages,
+                None => (low, high, step) = (high, high.checked_add(step)?, step.checked_mul(2)?),
             }
         };
         while high - low > 1 + high / PRECISION {
-            let interval = low.midpoint(high);
+            let interval = low.midpoint(high).max(high.saturating_sub(step));
+            step = step.saturating_mul(2);
             match self.pack_at(interval) {
                 Some(tighter) => (high, stages) = (interval, tighter),
                 None => low = interval,
             }
         }
-        Some(stages)
+        Some((stages, high))
     }
 
     fn pack_at(&self, interval: Cycles) -> Option<Vec<Arc<Stage>>> {
         self.attempts.fetch_add(1, Ordering::Relaxed);
         let Scheduler { chip, tiling, .. } = self.scheduler;
-        let mut best: Vec<Option<Reach>> = (0..=chip.cores).map(|_| None).collect();
-        let end_of =
-            |reach: &Option<Reach>| reach.as_ref().map_or(0, |reach| reach.stage.units.end);
+        let begin = |start, earlier_cores| Growing {
+            filler: Filler::new(&self.scheduler, start, self.routes),
+            earlier_cores,
+            strikes: 0,
+        };
+        let mut best: Vec<Option<Reach>> = vec![None];
+        let mut due: BTreeMap<usize, Vec<Growing>> = BTreeMap::from([(1, vec![begin(0, 0)])]);
         let mut furthest = 0;
-        for used in 0..=chip.cores {
-            let start = end_of(&best[used]);
-            if start == tiling.units() {
-                let chain = std::iter::successors(best[used].as_ref(), |reach| {
-                    best[reach.earlier_cores].as_ref()
-                });
-                let mut stages: Vec<_> = chain.map(|reach| reach.stage.clone()).collect();
-                stages.reverse();
-                return Some(stages);
-            }
-            let hopeless = tiling.cycles(start..tiling.units()).div_ceil(interval)
-                > (chip.cores - used) as Cycles;
-            if (used > 0 && start <= furthest) || hopeless {
-                continue;
-            }
-            furthest = start;
-
-            let filler = Filler::new(&self.scheduler, start, self.routes);
-            let sizes = std::iter::successors(Some(1), |&cores| Some(cores + 1 + cores / 16));
-            for cores in sizes.take_while(|cores| used + cores <= chip.cores) {
-                match self.attempt(&filler, cores, interval, end_of(&best[used + cores])) {
-                    Attempt::Fits(stage) => {
-                        let finished = stage.units.end == tiling.units();
-                        best[used + cores] = Some(Reach {
-                            stage: Arc::new(stage),
-                            earlier_cores: used,
-                        });
-                        if finished {
-                            break;
-                        }
-                    }
-                    Attempt::Useless => {}
-                    Attempt::Stalls => break,
+        while let Some((used, mut growing)) =
+            due.pop_first().filter(|&(used, _)| used <= chip.cores)
+        {
+            best.resize_with(used, || None);
+            best.push(furthest_stage(&mut growing, used, interval, furthest));
+            if let Some(reach) = &best[used] {
+                furthest = reach.stage.units.end;
+                if furthest == tiling.units() {
+                    let chain = std::iter::successors(Some(reach), |reach| {
+                        best[reach.earlier_cores].as_ref()
+                    });
+                    let mut stages: Vec<_> = chain.map(|reach| reach.stage.clone()).collect();
+                    stages.reverse();
+                    return Some(stages);
                 }
+                if tiling.cycles(furthest..tiling.units()).div_ceil(interval)
+                    <= (chip.cores - used) as Cycles
+                {
+                    growing.push(begin(furthest, used));
+                }
+            }
+            for stage in growing.into_iter().filter(|stage| stage.strikes < STRIKES) {
+                let next = used + 1 + (used - stage.earlier_cores) / 12;
+                due.entry(next.min(chip.cores.max(used + 1)))
+                    .or_default()
+                    .push(stage);
             }
         }
         None
     }
+}
 
-    /// A stage of `cores` that takes at most `interval` and ends beyond unit `to_beat`.
-    fn attempt(&self, filler: &Filler, cores: usize, interval: Cycles, to_beat: usize) -> Attempt {
-        let mut limit = interval;
-        for _ in 0..=RETREATS {
-            let ends = filler.reach(cores, limit);
-            if ends.last().is_none_or(|&end| end <= to_beat) {
-                break;
-            }
-            let stage = filler.stage(&ends);
-            match stage.makespan.saturating_sub(interval) {
-                0 => return Attempt::Fits(stage),
-                overrun if overrun > interval && cores > 1 => return Attempt::Stalls,
-                overrun => limit = limit.saturating_sub(overrun),
-            }
-        }
-        Attempt::Useless
+/// Of the stages that end with core `used`, the one that gets furthest beyond unit `to_beat`.
+///
+/// Filling cores is cheap, but cannot see them wait for each other. Stages are therefore
+/// scheduled in the order of their promise, until one fits.
+fn furthest_stage(
+    growing: &mut [Growing],
+    used: usize,
+    interval: Cycles,
+    to_beat: usize,
+) -> Option<Reach> {
+    let promise = |growing: &[Growing], index: usize, limit, retreats: usize| {
+        let ends = growing[index]
+            .filler
+            .reach(used - growing[index].earlier_cores, limit);
+        (
+            ends.last().copied().unwrap_or(0),
+            Reverse(retreats),
+            index,
+            limit,
+            ends,
+        )
+    };
+    let mut promises: BinaryHeap<_> = (0..growing.len())
+        .map(|index| promise(growing, index, interval, 0))
+        .collect();
+    for &(end, _, index, ..) in &promises {
+        let Growing {
+            filler,
+            earlier_cores,
+            strikes,
+        } = &mut growing[index];
+        // Handing tiles on can hold a young stage back, but only until it covers its layer.
+        let behind = filler.cycles_between(end, to_beat) / interval;
+        *strikes +=
+            usize::from(behind > 0 && used - *earlier_cores > 1 && filler.is_past_its_inputs(end));
     }
+    while let Some((_, Reverse(retreats), index, limit, ends)) =
+        promises.pop().filter(|&(end, ..)| end > to_beat)
+    {
+        let stage = growing[index].filler.stage(&ends);
+        let overrun = stage.makespan.saturating_sub(interval);
+        if overrun == 0 {
+            growing[index].strikes = 0;
+            return Some(Reach {
+                stage: Arc::new(stage),
+                earlier_cores: growing[index].earlier_cores,
+            });
+        }
+        if retreats == 0 {
+            growing[index].strikes += if overrun > interval {
+                STRIKES
+            } else {
+                usize::from(overrun > interval / 16)
+            };
+        }
+        if retreats < RETREATS {
+            promises.push(promise(
+                growing,
+                index,
+                limit.saturating_sub(overrun),
+                retreats + 1,
+            ));
+        }
+    }
+    None
 }

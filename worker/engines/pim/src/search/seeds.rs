@@ -1,181 +1,333 @@
 //! The first candidates: a few tilings, each packed into a pipeline.
+//!
+//! One tiling is packed with each kind of route. Others are tried with the kind that did best, and
+//! a last one takes each layer's mapping from the pipeline in which it needed least of the chip.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::pack::Packer;
 use super::regroup::regroup;
-use super::{Proposal, Searcher};
+use super::{Pool, Proposal, Searcher};
+use crate::chip::Cycles;
 use crate::error::Error;
 use crate::request::{Stages, Transfers};
-use crate::schedule::{Route, Routes, Schedule};
+use crate::schedule::{Route, Routes, Schedule, Stage};
 use crate::tile::{Aim, Choice, Menu, Tiling};
 
 /// Crossbar tasks are cut to this share of the interval, which bounds a core's idle remainder.
 const GRAIN: f64 = 1.0 / 32.0;
 /// The share of a core's memory that a layer's own buffers may take.
 const LAYER_MEMORY: f64 = 0.55;
+const CROWDING: f64 = 0.25;
 
-/// Factors on the balanced interval, each with a crowding. Layers are judged one by one, and what
-/// is best for them together shows only in packing.
-const VARIANTS: [(f64, f64); 6] = [
-    (1.0, 0.25),
-    (1.0, 0.0),
-    (1.0, 0.75),
-    (0.8, 0.25),
-    (1.3, 0.25),
-    (1.8, 0.5),
+/// Factors on an aim's period, crowding and transfer time. A layer's estimate cannot see its
+/// neighbours, so each way in which it may err gets a variant.
+type Bias = [f64; 3];
+const VARIANTS: [Bias; 6] = [
+    [1.0, 0.0, 1.0],
+    [1.0, 4.0, 1.0],
+    [0.7, 1.0, 1.0],
+    [1.5, 1.0, 1.0],
+    [1.0, 1.0, 4.0],
+    [1.0, 2.0, 0.25],
+];
+/// Where crossbars are scarce, only more frugal mappings may pack at all.
+const FRUGAL: [Bias; 5] = [
+    [1.0, 1.0, 1.0],
+    [1.5, 2.0, 1.0],
+    [3.0, 3.0, 1.0],
+    [10.0, 3.0, 1.0],
+    [1000.0, 3.0, 1.0],
 ];
 
-impl Searcher<'_> {
-    pub(super) fn seeds(&self) -> Result<Vec<Proposal>, Error> {
-        let chip = self.chip;
-        let menu = Menu::new(self.network, chip);
-        let (needed, available) = (menu.fewest_crossbars(), chip.cores * chip.crossbars);
-        let too_large = || Error::TooLarge {
-            needed,
+struct Packed {
+    choice: Choice,
+    tiling: Arc<Tiling>,
+    routes: Routes,
+    stages: Vec<Arc<Stage>>,
+    interval: Cycles,
+}
+
+struct Planter<'a> {
+    searcher: &'a Searcher<'a>,
+    menu: Menu,
+    aim: Aim,
+}
+
+pub(super) fn plant(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
+    let planter = Planter::new(searcher)?;
+    let all_routes = routes(searcher.options.transfers);
+    let first = planter.first(all_routes[0])?;
+    let other_routes = all_routes[1..].par_iter().filter_map(|&routes| {
+        planter.pack(&first.choice, first.tiling.clone(), routes, first.interval)
+    });
+    let mut packed: Vec<Packed> = other_routes.collect();
+    packed.insert(0, first);
+    planter.offer(pool, &packed, "packed");
+
+    let best = searcher
+        .ranking(&pool.search.candidates)
+        .first()
+        .map(|&best| pool.search.candidates[best].schedule.stages[0].routes);
+    let base = packed.swap_remove(
+        packed
+            .iter()
+            .position(|packed| Some(packed.routes) == best)
+            .unwrap_or(0),
+    );
+    let mut choices = vec![base.choice.clone()];
+    for choice in VARIANTS.map(|bias| planter.choose(bias, base.routes)) {
+        choices.extend((!choices.contains(&choice)).then_some(choice));
+    }
+    let try_choice = |choice: &Choice, like: &Packed| {
+        planter.pack(choice, planter.tile(choice), like.routes, like.interval)
+    };
+    let mut packed: Vec<Packed> = choices[1..]
+        .par_iter()
+        .filter_map(|choice| try_choice(choice, &base))
+        .collect();
+    planter.offer(pool, &packed, "packed with other mappings");
+
+    packed.push(base);
+    let mixed = Some(planter.mix(&packed)).filter(|mixed| !choices.contains(mixed));
+    let fastest = packed.iter().min_by_key(|packed| packed.interval);
+    planter.offer(
+        pool,
+        mixed
+            .zip(fastest)
+            .and_then(|(mixed, like)| try_choice(&mixed, like))
+            .as_slice(),
+        "packed with each layer's best mapping",
+    );
+
+    match searcher.options.stages {
+        Stages::Exactly(asked) if pool.search.generated == 0 => {
+            let most = packed
+                .iter()
+                .map(|packed| packed.tiling.units().min(searcher.chip.cores))
+                .max()
+                .unwrap_or(0);
+            Err(Error::TooManyStages {
+                asked: asked.get(),
+                most,
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The routes to try, the likeliest first.
+fn routes(transfers: Transfers) -> Vec<Routes> {
+    let [global, mixed, direct] = [
+        (Route::Global, Route::Global),
+        (Route::Global, Route::Direct),
+        (Route::Direct, Route::Direct),
+    ]
+    .map(|(inbound, internal)| Routes { inbound, internal });
+    match transfers {
+        Transfers::Global => vec![global],
+        Transfers::Direct => vec![direct],
+        Transfers::Auto => vec![global, mixed, direct],
+    }
+}
+
+impl<'a> Planter<'a> {
+    fn new(searcher: &'a Searcher) -> Result<Self, Error> {
+        let chip = searcher.chip;
+        let aim = Aim {
+            period: 0.0,
+            memory: (chip.memory as f64 * LAYER_MEMORY) as usize,
+            transfer: 0.0,
+            crowding: CROWDING,
+        };
+        let mut planter = Self {
+            searcher,
+            menu: Menu::new(searcher.network, chip),
+            aim,
+        };
+        if planter.menu.fewest_crossbars() > chip.cores * chip.crossbars {
+            return Err(planter.too_large());
+        }
+        let transfer = planter.transfer(routes(searcher.options.transfers)[0]);
+        planter.aim.period = planter.menu.balanced_period(chip, Aim { transfer, ..aim });
+        Ok(planter)
+    }
+
+    fn too_large(&self) -> Error {
+        let chip = self.searcher.chip;
+        Error::TooLarge {
+            needed: self.menu.fewest_crossbars(),
             cores: chip.cores,
             each: chip.crossbars,
             rows: chip.rows,
             columns: chip.columns,
-        };
-        if needed > available {
-            return Err(too_large());
-        }
-
-        let tariff = self.tariffs.by(self.routes()[0].internal);
-        let memory = (chip.memory as f64 * LAYER_MEMORY) as usize;
-        let mut aim = Aim {
-            period: 0.0,
-            memory,
-            transfer: tariff.give.per_byte + tariff.take.per_byte,
-            crowding: VARIANTS[0].1,
-        };
-        aim.period = menu.balanced_period(chip, aim);
-        let choose = |&(factor, crowding): &(f64, f64)| {
-            menu.choose(
-                chip,
-                Aim {
-                    period: aim.period * factor,
-                    crowding,
-                    ..aim
-                },
-            )
-            .0
-        };
-
-        // Where crossbars are scarce, only more frugal mappings may pack at all.
-        let frugal = [(3.0, 0.75), (10.0, 0.75), (1000.0, 0.75)];
-        let rounds = [
-            VARIANTS.iter().map(choose).collect(),
-            frugal.iter().map(choose).collect(),
-            vec![menu.most_compact(memory)],
-        ];
-        for choices in rounds {
-            let seeds = self.pack_all(&menu, choices, aim.period * GRAIN)?;
-            if !seeds.is_empty() {
-                return Ok(seeds);
-            }
-        }
-        Err(too_large())
-    }
-
-    /// The routes to try, the likeliest first.
-    pub(super) fn routes(&self) -> Vec<Routes> {
-        let routes = |inbound, internal| Routes { inbound, internal };
-        match self.options.transfers {
-            Transfers::Global => vec![routes(Route::Global, Route::Global)],
-            Transfers::Direct => vec![routes(Route::Direct, Route::Direct)],
-            Transfers::Auto => vec![
-                routes(Route::Global, Route::Global),
-                routes(Route::Global, Route::Direct),
-                routes(Route::Direct, Route::Direct),
-            ],
         }
     }
 
-    /// Packs every choice by the first routes, and the best of them by the others too.
-    fn pack_all(
+    fn transfer(&self, routes: Routes) -> f64 {
+        let tariff = self.searcher.tariffs.by(routes.internal);
+        tariff.give.per_byte + tariff.take.per_byte
+    }
+
+    fn choose(&self, [period, crowding, transfer]: Bias, routes: Routes) -> Choice {
+        let aim = Aim {
+            period: self.aim.period * period,
+            crowding: self.aim.crowding * crowding,
+            transfer: self.transfer(routes) * transfer,
+            ..self.aim
+        };
+        self.menu.choose(self.searcher.chip, aim).0
+    }
+
+    /// The least frugal tiling that packs.
+    fn first(&self, routes: Routes) -> Result<Packed, Error> {
+        let compact = std::iter::once_with(|| self.menu.most_compact(self.aim.memory));
+        let mut choices = FRUGAL
+            .into_iter()
+            .map(|bias| self.choose(bias, routes))
+            .chain(compact);
+        choices
+            .find_map(|choice| {
+                self.pack(
+                    &choice,
+                    self.tile(&choice),
+                    routes,
+                    self.aim.period as Cycles,
+                )
+            })
+            .ok_or_else(|| self.too_large())
+    }
+
+    fn tile(&self, choice: &Choice) -> Arc<Tiling> {
+        let Searcher {
+            chip,
+            network,
+            timers,
+            ..
+        } = *self.searcher;
+        Arc::new(Tiling::new(
+            chip,
+            network,
+            &self.menu,
+            choice,
+            self.aim.period * GRAIN,
+            &timers.dependency_analysis_seconds,
+        ))
+    }
+
+    fn pack(
         &self,
-        menu: &Menu,
-        choices: Vec<Choice>,
-        grain: f64,
-    ) -> Result<Vec<Proposal>, Error> {
-        let distinct = choices
+        choice: &Choice,
+        tiling: Arc<Tiling>,
+        routes: Routes,
+        guess: Cycles,
+    ) -> Option<Packed> {
+        let _timing = self.searcher.timers.constructive_packing_seconds.start();
+        let packer = Packer {
+            scheduler: self.searcher.scheduler(&tiling),
+            routes,
+            attempts: &self.searcher.packing_attempts,
+        };
+        let (stages, interval) = packer.pack(guess)?;
+        Some(Packed {
+            choice: choice.clone(),
+            tiling,
+            routes,
+            stages,
+            interval,
+        })
+    }
+
+    fn offer(&self, pool: &mut Pool, packed: &[Packed], origin: &str) {
+        let propose = |Packed {
+                           tiling,
+                           routes,
+                           stages,
+                           ..
+                       }: &Packed| {
+            let scheduler = self.searcher.scheduler(tiling);
+            let stages = match self.searcher.options.stages {
+                Stages::Auto => stages.clone(),
+                Stages::Exactly(count)
+                    if count.get() > tiling.units().min(scheduler.chip.cores) =>
+                {
+                    return None;
+                }
+                Stages::Exactly(count) => regroup(&scheduler, stages, count.get(), *routes),
+            };
+            Some(Proposal {
+                schedule: Schedule {
+                    tiling: tiling.clone(),
+                    stages,
+                    memory: scheduler.memory,
+                },
+                parent: None,
+                origin: origin.to_owned(),
+            })
+        };
+        pool.search.considered += packed.len();
+        self.searcher.admit(
+            pool,
+            packed.par_iter().filter_map(propose).collect(),
+            self.searcher.options.evaluation_budget.get(),
+        );
+    }
+
+    fn mix(&self, packed: &[Packed]) -> Choice {
+        let takes: Vec<Vec<f64>> = packed
+            .iter()
+            .map(|packed| self.cycles_taken(packed))
+            .collect();
+        let thriftiest = |layer: usize| {
+            (0..packed.len())
+                .min_by(|&a, &b| takes[a][layer].total_cmp(&takes[b][layer]))
+                .unwrap_or(0)
+        };
+        Choice::mix(self.menu.layers.len(), |layer| {
+            &packed[thriftiest(layer)].choice
+        })
+    }
+
+    /// The core time that each layer takes up. A core's whole interval is shared among its units,
+    /// so transfers and idling count against the layers that cause them.
+    fn cycles_taken(
+        &self,
+        Packed {
+            tiling,
+            stages,
+            interval,
+            ..
+        }: &Packed,
+    ) -> Vec<f64> {
+        let layer_of: FxHashMap<_, _> = self
+            .menu
+            .layers
             .iter()
             .enumerate()
-            .filter(|&(index, choice)| !choices[..index].contains(choice));
-        let tile = |(_, choice)| {
-            Arc::new(Tiling::new(
-                self.chip,
-                self.network,
-                menu,
-                choice,
-                grain,
-                &self.timers.dependency_analysis_seconds,
-            ))
-        };
-        let tilings: Vec<Arc<Tiling>> = distinct.map(tile).collect();
-        let most_stages = tilings
-            .iter()
-            .map(|tiling| tiling.units().min(self.chip.cores))
-            .max()
-            .unwrap_or(0);
-        if let Stages::Exactly(asked) = self.options.stages
-            && asked.get() > most_stages
-        {
-            return Err(Error::TooManyStages {
-                asked: asked.get(),
-                most: most_stages,
-            });
-        }
-
-        let routes = self.routes();
-        let mut schedules: Vec<Schedule> = tilings
-            .par_iter()
-            .filter_map(|tiling| self.pack(tiling, routes[0]))
+            .map(|(index, layer)| (layer.nodes[0], index))
             .collect();
-        let makespan =
-            |schedule: &&Schedule| schedule.stages.iter().map(|stage| stage.makespan).max();
-        if let Some(tiling) = schedules
+        let mut taken = vec![0.0; self.menu.layers.len()];
+        let mut start = 0;
+        for core in stages
             .iter()
-            .min_by_key(makespan)
-            .map(|best| best.tiling.clone())
+            .flat_map(|stage| stage.assignment.chunk_by(|a, b| a == b))
         {
-            schedules.par_extend(
-                routes[1..]
-                    .par_iter()
-                    .filter_map(|&routes| self.pack(&tiling, routes)),
-            );
+            let units = start..start + core.len();
+            let stretch = *interval as f64 / tiling.cycles(units.clone()) as f64;
+            start = units.end;
+            for unit in units {
+                if let Some(&layer) = tiling
+                    .unit_tasks(unit)
+                    .iter()
+                    .find_map(|task| layer_of.get(&task.node))
+                {
+                    taken[layer] += stretch * tiling.cycles(unit..unit + 1) as f64;
+                }
+            }
         }
-        Ok(schedules
-            .into_iter()
-            .map(|schedule| Proposal {
-                schedule,
-                parent: None,
-                origin: "packed".to_owned(),
-            })
-            .collect())
-    }
-
-    fn pack(&self, tiling: &Arc<Tiling>, routes: Routes) -> Option<Schedule> {
-        let _timing = self.timers.constructive_packing_seconds.start();
-        let scheduler = self.scheduler(tiling);
-        let mut stages = Packer {
-            scheduler,
-            routes,
-            attempts: &self.packing_attempts,
-        }
-        .pack()?;
-        if let Stages::Exactly(count) = self.options.stages {
-            stages = (count.get() <= tiling.units())
-                .then(|| regroup(&scheduler, &stages, count.get(), routes))?;
-        }
-        Some(Schedule {
-            tiling: tiling.clone(),
-            stages,
-            memory: scheduler.memory,
-        })
+        taken
     }
 }

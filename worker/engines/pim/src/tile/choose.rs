@@ -38,6 +38,13 @@ pub struct Aim {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Choice(Vec<usize>);
 
+impl Choice {
+    /// Each layer as in the choice that `pick` gives for it.
+    pub fn mix<'a>(layers: usize, pick: impl Fn(usize) -> &'a Self) -> Self {
+        Self((0..layers).map(|layer| pick(layer).0[layer]).collect())
+    }
+}
+
 impl Menu {
     pub fn new(network: &Network, chip: &Chip) -> Self {
         let layers = layers(network, chip);
