@@ -72,7 +72,7 @@ fn computing(winner: &Winner, activity: Activity) -> f64 {
 
 /// A time to four digits, in the unit that suits it.
 pub fn duration(ns: f64) -> String {
-    let (scale, unit) = [(1e9, "s"), (1e6, "ms"), (1e3, "us")]
+    let (scale, unit) = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
         .into_iter()
         .find(|&(scale, _)| ns >= scale)
         .unwrap_or((1.0, "ns"));

@@ -169,7 +169,7 @@ impl<'a> Planter<'a> {
 
     fn transfer(&self, routes: Routes) -> f64 {
         let tariff = self.searcher.tariffs.by(routes.internal);
-        tariff.give.per_byte + tariff.take.per_byte
+        tariff.give.per_byte + tariff.take.per_byte + self.searcher.tariffs.merge.per_byte
     }
 
     fn choose(&self, [period, crowding, transfer]: Bias, routes: Routes) -> Choice {

@@ -165,7 +165,16 @@ fn demand(estimate: &Estimate, chip: &Chip, aim: Aim, rescale: f64) -> (f64, f64
             estimate.crossbars as f64 / (per_core * widest_part) as f64
         });
     let own = estimate.cycles + (estimate.sum_bytes / 4) as f64 * (rescale + aim.transfer);
-    let cores = (own / aim.period).max(by_crossbars);
+    // Each further core brings a further seam, which leaves it less time for its own work.
+    let productive =
+        (aim.period - estimate.seam_bytes as f64 * aim.transfer).max(aim.period / 16.0);
+    let cores = (own
+        / if own > aim.period {
+            productive
+        } else {
+            aim.period
+        })
+    .max(by_crossbars);
 
     // Cores take whole slices while they can, then whole parts, then rows of a part.
     let slices = (parts / parts_per_sum) as f64;

@@ -16,7 +16,7 @@ use crate::quantise::network::{Element, Network, NodeId, Op};
 /// A vector task's output takes at most this share of a core's memory, if channels can be cut.
 const TILES_IN_MEMORY: usize = 16;
 /// A strip of a convolution is cut into at most this many tasks, side by side.
-const MOST_SEGMENTS: usize = 8;
+const MOST_SEGMENTS: usize = 6;
 
 /// A kernel, and the place in its node's work by which a core orders it.
 pub struct Draft {

@@ -111,6 +111,13 @@ impl Noc {
             }
             Links::Table(rows) => {
                 let row = &rows[from as usize];
+                // In a full row a link is at its own index, or just before if the source is left out.
+                let mut likely = [to, to.saturating_sub(1)]
+                    .into_iter()
+                    .filter_map(|index| row.get(index as usize));
+                if let Some((_, link)) = likely.find(|(destination, _)| *destination == to) {
+                    return Some(*link);
+                }
                 let found = row.binary_search_by_key(&to, |(to, _)| *to).ok()?;
                 Some(row[found].1)
             }

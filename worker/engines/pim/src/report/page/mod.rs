@@ -24,7 +24,7 @@ pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
             }
             body {
                 h1 { (report.model) }
-                p.note { "Pipeline selection, calibrated on " (report.calibration.samples) " " (report.calibration.source) " samples." }
+                p.note { "Pipeline selection. Calibration: " (report.calibration.source) ", " (report.calibration.samples) " samples." }
                 @if shown.is_none() { p.alert { (report.status) ": " (report.reason) } }
                 @for warning in &report.warnings { p.alert { "Warning: " (warning) } }
                 @if let Some((winner, timeline)) = shown {
@@ -86,7 +86,7 @@ fn pipeline(report: &Report, winner: &Winner, timeline: &Timeline) -> Markup {
         h2 { "The chip" }
         p.note { "Each core shows its stage, and a bar of how it spends the period." }
         (figures::chip(winner, timeline))
-        div.wide { table {
+        details.wide { summary { "Stage by stage" } table {
             tr { th { "Stage" } th { "Cores" } th { "Busy" } th { "Critical" } th { "Inbound" } th { "Internal" } th.text { "Nodes" } }
             @for (index, (stage, lanes)) in winner.schedule.stages.iter().zip(timeline.stages()).enumerate() {
                 tr {
@@ -144,7 +144,7 @@ fn candidates(report: &Report) -> Markup {
     html! {
         h2 { "Candidates" }
         @if let (Some(winner), Some(interval), Some(first)) = (report.selection, report.interval_ns, report.first_candidate_interval_ns) {
-            p { "Candidate " (winner) " won: " (report.reason) ". Its interval is " (percent(interval / first)) " of the first candidate's." }
+            p { "Why it won: " (report.reason) ". The interval of candidate " (winner) " is " (percent(interval / first)) " of the first candidate's." }
         }
         (figures::candidates(report))
         p.note { "The packed starting points, the winner's ancestors and the fastest. pipeline_selection.json has them all." }
