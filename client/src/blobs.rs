@@ -6,13 +6,15 @@ use std::io::{self, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use futures::{StreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use kiln_proto::v1::{DownloadBlobRequest, FindMissingBlobsRequest, Job, UploadBlobRequest};
 use kiln_proto::{BlobRef, CHUNK_BYTES, Hasher};
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
 use crate::{Client, Error, Result};
+
+const DOWNLOADS_AT_ONCE: usize = 16;
 
 /// A file on this machine, and the blob that its content is.
 #[derive(Clone, Debug)]
@@ -100,14 +102,15 @@ impl Client {
 
     /// Writes a job's files into `folder`, and returns their paths.
     pub async fn download_result(&self, job: &Job, folder: &Path) -> Result<Vec<PathBuf>> {
-        let mut paths = Vec::new();
+        let mut downloads = Vec::new();
         for file in job.result.iter().flat_map(|result| &result.files) {
-            let blob = file.checked_blob()?;
-            let path = folder.join(&file.name);
-            self.download(blob, &path).await?;
-            paths.push(path);
+            let (blob, path) = (file.checked_blob()?, folder.join(&file.name));
+            downloads.push(async move { self.download(blob, &path).await.map(|()| path) });
         }
-        Ok(paths)
+        stream::iter(downloads)
+            .buffered(DOWNLOADS_AT_ONCE)
+            .try_collect()
+            .await
     }
 
     async fn receive(&self, blob: BlobRef, path: &Path) -> Result<()> {

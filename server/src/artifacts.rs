@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use kiln_proto::{BlobRef, Digest, Hasher, Invalid};
+use kiln_proto::{BlobRef, CHUNK_BYTES, Digest, Hasher, Invalid};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
+use object_store::{GetResult, GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
 use sqlx::PgPool;
+use tokio_util::io::ReaderStream;
 
 use crate::columns::column;
 use crate::{Error, Result};
@@ -28,6 +30,21 @@ pub struct Artifacts {
 fn location(digest: Digest) -> Path {
     let hex = digest.to_string();
     Path::from(format!("sha256/{}/{hex}", &hex[..2]))
+}
+
+/// A local file's own stream reads 8 KiB at a time, each on another thread, so it is bypassed.
+fn chunks(found: GetResult) -> BoxStream<'static, object_store::Result<Bytes>> {
+    match found.payload {
+        GetResultPayload::Stream(stream) => stream,
+        GetResultPayload::File(file, _) => {
+            ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK_BYTES)
+                .map_err(|error| object_store::Error::Generic {
+                    store: "folder",
+                    source: error.into(),
+                })
+                .boxed()
+        }
+    }
 }
 
 impl Artifacts {
@@ -91,7 +108,7 @@ impl Artifacts {
     pub async fn get(&self, digest: Digest) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
         let content = match self.store.get(&location(digest)).await {
             Err(object_store::Error::NotFound { .. }) => return Err(self.forget(digest).await),
-            other => other?.into_stream(),
+            other => chunks(other?),
         };
         let start = (self.clone(), content, Hasher::default());
         Ok(stream::try_unfold(
