@@ -2,7 +2,7 @@
 
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
-use kiln_client::cli::{demo, get, jobs, pipeline, submit, workers};
+use kiln_client::cli::{demo, get, jobs, pipeline, submit, sweep, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{doctor, fleet, simulate, token, up};
@@ -28,6 +28,8 @@ enum Command {
     Demo(demo::Args),
     /// Compile a network into a pipeline for a crossbar chip
     Pipeline(pipeline::Args),
+    /// Compile networks for many chips, and find the Pareto front
+    Sweep(sweep::Args),
     /// Run any job, from a TOML, YAML or JSON file
     Submit(submit::Args),
     /// Time a pimsim-nn program, on this machine
@@ -60,6 +62,7 @@ impl Cli {
             Command::Simulate(args) => args.execute(output),
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
             Command::Pipeline(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
+            Command::Sweep(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Submit(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Jobs(command) => {
                 let leaves_a_job = matches!(command, jobs::Command::Retry(_));

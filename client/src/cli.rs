@@ -12,6 +12,7 @@ pub mod pipeline;
 mod pipeline_summary;
 pub mod run;
 pub mod submit;
+pub mod sweep;
 pub mod terminal;
 pub mod text;
 pub mod values;

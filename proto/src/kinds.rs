@@ -3,6 +3,7 @@
 
 mod noop;
 mod pipeline;
+mod sweep;
 
 use std::path::PathBuf;
 
@@ -33,6 +34,7 @@ impl JobSpec {
         Ok(match self.required_kind()? {
             Kind::Noop(_) => "noop",
             Kind::Pipeline(_) => "pipeline",
+            Kind::Sweep(_) => "sweep",
         })
     }
 
@@ -40,6 +42,7 @@ impl JobSpec {
         match self.required_kind()? {
             Kind::Noop(_) => Ok(Vec::new()),
             Kind::Pipeline(pipeline) => pipeline.inputs(),
+            Kind::Sweep(sweep) => sweep.inputs(),
         }
     }
 
@@ -52,6 +55,8 @@ impl JobSpec {
                 .options
                 .as_ref()
                 .is_some_and(|options| options.lowering_times),
+            // Its points are cached, and its rows name their jobs.
+            Kind::Sweep(_) => false,
         };
         deterministic.then(|| Digest::of(self.encode_to_vec()))
     }
@@ -61,6 +66,7 @@ impl JobSpec {
         match self.required_kind()? {
             Kind::Noop(noop) => noop.validate(),
             Kind::Pipeline(pipeline) => pipeline.validate(),
+            Kind::Sweep(sweep) => sweep.validate(),
         }
         .map_err(|error| error.within(name))
     }

@@ -17,3 +17,4 @@ mod scheduling;
 mod settings;
 mod simulate;
 mod submitting;
+mod sweep;

@@ -3,6 +3,7 @@
 
 mod noop;
 mod pipeline;
+mod sweep;
 
 use std::collections::BTreeMap;
 
@@ -18,6 +19,7 @@ pub fn engines() -> BTreeMap<String, String> {
     BTreeMap::from([
         ("noop".to_owned(), noop::version()),
         ("pipeline".to_owned(), pipeline::version()),
+        ("sweep".to_owned(), sweep::version()),
     ])
 }
 
@@ -40,6 +42,7 @@ pub(crate) fn run(context: &Context) -> Outcome {
     match kind(&context.assignment) {
         Some(Kind::Noop(spec)) => noop::run(spec, context),
         Some(Kind::Pipeline(spec)) => pipeline::run(spec, context),
+        Some(Kind::Sweep(spec)) => sweep::run(spec, context),
         None => Err(Failure::new(
             FailureClass::BadInput,
             "this worker does not know the job's kind",

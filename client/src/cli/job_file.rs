@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::document::{self, Format};
 use super::pipeline::{PimFormats, Pipeline};
 use super::run::Draft;
+use super::sweep::file::Sweep;
 use super::values::Parsed;
 use crate::{Error, Result};
 
@@ -33,6 +34,7 @@ struct JobFile {
     #[serde(deserialize_with = "present")]
     noop: Option<Noop>,
     pipeline: Option<Pipeline>,
+    sweep: Option<Sweep>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,15 +84,16 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Noop>, D
 
 pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
     let file: JobFile = document::read(path, Format::of(path)?)?;
-    let draft = match (file.noop, file.pipeline) {
-        (Some(noop), None) => Draft::new(JobRequest::new(noop.into_spec())),
-        (None, Some(pipeline)) => {
+    let draft = match (file.noop, file.pipeline, file.sweep) {
+        (Some(noop), None, None) => Draft::new(JobRequest::new(noop.into_spec())),
+        (None, None, Some(sweep)) => sweep.into_draft(path, formats)?,
+        (None, Some(pipeline), None) => {
             pipeline.into_draft(path.parent().unwrap_or(Path::new("")), formats)?
         }
         _ => {
             return Err(Error::file(
                 path,
-                "it must have exactly one job kind: `pipeline` or `noop`",
+                "it must have exactly one job kind: `pipeline`, `sweep` or `noop`",
             ));
         }
     };

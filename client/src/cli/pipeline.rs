@@ -98,7 +98,7 @@ pub(super) struct Pipeline {
 
 /// A count, or none for `auto`.
 #[derive(Clone, Copy, Debug)]
-struct Stages(Option<NonZeroU32>);
+pub(super) struct Stages(pub Option<NonZeroU32>);
 
 impl FromStr for Stages {
     type Err = &'static str;
@@ -119,7 +119,9 @@ fn limit(text: &str) -> Result<(String, u64), String> {
     Ok((name, value.parse::<ByteSize>()?.0))
 }
 
-fn limits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, u64)>, D::Error> {
+pub(super) fn limits<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<(String, u64)>, D::Error> {
     let table = BTreeMap::<String, Parsed<ByteSize>>::deserialize(deserializer)?;
     Ok(table
         .into_iter()
@@ -140,11 +142,7 @@ impl Args {
 impl Pipeline {
     /// Finds and hashes every file that the job needs. Relative paths start at `folder`.
     pub(super) fn into_draft(self, folder: &Path, formats: &PimFormats) -> Result<Draft> {
-        let mut files = Files {
-            folder,
-            formats,
-            inputs: Inputs::default(),
-        };
+        let mut files = Files::new(folder, formats);
         let limits = self.limits.into_iter().collect();
         let spec = PipelineSpec {
             target: Some(files.target(&self.target)?),
@@ -176,6 +174,7 @@ impl Pipeline {
                 critical_cycle: self.critical_cycle,
                 limits,
             }),
+            refusal_is_result: false,
         };
         let short = |path: &Path| {
             format!(
@@ -196,14 +195,23 @@ impl Pipeline {
     }
 }
 
-struct Files<'a> {
-    folder: &'a Path,
-    formats: &'a PimFormats,
-    inputs: Inputs,
+/// Turns the paths that a user wrote into the parts of a spec, and gathers their files.
+pub(super) struct Files<'a> {
+    pub folder: &'a Path,
+    pub formats: &'a PimFormats,
+    pub inputs: Inputs,
 }
 
-impl Files<'_> {
-    fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
+impl<'a> Files<'a> {
+    pub fn new(folder: &'a Path, formats: &'a PimFormats) -> Self {
+        Self {
+            folder,
+            formats,
+            inputs: Inputs::default(),
+        }
+    }
+
+    pub fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
         if let Some(name) = given.to_str().and_then(|text| text.strip_prefix("zoo:")) {
             if !self.formats.zoo.contains(&name) {
                 let known = self.formats.zoo.join(", ");
@@ -243,7 +251,7 @@ impl Files<'_> {
         Ok(Target::TargetFiles(TargetFiles { config, noc }))
     }
 
-    fn verify(&mut self, given: &Path) -> Result<Verify> {
+    pub fn verify(&mut self, given: &Path) -> Result<Verify> {
         match given.to_str().and_then(|text| text.strip_prefix("seeded:")) {
             Some(count) => count
                 .parse()

@@ -17,6 +17,10 @@ pub fn rows(summary: &Value) -> Vec<(String, String)> {
     let cosine = number("/verification/cosine");
     [
         (
+            "refused",
+            vec![summary["refused"].as_str().map(str::to_owned)],
+        ),
+        (
             "interval",
             vec![
                 after(time("/interval_ns"), "predicted"),

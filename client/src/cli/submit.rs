@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::job_file;
 use super::pipeline::PimFormats;
 use super::run::{Run, Scheduling};
+use super::sweep::PointLimit;
 use crate::Result;
 
 #[derive(Debug, clap::Args)]
@@ -15,15 +16,15 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    limit: PointLimit,
+    #[command(flatten)]
     scheduling: Scheduling,
 }
 
 impl Args {
     pub fn prepare(self, formats: &PimFormats) -> Result<Run> {
-        Run::new(
-            job_file::read(&self.file, formats)?,
-            self.scheduling,
-            self.out,
-        )
+        let draft = job_file::read(&self.file, formats)?;
+        self.limit.check(&draft, &self.file)?;
+        Run::new(draft, self.scheduling, self.out)
     }
 }

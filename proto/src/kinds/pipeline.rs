@@ -7,10 +7,12 @@ use super::Input;
 use crate::Invalid;
 use crate::v1::job_spec::Kind;
 use crate::v1::pipeline_spec::{Model, Target, Verify};
-use crate::v1::{File, JobSpec, PipelineOptions, PipelineSpec};
+use crate::v1::{File, JobSpec, Mesh, PipelineOptions, PipelineSpec};
 use crate::validate::{self, at_most, ensure};
 
 const MAX_SEEDED_SAMPLES: u64 = 10_000;
+/// In ns or pJ.
+const MAX_FLIT_COST: f64 = 1e6;
 
 /// The part that a file plays. Each has a folder of its own, so equal names cannot clash.
 #[derive(Clone, Copy, Debug)]
@@ -81,8 +83,16 @@ impl PipelineSpec {
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
+        self.validate_without_target()?;
+        match &self.target {
+            None => Err(Invalid::missing("target")),
+            Some(Target::MeshTarget(target)) => target.mesh.iter().try_for_each(Mesh::validate),
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub(super) fn validate_without_target(&self) -> Result<(), Invalid> {
         ensure(self.model.is_some(), "model", "is missing")?;
-        ensure(self.target.is_some(), "target", "is missing")?;
         if let Some(Verify::VerifySeeded(count)) = self.verify {
             ensure(count > 0, "verify", "needs at least 1 sample")?;
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
@@ -91,6 +101,21 @@ impl PipelineSpec {
         let distinct = inputs.iter().all(|input| paths.insert(&input.path));
         ensure(distinct, "model", "names one file twice")?;
         self.options.iter().try_for_each(PipelineOptions::validate)
+    }
+}
+
+impl Mesh {
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        let costs = [
+            ("mesh.base_ns", self.base_ns),
+            ("mesh.hop_ns", self.hop_ns),
+            ("mesh.memory_ns", self.memory_ns),
+            ("mesh.flit_pj", self.flit_pj),
+        ];
+        costs.into_iter().try_for_each(|(field, cost)| {
+            let in_range = cost.is_none_or(|cost| (0.0..=MAX_FLIT_COST).contains(&cost));
+            ensure(in_range, field, "must be from 0 to 1,000,000")
+        })
     }
 }
 

@@ -7,13 +7,16 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use kiln_pim::{Event, Limits, Model, Options, Request, Samples, Stages, Target, Transfers};
-use kiln_pim_machine::target::BUILTIN_NAMES;
+use kiln_pim_machine::target::{BUILTIN_NAMES, Loaded, Mesh, TargetError};
 use kiln_proto::v1::{self, Failure, FailureClass, File, JobResult, LogLevel, Outcome};
 use kiln_proto::v1::{PipelineOptions, PipelineSpec, pipeline_spec};
 use kiln_proto::{Invalid, PipelineFile};
 use serde_json::json;
 
 use crate::child::Context;
+
+/// The key of the reason, in the summary of a refusal that counts as a result.
+pub const REFUSED: &str = "refused";
 
 /// This file counts too, since it decides what the engine is asked.
 pub fn version() -> String {
@@ -46,23 +49,14 @@ pub fn limits(changes: &BTreeMap<String, u64>) -> Result<Limits, Invalid> {
 }
 
 pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
-    let runner = Runner {
-        context,
-        warnings: Mutex::default(),
+    let runner = Runner::new(context, context.inputs());
+    let (summary, failure) = match runner.compile(spec) {
+        Ok(summary) => (json!(summary), None),
+        Err(failure) if spec.refusal_is_result && failure.class() == FailureClass::BadInput => {
+            (json!({ REFUSED: failure.message }), None)
+        }
+        Err(failure) => (json!({}), Some(failure)),
     };
-    let request = runner.request(spec)?;
-    let (summary, failure) =
-        match kiln_pim::run(&request, &context.outputs(), &|event| runner.observe(event)) {
-            Ok(summary) => (json!(summary), None),
-            Err(error) => {
-                let class = match &error {
-                    error if error.is_bad_input() => FailureClass::BadInput,
-                    error if error.is_storage() => FailureClass::Storage,
-                    _ => FailureClass::Deterministic,
-                };
-                (json!({}), Some(Failure::new(class, runner.for_user(error))))
-            }
-        };
     // A failure has a result too, so that its report is delivered.
     let result = JobResult {
         summary_json: summary.to_string(),
@@ -79,13 +73,83 @@ pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
     })
 }
 
+/// Reads the spec's model and samples from `inputs`, and stops short of compiling.
+pub fn check_inputs(
+    spec: &PipelineSpec,
+    target: &Target,
+    inputs: PathBuf,
+    context: &Context,
+) -> Result<(), Failure> {
+    let runner = Runner::new(context, inputs);
+    kiln_pim::check_inputs(&runner.request(spec, target.clone())?)
+        .map_err(|error| runner.failure(error))
+}
+
+pub fn builtin_target(name: &str) -> Result<Target, Invalid> {
+    Target::builtin(name).ok_or_else(|| {
+        let known = BUILTIN_NAMES.join(", ");
+        Invalid::new(
+            "the target",
+            format!("`{name}` is not built in; choose from {known}"),
+        )
+    })
+}
+
+fn mesh(given: v1::Mesh) -> Mesh {
+    let usual = Mesh::default();
+    Mesh {
+        base_ns: given.base_ns.unwrap_or(usual.base_ns),
+        hop_ns: given.hop_ns.unwrap_or(usual.hop_ns),
+        memory_ns: given.memory_ns.unwrap_or(usual.memory_ns),
+        flit_pj: given.flit_pj.unwrap_or(usual.flit_pj),
+    }
+}
+
+/// With its defaults filled in, so that writing one out does not change a cache key.
+pub fn spelled_out(given: v1::Mesh) -> v1::Mesh {
+    let mesh = mesh(given);
+    v1::Mesh {
+        base_ns: Some(mesh.base_ns),
+        hop_ns: Some(mesh.hop_ns),
+        memory_ns: Some(mesh.memory_ns),
+        flit_pj: Some(mesh.flit_pj),
+    }
+}
+
 struct Runner<'a> {
     context: &'a Context,
+    /// The folder that holds the spec's files.
+    inputs: PathBuf,
     warnings: Mutex<Vec<String>>,
 }
 
-impl Runner<'_> {
-    fn request(&self, spec: &PipelineSpec) -> Result<Request, Failure> {
+impl<'a> Runner<'a> {
+    fn new(context: &'a Context, inputs: PathBuf) -> Self {
+        Self {
+            context,
+            inputs,
+            warnings: Mutex::default(),
+        }
+    }
+
+    fn compile(&self, spec: &PipelineSpec) -> Result<kiln_pim::Summary, Failure> {
+        let request = self.request(spec, self.target(spec)?)?;
+        kiln_pim::run(&request, &self.context.outputs(), &|event| {
+            self.observe(event)
+        })
+        .map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: kiln_pim::Error) -> Failure {
+        let class = match &error {
+            error if error.is_bad_input() => FailureClass::BadInput,
+            error if error.is_storage() => FailureClass::Storage,
+            _ => FailureClass::Deterministic,
+        };
+        Failure::new(class, self.for_user(error))
+    }
+
+    fn request(&self, spec: &PipelineSpec, target: Target) -> Result<Request, Failure> {
         let calibration = spec
             .calibration
             .as_ref()
@@ -101,7 +165,7 @@ impl Runner<'_> {
         };
         Ok(Request {
             model: self.model(spec)?,
-            target: self.target(spec)?,
+            target,
             calibration: calibration.transpose()?,
             verify,
             options: options(&spec.options.clone().unwrap_or_default())?,
@@ -117,7 +181,7 @@ impl Runner<'_> {
             pipeline_spec::Model::Zoo(name) => Ok(Model::Zoo(name.clone())),
             pipeline_spec::Model::Onnx(onnx) => {
                 // The report names the model by its path, so that must be the user's name alone.
-                let folder = self.context.inputs().join(PipelineFile::Model.folder());
+                let folder = self.inputs.join(PipelineFile::Model.folder());
                 env::set_current_dir(folder)
                     .map_err(|error| Failure::new(FailureClass::Storage, error))?;
                 Ok(Model::File(
@@ -133,29 +197,35 @@ impl Runner<'_> {
             .as_ref()
             .ok_or_else(|| Invalid::missing("target"))?
         {
-            pipeline_spec::Target::BuiltinTarget(name) => Target::builtin(name).ok_or_else(|| {
-                let problem = format!(
-                    "`{name}` is not built in; choose from {}",
-                    BUILTIN_NAMES.join(", ")
-                );
-                Invalid::new("the target", problem).into()
-            }),
+            pipeline_spec::Target::BuiltinTarget(name) => Ok(builtin_target(name)?),
             pipeline_spec::Target::TargetFiles(files) => {
                 let config = self.path(PipelineFile::Target, files.config.as_ref())?;
                 let noc = self.path(PipelineFile::Noc, files.noc.as_ref())?;
-                let loaded = Target::load_files(&config, &noc)
-                    .map_err(|error| Failure::new(FailureClass::BadInput, self.for_user(error)))?;
-                loaded
-                    .warnings
-                    .into_iter()
-                    .for_each(|warning| self.observe(Event::Warning(warning)));
-                Ok(loaded.target)
+                self.accept(Target::load_files(&config, &noc))
+            }
+            pipeline_spec::Target::MeshTarget(target) => {
+                let config = serde_json::from_str(&target.config_json).map_err(|error| {
+                    Invalid::new("the target's config", format!("is not valid JSON: {error}"))
+                })?;
+                self.accept(Target::from_json(
+                    &config,
+                    mesh(target.mesh.unwrap_or_default()),
+                ))
             }
         }
     }
 
+    fn accept(&self, loaded: Result<Loaded, TargetError>) -> Result<Target, Failure> {
+        let loaded =
+            loaded.map_err(|error| Failure::new(FailureClass::BadInput, self.for_user(error)))?;
+        for warning in loaded.warnings {
+            self.observe(Event::Warning(warning));
+        }
+        Ok(loaded.target)
+    }
+
     fn path(&self, part: PipelineFile, file: Option<&File>) -> Result<PathBuf, Invalid> {
-        Ok(self.context.inputs().join(part.locate(file)?.path))
+        Ok(self.inputs.join(part.locate(file)?.path))
     }
 
     fn observe(&self, event: Event) {
@@ -175,7 +245,7 @@ impl Runner<'_> {
 
     /// Takes the worker's folders out of a message, which leaves the user's own file names.
     fn for_user(&self, message: impl ToString) -> String {
-        let folders = PipelineFile::ALL.map(|part| self.context.inputs().join(part.folder()));
+        let folders = PipelineFile::ALL.map(|part| self.inputs.join(part.folder()));
         let folders = folders.into_iter().chain([self.context.outputs()]);
         folders.fold(message.to_string(), |text, folder| {
             text.replace(&format!("{}/", folder.display()), "")

@@ -42,6 +42,12 @@ struct Job<'a> {
     observer: Observer<'a>,
 }
 
+/// Finds the faults in a request that no other target would mend, without compiling.
+pub fn check_inputs(request: &Request) -> Result<(), Error> {
+    request.options.check()?;
+    Inputs::read(request).map(drop)
+}
+
 /// Writes the program and its report into `out`, which must exist. The report is written even
 /// when selection or verification fails.
 pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary, Error> {

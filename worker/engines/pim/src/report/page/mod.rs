@@ -9,6 +9,8 @@ use crate::schedule::Route;
 use crate::select::AttemptStatus;
 use crate::verify::Verification;
 
+/// The style sheet, for other pages to match this one.
+pub const STYLE: &str = include_str!("style.css");
 /// The table lists this many of the fastest candidates, beside the winner's ancestors.
 const FASTEST_LISTED: usize = 3;
 
@@ -20,7 +22,7 @@ pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (report.model) " - Kiln pipeline" }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (PreEscaped(STYLE)) }
             }
             body {
                 h1 { (report.model) }

@@ -1,0 +1,91 @@
+//! The values along one axis of a sweep, as people write them.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use kiln_proto::v1::CrossbarSize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
+
+/// A list that is not empty, or one value alone. It is empty only if its key was left out.
+pub struct Axis<T>(pub Vec<T>);
+
+impl<T> Default for Axis<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Axis<T> {
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Vec<U> {
+        self.0.into_iter().map(convert).collect()
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Axis<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Visitor(PhantomData))
+    }
+}
+
+struct Visitor<T>(PhantomData<T>);
+
+fn alone<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Axis<T>, D::Error> {
+    Ok(Axis(vec![T::deserialize(value)?]))
+}
+
+impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+    type Value = Axis<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list, a string or a whole number from 1 up")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+        let values = Vec::deserialize(SeqAccessDeserializer::new(list))?;
+        if values.is_empty() {
+            return Err(de::Error::custom("the list is empty; give it a value"));
+        }
+        Ok(Axis(values))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
+        alone(MapAccessDeserializer::new(table))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        alone(text.into_deserializer())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+        alone(number.into_deserializer())
+    }
+}
+
+pub struct Count(pub u32);
+
+impl FromStr for Count {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let count = text.trim().parse::<NonZeroU32>();
+        Ok(Self(count.or(Err("write a whole number from 1 up"))?.get()))
+    }
+}
+
+/// `ROWSxCOLUMNS`, or one number for a square.
+pub struct Size(pub CrossbarSize);
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (rows, columns) = text.split_once(['x', 'X', '×']).unwrap_or((text, text));
+        match (rows.parse(), columns.parse()) {
+            (Ok(Count(rows)), Ok(Count(columns))) => Ok(Self(CrossbarSize { rows, columns })),
+            _ => Err(r#"write 128 for a square, or rows and columns as "256x128""#),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The keys of a sweep file, which are also those of a job file's `sweep` table.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use kiln_proto::v1::sweep_spec::Base;
+use kiln_proto::v1::{self, JobRequest, PipelineOptions, PipelineSpec, Transfers};
+use kiln_proto::v1::{SweepAxes, SweepModel, SweepSpec};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer};
+
+use super::axis::{Axis, Count, Size};
+use crate::Result;
+use crate::cli::pipeline::{self, Files, PimFormats, Stages};
+use crate::cli::run::Draft;
+use crate::cli::values::{self, Parsed};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sweep {
+    models: Axis<ModelEntry>,
+    target: Option<PathBuf>,
+    cores: Axis<Parsed<Count>>,
+    crossbars_per_core: Axis<Parsed<Count>>,
+    crossbar_size: Axis<Parsed<Size>>,
+    cell_bits: Axis<Parsed<Count>>,
+    adcs: Axis<Parsed<Count>>,
+    rob_size: Axis<Parsed<Count>>,
+    local_memory: Axis<Parsed<ByteSize>>,
+    stages: Axis<Parsed<Stages>>,
+    mesh: Mesh,
+    calibration: Option<PathBuf>,
+    verify: Option<PathBuf>,
+    beam_width: Option<u32>,
+    evaluation_budget: Option<u32>,
+    selection_margin: Option<f64>,
+    transfers: Option<Parsed<Transfers>>,
+    #[serde(deserialize_with = "pipeline::limits")]
+    limits: Vec<(String, u64)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mesh {
+    base_ns: Option<f64>,
+    hop_ns: Option<f64>,
+    memory_ns: Option<f64>,
+    flit_pj: Option<f64>,
+}
+
+/// A model, and the samples that it has in place of the sweep's.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Model {
+    model: PathBuf,
+    calibration: Option<PathBuf>,
+    verify: Option<PathBuf>,
+}
+
+/// A [`Model`], or its path alone.
+struct ModelEntry(Model);
+
+impl<'de> Deserialize<'de> for ModelEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ModelVisitor).map(Self)
+    }
+}
+
+struct ModelVisitor;
+
+impl<'de> de::Visitor<'de> for ModelVisitor {
+    type Value = Model;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an ONNX file, zoo:NAME, or a table with the key `model`")
+    }
+
+    fn visit_str<E: de::Error>(self, path: &str) -> Result<Model, E> {
+        Ok(Model {
+            model: path.into(),
+            ..Model::default()
+        })
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Model, A::Error> {
+        Model::deserialize(MapAccessDeserializer::new(table))
+    }
+}
+
+impl Sweep {
+    /// Finds and hashes every file that the sweep needs. `path` is the file that it came from.
+    pub fn into_draft(self, path: &Path, formats: &PimFormats) -> Result<Draft> {
+        let mut files = Files::new(path.parent().unwrap_or(Path::new("")), formats);
+        let base = self.target.as_ref().map(|given| base(given, &mut files));
+        let models = self.models.0.iter();
+        let models = models.map(|ModelEntry(model)| self.model(model, &mut files));
+        let count = |Parsed(Count(count))| count;
+        let spec = SweepSpec {
+            base: base.transpose()?,
+            models: models.collect::<Result<_>>()?,
+            axes: Some(SweepAxes {
+                cores: self.cores.map(count),
+                crossbars_per_core: self.crossbars_per_core.map(count),
+                crossbar_size: self.crossbar_size.map(|Parsed(Size(size))| size),
+                cell_bits: self.cell_bits.map(count),
+                adcs: self.adcs.map(count),
+                rob_size: self.rob_size.map(count),
+                local_memory_bytes: self.local_memory.map(|Parsed(size)| size.as_u64()),
+                stages: self.stages.map(|Parsed(Stages(n))| n.map_or(0, u32::from)),
+            }),
+            mesh: Some(v1::Mesh {
+                base_ns: self.mesh.base_ns,
+                hop_ns: self.mesh.hop_ns,
+                memory_ns: self.mesh.memory_ns,
+                flit_pj: self.mesh.flit_pj,
+            }),
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let request = JobRequest {
+            name: format!("{name:.60}").replace(char::is_control, " "),
+            ..JobRequest::new(spec)
+        };
+        Ok(Draft {
+            inputs: files.inputs,
+            ..Draft::new(request)
+        })
+    }
+
+    fn model(&self, given: &Model, files: &mut Files) -> Result<SweepModel> {
+        let transfers = self.transfers.map_or(Transfers::Auto, |choice| choice.0);
+        let options = PipelineOptions {
+            beam_width: self.beam_width,
+            evaluation_budget: self.evaluation_budget,
+            selection_margin: self.selection_margin,
+            transfers: transfers.into(),
+            limits: self.limits.iter().cloned().collect(),
+            ..PipelineOptions::default()
+        };
+        let calibration = given.calibration.as_ref().or(self.calibration.as_ref());
+        let verify = given.verify.as_ref().or(self.verify.as_ref());
+        let pipeline = PipelineSpec {
+            model: Some(files.model(&given.model, &options.limits)?),
+            calibration: calibration
+                .map(|path| files.inputs.add(&files.folder.join(path)))
+                .transpose()?,
+            verify: verify.map(|samples| files.verify(samples)).transpose()?,
+            options: Some(options),
+            ..PipelineSpec::default()
+        };
+        Ok(SweepModel {
+            name: given.model.to_string_lossy().into_owned(),
+            pipeline: Some(pipeline),
+        })
+    }
+}
+
+fn base(given: &Path, files: &mut Files) -> Result<Base> {
+    let built_in = files.formats.builtin_targets;
+    if let Some(name) = given.to_str().filter(|name| built_in.contains(name)) {
+        return Ok(Base::BuiltinBase(name.to_owned()));
+    }
+    let path = files.folder.join(given);
+    values::require_target_file(&path, built_in)?;
+    files.inputs.add(&path).map(Base::BaseConfig)
+}

@@ -1,0 +1,183 @@
+//! The sweep's `report.html`: one page that needs no other file and runs no script.
+
+mod scatter;
+
+use bytesize::ByteSize;
+use kiln_pim::{PAGE_STYLE, duration};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::space::Design;
+use crate::table::{Entry, Figures, Table};
+use scatter::{Axis, Dot};
+
+/// A design's parameter: its title, and its value in words.
+type Parameter = (&'static str, fn(&Design) -> String);
+
+const PARAMETERS: [Parameter; 8] = [
+    ("Cores", |at| at.cores.to_string()),
+    ("Crossbars a core", |at| at.crossbars_per_core.to_string()),
+    ("Crossbar size", |at| {
+        format!("{} x {}", at.crossbar_size[0], at.crossbar_size[1])
+    }),
+    ("Cell bits", |at| at.cell_bits.to_string()),
+    ("ADCs", |at| at.adcs.to_string()),
+    ("ROB size", |at| at.rob_size.to_string()),
+    ("Local memory", |at| {
+        ByteSize(at.local_memory_bytes).to_string()
+    }),
+    ("Stages", |at| {
+        at.stages.map_or("auto".into(), |count| count.to_string())
+    }),
+];
+
+type Compiled<'a> = (&'a Entry, &'a Figures);
+
+pub fn render(table: &Table, warnings: &[String]) -> String {
+    let summary = table.summary();
+    let (swept, fixed): (Vec<Parameter>, Vec<Parameter>) =
+        PARAMETERS.into_iter().partition(|(_, value)| {
+            let mut pairs = table.entries.windows(2);
+            pairs.any(|pair| value(&pair[0].point.design) != value(&pair[1].point.design))
+        });
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Kiln sweep of " (table.space.models.join(", ")) }
+                style { (PreEscaped(PAGE_STYLE)) (PreEscaped(include_str!("page/sweep.css"))) }
+            }
+            body {
+                h1 { "Design-space sweep" }
+                p.note {
+                    "Points: " (summary.points) ". Compiled: " (summary.compiled) ". Refused: " (summary.refused)
+                    ". Failed: " (summary.failed) ". From the cache: " (summary.cache_hits) "."
+                }
+                @if let Some(first) = table.entries.first().filter(|_| !fixed.is_empty()) {
+                    p.note { "The same at every point. " (describe(&first.point.design, &fixed)) "." }
+                }
+                @for warning in warnings { p.alert { "Warning: " (warning) } }
+                p {
+                    "A point is on its model's Pareto front unless another is at least as good in throughput, energy and "
+                    "the chip's crossbars, and better in one. Throughput and energy are simulated. "
+                    code { "kiln get JOB --out DIR" } " fetches a point's program and report."
+                }
+                @for (name, entries) in table.by_model() { h2 { (name) } (model(entries, &swept)) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn describe(design: &Design, parameters: &[Parameter]) -> String {
+    let parts = parameters
+        .iter()
+        .map(|(title, value)| format!("{title}: {}", value(design)));
+    parts.collect::<Vec<_>>().join(". ")
+}
+
+fn model(entries: &[Entry], swept: &[Parameter]) -> Markup {
+    let mut compiled: Vec<Compiled> = entries
+        .iter()
+        .filter_map(|entry| Some((entry, entry.figures()?)))
+        .collect();
+    compiled.sort_by(|(_, a), (_, b)| a.simulated_interval_ns.total_cmp(&b.simulated_interval_ns));
+    let (front, beaten): (Vec<Compiled>, Vec<Compiled>) =
+        compiled.iter().partition(|(entry, _)| entry.on_front);
+    let rest: Vec<_> = entries.iter().filter(|at| at.figures().is_none()).collect();
+    html! {
+        @if !front.is_empty() {
+            (extremes(&front))
+            (plots(&compiled, swept))
+            h3 { "The Pareto front, fastest first (" (front.len()) ")" }
+            (results(&front, swept))
+        }
+        @if !beaten.is_empty() {
+            details { summary { "Points that the front beats (" (beaten.len()) ")" } (results(&beaten, swept)) }
+        }
+        @if !rest.is_empty() {
+            details open { summary { "Points without a program (" (rest.len()) ")" } (reasons(&rest, swept)) }
+        }
+    }
+}
+
+/// The best point in each of the three figures. `front` is fastest first, which settles ties.
+fn extremes(front: &[Compiled]) -> Markup {
+    let card = |title: &str, cost: fn(&Compiled) -> f64, show: fn(f64) -> String| {
+        let best = front.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)));
+        html! { @if let Some(best @ (entry, _)) = best {
+            div { dt { (title) } dd { (show(cost(best))) small { a href={ "#point-" (entry.number) } { "point " (entry.number) } } } }
+        } }
+    };
+    html! { dl {
+        (card("Highest throughput", |(_, at)| at.simulated_interval_ns, |ns| format!("{} samples/s", figure(1e9 / ns))))
+        (card("Least energy", |(_, at)| at.energy_pj, |pj| format!("{} µJ a sample", figure(pj / 1e6))))
+        (card("Smallest chip", |(at, _)| at.point.design.crossbars() as f64, |count| format!("{count} crossbars")))
+    } }
+}
+
+fn plots(compiled: &[Compiled], swept: &[Parameter]) -> Markup {
+    let plot = |title: &str, x: fn(&Compiled) -> f64| {
+        let dot = |point @ (entry, figures): &Compiled| Dot {
+            at: [x(point), figures.samples_per_second()],
+            number: entry.number,
+            on_front: entry.on_front,
+            words: describe(&entry.point.design, swept),
+        };
+        let dots: Vec<_> = compiled.iter().map(dot).collect();
+        let axis = |title, index: usize| Axis::over(title, dots.iter().map(|dot| dot.at[index]));
+        scatter::plot(&dots, &axis(title, 0), &axis("Samples a second", 1))
+    };
+    html! {
+        div.plots {
+            (plot("Crossbars on the chip", |(at, _)| at.point.design.crossbars() as f64))
+            (plot("Energy for a sample, µJ", |(_, at)| at.energy_pj / 1e6))
+        }
+        p.note { "Up and to the left is better." span.key.front {} "on the front" span.key.crossbar {} "beaten" }
+    }
+}
+
+fn results(points: &[Compiled], swept: &[Parameter]) -> Markup {
+    html! { div.wide { table {
+        tr {
+            (titles(swept))
+            th { "Samples/s" } th { "Interval" } th { "Latency" } th { "Energy, µJ" }
+            th { "Crossbars on chip" } th { "Crossbars used" } th { "Stages used" } th.text { "Job" }
+        }
+        @for (entry, figures) in points {
+            tr id={ "point-" (entry.number) } {
+                (cells(entry, swept))
+                td { (figure(figures.samples_per_second())) }
+                td { (duration(figures.simulated_interval_ns)) } td { (duration(figures.latency_ns)) }
+                td { (figure(figures.energy_pj / 1e6)) }
+                td { (entry.point.design.crossbars()) } td { (figures.resources.crossbars) }
+                td { (figures.resources.stages) } td.job { (entry.run.job) }
+            }
+        }
+    } } }
+}
+
+fn reasons(entries: &[&Entry], swept: &[Parameter]) -> Markup {
+    html! { div.wide { table {
+        tr { (titles(swept)) th.text { "Reason" } th.text { "Job" } }
+        @for entry in entries {
+            @let (status, reason) = entry.status();
+            tr { (cells(entry, swept)) td.text { (status) ": " (reason.unwrap_or_default()) } td.job { (entry.run.job) } }
+        }
+    } } }
+}
+
+fn titles(swept: &[Parameter]) -> Markup {
+    html! { th { "Point" } @for (title, _) in swept { th { (title) } } }
+}
+
+fn cells(entry: &Entry, swept: &[Parameter]) -> Markup {
+    html! { td { (entry.number) } @for (_, value) in swept { td { (value(&entry.point.design)) } } }
+}
+
+/// At least four significant digits.
+fn figure(value: f64) -> String {
+    let decimals = (3.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{value:.decimals$}")
+}

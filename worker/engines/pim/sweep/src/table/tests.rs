@@ -1,0 +1,76 @@
+//! Tables of made-up outcomes.
+
+use kiln_pim::Target;
+
+use super::*;
+use crate::Axes;
+
+fn space() -> Space {
+    Space {
+        models: vec!["<a>.onnx".into(), "b.onnx".into()],
+        base: Target::builtin("mesh64").unwrap(),
+        axes: Axes {
+            cores: vec![4, 8, 16],
+            ..Axes::default()
+        },
+    }
+}
+
+fn run(verdict: Verdict) -> Run {
+    Run {
+        job: "id".into(),
+        cached: false,
+        verdict,
+        warnings: Vec::new(),
+    }
+}
+
+fn compiled(ns: f64, energy_pj: f64) -> Run {
+    let summary = json!({
+        "interval_ns": 1, "simulated_interval_ns": ns, "lower_bound_ns": 1, "latency_ns": 1,
+        "energy_pj": energy_pj, "resources": { "stages": 1, "cores": 1, "crossbars": 1 },
+    });
+    run(Verdict::Compiled(serde_json::from_value(summary).unwrap()))
+}
+
+#[test]
+fn each_model_has_its_own_front_of_the_points_that_compiled() {
+    let runs = vec![
+        compiled(10.0, 5.0),
+        // As good as the first, on a larger chip.
+        compiled(10.0, 5.0),
+        compiled(20.0, 4.0),
+        run(Verdict::Refused("too small".into())),
+        // The other model beats these in every way.
+        compiled(90.0, 9.0),
+        compiled(80.0, 9.0),
+    ];
+    let space = space();
+    assert!(Table::new(&space, runs[1..].to_vec()).is_none());
+    let table = Table::new(&space, runs).unwrap();
+    let front: Vec<_> = table.entries.iter().map(|entry| entry.on_front).collect();
+    assert_eq!(front, [true, false, true, false, true, true]);
+    assert_eq!(table.first_failure(), None);
+}
+
+#[test]
+fn a_shared_warning_is_given_once_and_the_page_escapes_what_users_wrote() {
+    let mut runs = vec![compiled(1.0, 0.0); 3];
+    runs.extend(vec![run(Verdict::Failed("<b>lost".into())); 3]);
+    for run in &mut runs {
+        run.warnings.push("odd".into());
+    }
+    let space = space();
+    let table = Table::new(&space, runs).unwrap();
+    assert_eq!(
+        table.warnings(),
+        [
+            "points 1, 2, 3, 4, 5 and 1 more: odd",
+            "no point of b.onnx compiled; each row gives its reason"
+        ]
+    );
+    assert_eq!(table.first_failure(), Some((4, "<b>lost")));
+    let page = page::render(&table, &[]);
+    assert!(page.contains("&lt;a&gt;.onnx") && page.contains("&lt;b&gt;lost"));
+    assert!(!page.contains("NaN"), "equal or zero figures broke an axis");
+}

@@ -1,0 +1,184 @@
+//! The `sweep` runner. Its first step makes a `pipeline` job of each point, and its second makes
+//! a table of their outcomes.
+
+use std::fs;
+
+use kiln_pim_machine::target::{Loaded, TargetFile};
+use kiln_pim_sweep::{Axes, Figures, Point, Run, Space, Table, Verdict, read_base};
+use kiln_proto::v1::{Failure, FailureClass, FanOut, Job, JobRequest, JobResult, JobState};
+use kiln_proto::v1::{LogLevel, MeshTarget, Outcome, SweepAxes, SweepSpec};
+use kiln_proto::v1::{pipeline_spec, sweep_spec};
+use kiln_proto::{Invalid, PipelineFile};
+use serde_json::{Value, json};
+
+use super::pipeline;
+use crate::child::Context;
+
+const NO_POWER_FIGURES: &str = "the target's crossbars have no power figures, so its energy means little; \
+     set `xbar_read_power`, `adc_dynamic_power` and the like in its config";
+
+/// A sweep is never cached, as its points are, so this only tells workers apart.
+pub fn version() -> String {
+    super::version_of(&[kiln_pim::VERSION, include_str!("sweep.rs")])
+}
+
+pub fn run(spec: &SweepSpec, context: &Context) -> Result<Outcome, Failure> {
+    let Loaded {
+        target: base,
+        mut warnings,
+    } = base(spec, context)?;
+    warnings.extend((!base.has_power_figures()).then(|| NO_POWER_FIGURES.to_owned()));
+    let space = Space {
+        models: spec.models.iter().map(|model| model.name.clone()).collect(),
+        base,
+        axes: axes(spec.axes.clone().unwrap_or_default()),
+    };
+    if context.assignment.step > 0 {
+        return tabulate(&space, warnings, context);
+    }
+    check_models(spec, &space, context)?;
+    for warning in warnings {
+        context.log(LogLevel::Warning, warning);
+    }
+    Ok(fan_out(spec, &space, context))
+}
+
+fn base(spec: &SweepSpec, context: &Context) -> Result<Loaded, Failure> {
+    let base = spec.base.as_ref();
+    match base.ok_or_else(|| Invalid::missing("target"))? {
+        sweep_spec::Base::BuiltinBase(name) => Ok(Loaded {
+            target: pipeline::builtin_target(name)?,
+            warnings: Vec::new(),
+        }),
+        sweep_spec::Base::BaseConfig(file) => {
+            let input = PipelineFile::Target.locate(Some(file))?;
+            let bytes = &fs::read(context.inputs().join(input.path))
+                .map_err(|error| Failure::new(FailureClass::Storage, error))?;
+            let name = &file.name;
+            read_base(TargetFile { name, bytes })
+                .map_err(|error| Failure::new(FailureClass::BadInput, error))
+        }
+    }
+}
+
+fn axes(axes: SweepAxes) -> Axes {
+    let sizes = axes.crossbar_size.iter();
+    let stages = axes.stages.iter();
+    Axes {
+        cores: axes.cores,
+        crossbars_per_core: axes.crossbars_per_core,
+        crossbar_size: sizes.map(|size| [size.rows, size.columns]).collect(),
+        cell_bits: axes.cell_bits,
+        adcs: axes.adcs,
+        rob_size: axes.rob_size,
+        local_memory_bytes: axes.local_memory_bytes,
+        stages: stages.map(|&count| (count > 0).then_some(count)).collect(),
+    }
+}
+
+/// A fault in a model or its samples would refuse all its points, so it is one error instead.
+fn check_models(spec: &SweepSpec, space: &Space, context: &Context) -> Result<(), Failure> {
+    for (index, model) in spec.models.iter().enumerate() {
+        context.progress("read models", index as u64, spec.models.len() as u64);
+        let inputs = context.inputs().join(SweepSpec::model_folder(index));
+        let job = model.pipeline.clone().unwrap_or_default();
+        pipeline::check_inputs(&job, &space.base, inputs, context).map_err(|failure| {
+            let problem = format!("model {}: {}", model.name, failure.message);
+            Failure::new(failure.class(), problem)
+        })?;
+    }
+    Ok(())
+}
+
+fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Outcome {
+    let mut parent = context.assignment.request.clone().unwrap_or_default();
+    parent.spec = None;
+    // The cache's key is the spec, so nothing of the other points may enter it.
+    let child = |(number, Point { model, design }): (usize, Point)| {
+        let model = &spec.models[model];
+        let mut job = model.pipeline.clone().unwrap_or_default();
+        job.target = Some(pipeline_spec::Target::MeshTarget(MeshTarget {
+            config_json: space.config(&design).to_string(),
+            mesh: Some(pipeline::spelled_out(spec.mesh.unwrap_or_default())),
+        }));
+        job.options.get_or_insert_default().stages = design.stages;
+        job.refusal_is_result = true;
+        JobRequest {
+            spec: Some(job.into()),
+            name: format!("point {number}: {:.50}", model.name),
+            ..parent.clone()
+        }
+    };
+    Outcome {
+        fan_out: Some(FanOut {
+            children: (1..).zip(space.points()).map(child).collect(),
+            continuation: Some(spec.clone().into()),
+        }),
+        ..Outcome::default()
+    }
+}
+
+/// `warnings` are those that the first step logged.
+fn tabulate(
+    space: &Space,
+    mut warnings: Vec<String>,
+    context: &Context,
+) -> Result<Outcome, Failure> {
+    let runs = context.children.iter().map(run_of).collect();
+    let table = Table::new(space, runs).ok_or_else(|| {
+        let problem =
+            "the sweep's jobs do not match its points; give every worker the same version";
+        Failure::new(FailureClass::Deterministic, problem)
+    })?;
+    for warning in table.warnings() {
+        context.log(LogLevel::Warning, warning.clone());
+        warnings.push(warning);
+    }
+    table
+        .write(&context.outputs(), &warnings)
+        .map_err(|error| {
+            let problem = format!("cannot write the sweep's files: {error}");
+            Failure::new(FailureClass::Storage, problem)
+        })?;
+    let summary = table.summary();
+    let failure = table.first_failure().map(|(number, reason)| {
+        let (failed, all) = (summary.failed, summary.points);
+        let problem = format!(
+            "{failed} of {all} points failed, and the table has the rest; point {number}: {reason}"
+        );
+        Failure::new(FailureClass::Deterministic, problem)
+    });
+    Ok(Outcome {
+        result: Some(JobResult {
+            summary_json: json!(summary).to_string(),
+            warnings,
+            files: Vec::new(),
+        }),
+        failure,
+        fan_out: None,
+    })
+}
+
+fn run_of(child: &Job) -> Run {
+    let result = child.result.clone().unwrap_or_default();
+    let verdict = match (child.state(), &child.failure) {
+        (JobState::Succeeded, _) => verdict(&result.summary_json)
+            .unwrap_or_else(|error| Verdict::Failed(format!("its summary is unreadable: {error}"))),
+        (_, Some(failure)) => Verdict::Failed(failure.message.clone()),
+        (state, None) => Verdict::Failed(format!("its job was {state}")),
+    };
+    Run {
+        job: child.id.clone(),
+        cached: child.cached,
+        verdict,
+        warnings: result.warnings,
+    }
+}
+
+fn verdict(summary_json: &str) -> serde_json::Result<Verdict> {
+    let summary: Value = serde_json::from_str(summary_json)?;
+    match summary[pipeline::REFUSED].as_str() {
+        Some(reason) => Ok(Verdict::Refused(reason.to_owned())),
+        None => serde_json::from_value::<Figures>(summary).map(Verdict::Compiled),
+    }
+}
