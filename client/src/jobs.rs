@@ -1,13 +1,24 @@
 //! Submitting jobs and looking after them.
 
+use std::time::Duration;
+
 use kiln_proto::JobId;
 use kiln_proto::v1::*;
+use tonic::{Response, Status};
 
-use crate::{Client, Error, Result};
+use crate::deadline::no_answer;
+use crate::{Client, Error, PROMPTLY, Result};
+
+/// A cancel's work grows with its tree.
+const CANCEL_LIMIT: Duration = Duration::from_secs(20);
 
 impl Client {
-    /// Returns once the job is durable.
-    pub async fn submit(&self, request: JobRequest) -> Result<JobId> {
+    /// Returns once the job is durable. A job without an idempotency key gets a random one, so
+    /// that the call can be repeated if its answer is lost.
+    pub async fn submit(&self, mut request: JobRequest) -> Result<JobId> {
+        if request.idempotency_key.is_empty() {
+            request.idempotency_key = format!("submit-{}", JobId::generate());
+        }
         let submission = self.submit_all(vec![request]).await?.pop();
         Ok(present(submission)?.job_id.parse()?)
     }
@@ -16,14 +27,28 @@ impl Client {
     /// job has an idempotency key, since the first may have arrived.
     pub async fn submit_all(&self, jobs: Vec<JobRequest>) -> Result<Vec<Submission>> {
         let repeatable = jobs.iter().all(|job| !job.idempotency_key.is_empty());
+        let limit = PROMPTLY + Duration::from_millis(jobs.len() as u64);
         let request = SubmitJobsRequest { jobs };
         let response = if repeatable {
-            self.call(|| async { self.job_service().submit_jobs(request.clone()).await })
-                .await?
+            let submit = || async { self.job_service().submit_jobs(request.clone()).await };
+            self.call_within(limit, submit).await.map_err(in_doubt)?
         } else {
-            self.reply(self.job_service().submit_jobs(request).await)?
+            self.once(limit, self.job_service().submit_jobs(request))
+                .await?
         };
         Ok(response.submissions)
+    }
+
+    /// Makes a submitting call that is not safe to repeat. With one try, it gets ample time.
+    async fn once<T>(
+        &self,
+        usual_limit: Duration,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T> {
+        let limit = usual_limit * 6;
+        let answer = tokio::time::timeout(limit, call).await;
+        self.reply(answer.unwrap_or_else(|_| Err(no_answer(limit))))
+            .map_err(in_doubt)
     }
 
     pub async fn job(&self, id: JobId) -> Result<Job> {
@@ -31,9 +56,11 @@ impl Client {
             job_id: id.to_string(),
         };
         present(
-            self.call(|| async { self.job_service().get_job(request()).await })
-                .await?
-                .job,
+            self.call_within(PROMPTLY, || async {
+                self.job_service().get_job(request()).await
+            })
+            .await?
+            .job,
         )
     }
 
@@ -43,7 +70,9 @@ impl Client {
         while jobs.len() < limit {
             filter.page_size = (limit - jobs.len()).min(1000) as u32;
             let page = self
-                .call(|| async { self.job_service().list_jobs(filter.clone()).await })
+                .call_within(PROMPTLY, || async {
+                    self.job_service().list_jobs(filter.clone()).await
+                })
                 .await?;
             jobs.extend(page.jobs);
             filter.page_token = page.next_page_token;
@@ -64,7 +93,9 @@ impl Client {
                 after,
             };
             let page = self
-                .call(|| async { self.job_service().read_log(request()).await })
+                .call_within(PROMPTLY, || async {
+                    self.job_service().read_log(request()).await
+                })
                 .await?;
             if page.lines.is_empty() {
                 return Ok(lines);
@@ -79,9 +110,11 @@ impl Client {
             job_id: id.to_string(),
         };
         present(
-            self.call(|| async { self.job_service().cancel_job(request()).await })
-                .await?
-                .job,
+            self.call_within(CANCEL_LIMIT, || async {
+                self.job_service().cancel_job(request()).await
+            })
+            .await?
+            .job,
         )
     }
 
@@ -90,10 +123,19 @@ impl Client {
         let request = RetryJobRequest {
             job_id: id.to_string(),
         };
-        Ok(self
-            .reply(self.job_service().retry_job(request).await)?
-            .job_id
-            .parse()?)
+        let response = self
+            .once(PROMPTLY, self.job_service().retry_job(request))
+            .await?;
+        Ok(response.job_id.parse()?)
+    }
+}
+
+fn in_doubt(error: Error) -> Error {
+    match error {
+        Error::Unreachable(cause) => Error::Unreachable(format!(
+            "{cause}. The submit may still have arrived; see `kiln jobs list`"
+        )),
+        other => other,
     }
 }
 

@@ -17,6 +17,7 @@
 mod blobs;
 pub mod cli;
 mod connection;
+mod deadline;
 mod error;
 mod fleet;
 mod inputs;
@@ -25,6 +26,7 @@ mod watch;
 
 pub use blobs::LocalBlob;
 pub use connection::{Client, Transport};
+pub use deadline::PROMPTLY;
 pub use error::{Error, Result};
 pub use inputs::Inputs;
 pub use watch::Watch;

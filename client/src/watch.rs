@@ -1,11 +1,18 @@
-//! Following a job across lost connections, with no log line missed or repeated.
+//! Following a job across lost and stalled connections, with no update missed or repeated.
+
+use std::time::Duration;
 
 use kiln_proto::JobId;
 use kiln_proto::v1::{Job, LogPosition, WatchJobRequest, WatchJobResponse};
+use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
 use crate::connection::Outage;
-use crate::{Client, Result};
+use crate::deadline::no_answer;
+use crate::{Client, PROMPTLY, Result};
+
+/// A quiet job cannot be told from a stuck stream, so after this long the stream is opened anew.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
 /// A job's updates, from the start of its log.
 pub struct Watch {
@@ -34,46 +41,58 @@ impl Client {
 impl Watch {
     /// Passes each update to `observe`, and returns the ended job.
     pub async fn until_ended(mut self, mut observe: impl FnMut(&WatchJobResponse)) -> Result<Job> {
-        let mut outage = Outage::default();
+        let (mut outage, mut latest) = (Outage::default(), None);
         loop {
-            match self.receive().await {
-                Ok(update) => {
-                    outage = Outage::default();
-                    self.after = update
-                        .lines
-                        .last()
-                        .and_then(|line| line.position)
-                        .or(self.after);
-                    observe(&update);
-                    if let Some(job) = update.job.filter(|job| job.state().has_ended()) {
-                        return Ok(job);
-                    }
-                }
+            let mut update = match self.receive().await {
+                Ok(update) => update,
                 Err(status) => {
-                    self.stream = None;
                     outage
                         .wait(&self.client, self.client.explain(status))
                         .await?;
+                    continue;
                 }
+            };
+            outage = Outage::default();
+            let last_line = update.lines.last().and_then(|line| line.position);
+            self.after = last_line.or(self.after);
+            // Each new stream starts with the job as it stands, which may be no news.
+            update.job.take_if(|job| latest.as_ref() == Some(job));
+            if update.job.is_some() || !update.lines.is_empty() {
+                observe(&update);
+            }
+            match update.job {
+                Some(job) if job.state().has_ended() => return Ok(job),
+                job => latest = job.or(latest),
             }
         }
     }
 
+    /// A stream is kept only while it delivers.
     async fn receive(&mut self) -> Result<WatchJobResponse, Status> {
-        let stream = match &mut self.stream {
-            Some(stream) => stream,
-            None => {
-                let request = WatchJobRequest {
-                    job_id: self.id.to_string(),
-                    after: self.after,
-                };
-                let response = self.client.job_service().watch_job(request).await?;
-                self.stream.insert(response.into_inner())
-            }
+        if let Some(stream) = self.stream.take()
+            && let Ok(update) = timeout(LONGEST_SILENCE, self.read(stream)).await
+        {
+            return update;
+        }
+        let request = WatchJobRequest {
+            job_id: self.id.to_string(),
+            after: self.after,
         };
-        stream
-            .message()
-            .await?
-            .ok_or_else(|| Status::unavailable("the stream ended early"))
+        let open = async {
+            let response = self.client.job_service().watch_job(request).await?;
+            self.read(response.into_inner()).await
+        };
+        let first = timeout(PROMPTLY, open).await;
+        first.unwrap_or_else(|_| Err(no_answer(PROMPTLY)))
+    }
+
+    async fn read(
+        &mut self,
+        mut stream: Streaming<WatchJobResponse>,
+    ) -> Result<WatchJobResponse, Status> {
+        let update = stream.message().await?;
+        let update = update.ok_or_else(|| Status::unavailable("the stream ended early"))?;
+        self.stream = Some(stream);
+        Ok(update)
     }
 }

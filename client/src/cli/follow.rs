@@ -8,7 +8,7 @@ use kiln_proto::v1::{Job, JobState, Progress, WatchJobResponse};
 
 use super::terminal::note;
 use super::text;
-use crate::{Client, Result};
+use crate::{Client, Error, Result};
 
 /// The least time between two plain lines about one stage.
 const LINE_SPACING: Duration = Duration::from_secs(2);
@@ -19,6 +19,12 @@ pub async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
         .watch(id)
         .until_ended(|update| display.update(update))
         .await
+        .map_err(|error| match error {
+            Error::Unreachable(cause) => Error::Unreachable(format!(
+                "{cause}. The job is kept; follow it with `kiln jobs watch {id}`"
+            )),
+            other => other,
+        })
 }
 
 struct Display {

@@ -133,11 +133,23 @@ impl Run {
         let job = follow_or_cancel(client, id, &mut interrupts).await?;
         let mut files = Vec::new();
         if let Some(folder) = &self.out {
-            files =
-                unless_interrupted(&mut interrupts, client.download_result(&job, folder)).await?;
+            let download =
+                unless_interrupted(&mut interrupts, client.download_result(&job, folder));
+            files = download.await.map_err(|error| still_stored(error, id))?;
             warn_of_leftovers(folder, self.draft.occasional_files, &files);
         }
         conclude(&job, &files, output)
+    }
+}
+
+/// Says that a download which failed on this side needs no second run.
+fn still_stored(error: Error, id: JobId) -> Error {
+    let advise =
+        |cause| format!("{cause}. The result is kept; fetch it with `kiln get {id} --out DIR`");
+    match error {
+        Error::BadInput(cause) => Error::BadInput(advise(cause)),
+        Error::Unreachable(cause) => Error::Unreachable(advise(cause)),
+        other => other,
     }
 }
 
