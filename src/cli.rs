@@ -2,10 +2,10 @@
 
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
-use kiln_client::cli::{demo, get, jobs, pipeline, submit, sweep, workers};
+use kiln_client::cli::{demo, get, jobs, pipeline, queues, submit, sweep, workers};
 use kiln_client::{Client, Result};
 
-use crate::commands::{doctor, fleet, simulate, token, up};
+use crate::commands::{bench, doctor, fleet, simulate, token, up};
 use crate::options::Globals;
 use crate::pim_formats::PIM_FORMATS;
 use crate::stack::Visit;
@@ -41,6 +41,11 @@ enum Command {
     Get(get::Args),
     /// List the connected workers
     Workers,
+    /// List, pause and resume queues
+    Queues(queues::Args),
+    /// Run a benchmark
+    #[command(subcommand)]
+    Bench(bench::Command),
     /// Check what is installed and what is missing
     Doctor,
     /// Run the embedded stack in the foreground
@@ -83,6 +88,13 @@ impl Cli {
                 })
                 .await
             }
+            Command::Queues(args) => {
+                with_farm(globals, false, async |client| {
+                    args.execute(client, output).await
+                })
+                .await
+            }
+            Command::Bench(command) => command.execute(globals).await,
             Command::Doctor => doctor::execute(globals).await,
             Command::Up(args) => args.execute(globals).await,
             Command::Server(args) => args.execute(globals).await,

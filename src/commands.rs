@@ -1,5 +1,6 @@
 //! The commands that run or administer the service. Client commands are in `kiln-client`.
 
+pub mod bench;
 pub mod doctor;
 pub mod fleet;
 pub mod simulate;

@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod open_files;
 mod options;
 mod pim_formats;
 mod settings;

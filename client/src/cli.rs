@@ -10,6 +10,7 @@ pub mod jobs;
 mod json;
 pub mod pipeline;
 mod pipeline_summary;
+pub mod queues;
 pub mod run;
 pub mod submit;
 pub mod sweep;

@@ -1,6 +1,7 @@
 //! The connection to a coordinator: its token, its stubs, and retries while it is away.
 
 use std::error::Error as _;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kiln_proto::MAX_MESSAGE_BYTES;
@@ -44,6 +45,8 @@ impl Interceptor for Bearer {
 #[derive(Clone)]
 pub struct Client {
     transport: Transport,
+    endpoint: Arc<Endpoint>,
+    bearer: Bearer,
     address: String,
     patience: Duration,
 }
@@ -67,9 +70,12 @@ impl Client {
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(KEEPALIVE)
             .keep_alive_timeout(KEEPALIVE);
+        let bearer = bearer(token.trim())?;
         Ok(Self {
-            transport: InterceptedService::new(endpoint.connect_lazy(), bearer(token.trim())?),
+            transport: InterceptedService::new(endpoint.connect_lazy(), bearer.clone()),
             address: endpoint.uri().to_string().trim_end_matches('/').to_owned(),
+            endpoint: Arc::new(endpoint),
+            bearer,
             patience: DEFAULT_PATIENCE,
         })
     }
@@ -77,6 +83,14 @@ impl Client {
     /// Sets how long a call keeps trying while the service is away. Default: 30 seconds.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// A clone that does not share this client's connection.
+    pub fn with_own_connection(&self) -> Self {
+        Self {
+            transport: InterceptedService::new(self.endpoint.connect_lazy(), self.bearer.clone()),
+            ..self.clone()
+        }
     }
 
     pub fn address(&self) -> &str {

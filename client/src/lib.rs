@@ -22,6 +22,7 @@ mod error;
 mod fleet;
 mod inputs;
 mod jobs;
+mod queues;
 mod watch;
 
 pub use blobs::LocalBlob;

@@ -13,7 +13,7 @@ mod validate;
 pub use digest::{BlobRef, Digest, Hasher};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
 pub use kinds::{Input, PipelineFile};
-pub use request::DEFAULT_QUEUE;
+pub use request::{DEFAULT_QUEUE, validate_queue_name};
 pub use validate::Invalid;
 
 /// Messages and services, generated from `proto/kiln/v1`.

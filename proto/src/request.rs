@@ -38,7 +38,7 @@ impl JobRequest {
         validate::duration("retry.backoff", retry.backoff, 1)?;
         check_requirements(requirements).map_err(|error| error.within("requirements"))?;
         validate::text("name", &self.name)?;
-        validate::word("queue", &self.queue)?;
+        validate_queue_name(&self.queue)?;
         validate::labels("labels", &self.labels)?;
         validate::text("idempotency_key", &self.idempotency_key)?;
         validate::duration("timeout", self.timeout, 30)?;
@@ -65,6 +65,10 @@ impl JobRequest {
             .as_ref()
             .map_or(0, |needs| needs.memory_bytes)
     }
+}
+
+pub fn validate_queue_name(name: &str) -> Result<(), Invalid> {
+    validate::word("queue", name)
 }
 
 pub(crate) fn check_cost(cost: f64) -> Result<(), Invalid> {

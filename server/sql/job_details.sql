@@ -1,2 +1,4 @@
-SELECT spec, live_jobs.kind, memory_bytes, retry_at
-FROM jobs LEFT JOIN live_jobs ON job_id = id WHERE id = $1
+SELECT jobs.spec, coalesce(continuation_kind, jobs.kind) AS kind, memory_bytes, retry_at,
+    holders IS NOT NULL AS held,
+    EXISTS (SELECT FROM paused_queues WHERE name = jobs.queue) AS paused
+FROM jobs LEFT JOIN live_jobs ON job_id = $1 WHERE id = $1

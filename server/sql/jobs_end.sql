@@ -1,15 +1,32 @@
--- Ends these locked jobs, and returns for each parent how many children ended and succeeded.
-WITH ended AS (
-    UPDATE jobs
-    SET final_state = given.state, ended_at = clock_timestamp(), result = given.result,
-        failure = given.failure, cached = given.cached
-    FROM unnest($1::uuid[], $2::text[], $3::bytea[], $4::bytea[], $5::boolean[])
-        AS given (id, state, result, failure, cached)
-    WHERE jobs.id = given.id
-    RETURNING parent_id, final_state
-), removed AS (
-    DELETE FROM live_jobs WHERE job_id = ANY($1)
+-- Moves jobs into history, and returns those that moved. With a worker ($8, named $9) this is a
+-- fence too, like attempts_fence.sql. Without one, the caller must have locked the jobs.
+WITH removed AS (
+    DELETE FROM live_jobs
+    WHERE job_id = ANY($1::uuid[]) AND ($8::uuid IS NULL
+        OR worker_id = $8 AND attempt = ($2::integer[])[width_bucket(job_id, $1)])
+    RETURNING *
+), ended AS MATERIALIZED (
+    -- No other kind of join is safe from a plan that takes quadratic time.
+    SELECT removed.*, final_state, result, failure, cached, result_blobs,
+        final_state = 'succeeded' AND worker_id IS NOT NULL AS ran
+    FROM unnest($1, $3::text[], $4::bytea[], $5::bytea[], $6::boolean[], $7::text[])
+        AS given (id, final_state, result, failure, cached, result_blobs)
+    FULL JOIN removed ON job_id = id
+), kept AS (
+    INSERT INTO ended_jobs (
+        id, root_id, parent_id, parent_step, created_at, ended_at,
+        started_at, worker_id, attempt, worker_name,
+        children, children_succeeded, cached, state, queue, kind, labels, request, spec,
+        result, failure, blobs
+    )
+    SELECT job_id, root_id, parent_id, parent_step, created_at, (SELECT clock_timestamp()),
+        CASE WHEN ran THEN started_at END, CASE WHEN ran THEN worker_id END,
+        CASE WHEN ran THEN attempt END, CASE WHEN ran THEN $9::text END,
+        children, children_succeeded, cached, final_state, queue, kind, labels, request, spec,
+        result, failure, blobs || result_blobs::bytea[]
+    FROM ended WHERE job_id IS NOT NULL
 )
-SELECT parent_id, count(*), count(*) FILTER (WHERE final_state = 'succeeded')
-FROM ended WHERE parent_id IS NOT NULL
-GROUP BY parent_id ORDER BY parent_id
+SELECT job_id, parent_id, cache_digest,
+    CASE WHEN cache_digest IS NOT NULL THEN kind END AS kind,
+    CASE WHEN cache_digest IS NOT NULL THEN request END AS request
+FROM ended WHERE job_id IS NOT NULL

@@ -1,6 +1,10 @@
--- Stores lines and progress if the attempt still holds its job, and tells whether it does.
+-- Stores lines and progress if the attempt still holds its job, and tells whether it does. It
+-- renews the lease too, since its lock makes leases_renew.sql pass the job by.
 WITH held AS (
-    UPDATE live_jobs SET progress = coalesce($4, progress)
+    UPDATE live_jobs
+    SET progress = coalesce($4, progress),
+        lease_expires_at = CASE WHEN now() < started_at + timeout + make_interval(secs => $8)
+            THEN now() + make_interval(secs => $8) ELSE lease_expires_at END
     WHERE job_id = $1 AND attempt = $2 AND worker_id = $3
     RETURNING job_id, attempt
 ), stored AS (

@@ -1,9 +1,7 @@
--- Moves a locked job on to its continuation, which waits for $4 new children.
-WITH counted AS (
-    UPDATE jobs SET children = children + $4 WHERE id = $1
-)
+-- Moves a locked job on to its continuation, which waits for $4 new children and reads blobs $5.
 UPDATE live_jobs
-SET state = CASE WHEN $4 = 0 THEN 'queued' ELSE 'waiting' END,
-    step = step + 1, kind = $2, continuation = $3, failures = 0,
+SET state = CASE WHEN $4 = 0 THEN 'queued' ELSE 'waiting' END, children = children + $4,
+    step = step + 1, continuation_kind = $2, continuation = $3, failures = 0, cache_digest = NULL,
+    blobs = nullif(ARRAY(SELECT DISTINCT unnest(blobs || $5::bytea[])), '{}'),
     worker_id = NULL, started_at = NULL, lease_expires_at = NULL, progress = NULL
 WHERE job_id = $1

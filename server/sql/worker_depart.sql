@@ -1,1 +1,1 @@
-UPDATE workers SET departed = true, expires_at = now() WHERE id = $1
+DELETE FROM workers WHERE id = $1

@@ -1,1 +1,1 @@
-SELECT token_id, capabilities FROM workers WHERE id = $1
+SELECT token_id, name, capabilities FROM workers WHERE id = $1

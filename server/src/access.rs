@@ -19,6 +19,7 @@ fn roles_for(path: &str) -> Option<&'static [Role]> {
         | ("kiln.v1.ArtifactService", "DownloadBlob") => &[Viewer, Submitter, Worker],
         ("kiln.v1.ArtifactService", "FindMissingBlobs" | "UploadBlob") => &[Submitter, Worker],
         ("kiln.v1.JobService", "GetJob" | "ListJobs" | "WatchJob" | "ReadLog")
+        | ("kiln.v1.QueueService", "ListQueues")
         | ("kiln.v1.WorkerService", "ListWorkers") => &[Viewer, Submitter],
         ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob") => &[Submitter],
         ("kiln.v1.WorkerService", _) => &[Worker],

@@ -1,7 +1,5 @@
 //! Conversions between database columns and the API's values.
 
-use std::collections::BTreeSet;
-
 use kiln_proto::{AttemptId, JobId};
 use prost::Message;
 use sqlx::types::chrono::{DateTime, Utc};
@@ -28,15 +26,6 @@ pub fn attempt_id(job: Uuid, number: i32) -> AttemptId {
         job: JobId(job),
         number: number.cast_unsigned(),
     }
-}
-
-/// The two arrays that `unnest` turns back into attempts, in the order for locking their jobs.
-pub fn attempt_arrays(attempts: impl Iterator<Item = AttemptId>) -> (Vec<Uuid>, Vec<i32>) {
-    let sorted: BTreeSet<_> = attempts.collect();
-    sorted
-        .into_iter()
-        .map(|id| (id.job.0, id.number.cast_signed()))
-        .unzip()
 }
 
 /// One field of every row, as an array for `unnest`.

@@ -2,11 +2,13 @@
 
 mod artifacts;
 mod jobs;
+mod queues;
 mod tokens;
 mod workers;
 
 use kiln_proto::v1::artifact_service_server::ArtifactServiceServer;
 use kiln_proto::v1::job_service_server::JobServiceServer;
+use kiln_proto::v1::queue_service_server::QueueServiceServer;
 use kiln_proto::v1::token_service_server::TokenServiceServer;
 use kiln_proto::v1::worker_service_server::WorkerServiceServer;
 use kiln_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
@@ -31,6 +33,7 @@ pub fn routes(coordinator: &Coordinator) -> Result<Routes> {
             WorkerServiceServer::new(workers::Workers(queue()))
                 .max_decoding_message_size(MAX_MESSAGE_BYTES),
         )
+        .add_service(QueueServiceServer::new(queue()))
         .add_service(ArtifactServiceServer::new(coordinator.artifacts.clone()))
         .add_service(TokenServiceServer::new(coordinator.tokens.clone()))
         .add_service(reflection().build_v1().map_err(no_reflection)?)

@@ -81,6 +81,7 @@ pub struct ServerArgs {
 impl ServerArgs {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
+        crate::open_files::allow_all();
         let store = match self.store {
             Some(url) if url.to_string_lossy().contains("://") => {
                 return Err(Error::BadInput(

@@ -29,6 +29,7 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
+        crate::open_files::allow_all();
         let home = Home::open(&globals.home()?)?;
         let Some(mut ownership) = self.take_ownership(&home).await? else {
             return Ok(());

@@ -81,11 +81,11 @@ async fn every_method_admits_just_its_roles() {
     for (role, expected) in [
         (
             "viewer",
-            "DownloadBlob GetJob ListJobs ListWorkers ReadLog WatchJob",
+            "DownloadBlob GetJob ListJobs ListQueues ListWorkers ReadLog WatchJob",
         ),
         (
             "submitter",
-            "CancelJob DownloadBlob FindMissingBlobs GetJob ListJobs ListWorkers ReadLog RetryJob \
+            "CancelJob DownloadBlob FindMissingBlobs GetJob ListJobs ListQueues ListWorkers ReadLog RetryJob \
              SubmitJobs UploadBlob WatchJob",
         ),
         (

@@ -10,7 +10,9 @@ async fn every_example_runs() {
     let _worker = farm.worker("--slots 16").await;
     let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap();
     let names: Vec<_> = examples
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_file())
+        .map(|entry| entry.file_name().into_string().unwrap())
         .collect();
     assert!(names.len() >= 3);
     for name in names {

@@ -5,6 +5,7 @@ mod rig;
 
 mod access;
 mod artifacts;
+mod bench_queue;
 mod cache;
 mod commands;
 mod embedded;
@@ -15,6 +16,7 @@ mod leases;
 mod pipeline;
 mod scheduling;
 mod settings;
+mod sharing;
 mod simulate;
 mod submitting;
 mod sweep;

@@ -39,6 +39,7 @@ impl Committer {
         let completion = Completion {
             attempt: Some(attempt.into()),
             outcome: Some(outcome),
+            released: false,
         };
         if completion.encoded_len() > BATCHED_BYTES {
             return send(&self.link, &[completion]).await;

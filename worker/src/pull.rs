@@ -60,6 +60,7 @@ pub struct Worker {
     free: watch::Sender<Room>,
     grace: Duration,
     attempts: JoinSet<()>,
+    started: watch::Sender<u64>,
     _background: JoinSet<()>,
 }
 
@@ -105,8 +106,14 @@ impl Worker {
             }),
             grace: config.grace,
             attempts: JoinSet::new(),
+            started: watch::Sender::default(),
             _background: background,
         })
+    }
+
+    /// Adds to `started` as attempts start.
+    pub fn counting_starts(self, started: watch::Sender<u64>) -> Self {
+        Self { started, ..self }
     }
 
     /// Works until told to stop, or until the coordinator turns this worker away.
@@ -148,8 +155,12 @@ impl Worker {
                 )
             };
             let claimed = patiently(claim).await?;
+            let count = claimed.assignments.len() as u64;
             for assignment in claimed.assignments {
                 self.start(assignment, claimed.lease)?;
+            }
+            if count > 0 {
+                self.started.send_modify(|started| *started += count);
             }
         }
     }

@@ -1,5 +1,7 @@
 //! `kiln.v1.WorkerService`.
 
+use std::sync::Arc;
+
 use kiln_proto::v1::worker_service_server::WorkerService;
 use kiln_proto::v1::*;
 use kiln_proto::{AttemptId, time};
@@ -23,7 +25,7 @@ impl Workers {
         &self,
         request: Request<T>,
         id: fn(&T) -> &str,
-    ) -> Result<(Registered, T), Status> {
+    ) -> Result<(Arc<Registered>, T), Status> {
         let (caller, message) = (caller(&request)?, request.into_inner());
         let id = id(&message).parse()?;
         Ok((self.0.registered(caller, id).await?, message))

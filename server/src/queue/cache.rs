@@ -3,16 +3,16 @@
 
 use std::collections::HashMap;
 
-use kiln_proto::Digest;
 use kiln_proto::v1::{Capabilities, JobRequest, JobResult};
+use kiln_proto::{Digest, JobId};
 use prost::Message;
 use serde_json::json;
 use sqlx::PgConnection;
 
-use super::submit::NewJob;
+use super::insert::NewJob;
 use super::{Queue, fit};
 use crate::Result;
-use crate::columns::column;
+use crate::columns::{column, decode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CacheKey([u8; 32]);
@@ -27,30 +27,32 @@ impl CacheKey {
 }
 
 impl Queue {
-    /// The encoded results that the cache holds for these keys.
+    /// The results that the cache holds for these keys.
     pub(super) async fn cached(
         &self,
         keys: impl Iterator<Item = &CacheKey>,
-    ) -> Result<HashMap<CacheKey, Vec<u8>>> {
+    ) -> Result<HashMap<CacheKey, JobResult>> {
         let keys: Vec<_> = keys.map(|key| key.0).collect();
         if keys.is_empty() {
             return Ok(HashMap::new());
         }
         let query = sqlx::query_as(sql!("cache_read")).bind(keys);
         let rows: Vec<([u8; 32], Vec<u8>)> = query.fetch_all(&self.pool).await?;
-        Ok(rows
-            .into_iter()
-            .map(|(key, result)| (CacheKey(key), result))
-            .collect())
+        rows.into_iter()
+            .map(|(key, result)| Ok((CacheKey(key), decode(&result)?)))
+            .collect()
     }
 
     /// Answers jobs at submission, so that a hit never waits for a free worker. That is sound only
     /// when every worker that might run the job has the same versions; any other job is looked up
     /// when it is claimed.
-    pub(super) async fn answer_from_cache(&self, jobs: &mut [NewJob]) -> Result<()> {
+    pub(super) async fn answers_from_cache(
+        &self,
+        jobs: &[NewJob],
+    ) -> Result<HashMap<JobId, JobResult>> {
         let wanted = |job: &NewJob| job.cache_digest.filter(|_| !job.request.no_cache);
         if jobs.iter().all(|job| wanted(job).is_none()) {
-            return Ok(());
+            return Ok(HashMap::new());
         }
         let fleet = self.fleet().await?;
         let keys = column(jobs, |job| {
@@ -60,10 +62,8 @@ impl Queue {
             keys.next().filter(|first| keys.all(|key| key == *first))
         });
         let hits = self.cached(keys.iter().flatten()).await?;
-        for (job, key) in jobs.iter_mut().zip(keys) {
-            job.cached_result = key.and_then(|key| hits.get(&key).cloned());
-        }
-        Ok(())
+        let answer = |(job, key): (&NewJob, Option<_>)| Some((job.id, hits.get(&key?)?.clone()));
+        Ok(jobs.iter().zip(keys).filter_map(answer).collect())
     }
 }
 

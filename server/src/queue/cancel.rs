@@ -4,36 +4,44 @@
 use std::collections::HashMap;
 
 use kiln_proto::JobId;
-use kiln_proto::v1::{AttemptOutcome, Job, JobState};
+use kiln_proto::v1::{AttemptOutcome, Job};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::Queue;
-use super::transitions::{End, Transitions, TreeLock, lock_trees};
+use super::transitions::{End, Transitions};
+use super::trees::{self, TreeLock};
 use crate::Result;
 
 impl Queue {
     pub async fn cancel(&self, id: JobId) -> Result<Job> {
-        let mut transaction = self.pool.begin().await?;
-        lock_trees(&mut transaction, &[id.0], TreeLock::Exclusive).await?;
+        self.undisturbed(async move |queue| queue.end_tree(id).await)
+            .await?;
+        self.get(id).await
+    }
+
+    async fn end_tree(&self, id: JobId) -> Result<()> {
+        let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+        trees::lock(&mut transaction, [id], TreeLock::Exclusive).await?;
         let tree = subtree(&mut transaction, id).await?;
         let query = sqlx::query_scalar(sql!("jobs_lock")).bind(tree);
         let tree: Vec<Uuid> = query.fetch_all(&mut *transaction).await?;
 
+        self.litter.add(tree.len());
         let mut transitions = Transitions::default();
         for job in tree.into_iter().map(JobId) {
             transitions.record_attempt(job, AttemptOutcome::Cancelled, None);
-            transitions.end(End::new(job, JobState::Cancelled, None, None));
+            transitions.end_locked(job, End::Cancelled);
         }
-        let new_work = transitions.apply(&mut transaction).await?;
+        let applied = transitions.apply(&mut transaction).await?;
         transaction.commit().await?;
 
-        self.announce(new_work);
-        self.get(id).await
+        self.announce(applied.new_work);
+        Ok(())
     }
 }
 
-/// A job and its live descendants, by ascending id. The walk is done here because Postgres plans a
+/// A job and its live descendants. The walk is done here because Postgres plans a
 /// recursive query as a scan for each job when most rows have one parent.
 async fn subtree(connection: &mut PgConnection, id: JobId) -> Result<Vec<Uuid>> {
     let query = sqlx::query_as(sql!("tree_read")).bind(id.0);
@@ -47,6 +55,5 @@ async fn subtree(connection: &mut PgConnection, id: JobId) -> Result<Vec<Uuid>> 
         unvisited.extend(children.remove(&job).unwrap_or_default());
         found.push(job);
     }
-    found.sort_unstable();
     Ok(found)
 }

@@ -1,10 +1,14 @@
 //! Checking the outcomes that workers send. A faulty one fails its own attempt, and never the
 //! batch that it came in.
 
+use std::sync::Arc;
+
 use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 
+use super::insert::distinct_digests;
 use super::settle::{Ending, Fence, NextStep};
+use super::transitions::End;
 use super::{Queue, Registered};
 use crate::{Error, Result};
 
@@ -12,12 +16,16 @@ impl Queue {
     /// Commits the outcomes, and returns the attempts that no longer held their jobs.
     pub async fn complete(
         &self,
-        worker: &Registered,
+        worker: &Arc<Registered>,
         completions: Vec<Completion>,
     ) -> Result<Vec<AttemptId>> {
         let mut endings = Vec::with_capacity(completions.len());
         for completion in completions {
             let attempt = AttemptId::parse(completion.attempt.as_ref())?;
+            if completion.released {
+                endings.push((attempt, Ending::Released));
+                continue;
+            }
             let outcome = completion
                 .outcome
                 .ok_or_else(|| Invalid::missing("outcome"))?;
@@ -28,7 +36,7 @@ impl Queue {
             };
             endings.push((attempt, ending));
         }
-        self.settle(Fence::Worker(worker.id), endings).await
+        self.settle(Fence::Worker(worker.clone()), endings).await
     }
 
     async fn check(&self, outcome: Outcome) -> Result<Ending> {
@@ -49,7 +57,7 @@ impl Queue {
                 outcome.result,
             ),
             (None, Some(fan_out)) => Ending::FannedOut(self.check_fan_out(fan_out).await?),
-            (None, None) => Ending::Succeeded(outcome.result.unwrap_or_default()),
+            (None, None) => Ending::Final(End::Succeeded(outcome.result.unwrap_or_default())),
         })
     }
 
@@ -67,9 +75,11 @@ impl Queue {
         let children = self.admit(fan_out.children)?;
         self.require_inputs(children.iter().flat_map(|child| &child.inputs))
             .await?;
-        self.require_inputs(continuation.inputs()?.iter()).await?;
+        let inputs = continuation.inputs()?;
+        self.require_inputs(inputs.iter()).await?;
         Ok(NextStep {
             children,
+            blobs: distinct_digests(&inputs),
             kind: continuation.kind_name()?,
             continuation: self.encode_spec(&continuation)?,
         })

@@ -6,12 +6,12 @@ use bytesize::ByteSize;
 use kiln_proto::v1::{Capabilities, JobRequest};
 use serde_json::{Value, json};
 
-pub fn needs_json(request: &JobRequest) -> Value {
+pub fn needs_json(request: &JobRequest) -> Option<Value> {
     match &request.requirements {
         Some(needs) if !needs.labels.is_empty() || !needs.tools.is_empty() => {
-            json!({ "labels": needs.labels, "tools": needs.tools })
+            Some(json!({ "labels": needs.labels, "tools": needs.tools }))
         }
-        _ => json!({}),
+        _ => None,
     }
 }
 
@@ -68,10 +68,12 @@ pub fn able<'a>(
         .filter(move |worker| shortfalls(worker, kind, request).is_empty())
 }
 
-pub fn why_queued(fleet: &[Capabilities], kind: &str, request: &JobRequest) -> String {
+/// `held` tells whether a worker keeps room for the job.
+pub fn why_queued(fleet: &[Capabilities], kind: &str, request: &JobRequest, held: bool) -> String {
     let lacks = fleet.iter().map(|worker| shortfalls(worker, kind, request));
     match lacks.min_by_key(Vec::len) {
         None => "no worker is connected".into(),
+        Some(lacks) if lacks.is_empty() && held => "a worker is making room for it".into(),
         Some(lacks) if lacks.is_empty() => "waiting for a free worker".into(),
         Some(lacks) => format!("no worker fits; the nearest lacks {}", lacks.join(", ")),
     }

@@ -1,6 +1,7 @@
-//! Renewing leases, and taking jobs back when a lease runs out or a worker leaves.
+//! Taking jobs back when a lease runs out or a worker leaves.
 
-use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use kiln_proto::AttemptId;
 use kiln_proto::v1::FailureClass;
@@ -9,41 +10,61 @@ use uuid::Uuid;
 use super::settle::{Ending, Fence};
 use super::{Queue, Registered};
 use crate::Result;
-use crate::columns::{attempt_arrays, attempt_id};
+use crate::columns::attempt_id;
 
-impl Queue {
-    /// Renews the worker and its attempts, and returns those that must stop.
-    pub async fn heartbeat(
-        &self,
-        worker: &Registered,
-        mut attempts: Vec<AttemptId>,
-    ) -> Result<Vec<AttemptId>> {
-        let lease = self.lease.as_secs_f64();
-        let renew_worker = sqlx::query(sql!("worker_renew"))
-            .bind(worker.id.0)
-            .bind(lease);
-        renew_worker.execute(&self.pool).await?;
-        if attempts.is_empty() {
-            return Ok(attempts);
+/// How long this coordinator has been in touch with the database without a break. Until that is a
+/// whole lease, a silent worker may be one that had no way to be heard.
+pub struct Steadiness {
+    since: Instant,
+    last_seen: Instant,
+}
+
+#[derive(sqlx::FromRow)]
+struct Expired {
+    job_id: Uuid,
+    attempt: i32,
+    outran_timeout: bool,
+    worker_lives: bool,
+}
+
+impl Steadiness {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self {
+            since: now,
+            last_seen: now,
         }
-        let (jobs, numbers) = attempt_arrays(attempts.iter().copied());
-        let renewed: Vec<(Uuid, i32)> = sqlx::query_as(sql!("leases_renew"))
-            .bind(worker.id.0)
-            .bind(jobs)
-            .bind(numbers)
-            .bind(lease)
-            .fetch_all(&self.pool)
-            .await?;
-        let renewed: HashSet<_> = renewed
-            .into_iter()
-            .map(|(job, n)| attempt_id(job, n))
-            .collect();
-        attempts.retain(|attempt| !renewed.contains(attempt));
-        Ok(attempts)
     }
 
+    /// Notes an answer from the database, and tells whether leases may be taken away.
+    fn answered(&mut self, lease: Duration) -> bool {
+        let now = Instant::now();
+        if now - self.last_seen > (lease / 2).max(Duration::from_secs(1)) {
+            self.since = now;
+        }
+        self.last_seen = now;
+        now - self.since >= lease
+    }
+}
+
+impl Expired {
+    fn ending(self) -> (AttemptId, Ending) {
+        let attempt = attempt_id(self.job_id, self.attempt);
+        tracing::warn!(%attempt, "a lease ran out");
+        let ending = if self.outran_timeout {
+            Ending::failed(FailureClass::Timeout, "the job ran past its timeout")
+        } else if self.worker_lives {
+            Ending::Released
+        } else {
+            Ending::failed(FailureClass::WorkerLost, "the worker stopped answering")
+        };
+        (attempt, ending)
+    }
+}
+
+impl Queue {
     /// Takes a worker out of the fleet, and queues its jobs again at no cost to them.
-    pub async fn deregister(&self, worker: &Registered) -> Result<()> {
+    pub async fn deregister(&self, worker: &Arc<Registered>) -> Result<()> {
         sqlx::query(sql!("worker_depart"))
             .bind(worker.id.0)
             .execute(&self.pool)
@@ -53,28 +74,18 @@ impl Queue {
         let endings = held
             .into_iter()
             .map(|(job, n)| (attempt_id(job, n), Ending::Released));
-        self.settle(Fence::Worker(worker.id), endings.collect())
+        self.settle(Fence::Worker(worker.clone()), endings.collect())
             .await?;
         Ok(())
     }
 
-    pub(super) async fn expire_leases(&self) -> Result<()> {
+    pub(super) async fn expire_leases(&self, steadiness: &mut Steadiness) -> Result<()> {
         let query = sqlx::query_as(sql!("leases_expired")).bind(self.lease.as_secs_f64());
-        let expired: Vec<(Uuid, i32, bool)> = query.fetch_all(&self.pool).await?;
-        let endings = expired
-            .into_iter()
-            .map(|(job, number, renewed_past_timeout)| {
-                let attempt = attempt_id(job, number);
-                tracing::warn!(%attempt, "a lease ran out");
-                let ending = match renewed_past_timeout {
-                    true => Ending::failed(FailureClass::Timeout, "the job ran past its timeout"),
-                    false => {
-                        Ending::failed(FailureClass::WorkerLost, "the worker stopped answering")
-                    }
-                };
-                (attempt, ending)
-            });
-        self.settle(Fence::Expired, endings.collect()).await?;
+        let expired: Vec<Expired> = query.fetch_all(&self.pool).await?;
+        if steadiness.answered(self.lease) {
+            let endings = expired.into_iter().map(Expired::ending);
+            self.settle(Fence::Expired, endings.collect()).await?;
+        }
         Ok(())
     }
 }

@@ -32,6 +32,7 @@ impl Queue {
                 line.level().max(LogLevel::Info).to_string()
             }))
             .bind(column(lines, |line| storable(&line.text)))
+            .bind(self.lease.as_secs_f64())
             .fetch_one(&self.pool)
             .await?;
         self.announce(false);

@@ -2,23 +2,36 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Queue;
+use super::leases::Steadiness;
 use crate::Result;
 
 /// How late a retry or the end of a lease may be noticed.
 const TICK: Duration = Duration::from_millis(250);
-const TIDY_EVERY: Duration = Duration::from_secs(10 * 60);
+const TIDY_EVERY: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
+/// A connection may go silent for good, and the task must then move to another.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
 impl Queue {
     /// Runs until it is dropped.
     pub async fn maintain(self) {
+        let expire = async {
+            let mut steadiness = Steadiness::new();
+            loop {
+                attempt("expire leases", self.expire_leases(&mut steadiness)).await;
+                sleep(TICK).await;
+            }
+        };
         tokio::join!(
             self.signals.relay(&self.pool),
-            repeat("expire leases", TICK, || self.expire_leases()),
+            self.idle.rouse(&self.signals.work),
+            self.send_heartbeats(),
+            expire,
             repeat("release retries", TICK, || self.release_due_retries()),
+            repeat("vacuum", TICK, || self.vacuum_if_littered()),
             repeat("forget old workers", TIDY_EVERY, || self
                 .forget_old_workers()),
         );
@@ -35,6 +48,7 @@ impl Queue {
     }
 
     async fn forget_old_workers(&self) -> Result<()> {
+        self.known.forget_old();
         sqlx::query(sql!("workers_forget"))
             .execute(&self.pool)
             .await?;
@@ -48,10 +62,16 @@ async fn repeat<F: Future<Output = Result<()>>>(
     task: impl Fn() -> F,
 ) {
     loop {
-        if let Err(error) = task().await {
-            tracing::warn!("cannot {what}: {error}");
-            sleep(PAUSE_AFTER_ERROR).await;
-        }
+        attempt(what, task()).await;
         sleep(period).await;
     }
+}
+
+async fn attempt(what: &str, task: impl Future<Output = Result<()>>) {
+    match timeout(GIVE_UP_AFTER, task).await {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => tracing::warn!("cannot {what}: {error}"),
+        Err(_) => tracing::warn!("cannot {what}: the database does not answer"),
+    }
+    sleep(PAUSE_AFTER_ERROR).await;
 }

@@ -25,9 +25,9 @@ struct JobRow {
     result: Option<Vec<u8>>,
     failure: Option<Vec<u8>>,
     cached: bool,
-    children: i64,
-    children_ended: i64,
-    children_succeeded: i64,
+    children: i32,
+    children_ended: i32,
+    children_succeeded: i32,
     progress: Option<Vec<u8>>,
 }
 
@@ -35,9 +35,12 @@ struct JobRow {
 #[derive(sqlx::FromRow)]
 struct DetailsRow {
     spec: Vec<u8>,
-    kind: Option<String>,
+    kind: String,
     memory_bytes: Option<i64>,
     retry_at: Option<Time>,
+    /// A worker keeps room for it.
+    held: bool,
+    paused: bool,
 }
 
 #[derive(sqlx::FromRow)]
@@ -80,12 +83,14 @@ impl Queue {
         Ok(match (job.state(), details.retry_at) {
             (JobState::Waiting, Some(time)) => format!("retrying at {}", time.format("%T UTC")),
             (JobState::Waiting, None) => "waiting for its children".into(),
+            (JobState::Queued, _) if details.paused => {
+                "its queue is paused; see `kiln queues`".into()
+            }
             (JobState::Queued, _) => {
                 let mut request = job.request.clone().unwrap_or_default();
                 request.requirements.get_or_insert_default().memory_bytes =
                     details.memory_bytes.unwrap_or(0).cast_unsigned();
-                let kind = details.kind.as_ref().unwrap_or(&job.kind);
-                fit::why_queued(&self.fleet().await?, kind, &request)
+                fit::why_queued(&self.fleet().await?, &details.kind, &request, details.held)
             }
             _ => String::new(),
         })
@@ -110,16 +115,19 @@ impl Queue {
             0 => DEFAULT_PAGE,
             size => size as usize,
         };
+        let mut search = self.pool.begin_with(sql!("begin_search")).await?;
         let rows: Vec<JobRow> = sqlx::query_as(sql!("job_columns", "jobs_list"))
             .bind(parent.map(|id| id.0))
             .bind((filter.state() != JobState::Unspecified).then(|| filter.state().to_string()))
             .bind(non_empty(&filter.kind))
             .bind(non_empty(&filter.queue))
-            .bind(Json(&filter.labels))
+            .bind((!filter.labels.is_empty()).then_some(Json(&filter.labels)))
             .bind(before.map_or(Uuid::max(), |id| id.0))
             .bind(page as i64 + 1)
-            .fetch_all(&self.pool)
+            .bind(filter.state().has_ended())
+            .fetch_all(&mut *search)
             .await?;
+        search.commit().await?;
         let next_page_token = match rows.len() > page {
             true => rows[page - 1].id.to_string(),
             false => String::new(),
@@ -166,9 +174,9 @@ impl JobRow {
             ended_at: self.ended_at.map(timestamp),
             progress: decode_optional(self.progress)?,
             children: (self.children > 0).then_some(ChildCounts {
-                total: self.children.cast_unsigned(),
-                ended: self.children_ended.cast_unsigned(),
-                succeeded: self.children_succeeded.cast_unsigned(),
+                total: self.children.cast_unsigned().into(),
+                ended: self.children_ended.cast_unsigned().into(),
+                succeeded: self.children_succeeded.cast_unsigned().into(),
             }),
             attempts: Vec::new(),
             result: decode_optional(self.result)?,

@@ -1,35 +1,33 @@
 //! Ending attempts. One transaction fences a batch of them, decides what becomes of each job, and
 //! writes it all, so a result is committed exactly once however often the job ran.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use kiln_proto::v1::{
-    AttemptOutcome, Capabilities, Failure, FailureClass, JobRequest, JobResult, JobSpec, JobState,
-};
-use kiln_proto::{AttemptId, JobId, WorkerId};
+use kiln_proto::v1::{AttemptOutcome, Capabilities, Failure, FailureClass, JobRequest, JobResult};
+use kiln_proto::{AttemptId, JobId};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::cache::CacheKey;
+use super::insert::{NewJob, Parent};
 use super::retry::{self, Retry, Setback};
-use super::submit::{NewJob, Parent};
-use super::transitions::{End, Transitions, TreeLock, lock_trees};
-use super::{Queue, fit};
+use super::transitions::{End, Transitions};
+use super::trees::{self, TreeLock};
+use super::{Queue, Registered, fit};
 use crate::Result;
-use crate::columns::{attempt_arrays, attempt_id, decode, decode_optional};
+use crate::columns::{attempt_id, column, decode};
 
 /// What entitles the caller to end an attempt.
-#[derive(Clone, Copy)]
 pub enum Fence {
     /// The attempt is this worker's.
-    Worker(WorkerId),
+    Worker(Arc<Registered>),
     /// The attempt's lease has run out.
     Expired,
 }
 
 pub enum Ending {
-    Succeeded(JobResult),
-    Cached(JobResult),
+    /// A success, which needs no decision.
+    Final(End),
     Failed(Failure, Option<JobResult>),
     FannedOut(NextStep),
     Released,
@@ -40,6 +38,8 @@ pub struct NextStep {
     pub kind: &'static str,
     /// An encoded `JobSpec`.
     pub continuation: Vec<u8>,
+    /// The digests of the continuation's inputs.
+    pub blobs: Vec<[u8; 32]>,
 }
 
 /// A locked job whose attempt passed the fence.
@@ -53,10 +53,13 @@ struct Held {
     memory_bytes: i64,
     kind: String,
     request: Vec<u8>,
-    /// Unset for a continuation, whose result also depends on its children.
-    first_spec: Option<Vec<u8>>,
-    /// Unset once the worker has been forgotten.
-    capabilities: Option<Vec<u8>>,
+}
+
+/// What a decision to retry depends on, besides the job.
+struct Surroundings<'a> {
+    worker: Option<&'a Registered>,
+    /// Read only if a job ran out of memory.
+    fleet: Vec<Capabilities>,
 }
 
 impl Ending {
@@ -79,71 +82,99 @@ impl Queue {
         if endings.is_empty() {
             return Ok(Vec::new());
         }
-        let fleet = match endings.iter().any(|(_, ending)| ending.ran_out_of_memory()) {
-            true => self.fleet().await?,
-            false => Vec::new(),
-        };
-        let mut endings: HashMap<_, _> = endings.into_iter().collect();
+        let (endings, mut rejected) = latest_of_each_job(endings);
+        let commit = async move |queue: Self| queue.commit(&fence, endings).await;
+        rejected.extend(self.undisturbed(commit).await?);
+        Ok(rejected)
+    }
 
-        let mut transaction = self.pool.begin().await?;
-        let mut transitions = Transitions::default();
-        for job in lock(&mut transaction, fence, endings.keys().copied()).await? {
-            if let Some(ending) = endings.remove(&attempt_id(job.job_id, job.attempt)) {
-                job.plan(ending, &fleet, &mut transitions)?;
+    async fn commit(
+        &self,
+        fence: &Fence,
+        endings: BTreeMap<AttemptId, Ending>,
+    ) -> Result<Vec<AttemptId>> {
+        let attempts: Vec<_> = endings.keys().copied().collect();
+        let around = Surroundings {
+            worker: match fence {
+                Fence::Worker(worker) => Some(worker),
+                Fence::Expired => None,
+            },
+            fleet: match endings.values().any(Ending::ran_out_of_memory) {
+                true => self.fleet().await?,
+                false => Vec::new(),
+            },
+        };
+        let mut transitions = Transitions::by(around.worker);
+        let mut undecided = BTreeMap::new();
+        for (attempt, ending) in endings {
+            match ending {
+                // The write that ends it is fenced, so its row need not be read first.
+                Ending::Final(end) if around.worker.is_some() => transitions.end(attempt, end),
+                other => drop(undecided.insert(attempt, other)),
             }
         }
-        let new_work = transitions.apply(&mut transaction).await?;
+
+        let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+        let jobs = attempts.iter().map(|attempt| attempt.job);
+        trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
+        if !undecided.is_empty() {
+            // The whole batch, to keep the order of locks.
+            for job in lock(&mut transaction, around.worker, &attempts).await? {
+                if let Some(ending) = undecided.remove(&job.attempt()) {
+                    job.plan(ending, &around, &mut transitions)?;
+                }
+            }
+        }
+        let applied = transitions.apply(&mut transaction).await?;
         transaction.commit().await?;
 
-        self.announce(new_work);
-        Ok(endings.into_keys().collect())
+        self.announce(applied.new_work);
+        self.litter.add(attempts.len());
+        Ok(undecided.into_keys().chain(applied.fenced_off).collect())
     }
+}
+
+/// A worker that lost a job and claimed it again may send both attempts in one batch. Only the
+/// later can hold it, so the others are set apart.
+fn latest_of_each_job(
+    mut endings: Vec<(AttemptId, Ending)>,
+) -> (BTreeMap<AttemptId, Ending>, Vec<AttemptId>) {
+    let mut superseded = Vec::new();
+    endings.sort_by_key(|(attempt, _)| (attempt.job, std::cmp::Reverse(attempt.number)));
+    endings.dedup_by(|(other, _), (latest, _)| {
+        let same_job = other.job == latest.job;
+        superseded.extend((same_job && other != latest).then_some(*other));
+        same_job
+    });
+    (endings.into_iter().collect(), superseded)
 }
 
 async fn lock(
     connection: &mut PgConnection,
-    fence: Fence,
-    attempts: impl Iterator<Item = AttemptId>,
+    worker: Option<&Registered>,
+    sorted: &[AttemptId],
 ) -> Result<Vec<Held>> {
-    let (jobs, numbers) = attempt_arrays(attempts);
-    lock_trees(connection, &jobs, TreeLock::Shared).await?;
-    let worker = match fence {
-        Fence::Worker(id) => Some(id.0),
-        Fence::Expired => None,
-    };
     let query = sqlx::query_as(sql!("attempts_fence"))
-        .bind(jobs)
-        .bind(numbers)
-        .bind(worker);
+        .bind(column(sorted, |attempt| attempt.job.0))
+        .bind(column(sorted, |attempt| attempt.number.cast_signed()))
+        .bind(worker.map(|worker| worker.id.0));
     Ok(query.fetch_all(connection).await?)
 }
 
 impl Held {
-    fn id(&self) -> JobId {
-        JobId(self.job_id)
+    fn attempt(&self) -> AttemptId {
+        attempt_id(self.job_id, self.attempt)
     }
 
-    fn plan(self, ending: Ending, fleet: &[Capabilities], plan: &mut Transitions) -> Result<()> {
-        let id = self.id();
+    fn plan(self, ending: Ending, around: &Surroundings, plan: &mut Transitions) -> Result<()> {
+        let (attempt, id) = (self.attempt(), JobId(self.job_id));
         match ending {
-            Ending::Succeeded(result) => {
-                plan.record_attempt(id, AttemptOutcome::Succeeded, None);
-                if let Some(key) = self.cache_key()? {
-                    plan.cache(key, result.clone());
-                }
-                plan.end(End::new(id, JobState::Succeeded, Some(&result), None));
-            }
-            Ending::Cached(result) => {
-                plan.record_attempt(id, AttemptOutcome::Cached, None);
-                plan.end(End::new(id, JobState::Succeeded, Some(&result), None).cached());
-            }
+            Ending::Final(end) => plan.end(attempt, end),
             Ending::Failed(failure, report) => {
                 plan.record_attempt(id, AttemptOutcome::Failed, Some(&failure));
-                match self.consider_retry(failure, fleet)? {
+                match self.consider_retry(failure, around)? {
                     Ok(retry) => plan.requeue(id, retry),
-                    Err(last) => {
-                        plan.end(End::new(id, JobState::Failed, report.as_ref(), Some(&last)))
-                    }
+                    Err(last) => plan.end(attempt, End::Failed(last, report)),
                 }
             }
             Ending::FannedOut(next) => {
@@ -164,48 +195,35 @@ impl Held {
 
     fn plan_fan_out(&self, mut next: NextStep, plan: &mut Transitions) -> Result<()> {
         let request: JobRequest = decode(&self.request)?;
+        let parent = Parent {
+            id: JobId(self.job_id),
+            root: JobId(self.root_id),
+            step: self.step + 1,
+        };
         for child in &mut next.children {
+            child.id = trees::child_id(child.id, parent.id);
             child.request.queue.clone_from(&request.queue);
             child.request.priority = request.priority;
             child.request.no_cache |= request.no_cache;
             child.request.idempotency_key.clear();
         }
-        let parent = Parent {
-            id: self.id(),
-            root: JobId(self.root_id),
-            step: self.step + 1,
-        };
         plan.fan_out(parent, next);
         Ok(())
-    }
-
-    fn worker(&self) -> Result<Option<Capabilities>> {
-        decode_optional(self.capabilities.clone())
-    }
-
-    fn cache_key(&self) -> Result<Option<CacheKey>> {
-        let spec: Option<JobSpec> = self.first_spec.as_deref().map(decode).transpose()?;
-        let Some(digest) = spec.and_then(|spec| spec.cache_digest()) else {
-            return Ok(None);
-        };
-        let request = decode(&self.request)?;
-        Ok(self
-            .worker()?
-            .map(|worker| CacheKey::new(digest, &self.kind, &request, &worker)))
     }
 
     fn consider_retry(
         &self,
         failure: Failure,
-        fleet: &[Capabilities],
+        around: &Surroundings,
     ) -> Result<Result<Retry, Failure>> {
         let request: JobRequest = decode(&self.request)?;
-        let able = fit::able(fleet, &self.kind, &request);
+        let able = fit::able(&around.fleet, &self.kind, &request);
+        let worker = around.worker.map(|worker| &worker.capabilities);
         let setback = Setback {
             policy: request.retry.unwrap_or_default(),
             earlier_failures: self.failures.cast_unsigned(),
             memory_request: self.memory_bytes.cast_unsigned(),
-            worker_memory: self.worker()?.map_or(0, |worker| worker.memory_bytes),
+            worker_memory: worker.map_or(0, |worker| worker.memory_bytes),
             largest_memory: able.map(|worker| worker.memory_bytes).max().unwrap_or(0),
         };
         Ok(retry::decide(failure, &setback, fastrand::f64()))

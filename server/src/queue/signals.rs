@@ -8,13 +8,15 @@ use std::time::Duration;
 use sqlx::PgPool;
 use sqlx::postgres::PgListener;
 use tokio::sync::{Notify, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 /// How long a waiter goes without looking, if no wake-up comes.
 pub const POLL: Duration = Duration::from_secs(1);
 /// The least time between two NOTIFYs on one channel.
 const SPACING: Duration = Duration::from_millis(25);
+/// After this long, a connection may have gone silent for good.
+const SILENCE: Duration = Duration::from_secs(10);
 
 pub struct Signals {
     /// A job may have become claimable.
@@ -55,7 +57,7 @@ impl Signal {
         loop {
             self.unsent.notified().await;
             let notify = sqlx::query(sql!("notify")).bind(self.channel).bind(sender);
-            if let Err(error) = notify.execute(pool).await {
+            if let Ok(Err(error)) = timeout(SILENCE, notify.execute(pool)).await {
                 tracing::debug!("cannot notify other coordinators: {error}");
             }
             sleep(SPACING).await;
@@ -95,7 +97,12 @@ impl Signals {
             .listen_all(signals.map(|signal| signal.channel))
             .await?;
         loop {
-            let message = listener.recv().await?;
+            let Ok(message) = timeout(SILENCE, listener.recv()).await else {
+                let probe = timeout(SILENCE, sqlx::raw_sql("").execute(&mut listener)).await;
+                probe.map_err(|_| sqlx::Error::PoolTimedOut)??;
+                continue;
+            };
+            let message = message?;
             for signal in signals {
                 if message.channel() == signal.channel && message.payload() != self.sender {
                     signal.local.send_replace(());

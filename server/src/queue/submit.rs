@@ -1,62 +1,63 @@
-//! Admitting jobs: validation, idempotency keys, and the insert that children share.
+//! Admitting jobs: validation, idempotency keys, and answers from the cache.
 
 use std::collections::{HashMap, HashSet};
 
 use bytesize::ByteSize;
-use kiln_proto::v1::{JobRequest, JobSpec, JobState, Submission};
-use kiln_proto::{Digest, Input, Invalid, JobId};
+use kiln_proto::v1::{JobRequest, JobResult, JobSpec, JobState, Submission};
+use kiln_proto::{Input, Invalid, JobId};
 use prost::Message;
 use sqlx::PgConnection;
-use sqlx::types::Json;
 use uuid::Uuid;
 
-use super::{Queue, fit};
-use crate::columns::{column, non_empty};
+use super::Queue;
+use super::insert::{NewJob, insert};
+use super::transitions::{End, Transitions};
+use crate::columns::column;
 use crate::{Error, Result};
-
-/// A checked request, ready to insert.
-pub struct NewJob {
-    pub id: JobId,
-    pub kind: &'static str,
-    /// Without its spec.
-    pub request: JobRequest,
-    spec: Vec<u8>,
-    pub inputs: Vec<Input>,
-    pub cache_digest: Option<Digest>,
-    /// An encoded `JobResult` from the cache.
-    pub cached_result: Option<Vec<u8>>,
-}
-
-/// Where children belong.
-#[derive(Clone, Copy)]
-pub struct Parent {
-    pub id: JobId,
-    pub root: JobId,
-    /// The step that will read their outcomes.
-    pub step: i32,
-}
 
 impl Queue {
     pub async fn submit(&self, requests: Vec<JobRequest>) -> Result<Vec<Submission>> {
-        let mut jobs = self.admit(requests)?;
+        let jobs = self.admit(requests)?;
         self.require_inputs(jobs.iter().flat_map(|job| &job.inputs))
             .await?;
-        self.answer_from_cache(&mut jobs).await?;
+        let hits = self.answers_from_cache(&jobs).await?;
+        self.undisturbed(async move |queue| queue.store(&jobs, hits).await)
+            .await
+    }
 
-        let submissions = if jobs
-            .iter()
-            .all(|job| job.request.idempotency_key.is_empty())
-        {
+    async fn store(
+        &self,
+        jobs: &[NewJob],
+        hits: HashMap<JobId, JobResult>,
+    ) -> Result<Vec<Submission>> {
+        let keyed = jobs.iter().filter(|job| !job.key().is_empty());
+        let keyed: Vec<_> = keyed.collect();
+        let mut earlier = HashMap::new();
+        if keyed.is_empty() && hits.is_empty() {
             // One statement is atomic by itself, which saves two round trips.
-            insert_top_level(&mut *self.pool.acquire().await?, &jobs).await?
+            let mut connection = self.pool.acquire().await?;
+            insert(&mut connection, None, jobs.iter().collect()).await?;
         } else {
-            let mut transaction = self.pool.begin().await?;
-            let submissions = insert_top_level(&mut transaction, &jobs).await?;
+            let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+            let repeated = take_keys(&mut transaction, keyed).await?;
+            let is_repeated: HashSet<_> = repeated.iter().map(|job| job.id).collect();
+            let new = jobs.iter().filter(|job| !is_repeated.contains(&job.id));
+            insert(&mut transaction, None, new.collect()).await?;
+            earlier = first_submissions(&mut transaction, &repeated).await?;
+
+            let mut transitions = Transitions::default();
+            for (job, result) in hits {
+                transitions.end_locked(job, End::Cached(result));
+            }
+            transitions.apply(&mut transaction).await?;
             transaction.commit().await?;
-            submissions
-        };
+        }
         self.signals.work.raise();
-        Ok(submissions)
+        let submission = |job: &NewJob| Submission {
+            job_id: earlier.get(&job.id).unwrap_or(&job.id).to_string(),
+            existing: earlier.contains_key(&job.id),
+        };
+        Ok(jobs.iter().map(submission).collect())
     }
 
     /// Submits an unsuccessful job's request again. The job itself stays as it ended.
@@ -94,7 +95,6 @@ impl Queue {
             spec: self.encode_spec(&spec)?,
             inputs: spec.inputs()?,
             cache_digest: spec.cache_digest(),
-            cached_result: None,
         })
     }
 
@@ -124,68 +124,40 @@ impl Queue {
     }
 }
 
-async fn insert_top_level(
+/// Takes the jobs' idempotency keys, and returns the jobs whose keys were taken already.
+async fn take_keys<'a>(
     connection: &mut PgConnection,
-    jobs: &[NewJob],
-) -> Result<Vec<Submission>> {
-    let inserted = insert(connection, None, jobs).await?;
-    let skipped = jobs.iter().filter(|job| !inserted.contains(&job.id.0));
-    let keys: Vec<_> = skipped
-        .map(|job| job.request.idempotency_key.as_str())
-        .collect();
-    let mut earlier = HashMap::new();
-    if !keys.is_empty() {
-        let query = sqlx::query_as(sql!("jobs_by_keys")).bind(keys);
-        let rows: Vec<(String, Uuid, Vec<u8>, Vec<u8>)> = query.fetch_all(connection).await?;
-        earlier.extend(
-            rows.into_iter()
-                .map(|(key, id, request, spec)| (key, (id, request, spec))),
-        );
+    mut jobs: Vec<&'a NewJob>,
+) -> Result<Vec<&'a NewJob>> {
+    if !jobs.is_empty() {
+        let query = sqlx::query_scalar(sql!("keys_take"))
+            .bind(column(&jobs, |job| job.key()))
+            .bind(column(&jobs, |job| job.id.0));
+        let first: Vec<Uuid> = query.fetch_all(connection).await?;
+        let first: HashSet<_> = first.into_iter().collect();
+        jobs.retain(|job| !first.contains(&job.id.0));
     }
-
-    let submission = |job: &NewJob| {
-        let existing = !inserted.contains(&job.id.0);
-        let key = &job.request.idempotency_key;
-        let id = match earlier.get(key) {
-            _ if !existing => job.id.0,
-            Some((id, request, spec))
-                if *spec == job.spec && *request == job.request.encode_to_vec() =>
-            {
-                *id
-            }
-            _ => return Err(Error::KeyReused(key.clone())),
-        };
-        let job_id = id.to_string();
-        Ok(Submission { job_id, existing })
-    };
-    jobs.iter().map(submission).collect()
+    Ok(jobs)
 }
 
-/// Inserts the jobs whose idempotency keys are free, and returns their ids.
-pub async fn insert(
+/// For each repeated job, the one that has its key, which must be the same request.
+async fn first_submissions(
     connection: &mut PgConnection,
-    parent: Option<Parent>,
-    jobs: &[NewJob],
-) -> Result<HashSet<Uuid>> {
-    let ids = sqlx::query_scalar(sql!("jobs_insert"))
-        .bind(parent.map(|parent| parent.id.0))
-        .bind(parent.map(|parent| parent.step))
-        .bind(parent.map(|parent| parent.root.0))
-        .bind(column(jobs, |job| job.id.0))
-        .bind(column(jobs, |job| job.kind))
-        .bind(column(jobs, |job| job.request.queue.as_str()))
-        .bind(column(jobs, |job| job.request.priority))
-        .bind(column(jobs, |job| Json(&job.request.labels)))
-        .bind(column(jobs, |job| non_empty(&job.request.idempotency_key)))
-        .bind(column(jobs, |job| job.request.encode_to_vec()))
-        .bind(column(jobs, |job| job.spec.as_slice()))
-        .bind(column(jobs, |job| job.request.estimated_cost))
-        .bind(column(jobs, |job| job.request.slots().cast_signed()))
-        .bind(column(jobs, |job| job.request.memory_bytes().cast_signed()))
-        .bind(column(jobs, |job| fit::needs_json(&job.request)))
-        .bind(column(jobs, |job| job.request.time_limit().as_secs_f64()))
-        .bind(column(jobs, |job| job.cached_result.as_deref()))
-        .fetch_all(connection)
-        .await?;
-    Ok(ids.into_iter().collect())
+    repeated: &[&NewJob],
+) -> Result<HashMap<JobId, JobId>> {
+    if repeated.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let query = sqlx::query_as(sql!("jobs_by_keys")).bind(column(repeated, |job| job.key()));
+    let rows: Vec<(String, Uuid, Vec<u8>, Vec<u8>)> = query.fetch_all(connection).await?;
+    let by_key: HashMap<_, _> = rows.iter().map(|row| (row.0.as_str(), row)).collect();
+    let first = |job: &&NewJob| match by_key.get(job.key()) {
+        Some((_, id, request, spec))
+            if *spec == job.spec && *request == job.request.encode_to_vec() =>
+        {
+            Ok((job.id, JobId(*id)))
+        }
+        _ => Err(Error::KeyReused(job.key().to_owned())),
+    };
+    repeated.iter().map(first).collect()
 }

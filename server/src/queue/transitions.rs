@@ -1,86 +1,104 @@
-//! The writes that move locked jobs from one state to the next, gathered so that a batch of any
-//! size takes a few statements.
+//! The writes that move jobs from one state to the next, gathered so that a batch of any size takes
+//! a few statements.
 //!
 //! Locks are always taken in this order, and by ascending id within each class: trees, the jobs
 //! being changed, cache entries, parents.
 
 use std::collections::BTreeMap;
 
-use kiln_proto::JobId;
-use kiln_proto::v1::{AttemptOutcome, Failure, JobResult, JobState};
+use kiln_proto::v1::{AttemptOutcome, Failure, JobResult};
+use kiln_proto::{AttemptId, Digest, JobId};
 use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
+use super::Registered;
 use super::cache::{self, CacheKey};
+use super::insert::{Parent, insert};
 use super::retry::Retry;
 use super::settle::NextStep;
-use super::submit::{self, Parent};
 use crate::Result;
-use crate::columns::column;
+use crate::columns::{column, decode};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TreeLock {
-    Shared,
-    Exclusive,
-}
-
-pub async fn lock_trees(
-    connection: &mut PgConnection,
-    jobs: &[Uuid],
-    mode: TreeLock,
-) -> Result<()> {
-    let query = sqlx::query(sql!("trees_lock"))
-        .bind(jobs)
-        .bind(mode == TreeLock::Exclusive);
-    query.execute(connection).await?;
-    Ok(())
-}
-
-/// A job's final state.
-pub struct End {
-    job: JobId,
-    state: JobState,
-    result: Option<Vec<u8>>,
-    failure: Option<Vec<u8>>,
-    cached: bool,
+/// How a job ends.
+pub enum End {
+    Succeeded(JobResult),
+    Cached(JobResult),
+    Failed(Failure, Option<JobResult>),
+    Cancelled,
 }
 
 impl End {
-    pub fn new(
-        job: JobId,
-        state: JobState,
-        result: Option<&JobResult>,
-        failure: Option<&Failure>,
-    ) -> Self {
-        Self {
-            job,
-            state,
-            result: result.map(Message::encode_to_vec),
-            failure: failure.map(Message::encode_to_vec),
-            cached: false,
+    fn state(&self) -> &'static str {
+        match self {
+            Self::Succeeded(_) | Self::Cached(_) => "succeeded",
+            Self::Failed(..) => "failed",
+            Self::Cancelled => "cancelled",
         }
     }
 
-    pub fn cached(self) -> Self {
-        Self {
-            cached: true,
-            ..self
+    fn result(&self) -> Option<&JobResult> {
+        match self {
+            Self::Succeeded(result) | Self::Cached(result) => Some(result),
+            Self::Failed(_, report) => report.as_ref(),
+            Self::Cancelled => None,
         }
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(failure, _) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// As the text of a `bytea[]`, since an array of arrays cannot be ragged.
+    fn blobs(&self) -> Result<Option<String>> {
+        let blobs = self.result().map(JobResult::blobs).transpose()?;
+        let items = blobs.iter().flatten();
+        let items: Vec<_> = items.map(|blob| format!(r"\\x{}", blob.digest)).collect();
+        Ok((!items.is_empty()).then(|| format!("{{{}}}", items.join(","))))
     }
 }
 
+#[derive(sqlx::FromRow)]
+struct EndedRow {
+    job_id: Uuid,
+    parent_id: Option<Uuid>,
+    /// The last three are set if the job's result may be cached.
+    cache_digest: Option<[u8; 32]>,
+    kind: Option<String>,
+    request: Option<Vec<u8>>,
+}
+
+/// The caller must have locked the jobs, unless `worker` is set and they are only ended.
 #[derive(Default)]
-pub struct Transitions {
+pub struct Transitions<'a> {
+    worker: Option<&'a Registered>,
     attempts: Vec<(JobId, AttemptOutcome, Option<Vec<u8>>)>,
-    requeues: Vec<(JobId, Retry)>,
+    requeues: BTreeMap<JobId, Retry>,
     fan_outs: Vec<(Parent, NextStep)>,
-    cache: BTreeMap<CacheKey, JobResult>,
-    ends: Vec<End>,
+    ends: BTreeMap<AttemptId, End>,
 }
 
-impl Transitions {
-    /// Has no effect on a job that is not running.
+/// What came of the transitions.
+pub struct Applied {
+    /// Whether any job became claimable.
+    pub new_work: bool,
+    /// The attempts that were to end their jobs, and no longer held them.
+    pub fenced_off: Vec<AttemptId>,
+}
+
+impl<'a> Transitions<'a> {
+    /// Transitions on behalf of a worker, which can end only the jobs that its attempts hold.
+    pub fn by(worker: Option<&'a Registered>) -> Self {
+        Self {
+            worker,
+            ..Self::default()
+        }
+    }
+
+    /// For an attempt that did not succeed. Has no effect on a job that is not running.
     pub fn record_attempt(
         &mut self,
         job: JobId,
@@ -92,40 +110,61 @@ impl Transitions {
     }
 
     pub fn requeue(&mut self, job: JobId, retry: Retry) {
-        self.requeues.push((job, retry));
+        self.requeues.insert(job, retry);
     }
 
     pub fn fan_out(&mut self, parent: Parent, next: NextStep) {
         self.fan_outs.push((parent, next));
     }
 
-    pub fn cache(&mut self, key: CacheKey, result: JobResult) {
-        self.cache.insert(key, result);
+    /// At most once for each job.
+    pub fn end(&mut self, attempt: AttemptId, end: End) {
+        self.ends.insert(attempt, end);
     }
 
-    pub fn end(&mut self, end: End) {
-        self.ends.push(end);
+    /// Ends a locked job, whatever its attempt.
+    pub fn end_locked(&mut self, job: JobId, end: End) {
+        self.end(AttemptId { job, number: 0 }, end);
     }
 
-    /// Returns whether any job became claimable.
-    pub async fn apply(self, connection: &mut PgConnection) -> Result<bool> {
+    pub async fn apply(self, connection: &mut PgConnection) -> Result<Applied> {
         self.write_attempts(connection).await?;
         self.write_requeues(connection).await?;
         self.write_fan_outs(connection).await?;
-        for (key, result) in &self.cache {
-            cache::store(connection, *key, result).await?;
+        let mut rows = self.write_ends(connection).await?;
+
+        rows.sort_unstable_by_key(|row| row.job_id);
+        let mut rows = rows.into_iter().peekable();
+        let (mut ended, mut fenced_off) = (Vec::with_capacity(self.ends.len()), Vec::new());
+        for (attempt, end) in &self.ends {
+            match rows.next_if(|row| row.job_id == attempt.job.0) {
+                Some(row) => ended.push((row, end)),
+                None => fenced_off.push(*attempt),
+            }
         }
-        let continued = self.write_ends(connection).await?;
-        Ok(continued || !self.requeues.is_empty() || !self.fan_outs.is_empty())
+        self.write_cache(connection, &ended).await?;
+        let continued = count_children(connection, &ended).await?;
+        Ok(Applied {
+            new_work: continued || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
+            fenced_off,
+        })
+    }
+
+    fn worker_name(&self) -> Option<&str> {
+        self.worker.map(|worker| worker.name.as_str())
     }
 
     async fn write_attempts(&self, connection: &mut PgConnection) -> Result<()> {
+        if self.attempts.is_empty() {
+            return Ok(());
+        }
         sqlx::query(sql!("attempts_record"))
             .bind(column(&self.attempts, |(job, _, _)| job.0))
             .bind(column(&self.attempts, |(_, outcome, _)| {
                 outcome.to_string()
             }))
             .bind(column(&self.attempts, |(_, _, failure)| failure.as_deref()))
+            .bind(self.worker_name())
             .execute(connection)
             .await?;
         Ok(())
@@ -135,17 +174,12 @@ impl Transitions {
         if self.requeues.is_empty() {
             return Ok(());
         }
+        let (jobs, retries): (Vec<_>, Vec<&Retry>) = self.requeues.iter().unzip();
         sqlx::query(sql!("jobs_requeue"))
-            .bind(column(&self.requeues, |(job, _)| job.0))
-            .bind(column(&self.requeues, |(_, retry)| {
-                retry.delay.as_secs_f64()
-            }))
-            .bind(column(&self.requeues, |(_, retry)| {
-                retry.failures.cast_signed()
-            }))
-            .bind(column(&self.requeues, |(_, retry)| {
-                retry.memory_bytes.cast_signed()
-            }))
+            .bind(column(&jobs, |job: &&JobId| job.0))
+            .bind(column(&retries, |retry| retry.delay.as_secs_f64()))
+            .bind(column(&retries, |retry| retry.failures.cast_signed()))
+            .bind(column(&retries, |retry| retry.memory_bytes.cast_signed()))
             .execute(connection)
             .await?;
         Ok(())
@@ -154,39 +188,82 @@ impl Transitions {
     async fn write_fan_outs(&self, connection: &mut PgConnection) -> Result<()> {
         for (parent, next) in &self.fan_outs {
             // Children first: the parent is still running, and so still marks the current turn.
-            submit::insert(connection, Some(*parent), &next.children).await?;
+            insert(connection, Some(*parent), next.children.iter().collect()).await?;
             sqlx::query(sql!("parent_wait"))
                 .bind(parent.id.0)
                 .bind(next.kind)
                 .bind(&next.continuation)
-                .bind(next.children.len() as i64)
+                .bind(next.children.len() as i32)
+                .bind(&next.blobs)
                 .execute(&mut *connection)
                 .await?;
         }
         Ok(())
     }
 
-    /// Returns whether a parent's last child was among them.
-    async fn write_ends(&self, connection: &mut PgConnection) -> Result<bool> {
+    async fn write_ends(&self, connection: &mut PgConnection) -> Result<Vec<EndedRow>> {
         if self.ends.is_empty() {
-            return Ok(false);
+            return Ok(Vec::new());
         }
-        let parents: Vec<(Uuid, i64, i64)> = sqlx::query_as(sql!("jobs_end"))
-            .bind(column(&self.ends, |end| end.job.0))
-            .bind(column(&self.ends, |end| end.state.to_string()))
-            .bind(column(&self.ends, |end| end.result.as_deref()))
-            .bind(column(&self.ends, |end| end.failure.as_deref()))
-            .bind(column(&self.ends, |end| end.cached))
-            .fetch_all(&mut *connection)
-            .await?;
-        let mut continued = false;
-        for (parent, ended, succeeded) in parents {
-            let count = sqlx::query(sql!("parent_count_children"))
-                .bind(parent)
-                .bind(ended)
-                .bind(succeeded);
-            continued |= count.execute(&mut *connection).await?.rows_affected() > 0;
-        }
-        Ok(continued)
+        let (attempts, ends): (Vec<&AttemptId>, Vec<&End>) = self.ends.iter().unzip();
+        let blobs: Result<Vec<_>> = ends.iter().map(|end| end.blobs()).collect();
+        let query = sqlx::query_as(sql!("jobs_end"))
+            .bind(column(&attempts, |attempt| attempt.job.0))
+            .bind(column(&attempts, |attempt| attempt.number.cast_signed()))
+            .bind(column(&ends, |end| end.state()))
+            .bind(column(&ends, |end| {
+                end.result().map(Message::encode_to_vec)
+            }))
+            .bind(column(&ends, |end| {
+                end.failure().map(Message::encode_to_vec)
+            }))
+            .bind(column(&ends, |end| matches!(end, End::Cached(_))))
+            .bind(blobs?)
+            .bind(self.worker.map(|worker| worker.id.0))
+            .bind(self.worker_name());
+        Ok(query.fetch_all(connection).await?)
     }
+
+    async fn write_cache(
+        &self,
+        connection: &mut PgConnection,
+        ended: &[(EndedRow, &End)],
+    ) -> Result<()> {
+        let mut entries = BTreeMap::new();
+        for (row, end) in ended {
+            if let (End::Succeeded(result), Some(worker)) = (end, self.worker)
+                && let (Some(digest), Some(kind), Some(request)) =
+                    (row.cache_digest, &row.kind, &row.request)
+            {
+                let request = decode(request)?;
+                let key = CacheKey::new(Digest(digest), kind, &request, &worker.capabilities);
+                entries.insert(key, result);
+            }
+        }
+        for (key, result) in entries {
+            cache::store(connection, key, result).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Tells the parents of these jobs, and returns whether one's last child was among them.
+async fn count_children(connection: &mut PgConnection, ended: &[(EndedRow, &End)]) -> Result<bool> {
+    let mut counts: BTreeMap<Uuid, (i32, i32)> = BTreeMap::new();
+    for (row, end) in ended {
+        if let Some(parent) = row.parent_id {
+            let (ended, succeeded) = counts.entry(parent).or_default();
+            *ended += 1;
+            *succeeded += i32::from(matches!(end, End::Succeeded(_) | End::Cached(_)));
+        }
+    }
+    let mut continued = false;
+    for (parent, (ended, succeeded)) in counts {
+        let count = sqlx::query_scalar(sql!("parent_count_children"))
+            .bind(parent)
+            .bind(ended)
+            .bind(succeeded);
+        continued |= count.fetch_optional(&mut *connection).await? == Some(true);
+    }
+    Ok(continued)
 }

@@ -1,7 +1,11 @@
 //! The register of workers.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
 use kiln_proto::v1::{Capabilities, RegisterRequest, Worker};
-use kiln_proto::{Invalid, WorkerId};
+use kiln_proto::{Digest, Invalid, TokenId, WorkerId};
 use prost::Message;
 use uuid::Uuid;
 
@@ -9,10 +13,33 @@ use super::Queue;
 use crate::columns::{Time, decode, storable, timestamp};
 use crate::{Caller, Error, Result};
 
-/// A worker that the caller is entitled to speak for.
+/// Far less than the hour after which the database forgets a silent worker.
+const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
+
+/// A worker that the caller is entitled to speak for. None of this changes while it lives.
 pub struct Registered {
     pub id: WorkerId,
+    pub name: String,
     pub capabilities: Capabilities,
+    /// Equal for workers with equal capabilities.
+    pub offer_digest: Digest,
+    token: TokenId,
+    read_at: Instant,
+}
+
+/// The workers that have called lately, which saves a query on each call.
+#[derive(Default)]
+pub struct KnownWorkers(Mutex<HashMap<WorkerId, Arc<Registered>>>);
+
+impl KnownWorkers {
+    pub fn forget_old(&self) {
+        self.all()
+            .retain(|_, worker| worker.read_at.elapsed() < REMEMBERED_FOR);
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<WorkerId, Arc<Registered>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 fn not_yours(id: WorkerId) -> Error {
@@ -41,20 +68,38 @@ impl Queue {
         if registered.rows_affected() == 0 {
             return Err(not_yours(id));
         }
+        self.known.all().remove(&id);
         tracing::info!(worker = %id, name = request.name, "a worker joined");
         self.announce(false);
         Ok(())
     }
 
-    pub async fn registered(&self, caller: Caller, id: WorkerId) -> Result<Registered> {
-        let query = sqlx::query_as(sql!("worker_get")).bind(id.0);
-        let row: Option<(Uuid, Vec<u8>)> = query.fetch_optional(&self.pool).await?;
-        let (token, offer) = row.ok_or_else(|| Error::NotFound(format!("worker {id}")))?;
-        if token != caller.token.0 {
+    pub async fn registered(&self, caller: Caller, id: WorkerId) -> Result<Arc<Registered>> {
+        let known = self.known.all().get(&id).cloned();
+        let worker = match known {
+            Some(worker) => worker,
+            None => self.read_worker(id).await?,
+        };
+        if worker.token != caller.token {
             return Err(not_yours(id));
         }
-        let capabilities = decode(&offer)?;
-        Ok(Registered { id, capabilities })
+        Ok(worker)
+    }
+
+    async fn read_worker(&self, id: WorkerId) -> Result<Arc<Registered>> {
+        let query = sqlx::query_as(sql!("worker_get")).bind(id.0);
+        let row: Option<(Uuid, String, Vec<u8>)> = query.fetch_optional(&self.pool).await?;
+        let (token, name, offer) = row.ok_or_else(|| Error::NotFound(format!("worker {id}")))?;
+        let worker = Arc::new(Registered {
+            id,
+            name,
+            capabilities: decode(&offer)?,
+            offer_digest: Digest::of(&offer),
+            token: TokenId(token),
+            read_at: Instant::now(),
+        });
+        self.known.all().insert(id, worker.clone());
+        Ok(worker)
     }
 
     pub async fn workers(&self) -> Result<Vec<Worker>> {

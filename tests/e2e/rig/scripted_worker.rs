@@ -61,6 +61,7 @@ impl ScriptedWorker {
         let completions = vec![Completion {
             attempt: job.attempt.clone(),
             outcome: Some(outcome),
+            released: false,
         }];
         let request = CompleteRequest {
             worker_id: self.id.clone(),

@@ -1,0 +1,74 @@
+//! `kiln queues`: the named queues, and pausing them.
+
+use kiln_proto::v1::QueueStatus;
+use serde_json::{Value, json};
+
+use super::terminal::{Output, note};
+use super::text;
+use crate::{Client, Result};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List the queues that are in use (the default)
+    List,
+    /// Start no more jobs from a queue; those that are running go on
+    Pause { queue: String },
+    /// Start jobs from a paused queue again
+    Resume { queue: String },
+}
+
+impl Args {
+    pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
+        match self.command.unwrap_or(Command::List) {
+            Command::List => {}
+            Command::Pause { queue } => set_paused(client, &queue, true).await?,
+            Command::Resume { queue } => set_paused(client, &queue, false).await?,
+        }
+        let queues = client.queues().await?;
+        let titles = ["QUEUE", "WAITING", "QUEUED", "RUNNING", "PAUSED"];
+        output.print(
+            || queues.iter().map(object).collect(),
+            || text::titled_table(titles, queues.iter().map(row)),
+        )
+    }
+}
+
+async fn set_paused(client: &Client, name: &str, paused: bool) -> Result<()> {
+    let in_use = client.queues().await?;
+    match paused {
+        true => client.pause_queue(name).await?,
+        false => client.resume_queue(name).await?,
+    }
+    if !in_use.iter().any(|queue| queue.name == name) {
+        note(format_args!(
+            "warning: no job or worker uses the queue {name}; check its spelling"
+        ));
+    }
+    Ok(())
+}
+
+fn object(queue: &QueueStatus) -> Value {
+    json!({
+        "name": queue.name,
+        "waiting": queue.waiting,
+        "queued": queue.queued,
+        "running": queue.running,
+        "paused_at": queue.paused_at.map(text::timestamp),
+    })
+}
+
+fn row(queue: &QueueStatus) -> [String; 5] {
+    [
+        queue.name.clone(),
+        queue.waiting.to_string(),
+        queue.queued.to_string(),
+        queue.running.to_string(),
+        text::moment(queue.paused_at),
+    ]
+}

@@ -1,0 +1,126 @@
+//! Putting checked jobs into the queue, each with its turn.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kiln_proto::v1::JobRequest;
+use kiln_proto::{Digest, Input, JobId};
+use prost::Message;
+use sqlx::PgConnection;
+use sqlx::postgres::types::PgInterval;
+use sqlx::types::Json;
+
+use super::copy::Rows;
+use super::fit;
+use crate::Result;
+use crate::columns::column;
+
+/// In `jobs_copy.sql`.
+const COLUMNS: i16 = 18;
+
+/// A checked request, ready to insert.
+pub struct NewJob {
+    pub id: JobId,
+    pub kind: &'static str,
+    /// Without its spec.
+    pub request: JobRequest,
+    /// An encoded `JobSpec`.
+    pub spec: Vec<u8>,
+    pub inputs: Vec<Input>,
+    pub cache_digest: Option<Digest>,
+}
+
+/// Where children belong.
+#[derive(Clone, Copy)]
+pub struct Parent {
+    pub id: JobId,
+    pub root: JobId,
+    /// The step that will read their outcomes.
+    pub step: i32,
+}
+
+/// A queue and a priority: the jobs that take turns with each other.
+type Lane<'a> = (&'a str, i32);
+
+impl NewJob {
+    /// Its idempotency key, or nothing.
+    pub fn key(&self) -> &str {
+        &self.request.idempotency_key
+    }
+
+    fn lane(&self) -> Lane<'_> {
+        (&self.request.queue, self.request.priority)
+    }
+
+    fn write(&self, rows: &mut Rows, parent: Option<Parent>, turn: i64) -> Result<()> {
+        let request = &self.request;
+        let timeout = PgInterval {
+            microseconds: request.time_limit().as_micros() as i64,
+            ..PgInterval::default()
+        };
+        let blobs = distinct_digests(&self.inputs);
+        rows.start_row()
+            .field(self.id.0)?
+            .field(parent.map_or(self.id, |parent| parent.root).0)?
+            .field(parent.map(|parent| parent.id.0))?
+            .field(parent.map(|parent| parent.step))?
+            .field(request.priority)?
+            .field(turn)?
+            .field(request.estimated_cost)?
+            .field(request.memory_bytes().cast_signed())?
+            .field(timeout)?
+            .field(request.slots().cast_signed())?
+            .field(request.queue.as_str())?
+            .field(self.kind)?
+            .field((!request.labels.is_empty()).then_some(Json(&request.labels)))?
+            .field(fit::needs_json(request))?
+            .field(request.encode_to_vec())?
+            .field(self.spec.as_slice())?
+            .field(self.cache_digest.map(|digest| digest.0))?
+            .field((!blobs.is_empty()).then_some(blobs))?;
+        Ok(())
+    }
+}
+
+pub fn distinct_digests(inputs: &[Input]) -> Vec<[u8; 32]> {
+    let digests = inputs.iter().map(|input| input.blob.digest.0);
+    Vec::from_iter(digests.collect::<BTreeSet<_>>())
+}
+
+/// Top-level jobs all take the next turn. Children take one each, the costliest first.
+pub async fn insert(
+    connection: &mut PgConnection,
+    parent: Option<Parent>,
+    mut jobs: Vec<&NewJob>,
+) -> Result<()> {
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    if parent.is_some() {
+        let cost = |job: &NewJob| job.request.estimated_cost;
+        jobs.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+    }
+    let turns = current_turns(connection, parent, &jobs).await?;
+    let mut rows = Rows::new(COLUMNS);
+    for (place, job) in (1..).zip(&jobs) {
+        let turn = turns[&job.lane()] + if parent.is_some() { place } else { 1 };
+        job.write(&mut rows, parent, turn)?;
+    }
+    rows.send(connection, sql!("jobs_copy")).await
+}
+
+async fn current_turns<'a>(
+    connection: &mut PgConnection,
+    parent: Option<Parent>,
+    jobs: &[&'a NewJob],
+) -> Result<BTreeMap<Lane<'a>, i64>> {
+    let mut lanes = column(jobs, |&job| job.lane());
+    lanes.sort_unstable();
+    lanes.dedup();
+    let turns: Vec<i64> = sqlx::query_scalar(sql!("turns_read"))
+        .bind(column(&lanes, |(queue, _)| *queue))
+        .bind(column(&lanes, |(_, priority)| *priority))
+        .bind(parent.map(|parent| parent.root.0))
+        .fetch_all(connection)
+        .await?;
+    Ok(lanes.into_iter().zip(turns).collect())
+}

@@ -1,0 +1,41 @@
+//! Vacuuming the hot table as jobs leave it.
+//!
+//! Every claim walks past the index entries of the jobs that left since the last vacuum. Autovacuum
+//! comes once a minute at best, and in that time a busy farm leaves millions.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Queue;
+use crate::Result;
+
+/// Fewer dead jobs than this slow no claim measurably.
+const HARMLESS: u64 = 50_000;
+/// A vacuum reads whole indexes, so it waits until it can remove this share of them.
+const LIVE_PER_DEAD: u64 = 4;
+
+/// How many attempts this coordinator has ended since its last vacuum.
+#[derive(Default)]
+pub struct Litter(AtomicU64);
+
+impl Litter {
+    pub fn add(&self, attempts: usize) {
+        self.0.fetch_add(attempts as u64, Relaxed);
+    }
+}
+
+impl Queue {
+    pub(super) async fn vacuum_if_littered(&self) -> Result<()> {
+        let dead = self.litter.0.load(Relaxed);
+        if dead < HARMLESS {
+            return Ok(());
+        }
+        let estimate = sqlx::query_scalar(sql!("live_jobs_estimate"));
+        let live: i64 = estimate.fetch_one(&self.pool).await?;
+        if dead * LIVE_PER_DEAD >= live.cast_unsigned() {
+            self.litter.0.fetch_sub(dead, Relaxed);
+            let vacuum = sqlx::raw_sql(sql!("live_jobs_vacuum"));
+            vacuum.execute(&self.pool).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! `kiln bench queue`: how fast a farm takes in, starts and finishes jobs that do nothing.
+
+use std::time::{Duration, Instant};
+
+use clap::value_parser;
+use kiln_client::cli::terminal::{Output, note};
+use kiln_client::cli::text;
+use kiln_client::{Client, Error, Result};
+use kiln_proto::v1::{JobRequest, NoopSpec};
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::crew::Crew;
+use crate::open_files;
+
+const WARM_UP_SAMPLES: u32 = 20;
+/// After this long without a start, the jobs must have gone elsewhere.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Debug, clap::Args, Serialize)]
+pub struct Args {
+    /// How many jobs to enqueue, and then drain. They stay in the farm's history
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..=100_000_000))]
+    jobs: u64,
+    /// How many to run through first, so that history holds them
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u64).range(..=100_000_000))]
+    history: u64,
+    /// Jobs in each submit
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u64).range(1..=100_000))]
+    batch: u64,
+    /// Workers to run in this process, each with its own connection
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=100_000))]
+    workers: u32,
+    /// Slots on each of them
+    #[arg(long, value_name = "N", default_value_t = 500, value_parser = value_parser!(u32).range(1..))]
+    slots: u32,
+    /// How many jobs to time from submit to start, one by one on an idle queue
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    samples: u32,
+    /// The queue to use, which no other worker may serve
+    #[arg(long, value_name = "NAME", default_value = "kiln-bench")]
+    queue: String,
+}
+
+#[derive(Serialize)]
+struct Figures<'a> {
+    #[serde(flatten)]
+    settings: &'a Args,
+    p50_ms: f64,
+    p99_ms: f64,
+    enqueue_per_second: f64,
+    drain_per_second: f64,
+    /// The rate in the slowest tenth of the drain.
+    slowest_drain_per_second: f64,
+}
+
+impl Args {
+    pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
+        open_files::allow_all();
+        self.claim_queue(client).await?;
+        let mut crew = Crew::start(client, &self.queue, self.workers, self.slots).await?;
+        let figures = tokio::select! {
+            figures = self.measure(client, &mut crew) => figures,
+            _ = tokio::signal::ctrl_c() => Err(Error::Failed(
+                "interrupted; the next run drains the jobs that are left".into()
+            )),
+        };
+        let stopped = crew.stop().await;
+        let figures = figures?;
+        stopped?;
+        output.print(|| json!(figures), || figures.table())
+    }
+
+    /// Checks that the queue is ours alone, since the benchmark pauses and drains it.
+    async fn claim_queue(&self, client: &Client) -> Result<()> {
+        let mut workers = client.workers().await?.into_iter();
+        let serves = |offer: &kiln_proto::v1::Capabilities| offer.queues.contains(&self.queue);
+        match workers.find(|worker| worker.capabilities.as_ref().is_some_and(serves)) {
+            None => client.resume_queue(&self.queue).await,
+            Some(other) => Err(Error::BadInput(format!(
+                "the worker {} serves the queue {}; name an unused one with --queue",
+                other.name, self.queue
+            ))),
+        }
+    }
+
+    async fn measure(&self, client: &Client, crew: &mut Crew) -> Result<Figures<'_>> {
+        self.until_empty(client).await?;
+        if self.history > 0 {
+            note(format_args!("filling history with {} jobs", self.history));
+            let target = crew.started() + self.history;
+            self.enqueue(client, self.history).await?;
+            until_started(crew, target).await?;
+            self.until_empty(client).await?;
+        }
+        note("timing single jobs");
+        let waits = self.idle_waits(client, crew).await?;
+        self.until_empty(client).await?;
+
+        note(format_args!("enqueuing {} jobs", self.jobs));
+        client.pause_queue(&self.queue).await?;
+        let since = Instant::now();
+        self.enqueue(client, self.jobs).await?;
+        let enqueue_per_second = rate(self.jobs, since);
+
+        note("draining them");
+        let (since, before) = (Instant::now(), crew.started());
+        client.resume_queue(&self.queue).await?;
+        let slowest = self.slowest_tenth(crew, before).await?;
+        self.until_empty(client).await?;
+        Ok(Figures {
+            settings: self,
+            p50_ms: percentile_ms(&waits, 50),
+            p99_ms: percentile_ms(&waits, 99),
+            enqueue_per_second,
+            drain_per_second: rate(self.jobs, since),
+            slowest_drain_per_second: slowest,
+        })
+    }
+
+    fn job(&self) -> JobRequest {
+        JobRequest {
+            queue: self.queue.clone(),
+            ..JobRequest::new(NoopSpec::default())
+        }
+    }
+
+    /// From just before each submit to the job's start on a worker, sorted.
+    async fn idle_waits(&self, client: &Client, crew: &mut Crew) -> Result<Vec<Duration>> {
+        let mut waits = Vec::new();
+        for _ in 0..WARM_UP_SAMPLES + self.samples {
+            sleep(Duration::from_micros(fastrand::u64(10_000..20_000))).await;
+            let (since, target) = (Instant::now(), crew.started() + 1);
+            let started = async { until_started(crew, target).await.map(|()| since.elapsed()) };
+            waits.push(tokio::try_join!(client.submit_all(vec![self.job()]), started)?.1);
+        }
+        waits.drain(..WARM_UP_SAMPLES as usize);
+        waits.sort();
+        Ok(waits)
+    }
+
+    /// One submit after another.
+    async fn enqueue(&self, client: &Client, mut left: u64) -> Result<()> {
+        while left > 0 {
+            let count = left.min(self.batch);
+            client.submit_all(vec![self.job(); count as usize]).await?;
+            left -= count;
+        }
+        Ok(())
+    }
+
+    async fn slowest_tenth(&self, crew: &mut Crew, before: u64) -> Result<f64> {
+        let (mut slowest, end) = (f64::INFINITY, before + self.jobs);
+        let mut done = before;
+        while done < end {
+            let since = Instant::now();
+            until_started(crew, end.min(done + self.jobs.div_ceil(10))).await?;
+            let now_done = crew.started();
+            slowest = slowest.min(rate(now_done - done, since));
+            done = now_done;
+        }
+        Ok(slowest)
+    }
+
+    /// Until the database shows no job of the queue that has not ended.
+    async fn until_empty(&self, client: &Client) -> Result<()> {
+        let mut last_change = (0, Instant::now());
+        loop {
+            let queues = client.queues().await?;
+            let ours = queues.iter().find(|queue| queue.name == self.queue);
+            match ours.map_or(0, |queue| queue.waiting + queue.queued + queue.running) {
+                0 => return Ok(()),
+                left if left != last_change.0 => last_change = (left, Instant::now()),
+                _ if last_change.1.elapsed() > STALLED_AFTER => return Err(stalled()),
+                _ => {}
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+}
+
+async fn until_started(crew: &mut Crew, count: u64) -> Result<()> {
+    loop {
+        let before = crew.started();
+        match timeout(STALLED_AFTER, crew.until_started(count)).await {
+            Ok(reached) => return reached,
+            Err(_) if crew.started() == before => return Err(stalled()),
+            Err(_) => {}
+        }
+    }
+}
+
+fn stalled() -> Error {
+    Error::Failed("no job has moved for a minute; see `kiln queues`, or try another --queue".into())
+}
+
+fn rate(jobs: u64, since: Instant) -> f64 {
+    (jobs as f64 / since.elapsed().as_secs_f64()).round()
+}
+
+fn percentile_ms(sorted: &[Duration], percent: usize) -> f64 {
+    sorted[(sorted.len() * percent).div_ceil(100) - 1].as_micros() as f64 / 1e3
+}
+
+impl Figures<'_> {
+    fn table(&self) -> String {
+        let (p50, p99, slowest) = (self.p50_ms, self.p99_ms, self.slowest_drain_per_second);
+        let drain = self.drain_per_second;
+        let rows = [
+            (
+                "submit to start",
+                format!("{p50:.2} ms (p50), {p99:.2} ms (p99)"),
+            ),
+            ("enqueue", format!("{} jobs/s", self.enqueue_per_second)),
+            (
+                "drain",
+                format!("{drain} jobs/s ({slowest} in its slowest tenth)"),
+            ),
+        ];
+        text::table(rows.map(|(title, value)| [title.to_owned(), value]))
+    }
+}

@@ -1,0 +1,15 @@
+//! The limit on open files, whose usual default of 1,024 is one connection for each of a small fleet.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Raises this process's limit as far as it may.
+pub fn allow_all() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let raised = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    if let Err(error) = setrlimit(Resource::Nofile, raised) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
