@@ -10,7 +10,8 @@ build: setup
 demo: build
 	$(TOOLS) cargo run --quiet --locked --release -- demo
 
-test: setup
+test:
+	@scripts/setup.sh --test
 	$(TOOLS) cargo test --locked --workspace
 
 # KILN_TEST_DATA names a folder with models/, chip64/ and timing/.

@@ -2,7 +2,8 @@
 # Installs the programs that Kiln needs and this machine lacks: with apt where there is root,
 # otherwise with micromamba into the user's data folder.
 #
-#   scripts/setup.sh          what building, running and testing need
+#   scripts/setup.sh          what building and running need
+#   scripts/setup.sh --test   what the tests need too
 #   scripts/setup.sh --lint   the linters too
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -48,6 +49,28 @@ can_use_apt() {
     [[ $(id -u) == 0 ]] || { has sudo && sudo -n true 2>/dev/null; }
 }
 
+conda_install() {
+    echo "setup: installing $* into $KILN_TOOLS" >&2
+    local verb=create
+    [[ -d $KILN_TOOLS/conda-meta ]] && verb=install
+    micromamba "$verb" --yes --quiet --prefix "$KILN_TOOLS" \
+        --override-channels --channel conda-forge "$@"
+}
+
+# Debian has no MinIO, so it comes from conda-forge with whichever client there is.
+install_minio() {
+    if has micromamba; then
+        conda_install minio-server
+    elif has conda; then
+        local verb=create
+        [[ -d $KILN_TOOLS/conda-meta ]] && verb=install
+        conda "$verb" --yes --quiet --prefix "$KILN_TOOLS" \
+            --override-channels --channel conda-forge minio-server
+    else
+        fail "the tests need MinIO. Put a \`minio\` server on PATH, or install micromamba and run this again."
+    fi
+}
+
 install_packages() {
     if can_use_apt; then
         echo "setup: installing ${apt_packages[*]} with apt" >&2
@@ -57,11 +80,7 @@ install_packages() {
             fail "apt could not install: ${apt_packages[*]}" \
                 "If it has no rustup, install Rust $rust_version or later from https://rustup.rs."
     elif has micromamba; then
-        echo "setup: installing ${conda_packages[*]} into $KILN_TOOLS" >&2
-        local verb=create
-        [[ -d $KILN_TOOLS/conda-meta ]] && verb=install
-        micromamba "$verb" --yes --quiet --prefix "$KILN_TOOLS" \
-            --override-channels --channel conda-forge "${conda_packages[@]}"
+        conda_install "${conda_packages[@]}"
     else
         fail "programs are missing, and there is neither root with apt nor micromamba. Run one of:" \
             "  sudo apt-get install ${apt_packages[*]}" \
@@ -84,10 +103,12 @@ install_python_linters() {
 }
 
 lint=false
+tests=false
 case ${1:-} in
     --lint) lint=true ;;
+    --test) tests=true ;;
     '') ;;
-    *) fail "unknown option $1; the only one is --lint" ;;
+    *) fail "unknown option $1; use --test or --lint" ;;
 esac
 
 python_linters=false
@@ -103,6 +124,7 @@ if $lint; then has shellcheck || want shellcheck shellcheck; fi
 
 ((${#apt_packages[@]} == 0)) || install_packages
 has_rust || install_toolchain
+if $tests; then has minio || install_minio; fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
 fi

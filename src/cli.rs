@@ -2,7 +2,7 @@
 
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
-use kiln_client::cli::{demo, get, jobs, pipeline, queues, submit, sweep, workers};
+use kiln_client::cli::{blob, demo, get, jobs, pipeline, queues, submit, sweep, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{bench, doctor, fleet, simulate, token, up};
@@ -39,6 +39,9 @@ enum Command {
     Jobs(jobs::Command),
     /// Download a job's files
     Get(get::Args),
+    /// Store or fetch a single file
+    #[command(subcommand)]
+    Blob(blob::Command),
     /// List the connected workers
     Workers,
     /// List, pause and resume queues
@@ -82,6 +85,12 @@ impl Cli {
                 })
                 .await
             }
+            Command::Blob(command) => {
+                with_farm(globals, false, async |client| {
+                    command.execute(client, output).await
+                })
+                .await
+            }
             Command::Workers => {
                 with_farm(globals, false, async |client| {
                     workers::execute(client, output).await
@@ -120,7 +129,13 @@ pub async fn with_farm<T>(
     command: impl AsyncFnOnce(&Client) -> Result<T>,
 ) -> Result<T> {
     if let Some(server) = globals.server() {
-        return command(&Client::connect(server, globals.token()).await?).await;
+        return command(
+            &globals
+                .connector()?
+                .connect(server, globals.token())
+                .await?,
+        )
+        .await;
     }
     let visit = Visit::begin(globals).await?;
     let outcome = command(&visit.client).await;

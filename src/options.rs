@@ -1,28 +1,36 @@
 //! Options that several commands share. Any option with an environment variable is a setting, and
 //! can also be given in the settings file.
 
-use std::env;
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::Duration;
+mod coordinator;
+mod store;
+mod worker;
 
-use bytesize::ByteSize;
-use kiln_client::cli::terminal::Output;
-use kiln_client::cli::values;
-use kiln_client::{Error, Result};
-use kiln_worker::machine;
-use tokio::net::TcpListener;
+use std::env;
+use std::path::PathBuf;
+
+use kiln_client::cli::terminal::{Output, note};
+use kiln_client::{Connector, Error, Result};
 use tracing::level_filters::LevelFilter;
+
+pub use coordinator::CoordinatorOptions;
+pub use store::StoreOptions;
+pub use worker::WorkerOptions;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]
 pub struct Globals {
-    /// A farm's coordinator, as http://HOST:PORT
+    /// A farm's coordinator, as https://HOST:PORT or http://HOST:PORT
     #[arg(long, global = true, env = "KILN_SERVER", value_name = "URL")]
     server: Option<String>,
     /// The token for that farm
     #[arg(long, global = true, env = "KILN_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// The authorities to trust for that farm, in PEM [default: the system's]
+    #[arg(long, global = true, env = "KILN_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// Move files through the coordinator, never straight to or from an S3 bucket
+    #[arg(long, global = true, env = "KILN_NO_PRESIGN", value_parser = clap::builder::BoolishValueParser::new())]
+    no_presign: bool,
     /// Where Kiln keeps its data [default: ~/.local/share/kiln]
     #[arg(long, global = true, env = "KILN_HOME", value_name = "DIR")]
     home: Option<PathBuf>,
@@ -66,6 +74,14 @@ pub fn config_folder() -> Option<PathBuf> {
     xdg_folder("XDG_CONFIG_HOME", ".config")
 }
 
+/// Its clients warn in the log where there is one, and otherwise on stderr.
+pub fn connector() -> Connector {
+    Connector::default().with_warnings(|warning| match tracing::dispatcher::has_been_set() {
+        true => tracing::warn!("{warning}"),
+        false => note(format_args!("warning: {warning}")),
+    })
+}
+
 impl Globals {
     pub fn server(&self) -> Option<&str> {
         self.server
@@ -76,6 +92,15 @@ impl Globals {
 
     pub fn token(&self) -> &str {
         self.token.as_deref().unwrap_or("")
+    }
+
+    /// The way to the farm that `server` names.
+    pub fn connector(&self) -> Result<Connector> {
+        let connector = connector().with_direct_transfers(!self.no_presign);
+        match &self.ca_cert {
+            Some(path) => connector.with_ca_cert(path),
+            None => Ok(connector),
+        }
     }
 
     pub fn home(&self) -> Result<PathBuf> {
@@ -100,159 +125,5 @@ impl Globals {
             .with_writer(std::io::stderr)
             .log_internal_errors(false)
             .init();
-    }
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Coordinator")]
-pub struct CoordinatorOptions {
-    /// The address for gRPC and health checks; port 0 picks a free one
-    #[arg(
-        long,
-        env = "KILN_LISTEN",
-        value_name = "ADDR",
-        default_value = "127.0.0.1:7420"
-    )]
-    listen: SocketAddr,
-    /// Allow an address other than loopback, although tokens then cross the network unencrypted
-    #[arg(long, env = "KILN_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
-    allow_plaintext: bool,
-    /// How long a silent worker keeps its jobs; shorter costs more heartbeats
-    #[arg(long, env = "KILN_LEASE", value_name = "DURATION", default_value = "15s", value_parser = lease)]
-    lease: Duration,
-    /// The largest file to store
-    #[arg(
-        long,
-        env = "KILN_MAX_BLOB",
-        value_name = "SIZE",
-        default_value = "64GiB"
-    )]
-    max_blob: ByteSize,
-    /// The largest job spec
-    #[arg(
-        long,
-        env = "KILN_MAX_SPEC",
-        value_name = "SIZE",
-        default_value = "1MiB"
-    )]
-    max_spec: ByteSize,
-    /// The most children in one fan-out
-    #[arg(
-        long,
-        env = "KILN_MAX_CHILDREN",
-        value_name = "N",
-        default_value_t = 100_000
-    )]
-    max_children: usize,
-}
-
-fn lease(text: &str) -> Result<Duration, String> {
-    let lease = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let sensible = Duration::from_secs(1)..=Duration::from_secs(3600);
-    sensible
-        .contains(&lease)
-        .then_some(lease)
-        .ok_or_else(|| "it must be from 1s to 1h".into())
-}
-
-fn check_exposure(address: SocketAddr, allow_plaintext: bool) -> Result<()> {
-    if address.ip().is_loopback() || allow_plaintext {
-        return Ok(());
-    }
-    Err(Error::BadInput(format!(
-        "{address} is not a loopback address, and tokens would cross the network unencrypted; \
-         add --allow-plaintext if that network is trusted"
-    )))
-}
-
-impl CoordinatorOptions {
-    pub fn config(&self, store: PathBuf) -> kiln_server::Config {
-        kiln_server::Config {
-            store,
-            lease: self.lease,
-            limits: kiln_server::Limits {
-                max_blob: self.max_blob,
-                max_spec: self.max_spec,
-                max_children: self.max_children,
-            },
-        }
-    }
-
-    /// The listener, and the URL at which this machine reaches it.
-    pub async fn bind(&self) -> Result<(TcpListener, String)> {
-        let wanted = self.listen;
-        check_exposure(wanted, self.allow_plaintext)?;
-        let unusable = |error| {
-            Error::BadInput(format!(
-                "cannot listen on {wanted}: {error}; change --listen"
-            ))
-        };
-        let listener = TcpListener::bind(wanted).await.map_err(unusable)?;
-        let url = format!("http://{}", listener.local_addr().map_err(unusable)?);
-        Ok((listener, url))
-    }
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Worker")]
-pub struct WorkerOptions {
-    /// The worker's name in lists [default: the host name]
-    #[arg(long, env = "KILN_WORKER_NAME", value_name = "NAME")]
-    worker_name: Option<String>,
-    /// The queues to serve
-    #[arg(long, env = "KILN_QUEUES", value_name = "NAME,...", value_delimiter = ',', default_value = kiln_proto::DEFAULT_QUEUE)]
-    queues: Vec<String>,
-    /// How many jobs to run at once [default: the number of cores]
-    #[arg(long, env = "KILN_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
-    /// The memory to share out among jobs [default: all]
-    #[arg(long, env = "KILN_MEMORY", value_name = "SIZE")]
-    memory: Option<ByteSize>,
-    /// Labels that jobs can require
-    #[arg(long, env = "KILN_LABELS", value_name = "KEY=VALUE,...", value_delimiter = ',', value_parser = values::pair)]
-    labels: Vec<(String, String)>,
-    /// Programs that jobs can require; each must answer --version
-    #[arg(long, env = "KILN_TOOLS", value_name = "NAME=PATH,...", value_delimiter = ',', value_parser = values::pair)]
-    tools: Vec<(String, String)>,
-    /// The disk space for input files kept between jobs
-    #[arg(
-        long,
-        env = "KILN_CACHE_SIZE",
-        value_name = "SIZE",
-        default_value = "10GiB"
-    )]
-    cache_size: ByteSize,
-}
-
-impl WorkerOptions {
-    pub fn config(self, work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
-        kiln_worker::Config {
-            name: self.worker_name.unwrap_or_else(machine::host_name),
-            queues: self.queues,
-            slots: self.slots.unwrap_or_else(machine::cores),
-            memory: self.memory.unwrap_or_else(machine::memory),
-            labels: self.labels.into_iter().collect(),
-            tools: self
-                .tools
-                .into_iter()
-                .map(|(name, path)| (name, path.into()))
-                .collect(),
-            work_dir,
-            cache_size: self.cache_size,
-            grace,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_loopback_is_allowed_without_the_flag() {
-        let allowed = |address: &str, flag| check_exposure(address.parse().unwrap(), flag).is_ok();
-        assert!(allowed("127.0.0.1:1", false) && allowed("[::1]:1", false));
-        assert!(!allowed("0.0.0.0:1", false) && !allowed("[::]:1", false));
-        assert!(allowed("0.0.0.0:1", true));
     }
 }

@@ -82,7 +82,9 @@ fn words(option: &Arg, value: Value, folder: &Path) -> Result<Vec<String>, Strin
     let is_path = parser.type_id() == clap::value_parser!(PathBuf).type_id();
     let probe = Command::new("kiln").arg(Arg::new("value").value_parser(parser));
     let check = |word: String| match probe.clone().try_get_matches_from(["kiln", "--", &word]) {
-        Ok(_) if is_path => Ok(folder.join(word).to_string_lossy().into_owned()),
+        Ok(_) if is_path && !word.contains("://") => {
+            Ok(folder.join(word).to_string_lossy().into_owned())
+        }
         Ok(_) => Ok(word),
         Err(error) => {
             let reason = error

@@ -1,19 +1,26 @@
-//! Moving files to and from the store. They are streamed and verified, and never sent twice.
+//! Moving files to and from the store. They are streamed and verified, and never sent twice. Large
+//! ones go straight to a bucket where they can, and otherwise through the coordinator.
+
+mod direct;
+mod partial;
 
 use std::collections::HashSet;
-use std::fs::Permissions;
 use std::io::{self, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use kiln_proto::v1::{DownloadBlobRequest, FindMissingBlobsRequest, Job, UploadBlobRequest};
 use kiln_proto::{BlobRef, CHUNK_BYTES, Hasher};
-use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
-use crate::{Client, Error, Result};
+pub(crate) use direct::Direct;
 
+use crate::{Client, Error, Result};
+use direct::Detour;
+use partial::Partial;
+
+const BLOBS_IN_A_QUESTION: usize = 1000;
+const UPLOADS_AT_ONCE: usize = 4;
 const DOWNLOADS_AT_ONCE: usize = 16;
 
 /// A file on this machine, and the blob that its content is.
@@ -51,25 +58,71 @@ impl LocalBlob {
 impl Client {
     /// Uploads those of the files that the store lacks, and returns how many bytes that took.
     pub async fn upload(&self, files: &[LocalBlob]) -> Result<u64> {
-        if files.is_empty() {
-            return Ok(0);
+        let blobs: Vec<_> = files.iter().map(|file| file.blob).collect();
+        let mut missing = self.missing(&blobs).await?;
+        let (mut uploads, mut sent) = (Vec::new(), 0);
+        for file in files.iter().filter(|file| missing.remove(&file.blob)) {
+            uploads.push(self.upload_one(file));
+            sent += file.blob.size;
         }
-        let request = || FindMissingBlobsRequest {
-            blobs: files.iter().map(|file| file.blob.into()).collect(),
-        };
-        let find = || async { self.artifact_service().find_missing_blobs(request()).await };
-        let missing = self.call(find).await?.missing;
-        let missing = missing.iter().map(|blob| BlobRef::parse(Some(blob)));
-        let mut missing = missing.collect::<Result<HashSet<_>, _>>()?;
+        stream::iter(uploads)
+            .buffer_unordered(UPLOADS_AT_ONCE)
+            .try_collect::<()>()
+            .await?;
+        Ok(sent)
+    }
 
-        let mut sent = 0;
-        for file in files {
-            if missing.remove(&file.blob) {
-                self.persist(|| self.send(file)).await?;
-                sent += file.blob.size;
+    async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
+        let mut missing = HashSet::new();
+        for some in blobs.chunks(BLOBS_IN_A_QUESTION) {
+            let request = || FindMissingBlobsRequest {
+                blobs: some.iter().map(|&blob| blob.into()).collect(),
+            };
+            let find = || async { self.artifact_service().find_missing_blobs(request()).await };
+            for blob in self.call(find).await?.missing {
+                missing.insert(BlobRef::parse(Some(&blob))?);
             }
         }
-        Ok(sent)
+        Ok(missing)
+    }
+
+    async fn upload_one(&self, file: &LocalBlob) -> Result<()> {
+        let send = async {
+            if let Some(direct) = self.direct_for(file.blob)
+                && self.went_direct(direct, self.send_direct(direct, file).await)?
+            {
+                return Ok(());
+            }
+            self.persist(|| self.send(file)).await
+        };
+        send.await.map_err(|error| match error.code() {
+            Some(tonic::Code::InvalidArgument) => Error::file(&file.path, error),
+            _ => error,
+        })
+    }
+
+    fn direct_for(&self, blob: BlobRef) -> Option<&Direct> {
+        self.direct.as_deref().filter(|direct| direct.suits(blob))
+    }
+
+    /// Whether a direct transfer succeeded. If not, it is the coordinator's turn.
+    fn went_direct(&self, direct: &Direct, outcome: Result<(), Detour>) -> Result<bool> {
+        let cause = match outcome {
+            Ok(()) => return Ok(true),
+            Err(Detour::Hopeless(error)) => return Err(error),
+            Err(Detour::Failed(cause)) => Some(cause),
+            Err(Detour::NoWay(cause)) => direct.rest().then_some(cause),
+            Err(Detour::NotOffered) => {
+                direct.rest();
+                None
+            }
+        };
+        if let Some(cause) = cause {
+            (self.warn)(&format!(
+                "cannot use the bucket directly: {cause}; going through the coordinator"
+            ));
+        }
+        Ok(false)
     }
 
     async fn send(&self, file: &LocalBlob) -> Result<()> {
@@ -87,16 +140,17 @@ impl Client {
             .artifact_service()
             .upload_blob(stream::iter([header]).chain(chunks))
             .await;
-        match self.reply(reply) {
-            Err(error) if error.code() == Some(tonic::Code::InvalidArgument) => {
-                Err(Error::file(&file.path, error))
-            }
-            other => other.map(drop),
-        }
+        self.reply(reply).map(drop)
     }
 
     /// Writes a blob to `path`, where it appears whole and verified or not at all.
     pub async fn download(&self, blob: BlobRef, path: &Path) -> Result<()> {
+        if let Some(direct) = self.direct_for(blob) {
+            let file = Partial::create(blob, path).await?;
+            if self.went_direct(direct, self.receive_direct(direct, file).await)? {
+                return Ok(());
+            }
+        }
         self.persist(|| self.receive(blob, path)).await
     }
 
@@ -114,40 +168,24 @@ impl Client {
     }
 
     async fn receive(&self, blob: BlobRef, path: &Path) -> Result<()> {
-        let unwritable = |error| Error::file(path, format_args!("cannot be written: {error}"));
-        let folder = path.parent().unwrap_or(Path::new("."));
-        tokio::fs::create_dir_all(folder)
-            .await
-            .map_err(unwritable)?;
-        let (file, partial) = tempfile::Builder::new()
-            .prefix(".kiln-partial-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)
-            .map_err(unwritable)?
-            .into_parts();
-        let mut file = tokio::fs::File::from_std(file);
-
+        let mut file = Partial::create(blob, path).await?;
         let request = DownloadBlobRequest {
             blob: Some(blob.into()),
         };
         let mut chunks = self.reply(self.artifact_service().download_blob(request).await)?;
-        let mut hasher = Hasher::default();
         while let Some(chunk) = chunks
             .message()
             .await
             .map_err(|status| self.explain(status))?
         {
-            hasher.update(&chunk.data);
-            file.write_all(&chunk.data).await.map_err(unwritable)?;
+            file.append(&chunk.data).await?;
         }
-        if hasher.finish() != blob {
-            let problem = format!("{} arrived damaged; try again", path.display());
-            return Err(Error::Failed(problem));
-        }
-        file.flush().await.map_err(unwritable)?;
-        file.sync_data().await.map_err(unwritable)?;
-        partial
-            .persist(path)
-            .map_err(|error| unwritable(error.error))
+        let damaged = || {
+            Error::Failed(format!(
+                "{} does not match the digest and size asked for",
+                path.display()
+            ))
+        };
+        file.finish().await?.then_some(()).ok_or_else(damaged)
     }
 }

@@ -1,6 +1,7 @@
 //! The client commands. Each has its arguments and what it does with a [`crate::Client`]; the
 //! `kiln` binary decides where that client points.
 
+pub mod blob;
 pub mod demo;
 pub mod document;
 mod follow;

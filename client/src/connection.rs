@@ -1,30 +1,30 @@
 //! The connection to a coordinator: its token, its stubs, and retries while it is away.
 
+mod connector;
+
 use std::error::Error as _;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use kiln_proto::MAX_MESSAGE_BYTES;
 use kiln_proto::v1::artifact_service_client::ArtifactServiceClient;
+use kiln_proto::v1::coordinator_service_client::CoordinatorServiceClient;
 use kiln_proto::v1::job_service_client::JobServiceClient;
 use kiln_proto::v1::token_service_client::TokenServiceClient;
 use kiln_proto::v1::worker_service_client::WorkerServiceClient;
-use tonic::metadata::AsciiMetadataValue;
+use kiln_proto::{MAX_MESSAGE_BYTES, Version};
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
-use tonic_health::pb::HealthCheckRequest;
-use tonic_health::pb::health_client::HealthClient;
 
+pub use connector::Connector;
+use connector::Dialler;
+
+use crate::blobs::Direct;
 use crate::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEPALIVE: Duration = Duration::from_secs(10);
-/// Long enough to ride out a coordinator's restart.
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
-
-/// A channel that sends the token with every call.
+/// A channel that sends the token and this version with every call.
 pub type Transport = InterceptedService<Channel, Bearer>;
 
 #[derive(Clone)]
@@ -32,6 +32,8 @@ pub struct Bearer(Option<AsciiMetadataValue>);
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let version = AsciiMetadataValue::from_static(Version::CURRENT_TEXT);
+        request.metadata_mut().insert(Version::HEADER, version);
         if let Some(value) = &self.0 {
             request
                 .metadata_mut()
@@ -41,43 +43,29 @@ impl Interceptor for Bearer {
     }
 }
 
-/// A handle on a farm. Clones share one connection, which reconnects by itself.
+/// A handle on a farm. Clones share their connections, which reconnect by themselves.
 #[derive(Clone)]
 pub struct Client {
-    transport: Transport,
-    endpoint: Arc<Endpoint>,
-    bearer: Bearer,
+    calls: Transport,
+    /// Files have a connection of their own, so that a stalled upload holds up no heartbeat.
+    files: Transport,
+    pub(crate) direct: Option<Arc<Direct>>,
+    dialler: Arc<Dialler>,
     address: String,
     patience: Duration,
+    pub(crate) warn: fn(&str),
+    version_warning: Arc<Once>,
 }
 
 impl Client {
-    /// Connects to `http://HOST:PORT`, and fails at once if no coordinator answers there.
+    /// [`Connector::connect`], with the default choices.
     pub async fn connect(server: &str, token: &str) -> Result<Self> {
-        let client = Self::lazy(server, token)?;
-        let mut health = HealthClient::new(client.transport());
-        let check = health.check(HealthCheckRequest::default());
-        match tokio::time::timeout(CONNECT_TIMEOUT * 2, check).await {
-            Ok(Ok(_)) => Ok(client),
-            Ok(Err(status)) => Err(client.unreachable(&status)),
-            Err(_) => Err(client.unreachable(&Status::unavailable("it does not answer"))),
-        }
+        Connector::default().connect(server, token).await
     }
 
-    /// A client that connects at its first call.
+    /// [`Connector::lazy`], with the default choices.
     pub fn lazy(server: &str, token: &str) -> Result<Self> {
-        let endpoint = endpoint(server)?
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http2_keep_alive_interval(KEEPALIVE)
-            .keep_alive_timeout(KEEPALIVE);
-        let bearer = bearer(token.trim())?;
-        Ok(Self {
-            transport: InterceptedService::new(endpoint.connect_lazy(), bearer.clone()),
-            address: endpoint.uri().to_string().trim_end_matches('/').to_owned(),
-            endpoint: Arc::new(endpoint),
-            bearer,
-            patience: DEFAULT_PATIENCE,
-        })
+        Connector::default().lazy(server, token)
     }
 
     /// Sets how long a call keeps trying while the service is away. Default: 30 seconds.
@@ -88,7 +76,7 @@ impl Client {
     /// A clone that does not share this client's connection.
     pub fn with_own_connection(&self) -> Self {
         Self {
-            transport: InterceptedService::new(self.endpoint.connect_lazy(), self.bearer.clone()),
+            calls: self.dialler.for_calls(),
             ..self.clone()
         }
     }
@@ -98,7 +86,7 @@ impl Client {
     }
 
     pub fn transport(&self) -> Transport {
-        self.transport.clone()
+        self.calls.clone()
     }
 
     pub fn job_service(&self) -> JobServiceClient<Transport> {
@@ -110,11 +98,15 @@ impl Client {
     }
 
     pub fn artifact_service(&self) -> ArtifactServiceClient<Transport> {
-        ArtifactServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+        ArtifactServiceClient::new(self.files.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn token_service(&self) -> TokenServiceClient<Transport> {
         TokenServiceClient::new(self.transport())
+    }
+
+    pub fn coordinator_service(&self) -> CoordinatorServiceClient<Transport> {
+        CoordinatorServiceClient::new(self.transport())
     }
 
     /// Makes a call that is safe to repeat, and repeats it while the service is away.
@@ -140,32 +132,82 @@ impl Client {
     }
 
     pub(crate) fn reply<T>(&self, reply: Result<Response<T>, Status>) -> Result<T> {
-        reply
-            .map(Response::into_inner)
-            .map_err(|status| self.explain(status))
+        let response = reply.map_err(|status| self.explain(status))?;
+        if let Some(server) = version_in(response.metadata()).filter(|v| *v != Version::CURRENT) {
+            let (client, older) = (
+                Version::CURRENT,
+                match server < Version::CURRENT {
+                    true => "the coordinator",
+                    false => "this program",
+                },
+            );
+            self.version_warning.call_once(|| {
+                (self.warn)(&format!(
+                    "this is Kiln {client} and the coordinator is Kiln {server}; upgrade {older}"
+                ));
+            });
+        }
+        Ok(response.into_inner())
     }
 
     /// Tells the coordinator's own answers from the transport's troubles.
     pub(crate) fn explain(&self, status: Status) -> Error {
+        let address = &self.address;
         match status.code() {
-            Code::Unavailable | Code::Unknown | Code::Cancelled => self.unreachable(&status),
             _ if status.source().is_some() => self.unreachable(&status),
-            Code::Unimplemented => Error::Unreachable(format!(
-                "the server at {} lacks this call; check that it runs this version of Kiln",
-                self.address
+            Code::Unknown | Code::Cancelled => self.unreachable(&status),
+            Code::Unavailable => Error::Unreachable(format!(
+                "Kiln at {address} cannot serve this now: {}",
+                status.message()
             )),
+            Code::Unimplemented => {
+                Error::Refused(Status::unimplemented(match version_in(status.metadata()) {
+                    Some(server) => format!(
+                        "this is Kiln {}, and the coordinator is Kiln {server}, which lacks this call; upgrade the coordinator",
+                        Version::CURRENT
+                    ),
+                    None => format!(
+                        "the server at {address} lacks this call; check that it runs this version of Kiln"
+                    ),
+                }))
+            }
             _ => Error::Refused(status),
         }
     }
 
     fn unreachable(&self, status: &Status) -> Error {
-        let deepest = std::iter::successors(status.source(), |&error| error.source()).last();
-        let cause = deepest.map_or_else(|| status.message().to_owned(), ToString::to_string);
+        let cause = status
+            .source()
+            .map_or_else(|| status.message().to_owned(), deepest_cause);
+        let advice = match self.address.starts_with("https://") {
+            true if cause.contains("UnknownIssuer") => {
+                "name the authority that signed its certificate with --ca-cert"
+            }
+            true if cause.contains("certificate") => {
+                "check its certificate, the address and ca_cert"
+            }
+            true if cause.contains("corrupt message") => {
+                "it does not seem to serve TLS, so try http://"
+            }
+            false if !cause.contains("refused") => {
+                "check the address, and use https:// if it serves TLS"
+            }
+            _ => "check the address, and that the coordinator runs",
+        };
         Error::Unreachable(format!(
-            "cannot reach Kiln at {}: {cause}; check the address, and that the coordinator runs",
+            "cannot reach Kiln at {}: {cause}; {advice}",
             self.address
         ))
     }
+}
+
+fn version_in(metadata: &MetadataMap) -> Option<Version> {
+    Version::parse(metadata.get(Version::HEADER)?.to_str().ok()?)
+}
+
+pub(crate) fn deepest_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.last().unwrap_or(error).to_string()
 }
 
 /// A run of failures to reach the service.
@@ -185,29 +227,4 @@ impl Outage {
         tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         Ok(())
     }
-}
-
-fn endpoint(server: &str) -> Result<Endpoint> {
-    let url = match server.split_once("://") {
-        None => format!("http://{server}"),
-        Some(("http", _)) => server.to_owned(),
-        Some((scheme, _)) => {
-            let problem = format!("server uses {scheme}://, and only http:// is supported");
-            return Err(Error::BadInput(problem));
-        }
-    };
-    let plain = |endpoint: &Endpoint| endpoint.uri().path() == "/" && !url.contains('@');
-    let endpoint = Endpoint::from_shared(url.clone()).ok().filter(plain);
-    endpoint.ok_or_else(|| Error::BadInput("server must look like http://HOST:PORT".into()))
-}
-
-fn bearer(token: &str) -> Result<Bearer> {
-    if token.is_empty() {
-        return Ok(Bearer(None));
-    }
-    let mut value: AsciiMetadataValue = format!("Bearer {token}").parse().map_err(|_| {
-        Error::BadInput("the token holds characters that no token has; copy it again".into())
-    })?;
-    value.set_sensitive(true);
-    Ok(Bearer(Some(value)))
 }

@@ -50,6 +50,11 @@ impl Error {
         match self {
             Self::Failed(_) => 1,
             Self::Refused(status) if matches!(status.code(), Code::Internal | Code::DataLoss) => 1,
+            Self::Refused(status)
+                if matches!(status.code(), Code::ResourceExhausted | Code::Unimplemented) =>
+            {
+                3
+            }
             Self::BadInput(_) | Self::Refused(_) => 2,
             Self::Unreachable(_) => 3,
         }

@@ -6,6 +6,15 @@ use kiln_proto::v1::*;
 use crate::{Client, Result};
 
 impl Client {
+    /// The version of the coordinator that answers, and whatever keeps it from being ready.
+    pub async fn status(&self) -> Result<GetStatusResponse> {
+        self.reply(
+            self.coordinator_service()
+                .get_status(GetStatusRequest {})
+                .await,
+        )
+    }
+
     pub async fn workers(&self) -> Result<Vec<Worker>> {
         let list = || async {
             self.worker_service()

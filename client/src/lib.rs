@@ -26,7 +26,7 @@ mod queues;
 mod watch;
 
 pub use blobs::LocalBlob;
-pub use connection::{Client, Transport};
+pub use connection::{Client, Connector, Transport};
 pub use deadline::PROMPTLY;
 pub use error::{Error, Result};
 pub use inputs::Inputs;

@@ -9,12 +9,14 @@ mod request;
 mod results;
 pub mod time;
 mod validate;
+mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
 pub use kinds::{Input, PipelineFile};
 pub use request::{DEFAULT_QUEUE, validate_queue_name};
 pub use validate::Invalid;
+pub use version::Version;
 
 /// Messages and services, generated from `proto/kiln/v1`.
 #[allow(unused_qualifications, clippy::large_enum_variant)]

@@ -1,1 +1,1 @@
-SELECT version FROM _sqlx_migrations WHERE success
+SELECT version, checksum FROM _sqlx_migrations WHERE success

@@ -1,35 +1,39 @@
 //! Puts the coordinator's parts together, and serves them on one port.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
-use axum::http::StatusCode;
+use axum::Router;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use bytesize::ByteSize;
-use kiln_proto::Invalid;
-use object_store::local::LocalFileSystem;
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tonic_health::ServingStatus;
-use tonic_health::server::HealthReporter;
+use tonic_health::pb::health_server::HealthServer;
 
 use crate::artifacts::Artifacts;
 use crate::queue::Queue;
-use crate::{Database, Error, Result, Tokens, access, grpc};
+use crate::readiness::Readiness;
+use crate::store::Store;
+use crate::tls::TlsListener;
+use crate::{Database, Error, Identity, Result, StoreConfig, Tokens, access, grpc, versions};
 
 /// How long calls in progress get to finish at shutdown.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Config {
-    /// The folder that holds the blobs. All coordinators of a farm must share it.
-    pub store: PathBuf,
+    pub store: StoreConfig,
+    /// Without it, the port is not encrypted.
+    pub tls: Option<Identity>,
     /// How long a silent worker keeps its jobs. Shorter recovers sooner, and costs more heartbeats.
     pub lease: Duration,
+    /// How long to go on serving, though not ready, so that a load balancer can turn away first.
+    pub shutdown_delay: Duration,
     pub limits: Limits,
 }
 
@@ -43,11 +47,14 @@ pub struct Limits {
 
 #[derive(Clone)]
 pub struct Coordinator {
-    database: Database,
     pub(crate) queue: Queue,
     pub(crate) artifacts: Artifacts,
     pub(crate) tokens: Tokens,
+    pub(crate) readiness: Readiness,
+    config: Config,
     shutdown: CancellationToken,
+    /// Follows `shutdown` after the delay.
+    closing: CancellationToken,
 }
 
 impl Coordinator {
@@ -58,82 +65,74 @@ impl Coordinator {
         shutdown: CancellationToken,
     ) -> Result<Self> {
         database.check_schema().await?;
-        fs::create_dir_all(&config.store).map_err(|error| {
-            Invalid::new(
-                "store",
-                format!("{} cannot be made: {error}", config.store.display()),
-            )
-        })?;
+        let store = Arc::new(Store::open(&config.store, &database.pool).await?);
         let artifacts = Artifacts {
             pool: database.pool.clone(),
-            store: Arc::new(LocalFileSystem::new_with_prefix(&config.store)?.with_fsync(true)),
+            store: store.clone(),
             max_blob: config.limits.max_blob,
         };
+        let closing = CancellationToken::new();
         Ok(Self {
-            queue: Queue::new(artifacts.clone(), &config, shutdown.clone()),
+            queue: Queue::new(artifacts.clone(), &config, closing.clone()),
             tokens: Tokens::new(&database),
+            readiness: Readiness::new(database, store).await,
             artifacts,
-            database,
+            config,
             shutdown,
+            closing,
         })
     }
 
     pub async fn serve(self, listener: TcpListener) -> Result<()> {
-        let (reporter, health) = tonic_health::server::health_reporter();
         // Dropping the set ends these tasks.
         let mut background = JoinSet::new();
-        background.spawn(report_health(self.database.clone(), reporter));
+        background.spawn(self.readiness.clone().maintain());
+        background.spawn(self.tokens.clone().maintain());
         background.spawn(self.queue.clone().maintain());
-
-        let database = self.database.clone();
-        let ready = async move || match database.is_reachable().await {
-            true => (StatusCode::OK, "ready\n"),
-            false => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the database is unreachable\n",
-            ),
-        };
-        let router = grpc::routes(&self)?
-            .add_service(health)
-            .into_axum_router()
-            .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(ready))
-            .layer(axum::middleware::from_fn_with_state(
-                self.tokens,
-                access::guard,
-            ));
 
         let listener = listener.tap_io(|socket| {
             if let Err(error) = socket.set_nodelay(true) {
                 tracing::debug!("cannot set TCP_NODELAY: {error}");
             }
         });
-        let server = axum::serve(listener, router)
-            .with_graceful_shutdown(self.shutdown.clone().cancelled_owned());
-        let out_of_time = async {
-            self.shutdown.cancelled().await;
-            tokio::time::sleep(SHUTDOWN_GRACE).await;
-            io::Result::Ok(())
+        // Served as it is, a router is rebuilt for each connection.
+        let router = self.router()?.into_make_service();
+        let closing = self.closing.clone().cancelled_owned();
+        let server = match self.config.tls.clone() {
+            Some(identity) => axum::serve(TlsListener::new(listener, identity), router)
+                .with_graceful_shutdown(closing)
+                .into_future()
+                .boxed(),
+            None => axum::serve(listener, router)
+                .with_graceful_shutdown(closing)
+                .into_future()
+                .boxed(),
         };
         tokio::select! {
-            result = server => result,
-            result = out_of_time => result,
+            result = server => {
+                result.map_err(|error| Error::Internal(format!("the listener failed: {error}")))
+            }
+            () = self.wind_down() => Ok(()),
         }
-        .map_err(|error| Error::Internal(format!("the listener failed: {error}")))
     }
-}
 
-async fn report_health(database: Database, reporter: HealthReporter) {
-    let mut reported = ServingStatus::Serving;
-    loop {
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        let status = match database.is_reachable().await {
-            true => ServingStatus::Serving,
-            false => ServingStatus::NotServing,
-        };
-        if status != reported {
-            reporter.set_service_status("", status).await;
-            reported = status;
-        }
+    fn router(&self) -> Result<Router> {
+        let readiness = self.readiness.clone();
+        Ok(grpc::routes(self)?
+            .add_service(HealthServer::new(readiness.grpc_health()))
+            .into_axum_router()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(async move || readiness.page()))
+            .layer(from_fn_with_state(self.tokens.clone(), access::guard))
+            .layer(from_fn(versions::guard)))
+    }
+
+    /// Returns when the calls in progress have had their time.
+    async fn wind_down(&self) {
+        self.shutdown.cancelled().await;
+        self.readiness.begin_shutdown();
+        sleep(self.config.shutdown_delay).await;
+        self.closing.cancel();
+        sleep(SHUTDOWN_GRACE).await;
     }
 }

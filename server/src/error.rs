@@ -3,6 +3,8 @@
 use kiln_proto::{Digest, Invalid};
 use tonic::{Code, Status};
 
+use crate::StoreFault;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,14 +22,16 @@ pub enum Error {
     Unauthenticated(&'static str),
     #[error("{0}")]
     Denied(String),
-    #[error("stored blob {0} was lost or damaged; run the job again to replace it")]
+    #[error(
+        "stored blob {0} was lost or damaged; run the job or upload the file again to replace it"
+    )]
     BlobLost(Digest),
-    #[error("the database failed: {0}")]
+    #[error("the database failed: {0}{advice}", advice = advice(.0))]
     Database(#[from] sqlx::Error),
     #[error("the database's schema {0}")]
     Schema(String),
-    #[error("the object store failed: {0}")]
-    Store(#[from] object_store::Error),
+    #[error(transparent)]
+    Store(#[from] StoreFault),
     #[error("the transfer broke off: {}", .0.message())]
     Transfer(Status),
     #[error("the coordinator is shutting down")]
@@ -46,12 +50,25 @@ impl Error {
             Self::Unauthenticated(_) => Code::Unauthenticated,
             Self::Denied(_) => Code::PermissionDenied,
             Self::BlobLost(_) => Code::DataLoss,
+            Self::Store(StoreFault::Full(_)) => Code::ResourceExhausted,
             Self::Database(error) if is_bug(error) => Code::Internal,
             Self::Schema(_) | Self::Internal(_) => Code::Internal,
             Self::Database(_) | Self::Store(_) | Self::Transfer(_) | Self::ShuttingDown => {
                 Code::Unavailable
             }
         }
+    }
+}
+
+fn advice(error: &sqlx::Error) -> &'static str {
+    match error
+        .as_database_error()
+        .and_then(|error| error.code())
+        .as_deref()
+    {
+        Some("53100") => "; free some space on its disk",
+        Some("25006") => "; point database_url at a primary that takes writes",
+        _ => "",
     }
 }
 
@@ -64,6 +81,12 @@ fn is_bug(error: &sqlx::Error) -> bool {
             .is_some_and(|code| matches!(code.get(..2), Some("22" | "23" | "42"))),
         sqlx::Error::ColumnDecode { .. } | sqlx::Error::ColumnNotFound(_) => true,
         _ => false,
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        Self::Store(error.into())
     }
 }
 

@@ -1,12 +1,14 @@
 //! The gRPC face of the coordinator: each service parses its request and calls the service layer.
 
 mod artifacts;
+mod coordinator;
 mod jobs;
 mod queues;
 mod tokens;
 mod workers;
 
 use kiln_proto::v1::artifact_service_server::ArtifactServiceServer;
+use kiln_proto::v1::coordinator_service_server::CoordinatorServiceServer;
 use kiln_proto::v1::job_service_server::JobServiceServer;
 use kiln_proto::v1::queue_service_server::QueueServiceServer;
 use kiln_proto::v1::token_service_server::TokenServiceServer;
@@ -16,6 +18,9 @@ use tonic::service::Routes;
 use tonic::{Response, Status};
 
 use crate::{Coordinator, Error, Result};
+
+/// Room to ask about 200,000 blobs at once, and little enough to bound an upload's memory.
+const MAX_ARTIFACT_MESSAGE_BYTES: usize = 16 << 20;
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -34,7 +39,11 @@ pub fn routes(coordinator: &Coordinator) -> Result<Routes> {
                 .max_decoding_message_size(MAX_MESSAGE_BYTES),
         )
         .add_service(QueueServiceServer::new(queue()))
-        .add_service(ArtifactServiceServer::new(coordinator.artifacts.clone()))
+        .add_service(
+            ArtifactServiceServer::new(coordinator.artifacts.clone())
+                .max_decoding_message_size(MAX_ARTIFACT_MESSAGE_BYTES),
+        )
+        .add_service(CoordinatorServiceServer::new(coordinator.clone()))
         .add_service(TokenServiceServer::new(coordinator.tokens.clone()))
         .add_service(reflection().build_v1().map_err(no_reflection)?)
         .add_service(reflection().build_v1alpha().map_err(no_reflection)?))

@@ -18,9 +18,15 @@ mod database;
 mod error;
 mod grpc;
 mod queue;
+mod readiness;
+mod store;
+mod tls;
 mod tokens;
+mod versions;
 
 pub use coordinator::{Config, Coordinator, Limits};
 pub use database::Database;
 pub use error::{Error, Result};
+pub use store::{BucketConfig, Credentials, Location, StoreConfig, StoreFault};
+pub use tls::Identity;
 pub use tokens::{Caller, Tokens};

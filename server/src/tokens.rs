@@ -1,19 +1,28 @@
 //! Bearer tokens: making, listing, revoking and checking them. Only their hashes are stored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
 use kiln_proto::{Digest, TokenId, time};
 use sqlx::PgPool;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::columns::{Time, timestamp};
+use crate::columns::{Time, column, timestamp};
 use crate::{Database, Error, Result};
 
-/// How long a check is remembered, and so how long a revocation takes to reach other coordinators.
-const REMEMBERED_FOR: Duration = Duration::from_secs(1);
+/// How often the tokens in use are checked, and so how long a revocation takes to end their calls.
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// How long a check admits new calls. It matters only when the next one is late.
+const CHECK_HOLDS_FOR: Duration = Duration::from_secs(2);
+/// A token that has had no call for this long is no longer checked.
+const IN_USE_FOR: Duration = Duration::from_secs(10);
+
+const NOT_VALID: Error = Error::Unauthenticated(
+    "the token is unknown, expired or revoked; get one from `kiln token create`",
+);
 
 /// Whoever presented a valid token.
 #[derive(Clone, Copy, Debug)]
@@ -22,10 +31,40 @@ pub struct Caller {
     pub role: Role,
 }
 
+impl Caller {
+    /// Whoever access control admitted to make this request.
+    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<Self> {
+        let caller = request.extensions().get().copied();
+        caller.ok_or_else(|| Error::Internal("the request bypassed access control".into()))
+    }
+}
+
+/// What a call holds while it runs.
+#[derive(Clone)]
+pub struct Pass {
+    pub caller: Caller,
+    /// Shared by all of a token's calls, so that its count tells whether any is open.
+    withdrawn: Arc<CancellationToken>,
+}
+
+impl Pass {
+    pub async fn until_withdrawn(self) -> Error {
+        self.withdrawn.cancelled().await;
+        NOT_VALID
+    }
+}
+
+struct InUse {
+    pass: Pass,
+    checked_at: Instant,
+    used_at: Instant,
+}
+
 #[derive(Clone)]
 pub struct Tokens {
     pool: PgPool,
-    checked: Arc<Mutex<HashMap<Digest, (Caller, Instant)>>>,
+    /// By the hash of the secret.
+    in_use: Arc<Mutex<HashMap<Digest, InUse>>>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -55,7 +94,7 @@ impl Tokens {
     pub fn new(database: &Database) -> Self {
         Self {
             pool: database.pool.clone(),
-            checked: Arc::default(),
+            in_use: Arc::default(),
         }
     }
 
@@ -96,32 +135,89 @@ impl Tokens {
                 "token {id}; see `kiln token list`"
             )));
         }
-        self.checked().retain(|_, (caller, _)| caller.token != id);
+        self.withdraw(|_, token| token.pass.caller.token == id);
         Ok(())
     }
 
     pub async fn authenticate(&self, secret: &str) -> Result<Caller> {
-        let hash = Digest::of(secret);
-        let now = Instant::now();
-        if let Some(&(caller, until)) = self.checked().get(&hash)
-            && now < until
-        {
-            return Ok(caller);
-        }
-        let query = sqlx::query_as(sql!("token_check")).bind(hash.0);
-        let row: Option<(Uuid, String)> = query.fetch_optional(&self.pool).await?;
-        let (id, role) = row.ok_or(Error::Unauthenticated(
-            "the token is unknown, expired or revoked; get one from `kiln token create`",
-        ))?;
-        let caller = Caller {
-            token: TokenId(id),
-            role: role.parse()?,
-        };
-        self.checked().insert(hash, (caller, now + REMEMBERED_FOR));
-        Ok(caller)
+        Ok(self.admit(secret).await?.caller)
     }
 
-    fn checked(&self) -> MutexGuard<'_, HashMap<Digest, (Caller, Instant)>> {
-        self.checked.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) async fn admit(&self, secret: &str) -> Result<Pass> {
+        let (hash, now) = (Digest::of(secret), Instant::now());
+        if let Some(token) = self.in_use().get_mut(&hash)
+            && now < token.checked_at + CHECK_HOLDS_FOR
+        {
+            token.used_at = now;
+            return Ok(token.pass.clone());
+        }
+        let caller = *self.valid(&[hash]).await?.get(&hash).ok_or(NOT_VALID)?;
+        let mut in_use = self.in_use();
+        let token = in_use.entry(hash).or_insert_with(|| InUse {
+            pass: Pass {
+                caller,
+                withdrawn: Arc::default(),
+            },
+            checked_at: now,
+            used_at: now,
+        });
+        (token.checked_at, token.used_at) = (now, now);
+        Ok(token.pass.clone())
+    }
+
+    /// Checks all the tokens in use with one query, again and again, until it is dropped.
+    pub(crate) async fn maintain(self) {
+        loop {
+            tokio::time::sleep(CHECK_PERIOD).await;
+            if let Err(error) = self.check_again().await {
+                tracing::debug!("cannot check the tokens in use: {error}");
+            }
+        }
+    }
+
+    async fn check_again(&self) -> Result<()> {
+        self.withdraw(|_, token| {
+            Arc::strong_count(&token.pass.withdrawn) == 1 && token.used_at.elapsed() > IN_USE_FOR
+        });
+        let (asked, now) = (
+            Vec::from_iter(self.in_use().keys().copied()),
+            Instant::now(),
+        );
+        if asked.is_empty() {
+            return Ok(());
+        }
+        let valid = self.valid(&asked).await?;
+        let ended: HashSet<_> = asked
+            .iter()
+            .filter(|hash| !valid.contains_key(hash))
+            .collect();
+        self.withdraw(|hash, _| ended.contains(hash));
+        for (hash, token) in self.in_use().iter_mut() {
+            if valid.contains_key(hash) {
+                token.checked_at = now;
+            }
+        }
+        Ok(())
+    }
+
+    async fn valid(&self, hashes: &[Digest]) -> Result<HashMap<Digest, Caller>> {
+        let query = sqlx::query_as(sql!("token_check")).bind(column(hashes, |hash| hash.0));
+        let rows: Vec<([u8; 32], Uuid, String)> = query.fetch_all(&self.pool).await?;
+        let entry = |(hash, id, role): (_, _, String)| {
+            let (token, role) = (TokenId(id), role.parse()?);
+            Ok((Digest(hash), Caller { token, role }))
+        };
+        rows.into_iter().map(entry).collect()
+    }
+
+    /// Forgets the chosen tokens, and ends their calls.
+    fn withdraw(&self, chosen: impl Fn(&Digest, &InUse) -> bool) {
+        for (_, token) in self.in_use().extract_if(|hash, token| chosen(hash, token)) {
+            token.pass.withdrawn.cancel();
+        }
+    }
+
+    fn in_use(&self) -> MutexGuard<'_, HashMap<Digest, InUse>> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

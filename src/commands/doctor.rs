@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use kiln_client::cli::text;
-use kiln_client::{Client, Error, Result};
+use kiln_client::{Error, Result};
+use kiln_proto::Version;
 use kiln_worker::{kinds, machine};
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ type Check = (String, Result<String>);
 
 pub async fn execute(globals: &Globals) -> Result<()> {
     let checks = match globals.server() {
-        Some(server) => farm(server, globals.token()).await,
+        Some(server) => farm(server, globals).await,
         None => this_machine(globals).await,
     };
     let detail = |found: &Result<String>| {
@@ -91,12 +92,29 @@ fn stack(home: &Home) -> Result<String> {
     Ok(format!("{state}; data in {}", home.folder().display()))
 }
 
-async fn farm(server: &str, token: &str) -> Vec<Check> {
-    let client = match Client::connect(server, token).await {
+async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
+    let connect = async { globals.connector()?.connect(server, globals.token()).await };
+    let client = match connect.await {
         Ok(client) => client,
         Err(error) => return vec![("coordinator".to_owned(), Err(error))],
     };
     let mut checks = vec![("coordinator".to_owned(), Ok(client.address().to_owned()))];
+    // If this is refused then so is the next call, which reports it.
+    if let Ok(status) = client.status().await {
+        let versions = format!(
+            "Kiln {} there, and {} here",
+            status.version,
+            Version::CURRENT
+        );
+        let readiness = match status.problems.is_empty() {
+            true => Ok("its database and store take writes".to_owned()),
+            false => Err(Error::Unreachable(status.problems.join("; and "))),
+        };
+        checks.extend([
+            ("version".to_owned(), Ok(versions)),
+            ("readiness".to_owned(), readiness),
+        ]);
+    }
     match client.workers().await {
         Err(error) => checks.push(("access".to_owned(), Err(error))),
         Ok(workers) => checks.extend(kinds::engines().into_keys().map(|kind| {

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use kiln_client::cli::terminal::Output;
-use kiln_client::{Client, Error, Result};
-use kiln_server::{Coordinator, Database};
+use kiln_client::{Error, Result};
+use kiln_server::{Config, Coordinator, Database, Identity};
 use kiln_worker::Worker;
 use serde_json::json;
 
 use super::from_server;
-use crate::options::{CoordinatorOptions, Globals, WorkerOptions};
+use crate::options::{CoordinatorOptions, Globals, StoreOptions, WorkerOptions};
 use crate::signals;
 
 #[derive(Debug, clap::Args)]
@@ -71,35 +71,57 @@ impl MigrateArgs {
 pub struct ServerArgs {
     #[command(flatten)]
     database: DatabaseOptions,
-    /// The folder for files, which all coordinators must share [default: KILN_HOME/store]
-    #[arg(long, env = "KILN_STORE", value_name = "DIR")]
-    store: Option<PathBuf>,
+    /// The port's certificate chain, in PEM. A renewed one is picked up without a restart
+    #[arg(long, env = "KILN_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, env = "KILN_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// How long to go on serving after SIGTERM, though not ready, while a load balancer turns away
+    #[arg(
+        long,
+        env = "KILN_SHUTDOWN_DELAY",
+        value_name = "DURATION",
+        default_value = "0s"
+    )]
+    shutdown_delay: humantime::Duration,
     #[command(flatten)]
     coordinator: CoordinatorOptions,
+    #[command(flatten)]
+    store: StoreOptions,
 }
 
 impl ServerArgs {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
         crate::open_files::allow_all();
-        let store = match self.store {
-            Some(url) if url.to_string_lossy().contains("://") => {
+        let tls = match (&self.tls_cert, &self.tls_key) {
+            (Some(chain), Some(key)) => Some(Identity::load(chain, key)?),
+            (None, None) => None,
+            _ => {
                 return Err(Error::BadInput(
-                    "store must be a folder's path, not a URL".into(),
+                    "TLS needs both --tls-cert and --tls-key".into(),
                 ));
             }
-            Some(folder) => folder,
-            None => globals.home()?.join("store"),
         };
-        let (listener, url) = self.coordinator.bind().await?;
+        let config = Config {
+            tls,
+            shutdown_delay: self.shutdown_delay.into(),
+            ..self.coordinator.config(self.store.config(globals)?)
+        };
+        let (listener, url) = self.coordinator.bind(config.tls.is_some())?;
         let database = self.database.connect().await?;
-        let stop = signals::shutdown()?.drain;
-        let coordinator = Coordinator::new(database, self.coordinator.config(store), stop);
+        let shutdown = signals::shutdown()?;
+        let coordinator = Coordinator::new(database, config, shutdown.drain);
         let coordinator = coordinator.await.map_err(from_server)?;
         globals
             .output()
             .print(|| json!({ "url": url }), || format!("listening on {url}"))?;
-        coordinator.serve(listener).await.map_err(from_server)
+        let served = shutdown
+            .hurry
+            .run_until_cancelled(coordinator.serve(listener))
+            .await;
+        served.unwrap_or(Ok(())).map_err(from_server)
     }
 }
 
@@ -123,7 +145,7 @@ pub struct WorkerArgs {
 impl WorkerArgs {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
-        let client = Client::lazy(
+        let client = globals.connector()?.lazy(
             needed(globals.server(), "--server", "KILN_SERVER")?,
             globals.token(),
         )?;

@@ -1,6 +1,8 @@
 //! `kiln token`. It goes through a coordinator, or straight to the database when it is given one,
 //! which is how a new farm gets its first admin.
 
+use std::time::SystemTime;
+
 use kiln_client::cli::terminal::Output;
 use kiln_client::cli::text;
 use kiln_client::{Client, Result};
@@ -91,7 +93,9 @@ impl Command {
             }
             Self::List => {
                 let tokens = keeper.list().await?;
-                let titles = ["ID", "ROLE", "NAME", "CREATED", "EXPIRES", "REVOKED"];
+                let titles = [
+                    "ID", "ROLE", "NAME", "STATE", "CREATED", "EXPIRES", "REVOKED",
+                ];
                 output.print(
                     || tokens.iter().map(to_json).collect(),
                     || text::titled_table(titles, tokens.iter().map(to_row)),
@@ -131,24 +135,37 @@ impl Keeper<'_> {
     }
 }
 
+fn state(token: &Token) -> &'static str {
+    let expiry = token
+        .expires_at
+        .and_then(|time| SystemTime::try_from(time).ok());
+    match token.revoked_at {
+        Some(_) => "revoked",
+        None if expiry.is_some_and(|time| time <= SystemTime::now()) => "expired",
+        None => "active",
+    }
+}
+
 fn to_json(token: &Token) -> Value {
     json!({
         "id": token.id,
         "role": token.role().to_string(),
         "name": token.name,
+        "state": state(token),
         "created_at": token.created_at.map(text::timestamp),
         "expires_at": token.expires_at.map(text::timestamp),
         "revoked_at": token.revoked_at.map(text::timestamp),
     })
 }
 
-fn to_row(token: &Token) -> [String; 6] {
+fn to_row(token: &Token) -> [String; 7] {
     let [created, expires, revoked] =
         [token.created_at, token.expires_at, token.revoked_at].map(text::moment);
     [
         token.id.clone(),
         token.role().to_string(),
         token.name.clone(),
+        state(token).to_owned(),
         created,
         expires,
         revoked,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kiln_client::cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{CreateTokenRequest, Role};
-use kiln_server::{Coordinator, Database, Tokens};
+use kiln_server::{Coordinator, Database, Location, StoreConfig, Tokens};
 use kiln_worker::{Shutdown, Worker};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -85,13 +85,17 @@ impl Args {
         database: Database,
         shutdown: Shutdown,
     ) -> Result<()> {
-        let (listener, url) = self.coordinator.bind().await?;
+        let (listener, url) = self.coordinator.bind(false)?;
         database.migrate().await.map_err(from_server)?;
         let tokens = Tokens::new(&database);
         ensure_token(home, &tokens, Role::Admin).await?;
         let client = Client::lazy(&url, &ensure_token(home, &tokens, Role::Worker).await?)?;
         let stop_serving = CancellationToken::new();
-        let config = self.coordinator.config(home.folder().join("store"));
+        let config = self.coordinator.config(StoreConfig {
+            location: Location::Folder(home.folder().join("store")),
+            // Nobody else shares it, so one that is empty has been cleared on purpose.
+            adopt: true,
+        });
         let coordinator = Coordinator::new(database, config, stop_serving.clone())
             .await
             .map_err(from_server)?;

@@ -48,13 +48,25 @@ impl Postgres {
     /// Starts a server in `folder`, making its data first if there is none. Call this from a thread
     /// that outlives the server: the kernel stops it when that thread ends.
     pub async fn start(programs: &Programs, folder: &Path) -> Result<Self> {
+        Self::start_with(programs, folder, PORT, &[]).await
+    }
+
+    /// The same, with a port and further `NAME=VALUE` settings.
+    pub async fn start_with(
+        programs: &Programs,
+        folder: &Path,
+        port: u16,
+        settings: &[&str],
+    ) -> Result<Self> {
         let cluster = Cluster::open(programs, folder).await?;
         if !folder.join("data").exists() {
             cluster.initialise().await?;
         }
-        let mut server = cluster.spawn_server().map_err(unusable(folder))?;
+        let mut server = cluster
+            .spawn_server(port, settings)
+            .map_err(unusable(folder))?;
         loop {
-            if let Ok(database) = Database::connect_socket(&cluster.alias(), PORT, USER).await {
+            if let Ok(database) = Database::connect_socket(&cluster.alias(), port, USER).await {
                 return Ok(Self {
                     database,
                     server,
@@ -157,7 +169,7 @@ impl Cluster {
             .map_err(&unusable)
     }
 
-    fn spawn_server(&self) -> io::Result<Child> {
+    fn spawn_server(&self, port: u16, settings: &[&str]) -> io::Result<Child> {
         let mut postgres = self.command("postgres")?;
         postgres
             .arg("-D")
@@ -165,7 +177,8 @@ impl Cluster {
             .arg("-k")
             .arg(self.alias());
         postgres
-            .args(["-p", &PORT.to_string(), "-c", "listen_addresses="])
+            .args(["-p", &port.to_string(), "-c", "listen_addresses="])
+            .args(settings.iter().flat_map(|setting| ["-c", setting]))
             .spawn()
     }
 

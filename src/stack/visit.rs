@@ -10,7 +10,7 @@ use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use super::{Endpoint, Home, unusable};
-use crate::options::Globals;
+use crate::options::{Globals, connector};
 
 const POLL: Duration = Duration::from_millis(10);
 /// Generous, since Postgres may have to recover from a crash first.
@@ -33,8 +33,9 @@ impl Visit {
         let home = Home::open(&globals.home()?)?;
         let membership = home.join_users()?;
         let endpoint = find_or_start(&home, globals).await?;
-        let client =
-            Client::lazy(&endpoint.url, &home.read_token(Role::Admin)?)?.with_patience(PATIENCE);
+        let client = connector()
+            .lazy(&endpoint.url, &home.read_token(Role::Admin)?)?
+            .with_patience(PATIENCE);
         Ok(Self {
             client,
             on_demand: endpoint.on_demand,

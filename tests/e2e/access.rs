@@ -1,9 +1,6 @@
 //! Tokens, roles, and the routes that need none.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
-use futures::stream;
+use futures::{StreamExt, stream};
 use kiln_client::Client;
 use kiln_proto::v1::*;
 use prost::Message;
@@ -13,15 +10,6 @@ use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 
 use crate::rig::*;
-
-async fn client_with_role(farm: &Farm, role: &str) -> Client {
-    let token = farm
-        .run(&format!("token create --role {role}"))
-        .await
-        .ok()
-        .stdout;
-    Client::lazy(farm.client.address(), &token).unwrap()
-}
 
 /// Every method in the API's own descriptors, so that a new one cannot be forgotten.
 fn methods() -> Vec<(String, String)> {
@@ -40,79 +28,178 @@ fn methods() -> Vec<(String, String)> {
         .collect()
 }
 
-/// The methods that an empty request is not turned away from, by name.
-async fn admitted(client: &Client, refusal: Code) -> String {
-    let mut admitted = Vec::new();
-    for (path, method) in methods() {
-        let mut grpc = tonic::client::Grpc::new(client.transport());
-        grpc.ready().await.unwrap();
-        let codec = tonic_prost::ProstCodec::<(), ()>::default();
-        let reply = grpc
-            .unary(Request::new(()), path.parse().unwrap(), codec)
-            .await;
-        if !reply.is_err_and(|status| status.code() == refusal) {
-            admitted.push(method);
-        }
-    }
-    admitted.sort();
-    admitted.join(" ")
-}
+/// Who may call each method, besides admins: `v`iewers, `s`ubmitters and `w`orkers.
+const ROLES: &[(&str, &str)] = &[
+    ("vsw", "DownloadBlob SignDownload GetStatus"),
+    (
+        "vs",
+        "GetJob ListJobs ListQueues ListWorkers ReadLog WatchJob",
+    ),
+    (
+        "sw",
+        "FindMissingBlobs UploadBlob BeginUpload SignUpload FinishUpload AbortUpload",
+    ),
+    ("s", "CancelJob RetryJob SubmitJobs"),
+    (
+        "w",
+        "Claim Complete Deregister Heartbeat ReadChildren Register Report",
+    ),
+    (
+        "",
+        "CreateToken ListTokens RevokeToken PauseQueue ResumeQueue",
+    ),
+];
 
-fn http_get(farm: &Farm, path: &str) -> String {
-    let mut socket =
-        TcpStream::connect(farm.client.address().trim_start_matches("http://")).unwrap();
-    write!(
-        socket,
-        "GET {path} HTTP/1.1\r\nHost: kiln\r\nConnection: close\r\n\r\n"
-    )
-    .unwrap();
-    let mut response = String::new();
-    socket.read_to_string(&mut response).unwrap();
-    response
+/// How an empty request ends.
+async fn answer(client: &Client, path: &str) -> Code {
+    let mut grpc = tonic::client::Grpc::new(client.transport());
+    grpc.ready().await.unwrap();
+    let codec = tonic_prost::ProstCodec::<(), ()>::default();
+    let reply = grpc
+        .unary(Request::new(()), path.parse().unwrap(), codec)
+        .await;
+    reply.map_or_else(|status| status.code(), |_| Code::Ok)
 }
 
 #[tokio::test]
 async fn every_method_admits_just_its_roles() {
     let farm = Farm::start().await;
-    for token in ["", "kiln_wrong"] {
-        let client = Client::lazy(farm.client.address(), token).unwrap();
-        assert_eq!(admitted(&client, Code::Unauthenticated).await, "");
+    let strangers =
+        ["", "kiln_wrong"].map(|token| Client::lazy(farm.client.address(), token).unwrap());
+    let mut members = Vec::new();
+    for role in ["viewer", "submitter", "worker", "admin"] {
+        members.push((role, farm.client_with_role(role).await));
     }
-    for (role, expected) in [
-        (
-            "viewer",
-            "DownloadBlob GetJob ListJobs ListQueues ListWorkers ReadLog WatchJob",
-        ),
-        (
-            "submitter",
-            "CancelJob DownloadBlob FindMissingBlobs GetJob ListJobs ListQueues ListWorkers ReadLog RetryJob \
-             SubmitJobs UploadBlob WatchJob",
-        ),
-        (
-            "worker",
-            "Claim Complete Deregister DownloadBlob FindMissingBlobs Heartbeat ReadChildren \
-             Register Report UploadBlob",
-        ),
-    ] {
-        let client = client_with_role(&farm, role).await;
-        assert_eq!(admitted(&client, Code::PermissionDenied).await, expected);
+    for (path, method) in methods() {
+        let row = ROLES
+            .iter()
+            .find(|(_, names)| names.split(' ').any(|name| name == method));
+        let (allowed, _) = row.unwrap_or_else(|| panic!("say in ROLES who may call {method}"));
+        for stranger in &strangers {
+            assert_eq!(
+                answer(stranger, &path).await,
+                Code::Unauthenticated,
+                "{path}"
+            );
+        }
+        for (role, client) in &members {
+            let code = answer(client, &path).await;
+            match *role == "admin" || allowed.contains(&role[..1]) {
+                true => assert!(
+                    matches!(code, Code::Ok | Code::InvalidArgument | Code::NotFound),
+                    "{role} {path}: {code:?}"
+                ),
+                false => assert_eq!(code, Code::PermissionDenied, "{role} {path}"),
+            }
+        }
     }
-    let for_admins = admitted(&farm.client, Code::PermissionDenied).await;
-    assert_eq!(for_admins.split(' ').count(), methods().len());
+    assert_contains(farm.http_get("/"), "401 Unauthorized");
 }
 
 #[tokio::test]
-async fn a_worker_cannot_speak_for_one_with_another_token() {
+async fn a_worker_can_touch_only_its_own_attempts() {
+    let farm = Farm::with_flags("--lease 1h").await;
+    let (own, foreign) = (
+        farm.client_with_role("worker").await,
+        farm.client_with_role("worker").await,
+    );
+    let (id, holder) = (farm.submit(empty()).await, ScriptedWorker::join(&own).await);
+    let job = holder.claim_one().await;
+
+    for client in [&own, &foreign] {
+        let other = ScriptedWorker::join(client).await;
+        assert!(!other.heartbeat(&job).await);
+        assert!(!other.log(&job, 1, "not mine").await);
+        assert!(!other.succeed(&job, "stolen").await);
+        other.leave().await;
+    }
+    // Nor does it help to know the holder's id, even for an admin.
+    for client in [&foreign, &farm.client] {
+        let (mut service, worker_id) = (client.worker_service(), || holder.id.clone());
+        let completion = Completion {
+            attempt: job.attempt.clone(),
+            outcome: Some(Outcome::default()),
+            released: false,
+        };
+        let complete = CompleteRequest {
+            worker_id: worker_id(),
+            completions: vec![completion],
+        };
+        let children = ReadChildrenRequest {
+            worker_id: worker_id(),
+            attempt: job.attempt.clone(),
+            ..Default::default()
+        };
+        let refusals = [
+            service.complete(complete).await.unwrap_err(),
+            service.read_children(children).await.unwrap_err(),
+            service
+                .deregister(DeregisterRequest {
+                    worker_id: worker_id(),
+                })
+                .await
+                .unwrap_err(),
+        ];
+        assert_eq!(
+            refusals.map(|status| status.code()),
+            [Code::PermissionDenied; 3]
+        );
+    }
+    assert_eq!(farm.job(id).await.state(), JobState::Running);
+    assert!(holder.succeed(&job, "mine").await);
+    assert_eq!(summary(&farm.job(id).await), "mine");
+}
+
+#[tokio::test]
+async fn open_calls_end_when_their_token_is_revoked_elsewhere_or_expires() {
     let farm = Farm::start().await;
-    let worker = ScriptedWorker::join(&client_with_role(&farm, "worker").await).await;
-    let mut other = client_with_role(&farm, "worker").await.worker_service();
-    let refusal = other
-        .deregister(DeregisterRequest {
-            worker_id: worker.id,
-        })
-        .await
-        .unwrap_err();
-    assert_eq!(refusal.code(), Code::PermissionDenied);
+    let id = farm.submit(empty()).await;
+    let watch = async |client: &Client| {
+        let request = WatchJobRequest {
+            job_id: id.to_string(),
+            after: None,
+        };
+        let mut stream = client
+            .job_service()
+            .watch_job(request)
+            .await
+            .unwrap()
+            .into_inner();
+        stream.message().await.unwrap().unwrap();
+        stream
+    };
+    let mut unaffected = watch(&farm.client).await;
+    for column in ["revoked_at", "expires_at"] {
+        let client = farm.client_with_role("submitter").await;
+        let mut stream = watch(&client).await;
+        let file = farm.sample(column, 10);
+        let header = UploadBlobRequest {
+            blob: Some(file.blob.into()),
+            ..Default::default()
+        };
+        let mut artifacts = client.artifact_service();
+        let upload = artifacts.upload_blob(stream::iter([header]).chain(stream::pending()));
+        let withdraw = async {
+            until("the upload has begun", async || {
+                !farm.stored_files(file.blob).is_empty()
+            })
+            .await;
+            farm.execute_sql(&format!(
+                "UPDATE tokens SET {column} = now() WHERE role = 'submitter'"
+            ))
+            .await;
+        };
+        assert_eq!(
+            tokio::join!(upload, withdraw).0.unwrap_err().code(),
+            Code::Unauthenticated
+        );
+        assert_eq!(
+            stream.message().await.unwrap_err().code(),
+            Code::Unauthenticated
+        );
+    }
+    farm.client.cancel(id).await.unwrap();
+    assert!(unaffected.message().await.unwrap().is_some());
 }
 
 #[tokio::test]
@@ -132,7 +219,6 @@ async fn tokens_are_listed_without_secrets_and_end_when_revoked_or_expired() {
     );
 
     farm.run(&format!("token revoke {id}")).await.ok();
-    farm.submit(empty()).await;
     let ended = worker.finish().await.fails(2, &["revoked"]);
     assert!(!ended.stderr.contains(secret));
 
@@ -144,29 +230,11 @@ async fn tokens_are_listed_without_secrets_and_end_when_revoked_or_expired() {
     farm.run(&format!("jobs list --token {expired}"))
         .await
         .fails(2, &["expired"]);
-}
-
-#[tokio::test]
-async fn probes_need_no_token_and_readiness_follows_the_database() {
-    let mut farm = Farm::start().await;
-    assert_contains(http_get(&farm, "/readyz"), "200 OK");
-    assert_contains(http_get(&farm, "/"), "401 Unauthorized");
-    let anonymous = Client::lazy(farm.client.address(), "").unwrap();
-    let mut health = tonic_health::pb::health_client::HealthClient::new(anonymous.transport());
-    let mut serving = async || {
-        let reply = health
-            .check(tonic_health::pb::HealthCheckRequest::default())
-            .await
-            .unwrap();
-        reply.into_inner().status()
-            == tonic_health::pb::health_check_response::ServingStatus::Serving
-    };
-    assert!(serving().await);
-
-    farm.postgres = None;
-    assert_contains(http_get(&farm, "/readyz"), "503");
-    assert_contains(http_get(&farm, "/healthz"), "200 OK");
-    until("gRPC health says so too", async || !serving().await).await;
+    let tokens = farm.run("token list --json").await.ok().json();
+    assert_eq!(
+        [0, 1, 2].map(|n| &tokens[n]["state"]),
+        ["active", "revoked", "expired"]
+    );
 }
 
 #[tokio::test]

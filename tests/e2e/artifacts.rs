@@ -1,18 +1,13 @@
 //! The blob store.
 
 use std::fs;
+use std::time::Duration;
 
 use kiln_client::LocalBlob;
-use kiln_proto::BlobRef;
 use kiln_proto::v1::*;
 use tonic::Code;
 
 use crate::rig::*;
-
-fn stored_name(blob: BlobRef) -> String {
-    let hex = blob.digest.to_string();
-    format!("home/store/sha256/{}/{hex}", &hex[..2])
-}
 
 #[tokio::test]
 async fn files_come_back_whole_and_are_sent_once() {
@@ -58,6 +53,7 @@ async fn an_upload_that_is_too_large_or_not_what_it_claims_is_refused() {
         .await
         .unwrap_err();
     assert_eq!(error.code(), Some(Code::NotFound));
+    assert!(farm.stored_files(file[0].blob).is_empty());
 }
 
 #[tokio::test]
@@ -66,10 +62,8 @@ async fn a_damaged_blob_is_never_delivered_and_the_next_run_replaces_it() {
     let _worker = farm.worker("").await;
     let request = noop(|spec| (spec.cacheable, spec.output) = (true, "precious".into()));
     let job = farm.run_job(request.clone()).await;
-    farm.write(
-        &stored_name(job.result.as_ref().unwrap().blobs().unwrap()[0]),
-        "pernicio",
-    );
+    let blob = job.result.as_ref().unwrap().blobs().unwrap()[0];
+    fs::write(&farm.stored_files(blob)[0], "pernicio").unwrap();
 
     let error = farm
         .client
@@ -113,4 +107,65 @@ async fn a_result_is_not_committed_before_its_files_are_stored() {
     farm.client.upload(&[local]).await.unwrap();
     worker.complete(&worker.claim_one().await, outcome).await;
     assert_eq!(farm.job(id).await.state(), JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn uploads_of_one_file_at_once_leave_one_copy() {
+    let farm = Farm::start().await;
+    let file = [farm.sample("in", 3 << 20)];
+    let uploads = (0..6).map(|_| farm.client.upload(&file));
+    futures::future::try_join_all(uploads).await.unwrap();
+    assert_eq!(farm.stored_files(file[0].blob).len(), 1);
+    round_trip(&farm.client, &file[0]).await;
+}
+
+#[tokio::test]
+async fn a_folder_that_is_not_mounted_takes_nothing_and_loses_nothing() {
+    let farm = Farm::start().await;
+    let file = farm.sample("in", 100);
+    round_trip(&farm.client, &file).await;
+    let (store, away) = (farm.path("home/store"), farm.path("away"));
+    fs::rename(&store, &away).unwrap();
+
+    let hasty = farm.client.clone().with_patience(Duration::ZERO);
+    for error in [
+        hasty
+            .download(file.blob, &farm.path("back"))
+            .await
+            .unwrap_err(),
+        hasty.upload(std::slice::from_ref(&file)).await.unwrap_err(),
+        hasty.upload(&[farm.sample("new", 100)]).await.unwrap_err(),
+    ] {
+        assert_eq!(error.exit_status(), 3);
+        assert_contains(error, "not mounted");
+    }
+    farm.spawn_server("")
+        .finish()
+        .await
+        .fails(3, &["not mounted", "--adopt-store"]);
+    assert!(!store.exists());
+
+    fs::rename(&away, &store).unwrap();
+    farm.client
+        .download(file.blob, &farm.path("back"))
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn a_worker_fetches_a_damaged_input_again() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    let model = kiln_pim_model::zoo::model("tiny").unwrap();
+    let blob = LocalBlob::read(&farm.write("tiny.onnx", model.bytes()))
+        .unwrap()
+        .blob;
+    let entry = farm.path(&format!("home/work/inputs/{}", blob.digest));
+    for _ in 0..2 {
+        farm.run("pipeline tiny.onnx --target mesh64 --out out --evaluation-budget 1 --no-cache")
+            .await
+            .ok();
+        assert_eq!(LocalBlob::read(&entry).unwrap().blob, blob);
+        fs::write(&entry, vec![0; model.bytes().len()]).unwrap();
+    }
 }

@@ -1,6 +1,9 @@
 //! What the tests are run on, and the jobs that they run.
 
+mod authority;
+mod backstage;
 mod farm;
+mod minio;
 mod process;
 mod sandbox;
 mod scripted_worker;
@@ -10,7 +13,10 @@ use std::time::{Duration, Instant};
 use kiln_proto::time;
 use kiln_proto::v1::{AttemptOutcome, Job, JobRequest, NoopChildren, NoopSpec, RetryPolicy};
 
+pub use authority::{Authority, install_crypto};
+pub use backstage::round_trip;
 pub use farm::Farm;
+pub use minio::{Minio, free_port};
 pub use process::{Finished, Process};
 pub use sandbox::Sandbox;
 pub use scripted_worker::ScriptedWorker;

@@ -1,5 +1,7 @@
 //! `kiln.v1.ArtifactService`.
 
+use std::time::Duration;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kiln_proto::v1::artifact_service_server::ArtifactService;
@@ -8,8 +10,21 @@ use kiln_proto::{BlobRef, Invalid};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Reply;
-use crate::Error;
 use crate::artifacts::Artifacts;
+use crate::columns::storable;
+use crate::{Caller, Error};
+
+/// An uploader that sends nothing for this long is taken to have gone.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+async fn next_message(
+    messages: &mut Streaming<UploadBlobRequest>,
+) -> Result<Option<UploadBlobRequest>, Error> {
+    let message = tokio::time::timeout(SILENCE_LIMIT, messages.message()).await;
+    message
+        .unwrap_or_else(|_| Err(Status::deadline_exceeded("the sender fell silent")))
+        .map_err(Error::Transfer)
+}
 
 #[tonic::async_trait]
 impl ArtifactService for Artifacts {
@@ -19,12 +34,11 @@ impl ArtifactService for Artifacts {
         &self,
         request: Request<FindMissingBlobsRequest>,
     ) -> Reply<FindMissingBlobsResponse> {
-        let mut missing = Vec::new();
-        for blob in request.into_inner().blobs {
-            if !self.contains(BlobRef::parse(Some(&blob))?).await? {
-                missing.push(blob);
-            }
-        }
+        let blobs = request.get_ref().blobs.iter().map(Some).map(BlobRef::parse);
+        let blobs = blobs.collect::<Result<Vec<_>, _>>()?;
+        let lacking = self.missing(&blobs).await?;
+        let missing = blobs.into_iter().filter(|blob| lacking.contains(blob));
+        let missing = missing.map(Into::into).collect();
         Ok(Response::new(FindMissingBlobsResponse { missing }))
     }
 
@@ -33,19 +47,15 @@ impl ArtifactService for Artifacts {
         request: Request<Streaming<UploadBlobRequest>>,
     ) -> Reply<UploadBlobResponse> {
         let mut messages = request.into_inner();
-        let first = messages
-            .message()
-            .await?
-            .ok_or_else(|| Invalid::missing("blob"))?;
+        let first = next_message(&mut messages).await?;
+        let first = first.ok_or_else(|| Invalid::missing("blob"))?;
         let blob = BlobRef::parse(first.blob.as_ref())?;
-        let messages = stream::iter([Ok(first)]).chain(messages);
-        self.put(
-            blob,
-            messages
-                .map_ok(|message| message.data)
-                .map_err(Error::Transfer),
-        )
-        .await?;
+        let rest = stream::try_unfold(messages, |mut messages| async {
+            let next = next_message(&mut messages).await?;
+            Ok(next.map(|message| (message.data, messages)))
+        });
+        let content = stream::iter([Ok(first.data)]).chain(rest);
+        self.put(blob, content.boxed()).await?;
         Ok(Response::new(UploadBlobResponse {}))
     }
 
@@ -57,5 +67,52 @@ impl ArtifactService for Artifacts {
         let content = self.get(blob.digest).await?;
         let messages = content.map_ok(|data| DownloadBlobResponse { data });
         Ok(Response::new(messages.err_into().boxed()))
+    }
+
+    async fn begin_upload(
+        &self,
+        request: Request<BeginUploadRequest>,
+    ) -> Reply<BeginUploadResponse> {
+        let blob = BlobRef::parse(request.get_ref().blob.as_ref())?;
+        let upload = self.begin_direct(blob, Caller::of(&request)?.token).await?;
+        Ok(Response::new(BeginUploadResponse { upload }))
+    }
+
+    async fn sign_upload(&self, request: Request<SignUploadRequest>) -> Reply<SignUploadResponse> {
+        let (owner, asked) = (Caller::of(&request)?.token, request.into_inner());
+        let put = Some(
+            self.sign_part(&storable(&asked.upload_id), owner, asked.part)
+                .await?,
+        );
+        Ok(Response::new(SignUploadResponse { put }))
+    }
+
+    async fn finish_upload(
+        &self,
+        request: Request<FinishUploadRequest>,
+    ) -> Reply<FinishUploadResponse> {
+        let (owner, asked) = (Caller::of(&request)?.token, request.into_inner());
+        let etags = asked.etags.iter().map(|etag| storable(etag)).collect();
+        self.finish_direct(&storable(&asked.upload_id), owner, etags)
+            .await?;
+        Ok(Response::new(FinishUploadResponse {}))
+    }
+
+    async fn abort_upload(
+        &self,
+        request: Request<AbortUploadRequest>,
+    ) -> Reply<AbortUploadResponse> {
+        let id = storable(&request.get_ref().upload_id);
+        self.abort_direct(&id, Caller::of(&request)?.token).await?;
+        Ok(Response::new(AbortUploadResponse {}))
+    }
+
+    async fn sign_download(
+        &self,
+        request: Request<SignDownloadRequest>,
+    ) -> Reply<SignDownloadResponse> {
+        let blob = BlobRef::parse(request.get_ref().blob.as_ref())?;
+        let get = self.locate(blob.digest).await?;
+        Ok(Response::new(SignDownloadResponse { get }))
     }
 }

@@ -1,6 +1,6 @@
 //! A farm set up as an operator would: Postgres, `kiln migrate`, a token, and `kiln server`.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use kiln::stack::Postgres;
 use kiln_client::Client;
@@ -23,6 +23,12 @@ impl Deref for Farm {
 
     fn deref(&self) -> &Sandbox {
         &self.sandbox
+    }
+}
+
+impl DerefMut for Farm {
+    fn deref_mut(&mut self) -> &mut Sandbox {
+        &mut self.sandbox
     }
 }
 

@@ -1,0 +1,73 @@
+//! A download under way. It gets its name only once it is whole, verified and on disk.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use kiln_proto::{BlobRef, Hasher};
+use tempfile::TempPath;
+use tokio::io::AsyncWriteExt;
+
+use crate::{Error, Result};
+
+/// Dropping it removes what has been written.
+pub struct Partial<'a> {
+    pub blob: BlobRef,
+    destination: &'a Path,
+    file: tokio::fs::File,
+    path: TempPath,
+    hasher: Hasher,
+}
+
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::file(path, format_args!("cannot be written: {error}"))
+}
+
+impl<'a> Partial<'a> {
+    pub async fn create(blob: BlobRef, destination: &'a Path) -> Result<Self> {
+        let folder = destination.parent().unwrap_or(Path::new("."));
+        tokio::fs::create_dir_all(folder)
+            .await
+            .map_err(unwritable(destination))?;
+        let (file, path) = tempfile::Builder::new()
+            .prefix(".kiln-partial-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)
+            .map_err(unwritable(destination))?
+            .into_parts();
+        Ok(Self {
+            blob,
+            destination,
+            file: file.into(),
+            path,
+            hasher: Hasher::default(),
+        })
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.hasher.size() > self.blob.size
+    }
+
+    pub async fn append(&mut self, chunk: &[u8]) -> Result<()> {
+        self.hasher.update(chunk);
+        self.file
+            .write_all(chunk)
+            .await
+            .map_err(unwritable(self.destination))
+    }
+
+    /// Returns whether the content was the blob's, and so has been kept.
+    pub async fn finish(mut self) -> Result<bool> {
+        if self.hasher.finish() != self.blob {
+            return Ok(false);
+        }
+        let unwritable = unwritable(self.destination);
+        self.file.flush().await.map_err(&unwritable)?;
+        self.file.sync_data().await.map_err(&unwritable)?;
+        self.path
+            .persist(self.destination)
+            .map_err(|error| unwritable(error.error))?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,174 @@
+//! Making a client: its address, its token, and whom it trusts.
+
+use std::path::Path;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tonic::Status;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{ClientTlsConfig, Endpoint};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+
+use super::{Bearer, Client, Transport, deepest_cause};
+use crate::blobs::Direct;
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The silence before a ping, and the wait for its answer. Together they are well within a lease,
+/// so that a worker replaces a stalled connection in time to keep its jobs.
+const CALL_KEEPALIVE: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(5)];
+/// Longer, since a ping queues behind a file's bytes.
+const FILE_KEEPALIVE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(20)];
+/// Long enough to ride out a coordinator's restart.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The choices behind a [`Client`].
+#[derive(Clone)]
+pub struct Connector {
+    authorities: Vec<CertificateDer<'static>>,
+    direct_transfers: bool,
+    warn: fn(&str),
+}
+
+impl Default for Connector {
+    fn default() -> Self {
+        Self {
+            authorities: Vec::new(),
+            direct_transfers: true,
+            warn: |warning| tracing::warn!("{warning}"),
+        }
+    }
+}
+
+impl Connector {
+    /// Trusts the authorities in a PEM file: alone for the coordinator, and besides the system's
+    /// for a bucket. Default: the system's.
+    pub fn with_ca_cert(self, path: &Path) -> Result<Self> {
+        let pem = std::fs::read(path).map_err(|error| Error::unreadable(path, &error))?;
+        let authorities: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
+        if authorities.is_empty() {
+            return Err(Error::file(
+                path,
+                "there is no PEM certificate in it; check ca_cert",
+            ));
+        }
+        Ok(Self {
+            authorities,
+            ..self
+        })
+    }
+
+    /// Whether large files go straight to and from a bucket, where there is one. Default: yes.
+    pub fn with_direct_transfers(self, direct_transfers: bool) -> Self {
+        Self {
+            direct_transfers,
+            ..self
+        }
+    }
+
+    /// Where warnings go, such as that of a coordinator of another version. Default: `tracing`.
+    pub fn with_warnings(self, warn: fn(&str)) -> Self {
+        Self { warn, ..self }
+    }
+
+    /// Connects to `http[s]://HOST:PORT`, and fails at once if no coordinator answers there.
+    pub async fn connect(self, server: &str, token: &str) -> Result<Client> {
+        let client = self.lazy(server, token)?;
+        let mut health = HealthClient::new(client.transport());
+        let check = health.check(HealthCheckRequest::default());
+        match tokio::time::timeout(CONNECT_TIMEOUT * 2, check).await {
+            Ok(reply) => client.reply(reply).map(|_| client),
+            Err(_) => Err(client.unreachable(&Status::unavailable("it does not answer"))),
+        }
+    }
+
+    /// A client that connects at its first call.
+    pub fn lazy(self, server: &str, token: &str) -> Result<Client> {
+        let mut endpoint = endpoint(server)?.connect_timeout(CONNECT_TIMEOUT);
+        if endpoint.uri().scheme_str() == Some("https") {
+            endpoint = endpoint.tls_config(self.tls()).map_err(|error| {
+                let cause = deepest_cause(&error);
+                Error::BadInput(format!(
+                    "cannot set up TLS: {cause}; check server and ca_cert"
+                ))
+            })?;
+        }
+        let address = endpoint.uri().to_string().trim_end_matches('/').to_owned();
+        let bearer = bearer(token.trim())?;
+        let dialler = Arc::new(Dialler { endpoint, bearer });
+        Ok(Client {
+            calls: dialler.for_calls(),
+            files: dialler.for_files(),
+            dialler,
+            direct: self
+                .direct_transfers
+                .then(|| Arc::new(Direct::new(self.authorities))),
+            address,
+            patience: DEFAULT_PATIENCE,
+            warn: self.warn,
+            version_warning: Arc::new(Once::new()),
+        })
+    }
+
+    fn tls(&self) -> ClientTlsConfig {
+        let config = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
+        if self.authorities.is_empty() {
+            return config.with_native_roots();
+        }
+        let mut trusted = rustls::RootCertStore::empty();
+        trusted.add_parsable_certificates(self.authorities.iter().cloned());
+        config.trust_anchors(trusted.roots)
+    }
+}
+
+/// Makes a client's connections, each of which opens at its first call.
+pub(super) struct Dialler {
+    endpoint: Endpoint,
+    bearer: Bearer,
+}
+
+impl Dialler {
+    pub fn for_calls(&self) -> Transport {
+        self.dial(CALL_KEEPALIVE)
+    }
+
+    fn for_files(&self) -> Transport {
+        self.dial(FILE_KEEPALIVE)
+    }
+
+    fn dial(&self, [interval, timeout]: [Duration; 2]) -> Transport {
+        let endpoint = self.endpoint.clone().http2_keep_alive_interval(interval);
+        let channel = endpoint.keep_alive_timeout(timeout).connect_lazy();
+        InterceptedService::new(channel, self.bearer.clone())
+    }
+}
+
+fn endpoint(server: &str) -> Result<Endpoint> {
+    let url = match server.split_once("://") {
+        None => format!("http://{server}"),
+        Some(("http" | "https", _)) => server.to_owned(),
+        Some((scheme, _)) => {
+            let problem = format!("server uses {scheme}://; use https:// or http://");
+            return Err(Error::BadInput(problem));
+        }
+    };
+    let plain = |endpoint: &Endpoint| endpoint.uri().path() == "/" && !url.contains('@');
+    let endpoint = Endpoint::from_shared(url.clone()).ok().filter(plain);
+    let malformed = "server must look like https://HOST:PORT or http://HOST:PORT";
+    endpoint.ok_or_else(|| Error::BadInput(malformed.into()))
+}
+
+fn bearer(token: &str) -> Result<Bearer> {
+    if token.is_empty() {
+        return Ok(Bearer(None));
+    }
+    let mut value: AsciiMetadataValue = format!("Bearer {token}").parse().map_err(|_| {
+        Error::BadInput("the token holds characters that no token has; copy it again".into())
+    })?;
+    value.set_sensitive(true);
+    Ok(Bearer(Some(value)))
+}

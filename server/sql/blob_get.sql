@@ -1,0 +1,1 @@
+SELECT digest, size, object FROM blobs WHERE digest = $1

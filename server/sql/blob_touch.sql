@@ -1,1 +1,0 @@
-UPDATE blobs SET touched_at = now() WHERE digest = $1 AND size = $2

@@ -1,1 +1,0 @@
-SELECT digest, size FROM blobs WHERE digest = ANY($1)

@@ -1,0 +1,1 @@
+SELECT id, store_marked FROM farm FOR UPDATE

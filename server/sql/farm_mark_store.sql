@@ -1,0 +1,1 @@
+UPDATE farm SET store_marked = true

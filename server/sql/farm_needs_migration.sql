@@ -1,0 +1,1 @@
+SELECT needs_migration FROM farm

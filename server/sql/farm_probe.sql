@@ -1,0 +1,1 @@
+UPDATE farm SET probed_at = now()

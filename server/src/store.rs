@@ -1,0 +1,200 @@
+//! The object store, a folder or an S3 bucket. It knows objects by name, and nothing of digests.
+
+mod bucket;
+mod fault;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fs, io};
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use kiln_proto::{CHUNK_BYTES, Invalid};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use sqlx::PgPool;
+use tokio_util::io::ReaderStream;
+use uuid::Uuid;
+
+pub use bucket::{Bucket, BucketConfig, Credentials, part_size};
+pub use fault::StoreFault;
+
+use crate::Result;
+
+#[derive(Clone)]
+pub enum Location {
+    /// All coordinators of a farm must share it.
+    Folder(PathBuf),
+    Bucket(Box<BucketConfig>),
+}
+
+#[derive(Clone)]
+pub struct StoreConfig {
+    pub location: Location,
+    /// Use the store even if it is not the one that the farm has used so far.
+    pub adopt: bool,
+}
+
+enum Backend {
+    Folder(PathBuf),
+    Bucket(Bucket),
+}
+
+pub struct Store {
+    objects: Arc<dyn ObjectStore>,
+    backend: Backend,
+    /// Put before every object's name.
+    prefix: Path,
+    farm: Uuid,
+}
+
+impl Store {
+    /// Opens the farm's store. The first coordinator leaves a marker in it, by which all can tell
+    /// a missing object from a store that is unmounted, misnamed or not shared.
+    pub async fn open(config: &StoreConfig, pool: &PgPool) -> Result<Self> {
+        let mut transaction = pool.begin().await?;
+        let query = sqlx::query_as(sql!("farm_lock"));
+        let (farm, marked): (Uuid, bool) = query.fetch_one(&mut *transaction).await?;
+        let may_mark = !marked || config.adopt;
+        if marked {
+            transaction.rollback().await?;
+            return Self::attach(&config.location, farm, may_mark).await;
+        }
+        let store = Self::attach(&config.location, farm, may_mark).await?;
+        let mark = sqlx::query(sql!("farm_mark_store"));
+        mark.execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(store)
+    }
+
+    async fn attach(location: &Location, farm: Uuid, may_mark: bool) -> Result<Self> {
+        let store = match location {
+            Location::Folder(folder) => Self {
+                objects: Arc::new(open_folder(folder, may_mark)?),
+                backend: Backend::Folder(folder.clone()),
+                prefix: Path::default(),
+                farm,
+            },
+            Location::Bucket(config) => {
+                let bucket = Bucket::new(config)?;
+                Self {
+                    objects: bucket.objects(),
+                    backend: Backend::Bucket(bucket),
+                    prefix: config.prefix.as_str().into(),
+                    farm,
+                }
+            }
+        };
+        match store.check_marker().await {
+            Err(StoreFault::Unmarked) if may_mark => store.leave_note(&store.marker()).await?,
+            other => other?,
+        }
+        Ok(store)
+    }
+
+    pub fn bucket(&self) -> Option<&Bucket> {
+        match &self.backend {
+            Backend::Bucket(bucket) => Some(bucket),
+            Backend::Folder(_) => None,
+        }
+    }
+
+    pub fn path(&self, object: &str) -> Path {
+        let name = Path::from(object);
+        self.prefix.parts().chain(name.parts()).collect()
+    }
+
+    fn marker(&self) -> Path {
+        self.path(&format!("farm-{}", self.farm))
+    }
+
+    /// An object that holds nothing of value.
+    pub fn probe_path(&self) -> Path {
+        self.path(&format!("probe-{}", self.farm))
+    }
+
+    async fn leave_note(&self, path: &Path) -> Result<(), StoreFault> {
+        let note = "Kiln keeps a farm's files here.\n";
+        self.objects.put(path, note.into()).await?;
+        Ok(())
+    }
+
+    /// It is fetched whole, since a refused HEAD request does not say why.
+    pub async fn check_marker(&self) -> Result<(), StoreFault> {
+        match self.objects.get(&self.marker()).await {
+            Ok(found) => Ok(found.bytes().await.map(drop)?),
+            Err(error) if fault::is_missing_object(&error) => Err(StoreFault::Unmarked),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Succeeds if this is the farm's store, and it takes writes.
+    pub async fn probe(&self) -> Result<(), StoreFault> {
+        self.check_marker().await?;
+        self.leave_note(&self.probe_path()).await
+    }
+
+    /// Nothing, if the store is there and the object is not.
+    async fn found<T>(&self, outcome: object_store::Result<T>) -> Result<Option<T>, StoreFault> {
+        match outcome {
+            Err(error) if fault::is_missing_object(&error) => {
+                self.check_marker().await.map(|()| None)
+            }
+            other => Ok(Some(other?)),
+        }
+    }
+
+    pub async fn size(&self, object: &str) -> Result<Option<u64>, StoreFault> {
+        let head = self.objects.head(&self.path(object)).await;
+        Ok(self.found(head).await?.map(|facts| facts.size))
+    }
+
+    pub async fn read(&self, object: &str) -> Result<Option<BoxStream<'static, Result<Bytes>>>> {
+        let got = self.objects.get(&self.path(object)).await;
+        Ok(self.found(got).await?.map(|found| match found.payload {
+            GetResultPayload::Stream(stream) => stream.err_into().boxed(),
+            // A file's own stream reads 8 KiB at a time, each on another thread.
+            GetResultPayload::File(file, _) => {
+                ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK_BYTES)
+                    .map_err(|error| StoreFault::of(&error).into())
+                    .boxed()
+            }
+        }))
+    }
+
+    /// Deletes an object, and whatever an unfinished upload of it has left.
+    pub async fn delete(&self, object: &str, multipart_id: Option<&str>) -> Result<(), StoreFault> {
+        let path = self.path(object);
+        match (&self.backend, multipart_id) {
+            (Backend::Bucket(bucket), Some(id)) => {
+                self.found(bucket.abandon_parts(&path, id).await).await?;
+            }
+            (Backend::Bucket(_), None) => {}
+            (Backend::Folder(folder), _) => {
+                // Where `object_store` keeps the first, here the only, upload of a name.
+                match tokio::fs::remove_file(folder.join(format!("{object}#1"))).await {
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                        return Err(StoreFault::of(&error));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        self.found(self.objects.delete(&path).await).await?;
+        Ok(())
+    }
+}
+
+fn open_folder(folder: &std::path::Path, may_create: bool) -> Result<LocalFileSystem> {
+    if !may_create && !folder.exists() {
+        return Err(StoreFault::Unmarked.into());
+    }
+    fs::create_dir_all(folder).map_err(|error| {
+        let problem = format!("{} cannot be made: {error}", folder.display());
+        Invalid::new("store", problem)
+    })?;
+    Ok(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))
+}

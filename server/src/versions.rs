@@ -1,0 +1,45 @@
+//! Clients of other versions. Every answer names the coordinator's version, so that a client can
+//! warn of a difference; a call is refused only where the difference could do harm.
+
+use axum::extract::Request;
+use axum::http::HeaderValue;
+use axum::middleware::Next;
+use axum::response::Response;
+use kiln_proto::Version;
+
+use crate::access::{is_grpc, refusal};
+use crate::{Error, Result};
+
+/// Calls that bring job specs, or workers that make them. A coordinator drops the fields that it
+/// does not know, and would run and cache a job without an option that a newer client set.
+const NEED_EQUAL_FEATURES: [&str; 2] = [
+    "/kiln.v1.JobService/SubmitJobs",
+    "/kiln.v1.WorkerService/Register",
+];
+
+fn check(client: Version, path: &str) -> Result<()> {
+    let (server, oldest) = (Version::CURRENT, Version::OLDEST_CLIENT);
+    let advice = if client < oldest {
+        format!("which serves clients from {oldest} on; upgrade this program")
+    } else if client.has_features_beyond(server) && NEED_EQUAL_FEATURES.contains(&path) {
+        "which might ignore parts of a newer job; upgrade the coordinator first".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::Precondition(format!(
+        "this is Kiln {client} and the coordinator is Kiln {server}, {advice}"
+    )))
+}
+
+/// Middleware. A caller that names no version, such as a plain gRPC client, is always served.
+pub async fn guard(request: Request, next: Next) -> Response {
+    let client = request.headers().get(Version::HEADER);
+    let client = client.and_then(|value| Version::parse(value.to_str().ok()?));
+    let mut response = match client.map(|client| check(client, request.uri().path())) {
+        Some(Err(error)) => refusal(is_grpc(request.headers()), error.into()),
+        _ => next.run(request).await,
+    };
+    let version = HeaderValue::from_static(Version::CURRENT_TEXT);
+    response.headers_mut().insert(Version::HEADER, version);
+    response
+}

@@ -1,0 +1,129 @@
+//! A coordinator's listener, leases and limits.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use kiln_client::{Error, Result};
+use kiln_server::{Config, StoreConfig};
+use tokio::net::{TcpListener, TcpSocket};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Coordinator")]
+pub struct CoordinatorOptions {
+    /// The address for gRPC and health checks; port 0 picks a free one
+    #[arg(
+        long,
+        env = "KILN_LISTEN",
+        value_name = "ADDR",
+        default_value = "127.0.0.1:7420"
+    )]
+    listen: SocketAddr,
+    /// Allow an address other than loopback without TLS, although tokens then travel unencrypted
+    #[arg(long, env = "KILN_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_plaintext: bool,
+    /// How long a silent worker keeps its jobs; shorter costs more heartbeats
+    #[arg(long, env = "KILN_LEASE", value_name = "DURATION", default_value = "15s", value_parser = lease)]
+    lease: Duration,
+    /// The largest file to store
+    #[arg(
+        long,
+        env = "KILN_MAX_BLOB",
+        value_name = "SIZE",
+        default_value = "64GiB"
+    )]
+    max_blob: ByteSize,
+    /// The largest job spec
+    #[arg(
+        long,
+        env = "KILN_MAX_SPEC",
+        value_name = "SIZE",
+        default_value = "1MiB"
+    )]
+    max_spec: ByteSize,
+    /// The most children in one fan-out
+    #[arg(
+        long,
+        env = "KILN_MAX_CHILDREN",
+        value_name = "N",
+        default_value_t = 100_000
+    )]
+    max_children: usize,
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let lease = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let sensible = Duration::from_secs(1)..=Duration::from_secs(3600);
+    sensible
+        .contains(&lease)
+        .then_some(lease)
+        .ok_or_else(|| "it must be from 1s to 1h".into())
+}
+
+fn check_exposure(address: SocketAddr, tls_or_allowed: bool) -> Result<()> {
+    if address.ip().to_canonical().is_loopback() || tls_or_allowed {
+        return Ok(());
+    }
+    Err(Error::BadInput(format!(
+        "{address} is not a loopback address, and tokens would cross the network unencrypted; \
+         run `kiln server` with --tls-cert and --tls-key, or add --allow-plaintext if that \
+         network is trusted"
+    )))
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    /// A whole fleet reconnects at once when a coordinator restarts.
+    const BACKLOG: u32 = 4096;
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+impl CoordinatorOptions {
+    pub fn config(&self, store: StoreConfig) -> Config {
+        Config {
+            store,
+            tls: None,
+            shutdown_delay: Duration::ZERO,
+            lease: self.lease,
+            limits: kiln_server::Limits {
+                max_blob: self.max_blob,
+                max_spec: self.max_spec,
+                max_children: self.max_children,
+            },
+        }
+    }
+
+    /// The listener, and the URL at which this machine reaches it.
+    pub fn bind(&self, tls: bool) -> Result<(TcpListener, String)> {
+        let wanted = self.listen;
+        check_exposure(wanted, tls || self.allow_plaintext)?;
+        let unusable = |error| {
+            Error::BadInput(format!(
+                "cannot listen on {wanted}: {error}; change --listen"
+            ))
+        };
+        let listener = listen(wanted).map_err(unusable)?;
+        let scheme = if tls { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().map_err(unusable)?);
+        Ok((listener, url))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_is_allowed_without_the_flag() {
+        let allowed = |address: &str, flag| check_exposure(address.parse().unwrap(), flag).is_ok();
+        assert!(allowed("127.0.0.1:1", false) && allowed("[::1]:1", false));
+        assert!(!allowed("0.0.0.0:1", false) && !allowed("[::]:1", false));
+        assert!(allowed("0.0.0.0:1", true));
+    }
+}

@@ -1,0 +1,59 @@
+//! What a worker offers.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use kiln_client::cli::values;
+use kiln_worker::machine;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Worker")]
+pub struct WorkerOptions {
+    /// The worker's name in lists [default: the host name]
+    #[arg(long, env = "KILN_WORKER_NAME", value_name = "NAME")]
+    worker_name: Option<String>,
+    /// The queues to serve
+    #[arg(long, env = "KILN_QUEUES", value_name = "NAME,...", value_delimiter = ',', default_value = kiln_proto::DEFAULT_QUEUE)]
+    queues: Vec<String>,
+    /// How many jobs to run at once [default: the number of cores]
+    #[arg(long, env = "KILN_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    /// The memory to share out among jobs [default: all]
+    #[arg(long, env = "KILN_MEMORY", value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    /// Labels that jobs can require
+    #[arg(long, env = "KILN_LABELS", value_name = "KEY=VALUE,...", value_delimiter = ',', value_parser = values::pair)]
+    labels: Vec<(String, String)>,
+    /// Programs that jobs can require; each must answer --version
+    #[arg(long, env = "KILN_TOOLS", value_name = "NAME=PATH,...", value_delimiter = ',', value_parser = values::pair)]
+    tools: Vec<(String, String)>,
+    /// The disk space for input files kept between jobs
+    #[arg(
+        long,
+        env = "KILN_CACHE_SIZE",
+        value_name = "SIZE",
+        default_value = "10GiB"
+    )]
+    cache_size: ByteSize,
+}
+
+impl WorkerOptions {
+    pub fn config(self, work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
+        kiln_worker::Config {
+            name: self.worker_name.unwrap_or_else(machine::host_name),
+            queues: self.queues,
+            slots: self.slots.unwrap_or_else(machine::cores),
+            memory: self.memory.unwrap_or_else(machine::memory),
+            labels: self.labels.into_iter().collect(),
+            tools: self
+                .tools
+                .into_iter()
+                .map(|(name, path)| (name, path.into()))
+                .collect(),
+            work_dir,
+            cache_size: self.cache_size,
+            grace,
+        }
+    }
+}

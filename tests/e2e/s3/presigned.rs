@@ -1,0 +1,157 @@
+//! What the holder of a presigned request can and cannot do.
+
+use std::fs;
+
+use kiln_client::{Client, LocalBlob};
+use kiln_proto::v1::*;
+use tonic::Code;
+
+use super::{MIB, farm_on};
+use crate::rig::*;
+
+/// A direct upload, driven call by call.
+struct ByHand {
+    client: Client,
+    upload_id: String,
+    parts: Vec<(SignedRequest, Vec<u8>)>,
+}
+
+/// The receipt, if the store took the content.
+async fn put(signed: &SignedRequest, content: &[u8]) -> Option<String> {
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let mut request = http.build().unwrap().put(&signed.url);
+    for (name, value) in &signed.headers {
+        request = request.header(name, value);
+    }
+    let response = request.body(content.to_vec()).send().await.ok()?;
+    let etag = response.headers().get("etag")?.to_str().unwrap().to_owned();
+    response.status().is_success().then_some(etag)
+}
+
+fn forged(content: &[u8]) -> Vec<u8> {
+    [b"!", &content[1..]].concat()
+}
+
+impl ByHand {
+    async fn begin(client: &Client, file: &LocalBlob) -> Self {
+        let mut service = client.artifact_service();
+        let begun = service
+            .begin_upload(BeginUploadRequest {
+                blob: Some(file.blob.into()),
+            })
+            .await;
+        let upload = begun.unwrap().into_inner().upload.unwrap();
+        let (content, mut parts) = (fs::read(&file.path).unwrap(), Vec::new());
+        for (part, content) in (0..).zip(content.chunks(upload.part_size as usize)) {
+            let upload_id = upload.id.clone();
+            let signed = service
+                .sign_upload(SignUploadRequest { upload_id, part })
+                .await;
+            parts.push((signed.unwrap().into_inner().put.unwrap(), content.to_vec()));
+        }
+        Self {
+            client: client.clone(),
+            upload_id: upload.id,
+            parts,
+        }
+    }
+
+    async fn send(&self, change: fn(&[u8]) -> Vec<u8>) -> Vec<String> {
+        let mut etags = Vec::new();
+        for (signed, content) in &self.parts {
+            etags.extend(put(signed, &change(content)).await);
+        }
+        etags
+    }
+
+    async fn finish(&self, etags: Vec<String>) -> Code {
+        let request = FinishUploadRequest {
+            upload_id: self.upload_id.clone(),
+            etags,
+        };
+        let reply = self.client.artifact_service().finish_upload(request).await;
+        reply.map_or_else(|status| status.code(), |_| Code::Ok)
+    }
+}
+
+#[tokio::test]
+async fn content_that_is_not_what_it_claims_is_never_recorded() {
+    let minio = Minio::start().await;
+    let farm = farm_on(&minio, "").await;
+    // The store itself refuses a forged whole. Forged parts are found when they are read back.
+    for (size, taken) in [(MIB, 0), (6 * MIB, 2)] {
+        let file = farm.sample("in", size);
+        let upload = ByHand::begin(&farm.client, &file).await;
+        let etags = upload.send(forged).await;
+        assert_eq!(etags.len(), taken);
+        assert_eq!(upload.finish(etags).await, Code::InvalidArgument);
+        let download = farm.client.download(file.blob, &farm.path("back")).await;
+        assert_eq!(download.unwrap_err().code(), Some(Code::NotFound));
+    }
+    let upload = ByHand::begin(&farm.client, &farm.sample("unsent", 6 * MIB)).await;
+    assert_eq!(
+        upload.finish(vec!["made up".into(); 2]).await,
+        Code::InvalidArgument
+    );
+
+    let changed = farm.sample("changed", 6 * MIB);
+    farm.write("changed", vec![0; 6 * MIB]);
+    assert_contains(
+        farm.client.upload(&[changed]).await.unwrap_err(),
+        "does not match its digest",
+    );
+    assert_eq!(
+        (minio.objects().await, minio.open_uploads().await),
+        (vec![], 0)
+    );
+}
+
+#[tokio::test]
+async fn no_signed_request_can_change_a_recorded_blob() {
+    let minio = Minio::start().await;
+    let farm = farm_on(&minio, "").await;
+    for size in [MIB, 6 * MIB] {
+        let file = farm.sample("in", size);
+        let mut first = ByHand::begin(&farm.client, &file).await;
+        let [forger, latecomer] = [
+            ByHand::begin(&farm.client, &file).await,
+            ByHand::begin(&farm.client, &file).await,
+        ];
+        assert_eq!(
+            first.finish(first.send(<[u8]>::to_vec).await).await,
+            Code::Ok
+        );
+
+        assert!(first.send(forged).await.is_empty());
+        first.parts[0].0.headers.clear();
+        assert!(first.send(forged).await.is_empty());
+        assert_eq!(
+            forger.finish(forger.send(forged).await).await,
+            Code::InvalidArgument
+        );
+        assert_eq!(
+            latecomer.finish(latecomer.send(<[u8]>::to_vec).await).await,
+            Code::Ok
+        );
+        assert_eq!(first.finish(Vec::new()).await, Code::NotFound);
+        farm.client
+            .download(file.blob, &farm.path("back"))
+            .await
+            .unwrap();
+    }
+    assert_eq!(minio.objects().await.len(), 2);
+}
+
+#[tokio::test]
+async fn an_upload_belongs_to_its_token_and_any_coordinator_can_finish_it() {
+    let minio = Minio::start().await;
+    let farm = farm_on(&minio, "").await;
+    let mut upload = ByHand::begin(&farm.client, &farm.sample("in", 6 * MIB)).await;
+    let etags = upload.send(<[u8]>::to_vec).await;
+    upload.client = farm.client_with_role("submitter").await;
+    assert_eq!(upload.finish(etags.clone()).await, Code::NotFound);
+
+    let mut other = farm.spawn_server(&minio.flags());
+    upload.client = Client::lazy(&other.says("listening on ").await, &farm.token).unwrap();
+    assert_eq!(upload.finish(etags).await, Code::Ok);
+}
