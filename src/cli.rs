@@ -2,7 +2,7 @@
 
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
-use kiln_client::cli::{blob, demo, get, jobs, pipeline, queues, submit, sweep, workers};
+use kiln_client::cli::{blob, demo, gc, get, jobs, pipeline, queues, submit, sweep, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{bench, doctor, fleet, simulate, token, up};
@@ -49,6 +49,8 @@ enum Command {
     /// Run a benchmark
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Remove old jobs, and files that nothing needs
+    Gc(gc::Args),
     /// Check what is installed and what is missing
     Doctor,
     /// Run the embedded stack in the foreground
@@ -104,6 +106,12 @@ impl Cli {
                 .await
             }
             Command::Bench(command) => command.execute(globals).await,
+            Command::Gc(args) => {
+                with_farm(globals, false, async |client| {
+                    args.execute(client, output).await
+                })
+                .await
+            }
             Command::Doctor => doctor::execute(globals).await,
             Command::Up(args) => args.execute(globals).await,
             Command::Server(args) => args.execute(globals).await,

@@ -2,6 +2,7 @@
 //! can also be given in the settings file.
 
 mod coordinator;
+mod retention;
 mod store;
 mod worker;
 

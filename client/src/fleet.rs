@@ -1,4 +1,4 @@
-//! A farm's workers and tokens.
+//! A farm's status, retention, workers and tokens.
 
 use kiln_proto::TokenId;
 use kiln_proto::v1::*;
@@ -13,6 +13,12 @@ impl Client {
                 .get_status(GetStatusRequest {})
                 .await,
         )
+    }
+
+    /// Applies retention now, which can take minutes, and returns what was or would be removed.
+    pub async fn collect_garbage(&self, request: CollectGarbageRequest) -> Result<Garbage> {
+        let reply = self.coordinator_service().collect_garbage(request).await;
+        Ok(self.reply(reply)?.garbage.unwrap_or_default())
     }
 
     pub async fn workers(&self) -> Result<Vec<Worker>> {

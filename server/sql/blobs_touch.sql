@@ -1,8 +1,11 @@
 -- The recorded blobs among $1, which retention will now leave alone for its grace period. A blob
 -- that was touched a moment ago is only read, so that a popular one is not fought over.
 WITH stale AS MATERIALIZED (
-    SELECT digest FROM blobs
-    WHERE digest = ANY($1) AND touched_at < now() - interval '10 seconds'
+    -- The age is tested apart from the lock, or a blob that another call has just touched would be
+    -- in neither half of the answer.
+    SELECT digest FROM blobs WHERE digest = ANY(ARRAY(
+        SELECT digest FROM blobs WHERE digest = ANY($1) AND touched_at < now() - interval '10 seconds'
+    ))
     ORDER BY digest FOR UPDATE
 ), touched AS (
     UPDATE blobs SET touched_at = now() WHERE digest = ANY(ARRAY(SELECT digest FROM stale))

@@ -13,6 +13,8 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kiln_proto::{BlobRef, Digest, Hasher, Invalid};
 use sqlx::PgPool;
 
+pub use upload::Discarded;
+
 use crate::columns::column;
 use crate::store::Store;
 use crate::{Error, Result};

@@ -18,6 +18,7 @@ use tonic_health::pb::health_server::HealthServer;
 use crate::artifacts::Artifacts;
 use crate::queue::Queue;
 use crate::readiness::Readiness;
+use crate::retention::{self, Policy};
 use crate::store::Store;
 use crate::tls::TlsListener;
 use crate::{Database, Error, Identity, Result, StoreConfig, Tokens, access, grpc, versions};
@@ -35,6 +36,9 @@ pub struct Config {
     /// How long to go on serving, though not ready, so that a load balancer can turn away first.
     pub shutdown_delay: Duration,
     pub limits: Limits,
+    pub retention: Policy,
+    /// How often the farm applies `retention` by itself, if at all.
+    pub gc_every: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +55,7 @@ pub struct Coordinator {
     pub(crate) artifacts: Artifacts,
     pub(crate) tokens: Tokens,
     pub(crate) readiness: Readiness,
-    config: Config,
+    pub(crate) config: Config,
     shutdown: CancellationToken,
     /// Follows `shutdown` after the delay.
     closing: CancellationToken,
@@ -64,6 +68,7 @@ impl Coordinator {
         config: Config,
         shutdown: CancellationToken,
     ) -> Result<Self> {
+        config.retention.validate()?;
         database.check_schema().await?;
         let store = Arc::new(Store::open(&config.store, &database.pool).await?);
         let artifacts = Artifacts {
@@ -89,6 +94,10 @@ impl Coordinator {
         background.spawn(self.readiness.clone().maintain());
         background.spawn(self.tokens.clone().maintain());
         background.spawn(self.queue.clone().maintain());
+        if let Some(period) = self.config.gc_every {
+            let (artifacts, policy) = (self.artifacts.clone(), self.config.retention);
+            background.spawn(retention::collect_every(period, artifacts, policy));
+        }
 
         let listener = listener.tap_io(|socket| {
             if let Err(error) = socket.set_nodelay(true) {

@@ -9,6 +9,8 @@ use kiln_client::{Error, Result};
 use kiln_server::{Config, StoreConfig};
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::retention::RetentionOptions;
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Coordinator")]
 pub struct CoordinatorOptions {
@@ -50,6 +52,8 @@ pub struct CoordinatorOptions {
         default_value_t = 100_000
     )]
     max_children: usize,
+    #[command(flatten)]
+    retention: RetentionOptions,
 }
 
 fn lease(text: &str) -> Result<Duration, String> {
@@ -89,6 +93,8 @@ impl CoordinatorOptions {
         Config {
             store,
             tls: None,
+            retention: self.retention.policy(),
+            gc_every: self.retention.period(),
             shutdown_delay: Duration::ZERO,
             lease: self.lease,
             limits: kiln_server::Limits {

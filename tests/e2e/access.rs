@@ -46,7 +46,7 @@ const ROLES: &[(&str, &str)] = &[
     ),
     (
         "",
-        "CreateToken ListTokens RevokeToken PauseQueue ResumeQueue",
+        "CollectGarbage CreateToken ListTokens RevokeToken PauseQueue ResumeQueue",
     ),
 ];
 

@@ -169,3 +169,19 @@ async fn a_worker_fetches_a_damaged_input_again() {
         fs::write(&entry, vec![0; model.bytes().len()]).unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_damaged_cache_entry_is_a_miss_and_is_replaced() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    let request = noop(|spec| (spec.cacheable, spec.output) = (true, "precious".into()));
+    let first = farm.run_job(request.clone()).await;
+    // Still a well-formed result, with another name for its file.
+    let damage = "UPDATE cached_results \
+                  SET result = overlay(result PLACING 'X' FROM position('output.txt' IN result))";
+    assert_eq!(farm.execute_sql(damage).await, 1);
+    for cached in [false, true] {
+        let again = farm.run_job(request.clone()).await;
+        assert_eq!((again.cached, &again.result), (cached, &first.result));
+    }
+}

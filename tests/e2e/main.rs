@@ -15,6 +15,7 @@ mod job_files;
 mod leases;
 mod pipeline;
 mod readiness;
+mod retention;
 mod s3;
 mod scheduling;
 mod settings;

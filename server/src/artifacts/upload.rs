@@ -30,6 +30,7 @@ pub(super) struct Upload {
 pub struct Discarded {
     object: String,
     multipart_id: Option<String>,
+    pub size: i64,
 }
 
 pub(super) fn mismatch() -> Error {

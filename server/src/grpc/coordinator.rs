@@ -1,12 +1,20 @@
 //! `kiln.v1.CoordinatorService`.
 
-use kiln_proto::Version;
+use std::time::Duration;
+
 use kiln_proto::v1::coordinator_service_server::CoordinatorService;
 use kiln_proto::v1::*;
+use kiln_proto::{Invalid, Version};
 use tonic::{Request, Response};
 
 use super::Reply;
-use crate::Coordinator;
+use crate::{Coordinator, Policy, retention};
+
+/// A negative one is refused, since taking it as zero would remove everything.
+fn duration(field: &str, wire: Option<prost_types::Duration>) -> Result<Option<Duration>, Invalid> {
+    let parsed = wire.map(Duration::try_from).transpose();
+    parsed.map_err(|_| Invalid::new(field, "must not be negative"))
+}
 
 #[tonic::async_trait]
 impl CoordinatorService for Coordinator {
@@ -15,5 +23,19 @@ impl CoordinatorService for Coordinator {
             version: Version::CURRENT.to_string(),
             problems: self.readiness.problems(),
         }))
+    }
+
+    async fn collect_garbage(
+        &self,
+        request: Request<CollectGarbageRequest>,
+    ) -> Reply<CollectGarbageResponse> {
+        let (asked, own) = (request.into_inner(), self.config.retention);
+        let policy = Policy {
+            keep_jobs: duration("keep_jobs", asked.keep_jobs)?.or(own.keep_jobs),
+            keep_cache: duration("keep_cache", asked.keep_cache)?.or(own.keep_cache),
+            keep_files: duration("keep_files", asked.keep_files)?.unwrap_or(own.keep_files),
+        };
+        let garbage = Some(retention::collect(&self.artifacts, policy, asked.dry_run).await?);
+        Ok(Response::new(CollectGarbageResponse { garbage }))
     }
 }
