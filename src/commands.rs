@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod doctor;
 pub mod fleet;
+mod probes;
 pub mod simulate;
 pub mod token;
 pub mod up;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use kiln_client::cli::terminal::Output;
 use kiln_client::{Error, Result};
 use kiln_server::{Config, Coordinator, Database, Identity};
-use kiln_worker::Worker;
+use kiln_worker::{Health, Worker};
 use serde_json::json;
 
 use super::from_server;
+use super::probes::ProbeOptions;
 use crate::options::{CoordinatorOptions, Globals, StoreOptions, WorkerOptions};
 use crate::signals;
 
@@ -139,6 +140,8 @@ pub struct WorkerArgs {
     )]
     grace: humantime::Duration,
     #[command(flatten)]
+    probes: ProbeOptions,
+    #[command(flatten)]
     worker: WorkerOptions,
 }
 
@@ -155,7 +158,10 @@ impl WorkerArgs {
         };
         let shutdown = signals::shutdown()?;
         tracing::info!("joining {}", client.address());
-        let joining = Worker::join(client, self.worker.config(work_dir, self.grace.into()));
+        let health = Health::default();
+        let _probes = self.probes.serve(&health, &shutdown).await?;
+        let config = self.worker.config(work_dir, self.grace.into());
+        let joining = Worker::join_reporting(client, config, health);
         match shutdown
             .drain
             .run_until_cancelled(joining)

@@ -10,7 +10,8 @@ use kiln_proto::v1::{Assignment, Failure, FailureClass, File, JobRequest, Outcom
 use kiln_proto::{AttemptId, Invalid};
 
 use crate::commit::Committer;
-use crate::folders::{INPUTS, OUTPUTS, ScratchSpace};
+use crate::disk::{Disk, Unfit};
+use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::leases::Lease;
 use crate::link::Link;
@@ -22,7 +23,7 @@ use crate::{kinds, supervise};
 pub struct Workshop {
     pub link: Arc<Link>,
     pub committer: Committer,
-    pub scratch: ScratchSpace,
+    pub disk: Arc<Disk>,
     pub inputs: InputCache,
     /// The limit of a job that asks for no memory.
     pub memory: ByteSize,
@@ -33,21 +34,29 @@ impl Workshop {
     pub async fn attempt(&self, assignment: Assignment, lease: &Lease) {
         let attempt = lease.attempt;
         let outcome = match kinds::instant_outcome(&assignment) {
-            Some(outcome) => outcome,
+            Some(outcome) => Ok(outcome),
             None => tokio::select! {
-                outcome = self.run_reporting(assignment, lease) => outcome,
-                () = lease.lost() => {
-                    return tracing::info!(%attempt, "stopped: the job was cancelled or its lease lost");
-                }
+                // Boxed, so that jobs without a process do not pay for its size.
+                outcome = Box::pin(self.run_reporting(assignment, lease)) => outcome,
+                why = lease.lost() => return tracing::info!(%attempt, "stopped: {why}"),
             },
         };
+        let answer = async {
+            match outcome {
+                Ok(outcome) => self.committer.commit(attempt, outcome).await,
+                Err(Unfit) => {
+                    tracing::warn!(%attempt, "handed back: work_dir cannot be used");
+                    self.committer.hand_back(attempt).await;
+                }
+            }
+        };
         tokio::select! {
-            () = self.committer.commit(attempt, outcome) => {}
-            () = lease.lost() => {}
+            () = answer => {}
+            _ = lease.lost() => {}
         }
     }
 
-    async fn run_reporting(&self, assignment: Assignment, lease: &Lease) -> Outcome {
+    async fn run_reporting(&self, assignment: Assignment, lease: &Lease) -> Result<Outcome, Unfit> {
         let attempt = lease.attempt;
         tracing::info!(%attempt, "started");
         let reporter = Reporter::new(&self.link, lease);
@@ -56,10 +65,9 @@ impl Workshop {
             .as_ref()
             .map(JobRequest::time_limit)
             .unwrap_or_default();
-        let work = tokio::time::timeout(limit, self.run(attempt, assignment, &reporter));
+        let work = tokio::time::timeout(limit, self.run_in_scratch(attempt, assignment, &reporter));
         let outcome = match reporter.during(work).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(failure)) => failure.into(),
+            Ok(outcome) => outcome?,
             Err(_) => {
                 let limit = humantime::format_duration(limit);
                 let problem = format!("the job ran past its timeout of {limit}; raise --timeout");
@@ -72,25 +80,46 @@ impl Workshop {
             }
             None => tracing::info!(%attempt, "finished"),
         }
-        outcome
+        Ok(outcome)
+    }
+
+    async fn run_in_scratch(
+        &self,
+        attempt: AttemptId,
+        assignment: Assignment,
+        reporter: &Reporter<'_>,
+    ) -> Result<Outcome, Unfit> {
+        let scratch = self.disk.for_attempt().await?;
+        let run = self
+            .run(attempt, assignment, scratch.path(), reporter)
+            .await;
+        let mut outcome = run.unwrap_or_else(Outcome::from);
+        if let Some(result) = &mut outcome.result {
+            match self.store_outputs(&scratch.path().join(OUTPUTS)).await {
+                Ok(files) => result.files = files,
+                Err(error) => return Ok(storage("store the result", error).into()),
+            }
+        }
+        match &mut outcome.failure {
+            Some(failure) => self.disk.review(failure, scratch).await?,
+            None => self.disk.note_success(),
+        }
+        Ok(outcome)
     }
 
     async fn run(
         &self,
         attempt: AttemptId,
         assignment: Assignment,
+        scratch: &Path,
         reporter: &Reporter<'_>,
     ) -> Result<Outcome, Failure> {
         let request = assignment
             .request
             .as_ref()
             .ok_or_else(|| Invalid::missing("request"))?;
-        let scratch = self
-            .scratch
-            .for_attempt()
-            .map_err(|error| storage("make a scratch folder", error))?;
         for input in request.required_spec().and_then(|spec| spec.inputs())? {
-            let path = scratch.path().join(INPUTS).join(&input.path);
+            let path = scratch.join(INPUTS).join(&input.path);
             let fetched = self
                 .inputs
                 .fetch(&self.link.client, input.blob, &path)
@@ -114,19 +143,14 @@ impl Workshop {
             assignment,
             children,
         };
-        let mut outcome = supervise::run(&task, scratch.path(), memory_limit, reporter)
+        supervise::run(&task, scratch, memory_limit, reporter)
             .await
             .map_err(|error| {
                 Failure::new(
                     FailureClass::Crash,
                     format!("cannot start the job: {error}"),
                 )
-            })?;
-        if let Some(result) = &mut outcome.result {
-            let stored = self.store_outputs(&scratch.path().join(OUTPUTS)).await;
-            result.files = stored.map_err(|error| storage("store the result", error))?;
-        }
-        Ok(outcome)
+            })
     }
 
     async fn store_outputs(&self, folder: &Path) -> Result<Vec<File>, Error> {

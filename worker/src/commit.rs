@@ -29,6 +29,16 @@ impl Committer {
         (Self { link, pending }, task)
     }
 
+    /// Gives the job back at no cost to its attempts.
+    pub async fn hand_back(&self, attempt: AttemptId) {
+        let completion = Completion {
+            attempt: Some(attempt.into()),
+            outcome: None,
+            released: true,
+        };
+        send(&self.link, &[completion]).await;
+    }
+
     /// Returns once the coordinator has answered.
     pub async fn commit(&self, attempt: AttemptId, mut outcome: Outcome) {
         if outcome.encoded_len() > MAX_MESSAGE_BYTES - BATCHED_BYTES {
@@ -60,14 +70,26 @@ async fn send_batches(link: Arc<Link>, mut pending: mpsc::UnboundedReceiver<Pend
     }
 }
 
-/// An outcome that is refused is given up: its lease runs out, and the job is retried.
+/// An outcome that is refused gives way to a failure that says so, which costs an attempt.
 async fn send(link: &Link, completions: &[Completion]) {
-    match patiently(|| link.complete(completions)).await {
-        Ok(reply) => {
-            for attempt in reply.rejected {
-                tracing::info!(job = attempt.job_id, "an outcome came too late to count");
-            }
-        }
-        Err(error) => tracing::error!("cannot commit {} outcomes: {error}", completions.len()),
+    let Err(error) = deliver(link, completions).await else {
+        return;
+    };
+    let problem = format!("the job's outcome could not be committed: {error}");
+    tracing::error!("{problem}");
+    let failure = |completion: &Completion| Completion {
+        attempt: completion.attempt.clone(),
+        outcome: Some(Failure::new(FailureClass::Storage, &problem).into()),
+        released: false,
+    };
+    let failures: Vec<_> = completions.iter().map(failure).collect();
+    // If these are refused too, their leases run out.
+    let _ = deliver(link, &failures).await;
+}
+
+async fn deliver(link: &Link, completions: &[Completion]) -> kiln_client::Result<()> {
+    for attempt in patiently(|| link.complete(completions)).await?.rejected {
+        tracing::info!(job = attempt.job_id, "an outcome came too late to count");
     }
+    Ok(())
 }

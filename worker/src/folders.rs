@@ -2,19 +2,25 @@
 //! can tell which folders were left by workers that were killed, and remove them.
 
 use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use bytesize::ByteSize;
 use tempfile::TempDir;
 
 /// Inside an attempt's scratch folder.
 pub const INPUTS: &str = "inputs";
 pub const OUTPUTS: &str = "outputs";
 
+/// With less room than this, hardly any job could finish.
+const LEAST_ROOM: ByteSize = ByteSize::mib(16);
+
 pub struct ScratchSpace {
     folder: TempDir,
-    _lock: File,
+    /// Unset once the folder has been removed for good.
+    lock: Mutex<Option<File>>,
 }
 
 pub fn create_private(folder: &Path) -> io::Result<()> {
@@ -44,8 +50,45 @@ impl ScratchSpace {
         lock.lock()?;
         Ok(Self {
             folder,
-            _lock: lock,
+            lock: Mutex::new(Some(lock)),
         })
+    }
+
+    /// Fails unless a job could write here now.
+    pub fn check(&self) -> io::Result<()> {
+        self.restore()?;
+        let disk = rustix::fs::statvfs(self.folder.path())?;
+        // Some file systems report no size at all.
+        if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM.0 {
+            let problem = format!("its disk has less than {LEAST_ROOM} free; make room there");
+            return Err(io::Error::new(io::ErrorKind::StorageFull, problem));
+        }
+        tempfile::tempfile_in(&self.folder)?.write_all(b"room?")
+    }
+
+    /// Makes the folder again if something, such as a cleaner of temporary files, has removed it.
+    fn restore(&self) -> io::Result<()> {
+        if let Some(lock) = &mut *self.lock()
+            && !self.folder.path().is_dir()
+        {
+            create_private(self.folder.path())?;
+            let folder = File::open(&self.folder)?;
+            folder.try_lock()?;
+            *lock = folder;
+        }
+        Ok(())
+    }
+
+    /// Removes the folder now, although a check on another thread may still hold this.
+    pub fn close(&self) {
+        if let Some(_lock) = self.lock().take() {
+            // If this fails, the next worker sweeps it up.
+            let _ = fs::remove_dir_all(&self.folder);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<File>> {
+        self.lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A folder for one attempt, removed when it is dropped.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use kiln_proto::{AttemptId, time};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use crate::link::Link;
 
@@ -41,18 +41,14 @@ impl Leases {
         loop {
             let sent = Instant::now();
             let attempts: Vec<_> = self.held().keys().copied().collect();
-            match timeout(length / 2, link.heartbeat(&attempts)).await {
-                Ok(Ok(reply)) => {
-                    length = time::from_wire(reply.lease);
-                    let revoked = reply
-                        .revoked
-                        .iter()
-                        .flat_map(|wire| AttemptId::parse(Some(wire)));
-                    revoked.for_each(|attempt| self.revoke(attempt));
-                    self.extend(&attempts, sent + length);
-                }
-                Ok(Err(error)) => tracing::warn!("a heartbeat failed: {error}"),
-                Err(_) => tracing::warn!("a heartbeat got no answer"),
+            if let Ok(reply) = link.heartbeat(&attempts, length / 2).await {
+                length = time::from_wire(reply.lease);
+                let revoked = reply
+                    .revoked
+                    .iter()
+                    .flat_map(|wire| AttemptId::parse(Some(wire)));
+                revoked.for_each(|attempt| self.revoke(attempt));
+                self.extend(&attempts, sent + length);
             }
             sleep_until(sent + length / BEATS_PER_LEASE).await;
         }
@@ -75,15 +71,17 @@ impl Leases {
 }
 
 impl Lease {
-    /// Resolves when the lease is revoked or runs out.
-    pub async fn lost(&self) {
+    /// Resolves when the lease is revoked or runs out, and says which.
+    pub async fn lost(&self) -> &'static str {
         let mut deadline = self.deadline.clone();
         loop {
             let until = *deadline.borrow_and_update();
             tokio::select! {
                 biased;
-                changed = deadline.changed() => if changed.is_err() { return },
-                () = sleep_until(until) => return,
+                changed = deadline.changed() => if changed.is_err() {
+                    return "the job was cancelled or taken back";
+                },
+                () = sleep_until(until) => return "its lease ran out",
             }
         }
     }

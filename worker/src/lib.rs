@@ -7,7 +7,9 @@
 mod attempt;
 pub mod child;
 mod commit;
+mod disk;
 mod folders;
+mod health;
 mod input_cache;
 pub mod kinds;
 mod leases;
@@ -19,4 +21,5 @@ mod pull;
 mod report;
 mod supervise;
 
+pub use health::Health;
 pub use pull::{Config, Shutdown, Worker};

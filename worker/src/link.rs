@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use kiln_client::{Client, Error, Result};
+use kiln_client::{Client, Error, PROMPTLY, Result};
 use kiln_proto::v1::*;
 use kiln_proto::{AttemptId, WorkerId, time};
 use tonic::Code;
+
+use crate::health::{Duty, Health};
 
 /// Jobs that were claimed, and how long their first lease lasts.
 pub struct Claimed {
@@ -22,18 +24,23 @@ pub struct Room {
 
 pub struct Link {
     pub client: Client,
+    /// For the calls that readiness rests on, whose every failure must be seen.
+    impatient: Client,
+    health: Health,
     registration: RegisterRequest,
 }
 
 impl Link {
-    pub fn new(client: Client, name: String, capabilities: Capabilities) -> Self {
+    pub fn new(client: Client, name: String, capabilities: Capabilities, health: Health) -> Self {
         let registration = RegisterRequest {
             worker_id: WorkerId::generate().to_string(),
             name,
             capabilities: Some(capabilities),
         };
         Self {
+            impatient: client.clone().with_patience(Duration::ZERO),
             client,
+            health,
             registration,
         }
     }
@@ -50,10 +57,18 @@ impl Link {
                 .register(self.registration.clone())
                 .await
         };
-        Ok(time::from_wire(self.client.call(call).await?.lease))
+        Ok(time::from_wire(
+            self.client.call_within(PROMPTLY, call).await?.lease,
+        ))
     }
 
     pub async fn claim(&self, room: Room, wait: Duration) -> Result<Claimed> {
+        // A poll that waited would hold back the news that pulling works again.
+        let wait = if self.health.is_failing(Duty::Pull) {
+            Duration::ZERO
+        } else {
+            wait
+        };
         let request = || ClaimRequest {
             worker_id: self.id(),
             free_slots: room.slots,
@@ -61,27 +76,35 @@ impl Link {
             wait: Some(time::to_wire(wait)),
         };
         let call = || async { self.client.worker_service().claim(request()).await };
-        let response = match self.client.call(call).await {
+        let claim = || self.impatient.call_within(wait + PROMPTLY, call);
+        let response = match claim().await {
             Err(error) if error.code() == Some(Code::NotFound) => {
                 self.register().await?;
-                self.client.call(call).await?
+                claim().await
             }
-            other => other?,
+            other => other,
         };
+        self.health.record(Duty::Pull, &response);
+        let response = response?;
         Ok(Claimed {
             assignments: response.assignments,
             lease: time::from_wire(response.lease),
         })
     }
 
-    pub async fn heartbeat(&self, attempts: &[AttemptId]) -> Result<HeartbeatResponse> {
+    pub async fn heartbeat(
+        &self,
+        attempts: &[AttemptId],
+        limit: Duration,
+    ) -> Result<HeartbeatResponse> {
         let request = || HeartbeatRequest {
             worker_id: self.id(),
             attempts: attempts.iter().map(|&attempt| attempt.into()).collect(),
         };
-        self.client
-            .call(|| async { self.client.worker_service().heartbeat(request()).await })
-            .await
+        let call = || async { self.client.worker_service().heartbeat(request()).await };
+        let response = self.impatient.call_within(limit, call).await;
+        self.health.record(Duty::Heartbeat, &response);
+        response
     }
 
     /// Returns whether the attempt has lost its job.
@@ -98,7 +121,7 @@ impl Link {
             progress: progress.cloned(),
         };
         let call = || async { self.client.worker_service().report(request()).await };
-        Ok(self.client.call(call).await?.revoked)
+        Ok(self.client.call_within(PROMPTLY, call).await?.revoked)
     }
 
     pub async fn complete(&self, completions: &[Completion]) -> Result<CompleteResponse> {
@@ -107,7 +130,9 @@ impl Link {
             completions: completions.to_vec(),
         };
         self.client
-            .call(|| async { self.client.worker_service().complete(request()).await })
+            .call_within(PROMPTLY, || async {
+                self.client.worker_service().complete(request()).await
+            })
             .await
     }
 
@@ -123,7 +148,7 @@ impl Link {
                     .unwrap_or_default(),
             };
             let call = || async { self.client.worker_service().read_children(request()).await };
-            let page = self.client.call(call).await?.children;
+            let page = self.client.call_within(PROMPTLY, call).await?.children;
             if page.is_empty() {
                 return Ok(children);
             }
@@ -135,10 +160,12 @@ impl Link {
         let request = || DeregisterRequest {
             worker_id: self.id(),
         };
-        self.client
-            .call(|| async { self.client.worker_service().deregister(request()).await })
-            .await?;
-        Ok(())
+        let call = || async { self.client.worker_service().deregister(request()).await };
+        match self.client.call(call).await {
+            // An earlier try arrived.
+            Err(error) if error.code() == Some(Code::NotFound) => Ok(()),
+            answer => answer.map(drop),
+        }
     }
 }
 

@@ -11,12 +11,15 @@ use kiln_proto::AttemptId;
 use kiln_proto::v1::{Assignment, Capabilities};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tonic::Code;
 
 use crate::attempt::Workshop;
 use crate::commit::Committer;
+use crate::disk::Disk;
 use crate::folders::ScratchSpace;
+use crate::health::Health;
 use crate::input_cache::InputCache;
 use crate::leases::Leases;
 use crate::link::{Link, Room, patiently};
@@ -25,6 +28,9 @@ use crate::{kinds, machine};
 const IDLE_POLL: Duration = Duration::from_secs(20);
 /// A poll states the room at its start, so it is kept short while room may be freed.
 const BUSY_POLL: Duration = Duration::from_secs(1);
+/// Between requests for jobs that fail.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
@@ -61,7 +67,7 @@ pub struct Worker {
     grace: Duration,
     attempts: JoinSet<()>,
     started: watch::Sender<u64>,
-    _background: JoinSet<()>,
+    background: JoinSet<()>,
 }
 
 /// Room that a job takes up until this is dropped.
@@ -73,28 +79,35 @@ struct Reservation {
 impl Worker {
     /// Registers with the coordinator, waiting for it if it is not up yet.
     pub async fn join(client: Client, config: Config) -> Result<Self> {
+        Self::join_reporting(client, config, Health::default()).await
+    }
+
+    /// Like [`Self::join`], for a worker that keeps `health` up to date.
+    pub async fn join_reporting(client: Client, config: Config, health: Health) -> Result<Self> {
         let capabilities = capabilities(&config).await?;
         let work_dir = &config.work_dir;
         let unusable =
             |error| Error::file(work_dir, format_args!("cannot be the work_dir: {error}"));
         let work_dir = std::path::absolute(work_dir).map_err(unusable)?;
         let scratch = ScratchSpace::open(&work_dir.join("scratch")).map_err(unusable)?;
-        let inputs =
-            InputCache::open(work_dir.join("inputs"), config.cache_size).map_err(unusable)?;
+        let cache = work_dir.join("inputs");
+        let inputs = InputCache::open(cache.clone(), config.cache_size).map_err(unusable)?;
+        let disk = Arc::new(Disk::new(scratch, cache, health.clone()).map_err(unusable)?);
 
-        let link = Arc::new(Link::new(client, config.name, capabilities));
+        let link = Arc::new(Link::new(client, config.name, capabilities, health));
         let lease = patiently(|| link.register()).await?;
         let (leases, mut background) = (Leases::default(), JoinSet::new());
         background.spawn(leases.clone().keep_renewing(link.clone(), lease));
         let (committer, commit_task) = Committer::new(link.clone());
         background.spawn(commit_task);
+        background.spawn(disk.clone().keep_checking());
 
         let (slots, memory) = (config.slots, config.memory);
         Ok(Self {
             workshop: Arc::new(Workshop {
                 link,
                 committer,
-                scratch,
+                disk,
                 inputs,
                 memory,
             }),
@@ -107,7 +120,7 @@ impl Worker {
             grace: config.grace,
             attempts: JoinSet::new(),
             started: watch::Sender::default(),
-            _background: background,
+            background,
         })
     }
 
@@ -127,6 +140,8 @@ impl Worker {
                 .await;
         }
         self.attempts.shutdown().await;
+        self.background.shutdown().await;
+        self.workshop.disk.close();
         pulled.unwrap_or(Ok(()))?;
         if !matches!(
             timeout(FAREWELL_TIMEOUT, self.workshop.link.deregister()).await,
@@ -139,22 +154,27 @@ impl Worker {
 
     async fn pull(&mut self) -> Result<()> {
         let (link, mut free) = (self.workshop.link.clone(), self.free.subscribe());
+        let mut pause = FIRST_PAUSE;
         loop {
             while self.attempts.try_join_next().is_some() {}
             // This worker holds a sender, so the wait cannot fail.
             let _ = free.wait_for(|room| room.slots > 0).await;
-            let claim = || {
-                let room = *free.borrow();
-                link.claim(
-                    room,
-                    if room.slots == self.slots {
-                        IDLE_POLL
-                    } else {
-                        BUSY_POLL
-                    },
-                )
+            self.workshop.disk.until_usable().await;
+            let room = *free.borrow();
+            let wait = if room.slots == self.slots {
+                IDLE_POLL
+            } else {
+                BUSY_POLL
             };
-            let claimed = patiently(claim).await?;
+            let claimed = match link.claim(room, wait).await {
+                Err(error) if may_pass(&error) => {
+                    sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                    continue;
+                }
+                claimed => claimed?,
+            };
+            pause = FIRST_PAUSE;
             let count = claimed.assignments.len() as u64;
             for assignment in claimed.assignments {
                 self.start(assignment, claimed.lease)?;
@@ -177,6 +197,15 @@ impl Worker {
         });
         Ok(())
     }
+}
+
+/// Whether the trouble is the farm's, and not this worker's token, version or settings.
+fn may_pass(error: &Error) -> bool {
+    matches!(error, Error::Unreachable(_))
+        || matches!(
+            error.code(),
+            Some(Code::Internal | Code::ResourceExhausted | Code::Aborted | Code::DeadlineExceeded)
+        )
 }
 
 async fn capabilities(config: &Config) -> Result<Capabilities> {

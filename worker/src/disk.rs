@@ -1,0 +1,164 @@
+//! Keeps a worker with a full or broken disk from taking jobs. Such a worker fails each job at
+//! once, and so would win most of them from the healthy ones and use up their attempts.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use kiln_proto::v1::{Failure, FailureClass};
+use rustix::io::Errno;
+use tempfile::TempDir;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::folders::ScratchSpace;
+use crate::health::{Duty, Health};
+
+/// Each attempt starts with a check too.
+const CHECK_EVERY: Duration = Duration::from_secs(5);
+const FIRST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
+
+pub struct Disk {
+    scratch: Arc<ScratchSpace>,
+    /// Emptied when the disk is full.
+    input_cache: PathBuf,
+    health: Health,
+    state: watch::Sender<State>,
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    usable: bool,
+    /// After a job that did not fit. A disk that is too small for most jobs passes every check.
+    resting_until: Instant,
+    next_rest: Duration,
+}
+
+/// The attempt met a fault of this worker's, so the job should go to another at no cost.
+pub struct Unfit;
+
+impl Disk {
+    pub fn new(scratch: ScratchSpace, input_cache: PathBuf, health: Health) -> io::Result<Self> {
+        check_or_clear(&scratch, &input_cache)?;
+        Ok(Self {
+            scratch: Arc::new(scratch),
+            input_cache,
+            health,
+            state: watch::Sender::new(State {
+                usable: true,
+                resting_until: Instant::now(),
+                next_rest: FIRST_REST,
+            }),
+        })
+    }
+
+    /// Runs until it is dropped.
+    pub async fn keep_checking(self: Arc<Self>) {
+        loop {
+            sleep(CHECK_EVERY).await;
+            self.check().await;
+        }
+    }
+
+    pub async fn until_usable(&self) {
+        let mut state = self.state.subscribe();
+        while let Ok(until) = (state.wait_for(|now| now.usable).await).map(|now| now.resting_until)
+            && until > Instant::now()
+        {
+            sleep_until(until).await;
+        }
+    }
+
+    /// A folder for one attempt, removed when it is dropped.
+    pub async fn for_attempt(&self) -> Result<TempDir, Unfit> {
+        if !self.check().await {
+            return Err(Unfit);
+        }
+        self.scratch.for_attempt().map_err(|error| {
+            tracing::warn!("cannot make a scratch folder: {error}");
+            self.rest();
+            Unfit
+        })
+    }
+
+    pub fn close(&self) {
+        self.scratch.close();
+    }
+
+    pub fn note_success(&self) {
+        self.state.send_modify(|state| state.next_rest = FIRST_REST);
+    }
+
+    /// Removes a failed attempt's folder, and finds out whether the disk is to blame. A job that
+    /// filled the disk by itself pays with its attempt, or it would go round for ever.
+    pub async fn review(&self, failure: &mut Failure, folder: TempDir) -> Result<(), Unfit> {
+        if !matches!(failure.class(), FailureClass::Storage | FailureClass::Crash) {
+            return Ok(());
+        }
+        let ran_out = mentions_a_full_disk(&failure.message) || self.scratch.check().is_err();
+        drop(folder);
+        if !ran_out {
+            return Ok(());
+        }
+        if !self.check().await {
+            return Err(Unfit);
+        }
+        self.rest();
+        let problem = format!(
+            "the job does not fit on its worker's disk; give the worker a larger work_dir ({})",
+            failure.message
+        );
+        *failure = Failure::new(FailureClass::Storage, problem);
+        Ok(())
+    }
+
+    fn rest(&self) {
+        self.state.send_modify(|state| {
+            let seconds = state.next_rest.as_secs();
+            tracing::warn!("a job did not fit on the disk; taking no other for {seconds} s");
+            state.resting_until = Instant::now() + state.next_rest;
+            state.next_rest = LONGEST_REST.min(state.next_rest * 2);
+        });
+    }
+
+    async fn check(&self) -> bool {
+        let (scratch, cache) = (self.scratch.clone(), self.input_cache.clone());
+        let checked = spawn_blocking(move || check_or_clear(&scratch, &cache)).await;
+        let checked = checked.unwrap_or_else(|error| Err(error.into()));
+        let usable = checked.is_ok();
+        self.state.send_modify(|state| state.usable = usable);
+        let advise = |error| format!("work_dir cannot be used: {error}");
+        self.health
+            .record(Duty::WriteScratch, &checked.map_err(advise));
+        usable
+    }
+}
+
+/// Running jobs have hard links to their inputs, so they lose nothing when the cache is emptied.
+fn check_or_clear(scratch: &ScratchSpace, input_cache: &Path) -> io::Result<()> {
+    scratch.check().or_else(|error| {
+        if !matches!(
+            error.kind(),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+        ) {
+            return Err(error);
+        }
+        for entry in fs::read_dir(input_cache).into_iter().flatten().flatten() {
+            // Another worker may have got there first.
+            let _ = fs::remove_file(entry.path());
+        }
+        scratch.check()
+    })
+}
+
+/// A failure crosses the process boundary as text, and its writer may have removed the file that
+/// did not fit.
+fn mentions_a_full_disk(message: &str) -> bool {
+    let text = |errno| io::Error::from(errno).to_string();
+    [Errno::NOSPC, Errno::DQUOT]
+        .into_iter()
+        .any(|errno| message.contains(&text(errno)))
+}
