@@ -2,7 +2,7 @@
 SHELL := bash
 TOOLS := . scripts/path.sh &&
 
-.PHONY: build demo test test-real lint setup
+.PHONY: build chaos demo test test-real lint setup
 
 build: setup
 	$(TOOLS) cargo build --locked --release
@@ -17,6 +17,11 @@ test:
 # KILN_TEST_DATA names a folder with models/, chip64/ and timing/.
 test-real: setup
 	$(TOOLS) scripts/test-real.sh
+
+# SEED fixes the jobs and the faults (default: random). A round has every fault and 20,000 jobs.
+chaos: setup
+	$(TOOLS) SEED='$(SEED)' ROUNDS='$(ROUNDS)' cargo test --locked --workspace --test e2e -- \
+		--ignored --nocapture --test-threads 1 chaos::long_run outages::measure
 
 lint:
 	@scripts/setup.sh --lint

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use kiln::stack::Postgres;
 use kiln_proto::v1::AttemptOutcome::{Failed, Released, Running, Succeeded};
 use kiln_proto::v1::*;
 use rustix::process::Signal;
@@ -76,16 +75,7 @@ async fn heartbeats_keep_a_job_past_its_lease_and_a_paused_worker_loses_it() {
     farm.until_sleeping(1).await;
 
     // A silent worker's job is the clock: when it is taken back, a whole lease has passed.
-    let once = Some(RetryPolicy {
-        max_attempts: 1,
-        backoff: None,
-    });
-    let clock = farm
-        .submit(JobRequest {
-            retry: once,
-            ..empty()
-        })
-        .await;
+    let clock = farm.submit(once(empty())).await;
     let rival = ScriptedWorker::join(&farm.client).await;
     rival.claim_one().await;
     assert_eq!(farm.ended(clock).await.state(), JobState::Failed);
@@ -113,16 +103,7 @@ async fn a_worker_that_cannot_renew_stops_its_job() {
 async fn a_draining_worker_finishes_what_it_can_and_hands_back_the_rest_for_free() {
     let farm = Farm::start().await;
     let mut worker = farm.worker("--slots 2 --grace 1h").await;
-    let once = Some(RetryPolicy {
-        max_attempts: 1,
-        backoff: None,
-    });
-    let long = farm
-        .submit(JobRequest {
-            retry: once,
-            ..endless()
-        })
-        .await;
+    let long = farm.submit(once(endless())).await;
     farm.until_sleeping(1).await;
     let short = farm.submit(noop(|spec| spec.sleep = millis(1500))).await;
     until("it starts", async || {
@@ -154,11 +135,7 @@ async fn work_goes_on_after_the_coordinator_and_postgres_restart() {
     let id = farm.submit(noop(|spec| spec.sleep = millis(1000))).await;
     farm.replace_coordinator().await;
     farm.postgres = None;
-    farm.postgres = Some(
-        Postgres::start(&farm.programs, &farm.path("postgres"))
-            .await
-            .unwrap(),
-    );
+    farm.postgres = Some(farm.start_postgres().await);
 
     assert_eq!(farm.ended(id).await.state(), JobState::Succeeded);
     assert_eq!(farm.run_job(empty()).await.state(), JobState::Succeeded);

@@ -2,11 +2,15 @@
 
 mod authority;
 mod backstage;
+mod database;
 mod farm;
 mod minio;
+mod probe;
 mod process;
+mod proxy;
 mod sandbox;
 mod scripted_worker;
+mod small_disk;
 
 use std::time::{Duration, Instant};
 
@@ -17,12 +21,15 @@ pub use authority::{Authority, install_crypto};
 pub use backstage::round_trip;
 pub use farm::Farm;
 pub use minio::{Minio, free_port};
+pub use probe::until_probe;
 pub use process::{Finished, Process};
+pub use proxy::{Proxy, Upstream};
 pub use sandbox::Sandbox;
 pub use scripted_worker::ScriptedWorker;
+pub use small_disk::SmallDisk;
 
 /// Only a test that is going to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Polls until `probe` gives a value.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -63,6 +70,15 @@ pub fn noop(change: impl FnOnce(&mut NoopSpec)) -> JobRequest {
         }),
         ..JobRequest::new(spec)
     }
+}
+
+/// The same job, which its first failure ends.
+pub fn once(request: JobRequest) -> JobRequest {
+    let retry = Some(RetryPolicy {
+        max_attempts: 1,
+        backoff: None,
+    });
+    JobRequest { retry, ..request }
 }
 
 pub fn empty() -> JobRequest {

@@ -7,7 +7,7 @@ use kiln_client::Client;
 use kiln_proto::JobId;
 use kiln_proto::v1::{Job, JobRequest, JobState};
 
-use super::{PATIENCE, Process, Sandbox, eventually};
+use super::{PATIENCE, Process, Proxy, Sandbox, Upstream, eventually};
 
 /// Fields drop in order: processes first, and their folder last.
 pub struct Farm {
@@ -38,10 +38,11 @@ impl Farm {
     }
 
     pub async fn with_flags(server_flags: &str) -> Self {
-        let mut sandbox = Sandbox::new().await;
-        let postgres = Postgres::start(&sandbox.programs, &sandbox.path("postgres"))
-            .await
-            .unwrap();
+        Self::inside(Sandbox::new().await, server_flags).await
+    }
+
+    pub async fn inside(mut sandbox: Sandbox, server_flags: &str) -> Self {
+        let postgres = sandbox.start_postgres().await;
         let database = Self::database_flag(&sandbox);
         sandbox.run(&format!("migrate {database}")).await.ok();
         let created = sandbox
@@ -77,9 +78,32 @@ impl Farm {
 
     /// Kills the coordinator with SIGKILL, and starts another at its address.
     pub async fn replace_coordinator(&mut self) {
+        self.replace_coordinator_with("").await;
+    }
+
+    pub async fn replace_coordinator_with(&mut self, flags: &str) {
+        self.serve_anew(&format!("{} {flags}", Self::database_flag(self)))
+            .await;
+    }
+
+    /// Replaces the coordinator with one that reaches Postgres through the returned proxy.
+    pub async fn proxy_the_database(&mut self, flags: &str) -> Proxy {
+        let (proxy, database) = self.database_proxy().await;
+        self.serve_anew(&format!("{database} {flags}")).await;
+        proxy
+    }
+
+    async fn serve_anew(&mut self, flags: &str) {
         self.server = None;
         let address = self.client.address().trim_start_matches("http://");
-        self.server = Some(coordinator(self, &format!("--listen {address}")).await.0);
+        let mut server = self.spawn(&format!("server --listen {address} {flags}"));
+        server.says("listening on ").await;
+        self.server = Some(server);
+    }
+
+    /// A proxy in front of the coordinator.
+    pub async fn proxy(&self) -> Proxy {
+        Proxy::to(vec![Upstream::Url(self.client.address().into())]).await
     }
 
     /// A real worker, once it has joined.

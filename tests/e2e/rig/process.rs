@@ -41,19 +41,23 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// All that it has printed so far, on both streams.
+    pub fn printed(&self) -> String {
+        read(&self.stdout) + &read(&self.stderr)
+    }
+
     /// The rest of the first whole line, on either stream, after `marker`.
     pub async fn says(&mut self, marker: &str) -> String {
+        let rest = self.says_unless_it_exits(marker).await;
+        rest.unwrap_or_else(|| panic!("it exited without {marker:?}:\n{}", self.printed()))
+    }
+
+    pub async fn says_unless_it_exits(&mut self, marker: &str) -> Option<String> {
         eventually(marker, async || {
             let exited = self.child.try_wait().unwrap().is_some();
-            let printed = read(&self.stdout) + &read(&self.stderr);
-            let rest = printed
-                .split_once(marker)
-                .and_then(|(_, rest)| rest.split_once('\n'));
-            assert!(
-                rest.is_some() || !exited,
-                "it exited without {marker:?}:\n{printed}"
-            );
-            Some(rest?.0.to_owned())
+            let rest = (self.printed().split_once(marker))
+                .and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
+            (rest.is_some() || exited).then_some(rest)
         })
         .await
     }
@@ -77,11 +81,10 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            eprintln!(
-                "--- stderr of process {}\n{}",
-                self.child.id(),
-                read(&self.stderr)
-            );
+            let stderr = read(&self.stderr);
+            let lines: Vec<_> = stderr.lines().collect();
+            let last = lines[lines.len().saturating_sub(60)..].join("\n");
+            eprintln!("--- stderr of process {} ends\n{last}", self.child.id());
         }
     }
 }

@@ -1,0 +1,92 @@
+//! Clients and workers whose connections are cut, or go silent without closing.
+
+use std::cell::RefCell;
+
+use kiln_client::Client;
+use kiln_proto::v1::*;
+
+use crate::rig::*;
+
+async fn all_jobs(farm: &Farm) -> Vec<Job> {
+    let jobs = farm.client.jobs(ListJobsRequest::default(), 100).await;
+    jobs.unwrap()
+}
+
+#[tokio::test]
+async fn a_submit_whose_answer_is_lost_makes_one_job() {
+    let farm = Farm::start().await;
+    let proxy = farm.proxy().await;
+    let client = Client::connect(&proxy.url(), &farm.token).await.unwrap();
+    let client = client.with_patience(PATIENCE);
+    for (earlier, lose) in [Proxy::cut, Proxy::black_hole].into_iter().enumerate() {
+        assert_eq!(proxy.hold_answers(), 1);
+        let fault = async {
+            until("it arrives", async || all_jobs(&farm).await.len() > earlier).await;
+            lose(&proxy);
+        };
+        let (id, ()) = tokio::join!(client.submit(empty()), fault);
+        let jobs = all_jobs(&farm).await;
+        assert_eq!(jobs.len(), earlier + 1);
+        assert_eq!(jobs[0].id, id.unwrap().to_string());
+    }
+
+    proxy.hold_answers();
+    let fault = async {
+        until("it arrives", async || all_jobs(&farm).await.len() == 3).await;
+        proxy.cut();
+    };
+    let (keyless, ()) = tokio::join!(client.submit_all(vec![empty()]), fault);
+    assert_contains(keyless.unwrap_err(), "may still have arrived");
+    assert_eq!(all_jobs(&farm).await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_watch_resumes_with_nothing_lost_or_repeated() {
+    let mut farm = Farm::with_flags("--lease 1h").await;
+    let (proxy, worker) = (farm.proxy().await, ScriptedWorker::join(&farm.client).await);
+    let client = Client::connect(&proxy.url(), &farm.token).await.unwrap();
+    let id = farm.submit(empty()).await;
+    let job = worker.claim_one().await;
+
+    let (lines, states) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
+    let watch = client
+        .with_patience(PATIENCE)
+        .watch(id)
+        .until_ended(|update| {
+            let texts = update.lines.iter().map(|line| line.text.clone());
+            lines.borrow_mut().extend(texts);
+            states
+                .borrow_mut()
+                .extend(update.job.iter().map(Job::state));
+        });
+    let written = ["at first", "in a cut", "in a black hole", "after a restart"];
+    let write = async |line: usize| assert!(worker.log(&job, line as u32 + 1, written[line]).await);
+    let arrives = |line: usize| {
+        let lines = &lines;
+        until(written[line], async move || lines.borrow().len() > line)
+    };
+    let faults = async {
+        write(0).await;
+        arrives(0).await;
+        for (line, lose) in [
+            (1, Proxy::cut as fn(&Proxy) -> usize),
+            (2, Proxy::black_hole),
+        ] {
+            assert!(proxy.hold_answers() > 0);
+            write(line).await;
+            lose(&proxy);
+            arrives(line).await;
+        }
+        farm.replace_coordinator().await;
+        farm.job(id).await;
+        write(3).await;
+        arrives(3).await;
+        proxy.hold_answers();
+        assert!(worker.succeed(&job, "done").await);
+        proxy.cut();
+    };
+    let (ended, ()) = tokio::join!(watch, faults);
+    assert_eq!(summary(&ended.unwrap()), "done");
+    assert_eq!(lines.take(), written);
+    assert_eq!(states.take(), [JobState::Running, JobState::Succeeded]);
+}

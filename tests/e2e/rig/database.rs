@@ -1,0 +1,62 @@
+//! A sandbox's Postgres: starting it, crashing it, and reaching it behind Kiln's back.
+
+use std::fs;
+
+use kiln::stack::Postgres;
+use rustix::process::{Pid, Signal, kill_process};
+use sqlx::PgPool;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+
+use super::{Proxy, Sandbox, Upstream, until};
+
+impl Sandbox {
+    pub async fn start_postgres(&self) -> Postgres {
+        let started = Postgres::start(&self.programs, &self.path("postgres")).await;
+        started.unwrap()
+    }
+
+    /// Kills the server and all its processes with SIGKILL, so the next start must replay the log.
+    pub fn crash_postgres(&self, postgres: Postgres) {
+        let pid = |text: &str| Pid::from_raw(text.parse().unwrap()).unwrap();
+        let pid_file = self.read("postgres/data/postmaster.pid");
+        let leader = pid_file.lines().next().unwrap();
+        // Stopped, it starts no more children and reaps none, so their ids stay theirs.
+        kill_process(pid(leader), Signal::STOP).unwrap();
+        let children = fs::read_to_string(format!("/proc/{leader}/task/{leader}/children"));
+        for process in children.unwrap().split_whitespace().chain([leader]) {
+            kill_process(pid(process), Signal::KILL).unwrap();
+        }
+        drop(postgres);
+    }
+
+    pub fn sql(&self) -> PgPool {
+        let options = PgConnectOptions::new_without_pgpass()
+            .socket(self.path("postgres"))
+            .port(5432)
+            .username("kiln")
+            .database("postgres")
+            .ssl_mode(PgSslMode::Disable);
+        PgPool::connect_lazy_with(options)
+    }
+
+    /// Waits until at least this many statements wait for a lock.
+    pub async fn until_blocked(&self, statements: i64) {
+        let (sql, text) = (
+            self.sql(),
+            "SELECT count(*) FROM pg_locks WHERE NOT granted",
+        );
+        until("statements wait for a lock", async || {
+            let blocked: i64 = sqlx::query_scalar(text).fetch_one(&sql).await.unwrap();
+            blocked >= statements
+        })
+        .await;
+    }
+
+    /// A proxy in front of Postgres, and the flag that sends a coordinator through it.
+    pub async fn database_proxy(&self) -> (Proxy, String) {
+        let socket = Upstream::Socket(self.path("postgres/.s.PGSQL.5432"));
+        let proxy = Proxy::to(vec![socket]).await;
+        let flag = format!("--database-url postgres://kiln@{}/postgres", proxy.address);
+        (proxy, flag)
+    }
+}
