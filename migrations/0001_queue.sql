@@ -192,8 +192,9 @@ LANGUAGE plpgsql STABLE AS $$ BEGIN
         (SELECT turn FROM live_jobs
          WHERE state = 'running' AND priority = of_priority AND queue = of_queue
          ORDER BY started_at DESC LIMIT 1),
-        (SELECT min(turn) FROM live_jobs
-         WHERE state = 'queued' AND priority = of_priority AND queue = of_queue),
+        (SELECT turn FROM live_jobs
+         WHERE state = 'queued' AND priority = of_priority AND queue = of_queue
+         ORDER BY turn LIMIT 1),
         -- An idle queue joins the others, since a worker may serve several.
         (SELECT turn FROM live_jobs
          WHERE state = 'running' AND priority = of_priority

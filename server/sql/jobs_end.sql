@@ -1,16 +1,20 @@
--- Moves jobs into history, and returns those that moved. With a worker ($8, named $9) this is a
--- fence too, like attempts_fence.sql. Without one, the caller must have locked the jobs.
+-- Moves jobs into history, and returns those that moved. For a job that comes with a worker ($8,
+-- named $9) this is a fence too, like attempts_fence.sql. A job with the nil id for a worker
+-- must be locked.
 WITH removed AS (
     DELETE FROM live_jobs
-    WHERE job_id = ANY($1::uuid[]) AND ($8::uuid IS NULL
-        OR worker_id = $8 AND attempt = ($2::integer[])[width_bucket(job_id, $1)])
-    RETURNING *
+    WHERE job_id = ANY($1::uuid[]) AND (
+        worker_id = ($8::uuid[])[width_bucket(job_id, $1)]
+            AND attempt = ($2::integer[])[width_bucket(job_id, $1)]
+        OR ($8::uuid[])[width_bucket(job_id, $1)] = '00000000-0000-0000-0000-000000000000')
+    RETURNING job_id, root_id, parent_id, parent_step, created_at, started_at, worker_id, attempt,
+        children, children_succeeded, queue, kind, labels, request, spec, blobs, cache_digest
 ), ended AS MATERIALIZED (
     -- No other kind of join is safe from a plan that takes quadratic time.
-    SELECT removed.*, final_state, result, failure, cached, result_blobs,
+    SELECT removed.*, final_state, result, failure, cached, result_blobs, worker_name,
         final_state = 'succeeded' AND worker_id IS NOT NULL AS ran
-    FROM unnest($1, $3::text[], $4::bytea[], $5::bytea[], $6::boolean[], $7::text[])
-        AS given (id, final_state, result, failure, cached, result_blobs)
+    FROM unnest($1, $3::text[], $4::bytea[], $5::bytea[], $6::boolean[], $7::text[], $9::text[])
+        AS given (id, final_state, result, failure, cached, result_blobs, worker_name)
     FULL JOIN removed ON job_id = id
 ), kept AS (
     INSERT INTO ended_jobs (
@@ -21,7 +25,7 @@ WITH removed AS (
     )
     SELECT job_id, root_id, parent_id, parent_step, created_at, (SELECT clock_timestamp()),
         CASE WHEN ran THEN started_at END, CASE WHEN ran THEN worker_id END,
-        CASE WHEN ran THEN attempt END, CASE WHEN ran THEN $9::text END,
+        CASE WHEN ran THEN attempt END, CASE WHEN ran THEN worker_name END,
         children, children_succeeded, cached, final_state, queue, kind, labels, request, spec,
         result, failure, blobs || result_blobs::bytea[]
     FROM ended WHERE job_id IS NOT NULL

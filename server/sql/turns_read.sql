@@ -1,7 +1,8 @@
 -- The turn after which new jobs of each queue and priority go. $3 is the root of their tree, if any.
 SELECT greatest(
     current_turn(queue, priority),
-    (SELECT max(turn) FROM live_jobs WHERE root_id = $3::uuid AND parent_id IS NOT NULL)
+    (SELECT turn FROM live_jobs WHERE root_id = $3::uuid AND parent_id IS NOT NULL
+     ORDER BY turn DESC LIMIT 1)
 )
 FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY AS lanes (queue, priority, place)
 ORDER BY place

@@ -1,5 +1,7 @@
 //! The coordinator's one error type, and the gRPC status of each case.
 
+use std::sync::Arc;
+
 use kiln_proto::{Digest, Invalid};
 use tonic::{Code, Status};
 
@@ -38,11 +40,21 @@ pub enum Error {
     ShuttingDown,
     #[error("{0}")]
     Internal(String),
+    /// The error of a batch, as each of its callers gets it.
+    #[error(transparent)]
+    Shared(Arc<Error>),
 }
 
 impl Error {
+    /// Endless copies, for the callers of a batch. It is logged here, once.
+    pub(crate) fn copies(self) -> impl Iterator<Item = Self> {
+        tracing::error!("{self}");
+        std::iter::repeat(Arc::new(self)).map(Self::Shared)
+    }
+
     fn code(&self) -> Code {
         match self {
+            Self::Shared(error) => error.code(),
             Self::Invalid(_) => Code::InvalidArgument,
             Self::NotFound(_) => Code::NotFound,
             Self::KeyReused(_) => Code::AlreadyExists,

@@ -1,18 +1,20 @@
 //! The job queue. It knows nothing of any job kind.
 //!
-//! A job enters through `submit`, is leased by `claim`, and leaves each attempt through `settle`,
-//! which is the only place where a result is committed.
+//! A job enters through `submit`, is leased by `claim`, and leaves each attempt through `settle` or
+//! `successes`. Both write through `transitions`, the only place where a result is committed.
 
 mod cache;
 mod cancel;
 mod claim;
 mod complete;
 mod copy;
+mod dispatch;
 mod fit;
 mod heartbeats;
-mod idle;
+mod inbox;
 mod insert;
 mod leases;
+mod lines;
 mod log;
 mod maintenance;
 mod pause;
@@ -21,6 +23,7 @@ mod retry;
 mod settle;
 mod signals;
 mod submit;
+mod successes;
 mod transitions;
 mod trees;
 mod vacuum;
@@ -31,19 +34,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::PgPool;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::Artifacts;
 use crate::{Config, Error, Limits, Result};
 use heartbeats::Heartbeats;
-use idle::IdleWorkers;
+use lines::Lines;
 use signals::Signals;
+use successes::Successes;
 use vacuum::Litter;
 use workers::KnownWorkers;
 pub use workers::Registered;
 
-/// Far more than the largest write takes. It frees a connection that has gone silent.
+/// Far more than the largest write takes.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
@@ -52,7 +57,10 @@ pub struct Queue {
     artifacts: Artifacts,
     signals: Arc<Signals>,
     known: Arc<KnownWorkers>,
-    idle: Arc<IdleWorkers>,
+    lines: Arc<Lines>,
+    /// Each is held while claiming for the offers that map to it.
+    claim_turns: Arc<[Mutex<()>; 8]>,
+    successes: Arc<Successes>,
     heartbeats: Arc<Heartbeats>,
     litter: Arc<Litter>,
     pub lease: Duration,
@@ -67,7 +75,9 @@ impl Queue {
             artifacts,
             signals: Arc::new(Signals::new()),
             known: Arc::default(),
-            idle: Arc::default(),
+            lines: Arc::default(),
+            claim_turns: Arc::default(),
+            successes: Arc::default(),
             heartbeats: Arc::default(),
             litter: Arc::default(),
             lease: config.lease,
@@ -90,9 +100,13 @@ impl Queue {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let ended = tokio::spawn(timeout(WRITE_TIMEOUT, write(self.clone()))).await;
-        let ended =
-            ended.map_err(|error| Error::Internal(format!("a write broke off: {error}")))?;
-        ended.map_err(|_| sqlx::Error::PoolTimedOut)?
+        let ended = tokio::spawn(within(WRITE_TIMEOUT, write(self.clone()))).await;
+        ended.map_err(|error| Error::Internal(format!("a write broke off: {error}")))?
     }
+}
+
+/// Gives up on the database after `limit`, since a connection may go silent for good.
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let silent = |late| sqlx::Error::from(std::io::Error::from(late));
+    timeout(limit, work).await.map_err(silent)?
 }

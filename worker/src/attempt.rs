@@ -9,7 +9,7 @@ use kiln_client::{Error, LocalBlob};
 use kiln_proto::v1::{Assignment, Failure, FailureClass, File, JobRequest, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 
-use crate::commit::Committer;
+use crate::commit::{Committer, Held};
 use crate::disk::{Disk, Unfit};
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
@@ -31,8 +31,8 @@ pub struct Workshop {
 
 impl Workshop {
     /// Runs the attempt and commits its outcome, or stops as soon as its lease is lost.
-    pub async fn attempt(&self, assignment: Assignment, lease: &Lease) {
-        let attempt = lease.attempt;
+    pub async fn attempt(&self, assignment: Assignment, held: Held) {
+        let (lease, attempt) = (&held.lease, held.lease.attempt);
         let outcome = match kinds::instant_outcome(&assignment) {
             Some(outcome) => Ok(outcome),
             None => tokio::select! {
@@ -41,18 +41,12 @@ impl Workshop {
                 why = lease.lost() => return tracing::info!(%attempt, "stopped: {why}"),
             },
         };
-        let answer = async {
-            match outcome {
-                Ok(outcome) => self.committer.commit(attempt, outcome).await,
-                Err(Unfit) => {
-                    tracing::warn!(%attempt, "handed back: work_dir cannot be used");
-                    self.committer.hand_back(attempt).await;
-                }
+        match outcome {
+            Ok(outcome) => self.committer.commit(held, outcome).await,
+            Err(Unfit) => {
+                tracing::warn!(%attempt, "handed back: work_dir cannot be used");
+                self.committer.hand_back(held);
             }
-        };
-        tokio::select! {
-            () = answer => {}
-            _ = lease.lost() => {}
         }
     }
 

@@ -3,18 +3,26 @@
 
 use std::sync::Arc;
 
+use kiln_proto::MAX_MESSAGE_BYTES;
 use kiln_proto::v1::{Completion, Failure, FailureClass, Outcome};
-use kiln_proto::{AttemptId, MAX_MESSAGE_BYTES};
 use prost::Message;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
+use crate::leases::Lease;
 use crate::link::{Link, patiently};
+use crate::room::Reservation;
 
 const BATCH: usize = 1000;
 /// Larger outcomes travel alone, so that no batch can outgrow a message.
 const BATCHED_BYTES: usize = MAX_MESSAGE_BYTES / BATCH / 2;
 
-type Pending = (Completion, oneshot::Sender<()>);
+/// What an attempt holds until the coordinator has its outcome.
+pub struct Held {
+    pub lease: Lease,
+    pub reservation: Reservation,
+}
+
+type Pending = (Completion, Held);
 
 pub struct Committer {
     link: Arc<Link>,
@@ -30,43 +38,46 @@ impl Committer {
     }
 
     /// Gives the job back at no cost to its attempts.
-    pub async fn hand_back(&self, attempt: AttemptId) {
+    pub fn hand_back(&self, held: Held) {
         let completion = Completion {
-            attempt: Some(attempt.into()),
+            attempt: Some(held.lease.attempt.into()),
             outcome: None,
             released: true,
         };
-        send(&self.link, &[completion]).await;
+        self.add_to_batch(completion, held);
     }
 
-    /// Returns once the coordinator has answered.
-    pub async fn commit(&self, attempt: AttemptId, mut outcome: Outcome) {
+    pub async fn commit(&self, held: Held, mut outcome: Outcome) {
         if outcome.encoded_len() > MAX_MESSAGE_BYTES - BATCHED_BYTES {
             let problem =
                 "the job's outcome is over the limit of 256 MiB; use fewer or smaller children";
             outcome = Failure::new(FailureClass::BadInput, problem).into();
         }
         let completion = Completion {
-            attempt: Some(attempt.into()),
+            attempt: Some(held.lease.attempt.into()),
             outcome: Some(outcome),
             released: false,
         };
         if completion.encoded_len() > BATCHED_BYTES {
-            return send(&self.link, &[completion]).await;
+            return Box::pin(send(&self.link, &[completion])).await;
         }
-        let (waiter, answered) = oneshot::channel();
-        if self.pending.send((completion, waiter)).is_ok() {
-            // Dropping the sender is the signal.
-            let _ = answered.await;
-        }
+        self.add_to_batch(completion, held);
+    }
+
+    fn add_to_batch(&self, completion: Completion, held: Held) {
+        // This fails only once the worker has stopped, and its farewell hands the job back.
+        let _ = self.pending.send((completion, held));
     }
 }
 
 async fn send_batches(link: Arc<Link>, mut pending: mpsc::UnboundedReceiver<Pending>) {
     let mut batch = Vec::new();
     while pending.recv_many(&mut batch, BATCH).await > 0 {
-        let (completions, _waiters): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+        let (completions, held): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
         send(&link, &completions).await;
+        // In one step, so that the next claim asks for all of the room.
+        let reservations = held.into_iter().map(|held: Held| held.reservation);
+        drop(reservations.reduce(Reservation::merge));
     }
 }
 

@@ -19,6 +19,7 @@ mod messages;
 mod process_tree;
 mod pull;
 mod report;
+mod room;
 mod supervise;
 
 pub use health::Health;

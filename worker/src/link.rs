@@ -8,18 +8,12 @@ use kiln_proto::{AttemptId, WorkerId, time};
 use tonic::Code;
 
 use crate::health::{Duty, Health};
+use crate::room::Room;
 
 /// Jobs that were claimed, and how long their first lease lasts.
 pub struct Claimed {
     pub assignments: Vec<Assignment>,
     pub lease: Duration,
-}
-
-/// Free room on the worker.
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub slots: u32,
-    pub memory_bytes: u64,
 }
 
 pub struct Link {

@@ -16,13 +16,14 @@ use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
 use crate::attempt::Workshop;
-use crate::commit::Committer;
+use crate::commit::{Committer, Held};
 use crate::disk::Disk;
 use crate::folders::ScratchSpace;
 use crate::health::Health;
 use crate::input_cache::InputCache;
 use crate::leases::Leases;
-use crate::link::{Link, Room, patiently};
+use crate::link::{Link, patiently};
+use crate::room::{Reservation, Room};
 use crate::{kinds, machine};
 
 const IDLE_POLL: Duration = Duration::from_secs(20);
@@ -68,12 +69,6 @@ pub struct Worker {
     attempts: JoinSet<()>,
     started: watch::Sender<u64>,
     background: JoinSet<()>,
-}
-
-/// Room that a job takes up until this is dropped.
-struct Reservation {
-    taken: Room,
-    free: watch::Sender<Room>,
 }
 
 impl Worker {
@@ -133,7 +128,8 @@ impl Worker {
     pub async fn run(mut self, shutdown: Shutdown) -> Result<()> {
         let pulled = shutdown.drain.run_until_cancelled(self.pull()).await;
         if pulled.is_none() {
-            let finish = async { while self.attempts.join_next().await.is_some() {} };
+            let mut free = self.free.subscribe();
+            let finish = async { free.wait_for(|room| room.slots == self.slots).await.is_ok() };
             shutdown
                 .hurry
                 .run_until_cancelled(timeout(self.grace, finish))
@@ -191,10 +187,9 @@ impl Worker {
             .hold(AttemptId::parse(assignment.attempt.as_ref())?, lease);
         let reservation = Reservation::new(&self.free, &assignment);
         let workshop = self.workshop.clone();
-        self.attempts.spawn(async move {
-            workshop.attempt(assignment, &lease).await;
-            drop(reservation);
-        });
+        let held = Held { lease, reservation };
+        self.attempts
+            .spawn(async move { workshop.attempt(assignment, held).await });
         Ok(())
     }
 }
@@ -223,33 +218,4 @@ async fn capabilities(config: &Config) -> Result<Capabilities> {
     };
     capabilities.validate()?;
     Ok(capabilities)
-}
-
-impl Reservation {
-    fn new(free: &watch::Sender<Room>, assignment: &Assignment) -> Self {
-        let (request, room) = (assignment.request.as_ref(), *free.borrow());
-        let taken = Room {
-            slots: request.map_or(1, |request| request.slots()).min(room.slots),
-            memory_bytes: request
-                .map_or(0, |request| request.memory_bytes())
-                .min(room.memory_bytes),
-        };
-        free.send_modify(|room| {
-            room.slots -= taken.slots;
-            room.memory_bytes -= taken.memory_bytes;
-        });
-        Self {
-            taken,
-            free: free.clone(),
-        }
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.free.send_modify(|room| {
-            room.slots += self.taken.slots;
-            room.memory_bytes += self.taken.memory_bytes;
-        });
-    }
 }

@@ -1,30 +1,32 @@
-//! Leasing jobs to a worker that asks for them.
+//! The statement that leases jobs to workers, and the cache's answers to those jobs.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kiln_proto::v1::{Assignment, JobRequest, JobSpec};
-use kiln_proto::{AttemptId, Digest};
-use tokio::time::{Instant, sleep_until};
+use kiln_proto::{AttemptId, Digest, WorkerId};
 use uuid::Uuid;
 
 use super::cache::CacheKey;
-use super::idle::Appetite;
+use super::lines::Appetite;
 use super::settle::{Ending, Fence};
 use super::transitions::End;
-use super::{Queue, Registered};
-use crate::columns::{attempt_id, decode};
-use crate::{Error, Result};
+use super::{Queue, Registered, fit, within};
+use crate::Result;
+use crate::columns::{attempt_id, column, decode};
 
-/// Proxies cut idle calls, so no poll lasts longer.
-const MAX_WAIT: Duration = Duration::from_secs(20);
-const MAX_JOBS: u32 = 1000;
+/// In one statement.
+pub const MAX_JOBS: usize = 1000;
 /// How many leases a large job waits before one more worker keeps room for it.
 const LEASES_PER_HOLDER: u32 = 4;
+/// The statement waits for no job's lock, so after this long its connection has gone silent.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(sqlx::FromRow)]
 struct ClaimRow {
     job_id: Uuid,
+    worker_id: Uuid,
     attempt: i32,
     step: i32,
     memory_bytes: i64,
@@ -39,92 +41,73 @@ struct Claimed {
     cache_key: Option<CacheKey>,
 }
 
-enum Found {
-    Jobs(Vec<Claimed>),
-    /// The next job needs more room than is free, and this worker is to keep room for it.
+pub enum Found {
+    /// Empty if the cache answered them all.
+    Jobs(Vec<Assignment>),
+    /// The next job needs more room than is free, and the worker is to keep room for it.
     TooLarge,
-    Nothing,
 }
 
 impl Queue {
-    /// Leases jobs that fit in the given room, waiting up to `wait` for the first.
-    pub async fn claim(
+    /// Deals jobs to workers that have one appetite. Those that got nothing are left out.
+    pub(super) async fn lease_jobs(
         &self,
-        worker: &Arc<Registered>,
-        slots: u32,
-        memory_bytes: u64,
-        wait: Duration,
-    ) -> Result<Vec<Assignment>> {
-        let deadline = Instant::now() + wait.min(MAX_WAIT);
-        let mut appetite = Appetite {
-            offer: worker.offer_digest,
-            slots: slots.min(worker.capabilities.slots),
-            memory_bytes: memory_bytes.min(worker.capabilities.memory_bytes),
-            holder: None,
-        };
-        let mut line = self.idle.join(appetite);
-        // Those who are asleep have looked already.
-        let mut worth_a_look = line.asleep() == 0 || wait.is_zero();
-        loop {
-            if worth_a_look {
-                // Idle workers share a short queue, rather than the first taking it all.
-                let share = appetite.slots.div_ceil(line.asleep() + 1).min(MAX_JOBS);
-                match self.lease_jobs(worker, appetite, share).await? {
-                    Found::Jobs(claimed) => {
-                        line.spread_the_word();
-                        self.signals.change.raise();
-                        match self.settle_cache_hits(worker, claimed).await? {
-                            assignments if assignments.is_empty() => continue,
-                            assignments => return Ok(assignments),
-                        }
-                    }
-                    Found::TooLarge => {
-                        line.spread_the_word();
-                        appetite.holder = Some(worker.id);
-                        line = self.idle.join(appetite);
-                    }
-                    Found::Nothing => {}
-                }
-            }
-            tokio::select! {
-                biased;
-                () = self.shutdown.cancelled() => return Err(Error::ShuttingDown),
-                () = sleep_until(deadline) => return Ok(Vec::new()),
-                () = line.sleep() => worth_a_look = true,
+        room: Appetite,
+        workers: &[&Arc<Registered>],
+    ) -> Result<HashMap<WorkerId, Found>> {
+        let mut hands: HashMap<Uuid, Vec<ClaimRow>> = HashMap::new();
+        for row in within(PATIENCE, self.claim_rows(room, workers)).await? {
+            hands.entry(row.worker_id).or_default().push(row);
+        }
+        let mut found = HashMap::new();
+        for worker in workers {
+            if let Some(rows) = hands.remove(&worker.id.0) {
+                let hand = within(PATIENCE, self.take_up(worker, rows)).await?;
+                found.insert(worker.id, hand);
             }
         }
+        if found.values().any(|hand| matches!(hand, Found::Jobs(_))) {
+            self.announce(false);
+        }
+        Ok(found)
     }
 
-    async fn lease_jobs(&self, worker: &Registered, room: Appetite, most: u32) -> Result<Found> {
-        let offer = &worker.capabilities;
-        let rows: Vec<ClaimRow> = sqlx::query_as(sql!("jobs_claim"))
-            .bind(worker.id.0)
+    async fn claim_rows(
+        &self,
+        room: Appetite,
+        workers: &[&Arc<Registered>],
+    ) -> Result<Vec<ClaimRow>> {
+        let Some(offer) = workers.first().map(|worker| &worker.capabilities) else {
+            return Ok(Vec::new());
+        };
+        let query = sqlx::query_as(sql!("jobs_claim"))
+            .bind(column(workers, |worker| worker.id.0))
             .bind(&offer.queues)
             .bind(offer.engines.keys().collect::<Vec<_>>())
-            .bind(super::fit::offer_json(offer))
+            .bind(fit::offer_json(offer))
             .bind(room.slots.cast_signed())
             .bind(room.memory_bytes.cast_signed())
             .bind(offer.slots.cast_signed())
             .bind(offer.memory_bytes.cast_signed())
             .bind(self.lease.as_secs_f64())
-            .bind(i64::from(most))
-            .bind((self.lease * LEASES_PER_HOLDER).as_secs_f64())
-            .fetch_all(&self.pool)
-            .await?;
-        match rows.first() {
-            None => Ok(Found::Nothing),
-            Some(large) if large.attempt == 0 => {
-                let hold = sqlx::query(sql!("job_hold"))
-                    .bind(large.job_id)
-                    .bind(worker.id.0);
-                hold.execute(&self.pool).await?;
-                Ok(Found::TooLarge)
-            }
-            Some(_) => {
-                let claimed = rows.into_iter().map(|row| row.into_claimed(worker));
-                claimed.collect::<Result<_>>().map(Found::Jobs)
-            }
+            .bind(MAX_JOBS.min(workers.len() * room.slots as usize) as i64)
+            .bind((self.lease * LEASES_PER_HOLDER).as_secs_f64());
+        Ok(query.fetch_all(&self.pool).await?)
+    }
+
+    async fn take_up(&self, worker: &Arc<Registered>, rows: Vec<ClaimRow>) -> Result<Found> {
+        if let Some(large) = rows.iter().find(|row| row.attempt == 0) {
+            let hold = sqlx::query(sql!("job_hold"))
+                .bind(large.job_id)
+                .bind(worker.id.0);
+            hold.execute(&self.pool).await?;
+            return Ok(Found::TooLarge);
         }
+        let claimed = rows.into_iter().map(|row| row.into_claimed(worker));
+        let claimed = claimed.collect::<Result<_>>()?;
+        self.settle_cache_hits(worker, claimed)
+            .await
+            .map(Found::Jobs)
     }
 
     /// Ends the claimed jobs that the cache can answer, and returns the others.

@@ -1,38 +1,22 @@
 //! Renewing leases. The heartbeats of all workers are gathered into a few statements a second.
 
 use std::collections::HashSet;
-use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kiln_proto::{AttemptId, WorkerId};
-use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::{Queue, Registered};
+use super::inbox::{Inbox, answer_all};
+use super::{Queue, Registered, within};
+use crate::Result;
 use crate::columns::column;
-use crate::{Error, Result};
 
 /// The least time between two statements.
 const SPACING: Duration = Duration::from_millis(50);
 
-#[derive(Default)]
-pub struct Heartbeats {
-    unsent: Mutex<Vec<Beat>>,
-    arrived: Notify,
-}
-
-struct Beat {
-    worker: WorkerId,
-    attempts: Vec<AttemptId>,
-    revoked: oneshot::Sender<Vec<AttemptId>>,
-}
-
-impl Heartbeats {
-    fn unsent(&self) -> MutexGuard<'_, Vec<Beat>> {
-        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+/// A worker and its attempts. The answer is those that must stop.
+type Beat = (WorkerId, Vec<AttemptId>);
+pub type Heartbeats = Inbox<Beat, Vec<AttemptId>>;
 
 impl Queue {
     /// Renews the worker and its attempts, and returns those that must stop.
@@ -41,40 +25,27 @@ impl Queue {
         worker: &Registered,
         attempts: Vec<AttemptId>,
     ) -> Result<Vec<AttemptId>> {
-        let (revoked, answer) = oneshot::channel();
-        self.heartbeats.unsent().push(Beat {
-            worker: worker.id,
-            attempts,
-            revoked,
-        });
-        self.heartbeats.arrived.notify_one();
-        // The batch has failed, and the cause is in the log.
-        let failed = |_| Error::Database(sqlx::Error::PoolTimedOut);
-        answer.await.map_err(failed)
+        self.heartbeats.ask((worker.id, attempts)).await
     }
 
     /// Runs until it is dropped.
     pub(super) async fn send_heartbeats(&self) {
         loop {
-            self.heartbeats.arrived.notified().await;
-            let beats = mem::take(&mut *self.heartbeats.unsent());
-            // One stalled connection must not cost every worker its leases.
-            match timeout(self.lease / 3, self.renew(beats)).await {
-                Ok(Ok(())) => {}
-                Ok(Err(error)) => tracing::warn!("cannot renew leases: {error}"),
-                Err(_) => tracing::warn!("cannot renew leases: the database does not answer"),
-            }
+            let (beats, callers) = self.heartbeats.take(|_| true).await;
+            // One silent connection must not cost every worker its leases.
+            let limit = (self.lease / 3).max(Duration::from_secs(2));
+            answer_all(callers, within(limit, self.renew(beats)).await);
             sleep(SPACING).await;
         }
     }
 
-    async fn renew(&self, beats: Vec<Beat>) -> Result<()> {
+    async fn renew(&self, beats: Vec<Beat>) -> Result<Vec<Vec<AttemptId>>> {
         let mut leases = Vec::new();
-        for beat in &beats {
-            leases.extend(beat.attempts.iter().map(|&attempt| (beat.worker, attempt)));
+        for (worker, attempts) in &beats {
+            leases.extend(attempts.iter().map(|&attempt| (*worker, attempt)));
         }
         let places: Vec<i64> = sqlx::query_scalar(sql!("leases_renew"))
-            .bind(column(&beats, |beat| beat.worker.0))
+            .bind(column(&beats, |(worker, _)| worker.0))
             .bind(column(&leases, |(_, attempt)| attempt.job.0))
             .bind(column(&leases, |(_, attempt)| attempt.number.cast_signed()))
             .bind(column(&leases, |(worker, _)| worker.0))
@@ -82,12 +53,10 @@ impl Queue {
             .fetch_all(&self.pool)
             .await?;
         let held: HashSet<_> = places.iter().map(|&at| leases[at as usize - 1]).collect();
-        for mut beat in beats {
-            beat.attempts
-                .retain(|&attempt| !held.contains(&(beat.worker, attempt)));
-            // The worker may have hung up.
-            let _ = beat.revoked.send(beat.attempts);
-        }
-        Ok(())
+        let revoked = |(worker, mut attempts): Beat| {
+            attempts.retain(|&attempt| !held.contains(&(worker, attempt)));
+            attempts
+        };
+        Ok(beats.into_iter().map(revoked).collect())
     }
 }

@@ -65,10 +65,15 @@ impl Expired {
 impl Queue {
     /// Takes a worker out of the fleet, and queues its jobs again at no cost to them.
     pub async fn deregister(&self, worker: &Arc<Registered>) -> Result<()> {
-        sqlx::query(sql!("worker_depart"))
-            .bind(worker.id.0)
-            .execute(&self.pool)
-            .await?;
+        // First, since a worker that is gone cannot call again if this one fails midway.
+        self.release_all(worker).await?;
+        let depart = sqlx::query(sql!("worker_depart")).bind(worker.id.0);
+        depart.execute(&self.pool).await?;
+        // And again, for a claim that was under way.
+        self.release_all(worker).await
+    }
+
+    async fn release_all(&self, worker: &Arc<Registered>) -> Result<()> {
         let query = sqlx::query_as(sql!("leases_of_worker")).bind(worker.id.0);
         let held: Vec<(Uuid, i32)> = query.fetch_all(&self.pool).await?;
         let endings = held

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::Queue;
 use super::leases::Steadiness;
+use super::{Queue, within};
 use crate::Result;
 
 /// How late a retry or the end of a lease may be noticed.
 const TICK: Duration = Duration::from_millis(250);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
-/// A connection may go silent for good, and the task must then move to another.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
 impl Queue {
@@ -27,7 +26,7 @@ impl Queue {
         };
         tokio::join!(
             self.signals.relay(&self.pool),
-            self.idle.rouse(&self.signals.work),
+            self.commit_successes(),
             self.send_heartbeats(),
             expire,
             repeat("release retries", TICK, || self.release_due_retries()),
@@ -68,10 +67,8 @@ async fn repeat<F: Future<Output = Result<()>>>(
 }
 
 async fn attempt(what: &str, task: impl Future<Output = Result<()>>) {
-    match timeout(GIVE_UP_AFTER, task).await {
-        Ok(Ok(())) => return,
-        Ok(Err(error)) => tracing::warn!("cannot {what}: {error}"),
-        Err(_) => tracing::warn!("cannot {what}: the database does not answer"),
+    if let Err(error) = within(GIVE_UP_AFTER, task).await {
+        tracing::warn!("cannot {what}: {error}");
+        sleep(PAUSE_AFTER_ERROR).await;
     }
-    sleep(PAUSE_AFTER_ERROR).await;
 }

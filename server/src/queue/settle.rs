@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kiln_proto::v1::{AttemptOutcome, Capabilities, Failure, FailureClass, JobRequest, JobResult};
 use kiln_proto::{AttemptId, JobId};
+use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -16,6 +17,9 @@ use super::trees::{self, TreeLock};
 use super::{Queue, Registered, fit};
 use crate::Result;
 use crate::columns::{attempt_id, column, decode};
+
+/// Larger results get a transaction of their own, so that they hold up no other worker's.
+const SMALL_RESULT_BYTES: usize = 8 << 10;
 
 /// What entitles the caller to end an attempt.
 pub enum Fence {
@@ -67,6 +71,11 @@ impl Ending {
         Self::Failed(Failure::new(class, message), None)
     }
 
+    fn is_small_success(&self) -> bool {
+        matches!(self, Self::Final(End::Succeeded(result) | End::Cached(result))
+            if result.encoded_len() <= SMALL_RESULT_BYTES)
+    }
+
     fn ran_out_of_memory(&self) -> bool {
         matches!(self, Self::Failed(failure, _) if failure.class() == FailureClass::OutOfMemory)
     }
@@ -83,15 +92,28 @@ impl Queue {
             return Ok(Vec::new());
         }
         let (endings, mut rejected) = latest_of_each_job(endings);
-        let commit = async move |queue: Self| queue.commit(&fence, endings).await;
-        rejected.extend(self.undisturbed(commit).await?);
+        rejected.extend(match fence {
+            Fence::Worker(worker) if endings.values().all(Ending::is_small_success) => {
+                let ends = endings
+                    .into_iter()
+                    .filter_map(|(attempt, ending)| match ending {
+                        Ending::Final(end) => Some((attempt, end)),
+                        _ => None,
+                    });
+                self.successes.ask((worker, ends.collect())).await?
+            }
+            fence => {
+                let commit = async move |queue: Self| queue.commit(&fence, endings).await;
+                self.undisturbed(commit).await?
+            }
+        });
         Ok(rejected)
     }
 
     async fn commit(
         &self,
         fence: &Fence,
-        endings: BTreeMap<AttemptId, Ending>,
+        mut endings: BTreeMap<AttemptId, Ending>,
     ) -> Result<Vec<AttemptId>> {
         let attempts: Vec<_> = endings.keys().copied().collect();
         let around = Surroundings {
@@ -104,25 +126,15 @@ impl Queue {
                 false => Vec::new(),
             },
         };
-        let mut transitions = Transitions::by(around.worker);
-        let mut undecided = BTreeMap::new();
-        for (attempt, ending) in endings {
-            match ending {
-                // The write that ends it is fenced, so its row need not be read first.
-                Ending::Final(end) if around.worker.is_some() => transitions.end(attempt, end),
-                other => drop(undecided.insert(attempt, other)),
-            }
-        }
+        let mut transitions = Transitions::default();
+        transitions.worker_name = around.worker.map(|worker| worker.name.as_str());
 
         let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
         let jobs = attempts.iter().map(|attempt| attempt.job);
         trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
-        if !undecided.is_empty() {
-            // The whole batch, to keep the order of locks.
-            for job in lock(&mut transaction, around.worker, &attempts).await? {
-                if let Some(ending) = undecided.remove(&job.attempt()) {
-                    job.plan(ending, &around, &mut transitions)?;
-                }
+        for job in lock(&mut transaction, around.worker, &attempts).await? {
+            if let Some(ending) = endings.remove(&job.attempt()) {
+                job.plan(ending, &around, &mut transitions)?;
             }
         }
         let applied = transitions.apply(&mut transaction).await?;
@@ -130,7 +142,7 @@ impl Queue {
 
         self.announce(applied.new_work);
         self.litter.add(attempts.len());
-        Ok(undecided.into_keys().chain(applied.fenced_off).collect())
+        Ok(endings.into_keys().collect())
     }
 }
 
@@ -166,15 +178,20 @@ impl Held {
         attempt_id(self.job_id, self.attempt)
     }
 
-    fn plan(self, ending: Ending, around: &Surroundings, plan: &mut Transitions) -> Result<()> {
+    fn plan<'a>(
+        self,
+        ending: Ending,
+        around: &Surroundings<'a>,
+        plan: &mut Transitions<'a>,
+    ) -> Result<()> {
         let (attempt, id) = (self.attempt(), JobId(self.job_id));
         match ending {
-            Ending::Final(end) => plan.end(attempt, end),
+            Ending::Final(end) => plan.end(attempt, around.worker, end),
             Ending::Failed(failure, report) => {
                 plan.record_attempt(id, AttemptOutcome::Failed, Some(&failure));
                 match self.consider_retry(failure, around)? {
                     Ok(retry) => plan.requeue(id, retry),
-                    Err(last) => plan.end(attempt, End::Failed(last, report)),
+                    Err(last) => plan.end_locked(id, End::Failed(last, report)),
                 }
             }
             Ending::FannedOut(next) => {

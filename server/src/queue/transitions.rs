@@ -4,7 +4,7 @@
 //! Locks are always taken in this order, and by ascending id within each class: trees, the jobs
 //! being changed, cache entries, parents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kiln_proto::v1::{AttemptOutcome, Failure, JobResult};
 use kiln_proto::{AttemptId, Digest, JobId};
@@ -71,14 +71,21 @@ struct EndedRow {
     request: Option<Vec<u8>>,
 }
 
-/// The caller must have locked the jobs, unless `worker` is set and they are only ended.
+struct Ended<'a> {
+    row: EndedRow,
+    worker: Option<&'a Registered>,
+    end: &'a End,
+}
+
+/// The caller must have locked the jobs, but for those that a worker's attempt ends.
 #[derive(Default)]
 pub struct Transitions<'a> {
-    worker: Option<&'a Registered>,
+    /// For the attempts that are recorded, where it is known.
+    pub worker_name: Option<&'a str>,
     attempts: Vec<(JobId, AttemptOutcome, Option<Vec<u8>>)>,
     requeues: BTreeMap<JobId, Retry>,
     fan_outs: Vec<(Parent, NextStep)>,
-    ends: BTreeMap<AttemptId, End>,
+    ends: BTreeMap<AttemptId, (Option<&'a Registered>, End)>,
 }
 
 /// What came of the transitions.
@@ -86,18 +93,10 @@ pub struct Applied {
     /// Whether any job became claimable.
     pub new_work: bool,
     /// The attempts that were to end their jobs, and no longer held them.
-    pub fenced_off: Vec<AttemptId>,
+    pub fenced_off: BTreeSet<AttemptId>,
 }
 
 impl<'a> Transitions<'a> {
-    /// Transitions on behalf of a worker, which can end only the jobs that its attempts hold.
-    pub fn by(worker: Option<&'a Registered>) -> Self {
-        Self {
-            worker,
-            ..Self::default()
-        }
-    }
-
     /// For an attempt that did not succeed. Has no effect on a job that is not running.
     pub fn record_attempt(
         &mut self,
@@ -117,14 +116,13 @@ impl<'a> Transitions<'a> {
         self.fan_outs.push((parent, next));
     }
 
-    /// At most once for each job.
-    pub fn end(&mut self, attempt: AttemptId, end: End) {
-        self.ends.insert(attempt, end);
+    /// Ends the job if the worker's attempt holds it. Call it at most once for each job.
+    pub fn end(&mut self, attempt: AttemptId, worker: Option<&'a Registered>, end: End) {
+        self.ends.insert(attempt, (worker, end));
     }
 
-    /// Ends a locked job, whatever its attempt.
     pub fn end_locked(&mut self, job: JobId, end: End) {
-        self.end(AttemptId { job, number: 0 }, end);
+        self.end(AttemptId { job, number: 0 }, None, end);
     }
 
     pub async fn apply(self, connection: &mut PgConnection) -> Result<Applied> {
@@ -135,23 +133,23 @@ impl<'a> Transitions<'a> {
 
         rows.sort_unstable_by_key(|row| row.job_id);
         let mut rows = rows.into_iter().peekable();
-        let (mut ended, mut fenced_off) = (Vec::with_capacity(self.ends.len()), Vec::new());
-        for (attempt, end) in &self.ends {
+        let (mut ended, mut fenced_off) = (Vec::with_capacity(self.ends.len()), BTreeSet::new());
+        for (attempt, (worker, end)) in &self.ends {
             match rows.next_if(|row| row.job_id == attempt.job.0) {
-                Some(row) => ended.push((row, end)),
-                None => fenced_off.push(*attempt),
+                Some(row) => ended.push(Ended {
+                    row,
+                    worker: *worker,
+                    end,
+                }),
+                None => drop(fenced_off.insert(*attempt)),
             }
         }
-        self.write_cache(connection, &ended).await?;
+        write_cache(connection, &ended).await?;
         let continued = count_children(connection, &ended).await?;
         Ok(Applied {
             new_work: continued || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
             fenced_off,
         })
-    }
-
-    fn worker_name(&self) -> Option<&str> {
-        self.worker.map(|worker| worker.name.as_str())
     }
 
     async fn write_attempts(&self, connection: &mut PgConnection) -> Result<()> {
@@ -164,7 +162,7 @@ impl<'a> Transitions<'a> {
                 outcome.to_string()
             }))
             .bind(column(&self.attempts, |(_, _, failure)| failure.as_deref()))
-            .bind(self.worker_name())
+            .bind(self.worker_name)
             .execute(connection)
             .await?;
         Ok(())
@@ -205,7 +203,9 @@ impl<'a> Transitions<'a> {
         if self.ends.is_empty() {
             return Ok(Vec::new());
         }
-        let (attempts, ends): (Vec<&AttemptId>, Vec<&End>) = self.ends.iter().unzip();
+        let attempts: Vec<_> = self.ends.keys().collect();
+        let (workers, ends): (Vec<_>, Vec<_>) =
+            self.ends.values().map(|(by, end)| (*by, end)).unzip();
         let blobs: Result<Vec<_>> = ends.iter().map(|end| end.blobs()).collect();
         let query = sqlx::query_as(sql!("jobs_end"))
             .bind(column(&attempts, |attempt| attempt.job.0))
@@ -219,38 +219,34 @@ impl<'a> Transitions<'a> {
             }))
             .bind(column(&ends, |end| matches!(end, End::Cached(_))))
             .bind(blobs?)
-            .bind(self.worker.map(|worker| worker.id.0))
-            .bind(self.worker_name());
+            .bind(column(&workers, |by| by.map_or(Uuid::nil(), |by| by.id.0)))
+            .bind(column(&workers, |by| by.map(|by| by.name.as_str())));
         Ok(query.fetch_all(connection).await?)
-    }
-
-    async fn write_cache(
-        &self,
-        connection: &mut PgConnection,
-        ended: &[(EndedRow, &End)],
-    ) -> Result<()> {
-        let mut entries = BTreeMap::new();
-        for (row, end) in ended {
-            if let (End::Succeeded(result), Some(worker)) = (end, self.worker)
-                && let (Some(digest), Some(kind), Some(request)) =
-                    (row.cache_digest, &row.kind, &row.request)
-            {
-                let request = decode(request)?;
-                let key = CacheKey::new(Digest(digest), kind, &request, &worker.capabilities);
-                entries.insert(key, result);
-            }
-        }
-        for (key, result) in entries {
-            cache::store(connection, key, result).await?;
-        }
-        Ok(())
     }
 }
 
+async fn write_cache(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Result<()> {
+    let mut entries = BTreeMap::new();
+    for Ended { row, worker, end } in ended {
+        if let (End::Succeeded(result), Some(worker)) = (end, worker)
+            && let (Some(digest), Some(kind), Some(request)) =
+                (row.cache_digest, &row.kind, &row.request)
+        {
+            let request = decode(request)?;
+            let key = CacheKey::new(Digest(digest), kind, &request, &worker.capabilities);
+            entries.insert(key, result);
+        }
+    }
+    for (key, result) in entries {
+        cache::store(connection, key, result).await?;
+    }
+    Ok(())
+}
+
 /// Tells the parents of these jobs, and returns whether one's last child was among them.
-async fn count_children(connection: &mut PgConnection, ended: &[(EndedRow, &End)]) -> Result<bool> {
+async fn count_children(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Result<bool> {
     let mut counts: BTreeMap<Uuid, (i32, i32)> = BTreeMap::new();
-    for (row, end) in ended {
+    for Ended { row, end, .. } in ended {
         if let Some(parent) = row.parent_id {
             let (ended, succeeded) = counts.entry(parent).or_default();
             *ended += 1;

@@ -1,6 +1,7 @@
 //! The register of workers.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,13 +17,15 @@ use crate::{Caller, Error, Result};
 /// Far less than the hour after which the database forgets a silent worker.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
 
-/// A worker that the caller is entitled to speak for. None of this changes while it lives.
+/// A worker that the caller is entitled to speak for.
 pub struct Registered {
     pub id: WorkerId,
     pub name: String,
     pub capabilities: Capabilities,
     /// Equal for workers with equal capabilities.
     pub offer_digest: Digest,
+    /// Whether its last claim met a job that it is to keep room for.
+    pub keeps_room: AtomicBool,
     token: TokenId,
     read_at: Instant,
 }
@@ -95,6 +98,7 @@ impl Queue {
             name,
             capabilities: decode(&offer)?,
             offer_digest: Digest::of(&offer),
+            keeps_room: AtomicBool::new(false),
             token: TokenId(token),
             read_at: Instant::now(),
         });

@@ -1,0 +1,64 @@
+//! Committing the successes of many workers in one transaction.
+//!
+//! A success needs no decision, so its job is not read first: the write that ends it is the fence.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kiln_proto::AttemptId;
+
+use super::inbox::{Inbox, answer_all};
+use super::transitions::{End, Transitions};
+use super::trees::{self, TreeLock};
+use super::{Queue, Registered, within};
+use crate::Result;
+
+/// A transaction takes no further caller once it has this many jobs.
+const ENOUGH_JOBS: usize = 2000;
+/// Longer than any wait for a lock. All workers wait this long if the connection goes silent.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A worker's attempts, each at a different job. The answer is those that were fenced off.
+type Batch = (Arc<Registered>, Vec<(AttemptId, End)>);
+pub type Successes = Inbox<Batch, Vec<AttemptId>>;
+
+impl Queue {
+    /// Runs until it is dropped.
+    pub(super) async fn commit_successes(&self) {
+        loop {
+            // A stale attempt and the current one may come together, and must then go apart.
+            let mut jobs = HashSet::new();
+            let joins = |(_, ends): &Batch| {
+                jobs.len() < ENOUGH_JOBS && ends.iter().all(|(attempt, _)| jobs.insert(attempt.job))
+            };
+            let (batches, callers) = self.successes.take(joins).await;
+            answer_all(callers, within(PATIENCE, self.end_together(batches)).await);
+        }
+    }
+
+    async fn end_together(&self, batches: Vec<Batch>) -> Result<Vec<Vec<AttemptId>>> {
+        let (workers, batches): (Vec<_>, Vec<_>) = batches.into_iter().unzip();
+        let ids = |ends: &Vec<(AttemptId, End)>| ends.iter().map(|end| end.0).collect();
+        let mut attempts: Vec<Vec<_>> = batches.iter().map(ids).collect();
+        let mut transitions = Transitions::default();
+        for (worker, ends) in workers.iter().zip(batches) {
+            for (attempt, end) in ends {
+                transitions.end(attempt, Some(worker), end);
+            }
+        }
+
+        let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+        let jobs = attempts.iter().flatten().map(|attempt| attempt.job);
+        trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
+        let applied = transitions.apply(&mut transaction).await?;
+        transaction.commit().await?;
+
+        self.announce(applied.new_work);
+        self.litter.add(attempts.iter().map(Vec::len).sum());
+        for attempts in &mut attempts {
+            attempts.retain(|attempt| applied.fenced_off.contains(attempt));
+        }
+        Ok(attempts)
+    }
+}
