@@ -49,26 +49,24 @@ can_use_apt() {
     [[ $(id -u) == 0 ]] || { has sudo && sudo -n true 2>/dev/null; }
 }
 
+# conda_install CLIENT PACKAGE...
 conda_install() {
+    local client=$1
+    shift
     echo "setup: installing $* into $KILN_TOOLS" >&2
-    local verb=create
-    [[ -d $KILN_TOOLS/conda-meta ]] && verb=install
-    micromamba "$verb" --yes --quiet --prefix "$KILN_TOOLS" \
+    # This makes the folder an environment; `create` would refuse one that holds the linters.
+    mkdir -p "$KILN_TOOLS/conda-meta"
+    touch "$KILN_TOOLS/conda-meta/history"
+    "$client" install --yes --quiet --prefix "$KILN_TOOLS" \
         --override-channels --channel conda-forge "$@"
 }
 
-# Debian has no MinIO, so it comes from conda-forge with whichever client there is.
+# Debian has no MinIO.
 install_minio() {
-    if has micromamba; then
-        conda_install minio-server
-    elif has conda; then
-        local verb=create
-        [[ -d $KILN_TOOLS/conda-meta ]] && verb=install
-        conda "$verb" --yes --quiet --prefix "$KILN_TOOLS" \
-            --override-channels --channel conda-forge minio-server
-    else
-        fail "the tests need MinIO. Put a \`minio\` server on PATH, or install micromamba and run this again."
-    fi
+    local client
+    client=$(command -v micromamba || command -v conda) ||
+        fail "the tests need MinIO. Put its server on PATH as minio, or install micromamba and try again."
+    conda_install "$client" minio-server
 }
 
 install_packages() {
@@ -80,7 +78,7 @@ install_packages() {
             fail "apt could not install: ${apt_packages[*]}" \
                 "If it has no rustup, install Rust $rust_version or later from https://rustup.rs."
     elif has micromamba; then
-        conda_install "${conda_packages[@]}"
+        conda_install micromamba "${conda_packages[@]}"
     else
         fail "programs are missing, and there is neither root with apt nor micromamba. Run one of:" \
             "  sudo apt-get install ${apt_packages[*]}" \
