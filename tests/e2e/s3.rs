@@ -142,6 +142,32 @@ async fn a_client_that_cannot_reach_the_bucket_goes_through_the_coordinator() {
 }
 
 #[tokio::test]
+async fn a_part_that_is_cut_off_is_sent_again_and_a_silent_bucket_is_given_up() {
+    let minio = Minio::start().await;
+    let door = Proxy::to(vec![Upstream::Url(minio.endpoint.clone())]).await;
+    let farm = farm_on(&minio, &format!("--s3-public-endpoint {}", door.url())).await;
+
+    farm.sample("cut", 6 * MIB);
+    door.stall();
+    let put = farm.spawn("blob put cut");
+    until("both parts are on their way", async || door.stall() == 2).await;
+    door.cut();
+    assert_eq!(put.finish().await.ok().stderr, "");
+
+    farm.sample("unheard", 6 * MIB);
+    door.stall();
+    let put = farm.run("blob put unheard").await.ok();
+    assert_contains(
+        put.stderr,
+        "it does not answer; going through the coordinator",
+    );
+    assert_eq!(
+        (minio.objects().await.len(), minio.open_uploads().await),
+        (2, 0)
+    );
+}
+
+#[tokio::test]
 async fn a_bucket_behind_a_private_authority_works_from_a_settings_file() {
     let authority = Authority::named("store");
     let minio = Minio::with_tls(&authority).await;

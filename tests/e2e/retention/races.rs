@@ -8,14 +8,6 @@ use sqlx::Connection;
 use super::{cacheable, let_files_age, submit_reading};
 use crate::rig::*;
 
-async fn until_a_lock_is_awaited(farm: &Farm) {
-    let blocked = "SELECT FROM pg_locks WHERE NOT granted";
-    until("a call waits for a lock", async || {
-        farm.execute_sql(blocked).await > 0
-    })
-    .await;
-}
-
 #[tokio::test]
 async fn a_file_that_is_taken_up_after_the_scan_found_it_unused_is_spared() {
     let farm = Farm::start().await;
@@ -31,7 +23,7 @@ async fn a_file_that_is_taken_up_after_the_scan_found_it_unused_is_spared() {
         .await
         .unwrap();
     let run = farm.spawn("gc --json");
-    until_a_lock_is_awaited(&farm).await;
+    farm.until_blocked(1).await;
     submit_reading(&farm, "wanted").await;
     barrier.rollback().await.unwrap();
 
@@ -53,7 +45,7 @@ async fn an_old_file_that_two_calls_take_up_at_once_is_there_for_both() {
         .await
         .unwrap();
     let (sent, ()) = tokio::join!(farm.client.upload(&file), async {
-        until_a_lock_is_awaited(&farm).await;
+        farm.until_blocked(1).await;
         first.commit().await.unwrap();
     });
     assert_eq!(sent.unwrap(), 0);
