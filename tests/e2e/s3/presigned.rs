@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use axum::body::Bytes;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use kiln_client::{Client, LocalBlob};
 use kiln_proto::v1::*;
 use tonic::Code;
@@ -16,10 +18,14 @@ struct ByHand {
     parts: Vec<(SignedRequest, Vec<u8>)>,
 }
 
+fn http() -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.build().unwrap()
+}
+
 /// The receipt, if the store took the content.
 async fn put(signed: &SignedRequest, content: &[u8]) -> Option<String> {
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-    let mut request = http.build().unwrap().put(&signed.url);
+    let mut request = http().put(&signed.url);
     for (name, value) in &signed.headers {
         request = request.header(name, value);
     }
@@ -154,4 +160,42 @@ async fn an_upload_belongs_to_its_token_and_any_coordinator_can_finish_it() {
     let mut other = farm.spawn_server(&minio.flags());
     upload.client = Client::lazy(&other.says("listening on ").await, &farm.token).unwrap();
     assert_eq!(upload.finish(etags).await, Code::Ok);
+}
+
+#[tokio::test]
+async fn a_store_that_ignores_signed_checksums_is_not_relied_on() {
+    let minio = Minio::start().await;
+    // MinIO, but for saying yes to any content that comes with a checksum.
+    let (inside, http) = (minio.endpoint.clone(), http());
+    let lax = axum::Router::new().fallback(
+        async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
+            if headers.contains_key("x-amz-checksum-sha256") {
+                return (StatusCode::OK, HeaderMap::new(), Bytes::new());
+            }
+            let request = http.request(method, format!("{inside}{uri}"));
+            let answer = request.headers(headers).body(body).send().await.unwrap();
+            (
+                answer.status(),
+                answer.headers().clone(),
+                answer.bytes().await.unwrap(),
+            )
+        },
+    );
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let flags = minio
+        .flags()
+        .replace(minio.address(), &listener.local_addr().unwrap().to_string());
+    tokio::spawn(axum::serve(listener, lax).into_future());
+    let farm = Farm::with_flags(&flags).await;
+
+    let file = farm.sample("in", MIB);
+    let upload = ByHand::begin(&farm.client, &file).await;
+    let etags = upload.send(forged).await;
+    assert_eq!(etags.len(), 1);
+    assert_eq!(upload.finish(etags).await, Code::InvalidArgument);
+    let upload = ByHand::begin(&farm.client, &file).await;
+    assert_eq!(
+        upload.finish(upload.send(<[u8]>::to_vec).await).await,
+        Code::Ok
+    );
 }
