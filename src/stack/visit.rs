@@ -19,6 +19,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// A stack that is gone does not come back at the same address.
 const PATIENCE: Duration = Duration::from_secs(5);
 const LOG: &str = "stack.log";
+/// In bytes free.
+const NEARLY_FULL: u64 = 1 << 20;
 
 pub struct Visit {
     pub client: Client,
@@ -106,6 +108,15 @@ fn start(home: &Home, globals: &Globals) -> Result<Child> {
 }
 
 fn start_failure(home: &Home, exit_status: Option<i32>) -> Error {
+    // A full disk may have kept the cause out of the logs.
+    let disk = rustix::fs::statvfs(home.folder());
+    if disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < NEARLY_FULL) {
+        return Error::Unreachable(format!(
+            "the embedded stack did not start, and the disk of {} is full; make room there, or \
+             set another KILN_HOME",
+            home.folder().display()
+        ));
+    }
     let path = home.folder().join(LOG);
     let log = fs::read_to_string(&path).unwrap_or_default();
     match format!("\n{log}").split_once("\nerror: ") {

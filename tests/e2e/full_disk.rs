@@ -91,7 +91,7 @@ async fn a_full_database_refuses_submits_and_keeps_those_it_acknowledged() {
         assert_contains(refusal, FULL);
         // A worker that meets the full database must outlast it.
         let _worker = farm.spawn("worker");
-        until("a worker's write fails", async || {
+        until("the worker has tried to join", async || {
             let log = farm.server.as_ref().unwrap().printed();
             log.matches(FULL).count() > 1 || farm.client.workers().await.unwrap().len() == 1
         })
@@ -107,6 +107,27 @@ async fn a_full_database_refuses_submits_and_keeps_those_it_acknowledged() {
         }
         let all = farm.client.jobs(ListJobsRequest::default(), usize::MAX);
         assert_eq!(all.await.unwrap().len(), acknowledged.len());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_embedded_stack_names_a_full_disk_and_keeps_its_jobs() {
+    SmallDisk::of(128, async |disk| {
+        let sandbox = Sandbox::new().await;
+        disk.back(&sandbox.path("home"));
+        sandbox.write("job.toml", "[noop]");
+        let job = sandbox.run("submit job.toml --json").await.ok().json();
+        // Emptied, the logs free no room for the cause to be written in.
+        sandbox.write("home/stack/stack.log", "");
+        sandbox.write("home/stack/postgres/log", "");
+        disk.fill();
+        let refused = sandbox.run("submit job.toml").await;
+        refused.fails(3, &["is full; make room", "KILN_HOME"]);
+
+        disk.make_room();
+        let jobs = sandbox.run("jobs list --json").await.ok().json();
+        assert_eq!((&jobs[0]["id"], jobs.get(1)), (&job["id"], None));
     })
     .await;
 }

@@ -1,6 +1,6 @@
 //! Clients and workers whose connections are cut, or go silent without closing.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use kiln_client::Client;
 use kiln_proto::v1::*;
@@ -89,4 +89,46 @@ async fn a_watch_resumes_with_nothing_lost_or_repeated() {
     assert_eq!(summary(&ended.unwrap()), "done");
     assert_eq!(lines.take(), written);
     assert_eq!(states.take(), [JobState::Running, JobState::Succeeded]);
+}
+
+#[tokio::test]
+async fn a_watch_leaves_a_stream_that_is_stuck_behind_a_live_connection() {
+    let mut farm = Farm::start().await;
+    let database = farm.proxy_the_database("").await;
+    let (_other, other) = farm.second_coordinator().await;
+    let id = other.submit(empty()).await.unwrap();
+    let updates = Cell::new(0);
+    let watch = farm.client.clone().with_patience(PATIENCE).watch(id);
+    let fault = async {
+        until("the watch is open", async || updates.get() > 0).await;
+        // Only the watch reads logs, so it is what waits here.
+        let sql = farm.sql();
+        let mut lock = sql.begin().await.unwrap();
+        sqlx::raw_sql("LOCK log_lines")
+            .execute(&mut *lock)
+            .await
+            .unwrap();
+        farm.until_blocked(1).await;
+        database.black_hole();
+        lock.rollback().await.unwrap();
+        other.cancel(id).await.unwrap();
+    };
+    let watch = tokio::time::timeout(PATIENCE, watch.until_ended(|_| updates.update(|n| n + 1)));
+    let (ended, ()) = tokio::join!(watch, fault);
+    assert_eq!(ended.unwrap().unwrap().state(), JobState::Cancelled);
+}
+
+#[tokio::test]
+async fn a_command_that_gives_up_on_the_farm_says_how_to_get_back_to_its_job() {
+    let mut farm = Farm::start().await;
+    farm.write("job.toml", "[noop]");
+    let mut command = farm.spawn("submit job.toml");
+    let id = command.says("job ").await;
+    farm.server = None;
+    let advice = format!("`kiln jobs watch {id}`");
+    command.finish().await.fails(3, &["cannot reach", &advice]);
+
+    farm.replace_coordinator().await;
+    let _worker = farm.worker("").await;
+    farm.run(&format!("jobs watch {id}")).await.ok();
 }

@@ -153,3 +153,16 @@ async fn a_worker_hands_back_a_job_while_its_scratch_folder_is_gone_and_then_mak
         "{ends:?}"
     );
 }
+
+#[tokio::test]
+async fn a_running_worker_removes_the_scratch_folder_of_one_that_was_killed() {
+    let farm = Farm::start().await;
+    let _survivor = farm.worker("--work-dir work --queues other").await;
+    let victim = farm.worker("--work-dir work").await;
+    farm.submit(endless()).await;
+    farm.until_sleeping(1).await;
+    let folders = || fs::read_dir(farm.path("work/scratch")).unwrap().count();
+    assert_eq!(folders(), 2);
+    drop(victim);
+    until("only the survivor's is left", async || folders() == 1).await;
+}

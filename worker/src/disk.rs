@@ -18,6 +18,7 @@ use crate::health::{Duty, Health};
 
 /// Each attempt starts with a check too.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+const CHECKS_PER_SWEEP: u32 = 4;
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
 
@@ -58,8 +59,14 @@ impl Disk {
     /// Runs until it is dropped.
     pub async fn keep_checking(self: Arc<Self>) {
         loop {
-            sleep(CHECK_EVERY).await;
-            self.check().await;
+            for _ in 0..CHECKS_PER_SWEEP {
+                sleep(CHECK_EVERY).await;
+                self.check().await;
+            }
+            let scratch = self.scratch.clone();
+            if let Ok(Err(error)) = spawn_blocking(move || scratch.sweep()).await {
+                tracing::debug!("cannot look for abandoned scratch folders: {error}");
+            }
         }
     }
 

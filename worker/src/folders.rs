@@ -1,4 +1,4 @@
-//! The worker's scratch space. Each worker locks a folder of its own, so the next one to start
+//! The worker's scratch space. Each worker locks a folder of its own, so the others
 //! can tell which folders were left by workers that were killed, and remove them.
 
 use std::fs::{self, DirBuilder, File};
@@ -33,18 +33,7 @@ impl ScratchSpace {
         // Held so that no other worker sweeps between our making a folder and locking it.
         let gate = File::open(root)?;
         gate.lock()?;
-        for entry in fs::read_dir(root)? {
-            let path = entry?.path();
-            let ours = path
-                .file_name()
-                .is_some_and(|name| name.to_string_lossy().starts_with("worker-"));
-            if ours
-                && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
-                && let Err(error) = fs::remove_dir_all(&path)
-            {
-                tracing::warn!("cannot remove {}: {error}", path.display());
-            }
-        }
+        remove_abandoned(root)?;
         let folder = TempDir::with_prefix_in("worker-", root)?;
         let lock = File::open(&folder)?;
         lock.lock()?;
@@ -52,6 +41,14 @@ impl ScratchSpace {
             folder,
             lock: Mutex::new(Some(lock)),
         })
+    }
+
+    /// Removes the folders of workers that have died since this one started, or were still dying.
+    pub fn sweep(&self) -> io::Result<()> {
+        let root = self.folder.path().parent().ok_or(io::ErrorKind::NotFound)?;
+        let gate = File::open(root)?;
+        gate.try_lock()?;
+        remove_abandoned(root)
     }
 
     /// Fails unless a job could write here now.
@@ -98,4 +95,21 @@ impl ScratchSpace {
         fs::create_dir(scratch.path().join(OUTPUTS))?;
         Ok(scratch)
     }
+}
+
+/// The caller holds the lock on `root`.
+fn remove_abandoned(root: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(root)? {
+        let path = entry?.path();
+        let ours = path
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with("worker-"));
+        if ours
+            && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
+            && let Err(error) = fs::remove_dir_all(&path)
+        {
+            tracing::warn!("cannot remove {}: {error}", path.display());
+        }
+    }
+    Ok(())
 }
