@@ -45,12 +45,12 @@ impl Wave {
     pub fn draw(rng: &mut Rng) -> Self {
         let mut opening = Vec::new();
         for worker in 0..WORKERS {
-            for sleep in [300, 1200, 2500] {
+            for (sleep, then) in [(300, Then::Leave), (1200, Then::Leave), (2500, Then::Watch)] {
                 let mut job = job(rng, |spec, rng| slow(spec, rng, sleep));
                 let needs = job.requirements.get_or_insert_default();
                 needs.labels.insert("name".into(), worker_name(worker));
                 job.priority = 1;
-                opening.push((job, Then::Watch));
+                opening.push((job, then));
             }
         }
         for _ in 0..2 {
@@ -84,9 +84,11 @@ fn mixture(rng: &mut Rng, count: usize) -> Batch {
         match rng.u32(..1200) {
             0..8 => (job(rng, with_file), Then::Leave),
             8..11 => (job(rng, cacheable), Then::Leave),
-            11..16 => (job(rng, retried), Then::Watch),
+            11..12 => (job(rng, retried), Then::Watch),
+            12..16 => (job(rng, retried), Then::Leave),
             16..18 => (job(rng, |spec, _| doomed(spec)), Then::Leave),
-            18..23 => (job(rng, tree), Then::Watch),
+            18..19 => (job(rng, tree), Then::Watch),
+            19..23 => (job(rng, tree), Then::Leave),
             23..25 => (job(rng, tree), cancel),
             25..26 => (job(rng, endless_tree), cancel),
             26..31 => (job(rng, |_, _| {}), cancel),
