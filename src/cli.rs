@@ -52,7 +52,7 @@ enum Command {
     /// Remove old jobs, and files that nothing needs
     Gc(gc::Args),
     /// Check what is installed and what is missing
-    Doctor,
+    Doctor(doctor::Args),
     /// Run the embedded stack in the foreground
     Up(up::Args),
     /// Run a farm's coordinator
@@ -112,7 +112,7 @@ impl Cli {
                 })
                 .await
             }
-            Command::Doctor => doctor::execute(globals).await,
+            Command::Doctor(args) => doctor::execute(args, globals).await,
             Command::Up(args) => args.execute(globals).await,
             Command::Server(args) => args.execute(globals).await,
             Command::Worker(args) => args.execute(globals).await,

@@ -15,7 +15,7 @@ use tracing::level_filters::LevelFilter;
 
 pub use coordinator::CoordinatorOptions;
 pub use store::StoreOptions;
-pub use worker::WorkerOptions;
+pub use worker::{ToolOptions, WorkerOptions};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]

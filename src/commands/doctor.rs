@@ -5,19 +5,26 @@ use std::path::Path;
 use kiln_client::cli::text;
 use kiln_client::{Error, Result};
 use kiln_proto::Version;
-use kiln_worker::{kinds, machine};
+use kiln_worker::tools::{ToolSettings, Toolbox};
+use kiln_worker::{confine, kinds, machine};
 use serde_json::{Value, json};
 
-use crate::options::Globals;
+use crate::options::{Globals, ToolOptions};
 use crate::stack::{Home, Programs};
 
 /// What was looked at, and what was found or is wrong.
 type Check = (String, Result<String>);
 
-pub async fn execute(globals: &Globals) -> Result<()> {
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    tools: ToolOptions,
+}
+
+pub async fn execute(args: Args, globals: &Globals) -> Result<()> {
     let checks = match globals.server() {
         Some(server) => farm(server, globals).await,
-        None => this_machine(globals).await,
+        None => this_machine(globals, &args.tools.into()).await,
     };
     let detail = |found: &Result<String>| {
         found
@@ -46,7 +53,7 @@ pub async fn execute(globals: &Globals) -> Result<()> {
     }
 }
 
-async fn this_machine(globals: &Globals) -> Vec<Check> {
+async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
     let resources = format!(
         "{} cores, {} of memory",
         machine::cores(),
@@ -65,14 +72,34 @@ async fn this_machine(globals: &Globals) -> Vec<Check> {
             home.and_then(|home| stack(&home)),
         ),
     ];
-    let engines = kinds::engines().into_iter();
-    checks.extend(engines.map(|(kind, version)| {
-        (
-            format!("{kind} jobs"),
-            Ok(format!("built in, engine {version}")),
-        )
-    }));
+    let confinement = confine::support().map_err(|cause| {
+        Error::Unreachable(format!(
+            "{cause}. The embedded worker runs tools unconfined, and a farm's needs --allow-unconfined"
+        ))
+    });
+    checks.push(("confinement".to_owned(), confinement));
+    match Toolbox::discover(tools).await {
+        Ok(toolbox) => checks.extend(tools_and_kinds(toolbox)),
+        Err(error) => checks.push(("tools".to_owned(), Err(error))),
+    }
     checks
+}
+
+fn tools_and_kinds(mut toolbox: Toolbox) -> Vec<Check> {
+    // Confinement has a line of its own.
+    toolbox.allow_unconfined = true;
+    let tools = toolbox.tools.iter().map(|(name, tool)| {
+        let found = format!("{}, at {}", tool.full_version(), tool.path);
+        (format!("tool {name}"), Ok(found))
+    });
+    let kinds = kinds::engines().into_iter().map(|(kind, version)| {
+        let found = match kinds::check(&kind, &toolbox) {
+            Ok(()) => Ok(format!("ready, engine {version}")),
+            Err(lack) => Err(Error::Unreachable(lack)),
+        };
+        (format!("{kind} jobs"), found)
+    });
+    tools.chain(kinds).collect()
 }
 
 async fn postgres(globals: &Globals, folder: Option<&Path>) -> Result<String> {
@@ -124,7 +151,7 @@ async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
                 .count()
             {
                 0 => Err(Error::Unreachable(
-                    "no worker runs them; start one with `kiln worker`".into(),
+                    "no worker runs them; start one with `kiln worker`, and see `kiln doctor` there".into(),
                 )),
                 count => Ok(format!("workers that run them: {count}")),
             };

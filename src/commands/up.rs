@@ -103,9 +103,10 @@ impl Args {
         let work = async {
             // The coordinator outlives the worker, so that unfinished jobs can be handed back.
             let _stop_serving = stop_serving.drop_guard();
-            let config = self
+            let mut config = self
                 .worker
                 .config(home.folder().join("work"), Duration::ZERO);
+            config.embedded = true;
             let worker = Worker::join(client, config).await?;
             ownership.publish(&Endpoint {
                 url: url.clone(),

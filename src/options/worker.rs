@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use kiln_client::cli::values;
 use kiln_worker::machine;
+use kiln_worker::tools::ToolSettings;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Worker")]
@@ -25,9 +26,6 @@ pub struct WorkerOptions {
     /// Labels that jobs can require
     #[arg(long, env = "KILN_LABELS", value_name = "KEY=VALUE,...", value_delimiter = ',', value_parser = values::pair)]
     labels: Vec<(String, String)>,
-    /// Programs that jobs can require; each must answer --version
-    #[arg(long, env = "KILN_TOOLS", value_name = "NAME=PATH,...", value_delimiter = ',', value_parser = values::pair)]
-    tools: Vec<(String, String)>,
     /// The disk space for input files kept between jobs
     #[arg(
         long,
@@ -36,6 +34,38 @@ pub struct WorkerOptions {
         default_value = "10GiB"
     )]
     cache_size: ByteSize,
+    #[command(flatten)]
+    tools: ToolOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ToolOptions {
+    /// Programs that jobs can use, beside those that are found; each must answer --version
+    #[arg(long, env = "KILN_TOOLS", value_name = "NAME=PATH,...", value_delimiter = ',', value_parser = values::pair)]
+    tools: Vec<(String, String)>,
+    /// Further files and folders that confined tools may read and run
+    #[arg(
+        long,
+        env = "KILN_TOOL_READS",
+        value_name = "PATH,...",
+        value_delimiter = ','
+    )]
+    tool_reads: Vec<PathBuf>,
+    /// Run tools on users' input even where the kernel cannot confine them
+    #[arg(long, env = "KILN_ALLOW_UNCONFINED", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_unconfined: bool,
+}
+
+impl From<ToolOptions> for ToolSettings {
+    fn from(options: ToolOptions) -> Self {
+        let programs = options.tools.into_iter();
+        Self {
+            programs: programs.map(|(name, path)| (name, path.into())).collect(),
+            search: true,
+            readable: options.tool_reads,
+            allow_unconfined: options.allow_unconfined,
+        }
+    }
 }
 
 impl WorkerOptions {
@@ -46,11 +76,8 @@ impl WorkerOptions {
             slots: self.slots.unwrap_or_else(machine::cores),
             memory: self.memory.unwrap_or_else(machine::memory),
             labels: self.labels.into_iter().collect(),
-            tools: self
-                .tools
-                .into_iter()
-                .map(|(name, path)| (name, path.into()))
-                .collect(),
+            tools: self.tools.into(),
+            embedded: false,
             work_dir,
             cache_size: self.cache_size,
             grace,

@@ -17,6 +17,7 @@ use crate::leases::Lease;
 use crate::link::Link;
 use crate::messages::Task;
 use crate::report::Reporter;
+use crate::tools::Toolbox;
 use crate::{kinds, supervise};
 
 /// What all of a worker's attempts share.
@@ -25,6 +26,7 @@ pub struct Workshop {
     pub committer: Committer,
     pub disk: Arc<Disk>,
     pub inputs: InputCache,
+    pub toolbox: Toolbox,
     /// The limit of a job that asks for no memory.
     pub memory: ByteSize,
 }
@@ -136,6 +138,7 @@ impl Workshop {
         let task = Task {
             assignment,
             children,
+            toolbox: self.toolbox.clone(),
         };
         supervise::run(&task, scratch, memory_limit, reporter)
             .await

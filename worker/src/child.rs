@@ -13,6 +13,7 @@ use prost::Message;
 use rustix::process::{Signal, kill_current_process_group};
 
 use crate::messages::{Event, Task, frame};
+use crate::tools::Toolbox;
 use crate::{folders, kinds};
 
 /// The hidden subcommand with which the worker's own binary must call [`main`].
@@ -22,6 +23,8 @@ pub const SUBCOMMAND: &str = "run-attempt";
 pub(crate) struct Context {
     pub assignment: Assignment,
     pub children: Vec<Job>,
+    #[expect(dead_code)]
+    pub toolbox: Toolbox,
     scratch: PathBuf,
     worker: Mutex<UnixStream>,
 }
@@ -82,6 +85,7 @@ pub fn main() -> io::Result<()> {
     let context = Context {
         assignment: task.assignment,
         children: task.children,
+        toolbox: task.toolbox,
         scratch: env::current_dir()?,
         worker: Mutex::new(worker),
     };

@@ -12,6 +12,8 @@ use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Assignment, Failure, FailureClass, NoopSpec, Outcome};
 
 use crate::child::Context;
+use crate::confine;
+use crate::tools::Toolbox;
 pub use pipeline::limits as pipeline_limits;
 
 /// Each kind, with the version of its engine. Cached results are valid for one version only.
@@ -21,6 +23,24 @@ pub fn engines() -> BTreeMap<String, String> {
         ("pipeline".to_owned(), pipeline::version()),
         ("sweep".to_owned(), sweep::version()),
     ])
+}
+
+/// The kinds that give users' input to other programs, and the tools that each always needs.
+const CONFINED: &[(&str, &[&str])] = &[];
+
+/// Says what keeps a worker with these tools from running a kind, and how to mend it.
+pub fn check(kind: &str, toolbox: &Toolbox) -> Result<(), String> {
+    let Some((_, tools)) = CONFINED.iter().find(|(name, _)| *name == kind) else {
+        return Ok(());
+    };
+    if !toolbox.allow_unconfined {
+        confine::support().map_err(|cause| {
+            format!("{cause}. To run them without confinement, set --allow-unconfined")
+        })?;
+    }
+    tools
+        .iter()
+        .try_for_each(|tool| toolbox.require(tool).map(drop))
 }
 
 fn version_of(sources: &[&str]) -> String {

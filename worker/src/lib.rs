@@ -7,6 +7,7 @@
 mod attempt;
 pub mod child;
 mod commit;
+pub mod confine;
 mod disk;
 mod folders;
 mod health;
@@ -21,6 +22,7 @@ mod pull;
 mod report;
 mod room;
 mod supervise;
+pub mod tools;
 
 pub use health::Health;
 pub use pull::{Config, Shutdown, Worker};

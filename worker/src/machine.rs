@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use bytesize::ByteSize;
 use kiln_client::{Error, Result};
+use tokio::process::Command;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -36,22 +37,39 @@ pub fn memory() -> ByteSize {
 
 /// The first line that a program prints for `--version`.
 pub async fn version_of(program: &Path) -> Result<String> {
-    let mut command = tokio::process::Command::new(program);
+    version_through(None, program).await
+}
+
+pub(crate) async fn version_through(launcher: Option<&Path>, program: &Path) -> Result<String> {
+    let mut command = Command::new(launcher.unwrap_or(program));
+    command.args(launcher.map(|_| program));
+    let through = launcher.map(|launcher| format!(" through {}", launcher.display()));
+    let problem = match ask_version(command).await {
+        Ok(Some(text)) => {
+            let line = text.trim_start().lines().next().unwrap_or("");
+            let line = line.replace(char::is_control, " ");
+            return Ok(line[..line.floor_char_boundary(200)].to_owned());
+        }
+        Ok(None) => format!(
+            "it does not answer --version{}",
+            through.unwrap_or_default()
+        ),
+        Err(error) => format!("cannot be run{}: {error}", through.unwrap_or_default()),
+    };
+    Err(Error::file(program, problem))
+}
+
+/// What the command prints when given `--version`, unless it fails or hangs.
+pub(crate) async fn ask_version(mut command: Command) -> io::Result<Option<String>> {
     command
         .arg("--version")
         .stdin(Stdio::null())
         .kill_on_drop(true);
-    let output = match tokio::time::timeout(PROBE_TIMEOUT, command.output()).await {
-        Ok(Ok(output)) if output.status.success() => output,
-        Ok(Err(error)) => return Err(Error::file(program, format_args!("cannot be run: {error}"))),
-        _ => return Err(Error::file(program, "it does not answer --version")),
-    };
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let line = text
-        .trim_start()
-        .lines()
-        .next()
-        .unwrap_or("")
-        .replace(char::is_control, " ");
-    Ok(line[..line.floor_char_boundary(255)].to_owned())
+    let output = tokio::time::timeout(PROBE_TIMEOUT, command.output()).await;
+    let output = output.ok().transpose()?;
+    Ok(output
+        .filter(|output| output.status.success())
+        .map(|output| {
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+        }))
 }

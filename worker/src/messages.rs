@@ -4,6 +4,8 @@
 use kiln_proto::v1::{Assignment, Job, LogLine, Outcome, Progress};
 use prost::Message;
 
+use crate::tools::Toolbox;
+
 /// All that the child is told.
 #[derive(Clone, Message)]
 pub struct Task {
@@ -12,6 +14,8 @@ pub struct Task {
     /// For a continuation.
     #[prost(message, repeated, tag = "2")]
     pub children: Vec<Job>,
+    #[prost(message, required, tag = "3")]
+    pub toolbox: Toolbox,
 }
 
 /// One thing that the child has to say. The outcome comes last.

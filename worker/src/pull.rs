@@ -21,10 +21,11 @@ use crate::disk::Disk;
 use crate::folders::ScratchSpace;
 use crate::health::Health;
 use crate::input_cache::InputCache;
+use crate::kinds;
 use crate::leases::Leases;
 use crate::link::{Link, patiently};
 use crate::room::{Reservation, Room};
-use crate::{kinds, machine};
+use crate::tools::{ToolSettings, Toolbox};
 
 const IDLE_POLL: Duration = Duration::from_secs(20);
 /// A poll states the room at its start, so it is kept short while room may be freed.
@@ -41,8 +42,10 @@ pub struct Config {
     pub slots: u32,
     pub memory: ByteSize,
     pub labels: BTreeMap<String, String>,
-    /// Programs that jobs may require, by name.
-    pub tools: BTreeMap<String, PathBuf>,
+    pub tools: ToolSettings,
+    /// No other worker will come, so this one takes every kind of job, and fails those that it
+    /// lacks something for. It runs tools even where it cannot confine them.
+    pub embedded: bool,
     /// Holds scratch folders and the input cache. Workers on one machine may share it.
     pub work_dir: PathBuf,
     pub cache_size: ByteSize,
@@ -79,7 +82,9 @@ impl Worker {
 
     /// Like [`Self::join`], for a worker that keeps `health` up to date.
     pub async fn join_reporting(client: Client, config: Config, health: Health) -> Result<Self> {
-        let capabilities = capabilities(&config).await?;
+        let mut toolbox = Toolbox::discover(&config.tools).await?;
+        toolbox.allow_unconfined |= config.embedded;
+        let capabilities = capabilities(&config, &toolbox)?;
         let work_dir = &config.work_dir;
         let unusable =
             |error| Error::file(work_dir, format_args!("cannot be the work_dir: {error}"));
@@ -104,6 +109,7 @@ impl Worker {
                 committer,
                 disk,
                 inputs,
+                toolbox,
                 memory,
             }),
             leases,
@@ -203,18 +209,23 @@ fn may_pass(error: &Error) -> bool {
         )
 }
 
-async fn capabilities(config: &Config) -> Result<Capabilities> {
-    let mut tools = BTreeMap::new();
-    for (name, program) in &config.tools {
-        tools.insert(name.clone(), machine::version_of(program).await?);
+fn capabilities(config: &Config, toolbox: &Toolbox) -> Result<Capabilities> {
+    let mut engines = kinds::engines();
+    if !config.embedded {
+        engines.retain(|kind, _| {
+            let ready = kinds::check(kind, toolbox);
+            ready
+                .inspect_err(|lack| tracing::warn!("taking no {kind} jobs: {lack}"))
+                .is_ok()
+        });
     }
     let capabilities = Capabilities {
         queues: config.queues.clone(),
         slots: config.slots,
         memory_bytes: config.memory.0,
         labels: config.labels.clone(),
-        engines: kinds::engines(),
-        tools,
+        engines,
+        tools: toolbox.versions(),
     };
     capabilities.validate()?;
     Ok(capabilities)

@@ -1,0 +1,217 @@
+//! Confining the programs that process users' input: Landlock limits their files and signals, and
+//! a seccomp filter denies them sockets, which older kernels' Landlock cannot.
+//!
+//! Both bind one thread and all that it starts, so the rest of the job's process stays free.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{env, io, panic, thread};
+
+use kiln_proto::v1::{Failure, FailureClass};
+use landlock::{ABI, Access, AccessFs, LandlockStatus, Scope, path_beneath_rules};
+use landlock::{Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use crate::tools::{Tool, Toolbox};
+
+/// The newest rights that are asked for. An older kernel enforces those that it knows.
+const RIGHTS: ABI = ABI::V6;
+/// What even the loader needs.
+const BASICS: [&str; 3] = ["/etc/ld.so.cache", "/dev/zero", "/dev/urandom"];
+/// What a script, or a program that starts others, needs.
+const SYSTEM: [&str; 6] = [
+    "/usr",
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/etc/alternatives",
+    "/sys/devices/system/cpu",
+];
+
+/// What confined work may touch. Paths that do not exist are left out.
+#[derive(Clone, Debug)]
+pub struct Confinement {
+    readable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    optional: bool,
+}
+
+impl Confinement {
+    /// Next to nothing, and the folders that the operator has opened to all tools.
+    pub fn new(toolbox: &Toolbox) -> Self {
+        let opened = toolbox.readable.iter().map(PathBuf::from);
+        Self {
+            readable: opened.chain(BASICS.map(PathBuf::from)).collect(),
+            writable: vec!["/dev/null".into()],
+            optional: toolbox.allow_unconfined,
+        }
+    }
+
+    /// Adds a tool with its libraries or, if it is a script, with the system's folders.
+    pub fn running(mut self, tool: &Tool) -> Self {
+        self.readable.push(tool.path.clone().into());
+        self.readable
+            .extend(tool.libraries.iter().map(PathBuf::from));
+        match tool.is_script {
+            true => self.with_system(),
+            false => self,
+        }
+    }
+
+    pub fn with_system(mut self) -> Self {
+        self.readable.extend(SYSTEM.map(PathBuf::from));
+        self
+    }
+
+    /// Adds a file or folder to read and to run programs from.
+    pub fn reading(mut self, path: impl Into<PathBuf>) -> Self {
+        self.readable.push(path.into());
+        self
+    }
+
+    /// Never give it a job's inputs: they are hard links into the worker's cache.
+    pub fn writing(mut self, path: impl Into<PathBuf>) -> Self {
+        self.writable.push(path.into());
+        self
+    }
+
+    /// Does `work` on a thread of its own, which is confined with every process that it starts.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, Failure> {
+        let confined = || self.enter().map(|()| work());
+        thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, confined)?;
+            thread
+                .join()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause))
+        })
+        .map_err(|error| {
+            let problem = format!("the worker cannot confine the job: {error}");
+            Failure::new(FailureClass::Crash, problem)
+        })
+    }
+
+    fn enter(&self) -> io::Result<()> {
+        match deny_sockets().and(self.restrict_files().map(drop)) {
+            Err(_) if self.optional => Ok(()),
+            entered => entered,
+        }
+    }
+
+    fn restrict_files(&self) -> io::Result<ABI> {
+        let devices = AccessFs::MakeChar | AccessFs::MakeBlock;
+        let write = AccessFs::from_all(RIGHTS) & !devices;
+        let restrict = || {
+            Ruleset::default()
+                .handle_access(AccessFs::from_all(RIGHTS))?
+                .scope(Scope::from_all(RIGHTS))?
+                .create()?
+                .add_rules(path_beneath_rules(
+                    &self.readable,
+                    AccessFs::from_read(RIGHTS),
+                ))?
+                .add_rules(path_beneath_rules(&self.writable, write))?
+                .restrict_self()
+        };
+        let status = restrict().map_err(io::Error::other)?;
+        match status.landlock {
+            LandlockStatus::Available { effective_abi, .. }
+                if status.ruleset != RulesetStatus::NotEnforced =>
+            {
+                Ok(effective_abi)
+            }
+            LandlockStatus::NotEnabled => Err(io::Error::other(
+                "Landlock is turned off; add `landlock` to the kernel's `lsm=` boot parameter",
+            )),
+            _ => Err(io::Error::other(
+                "Landlock is missing; it needs Linux 5.13 or later and, in a container, a seccomp \
+                 profile that permits it",
+            )),
+        }
+    }
+}
+
+/// A ring could open a socket without the system call.
+fn deny_sockets() -> io::Result<()> {
+    let calls = [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call, Vec::new()));
+    let deny = || -> Result<(), seccompiler::Error> {
+        let filter = SeccompFilter::new(
+            BTreeMap::from(calls),
+            SeccompAction::Allow,
+            SeccompAction::Errno(libc::EACCES.cast_unsigned()),
+            env::consts::ARCH.try_into()?,
+        )?;
+        seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+    };
+    deny().map_err(|error| io::Error::other(format!("seccomp cannot be used: {error}")))
+}
+
+/// Tries confinement out, and says what enforces it or why nothing can.
+pub fn support() -> Result<String, String> {
+    let trial = thread::spawn(|| {
+        let abi = Confinement::new(&Toolbox::default()).restrict_files()?;
+        deny_sockets().map(|()| format!("Landlock ABI {abi}, and seccomp"))
+    });
+    match trial.join() {
+        Ok(outcome) => outcome.map_err(|error| error.to_string()),
+        Err(_) => Err("the trial of Landlock failed".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::io::ErrorKind::PermissionDenied;
+    use std::net::{TcpListener, TcpStream, UdpSocket};
+    use std::os::unix::net::{UnixListener, UnixStream};
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_confined_program_reads_and_writes_only_what_it_was_given() {
+        let folder = tempfile::tempdir().unwrap();
+        let [input, secret, work] =
+            ["input", "secret", "work"].map(|name| folder.path().join(name));
+        fs::write(&input, "input").unwrap();
+        fs::write(&secret, "secret").unwrap();
+        fs::create_dir(&work).unwrap();
+        let confinement = Confinement::new(&Toolbox::default())
+            .with_system()
+            .reading(&input)
+            .writing(&work);
+        let succeeds = |line: &str| {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", line]).current_dir(&folder);
+            let output = confinement.run(|| shell.output().unwrap());
+            output.unwrap().status.success()
+        };
+        assert!(succeeds("cat input > work/copy"));
+        for line in ["cat secret", "echo >> input", "echo > new", "ls"] {
+            assert!(!succeeds(line), "{line}");
+        }
+        assert_eq!(fs::read_to_string(work.join("copy")).unwrap(), "input");
+        assert_eq!(fs::read_to_string(secret).unwrap(), "secret");
+    }
+
+    #[test]
+    fn confined_work_gets_no_socket_and_its_caller_still_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let _local = UnixListener::bind(&path).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let refusals = || {
+            [
+                TcpStream::connect(listener.local_addr().unwrap()).err(),
+                UdpSocket::bind("127.0.0.1:0").err(),
+                UnixStream::connect(&path).err(),
+            ]
+            .map(|error| error.map(|error| error.kind()))
+        };
+        let confinement = Confinement::new(&Toolbox::default()).writing(folder.path());
+        assert_eq!(
+            confinement.run(refusals).unwrap(),
+            [Some(PermissionDenied); 3]
+        );
+        assert_eq!(refusals(), [None; 3]);
+    }
+}
