@@ -95,9 +95,19 @@ install_toolchain() {
     rustup override set "$rust_version"
 }
 
-install_python_linters() {
-    python3 -m venv "$KILN_TOOLS/python"
-    "$KILN_TOOLS/python/bin/pip" install --quiet --disable-pip-version-check ruff mypy
+# One virtual environment serves the linters and the tests.
+pip_install() {
+    [[ -x $KILN_TOOLS/python/bin/pip ]] || python3 -m venv "$KILN_TOOLS/python"
+    "$KILN_TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# The copy says which pins the environment holds.
+has_test_python() { cmp --silent tests/requirements.txt "$KILN_TOOLS/python/requirements.txt"; }
+
+install_test_python() {
+    echo "setup: installing tests/requirements.txt into $KILN_TOOLS/python" >&2
+    pip_install --requirement tests/requirements.txt
+    cp tests/requirements.txt "$KILN_TOOLS/python/requirements.txt"
 }
 
 lint=false
@@ -112,6 +122,8 @@ esac
 python_linters=false
 if $lint && [[ -n $(git ls-files '*.py') ]] && ! { has ruff && has mypy; }; then
     python_linters=true
+fi
+if $python_linters || { $tests && ! has_test_python; }; then
     python3 -c 'import ensurepip' 2>/dev/null || want python3-venv python
 fi
 
@@ -126,4 +138,5 @@ if $tests; then has minio || install_minio; fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
 fi
-if $python_linters; then install_python_linters; fi
+if $tests; then has_test_python || install_test_python; fi
+if $python_linters; then pip_install ruff mypy; fi

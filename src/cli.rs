@@ -2,10 +2,13 @@
 
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
-use kiln_client::cli::{blob, demo, gc, get, jobs, pipeline, queues, submit, sweep, workers};
+use kiln_client::cli::{
+    blob, demo, gather, gc, get, jobs, pipeline, queues, submit, sweep, workers,
+};
 use kiln_client::{Client, Result};
 
 use crate::commands::{bench, doctor, fleet, simulate, token, up};
+use crate::gather_preflight;
 use crate::options::Globals;
 use crate::pim_formats::PIM_FORMATS;
 use crate::stack::Visit;
@@ -30,6 +33,8 @@ enum Command {
     Pipeline(pipeline::Args),
     /// Compile networks for many chips, and find the Pareto front
     Sweep(sweep::Args),
+    /// Read rows from a .npy table: numpy.load(FEATURES)[index]
+    Gather(gather::Args),
     /// Run any job, from a TOML, YAML or JSON file
     Submit(submit::Args),
     /// Time a pimsim-nn program, on this machine
@@ -73,6 +78,7 @@ impl Cli {
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
             Command::Pipeline(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Sweep(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
+            Command::Gather(args) => run_job(globals, args.prepare(gather_preflight::check)?).await,
             Command::Submit(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Jobs(command) => {
                 let leaves_a_job = matches!(command, jobs::Command::Retry(_));
@@ -122,7 +128,7 @@ impl Cli {
     }
 }
 
-async fn run_job(globals: &Globals, run: Run) -> Result<()> {
+pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
     let output = globals.output();
     with_farm(globals, run.detach, async |client| {
         run.execute(client, output).await

@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod gather_preflight;
 mod open_files;
 mod options;
 mod pim_formats;

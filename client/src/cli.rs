@@ -5,6 +5,7 @@ pub mod blob;
 pub mod demo;
 pub mod document;
 mod follow;
+pub mod gather;
 pub mod gc;
 pub mod get;
 mod job_file;

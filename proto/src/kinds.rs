@@ -1,6 +1,7 @@
 //! All that the queue may know about a job kind: its name, its inputs, whether its result may be
 //! cached, and whether a spec is valid.
 
+mod gather;
 mod noop;
 mod pipeline;
 mod sweep;
@@ -12,6 +13,7 @@ use prost::Message;
 use crate::v1::JobSpec;
 use crate::v1::job_spec::Kind;
 use crate::{BlobRef, Digest, Invalid};
+pub use gather::dataset_label;
 pub use pipeline::PipelineFile;
 
 /// A file that a job reads.
@@ -32,6 +34,8 @@ impl JobSpec {
 
     pub fn kind_name(&self) -> Result<&'static str, Invalid> {
         Ok(match self.required_kind()? {
+            Kind::Gather(_) => "gather",
+            Kind::GatherBench(_) => "gather_bench",
             Kind::Noop(_) => "noop",
             Kind::Pipeline(_) => "pipeline",
             Kind::Sweep(_) => "sweep",
@@ -40,6 +44,8 @@ impl JobSpec {
 
     pub fn inputs(&self) -> Result<Vec<Input>, Invalid> {
         match self.required_kind()? {
+            Kind::Gather(gather) => gather.inputs(),
+            Kind::GatherBench(bench) => bench.inputs(),
             Kind::Noop(_) => Ok(Vec::new()),
             Kind::Pipeline(pipeline) => pipeline.inputs(),
             Kind::Sweep(sweep) => sweep.inputs(),
@@ -49,6 +55,9 @@ impl JobSpec {
     /// Names the work, inputs included, if the same engine always gives the same result for it.
     pub fn cache_digest(&self) -> Option<Digest> {
         let deterministic = match self.kind.as_ref()? {
+            // A dataset can change without its name doing so.
+            Kind::Gather(_) => self.dataset().is_none(),
+            Kind::GatherBench(_) => false,
             Kind::Noop(noop) => noop.cacheable && noop.children.is_empty(),
             // Whoever asks for timings wants them measured.
             Kind::Pipeline(pipeline) => !pipeline
@@ -64,6 +73,8 @@ impl JobSpec {
     pub fn validate(&self) -> Result<(), Invalid> {
         let name = self.kind_name()?;
         match self.required_kind()? {
+            Kind::Gather(gather) => gather.validate(),
+            Kind::GatherBench(bench) => bench.validate(),
             Kind::Noop(noop) => noop.validate(),
             Kind::Pipeline(pipeline) => pipeline.validate(),
             Kind::Sweep(sweep) => sweep.validate(),

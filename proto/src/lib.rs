@@ -13,7 +13,7 @@ mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
-pub use kinds::{Input, PipelineFile};
+pub use kinds::{Input, PipelineFile, dataset_label};
 pub use request::{DEFAULT_QUEUE, validate_queue_name};
 pub use validate::Invalid;
 pub use version::Version;

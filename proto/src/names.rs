@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use crate::Invalid;
 use crate::v1::{AttemptOutcome, FailureClass, JobState, LogLevel, Role, Transfers};
+use crate::v1::{GatherEngine, GatherMode, IndexDistribution};
 
 macro_rules! named {
     ($type:ident, $prefix:literal, $noun:literal) => {
@@ -27,6 +28,9 @@ macro_rules! named {
 
 named!(AttemptOutcome, "ATTEMPT_OUTCOME_", "attempt outcome");
 named!(FailureClass, "FAILURE_CLASS_", "failure class");
+named!(GatherEngine, "GATHER_ENGINE_", "engine");
+named!(GatherMode, "GATHER_MODE_", "mode");
+named!(IndexDistribution, "INDEX_DISTRIBUTION_", "distribution");
 named!(JobState, "JOB_STATE_", "state");
 named!(LogLevel, "LOG_LEVEL_", "log level");
 named!(Role, "ROLE_", "role");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::v1::{JobRequest, JobSpec, Requirements};
 use crate::validate::{self, MAX_MEMORY_BYTES, MAX_SLOTS, at_most, ensure};
-use crate::{Invalid, time};
+use crate::{Invalid, dataset_label, time};
 
 pub const DEFAULT_QUEUE: &str = "default";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -28,6 +28,9 @@ impl JobRequest {
         self.timeout.get_or_insert(time::to_wire(DEFAULT_TIMEOUT));
         let requirements = self.requirements.get_or_insert_default();
         requirements.slots = requirements.slots.max(1);
+        if let Some(file) = self.spec.as_ref().and_then(JobSpec::dataset) {
+            requirements.labels.extend([dataset_label(&file.name)?]);
+        }
         let retry = self.retry.get_or_insert_default();
         retry.backoff.get_or_insert(time::to_wire(DEFAULT_BACKOFF));
         if retry.max_attempts == 0 {

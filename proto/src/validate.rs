@@ -102,16 +102,22 @@ pub(crate) fn duration(
     }
 }
 
+/// A path that stays inside any folder that it is joined to.
+pub(crate) fn relative_path(field: &str, path: &str) -> Result<(), Invalid> {
+    let good_part = |part: &str| {
+        !matches!(part, "" | "." | "..") && part.len() <= MAX_TEXT_BYTES && !part.contains('\0')
+    };
+    if path.len() > MAX_PATH_BYTES || !path.split('/').all(good_part) {
+        let problem = format!("{path:?} must be a relative path without . or ..");
+        return Err(Invalid::new(field, problem));
+    }
+    Ok(())
+}
+
 impl File {
     /// Checks that the name stays inside any folder that it is joined to, and parses the blob.
     pub fn checked_blob(&self) -> Result<BlobRef, Invalid> {
-        let good_part = |part: &str| {
-            !matches!(part, "" | "." | "..") && part.len() <= MAX_TEXT_BYTES && !part.contains('\0')
-        };
-        if self.name.len() > MAX_PATH_BYTES || !self.name.split('/').all(good_part) {
-            let problem = format!("{:?} must be a relative path without . or ..", self.name);
-            return Err(Invalid::new("name", problem));
-        }
+        relative_path("name", &self.name)?;
         BlobRef::parse(self.blob.as_ref())
     }
 }

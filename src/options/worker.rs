@@ -26,6 +26,9 @@ pub struct WorkerOptions {
     /// Labels that jobs can require
     #[arg(long, env = "KILN_LABELS", value_name = "KEY=VALUE,...", value_delimiter = ',', value_parser = values::pair)]
     labels: Vec<(String, String)>,
+    /// Folders that jobs can read, as dataset:NAME/PATH
+    #[arg(long, env = "KILN_DATASETS", value_name = "NAME=DIR,...", value_delimiter = ',', value_parser = values::pair)]
+    datasets: Vec<(String, String)>,
     /// The disk space for input files kept between jobs
     #[arg(
         long,
@@ -78,6 +81,9 @@ impl WorkerOptions {
             labels: self.labels.into_iter().collect(),
             tools: self.tools.into(),
             embedded: false,
+            datasets: (self.datasets.into_iter())
+                .map(|(name, folder)| (name, folder.into()))
+                .collect(),
             work_dir,
             cache_size: self.cache_size,
             grace,

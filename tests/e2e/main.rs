@@ -13,6 +13,7 @@ mod embedded;
 mod failures;
 mod fan_out;
 mod full_disk;
+mod gather;
 mod job_files;
 mod leases;
 mod outages;

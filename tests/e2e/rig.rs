@@ -8,6 +8,7 @@ mod minio;
 mod probe;
 mod process;
 mod proxy;
+mod python;
 mod sandbox;
 mod scripted_worker;
 mod small_disk;

@@ -1,5 +1,6 @@
 //! One attempt at a job, from its inputs to its commit.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
@@ -27,6 +28,8 @@ pub struct Workshop {
     pub disk: Arc<Disk>,
     pub inputs: InputCache,
     pub toolbox: Toolbox,
+    /// Each dataset's folder.
+    pub datasets: BTreeMap<String, String>,
     /// The limit of a job that asks for no memory.
     pub memory: ByteSize,
 }
@@ -137,6 +140,8 @@ impl Workshop {
 
         let task = Task {
             assignment,
+            datasets: self.datasets.clone(),
+            memory_limit: memory_limit.0,
             children,
             toolbox: self.toolbox.clone(),
         };

@@ -1,5 +1,6 @@
 //! The child's side of the process boundary: it reads one task, runs it and reports back.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::{env, thread};
 
+use bytesize::ByteSize;
 use kiln_proto::v1::{Assignment, Failure, FailureClass, Job, LogLevel, LogLine, Progress};
 use prost::Message;
 use rustix::process::{Signal, kill_current_process_group};
@@ -22,6 +24,9 @@ pub const SUBCOMMAND: &str = "run-attempt";
 /// What a runner works with.
 pub(crate) struct Context {
     pub assignment: Assignment,
+    /// Each dataset's folder.
+    pub datasets: BTreeMap<String, String>,
+    pub memory_limit: ByteSize,
     pub children: Vec<Job>,
     #[expect(dead_code)]
     pub toolbox: Toolbox,
@@ -84,6 +89,8 @@ pub fn main() -> io::Result<()> {
 
     let context = Context {
         assignment: task.assignment,
+        datasets: task.datasets,
+        memory_limit: ByteSize(task.memory_limit),
         children: task.children,
         toolbox: task.toolbox,
         scratch: env::current_dir()?,

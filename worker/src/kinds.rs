@@ -1,6 +1,7 @@
 //! The job kinds that this worker runs. A runner turns a spec into an engine's call, and the
 //! engine's answer into an outcome.
 
+mod gather;
 mod noop;
 mod pipeline;
 mod sweep;
@@ -14,11 +15,14 @@ use kiln_proto::v1::{Assignment, Failure, FailureClass, NoopSpec, Outcome};
 use crate::child::Context;
 use crate::confine;
 use crate::tools::Toolbox;
+pub use gather::limits as gather_limits;
 pub use pipeline::limits as pipeline_limits;
 
 /// Each kind, with the version of its engine. Cached results are valid for one version only.
 pub fn engines() -> BTreeMap<String, String> {
     BTreeMap::from([
+        ("gather".to_owned(), gather::version()),
+        ("gather_bench".to_owned(), gather::version()),
         ("noop".to_owned(), noop::version()),
         ("pipeline".to_owned(), pipeline::version()),
         ("sweep".to_owned(), sweep::version()),
@@ -60,6 +64,8 @@ pub(crate) fn instant_outcome(assignment: &Assignment) -> Option<Outcome> {
 /// Runs in the child process.
 pub(crate) fn run(context: &Context) -> Outcome {
     match kind(&context.assignment) {
+        Some(Kind::Gather(spec)) => gather::run(spec, context),
+        Some(Kind::GatherBench(spec)) => gather::bench::run(spec, context),
         Some(Kind::Noop(spec)) => noop::run(spec, context),
         Some(Kind::Pipeline(spec)) => pipeline::run(spec, context),
         Some(Kind::Sweep(spec)) => sweep::run(spec, context),

@@ -8,6 +8,7 @@ mod attempt;
 pub mod child;
 mod commit;
 pub mod confine;
+mod datasets;
 mod disk;
 mod folders;
 mod health;

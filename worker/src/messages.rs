@@ -1,6 +1,8 @@
 //! What a worker and its child process say to each other: protobuf messages, each after its
 //! length as four big-endian bytes, on a socket that is the child's stdin.
 
+use std::collections::BTreeMap;
+
 use kiln_proto::v1::{Assignment, Job, LogLine, Outcome, Progress};
 use prost::Message;
 
@@ -11,6 +13,11 @@ use crate::tools::Toolbox;
 pub struct Task {
     #[prost(message, required, tag = "1")]
     pub assignment: Assignment,
+    /// Each dataset's folder.
+    #[prost(btree_map = "string, string", tag = "10")]
+    pub datasets: BTreeMap<String, String>,
+    #[prost(uint64, tag = "11")]
+    pub memory_limit: u64,
     /// For a continuation.
     #[prost(message, repeated, tag = "2")]
     pub children: Vec<Job>,

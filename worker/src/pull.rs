@@ -21,7 +21,7 @@ use crate::disk::Disk;
 use crate::folders::ScratchSpace;
 use crate::health::Health;
 use crate::input_cache::InputCache;
-use crate::kinds;
+use crate::{datasets, kinds};
 use crate::leases::Leases;
 use crate::link::{Link, patiently};
 use crate::room::{Reservation, Room};
@@ -46,6 +46,8 @@ pub struct Config {
     /// No other worker will come, so this one takes every kind of job, and fails those that it
     /// lacks something for. It runs tools even where it cannot confine them.
     pub embedded: bool,
+    /// Folders that jobs may read, by name.
+    pub datasets: BTreeMap<String, PathBuf>,
     /// Holds scratch folders and the input cache. Workers on one machine may share it.
     pub work_dir: PathBuf,
     pub cache_size: ByteSize,
@@ -85,6 +87,7 @@ impl Worker {
         let mut toolbox = Toolbox::discover(&config.tools).await?;
         toolbox.allow_unconfined |= config.embedded;
         let capabilities = capabilities(&config, &toolbox)?;
+        let datasets = datasets::roots(&config.datasets)?;
         let work_dir = &config.work_dir;
         let unusable =
             |error| Error::file(work_dir, format_args!("cannot be the work_dir: {error}"));
@@ -110,6 +113,7 @@ impl Worker {
                 disk,
                 inputs,
                 toolbox,
+                datasets,
                 memory,
             }),
             leases,
@@ -219,11 +223,13 @@ fn capabilities(config: &Config, toolbox: &Toolbox) -> Result<Capabilities> {
                 .is_ok()
         });
     }
+    let mut labels = config.labels.clone();
+    labels.extend(datasets::labels(&config.datasets)?);
     let capabilities = Capabilities {
         queues: config.queues.clone(),
         slots: config.slots,
         memory_bytes: config.memory.0,
-        labels: config.labels.clone(),
+        labels,
         engines,
         tools: toolbox.versions(),
     };

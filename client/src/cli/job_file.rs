@@ -9,6 +9,8 @@ use kiln_proto::v1::{FailureClass, JobRequest, NoopChildren, NoopSpec, Requireme
 use serde::{Deserialize, Deserializer};
 
 use super::document::{self, Format};
+use super::gather::Gather;
+use super::gather::bench::GatherBench;
 use super::pipeline::{PimFormats, Pipeline};
 use super::run::Draft;
 use super::sweep::file::Sweep;
@@ -33,6 +35,9 @@ struct JobFile {
     estimated_cost: f64,
     #[serde(deserialize_with = "present")]
     noop: Option<Noop>,
+    gather: Option<Gather>,
+    #[serde(deserialize_with = "present")]
+    gather_bench: Option<GatherBench>,
     pipeline: Option<Pipeline>,
     sweep: Option<Sweep>,
 }
@@ -78,25 +83,36 @@ struct Children {
 }
 
 /// In YAML, a key with nothing after it still chooses its kind.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Noop>, D::Error> {
+fn present<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+}
+
+/// Making a draft reads the job's files, so it waits until the kind is known to be the only one.
+fn later<'a>(make: impl FnOnce() -> Result<Draft> + 'a) -> Box<dyn FnOnce() -> Result<Draft> + 'a> {
+    Box::new(make)
 }
 
 pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
     let file: JobFile = document::read(path, Format::of(path)?)?;
-    let draft = match (file.noop, file.pipeline, file.sweep) {
-        (Some(noop), None, None) => Draft::new(JobRequest::new(noop.into_spec())),
-        (None, None, Some(sweep)) => sweep.into_draft(path, formats)?,
-        (None, Some(pipeline), None) => {
-            pipeline.into_draft(path.parent().unwrap_or(Path::new("")), formats)?
-        }
-        _ => {
-            return Err(Error::file(
-                path,
-                "it must have exactly one job kind: `pipeline`, `sweep` or `noop`",
-            ));
-        }
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let kinds = [
+        file.gather
+            .map(|gather| later(|| gather.into_draft(folder))),
+        (file.gather_bench).map(|bench| later(|| bench.into_draft(folder))),
+        (file.noop).map(|noop| later(|| Ok(Draft::new(JobRequest::new(noop.into_spec()))))),
+        (file.pipeline).map(|pipeline| later(|| pipeline.into_draft(folder, formats))),
+        file.sweep
+            .map(|sweep| later(|| sweep.into_draft(path, formats))),
+    ];
+    let mut kinds = kinds.into_iter().flatten();
+    let (Some(make_draft), None) = (kinds.next(), kinds.next()) else {
+        let known = "`pipeline`, `sweep`, `gather`, `gather_bench` or `noop`";
+        let problem = format!("it must have exactly one job kind: {known}");
+        return Err(Error::file(path, problem));
     };
+    let draft = make_draft()?;
     let request = JobRequest {
         spec: draft.request.spec,
         name: file.name.unwrap_or(draft.request.name),

@@ -52,6 +52,10 @@ pub fn job(job: &Job) -> Value {
 pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     let mut value = job(ended);
     value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
+    // Every benchmark has its headline figure at the top, whether or not it runs as a job.
+    if let Some(rate) = value["summary"].get("rows_per_second").cloned() {
+        value["rows_per_second"] = rate;
+    }
     value
 }
 

@@ -105,6 +105,8 @@ impl Scheduling {
 pub struct Run {
     draft: Draft,
     out: Option<PathBuf>,
+    /// Whether `out` is the path of the job's one file, and not a folder.
+    out_is_file: bool,
     pub detach: bool,
 }
 
@@ -115,7 +117,36 @@ impl Run {
         if let Some(folder) = out.as_ref().filter(|_| !detach) {
             check_writable(folder)?;
         }
-        Ok(Self { draft, out, detach })
+        Ok(Self {
+            draft,
+            out,
+            out_is_file: false,
+            detach,
+        })
+    }
+
+    /// For a job whose one file is to be saved as `out`.
+    pub fn for_one_file(
+        draft: Draft,
+        scheduling: Scheduling,
+        out: Option<PathBuf>,
+    ) -> Result<Self> {
+        if let Some(path) = out.as_ref().filter(|_| !scheduling.detach) {
+            let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+            if names_folder || (path.exists() && !path.is_file()) {
+                let problem = "this is a folder or a device; give --out a file's name";
+                return Err(Error::file(path, problem));
+            }
+        }
+        let folder = out
+            .as_ref()
+            .and_then(|path| path.parent())
+            .map(Path::to_owned);
+        Ok(Self {
+            out,
+            out_is_file: true,
+            ..Self::new(draft, scheduling, folder)?
+        })
     }
 
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
@@ -132,14 +163,26 @@ impl Run {
         note(format_args!("job {id}"));
         let job = follow_or_cancel(client, id, &mut interrupts).await?;
         let mut files = Vec::new();
-        if let Some(folder) = &self.out {
-            let download =
-                unless_interrupted(&mut interrupts, client.download_result(&job, folder));
+        if let Some(out) = &self.out {
+            let download = unless_interrupted(&mut interrupts, async {
+                match self.out_is_file {
+                    true => download_file(client, &job, out).await,
+                    false => client.download_result(&job, out).await,
+                }
+            });
             files = download.await.map_err(|error| still_stored(error, id))?;
-            warn_of_leftovers(folder, self.draft.occasional_files, &files);
+            warn_of_leftovers(out, self.draft.occasional_files, &files);
         }
         conclude(&job, &files, output)
     }
+}
+
+async fn download_file(client: &Client, job: &Job, path: &Path) -> Result<Vec<PathBuf>> {
+    let Some(file) = job.result.iter().flat_map(|result| &result.files).next() else {
+        return Ok(Vec::new());
+    };
+    client.download(file.checked_blob()?, path).await?;
+    Ok(vec![path.to_owned()])
 }
 
 /// Says that a download which failed on this side needs no second run.

@@ -9,7 +9,7 @@ use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 use prost_types::Timestamp;
 use serde_json::Value;
 
-use super::{json, pipeline_summary, sweep};
+use super::{gather, json, pipeline_summary, sweep};
 
 /// Aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -119,6 +119,8 @@ fn facts<K: ToString>(rows: impl IntoIterator<Item = (K, String)>) -> String {
 fn summary(job: &Job) -> Vec<(String, String)> {
     let (summary, mut rows) = (json::summary(job), Vec::new());
     match job.kind.as_str() {
+        "gather" => rows = gather::summary_rows(&summary),
+        "gather_bench" => rows = gather::bench::summary_rows(&summary),
         "pipeline" => rows = pipeline_summary::rows(&summary),
         "sweep" => rows = sweep::summary_rows(&summary),
         _ => flatten("", &summary, &mut rows),

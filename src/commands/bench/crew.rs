@@ -34,6 +34,7 @@ impl Crew {
                 labels: [].into(),
                 tools: Default::default(),
                 embedded: false,
+                datasets: [].into(),
                 work_dir: folder.path().join(format!("{number}")),
                 cache_size: bytesize::ByteSize(0),
                 grace: Duration::from_secs(5),

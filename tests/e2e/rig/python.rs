@@ -1,0 +1,25 @@
+//! Python with the packages in tests/requirements.txt, as an independent source of truth.
+
+use std::process::Command;
+
+use super::Sandbox;
+
+const PATH_SH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/path.sh");
+
+impl Sandbox {
+    /// Runs the code in this folder, and fails the test if it raises.
+    #[track_caller]
+    pub fn python(&self, code: &str) {
+        let mut command = Command::new("bash");
+        let output = command
+            .args(["-c", r#". "$0" && exec python3 -c "$1""#, PATH_SH, code])
+            .current_dir(self.path(""))
+            .output();
+        let output = output.unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success(),
+            "{printed}\n`make test` provides the packages"
+        );
+    }
+}

@@ -1,0 +1,166 @@
+//! An array's element type. A gather only moves elements, so it needs their size and no more.
+
+use std::fmt;
+
+use super::damaged;
+use super::literal::{Entry, Literal};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dtype {
+    /// The header's `descr`, as it was written.
+    literal: Vec<u8>,
+    /// Otherwise it is in Latin-1.
+    utf8: bool,
+    item_bytes: u64,
+    /// Unless it is a record.
+    scalar: Option<Scalar>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Scalar {
+    kind: u8,
+    bytes: u64,
+    big_endian: bool,
+}
+
+/// How to decode the elements of an index.
+#[derive(Clone, Copy, Debug)]
+pub struct Integer {
+    pub bytes: usize,
+    signed: bool,
+    big_endian: bool,
+}
+
+impl Dtype {
+    pub(super) fn parse(descr: &Entry, utf8: bool) -> Result<Self, String> {
+        Ok(Self {
+            literal: descr.text.to_vec(),
+            utf8: utf8 && !descr.text.is_ascii(),
+            item_bytes: size_of_descr(&descr.value)?,
+            scalar: match descr.value {
+                Literal::Text(code) => Some(Scalar::parse(code)?),
+                _ => None,
+            },
+        })
+    }
+
+    pub(crate) fn byte() -> Self {
+        Self {
+            literal: b"'|u1'".to_vec(),
+            utf8: false,
+            item_bytes: 1,
+            scalar: Scalar::parse(b"|u1").ok(),
+        }
+    }
+
+    pub fn item_bytes(&self) -> u64 {
+        self.item_bytes
+    }
+
+    pub(super) fn literal(&self) -> &[u8] {
+        &self.literal
+    }
+
+    pub(super) fn is_utf8(&self) -> bool {
+        self.utf8
+    }
+
+    pub(crate) fn is_bool(&self) -> bool {
+        self.scalar.is_some_and(|scalar| scalar.kind == b'b')
+    }
+
+    pub(crate) fn integer(&self) -> Option<Integer> {
+        let scalar = self.scalar?;
+        matches!((scalar.kind, scalar.bytes), (b'i' | b'u', 1 | 2 | 4 | 8)).then_some(Integer {
+            bytes: scalar.bytes as usize,
+            signed: scalar.kind == b'i',
+            big_endian: scalar.big_endian,
+        })
+    }
+}
+
+/// NumPy's code, such as `<f4`, or the size of a record.
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.scalar {
+            Some(_) => f.pad(String::from_utf8_lossy(&self.literal).trim_matches(['\'', '"'])),
+            None => write!(f, "records of {} bytes", self.item_bytes),
+        }
+    }
+}
+
+/// A type is a code, a list of `(name, type)` or `(name, type, shape)`, or a `(type, shape)`.
+fn size_of_descr(descr: &Literal) -> Result<u64, String> {
+    let malformed = || damaged("its descr is no dtype");
+    let repeated = |parts: &[Literal]| {
+        let (item, shape) = match parts {
+            [item] => (item, Vec::new()),
+            [item, Literal::Size(count)] => (item, vec![*count]),
+            [item, shape] => (item, shape.dimensions().ok_or_else(malformed)?),
+            _ => return Err(malformed()),
+        };
+        let bytes = shape
+            .into_iter()
+            .try_fold(size_of_descr(item)?, u64::checked_mul);
+        bytes.ok_or_else(malformed)
+    };
+    match descr {
+        Literal::Text(code) => Ok(Scalar::parse(code)?.bytes),
+        Literal::Tuple(parts) => repeated(parts),
+        Literal::List(fields) => fields.iter().try_fold(0_u64, |sum, field| match field {
+            Literal::Tuple(parts) if !parts.is_empty() => {
+                (sum.checked_add(repeated(&parts[1..])?)).ok_or_else(malformed)
+            }
+            _ => Err(malformed()),
+        }),
+        _ => Err(malformed()),
+    }
+}
+
+impl Scalar {
+    fn parse(code: &[u8]) -> Result<Self, String> {
+        let unknown = || {
+            let code = String::from_utf8_lossy(code);
+            format!("its dtype {code:.40?} is not one that NumPy writes; save it with numpy.save")
+        };
+        let (order, rest) = match code {
+            [order @ (b'<' | b'>' | b'|' | b'='), rest @ ..] => (*order, rest),
+            _ => (b'=', code),
+        };
+        let (kind, count, unit) = match rest {
+            [b'O', ..] => {
+                return Err(
+                    "it holds Python objects, which are pickled and have no fixed size; \
+                    convert it with astype to a numeric or fixed-width type"
+                        .to_owned(),
+                );
+            }
+            [b'?'] => (b'b', &b"1"[..], 1),
+            [kind @ (b'm' | b'M'), b'8', b'[', .., b']'] => (*kind, &b"8"[..], 1),
+            [b'U', count @ ..] => (b'U', count, 4),
+            [kind, count @ ..] if b"biufcmMSaV".contains(kind) => (*kind, count, 1),
+            _ => return Err(unknown()),
+        };
+        let count = String::from_utf8_lossy(count).parse::<u32>();
+        Ok(Self {
+            kind,
+            bytes: u64::from(count.map_err(|_| unknown())?) * unit,
+            big_endian: order == b'>' || (order != b'<' && cfg!(target_endian = "big")),
+        })
+    }
+}
+
+impl Integer {
+    pub fn decode(self, item: &[u8]) -> i128 {
+        let shift_in = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+        let value = match self.big_endian {
+            true => item.iter().fold(0, shift_in),
+            false => item.iter().rfold(0, shift_in),
+        };
+        let spare = 64 - 8 * self.bytes;
+        match self.signed {
+            true => ((value << spare).cast_signed() >> spare).into(),
+            false => value.into(),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! An open table, and the way that its rows take.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use rustix::fs::{Advice, fadvise};
+
+use crate::batch::Batch;
+use crate::cache::{self, Cache};
+use crate::layout::Layout;
+use crate::memory::Memory;
+use crate::plan::Plan;
+use crate::pool::Queue;
+use crate::rows::Reply;
+use crate::source::Source;
+use crate::{Engine, Error, Gather, Header, NpyFile, Pool, Result, Rows, Stats};
+
+/// How a table uses the page cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Copies the rows that it holds, and reads the rest directly.
+    #[default]
+    Auto,
+    /// Reads every row from the device, and leaves the cache as it is.
+    Direct,
+    /// Copies the rows that it holds, and reads the rest through it, so that they stay there.
+    Cached,
+}
+
+/// How a table's reads are made.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub engine: Engine,
+    /// Set if reads use `O_DIRECT`.
+    pub direct_alignment: Option<u64>,
+    /// Why this is less than was asked for.
+    pub fallback: Option<String>,
+    /// Why a ring's buffers are not registered, which costs a little processor time.
+    pub unregistered: Option<String>,
+}
+
+impl Route {
+    /// What served a request: `mmap` if the page cache held it all, else the engine.
+    pub fn served_by(&self, stats: &Stats) -> String {
+        match (stats.cached_rows, stats.requests) {
+            (0, _) => self.engine.to_string(),
+            (_, 0) => "mmap".to_owned(),
+            _ => format!("mmap+{}", self.engine),
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.direct_alignment {
+            Some(bytes) => write!(f, "{} with O_DIRECT, aligned to {bytes} bytes", self.engine)?,
+            None => write!(f, "{} through the page cache", self.engine)?,
+        }
+        if let Some(reason) = &self.fallback {
+            write!(f, ", because {reason}")?;
+        }
+        match &self.unregistered {
+            Some(reason) => write!(f, ", with unregistered buffers, because {reason}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Clones are cheap, and any number of tasks may gather at once.
+#[derive(Clone)]
+pub struct Table(Arc<Open>);
+
+struct Open {
+    pool: Pool,
+    queue: Arc<Queue>,
+    source: Arc<Source>,
+    cache: Option<Cache>,
+    header: Header,
+    layout: Layout,
+    route: Route,
+}
+
+impl Table {
+    pub fn new(pool: &Pool, npy: NpyFile, mode: Mode) -> Result<Self> {
+        let layout = Layout::of(&npy)?;
+        // Read-ahead would only evict useful pages. It does no other harm, so this may fail.
+        let _ = fadvise(&npy.file, 0, None, Advice::Random);
+        // A file that cannot be mapped is read.
+        let cache = (mode != Mode::Direct).then(|| Cache::new(&npy.file, layout.clone()).ok());
+        let (source, mut fallback) = source_for(npy.file, &npy.name, mode);
+
+        let mut engine = pool.options().engine;
+        if engine == Engine::IoUring && fallback.is_none() {
+            fallback = pool.start(engine).err().map(why_no_uring);
+        }
+        if fallback.is_some() {
+            engine = Engine::Pread;
+        }
+        let unstarted = |error: &io::Error| Error::Start(io::Error::other(error.to_string()));
+        let running = pool.start(engine).map_err(unstarted)?;
+        let route = Route {
+            engine,
+            direct_alignment: Some(source.alignment).filter(|&bytes| bytes > 1),
+            fallback,
+            unregistered: (running.unregistered.as_ref())
+                .map(|error| format!("they cannot be locked ({error}); raise `ulimit -l`")),
+        };
+        Ok(Self(Arc::new(Open {
+            pool: pool.clone(),
+            queue: running.queue.clone(),
+            source: Arc::new(source),
+            cache: cache.flatten(),
+            header: npy.header,
+            layout,
+            route,
+        })))
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.0.header
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.0.layout.rows
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        self.0.layout.row_bytes
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.0.route
+    }
+
+    /// Starts reading the rows at these indices, which may be of any integer type. They may
+    /// repeat, and negative ones count from the end.
+    pub fn gather<I: Copy + TryInto<i128>>(&self, indices: &[I]) -> Gather {
+        let mut rows = Vec::with_capacity(indices.len());
+        for (position, &index) in (0..).zip(indices) {
+            match (self.0.layout).row(index.try_into().unwrap_or(i128::MAX), position) {
+                Ok(row) => rows.push(row),
+                Err(error) => {
+                    let (reply, gather) = Gather::new();
+                    let _ = reply.send(Err(error));
+                    return gather;
+                }
+            }
+        }
+        self.gather_rows(rows)
+    }
+
+    /// The rows must exist.
+    pub(crate) fn gather_rows(&self, rows: Vec<u64>) -> Gather {
+        let ((reply, gather), open) = (Gather::new(), self.0.clone());
+        self.0.pool.spawn(move || open.serve(&rows, reply));
+        gather
+    }
+}
+
+impl Open {
+    fn serve(&self, rows: &[u64], reply: Reply) {
+        if reply.is_closed() {
+            return;
+        }
+        let mut memory = match Memory::for_rows(rows.len(), self.layout.row_bytes) {
+            Ok(memory) => memory,
+            Err(error) => return drop(reply.send(Err(error))),
+        };
+        let mut stats = Stats {
+            rows: rows.len() as u64,
+            ..Stats::default()
+        };
+        if memory.is_empty() {
+            return drop(reply.send(Ok(Rows { memory, stats })));
+        }
+        let wanted = match &self.cache {
+            Some(cache) => cache.serve(rows, &mut memory),
+            None => cache::all_of(rows),
+        };
+        stats.cached_rows = (rows.len() - wanted.len()) as u64;
+        let rows = Rows { memory, stats };
+        if wanted.is_empty() {
+            return drop(reply.send(Ok(rows)));
+        }
+        let (source, gap) = (self.source.clone(), self.pool.options().gap);
+        let plan = Plan::new(self.layout.clone(), wanted, source.alignment, gap);
+        self.queue.push(Batch::new(plan, source, rows, reply));
+    }
+}
+
+/// With the reason, if it should have been direct and is not.
+fn source_for(file: File, name: &str, mode: Mode) -> (Source, Option<String>) {
+    let refusal = match (mode != Mode::Cached).then(|| Source::direct(&file, name)) {
+        Some(Ok(source)) => return (source, None),
+        Some(Err(error)) => Some(format!("O_DIRECT is refused: {error}")),
+        None => None,
+    };
+    (Source::buffered(file, name), refusal)
+}
+
+fn why_no_uring(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            "io_uring is forbidden, by a seccomp profile or by kernel.io_uring_disabled".to_owned()
+        }
+        _ => format!("io_uring cannot be used: {error}"),
+    }
+}

@@ -1,0 +1,167 @@
+//! The `gather` runner: from a spec to a file of rows.
+
+pub mod bench;
+
+use std::fs::File;
+use std::time::Instant;
+
+use bytesize::ByteSize;
+use kiln_gather::{Engine, IndexFile, Limits, Mode, NpyFile, Options, Pool, Selection};
+use kiln_proto::Invalid;
+use kiln_proto::v1::{
+    DatasetFile, Failure, FailureClass, FeatureTable, GatherMode, GatherSpec, JobResult, LogLevel,
+    Outcome,
+};
+use serde_json::json;
+
+use crate::child::Context;
+use crate::datasets::Pinned;
+
+const OUTPUT: &str = "rows.npy";
+/// For rows on their way to the output, unless the job's limit calls for less.
+const WINDOW_MEMORY: ByteSize = ByteSize::mib(512);
+
+pub fn version() -> String {
+    super::version_of(&[kiln_gather::VERSION, include_str!("gather.rs")])
+}
+
+/// The engine's limits, with those that are given changed.
+pub fn limits(indices: Option<u64>, output_bytes: Option<u64>) -> Limits {
+    let usual = Limits::default();
+    Limits {
+        indices: indices.unwrap_or(usual.indices),
+        output_bytes: output_bytes.unwrap_or(usual.output_bytes),
+    }
+}
+
+pub fn run(spec: &GatherSpec, context: &Context) -> Result<Outcome, Failure> {
+    let table = Located::find(spec.required_table()?, context)?;
+    let index = Located::input(spec.index_input()?, context);
+    gather(spec, &table, &index, context).map_err(failure)
+}
+
+fn gather(
+    spec: &GatherSpec,
+    table: &Located,
+    index: &Located,
+    context: &Context,
+) -> kiln_gather::Result<Outcome> {
+    let (table, index) = (table.open()?, IndexFile::new(index.open()?)?);
+    let selection = Selection::new(
+        table,
+        index,
+        limits(spec.max_indices, spec.max_output_bytes),
+    )?;
+    let header = selection.output().clone();
+    let mode = match spec.mode() {
+        GatherMode::Unspecified | GatherMode::Auto => Mode::Auto,
+        GatherMode::Direct => Mode::Direct,
+        GatherMode::Cached => Mode::Cached,
+    };
+    let pool = Pool::new(Options {
+        engine: if spec.pread {
+            Engine::Pread
+        } else {
+            Engine::IoUring
+        },
+        ..options(spec.gap_bytes)
+    })?;
+    let memory = WINDOW_MEMORY.0.min(context.memory_limit.0 / 3);
+
+    let start = Instant::now();
+    let sink = File::create(context.outputs().join(OUTPUT)).map_err(kiln_gather::Error::Write)?;
+    let progress = |done, total| context.progress("gathering", done, total);
+    let (route, stats) = selection.save(&pool, mode, memory, sink, progress)?;
+    let took = format!("gathered {} rows in {:.2?}", stats.rows, start.elapsed());
+    context.log(LogLevel::Info, took);
+
+    // A cache hit repeats the summary, so the time stays in the log.
+    let summary = json!({
+        "shape": header.shape,
+        "dtype": header.dtype.to_string(),
+        "bytes": header.data_bytes(),
+        "engine": route.served_by(&stats),
+        "reads": route.to_string(),
+        "direct_alignment": route.direct_alignment,
+        "fallback": route.fallback,
+        "rows": stats.rows,
+        "cached_rows": stats.cached_rows,
+        "requests": stats.requests,
+        "bytes_read": stats.bytes_read,
+    });
+    Ok(Outcome::from(JobResult {
+        summary_json: summary.to_string(),
+        ..JobResult::default()
+    }))
+}
+
+fn options(gap_bytes: Option<u64>) -> Options {
+    let usual = Options::default();
+    Options {
+        gap: gap_bytes.unwrap_or(usual.gap),
+        ..usual
+    }
+}
+
+fn failure(error: kiln_gather::Error) -> Failure {
+    use kiln_gather::Error::*;
+    let class = match error {
+        Invalid { .. } | OutOfRange { .. } => FailureClass::BadInput,
+        Read { .. } | Write(_) => FailureClass::Storage,
+        Memory(_) => FailureClass::OutOfMemory,
+        Start(_) => FailureClass::Crash,
+        Bug(_) => FailureClass::Deterministic,
+    };
+    Failure::new(class, error)
+}
+
+/// A file on this worker, and the name that its submitter knows it by.
+struct Located {
+    path: std::path::PathBuf,
+    name: String,
+    _pinned: Option<Pinned>,
+}
+
+impl Located {
+    fn find(table: &FeatureTable, context: &Context) -> Result<Self, Failure> {
+        match (table.input()?, table.dataset()) {
+            (Some(input), _) => Ok(Self::input(input, context)),
+            (None, Some(file)) => Self::in_dataset(file, context),
+            (None, None) => Err(Invalid::missing("table").into()),
+        }
+    }
+
+    fn input(input: kiln_proto::Input, context: &Context) -> Self {
+        let name = input.path.file_name().unwrap_or_default();
+        Self {
+            name: name.to_string_lossy().into_owned(),
+            path: context.inputs().join(&input.path),
+            _pinned: None,
+        }
+    }
+
+    fn in_dataset(file: &DatasetFile, context: &Context) -> Result<Self, Failure> {
+        let name = format!("dataset:{}/{}", file.name, file.path);
+        let fail = |class, problem: &str| Failure::new(class, format!("{name}: {problem}"));
+        let Some(root) = context.datasets.get(&file.name) else {
+            let problem = "the worker has this dataset's label, but no folder; give it --datasets";
+            return Err(fail(FailureClass::Storage, problem));
+        };
+        let pinned = Pinned::beneath(root.as_ref(), &file.path).map_err(|error| {
+            let problem = format!("the worker cannot read the dataset's folder: {error}");
+            fail(FailureClass::Storage, &problem)
+        })?;
+        let problem =
+            "the dataset has no such file; check the path, and that no link leads outside it";
+        let pinned = pinned.ok_or_else(|| fail(FailureClass::BadInput, problem))?;
+        Ok(Self {
+            path: pinned.path(),
+            name,
+            _pinned: Some(pinned),
+        })
+    }
+
+    fn open(&self) -> kiln_gather::Result<NpyFile> {
+        NpyFile::open_as(&self.path, &self.name)
+    }
+}
