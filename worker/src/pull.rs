@@ -21,11 +21,11 @@ use crate::disk::Disk;
 use crate::folders::ScratchSpace;
 use crate::health::Health;
 use crate::input_cache::InputCache;
-use crate::{datasets, kinds};
 use crate::leases::Leases;
 use crate::link::{Link, patiently};
 use crate::room::{Reservation, Room};
 use crate::tools::{ToolSettings, Toolbox};
+use crate::{datasets, kinds};
 
 const IDLE_POLL: Duration = Duration::from_secs(20);
 /// A poll states the room at its start, so it is kept short while room may be freed.

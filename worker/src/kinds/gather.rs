@@ -58,7 +58,9 @@ fn gather(
         GatherMode::Direct => Mode::Direct,
         GatherMode::Cached => Mode::Cached,
     };
+    let memory = WINDOW_MEMORY.0.min(context.memory_limit.0 / 3);
     let pool = Pool::new(Options {
+        spare_bytes: memory as usize,
         engine: if spec.pread {
             Engine::Pread
         } else {
@@ -66,7 +68,6 @@ fn gather(
         },
         ..options(spec.gap_bytes)
     })?;
-    let memory = WINDOW_MEMORY.0.min(context.memory_limit.0 / 3);
 
     let start = Instant::now();
     let sink = File::create(context.outputs().join(OUTPUT)).map_err(kiln_gather::Error::Write)?;

@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io, thread};
 
+use crate::memory::Spares;
 use crate::{Error, Mode, NpyFile, Result, Table};
 pub(crate) use queue::Queue;
 
@@ -43,6 +44,8 @@ pub struct Options {
     /// The most unwanted bytes to read in order to save a request. The best value is the
     /// device's bytes per second over its requests per second. Default: 16 KiB.
     pub gap: u64,
+    /// The most memory of dropped results to keep for later ones. Default: 512 MiB.
+    pub spare_bytes: usize,
 }
 
 fn cores() -> usize {
@@ -57,6 +60,7 @@ impl Default for Options {
             rings: count((cores() / 4).min(4)),
             pread_threads: count(64),
             gap: 16 << 10,
+            spare_bytes: 512 << 20,
         }
     }
 }
@@ -69,6 +73,7 @@ struct Shared {
     options: Options,
     /// Sorts indices and copies from the page cache, so that callers' executors do not.
     processors: rayon::ThreadPool,
+    spares: Arc<Spares>,
     uring: OnceLock<io::Result<Running>>,
     pread: OnceLock<io::Result<Running>>,
 }
@@ -107,6 +112,7 @@ impl Pool {
         Ok(Self(Arc::new(Shared {
             options,
             processors,
+            spares: Spares::new(options.spare_bytes),
             uring: OnceLock::new(),
             pread: OnceLock::new(),
         })))
@@ -119,6 +125,10 @@ impl Pool {
 
     pub(crate) fn options(&self) -> &Options {
         &self.0.options
+    }
+
+    pub(crate) fn spares(&self) -> &Arc<Spares> {
+        &self.0.spares
     }
 
     pub(crate) fn spawn(&self, work: impl FnOnce() + Send + 'static) {

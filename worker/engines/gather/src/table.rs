@@ -9,7 +9,6 @@ use rustix::fs::{Advice, fadvise};
 use crate::batch::Batch;
 use crate::cache::{self, Cache};
 use crate::layout::Layout;
-use crate::memory::Memory;
 use crate::plan::Plan;
 use crate::pool::Queue;
 use crate::rows::Reply;
@@ -163,7 +162,11 @@ impl Open {
         if reply.is_closed() {
             return;
         }
-        let mut memory = match Memory::for_rows(rows.len(), self.layout.row_bytes) {
+        let mut memory = match self
+            .pool
+            .spares()
+            .for_rows(rows.len(), self.layout.row_bytes)
+        {
             Ok(memory) => memory,
             Err(error) => return drop(reply.send(Err(error))),
         };
@@ -179,6 +182,9 @@ impl Open {
             None => cache::all_of(rows),
         };
         stats.cached_rows = (rows.len() - wanted.len()) as u64;
+        if stats.cached_rows == 0 {
+            memory.fault_in();
+        }
         let rows = Rows { memory, stats };
         if wanted.is_empty() {
             return drop(reply.send(Ok(rows)));

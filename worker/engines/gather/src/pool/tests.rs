@@ -8,7 +8,7 @@ use super::*;
 use crate::batch::Batch;
 use crate::cache::all_of;
 use crate::layout::Layout;
-use crate::memory::Memory;
+use crate::memory::Spares;
 use crate::plan::Plan;
 use crate::source::Source;
 use crate::{Dtype, Gather, Header, Rows, Stats};
@@ -29,7 +29,7 @@ fn gather(engine: Engine, file: File) -> Result<Rows> {
     };
     let plan = Plan::new(Layout::of(&npy)?, all_of(&[1, 0]), 1, 0);
     let rows = Rows {
-        memory: Memory::for_rows(2, ROW_BYTES)?,
+        memory: Spares::new(0).for_rows(2, ROW_BYTES)?,
         stats: Stats::default(),
     };
     let (pool, (reply, gather)) = (Pool::new(Options::default())?, Gather::new());

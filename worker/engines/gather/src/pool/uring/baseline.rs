@@ -1,6 +1,6 @@
 //! The strategy of DGL GraphBolt's on-disk features, to measure against: one direct read for each
 //! index, rounded out to the file system's block size. Two threads each submit 256 reads and wait
-//! for all of them. Nothing is sorted, merged or registered.
+//! for all of them. Nothing is sorted, merged, registered or used again.
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
@@ -12,7 +12,7 @@ use tokio_uring::fs::File;
 use super::buffers::{Buffer, Slot};
 use crate::batch::lock;
 use crate::layout::Layout;
-use crate::memory::Memory;
+use crate::memory::Spares;
 use crate::source::Source;
 use crate::{Error, Result, Rows, Stats};
 
@@ -20,7 +20,7 @@ const THREADS: usize = 2;
 const GROUP: usize = 256;
 
 pub fn gather(source: &Source, layout: &Layout, rows: &[u64]) -> Result<Rows> {
-    let mut memory = Memory::for_rows(rows.len(), layout.row_bytes)?;
+    let mut memory = Spares::new(0).for_rows(rows.len(), layout.row_bytes)?;
     let groups = Mutex::new((rows.chunks(GROUP)).zip(memory.chunks_mut(GROUP * layout.row_bytes)));
     let work = || {
         let runtime = super::runtime().map_err(Error::Start)?;

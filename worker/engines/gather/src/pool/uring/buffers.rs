@@ -15,9 +15,9 @@ use crate::plan::MAX_READ;
 /// Sizes and counts. Small reads need a deep queue, and large ones do not. The sum stays under
 /// the usual limit on locked memory, 8 MiB.
 const CLASSES: [(usize, usize); 4] = [
-    (8 << 10, 128),
-    (32 << 10, 64),
-    (64 << 10, 16),
+    (8 << 10, 192),
+    (32 << 10, 32),
+    (64 << 10, 24),
     (MAX_READ, 8),
 ];
 
