@@ -5,6 +5,7 @@
 #   scripts/build-corpus.sh BUILD_DIR [lua|zlib|zstd|leveldb]...
 #
 # CLANG names the compiler (default: clang-19). A later clang reads its corpus; an earlier cannot.
+# ONLY is an extended regular expression that keeps just the sources whose paths match it.
 set -euo pipefail
 
 if (($# == 0)); then
@@ -35,7 +36,7 @@ compile() {
     shift
     mkdir -p "$build/$project"
     # shellcheck disable=SC2016 # The inner shell expands them.
-    xargs -P "$(nproc)" -I{} sh -c 'out=$0/${1##*/}.o; file=$1; shift; exec "$@" -c "$file" -o "$out"' \
+    grep -E "${ONLY:-}" | xargs -P "$(nproc)" -I{} sh -c 'out=$0/${1##*/}.o; file=$1; shift; exec "$@" -c "$file" -o "$out"' \
         "$build/$project" {} "$clang" -Oz -w -Xclang -fembed-bitcode=all "$@"
 }
 

@@ -69,12 +69,38 @@ install_minio() {
     conda_install "$client" minio-server
 }
 
+# The tests run three versions of clang: without the inliner's channel, with its bug, and without
+# that. Where apt lacks one, it gets an environment of its own.
+install_llvm() {
+    local package program version
+    local -A missing=()
+    for program in clang-16 clang-19 clang-22 llvm-size-22 ld.lld-22; do
+        package=${program/llvm-size/llvm}
+        has "$program" || missing[$program]=${package#ld.}
+    done
+    ((${#missing[@]} > 0)) || return 0
+    if can_use_apt && as_root apt-get update -qq && apt-cache show "${missing[@]}" >/dev/null 2>&1 &&
+        apt_install "${missing[@]}"; then
+        return
+    fi
+    has micromamba || fail "the tests need ${!missing[*]}. Put them on PATH, or install micromamba and try again."
+    mkdir -p "$KILN_TOOLS/bin"
+    for program in "${!missing[@]}"; do
+        version=${program##*-} package=${missing[$program]%-*}
+        KILN_TOOLS=$KILN_TOOLS/llvm-$version conda_install micromamba "${package/llvm/llvm-tools}=$version"
+        ln -sf "../llvm-$version/bin/${program%-*}" "$KILN_TOOLS/bin/$program"
+    done
+}
+
+apt_install() {
+    echo "setup: installing $* with apt" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
 install_packages() {
     if can_use_apt; then
-        echo "setup: installing ${apt_packages[*]} with apt" >&2
         as_root apt-get update -qq
-        as_root env DEBIAN_FRONTEND=noninteractive \
-            apt-get install -y -qq --no-install-recommends "${apt_packages[@]}" ||
+        apt_install "${apt_packages[@]}" ||
             fail "apt could not install: ${apt_packages[*]}" \
                 "If it has no rustup, install Rust $rust_version or later from https://rustup.rs."
     elif has micromamba; then
@@ -128,6 +154,7 @@ if $python_linters || { $tests && ! has_test_python; }; then
 fi
 
 has cc || want build-essential c-compiler
+if $tests; then has c++ || want g++ cxx-compiler; fi
 has_rust || has rustup || want rustup "rust>=$rust_version"
 has_postgres || want postgresql postgresql
 if $lint; then has shellcheck || want shellcheck shellcheck; fi
@@ -135,6 +162,7 @@ if $lint; then has shellcheck || want shellcheck shellcheck; fi
 ((${#apt_packages[@]} == 0)) || install_packages
 has_rust || install_toolchain
 if $tests; then has minio || install_minio; fi
+if $tests; then install_llvm; fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
 fi

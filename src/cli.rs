@@ -3,15 +3,15 @@
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
 use kiln_client::cli::{
-    blob, demo, gather, gc, get, jobs, pipeline, queues, submit, sweep, workers,
+    blob, demo, gather, gc, get, jobs, pipeline, queues, submit, sweep, trace, tune, workers,
 };
 use kiln_client::{Client, Result};
 
-use crate::commands::{bench, doctor, fleet, simulate, token, up};
+use crate::commands::{bench, corpus, doctor, fleet, simulate, token, up};
 use crate::gather_preflight;
 use crate::options::Globals;
 use crate::pim_formats::PIM_FORMATS;
-use crate::stack::Visit;
+use crate::stack::{Visit, guest};
 
 /// A job farm for ML-compiler and accelerator engineers.
 ///
@@ -33,6 +33,13 @@ enum Command {
     Pipeline(pipeline::Args),
     /// Compile networks for many chips, and find the Pareto front
     Sweep(sweep::Args),
+    /// Record clang's inlining decisions on an LLVM corpus, as MLGO's training data
+    Trace(Box<trace::Args>),
+    /// Search a corpus's inlining decisions for the smallest code
+    Tune(Box<tune::Args>),
+    /// Make a corpus from a build
+    #[command(subcommand)]
+    Corpus(corpus::Command),
     /// Read rows from a .npy table: numpy.load(FEATURES)[index]
     Gather(gather::Args),
     /// Run any job, from a TOML, YAML or JSON file
@@ -78,6 +85,13 @@ impl Cli {
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
             Command::Pipeline(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Sweep(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
+            Command::Trace(args) => {
+                guest::run_with(args.programs.clone(), globals, || args.prepare()).await
+            }
+            Command::Tune(args) => {
+                guest::run_with(args.programs.clone(), globals, || args.prepare()).await
+            }
+            Command::Corpus(command) => command.execute(output),
             Command::Gather(args) => run_job(globals, args.prepare(gather_preflight::check)?).await,
             Command::Submit(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Jobs(command) => {

@@ -1,6 +1,7 @@
 //! The commands that run or administer the service. Client commands are in `kiln-client`.
 
 pub mod bench;
+pub mod corpus;
 pub mod doctor;
 pub mod fleet;
 mod probes;

@@ -11,7 +11,7 @@ use kiln_client::{Error, Result};
 use serde_json::Value;
 
 use crate::cli::Cli;
-use crate::options::config_folder;
+use crate::options::{Globals, config_folder};
 
 /// Each setting's values, as they would be typed after its flag.
 type Defaults = BTreeMap<String, Vec<String>>;
@@ -19,12 +19,24 @@ type Defaults = BTreeMap<String, Vec<String>>;
 /// Parses the command line over the settings file. Exits on `--help` or bad usage.
 pub fn parse() -> Result<Cli> {
     let cli = Cli::parse();
-    let usual = || Some(config_folder()?.join("config.toml")).filter(|path| path.exists());
-    let Some(path) = cli.globals.config.clone().or_else(usual) else {
+    let Some(path) = file(&cli.globals) else {
         return Ok(cli);
     };
     let matches = with_defaults(Cli::command(), &read(&path)?).get_matches();
     Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+}
+
+/// Options that this command has no flags for, from their variables and the settings file.
+pub fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
+    let defaults = file(globals).map(|path| read(&path)).transpose()?;
+    let command = T::augment_args(Command::new("kiln"));
+    let matches = with_defaults(command, &defaults.unwrap_or_default()).get_matches_from(["kiln"]);
+    Ok(T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+}
+
+fn file(globals: &Globals) -> Option<PathBuf> {
+    let usual = || Some(config_folder()?.join("config.toml")).filter(|path| path.exists());
+    globals.config.clone().or_else(usual)
 }
 
 fn is_setting(option: &Arg) -> bool {

@@ -3,6 +3,7 @@
 //! A command that finds none starts one on demand, which stops when its last user has gone. All
 //! of this rests on file locks, which the kernel releases however a process ends.
 
+pub(crate) mod guest;
 mod home;
 mod postgres;
 mod postgres_account;

@@ -20,7 +20,7 @@ use direct::Detour;
 use partial::Partial;
 
 const BLOBS_IN_A_QUESTION: usize = 1000;
-const UPLOADS_AT_ONCE: usize = 4;
+pub(crate) const UPLOADS_AT_ONCE: usize = 4;
 const DOWNLOADS_AT_ONCE: usize = 16;
 
 /// A file on this machine, and the blob that its content is.
@@ -72,7 +72,7 @@ impl Client {
         Ok(sent)
     }
 
-    async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
+    pub(crate) async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
         let mut missing = HashSet::new();
         for some in blobs.chunks(BLOBS_IN_A_QUESTION) {
             let request = || FindMissingBlobsRequest {
@@ -86,7 +86,7 @@ impl Client {
         Ok(missing)
     }
 
-    async fn upload_one(&self, file: &LocalBlob) -> Result<()> {
+    pub(crate) async fn upload_one(&self, file: &LocalBlob) -> Result<()> {
         let send = async {
             if let Some(direct) = self.direct_for(file.blob)
                 && self.went_direct(direct, self.send_direct(direct, file).await)?

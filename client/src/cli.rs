@@ -2,6 +2,7 @@
 //! `kiln` binary decides where that client points.
 
 pub mod blob;
+pub mod corpus;
 pub mod demo;
 pub mod document;
 mod follow;
@@ -19,5 +20,7 @@ pub mod submit;
 pub mod sweep;
 pub mod terminal;
 pub mod text;
+pub mod trace;
+pub mod tune;
 pub mod values;
 pub mod workers;

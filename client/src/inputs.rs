@@ -1,15 +1,55 @@
 //! Gathering the local files that a spec refers to, for upload.
 
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use kiln_proto::v1::File;
+use kiln_proto::{BlobRef, Hasher};
+use tempfile::NamedTempFile;
 
-use crate::{Error, LocalBlob, Result};
+use crate::blobs::UPLOADS_AT_ONCE;
+use crate::{Client, Error, LocalBlob, Result};
 
-/// Add each file while building a spec, then pass [`Inputs::files`] to [`crate::Client::upload`].
+/// Add each file while building a spec, then call [`Inputs::upload`].
 #[derive(Debug, Default)]
 pub struct Inputs {
     files: Vec<LocalBlob>,
+    recipes: Vec<Recipe>,
+}
+
+/// A blob that is put together only if the store lacks it: some bytes, and then some files.
+#[derive(Debug)]
+struct Recipe {
+    blob: BlobRef,
+    bytes: Vec<u8>,
+    files: Vec<PathBuf>,
+}
+
+impl Recipe {
+    fn follow(&self) -> io::Result<NamedTempFile> {
+        let mut whole = NamedTempFile::with_prefix("kiln-upload-")?;
+        whole.write_all(&self.bytes)?;
+        for path in &self.files {
+            io::copy(&mut std::fs::File::open(path)?, whole.as_file_mut())?;
+        }
+        Ok(whole)
+    }
+
+    async fn upload(self, client: &Client) -> Result<u64> {
+        let blob = self.blob;
+        let whole = tokio::task::spawn_blocking(move || self.follow()).await;
+        let whole = whole
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| {
+                Error::BadInput(format!(
+                    "cannot gather the inputs in a temporary file: {error}; check TMPDIR"
+                ))
+            })?;
+        let path = whole.path().to_owned();
+        client.upload_one(&LocalBlob { path, blob }).await?;
+        Ok(blob.size)
+    }
 }
 
 impl Inputs {
@@ -31,7 +71,34 @@ impl Inputs {
         })
     }
 
+    /// Adds the blob that these files make, one after the other.
+    pub fn add_joined(&mut self, files: Vec<PathBuf>, blob: BlobRef) {
+        let bytes = Vec::new();
+        self.recipes.push(Recipe { blob, bytes, files });
+    }
+
+    pub fn add_bytes(&mut self, bytes: Vec<u8>) -> BlobRef {
+        let mut hasher = Hasher::default();
+        hasher.update(&bytes);
+        let (blob, files) = (hasher.finish(), Vec::new());
+        self.recipes.push(Recipe { blob, bytes, files });
+        blob
+    }
+
     pub fn files(&self) -> &[LocalBlob] {
         &self.files
+    }
+
+    /// Uploads what the store lacks, and returns how many bytes that took.
+    pub async fn upload(mut self, client: &Client) -> Result<u64> {
+        let sent = client.upload(&self.files).await?;
+        let blobs: Vec<_> = self.recipes.iter().map(|recipe| recipe.blob).collect();
+        let mut missing = client.missing(&blobs).await?;
+        self.recipes.retain(|recipe| missing.remove(&recipe.blob));
+        stream::iter(self.recipes)
+            .map(|recipe| recipe.upload(client))
+            .buffer_unordered(UPLOADS_AT_ONCE)
+            .try_fold(sent, async |sent, more| Ok(sent + more))
+            .await
     }
 }

@@ -1,6 +1,7 @@
 //! All that the queue may know about a job kind: its name, its inputs, whether its result may be
 //! cached, and whether a spec is valid.
 
+mod corpus;
 mod gather;
 mod noop;
 mod pipeline;
@@ -39,6 +40,8 @@ impl JobSpec {
             Kind::Noop(_) => "noop",
             Kind::Pipeline(_) => "pipeline",
             Kind::Sweep(_) => "sweep",
+            Kind::Trace(_) => "trace",
+            Kind::Tune(_) => "tune",
         })
     }
 
@@ -49,6 +52,8 @@ impl JobSpec {
             Kind::Noop(_) => Ok(Vec::new()),
             Kind::Pipeline(pipeline) => pipeline.inputs(),
             Kind::Sweep(sweep) => sweep.inputs(),
+            Kind::Trace(trace) => trace.inputs(),
+            Kind::Tune(tune) => tune.inputs(),
         }
     }
 
@@ -66,6 +71,8 @@ impl JobSpec {
                 .is_some_and(|options| options.lowering_times),
             // Its points are cached, and its rows name their jobs.
             Kind::Sweep(_) => false,
+            // Their modules are cached one by one, as parts.
+            Kind::Trace(_) | Kind::Tune(_) => false,
         };
         deterministic.then(|| Digest::of(self.encode_to_vec()))
     }
@@ -78,6 +85,8 @@ impl JobSpec {
             Kind::Noop(noop) => noop.validate(),
             Kind::Pipeline(pipeline) => pipeline.validate(),
             Kind::Sweep(sweep) => sweep.validate(),
+            Kind::Trace(trace) => trace.validate(),
+            Kind::Tune(tune) => tune.validate(),
         }
         .map_err(|error| error.within(name))
     }

@@ -30,5 +30,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest gRPC message. A fan-out travels as one, so this is far above gRPC's usual 4 MiB.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
+/// In one call about the parts of jobs.
+pub const MAX_PART_KEYS: usize = 10_000;
+
 /// How much of a blob travels in one message.
 pub const CHUNK_BYTES: usize = 256 << 10;

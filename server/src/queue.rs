@@ -17,6 +17,7 @@ mod leases;
 mod lines;
 mod log;
 mod maintenance;
+mod parts;
 mod pause;
 mod read;
 mod retry;

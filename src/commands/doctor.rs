@@ -92,10 +92,11 @@ fn tools_and_kinds(mut toolbox: Toolbox) -> Vec<Check> {
         let found = format!("{}, at {}", tool.full_version(), tool.path);
         (format!("tool {name}"), Ok(found))
     });
+    let mut lacks = kinds::lacks(&toolbox);
     let kinds = kinds::engines().into_iter().map(|(kind, version)| {
-        let found = match kinds::check(&kind, &toolbox) {
-            Ok(()) => Ok(format!("ready, engine {version}")),
-            Err(lack) => Err(Error::Unreachable(lack)),
+        let found = match lacks.remove(kind.as_str()) {
+            None => Ok(format!("ready, engine {version}")),
+            Some(lack) => Err(Error::Unreachable(lack)),
         };
         (format!("{kind} jobs"), found)
     });

@@ -42,7 +42,7 @@ const ROLES: &[(&str, &str)] = &[
     ("s", "CancelJob RetryJob SubmitJobs"),
     (
         "w",
-        "Claim Complete Deregister Heartbeat ReadChildren Register Report",
+        "Claim Complete Deregister FindParts Heartbeat KeepParts ReadChildren Register Report",
     ),
     (
         "",

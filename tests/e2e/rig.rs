@@ -2,6 +2,7 @@
 
 mod authority;
 mod backstage;
+pub mod corpus;
 mod database;
 mod farm;
 mod minio;
@@ -13,6 +14,8 @@ mod sandbox;
 mod scripted_worker;
 mod small_disk;
 
+use std::env;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use kiln_proto::time;
@@ -49,11 +52,22 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 #[cfg(feature = "real-networks")]
-pub fn test_data() -> std::path::PathBuf {
-    let folder = std::env::var_os("KILN_TEST_DATA");
+pub fn test_data() -> PathBuf {
+    let folder = env::var_os("KILN_TEST_DATA");
     folder
         .expect("KILN_TEST_DATA must name the folder with models/ and chip64/")
         .into()
+}
+
+/// A program that `scripts/setup.sh` installs.
+pub fn installed(name: &str) -> PathBuf {
+    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from);
+    let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .chain(data.map(|data| data.join("kiln/tools/bin")))
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+        .unwrap_or_else(|| panic!("the tests need {name}; run `scripts/setup.sh --test`"))
 }
 
 pub fn millis(count: u64) -> Option<prost_types::Duration> {

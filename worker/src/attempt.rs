@@ -12,6 +12,7 @@ use kiln_proto::{AttemptId, Invalid};
 
 use crate::commit::{Committer, Held};
 use crate::disk::{Disk, Unfit};
+use crate::errands::Errands;
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::leases::Lease;
@@ -117,7 +118,11 @@ impl Workshop {
             .request
             .as_ref()
             .ok_or_else(|| Invalid::missing("request"))?;
-        for input in request.required_spec().and_then(|spec| spec.inputs())? {
+        let inputs = match kinds::fetches_for_itself(&assignment) {
+            true => Vec::new(),
+            false => request.required_spec()?.inputs()?,
+        };
+        for input in inputs {
             let path = scratch.join(INPUTS).join(&input.path);
             let fetched = self
                 .inputs
@@ -145,7 +150,12 @@ impl Workshop {
             children,
             toolbox: self.toolbox.clone(),
         };
-        supervise::run(&task, scratch, memory_limit, reporter)
+        let errands = Errands {
+            link: &self.link,
+            inputs: &self.inputs,
+            scratch,
+        };
+        supervise::run(&task, &errands, reporter)
             .await
             .map_err(|error| {
                 Failure::new(
@@ -189,7 +199,7 @@ fn files_under(folder: &Path) -> Result<Vec<LocalBlob>, Error> {
     Ok(files)
 }
 
-fn storage(action: &str, error: impl std::fmt::Display) -> Failure {
+pub(crate) fn storage(action: &str, error: impl std::fmt::Display) -> Failure {
     Failure::new(
         FailureClass::Storage,
         format!("the worker cannot {action}: {error}"),

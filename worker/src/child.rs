@@ -1,20 +1,24 @@
 //! The child's side of the process boundary: it reads one task, runs it and reports back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, PoisonError};
 use std::{env, thread};
 
 use bytesize::ByteSize;
+use kiln_proto::BlobRef;
 use kiln_proto::v1::{Assignment, Failure, FailureClass, Job, LogLevel, LogLine, Progress};
+use kiln_proto::v1::{Blob, Parts};
 use prost::Message;
+use prost::bytes::Bytes;
 use rustix::process::{Signal, kill_current_process_group};
 
-use crate::messages::{Event, Task, frame};
+use crate::messages::{Answer, Errand, Event, Keep, Task, frame};
 use crate::tools::Toolbox;
 use crate::{folders, kinds};
 
@@ -28,8 +32,8 @@ pub(crate) struct Context {
     pub datasets: BTreeMap<String, String>,
     pub memory_limit: ByteSize,
     pub children: Vec<Job>,
-    #[expect(dead_code)]
     pub toolbox: Toolbox,
+    answers: Mutex<Receiver<Answer>>,
     scratch: PathBuf,
     worker: Mutex<UnixStream>,
 }
@@ -57,15 +61,75 @@ impl Context {
     }
 
     pub fn progress(&self, stage: &str, done: u64, total: u64) {
-        let progress = Some(Progress {
+        self.report(Progress {
             stage: stage.to_owned(),
             done,
             total,
+            failed: 0,
         });
+    }
+
+    pub fn report(&self, progress: Progress) {
+        let progress = Some(progress);
         self.send(&Event {
             progress,
             ..Event::default()
         });
+    }
+
+    /// Fetches blobs, and returns the path of each.
+    pub fn fetch(&self, blobs: &[Blob]) -> Result<Vec<PathBuf>, Failure> {
+        let path = |blob: &BlobRef| self.inputs().join(blob.digest.to_string());
+        let blobs = blobs.iter().map(Some).map(BlobRef::parse);
+        let blobs: Vec<_> = blobs.collect::<Result<_, _>>()?;
+        let absent: BTreeSet<_> = blobs.iter().filter(|blob| !path(blob).exists()).collect();
+        let errand = Errand {
+            fetch: absent.into_iter().map(|&blob| blob.into()).collect(),
+            ..Errand::default()
+        };
+        self.ask("fetch an input", errand)?;
+        Ok(blobs.iter().map(path).collect())
+    }
+
+    /// The cached results of parts of jobs. A key must cover all that its result depends on.
+    pub fn find_parts(&self, find: Vec<Bytes>) -> Result<Vec<Parts>, Failure> {
+        let errand = Errand {
+            find,
+            ..Errand::default()
+        };
+        match self
+            .assignment
+            .request
+            .as_ref()
+            .is_some_and(|job| job.no_cache)
+        {
+            true => Ok(Vec::new()),
+            false => self.ask("read the cache", errand),
+        }
+    }
+
+    /// Stores a file among the outputs, and caches it as the result for these keys.
+    pub fn keep_parts(&self, output: &str, keys: Vec<Bytes>) -> Result<Blob, Failure> {
+        let output = output.to_owned();
+        let errand = Errand {
+            keep: Some(Keep { output, keys }),
+            ..Errand::default()
+        };
+        let kept = self.ask("store the result", errand)?.pop();
+        Ok(kept.and_then(|parts| parts.blob).unwrap_or_default())
+    }
+
+    fn ask(&self, action: &str, errand: Errand) -> Result<Vec<Parts>, Failure> {
+        let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        self.send(&Event {
+            errand: Some(errand),
+            ..Event::default()
+        });
+        let answer = answers.recv().unwrap_or_else(|_| die_with_descendants());
+        match answer.error {
+            Some(error) => Err(crate::attempt::storage(action, error)),
+            None => Ok(answer.parts),
+        }
     }
 
     fn send(&self, event: &Event) {
@@ -79,11 +143,14 @@ impl Context {
 /// Runs the task that the worker sends on stdin, in the current folder.
 pub fn main() -> io::Result<()> {
     let mut worker = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let task = read_task(&mut worker)?;
+    let task: Task = read(&mut worker)?;
     let mut lifeline = worker.try_clone()?;
-    // The worker sends nothing more, so this read ends only when the worker does, however it dies.
+    let (answered, answers) = mpsc::channel();
+    // These reads fail only when the worker ends, however it dies.
     thread::Builder::new().spawn(move || {
-        let _ = lifeline.read_exact(&mut [0]);
+        while let Ok(answer) = read(&mut lifeline) {
+            let _ = answered.send(answer);
+        }
         die_with_descendants();
     })?;
 
@@ -93,6 +160,7 @@ pub fn main() -> io::Result<()> {
         memory_limit: ByteSize(task.memory_limit),
         children: task.children,
         toolbox: task.toolbox,
+        answers: Mutex::new(answers),
         scratch: env::current_dir()?,
         worker: Mutex::new(worker),
     };
@@ -108,12 +176,12 @@ pub fn main() -> io::Result<()> {
     Ok(())
 }
 
-fn read_task(worker: &mut UnixStream) -> io::Result<Task> {
+fn read<T: Message + Default>(worker: &mut UnixStream) -> io::Result<T> {
     let mut length = [0; 4];
     worker.read_exact(&mut length)?;
     let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
     worker.read_exact(&mut bytes)?;
-    Ok(Task::decode(bytes.as_slice())?)
+    Ok(T::decode(bytes.as_slice())?)
 }
 
 /// The worker made this process the leader of a new group.

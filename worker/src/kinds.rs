@@ -1,6 +1,7 @@
 //! The job kinds that this worker runs. A runner turns a spec into an engine's call, and the
 //! engine's answer into an outcome.
 
+mod corpus;
 mod gather;
 mod noop;
 mod pipeline;
@@ -26,25 +27,45 @@ pub fn engines() -> BTreeMap<String, String> {
         ("noop".to_owned(), noop::version()),
         ("pipeline".to_owned(), pipeline::version()),
         ("sweep".to_owned(), sweep::version()),
+        ("trace".to_owned(), corpus::version()),
+        ("tune".to_owned(), corpus::version()),
     ])
 }
 
-/// The kinds that give users' input to other programs, and the tools that each always needs.
-const CONFINED: &[(&str, &[&str])] = &[];
+/// Tries out the tools that some kinds need, or says what is missing.
+type Trial = fn(&Toolbox) -> Result<(), String>;
 
-/// Says what keeps a worker with these tools from running a kind, and how to mend it.
-pub fn check(kind: &str, toolbox: &Toolbox) -> Result<(), String> {
-    let Some((_, tools)) = CONFINED.iter().find(|(name, _)| *name == kind) else {
-        return Ok(());
-    };
-    if !toolbox.allow_unconfined {
-        confine::support().map_err(|cause| {
+/// The kinds that give users' input to other programs.
+const CONFINED: &[(&[&str], Trial)] = &[(&["trace", "tune"], |toolbox| {
+    corpus::toolchain::probe(toolbox).map(drop)
+})];
+
+/// The kinds that a worker with these tools cannot run, each with the cause and the fix.
+pub fn lacks(toolbox: &Toolbox) -> BTreeMap<&'static str, String> {
+    let confinement = match toolbox.allow_unconfined {
+        true => Ok(()),
+        false => confine::support().map(drop).map_err(|cause| {
             format!("{cause}. To run them without confinement, set --allow-unconfined")
-        })?;
+        }),
+    };
+    let mut lacks = BTreeMap::new();
+    for (kinds, trial) in CONFINED {
+        if let Err(lack) = confinement.clone().and_then(|()| trial(toolbox)) {
+            lacks.extend(kinds.iter().map(|&kind| (kind, lack.clone())));
+        }
     }
-    tools
-        .iter()
-        .try_for_each(|tool| toolbox.require(tool).map(drop))
+    lacks
+}
+
+/// The labels that a worker has by its tools.
+pub(crate) fn labels(toolbox: &Toolbox) -> impl Iterator<Item = (String, String)> {
+    let toolchain = corpus::toolchain::label(toolbox).into_iter();
+    toolchain.map(|value| (corpus::toolchain::LABEL.to_owned(), value))
+}
+
+/// Whether the runner fetches just those of its inputs that it turns out to need.
+pub(crate) fn fetches_for_itself(assignment: &Assignment) -> bool {
+    matches!(kind(assignment), Some(Kind::Trace(_) | Kind::Tune(_)))
 }
 
 fn version_of(sources: &[&str]) -> String {
@@ -69,6 +90,8 @@ pub(crate) fn run(context: &Context) -> Outcome {
         Some(Kind::Noop(spec)) => noop::run(spec, context),
         Some(Kind::Pipeline(spec)) => pipeline::run(spec, context),
         Some(Kind::Sweep(spec)) => sweep::run(spec, context),
+        Some(Kind::Trace(spec)) => corpus::run(spec.into(), context),
+        Some(Kind::Tune(spec)) => corpus::run(spec.into(), context),
         None => Err(Failure::new(
             FailureClass::BadInput,
             "this worker does not know the job's kind",

@@ -10,6 +10,7 @@ mod commit;
 pub mod confine;
 mod datasets;
 mod disk;
+mod errands;
 mod folders;
 mod health;
 mod input_cache;

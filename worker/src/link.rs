@@ -5,6 +5,7 @@ use std::time::Duration;
 use kiln_client::{Client, Error, PROMPTLY, Result};
 use kiln_proto::v1::*;
 use kiln_proto::{AttemptId, WorkerId, time};
+use prost::bytes::Bytes;
 use tonic::Code;
 
 use crate::health::{Duty, Health};
@@ -148,6 +149,24 @@ impl Link {
             }
             children.extend(page);
         }
+    }
+
+    pub async fn find_parts(&self, keys: &[Bytes]) -> Result<Vec<Parts>> {
+        let request = || FindPartsRequest {
+            worker_id: self.id(),
+            keys: keys.to_vec(),
+        };
+        let call = || async { self.client.worker_service().find_parts(request()).await };
+        Ok(self.client.call_within(PROMPTLY, call).await?.found)
+    }
+
+    pub async fn keep_parts(&self, parts: Parts) -> Result<()> {
+        let request = || KeepPartsRequest {
+            worker_id: self.id(),
+            parts: Some(parts.clone()),
+        };
+        let call = || async { self.client.worker_service().keep_parts(request()).await };
+        self.client.call_within(PROMPTLY, call).await.map(drop)
     }
 
     pub async fn deregister(&self) -> Result<()> {

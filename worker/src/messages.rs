@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use kiln_proto::v1::{Assignment, Job, LogLine, Outcome, Progress};
+use kiln_proto::v1::{Assignment, Blob, Job, LogLine, Outcome, Parts, Progress};
 use prost::Message;
+use prost::bytes::Bytes;
 
 use crate::tools::Toolbox;
 
-/// All that the child is told.
+/// What the child is told first.
 #[derive(Clone, Message)]
 pub struct Task {
     #[prost(message, required, tag = "1")]
@@ -34,6 +35,39 @@ pub struct Event {
     pub progress: Option<Progress>,
     #[prost(message, optional, tag = "3")]
     pub outcome: Option<Outcome>,
+    #[prost(message, optional, tag = "4")]
+    pub errand: Option<Errand>,
+}
+
+/// Something that the child needs from the farm. It waits for the [`Answer`].
+#[derive(Clone, Message)]
+pub struct Errand {
+    /// Into the folder of inputs, each under its digest.
+    #[prost(message, repeated, tag = "1")]
+    pub fetch: Vec<Blob>,
+    /// The keys of parts to look for in the cache.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub find: Vec<Bytes>,
+    #[prost(message, optional, tag = "3")]
+    pub keep: Option<Keep>,
+}
+
+/// An output to store now, and to cache as the result for these keys.
+#[derive(Clone, Message)]
+pub struct Keep {
+    #[prost(string, tag = "1")]
+    pub output: String,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub keys: Vec<Bytes>,
+}
+
+#[derive(Clone, Message)]
+pub struct Answer {
+    /// What was found, or kept.
+    #[prost(message, repeated, tag = "1")]
+    pub parts: Vec<Parts>,
+    #[prost(string, optional, tag = "2")]
+    pub error: Option<String>,
 }
 
 pub fn frame(message: &impl Message) -> Vec<u8> {

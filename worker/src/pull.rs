@@ -216,15 +216,14 @@ fn may_pass(error: &Error) -> bool {
 fn capabilities(config: &Config, toolbox: &Toolbox) -> Result<Capabilities> {
     let mut engines = kinds::engines();
     if !config.embedded {
-        engines.retain(|kind, _| {
-            let ready = kinds::check(kind, toolbox);
-            ready
-                .inspect_err(|lack| tracing::warn!("taking no {kind} jobs: {lack}"))
-                .is_ok()
-        });
+        for (kind, lack) in kinds::lacks(toolbox) {
+            tracing::warn!("taking no {kind} jobs: {lack}");
+            engines.remove(kind);
+        }
     }
     let mut labels = config.labels.clone();
     labels.extend(datasets::labels(&config.datasets)?);
+    labels.extend(kinds::labels(toolbox));
     let capabilities = Capabilities {
         queues: config.queues.clone(),
         slots: config.slots,

@@ -4,7 +4,6 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -19,6 +18,7 @@ use tokio::process::Command;
 use tokio_util::codec::LengthDelimitedCodec;
 
 use crate::child;
+use crate::errands::Errands;
 use crate::messages::{Event, Task, frame};
 use crate::process_tree::ProcessTree;
 use crate::report::{MAX_LINE_BYTES, Reporter};
@@ -27,10 +27,10 @@ const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 pub async fn run(
     task: &Task,
-    scratch: &Path,
-    memory_limit: ByteSize,
+    errands: &Errands<'_>,
     reporter: &Reporter<'_>,
 ) -> io::Result<Outcome> {
+    let (scratch, memory_limit) = (errands.scratch, ByteSize(task.memory_limit));
     let (socket, childs_socket) = std::os::unix::net::UnixStream::pair()?;
     socket.set_nonblocking(true)?;
     let mut socket = UnixStream::from_std(socket)?;
@@ -55,7 +55,7 @@ pub async fn run(
 
     // `socket` outlives the join: the child takes its closing for the worker's death.
     let (outcome, (), exit) = tokio::join!(
-        converse(&mut socket, task, reporter),
+        converse(&mut socket, task, errands, reporter),
         relay_printed(printed, reporter),
         watch(&mut tree, memory_limit),
     );
@@ -88,10 +88,11 @@ async fn watch(tree: &mut ProcessTree, memory_limit: ByteSize) -> io::Result<Exi
     exit
 }
 
-/// Sends the task and relays events. Returns nothing if the child ends without an outcome.
+/// Sends the task, relays events and runs errands. Returns nothing if the child ends without an outcome.
 async fn converse(
     socket: &mut UnixStream,
     task: &Task,
+    errands: &Errands<'_>,
     reporter: &Reporter<'_>,
 ) -> Option<Outcome> {
     socket.write_all(&frame(task)).await.ok()?;
@@ -105,6 +106,10 @@ async fn converse(
         }
         if let Some(progress) = event.progress {
             reporter.progress(progress);
+        }
+        if let Some(errand) = event.errand {
+            let answer = frame(&errands.run(errand).await);
+            frames.get_mut().write_all(&answer).await.ok()?;
         }
         if event.outcome.is_some() {
             return event.outcome;

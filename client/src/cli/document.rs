@@ -35,26 +35,31 @@ impl Format {
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::unreadable(path, &error))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(Error::file(path, "the file is over the limit of 16 MiB"));
-    }
-    parse(&bytes, format).map_err(|problem| Error::file(path, problem))
+    parse(&read_text(path, MAX_BYTES)?, format).map_err(|problem| Error::file(path, problem))
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8], format: Format) -> Result<T, String> {
-    let text = decode(bytes).ok_or("the file is not Unicode text; save it as UTF-8")?;
-    let value = untyped(&text, format).map_err(|problem| problem + &invisible_culprit(&text))?;
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::unreadable(path, &error))?;
+    if bytes.len() as u64 > max_bytes {
+        let problem = format!("the file is over the limit of {} MiB", max_bytes >> 20);
+        return Err(Error::file(path, problem));
+    }
+    decode(&bytes)
+        .ok_or_else(|| Error::file(path, "the file is not Unicode text; save it as UTF-8"))
+}
+
+pub(super) fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T, String> {
+    let value = untyped(text, format).map_err(|problem| problem + &invisible_culprit(text))?;
     if !value.is_object() {
         return Err("the file must hold keys with values".into());
     }
     match format {
         // A `Value` would keep only the last of two equal keys.
         Format::Json => {
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
         }
         Format::Toml | Format::Yaml => serde_path_to_error::deserialize(value),
     }

@@ -1,11 +1,14 @@
 //! Showing a job's life on stderr: a bar on a terminal, and plain lines elsewhere.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use kiln_proto::JobId;
 use kiln_proto::v1::{Job, JobState, Progress, WatchJobResponse};
+use tokio::sync::SetOnce;
 
+use super::corpus::progress;
 use super::terminal::note;
 use super::text;
 use crate::{Client, Error, Result};
@@ -14,17 +17,28 @@ use crate::{Client, Error, Result};
 const LINE_SPACING: Duration = Duration::from_secs(2);
 
 pub async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
-    let mut display = Display::new();
-    client
-        .watch(id)
-        .until_ended(|update| display.update(update))
-        .await
-        .map_err(|error| match error {
-            Error::Unreachable(cause) => Error::Unreachable(format!(
-                "{cause}. The job is kept; follow it with `kiln jobs watch {id}`"
-            )),
-            other => other,
-        })
+    let (display, corpus_size) = (RefCell::new(Display::new()), SetOnce::new());
+    let update = |update: &WatchJobResponse| {
+        if let Some(modules) = update.job.as_ref().and_then(progress::modules_of) {
+            // Every update says the same.
+            let _ = corpus_size.set(modules);
+        }
+        display.borrow_mut().update(update);
+    };
+    let count_modules = async {
+        let show = |progress: &Progress| display.borrow_mut().show(progress);
+        progress::follow(client, id.to_string(), *corpus_size.wait().await, show).await
+    };
+    let ended = tokio::select! {
+        ended = client.watch(id).until_ended(update) => ended,
+        never = count_modules => never,
+    };
+    ended.map_err(|error| match error {
+        Error::Unreachable(cause) => Error::Unreachable(format!(
+            "{cause}. The job is kept; follow it with `kiln jobs watch {id}`"
+        )),
+        other => other,
+    })
 }
 
 struct Display {
@@ -52,7 +66,8 @@ impl Display {
         }
         if let Some(job) = &update.job {
             self.report_setbacks(job);
-            if !job.state().has_ended() {
+            let counted_apart = job.children.is_some() && progress::modules_of(job).is_some();
+            if !job.state().has_ended() && !counted_apart {
                 self.show(&activity(job));
             }
         }
@@ -80,8 +95,10 @@ impl Display {
     }
 
     fn show(&mut self, progress: &Progress) {
-        let new_stage = progress.stage != self.stage;
-        self.stage.clone_from(&progress.stage);
+        // What follows a colon is a detail, which may change all the time.
+        let stage = progress.stage.split(':').next().unwrap_or_default();
+        let new_stage = stage != self.stage;
+        stage.clone_into(&mut self.stage);
         if !self.bar.is_hidden() {
             let template = match progress.total {
                 0 | 1 => "{spinner} {elapsed:>3} {wide_msg}",
@@ -109,14 +126,14 @@ impl Drop for Display {
 fn activity(job: &Job) -> Progress {
     let stage = |stage| Progress {
         stage,
-        done: 0,
-        total: 0,
+        ..Progress::default()
     };
     match (job.children, &job.progress, job.attempts.last()) {
         (Some(children), _, _) if children.ended < children.total => Progress {
             stage: "children".into(),
             done: children.ended,
             total: children.total,
+            failed: children.ended.saturating_sub(children.succeeded),
         },
         (_, Some(progress), _) => progress.clone(),
         (_, _, Some(attempt)) if job.state() == JobState::Running => {

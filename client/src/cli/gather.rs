@@ -81,7 +81,9 @@ impl Args {
             max_indices: gather.max_indices,
             max_output_bytes: bytes(gather.max_output),
         })?;
-        Run::for_one_file(gather.into_draft(Path::new(""))?, scheduling, out)
+        let place = out.map(|path| ("rows.npy", path));
+        Run::new(gather.into_draft(Path::new(""))?, scheduling, None)?
+            .placing(Vec::from_iter(place))
     }
 }
 

@@ -15,6 +15,7 @@ use super::pipeline::{PimFormats, Pipeline};
 use super::run::Draft;
 use super::sweep::file::Sweep;
 use super::values::Parsed;
+use super::{corpus, trace, tune};
 use crate::{Error, Result};
 
 type Duration = Option<Parsed<humantime::Duration>>;
@@ -40,6 +41,8 @@ struct JobFile {
     gather_bench: Option<GatherBench>,
     pipeline: Option<Pipeline>,
     sweep: Option<Sweep>,
+    trace: Option<corpus::Table>,
+    tune: Option<corpus::Table>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,10 +108,12 @@ pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
         (file.pipeline).map(|pipeline| later(|| pipeline.into_draft(folder, formats))),
         file.sweep
             .map(|sweep| later(|| sweep.into_draft(path, formats))),
+        (file.trace).map(|table| later(|| trace::draft_of_table(table, path))),
+        (file.tune).map(|table| later(|| tune::draft_of_table(table, path))),
     ];
     let mut kinds = kinds.into_iter().flatten();
     let (Some(make_draft), None) = (kinds.next(), kinds.next()) else {
-        let known = "`pipeline`, `sweep`, `gather`, `gather_bench` or `noop`";
+        let known = "`pipeline`, `sweep`, `trace`, `tune`, `gather`, `gather_bench` or `noop`";
         let problem = format!("it must have exactly one job kind: {known}");
         return Err(Error::file(path, problem));
     };

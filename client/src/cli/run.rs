@@ -105,8 +105,8 @@ impl Scheduling {
 pub struct Run {
     draft: Draft,
     out: Option<PathBuf>,
-    /// Whether `out` is the path of the job's one file, and not a folder.
-    out_is_file: bool,
+    /// Files of the result, by name, that each go to a path of their own.
+    places: Vec<(&'static str, PathBuf)>,
     pub detach: bool,
 }
 
@@ -120,37 +120,31 @@ impl Run {
         Ok(Self {
             draft,
             out,
-            out_is_file: false,
+            places: Vec::new(),
             detach,
         })
     }
 
-    /// For a job whose one file is to be saved as `out`.
-    pub fn for_one_file(
-        draft: Draft,
-        scheduling: Scheduling,
-        out: Option<PathBuf>,
-    ) -> Result<Self> {
-        if let Some(path) = out.as_ref().filter(|_| !scheduling.detach) {
-            let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-            if names_folder || (path.exists() && !path.is_file()) {
-                let problem = "this is a folder or a device; give --out a file's name";
-                return Err(Error::file(path, problem));
+    pub(super) fn placing(self, places: Vec<(&'static str, PathBuf)>) -> Result<Self> {
+        for (index, (_, path)) in places.iter().enumerate().filter(|_| !self.detach) {
+            check_place(path)?;
+            if places[..index].iter().any(|(_, other)| other == path) {
+                return Err(Error::file(
+                    path,
+                    "two outputs go here; give each its own path",
+                ));
             }
         }
-        let folder = out
-            .as_ref()
-            .and_then(|path| path.parent())
-            .map(Path::to_owned);
-        Ok(Self {
-            out,
-            out_is_file: true,
-            ..Self::new(draft, scheduling, folder)?
-        })
+        Ok(Self { places, ..self })
+    }
+
+    pub fn in_queue(mut self, queue: String) -> Self {
+        self.draft.request.queue = queue;
+        self
     }
 
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
-        let sent = client.upload(self.draft.inputs.files()).await?;
+        let sent = self.draft.inputs.upload(client).await?;
         if sent > 0 {
             note(format_args!("uploaded {}", ByteSize(sent)));
         }
@@ -163,26 +157,23 @@ impl Run {
         note(format_args!("job {id}"));
         let job = follow_or_cancel(client, id, &mut interrupts).await?;
         let mut files = Vec::new();
-        if let Some(out) = &self.out {
-            let download = unless_interrupted(&mut interrupts, async {
-                match self.out_is_file {
-                    true => download_file(client, &job, out).await,
-                    false => client.download_result(&job, out).await,
-                }
-            });
+        if let Some(folder) = &self.out {
+            let download =
+                unless_interrupted(&mut interrupts, client.download_result(&job, folder));
             files = download.await.map_err(|error| still_stored(error, id))?;
-            warn_of_leftovers(out, self.draft.occasional_files, &files);
+            warn_of_leftovers(folder, self.draft.occasional_files, &files);
+        }
+        for (name, path) in self.places {
+            let mut delivered = job.result.iter().flat_map(|result| &result.files);
+            if let Some(file) = delivered.find(|file| file.name == name) {
+                let download = client.download(file.checked_blob()?, &path);
+                let download = unless_interrupted(&mut interrupts, download);
+                download.await.map_err(|error| still_stored(error, id))?;
+                files.push(path);
+            }
         }
         conclude(&job, &files, output)
     }
-}
-
-async fn download_file(client: &Client, job: &Job, path: &Path) -> Result<Vec<PathBuf>> {
-    let Some(file) = job.result.iter().flat_map(|result| &result.files).next() else {
-        return Ok(Vec::new());
-    };
-    client.download(file.checked_blob()?, path).await?;
-    Ok(vec![path.to_owned()])
 }
 
 /// Says that a download which failed on this side needs no second run.
@@ -220,6 +211,23 @@ pub(super) fn check_writable(folder: &Path) -> Result<()> {
     probe
         .map(drop)
         .map_err(|error| Error::file(folder, format_args!("cannot be written: {}", error.kind())))
+}
+
+/// Likewise for a single file, which will take the place of whatever is there.
+fn check_place(path: &Path) -> Result<()> {
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") || path.exists() && !path.is_file() {
+        return Err(Error::file(
+            path,
+            "this is a folder or a device; name a file",
+        ));
+    }
+    if let Some(file) = path.ancestors().skip(1).find(|above| above.is_file()) {
+        return Err(Error::file(
+            file,
+            "this is a file, so no output can go in it",
+        ));
+    }
+    check_writable(path.parent().unwrap_or(path))
 }
 
 pub(super) fn print_id(id: JobId, output: Output) -> Result<()> {

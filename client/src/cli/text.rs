@@ -9,7 +9,7 @@ use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 use prost_types::Timestamp;
 use serde_json::Value;
 
-use super::{gather, json, pipeline_summary, sweep};
+use super::{corpus, gather, json, pipeline_summary, sweep};
 
 /// Aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -123,6 +123,7 @@ fn summary(job: &Job) -> Vec<(String, String)> {
         "gather_bench" => rows = gather::bench::summary_rows(&summary),
         "pipeline" => rows = pipeline_summary::rows(&summary),
         "sweep" => rows = sweep::summary_rows(&summary),
+        "trace" | "tune" => rows = corpus::summary_rows(&job.kind, &summary),
         _ => flatten("", &summary, &mut rows),
     }
     rows
@@ -145,7 +146,11 @@ fn flatten(key: &str, value: &Value, rows: &mut Vec<(String, String)>) {
 pub(super) fn delivery(job: &Job, paths: &[PathBuf]) -> String {
     let mut rows = summary(job);
     let shown = |path: &Path| path.display().to_string();
-    match paths.iter().find(|path| path.ends_with("report.html")) {
+    let is_report = |path: &&PathBuf| match job.kind.as_str() {
+        "tune" => path.ends_with("report.json"),
+        _ => path.ends_with("report.html"),
+    };
+    match paths.iter().rfind(is_report) {
         Some(report) => rows.extend([
             (
                 "wrote".to_owned(),
@@ -167,13 +172,14 @@ pub(super) fn delivery(job: &Job, paths: &[PathBuf]) -> String {
     {
         rows.push(("files".to_owned(), format!("kiln get {} --out DIR", job.id)));
     }
-    match job.state() {
+    let text = match job.state() {
         JobState::Succeeded => {
             let took = span(job.created_at, job.ended_at);
             format!("{} {} in {took}\n{}", job.kind, state(job), facts(rows))
         }
         _ => facts(rows),
-    }
+    };
+    text + &corpus::verdict(job).unwrap_or_default()
 }
 
 pub(super) fn job_details(job: &Job) -> String {

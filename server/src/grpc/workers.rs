@@ -99,6 +99,18 @@ impl WorkerService for Workers {
         Ok(Response::new(ReadChildrenResponse { children }))
     }
 
+    async fn find_parts(&self, request: Request<FindPartsRequest>) -> Reply<FindPartsResponse> {
+        let (_, wanted) = self.open(request, |r| &r.worker_id).await?;
+        let found = self.0.find_parts(wanted.keys).await?;
+        Ok(Response::new(FindPartsResponse { found }))
+    }
+
+    async fn keep_parts(&self, request: Request<KeepPartsRequest>) -> Reply<KeepPartsResponse> {
+        let (_, offered) = self.open(request, |r| &r.worker_id).await?;
+        self.0.keep_parts(offered.parts.unwrap_or_default()).await?;
+        Ok(Response::new(KeepPartsResponse {}))
+    }
+
     async fn deregister(&self, request: Request<DeregisterRequest>) -> Reply<DeregisterResponse> {
         let (worker, _) = self.open(request, |r| &r.worker_id).await?;
         self.0.deregister(&worker).await?;

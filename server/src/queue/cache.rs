@@ -15,7 +15,7 @@ use crate::Result;
 use crate::columns::{column, decode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CacheKey([u8; 32]);
+pub struct CacheKey(pub(super) [u8; 32]);
 
 impl CacheKey {
     pub fn new(spec: Digest, kind: &str, request: &JobRequest, worker: &Capabilities) -> Self {

@@ -1,9 +1,8 @@
 //! A real MinIO on loopback, with one bucket.
 
+use std::fs;
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsAuthorizer, AwsCredential};
@@ -29,16 +28,6 @@ pub fn free_port() -> u16 {
         .local_addr()
         .unwrap()
         .port()
-}
-
-fn program() -> PathBuf {
-    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from);
-    let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .chain(data.map(|data| data.join("kiln/tools/bin")))
-        .map(|folder| folder.join("minio"))
-        .find(|path| path.is_file())
-        .expect("the tests need MinIO; run `scripts/setup.sh --test`")
 }
 
 impl Minio {
@@ -82,7 +71,7 @@ impl Minio {
     /// Kills the server if it runs, and starts another with its address and data.
     pub async fn restart(&mut self) {
         self.process = None;
-        let mut command = Command::new(program());
+        let mut command = Command::new(super::installed("minio"));
         command
             .args([
                 "server",

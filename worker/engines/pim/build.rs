@@ -1,9 +1,7 @@
-//! Takes the engine's version: a digest of its sources and of its dependencies' versions.
+//! Takes the engine's version.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
-
-use sha2::{Digest, Sha256};
+#[path = "../source_digest.rs"]
+mod source_digest;
 
 const SOURCES: [&str; 7] = [
     "src",
@@ -15,31 +13,6 @@ const SOURCES: [&str; 7] = [
     "../../../Cargo.lock",
 ];
 
-fn main() -> io::Result<()> {
-    let mut files = Vec::new();
-    for source in SOURCES
-        .map(Path::new)
-        .into_iter()
-        .filter(|source| source.exists())
-    {
-        println!("cargo::rerun-if-changed={}", source.display());
-        collect(source, &mut files)?;
-    }
-    files.sort();
-    let mut digest = Sha256::new();
-    for file in files {
-        let content = fs::read(&file)?;
-        digest.update(format!("{} {}\n", file.display(), content.len()));
-        digest.update(content);
-    }
-    println!("cargo::rustc-env=KILN_PIM_VERSION={:x}", digest.finalize());
-    Ok(())
-}
-
-fn collect(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-    if path.is_file() {
-        files.push(path.to_owned());
-        return Ok(());
-    }
-    fs::read_dir(path)?.try_for_each(|entry| collect(&entry?.path(), files))
+fn main() -> std::io::Result<()> {
+    source_digest::export("KILN_PIM_VERSION", &SOURCES)
 }

@@ -1,0 +1,230 @@
+//! What `kiln trace` and `kiln tune` share: choosing a corpus's modules, and how to compile them.
+
+mod index;
+mod pack;
+pub(super) mod progress;
+mod select;
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kiln_proto::time;
+use kiln_proto::v1::{CompileOptions, Corpus, Job, Manifest};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json;
+use super::values::Parsed;
+use crate::{Error, Inputs, Result};
+pub use select::Pattern;
+
+// MLGO's flags have underscores, and Kiln's have dashes, so both are taken.
+#[derive(Debug, clap::Args)]
+pub struct Source {
+    /// A corpus: a folder with corpus_description.json or module_paths
+    #[arg(long = "data_path", alias = "data-path", value_name = "DIR")]
+    pub(super) data_path: PathBuf,
+    /// Take only the modules whose names start with a match
+    #[arg(long = "module_filter", alias = "module-filter", value_name = "REGEX")]
+    pub(super) module_filter: Option<Parsed<Pattern>>,
+    /// Take this share of the modules, evenly over their sizes [default: 1]
+    #[arg(
+        long = "sampling_rate",
+        alias = "sampling-rate",
+        value_name = "RATE",
+        allow_negative_numbers = true
+    )]
+    pub(super) sampling_rate: Option<f64>,
+    /// The same seed takes the same sample
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(super) seed: u64,
+    /// The limit for each run of clang, in seconds or with a unit [default: 60]
+    #[arg(
+        long = "compilation_timeout",
+        alias = "compilation-timeout",
+        value_name = "TIME"
+    )]
+    pub(super) compilation_timeout: Option<Parsed<Seconds>>,
+    /// Compile at most this many modules at once [default: as many as there are slots]
+    #[arg(long = "num_workers", alias = "num-workers", value_name = "N")]
+    pub(super) num_workers: Option<NonZeroU32>,
+    /// Leave out the flags that start so, with their values
+    #[arg(
+        long = "delete_flags",
+        alias = "delete-flags",
+        value_name = "FLAG,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    pub(super) delete_flags: Vec<String>,
+    /// Add these to every command
+    #[arg(
+        long = "additional_flags",
+        alias = "additional-flags",
+        value_name = "FLAG,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    pub(super) additional_flags: Vec<String>,
+}
+
+/// A job file's `trace` or `tune` table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Table {
+    data_path: PathBuf,
+    module_filter: Option<Parsed<Pattern>>,
+    sampling_rate: Option<f64>,
+    #[serde(default)]
+    seed: u64,
+    compilation_timeout: Option<Parsed<Seconds>>,
+    num_workers: Option<NonZeroU32>,
+    #[serde(default)]
+    delete_flags: Vec<String>,
+    #[serde(default)]
+    additional_flags: Vec<String>,
+    pub budget: Option<u32>,
+}
+
+impl Table {
+    /// Paths start at the job file's folder.
+    pub fn into_source(self, job_file: &Path) -> Source {
+        Source {
+            data_path: job_file.with_file_name("").join(self.data_path),
+            module_filter: self.module_filter,
+            sampling_rate: self.sampling_rate,
+            seed: self.seed,
+            compilation_timeout: self.compilation_timeout,
+            num_workers: self.num_workers,
+            delete_flags: self.delete_flags,
+            additional_flags: self.additional_flags,
+        }
+    }
+}
+
+/// The programs for a worker that the command itself runs, on the embedded stack.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Programs (not on a farm)")]
+pub struct Programs {
+    /// Clang 19 or later [default: the newest on PATH]
+    #[arg(long = "clang_path", alias = "clang-path", value_name = "PATH")]
+    pub clang_path: Option<PathBuf>,
+    /// Measure objects with this [default: by the same rule, without it]
+    #[arg(long = "llvm_size_path", alias = "llvm-size-path", value_name = "PATH")]
+    pub llvm_size_path: Option<PathBuf>,
+    /// Start clang through this
+    #[arg(long = "launcher_path", alias = "launcher-path", value_name = "PATH")]
+    pub launcher_path: Option<PathBuf>,
+}
+
+/// A corpus that is ready to send.
+pub(super) struct Loaded {
+    /// For lists of jobs.
+    pub name: String,
+    pub manifest: Manifest,
+    pub corpus: Corpus,
+    pub options: CompileOptions,
+    pub inputs: Inputs,
+}
+
+impl Source {
+    pub(super) fn load(self) -> Result<Loaded> {
+        let rate = self.sampling_rate.unwrap_or(1.0);
+        if !(rate > 0.0 && rate <= 1.0) {
+            let problem = format!("sampling_rate is {rate}; it must be above 0 and at most 1");
+            return Err(Error::BadInput(problem));
+        }
+        let mut index = index::read(&self.data_path)?;
+        if let Some(Parsed(pattern)) = &self.module_filter {
+            select::filter(&mut index.names, pattern)?;
+        }
+        let modules = select::sample(index.locate()?, rate, self.seed)?;
+        let mut inputs = Inputs::default();
+        let (manifest, corpus) = pack::pack(&modules, &mut inputs)?;
+        let name = index.root.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Loaded {
+            name: format!("{:.60}", name.replace(char::is_control, " ")),
+            manifest,
+            corpus,
+            options: CompileOptions {
+                command_override: index.command_override,
+                delete_flags: self.delete_flags,
+                additional_flags: self.additional_flags,
+                timeout: self
+                    .compilation_timeout
+                    .map(|limit| time::to_wire(limit.0.0)),
+                max_parallel: self.num_workers.map_or(0, u32::from),
+            },
+            inputs,
+        })
+    }
+}
+
+/// A duration, for which a bare number means seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Seconds(Duration);
+
+impl std::str::FromStr for Seconds {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bare = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
+        let duration = bare().or_else(|| humantime::parse_duration(text).ok());
+        duration.map(Self).ok_or("write it like 60, 1.5s or 2m")
+    }
+}
+
+/// The rows that sum up a trace or tune job. A child's summary has no totals.
+pub(super) fn summary_rows(kind: &str, summary: &Value) -> Vec<(String, String)> {
+    let count = |key: &str| summary[key].as_u64().unwrap_or(0);
+    let row = |key: &str, value: String| (key.to_owned(), value);
+    if summary["modules"].is_null() || count("succeeded") == 0 {
+        let counted = ["succeeded", "failed"]
+            .into_iter()
+            .filter(|key| summary[key].is_u64());
+        return counted
+            .map(|key| row(key, count(key).to_string()))
+            .collect();
+    }
+    let (size, default, modules) = (count("size"), count("default_size"), count("modules"));
+    let (decisions, inlined) = (count("decisions"), count("inlined"));
+    let mut rows = vec![
+        row("clang", summary["clang"].as_str().unwrap_or("").to_owned()),
+        row("cache hits", format!("{} of {modules}", count("cached"))),
+        row(
+            "records",
+            format!(
+                "{}, with {decisions} decisions, {inlined} to inline",
+                count("records")
+            ),
+        ),
+    ];
+    if kind == "trace" {
+        rows.push(row("size", format!("{size} bytes")));
+        return rows;
+    }
+    let saved = 100.0 * default.saturating_sub(size) as f64 / default.max(1) as f64;
+    let (compiles, improved) = (count("compiles"), count("improved"));
+    rows.extend([
+        row(
+            "compiles",
+            format!(
+                "{compiles}, {:.1} a module",
+                compiles as f64 / modules as f64
+            ),
+        ),
+        row(
+            "size",
+            format!("{default} to {size} bytes, {saved:.2}% less; {improved} modules shrank"),
+        ),
+    ]);
+    rows
+}
+
+/// The line that MLGO's own tool ends with.
+pub(super) fn verdict(job: &Job) -> Option<String> {
+    let summary = matches!(job.kind.as_str(), "trace" | "tune").then(|| json::summary(job))?;
+    let (succeeded, modules) = (summary["succeeded"].as_u64()?, summary["modules"].as_u64()?);
+    Some(format!("{succeeded} of {modules} modules succeeded.\n"))
+}

@@ -1,0 +1,72 @@
+//! A worker that one command adds to the embedded stack, to run its job with the programs that it
+//! names. The stack's own worker may be serving others, and is left as it is.
+
+use std::time::Duration;
+
+use kiln_client::cli::corpus::Programs;
+use kiln_client::cli::run::Run;
+use kiln_client::{Error, Result};
+use kiln_proto::WorkerId;
+use kiln_proto::v1::Role;
+use kiln_worker::tools::{CLANG, LAUNCHER, LLVM_SIZE};
+use kiln_worker::{Shutdown, Worker};
+
+use super::Home;
+use crate::cli::{run_job, with_farm};
+use crate::options::{Globals, WorkerOptions, connector};
+
+/// Runs a job, with a guest worker if any program is named.
+pub async fn run_with(
+    programs: Programs,
+    globals: &Globals,
+    prepare: impl FnOnce() -> Result<Run>,
+) -> Result<()> {
+    let named = [
+        ("--clang_path", CLANG, programs.clang_path),
+        ("--llvm_size_path", LLVM_SIZE, programs.llvm_size_path),
+        ("--launcher_path", LAUNCHER, programs.launcher_path),
+    ];
+    let named = named
+        .into_iter()
+        .filter_map(|(flag, tool, path)| Some((flag, tool, path?)));
+    let named: Vec<_> = named
+        .filter(|(_, _, path)| !path.as_os_str().is_empty())
+        .collect();
+    let Some(&(flag, tool, _)) = named.first() else {
+        return run_job(globals, prepare()?).await;
+    };
+    if globals.server().is_some() {
+        return Err(Error::BadInput(format!(
+            "{flag} is for the embedded stack. On a farm the operator sets it, with `kiln worker --tools {tool}=PATH`; leave it out"
+        )));
+    }
+    let run = prepare()?;
+    if run.detach {
+        return Err(Error::BadInput(format!(
+            "{flag} lasts only as long as this command, so it cannot go with --detach; run `kiln up --tools {tool}=PATH` instead"
+        )));
+    }
+    let home = Home::open(&globals.home()?)?;
+    let options: WorkerOptions = crate::settings::group(globals)?;
+    let mut config = options.config(home.folder().join("work"), Duration::ZERO);
+    (config.tools.programs).extend(
+        named
+            .into_iter()
+            .map(|(_, tool, path)| (tool.to_owned(), path)),
+    );
+    // A queue of its own keeps its job from the other workers, and their jobs from it.
+    let queue = format!("own-programs/{}", WorkerId::generate());
+    (config.queues, config.embedded) = (vec![queue.clone()], true);
+
+    with_farm(globals, false, async |client| {
+        let own = connector().lazy(client.address(), &home.read_token(Role::Worker)?)?;
+        let (worker, shutdown) = (Worker::join(own, config).await?, Shutdown::default());
+        let job = async {
+            let outcome = run.in_queue(queue).execute(client, globals.output()).await;
+            shutdown.drain.cancel();
+            Ok(outcome)
+        };
+        tokio::try_join!(job, worker.run(shutdown.clone()))?.0
+    })
+    .await
+}

@@ -1,0 +1,9 @@
+//! Takes the engine's version.
+
+#[path = "../source_digest.rs"]
+mod source_digest;
+
+fn main() -> std::io::Result<()> {
+    let sources = ["src", "Cargo.toml", "../../../Cargo.lock"];
+    source_digest::export("KILN_MLGO_VERSION", &sources)
+}

@@ -1,0 +1,28 @@
+//! Traces and tunes LLVM's inlining decisions, through the interactive channel of a stock clang.
+//!
+//! A [`Session`] compiles one module: `flags` vets its command, `process` runs clang and `channel`
+//! answers it. [`trace`] and [`tune`] turn a session into a [`Product`]. Products are kept in a
+//! [`shelf`], and [`report`] gathers a corpus's into training data. [`plan`] shares out the work.
+
+mod channel;
+mod example;
+pub mod extract;
+mod fault;
+pub mod flags;
+pub mod plan;
+mod process;
+mod product;
+pub mod report;
+mod search;
+mod session;
+pub mod shelf;
+mod size;
+mod tfrecord;
+
+pub use fault::{Cause, Error, Fault};
+pub use process::Limits;
+pub use product::{Figures, Product, trace, tune};
+pub use session::{DefaultSlot, Module, Session, Toolchain};
+
+/// A digest of the engine's sources.
+pub const VERSION: &str = env!("KILN_MLGO_VERSION");

@@ -1,0 +1,167 @@
+//! Gathering the outcomes of a corpus into its files, one module at a time.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::shelf::Entry;
+use crate::{Fault, Figures, example, tfrecord};
+
+pub const RECORDS: &str = "trace.tfrecord";
+pub const PERFORMANCE: &str = "performance.csv";
+pub const REPORT: &str = "report.json";
+const OBJECTS: &str = "objects";
+const DECISIONS: &str = "decisions";
+/// What MLGO calls a module's one reward under inlining.
+const KEY: &str = "default";
+
+pub struct Row<'a> {
+    /// A relative path that stays inside any folder.
+    pub name: &'a str,
+    pub bitcode_bytes: u64,
+    pub cached: bool,
+    pub entry: &'a Entry,
+}
+
+/// What is the same for all modules.
+#[derive(Serialize)]
+pub struct Setting<'a> {
+    pub clang: &'a str,
+    /// Tuning's; a trace has none, and delivers no objects.
+    pub budget: Option<u32>,
+    /// Compiles that no row counts.
+    #[serde(skip)]
+    pub earlier_compiles: u64,
+    #[serde(skip)]
+    pub omit_records: bool,
+}
+
+/// Sizes and decisions are those of the modules that succeeded.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Totals {
+    pub modules: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cached: u64,
+    pub improved: u64,
+    pub records: u64,
+    pub decisions: u64,
+    pub inlined: u64,
+    pub overruled: u64,
+    pub compiles: u64,
+    pub default_size: u64,
+    pub size: u64,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    setting: &'a Setting<'a>,
+    totals: &'a Totals,
+    modules: Vec<Success<'a>>,
+    failures: Vec<Failure<'a>>,
+}
+
+#[derive(Serialize)]
+struct Success<'a> {
+    name: &'a str,
+    bitcode_bytes: u64,
+    cached: bool,
+    /// Its place in the TFRecord.
+    record: Option<u64>,
+    reward: f64,
+    #[serde(flatten)]
+    figures: &'a Figures,
+}
+
+#[derive(Serialize)]
+struct Failure<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    fault: &'a Fault,
+}
+
+impl Totals {
+    fn add(&mut self, figures: &Figures, cached: bool) {
+        self.succeeded += 1;
+        self.cached += u64::from(cached);
+        self.improved += u64::from(figures.size < figures.default_size);
+        self.decisions += figures.decisions;
+        self.inlined += figures.inlined;
+        self.overruled += figures.overruled;
+        self.compiles += u64::from(figures.compiles);
+        self.default_size = self.default_size.saturating_add(figures.default_size);
+        self.size = self.size.saturating_add(figures.size);
+    }
+}
+
+/// Writes the files in the order of `rows`. If no module succeeded, there is only the report.
+pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Totals> {
+    let mut records = BufWriter::new(File::create(folder.join(RECORDS))?);
+    let mut performance = csv::Writer::from_path(folder.join(PERFORMANCE))?;
+    let (mut modules, mut failures) = (Vec::new(), Vec::new());
+    let mut totals = Totals {
+        modules: rows.len() as u64,
+        compiles: setting.earlier_compiles,
+        ..Totals::default()
+    };
+    for &Row {
+        name,
+        bitcode_bytes,
+        cached,
+        entry,
+    } in rows
+    {
+        let figures = match &entry.outcome {
+            Ok(figures) => figures,
+            Err(fault) => {
+                failures.push(Failure { name, fault });
+                continue;
+            }
+        };
+        let [example, object, answers] = entry.parts()?;
+        let record = (!example.is_empty() && !setting.omit_records).then_some(totals.records);
+        if record.is_some() {
+            tfrecord::write(&mut records, &example)?;
+            performance.serialize((name, KEY, figures.default_size, figures.size))?;
+            totals.records += 1;
+        }
+        if setting.budget.is_some() {
+            write_nested(&folder.join(OBJECTS).join(name), &object)?;
+            write_nested(&folder.join(DECISIONS).join(format!("{name}.in")), &answers)?;
+        }
+        totals.add(figures, cached);
+        modules.push(Success {
+            name,
+            bitcode_bytes,
+            cached,
+            record,
+            reward: example::reward(figures.size, figures.default_size),
+            figures,
+        });
+    }
+    records.flush()?;
+    performance.flush()?;
+    if modules.is_empty() {
+        fs::remove_file(folder.join(RECORDS))?;
+        fs::remove_file(folder.join(PERFORMANCE))?;
+    }
+    totals.failed = failures.len() as u64;
+    let report = Report {
+        setting,
+        totals: &totals,
+        modules,
+        failures,
+    };
+    let mut file = BufWriter::new(File::create(folder.join(REPORT))?);
+    serde_json::to_writer_pretty(&mut file, &report)?;
+    file.flush()?;
+    Ok(totals)
+}
+
+fn write_nested(path: &Path, content: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, content)
+}

@@ -1,0 +1,66 @@
+//! Telling which call sites look alike, from their features alone.
+
+use crate::channel::Site;
+
+/// How alike sites must be. Each includes the features of those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Breadth {
+    /// The same function is called, and simplifies in the same way.
+    Callee,
+    /// From a similar function.
+    Caller,
+    /// At one moment of that function's inlining.
+    Site,
+}
+
+/// The callee's block count is left out, since some versions of clang hide it. So are the module's
+/// totals, which any earlier change would shift.
+const FEATURES: [&str; 12] = [
+    "callee_conditionally_executed_blocks",
+    "is_multiple_blocks",
+    "callsite_cost",
+    "call_penalty",
+    "lowered_call_arg_setup",
+    "unsimplified_common_instructions",
+    "inlining_default",
+    "callsite_height",
+    "caller_users",
+    "caller_basic_block_count",
+    "caller_conditionally_executed_blocks",
+    "callee_users",
+];
+
+impl Breadth {
+    pub const ALL: [Self; 3] = [Self::Callee, Self::Caller, Self::Site];
+
+    fn features(self) -> &'static [&'static str] {
+        match self {
+            Self::Callee => &FEATURES[..7],
+            Self::Caller => &FEATURES[..9],
+            Self::Site => &FEATURES,
+        }
+    }
+
+    /// Broad moves go first, as they save more when they are right.
+    pub fn weight(self) -> f64 {
+        match self {
+            Self::Callee => 1.0,
+            Self::Caller => 0.25,
+            Self::Site => 0.1,
+        }
+    }
+}
+
+/// Equal for sites that look alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Likeness(Breadth, [i64; FEATURES.len()]);
+
+impl Likeness {
+    pub fn of(site: Site, breadth: Breadth) -> Self {
+        let mut values = [0; FEATURES.len()];
+        for (value, feature) in values.iter_mut().zip(breadth.features()) {
+            *value = site.get(feature);
+        }
+        Self(breadth, values)
+    }
+}

@@ -1,0 +1,164 @@
+//! A child job's step: it compiles one batch, and keeps each module's result in the cache.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use kiln_mlgo::{Cause, Error, Fault, Limits, Product, Session, Toolchain, shelf};
+use kiln_proto::v1::Progress;
+use kiln_proto::v1::{Failure, FailureClass, JobResult, LogLevel, Manifest, Module, Outcome};
+use kiln_proto::{Digest, Invalid};
+use serde_json::json;
+
+use super::{Work, label, storage, toolchain};
+use crate::child::Context;
+
+const SHELF: &str = "results";
+
+pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Outcome, Failure> {
+    let toolchain = own_toolchain(&work, context)?;
+    let waiting = work
+        .step
+        .batches
+        .iter()
+        .map(|batch| batch.modules.len() as u64);
+    let total = progress(&work, 0).done + waiting.sum::<u64>();
+    let batch = work.step.batches.remove(0);
+    let modules = batch
+        .modules
+        .iter()
+        .map(|&number| manifest.modules.get(number as usize));
+    let modules: Vec<_> = modules.collect::<Option<_>>().ok_or_else(mismatch)?;
+    let numbers: BTreeSet<_> = modules.iter().map(|module| module.pack).collect();
+    let packs = numbers
+        .iter()
+        .map(|&number| manifest.packs.get(number as usize).cloned());
+    let packs = context.fetch(&packs.collect::<Option<Vec<_>>>().ok_or_else(mismatch)?)?;
+    let packs: BTreeMap<_, _> = numbers.into_iter().zip(packs).collect();
+
+    let mut shelf = shelf::Writer::create(&context.outputs().join(SHELF)).map_err(storage)?;
+    let (key, mut keys) = (work.keys(), Vec::new());
+    for (place, module) in modules.into_iter().enumerate() {
+        // The worker sends only the latest of these, a few times a second.
+        context.report(progress(&work, total));
+        let trials = batch.trials.get(place).copied();
+        let content = read(module, &packs[&module.pack])?;
+        let outcome = compile(&work, &toolchain, module, &content, trials, context)?;
+        match &outcome {
+            Ok(_) => {
+                keys.push(key(module, trials));
+                work.step.succeeded += 1;
+            }
+            Err(fault) => {
+                context.log(LogLevel::Warning, super::gather::describe(module, fault));
+                work.step.failed += 1;
+            }
+        }
+        shelf.add(label(module, trials), outcome).map_err(storage)?;
+    }
+    shelf.finish().map_err(storage)?;
+    work.step.results.push(context.keep_parts(SHELF, keys)?);
+    if !work.step.batches.is_empty() {
+        return Ok(work.continue_after(Vec::new()));
+    }
+    let results = work
+        .step
+        .results
+        .iter()
+        .map(|blob| (&blob.sha256, blob.size));
+    let summary = json!({
+        "succeeded": work.step.succeeded,
+        "failed": work.step.failed,
+        "results": results.collect::<BTreeMap<_, _>>(),
+    });
+    Ok(JobResult {
+        summary_json: summary.to_string(),
+        ..JobResult::default()
+    }
+    .into())
+}
+
+fn progress(work: &Work, total: u64) -> Progress {
+    let failed = u64::from(work.step.failed);
+    Progress {
+        stage: "compiling".into(),
+        done: u64::from(work.step.succeeded) + failed,
+        total,
+        failed,
+    }
+}
+
+fn mismatch() -> Invalid {
+    Invalid::new("corpus.manifest", "does not match its packs or its batches")
+}
+
+/// Anybody can write a spec, and results are cached under the toolchain that it names.
+fn own_toolchain(work: &Work, context: &Context) -> Result<Toolchain, Failure> {
+    let toolbox = &context.toolbox;
+    let own = toolchain::label(toolbox).is_some_and(|label| label == work.step.toolchain);
+    let toolchain = toolchain::of(toolbox, work.step.misplaced_default)
+        .ok()
+        .filter(|_| own);
+    Ok(toolchain.ok_or_else(|| Invalid::new("step.toolchain", "is not this worker's"))?)
+}
+
+/// Likewise for a manifest, and the digest that it claims.
+fn read(module: &Module, pack: &Path) -> Result<Vec<u8>, Failure> {
+    let pack = File::open(pack).map_err(storage)?;
+    if module.offset.saturating_add(module.bytes()) > pack.metadata().map_err(storage)?.len() {
+        return Err(mismatch().into());
+    }
+    let mut content = vec![0; module.bytes() as usize];
+    pack.read_exact_at(&mut content, module.offset)
+        .map_err(storage)?;
+    match Digest::of(&content).0 == *module.sha256 {
+        true => Ok(content),
+        false => Err(mismatch().into()),
+    }
+}
+
+fn compile(
+    work: &Work,
+    toolchain: &Toolchain,
+    module: &Module,
+    content: &[u8],
+    trials: Option<u32>,
+    context: &Context,
+) -> Result<Result<Product, Fault>, Failure> {
+    let (bitcode, rest) = content.split_at(module.bitcode_bytes as usize);
+    let (command, index) = rest.split_at(module.command_bytes as usize);
+    let limits = Limits {
+        time: work.options.time_limit(),
+        // Clang must fail by itself before the worker stops the whole batch.
+        memory_bytes: context.memory_limit.0 / 4 * 3,
+    };
+    let folder = tempfile::tempdir().map_err(storage)?;
+    let compile = || {
+        let module = kiln_mlgo::Module {
+            bitcode,
+            thinlto_index: (!index.is_empty()).then_some(index),
+            command: work.command(command).map_err(Error::Module)?,
+        };
+        let session = Session::open(toolchain, &module, folder.path(), limits)?;
+        match trials {
+            Some(trials) => kiln_mlgo::tune(session, trials),
+            None => kiln_mlgo::trace(session),
+        }
+    };
+    match toolchain::confinement(&context.toolbox, folder.path()).run(compile)? {
+        Ok(product) => Ok(Ok(product)),
+        Err(Error::Module(mut fault)) => {
+            fault.message += match fault.cause {
+                Cause::Timeout => "; raise --compilation_timeout",
+                Cause::OutOfMemory => "; raise --require-memory",
+                _ => "",
+            };
+            Ok(Err(fault))
+        }
+        Err(Error::Machine(error)) => {
+            let problem = format!("the worker cannot compile {}: {error}", module.name);
+            Err(Failure::new(FailureClass::Storage, problem))
+        }
+    }
+}

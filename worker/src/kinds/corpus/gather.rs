@@ -1,0 +1,122 @@
+//! Gathering the results of a corpus, from the cache and from child jobs, into the job's files.
+
+use std::collections::{BTreeMap, HashMap};
+
+use kiln_mlgo::report::{self, Row, Setting};
+use kiln_mlgo::shelf::{self, Entry};
+use kiln_mlgo::{Cause, Fault};
+use kiln_proto::v1::{Blob, Failure, FailureClass, Job, JobResult, JobState, LogLevel};
+use kiln_proto::v1::{Manifest, Module, Outcome};
+use serde_json::{Value, json};
+
+use super::{Work, label, storage};
+use crate::child::Context;
+
+/// The report has them all.
+const FAILURES_SHOWN: usize = 20;
+
+pub struct Results {
+    /// By module's label, with whether it came from the cache.
+    entries: HashMap<String, (Entry, bool)>,
+    /// For the modules of children that failed as a whole.
+    lost: Entry,
+}
+
+impl Results {
+    pub fn read(work: &Work, children: &[Job], context: &Context) -> Result<Self, Failure> {
+        let fresh: Vec<_> = children.iter().flat_map(shelves_of).collect();
+        let mut entries = HashMap::new();
+        for (shelves, cached) in [(&work.step.results, true), (&fresh, false)] {
+            for path in context.fetch(shelves)? {
+                for (label, entry) in shelf::list(&path).map_err(storage)? {
+                    // A cached file also holds its batch's failures, which have been tried again.
+                    if !cached || entry.outcome.is_ok() {
+                        entries.insert(label, (entry, cached));
+                    }
+                }
+            }
+        }
+        let unlucky = children
+            .iter()
+            .find(|child| child.state() != JobState::Succeeded);
+        let cause = match unlucky.map(|child| (child, &child.failure)) {
+            Some((child, Some(failure))) => format!("job {} failed: {}", child.id, failure.message),
+            Some((child, None)) => format!("job {} was {}", child.id, child.state()),
+            None => "no job gave a result for it".to_owned(),
+        };
+        let lost = Cause::Lost.fault(cause).into();
+        Ok(Self { entries, lost })
+    }
+
+    pub fn of(&self, module: &Module, trials: Option<u32>) -> (&Entry, bool) {
+        let found = self.entries.get(&label(module, trials));
+        found.map_or((&self.lost, false), |(entry, cached)| (entry, *cached))
+    }
+
+    pub fn deliver(
+        &self,
+        work: &Work,
+        manifest: &Manifest,
+        context: &Context,
+    ) -> Result<Outcome, Failure> {
+        let (mut rows, mut warnings) = (Vec::new(), Vec::new());
+        for (number, module) in manifest.modules.iter().enumerate() {
+            let (entry, cached) = self.of(module, work.step.trials.get(number).copied());
+            if let (Err(fault), ..FAILURES_SHOWN) = (&entry.outcome, warnings.len()) {
+                warnings.push(describe(module, fault));
+            }
+            rows.push(Row {
+                name: &module.name,
+                bitcode_bytes: module.bitcode_bytes,
+                cached,
+                entry,
+            });
+        }
+        let setting = Setting {
+            clang: &work.step.clang_version,
+            budget: work.budget,
+            earlier_compiles: work.step.earlier_compiles,
+            omit_records: work.omit_records,
+        };
+        let totals = report::write(&context.outputs(), &setting, &rows).map_err(storage)?;
+        let failure = warnings
+            .first()
+            .filter(|_| totals.succeeded == 0)
+            .map(|first| {
+                let problem = format!("no module succeeded; the first failure is {first}");
+                Failure::new(FailureClass::Deterministic, problem)
+            });
+        if let more @ 1.. = totals.failed - warnings.len() as u64 {
+            warnings.push(format!("{more} more modules failed; the report lists them"));
+        }
+        for warning in &warnings {
+            context.log(LogLevel::Warning, warning.clone());
+        }
+        let mut summary = json!(totals);
+        summary["clang"] = setting.clang.into();
+        Ok(Outcome {
+            result: Some(JobResult {
+                summary_json: summary.to_string(),
+                warnings,
+                files: Vec::new(),
+            }),
+            failure,
+            fan_out: None,
+        })
+    }
+}
+
+pub fn describe(module: &Module, fault: &Fault) -> String {
+    let name = module.name.replace(char::is_control, " ");
+    format!("{name}: {}", fault.message.replace('\n', "\n    "))
+}
+
+fn shelves_of(child: &Job) -> Vec<Blob> {
+    let read = |result: &JobResult| {
+        let mut summary: Value = serde_json::from_str(&result.summary_json).ok()?;
+        serde_json::from_value::<BTreeMap<String, u64>>(summary.get_mut("results")?.take()).ok()
+    };
+    let shelves = child.result.as_ref().and_then(read).unwrap_or_default();
+    let blob = |(sha256, size)| Blob { sha256, size };
+    shelves.into_iter().map(blob).collect()
+}
