@@ -63,21 +63,35 @@ class Rig:
             sys.exit(f"kiln {line}\n{done.stderr.decode()}")
         return json.loads(done.stdout)["summary"]
 
-    def bench(self, flags: str, indices: int = INDICES) -> list[Any]:
+    def bench(self, flags: str, indices: int = INDICES, batches: int = 0) -> list[Any]:
         line = f"bench gather dataset:bench/table.npy --indices {indices} {flags}"
-        return list(self.run(f"{line} --batches {self.batches}")["cases"])
+        return list(self.run(f"{line} --batches {batches or self.batches}")["cases"])
 
-    def fio(self, request_bytes: int) -> float:
-        """Its best request rate, of one and two jobs."""
+    def fio(self, request_bytes: int, jobs: int) -> float:
         line = (
             "fio --name=peer --filename=table.npy --readonly --ioengine=io_uring --direct=1"
             f" --rw=randread --bs={request_bytes} --blockalign=512 --norandommap --fixedbufs"
             " --iodepth=256 --iodepth_batch_submit=32 --iodepth_batch_complete_max=256"
-            " --runtime=2 --time_based --group_reporting --output-format=json"
+            f" --numjobs={jobs} --runtime=1 --time_based --group_reporting --output-format=json"
         )
-        commands = [[*line.split(), f"--numjobs={jobs}"] for jobs in (1, 2)]
-        reports = [subprocess.check_output(fio, cwd=self.folder) for fio in commands]
-        return max(json.loads(report)["jobs"][0]["read"]["iops"] for report in reports)
+        report = json.loads(subprocess.check_output(line.split(), cwd=self.folder))
+        return float(report["jobs"][0]["read"]["iops"])
+
+    def request_rates(self) -> tuple[float, float]:
+        """Kiln's and fio's, taken in turns. fio gets the better of one and two jobs.
+
+        Without bridging, a request is about one row's blocks, which fio is asked to match.
+        """
+        rounds = []
+        for seed in range(self.batches):
+            flags = f"--engines io_uring --distributions uniform --gap 0 --seed {seed}"
+            (case,) = self.bench(flags, batches=1)
+            read = case["read_amplification"] * case["rows"] * case["row_bytes"]
+            size = 512 * round(read / case["requests"] / 512)
+            fio = [self.fio(size, jobs) for jobs in (1, 2)]
+            rounds.append([case["requests_per_second"], *fio])
+        ours, *theirs = np.mean(rounds, axis=0)
+        return ours, max(theirs)
 
     def memmap(self, warm: bool) -> float:
         """Rows a second, with the untimed first pass that Kiln's warm runs also have."""
@@ -121,13 +135,10 @@ def measure(rig: Rig, row_bytes: int) -> list[bool]:
     rig.set_row_size(row_bytes)
     rig.evict()
     size, uniform = f"{row_bytes} B", "--distributions uniform"
-    # Without bridging, a request is one row's blocks, which fio can be asked to match.
-    (plain,) = rig.bench(f"--engines io_uring {uniform} --gap 0")
-    read = plain["read_amplification"] * plain["rows"] * row_bytes / plain["requests"]
-    fio = rig.fio(512 * round(read / 512))
+    requests, fio = rig.request_rates()
     ours, baseline, zipf, zipf_baseline = rates("--engines auto,baseline")
     met = [
-        compare(f"{size}, requests", plain["requests_per_second"], "fio", fio, 0.9),
+        compare(f"{size}, requests", requests, "fio", fio, 0.9),
         compare(f"{size}, uniform", ours, "baseline", baseline, 1.2),
         compare(f"{size}, uniform", ours, "cold memmap", rig.memmap(warm=False), 4),
         compare(f"{size}, Zipf", zipf, "baseline", zipf_baseline, 2),

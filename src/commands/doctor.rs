@@ -78,6 +78,7 @@ async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
         ))
     });
     checks.push(("confinement".to_owned(), confinement));
+    checks.push(("io_uring".to_owned(), io_uring()));
     match Toolbox::discover(tools).await {
         Ok(toolbox) => checks.extend(tools_and_kinds(toolbox)),
         Err(error) => checks.push(("tools".to_owned(), Err(error))),
@@ -110,6 +111,16 @@ async fn postgres(globals: &Globals, folder: Option<&Path>) -> Result<String> {
         programs.major_version,
         programs.folder.display()
     ))
+}
+
+/// Its lack is no problem, since gathers have another engine.
+fn io_uring() -> Result<String> {
+    let pool = kiln_gather::Pool::new(kiln_gather::Options::default());
+    let pool = pool.map_err(|error| Error::Unreachable(error.to_string()))?;
+    Ok(match pool.io_uring_refusal() {
+        None => "available to gather jobs".to_owned(),
+        Some(reason) => format!("gather jobs use pread, because {reason}"),
+    })
 }
 
 fn stack(home: &Home) -> Result<String> {

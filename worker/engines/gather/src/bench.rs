@@ -104,15 +104,21 @@ pub fn measure(
     }
     fadvise(&npy.file, 0, None, Advice::Random).map_err(|error| unreadable(error.into()))?;
 
+    // The kernel may evict part of a warm table at any time, so each batch's rows are brought back.
+    let refill = || Table::new(&Pool::new(options)?, open()?, Mode::Cached);
+    let refill = workload.warm.then(refill).transpose()?;
+
     let mut random = fastrand::Rng::with_seed(workload.seed);
     for _ in 0..workload.batches {
         let draw = |_| workload.distribution.draw(&mut random, layout.rows);
         let rows: Vec<_> = (0..workload.indices).map(draw).collect();
         for (runner, stats, latencies) in entries.iter_mut().flatten() {
-            match workload.warm {
+            if let Some(refill) = &refill {
+                refill.gather(&rows).wait()?;
                 // As for any mapping, the first touch of a page costs a fault.
-                true => drop(runner.gather(&layout, &rows)?),
-                false => evict(&npy.file).map_err(unreadable)?,
+                runner.gather(&layout, &rows)?;
+            } else {
+                evict(&npy.file).map_err(unreadable)?;
             }
             let start = Instant::now();
             let result = runner.gather(&layout, &rows)?;

@@ -123,6 +123,17 @@ impl Pool {
         Table::new(self, NpyFile::open(path)?, mode)
     }
 
+    /// Why io_uring cannot be used here. This starts the rings if it can.
+    pub fn io_uring_refusal(&self) -> Option<String> {
+        let error = self.start(Engine::IoUring).err()?;
+        Some(match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                "io_uring is forbidden, by a seccomp profile or by kernel.io_uring_disabled".into()
+            }
+            _ => format!("io_uring cannot be used: {error}"),
+        })
+    }
+
     pub(crate) fn options(&self) -> &Options {
         &self.0.options
     }

@@ -91,7 +91,7 @@ impl Table {
 
         let mut engine = pool.options().engine;
         if engine == Engine::IoUring && fallback.is_none() {
-            fallback = pool.start(engine).err().map(why_no_uring);
+            fallback = pool.io_uring_refusal();
         }
         if fallback.is_some() {
             engine = Engine::Pread;
@@ -203,13 +203,4 @@ fn source_for(file: File, name: &str, mode: Mode) -> (Source, Option<String>) {
         None => None,
     };
     (Source::buffered(file, name), refusal)
-}
-
-fn why_no_uring(error: &io::Error) -> String {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            "io_uring is forbidden, by a seccomp profile or by kernel.io_uring_disabled".to_owned()
-        }
-        _ => format!("io_uring cannot be used: {error}"),
-    }
 }
