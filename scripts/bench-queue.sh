@@ -9,7 +9,6 @@ set -euo pipefail
 
 declare -A flags=(
     [usual]=''
-    [custom]=${FLAGS:-}
     [few-slots]='--workers 1 --slots 24 --jobs 20000'
     [million]='--jobs 1000000 --history 1000000'
     [1000-workers]='--workers 1000 --slots 1 --jobs 20000'
