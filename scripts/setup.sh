@@ -61,12 +61,36 @@ conda_install() {
         --override-channels --channel conda-forge "$@"
 }
 
-# Debian has no MinIO.
-install_minio() {
-    local client
+# For what Debian lacks. Each is PROGRAM=PACKAGE.
+install_from_conda_forge() {
+    local pair client programs=() packages=()
+    for pair in "$@"; do
+        has "${pair%=*}" || { programs+=("${pair%=*}") && packages+=("${pair#*=}"); }
+    done
+    ((${#packages[@]} > 0)) || return 0
     client=$(command -v micromamba || command -v conda) ||
-        fail "the tests need MinIO. Put its server on PATH as minio, or install micromamba and try again."
-    conda_install "$client" minio-server
+        fail "the tests need: ${programs[*]}. Put them on PATH, or install micromamba and try again."
+    conda_install "$client" "${packages[@]}"
+}
+
+# It is taken out of Debian's package, since installing that may start a Prometheus server.
+install_promtool() (
+    echo "setup: unpacking promtool into $KILN_TOOLS" >&2
+    if can_use_apt; then as_root apt-get update -qq; fi
+    folder=$(mktemp -d)
+    trap 'rm -rf "$folder"' EXIT
+    cd "$folder"
+    { apt-get download -qq promtool || apt-get download -qq prometheus; } 2>/dev/null ||
+        fail "the tests need Prometheus's promtool on PATH"
+    dpkg-deb --extract ./*.deb .
+    install -D usr/bin/promtool "$KILN_TOOLS/bin/promtool"
+)
+
+# conda-forge has no Chromium.
+want_chromium() {
+    can_use_apt || fail "the tests need chromium and chromedriver on PATH. Run:" \
+        "  sudo apt-get install chromium chromium-driver"
+    apt_packages+=(chromium chromium-driver)
 }
 
 # The tests run three versions of clang: without the inliner's channel, with its bug, and without
@@ -154,15 +178,21 @@ if $python_linters || { $tests && ! has_test_python; }; then
 fi
 
 has cc || want build-essential c-compiler
-if $tests; then has c++ || want g++ cxx-compiler; fi
 has_rust || has rustup || want rustup "rust>=$rust_version"
 has_postgres || want postgresql postgresql
+if $tests; then
+    has c++ || want g++ cxx-compiler
+    has curl || want curl curl
+    has jq || want jq jq
+    { has chromium && has chromedriver; } || want_chromium
+fi
 if $lint; then has shellcheck || want shellcheck shellcheck; fi
 
 ((${#apt_packages[@]} == 0)) || install_packages
 has_rust || install_toolchain
-if $tests; then has minio || install_minio; fi
 if $tests; then install_llvm; fi
+if $tests; then install_from_conda_forge minio=minio-server grpcurl=grpcurl; fi
+if $tests; then has promtool || install_promtool; fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
 fi

@@ -3,7 +3,7 @@
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
 use kiln_client::cli::{
-    blob, demo, gather, gc, get, jobs, pipeline, queues, submit, sweep, trace, tune, workers,
+    blob, demo, gather, gc, get, jobs, pipeline, pools, queues, submit, sweep, trace, tune, workers,
 };
 use kiln_client::{Client, Result};
 
@@ -54,8 +54,10 @@ enum Command {
     /// Store or fetch a single file
     #[command(subcommand)]
     Blob(blob::Command),
-    /// List the connected workers
-    Workers,
+    /// List, drain and resume workers
+    Workers(workers::Args),
+    /// List the worker pools, and their backlogs
+    Pools(pools::Args),
     /// List, pause and resume queues
     Queues(queues::Args),
     /// Run a benchmark
@@ -78,6 +80,16 @@ enum Command {
 }
 
 impl Cli {
+    /// What traces call this process.
+    pub fn service_name(&self) -> &'static str {
+        match self.command {
+            Command::Server(_) => "kiln-coordinator",
+            Command::Worker(_) => "kiln-worker",
+            Command::Up(_) => "kiln-stack",
+            _ => "kiln-client",
+        }
+    }
+
     pub async fn execute(self) -> Result<()> {
         let (globals, output) = (&self.globals, self.globals.output());
         match self.command {
@@ -113,9 +125,15 @@ impl Cli {
                 })
                 .await
             }
-            Command::Workers => {
+            Command::Workers(args) => {
                 with_farm(globals, false, async |client| {
-                    workers::execute(client, output).await
+                    args.execute(client, output).await
+                })
+                .await
+            }
+            Command::Pools(args) => {
+                with_farm(globals, false, async |client| {
+                    args.execute(client, output).await
                 })
                 .await
             }

@@ -9,6 +9,7 @@ mod pim_formats;
 mod settings;
 mod signals;
 pub mod stack;
+mod telemetry;
 
 use std::panic;
 use std::process::ExitCode;
@@ -50,7 +51,9 @@ fn run() -> Result<()> {
     let cli = settings::parse()?;
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?;
+    let export = runtime.block_on(async { telemetry::Export::start(cli.service_name()) });
     let outcome = runtime.block_on(cli.execute());
+    drop(export);
     // A thread may still be waiting for a file lock.
     runtime.shutdown_background();
     outcome

@@ -2,6 +2,11 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+/// The limit as it now stands.
+pub fn limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
 /// Raises this process's limit as far as it may.
 pub fn allow_all() {
     let maximum = getrlimit(Resource::Nofile).maximum;

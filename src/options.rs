@@ -13,6 +13,7 @@ use kiln_client::cli::terminal::{Output, note};
 use kiln_client::{Connector, Error, Result};
 use tracing::level_filters::LevelFilter;
 
+use crate::telemetry::{self, LogFormat};
 pub use coordinator::CoordinatorOptions;
 pub use store::StoreOptions;
 pub use worker::{ToolOptions, WorkerOptions};
@@ -50,6 +51,16 @@ pub struct Globals {
         default_value = "info"
     )]
     log: LevelFilter,
+    /// How it writes each line
+    #[arg(
+        long,
+        global = true,
+        env = "KILN_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
     /// Print the result as one JSON value
     #[arg(long, global = true)]
     json: bool,
@@ -120,11 +131,6 @@ impl Globals {
     }
 
     pub fn start_logging(&self) {
-        tracing_subscriber::fmt()
-            .with_max_level(self.log)
-            .with_target(false)
-            .with_writer(std::io::stderr)
-            .log_internal_errors(false)
-            .init();
+        telemetry::start_logging(self.log, self.log_format);
     }
 }

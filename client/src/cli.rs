@@ -14,6 +14,7 @@ pub mod jobs;
 mod json;
 pub mod pipeline;
 mod pipeline_summary;
+pub mod pools;
 pub mod queues;
 pub mod run;
 pub mod submit;

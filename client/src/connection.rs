@@ -6,6 +6,7 @@ use std::error::Error as _;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use kiln_proto::trace::{self, Span};
 use kiln_proto::v1::artifact_service_client::ArtifactServiceClient;
 use kiln_proto::v1::coordinator_service_client::CoordinatorServiceClient;
 use kiln_proto::v1::job_service_client::JobServiceClient;
@@ -53,6 +54,7 @@ pub struct Client {
     dialler: Arc<Dialler>,
     address: String,
     patience: Duration,
+    traceparent: Option<AsciiMetadataValue>,
     pub(crate) warn: fn(&str),
     version_warning: Arc<Once>,
 }
@@ -79,6 +81,23 @@ impl Client {
             calls: self.dialler.for_calls(),
             ..self.clone()
         }
+    }
+
+    /// A clone whose jobs become part of this span's trace.
+    pub fn within(&self, span: &Span) -> Self {
+        let traceparent = Some(span.traceparent()).filter(|text| !text.is_empty());
+        Self {
+            traceparent: traceparent.and_then(|text| text.parse().ok()),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn traced<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Some(value) = &self.traceparent {
+            request.metadata_mut().insert(trace::HEADER, value.clone());
+        }
+        request
     }
 
     pub fn address(&self) -> &str {

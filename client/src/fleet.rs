@@ -1,7 +1,7 @@
 //! A farm's status, retention, workers and tokens.
 
-use kiln_proto::TokenId;
 use kiln_proto::v1::*;
+use kiln_proto::{TokenId, WorkerId};
 
 use crate::{Client, Result};
 
@@ -28,6 +28,23 @@ impl Client {
                 .await
         };
         Ok(self.call(list).await?.workers)
+    }
+
+    /// The worker finishes its jobs and gets no more, until it is resumed.
+    pub async fn drain_worker(&self, id: WorkerId) -> Result<()> {
+        let request = || DrainWorkerRequest {
+            worker_id: id.to_string(),
+        };
+        let drain = || async { self.worker_service().drain_worker(request()).await };
+        self.call(drain).await.map(drop)
+    }
+
+    pub async fn resume_worker(&self, id: WorkerId) -> Result<()> {
+        let request = || ResumeWorkerRequest {
+            worker_id: id.to_string(),
+        };
+        let resume = || async { self.worker_service().resume_worker(request()).await };
+        self.call(resume).await.map(drop)
     }
 
     pub async fn create_token(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {

@@ -30,10 +30,14 @@ impl Client {
         let limit = PROMPTLY + Duration::from_millis(jobs.len() as u64);
         let request = SubmitJobsRequest { jobs };
         let response = if repeatable {
-            let submit = || async { self.job_service().submit_jobs(request.clone()).await };
+            let submit = || async {
+                self.job_service()
+                    .submit_jobs(self.traced(request.clone()))
+                    .await
+            };
             self.call_within(limit, submit).await.map_err(in_doubt)?
         } else {
-            self.once(limit, self.job_service().submit_jobs(request))
+            self.once(limit, self.job_service().submit_jobs(self.traced(request)))
                 .await?
         };
         Ok(response.submissions)
@@ -124,7 +128,7 @@ impl Client {
             job_id: id.to_string(),
         };
         let response = self
-            .once(PROMPTLY, self.job_service().retry_job(request))
+            .once(PROMPTLY, self.job_service().retry_job(self.traced(request)))
             .await?;
         Ok(response.job_id.parse()?)
     }

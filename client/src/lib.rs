@@ -22,6 +22,7 @@ mod error;
 mod fleet;
 mod inputs;
 mod jobs;
+mod pools;
 mod queues;
 mod watch;
 

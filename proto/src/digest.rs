@@ -1,5 +1,6 @@
 //! SHA-256 digests, and the blobs that they name.
 
+use std::str::FromStr;
 use std::{fmt, io};
 
 use sha2::{Digest as _, Sha256};
@@ -13,6 +14,17 @@ pub struct Digest(pub [u8; 32]);
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let mut digest = [0; 32];
+        hex::decode_to_slice(text, &mut digest)
+            .map_err(|_| Invalid::new("sha256", "must be 64 hexadecimal digits"))?;
+        Ok(Self(digest))
     }
 }
 
@@ -32,11 +44,8 @@ pub struct BlobRef {
 impl BlobRef {
     pub fn parse(wire: Option<&Blob>) -> Result<Self, Invalid> {
         let wire = wire.ok_or_else(|| Invalid::missing("blob"))?;
-        let mut digest = [0; 32];
-        hex::decode_to_slice(&wire.sha256, &mut digest)
-            .map_err(|_| Invalid::new("blob.sha256", "must be 64 hexadecimal digits"))?;
         Ok(Self {
-            digest: Digest(digest),
+            digest: Digest::from_str(&wire.sha256).map_err(|error| error.within("blob"))?,
             size: wire.size,
         })
     }

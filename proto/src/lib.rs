@@ -4,17 +4,20 @@
 mod digest;
 mod ids;
 mod kinds;
+mod measurement;
 mod names;
 mod request;
 mod results;
 pub mod time;
+pub mod trace;
 mod validate;
 mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
 pub use kinds::{Input, PipelineFile, dataset_label};
-pub use request::{DEFAULT_QUEUE, validate_queue_name};
+pub use measurement::Change;
+pub use request::{DEFAULT_QUEUE, validate_pool_name, validate_queue_name};
 pub use validate::Invalid;
 pub use version::Version;
 

@@ -48,6 +48,19 @@ fn choose<T: fmt::Display + Copy>(noun: &str, text: &str, values: Vec<T>) -> Res
 }
 
 impl JobState {
+    /// What it displays as, with no allocation.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unspecified => "unspecified",
+            Self::Waiting => "waiting",
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
     /// A job in such a state never changes again.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)

@@ -74,6 +74,10 @@ pub fn validate_queue_name(name: &str) -> Result<(), Invalid> {
     validate::word("queue", name)
 }
 
+pub fn validate_pool_name(name: &str) -> Result<(), Invalid> {
+    validate::word("pool", name)
+}
+
 pub(crate) fn check_cost(cost: f64) -> Result<(), Invalid> {
     let valid = cost.is_finite() && cost >= 0.0;
     ensure(valid, "estimated_cost", "must be a number, 0 or above")

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::BlobRef;
-use crate::v1::{Capabilities, CreateTokenRequest, File, ListJobsRequest, Role};
+use crate::v1::{
+    Capabilities, CreateTokenRequest, File, GetStatisticsRequest, ListJobsRequest,
+    ReadBenchmarkRequest, Role,
+};
 
 const MAX_TEXT_BYTES: usize = 255;
 const MAX_PATH_BYTES: usize = 1024;
@@ -146,10 +149,26 @@ impl CreateTokenRequest {
 
 impl ListJobsRequest {
     pub fn validate(&self) -> Result<(), Invalid> {
+        text("search", &self.search)?;
         text("kind", &self.kind)?;
         text("queue", &self.queue)?;
         labels("labels", &self.labels)?;
         at_most("page_size", self.page_size.into(), 1000)
+    }
+}
+
+impl GetStatisticsRequest {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        duration("window", self.window, 7)
+    }
+}
+
+impl ReadBenchmarkRequest {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        text("benchmark", &self.benchmark)?;
+        text("machine_class", &self.machine_class)?;
+        text("metric", &self.metric)?;
+        at_most("limit", self.limit.into(), 1000)
     }
 }
 

@@ -1,4 +1,4 @@
 -- The start of every query that returns jobs.
 SELECT id, parent_id, kind, request, state, created_at, ended_at, result, failure, cached,
-    children, children_ended, children_succeeded, progress
+    children, children_ended, children_succeeded, progress, traceparent
 FROM jobs

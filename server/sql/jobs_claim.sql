@@ -25,7 +25,7 @@ WITH candidates AS MATERIALIZED (
     -- The lock orders this claim against a worker's departure, which then hands the jobs back.
     SELECT ARRAY(
         SELECT present.id FROM unnest($1) AS asking (id), LATERAL (
-            SELECT id FROM workers WHERE id = asking.id FOR KEY SHARE
+            SELECT id FROM workers WHERE id = asking.id AND NOT draining FOR KEY SHARE
         ) AS present
         LIMIT (SELECT count(*) FROM candidates)
     ) AS workers
@@ -45,8 +45,9 @@ WITH candidates AS MATERIALIZED (
         lease_expires_at = (SELECT clock_timestamp() + make_interval(secs => $9))
     FROM dealt WHERE ctid = place AND fits
     RETURNING live_jobs.job_id, worker_id, attempt, step, memory_bytes, request,
-        coalesce(continuation, spec) AS spec, cache_digest
+        coalesce(continuation, spec) AS spec, cache_digest, traceparent,
+        started_at - coalesce(queued_at, created_at) AS waited
 )
 SELECT * FROM claimed
 UNION ALL
-SELECT job_id, worker, 0, 0, 0, '', '', NULL FROM dealt WHERE first AND NOT fits
+SELECT job_id, worker, 0, 0, 0, '', '', NULL, NULL, '0' FROM dealt WHERE first AND NOT fits

@@ -7,5 +7,5 @@ SET (state, retry_at, failures, memory_bytes) = (
         FROM width_bucket(job_id, $1::uuid[]) AS place,
             LATERAL (SELECT ($2::float8[])[place] AS delay) AS given
     ),
-    worker_id = NULL, started_at = NULL, lease_expires_at = NULL, progress = NULL
+    worker_id = NULL, started_at = NULL, lease_expires_at = NULL, progress = NULL, queued_at = now()
 WHERE job_id = ANY($1)

@@ -1,6 +1,6 @@
 -- The leases, of $1 seconds, that have run out. A worker that went on sending heartbeats without
 -- naming the attempt has not crashed: it never got the job, or stopped it during an outage.
-SELECT job_id, attempt,
+SELECT job_id, attempt, traceparent,
     lease_expires_at > started_at + timeout + make_interval(secs => $1) AS outran_timeout,
     EXISTS (
         SELECT FROM workers

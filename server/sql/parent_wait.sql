@@ -3,5 +3,5 @@ UPDATE live_jobs
 SET state = CASE WHEN $4 = 0 THEN 'queued' ELSE 'waiting' END, children = children + $4,
     step = step + 1, continuation_kind = $2, continuation = $3, failures = 0, cache_digest = NULL,
     blobs = nullif(ARRAY(SELECT DISTINCT unnest(blobs || $5::bytea[])), '{}'),
-    worker_id = NULL, started_at = NULL, lease_expires_at = NULL, progress = NULL
+    worker_id = NULL, started_at = NULL, lease_expires_at = NULL, progress = NULL, queued_at = now()
 WHERE job_id = $1

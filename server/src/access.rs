@@ -1,25 +1,37 @@
 //! Who may call what. Every request passes through here, and a route that is not listed is for
 //! admins alone.
 
+pub mod browser;
 mod revocable;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use kiln_proto::v1::Role::{self, Admin, Submitter, Viewer, Worker};
-use tonic::{Code, Status};
+use tonic::Status;
 
-use crate::tokens::Pass;
+use crate::tokens::sessions::is_session;
+use crate::tokens::{NOT_VALID, Pass};
+use crate::web::Problem;
 use crate::{Error, Result, Tokens};
 use revocable::Revocable;
 
 /// The roles that may use a route besides admins, or `None` if it needs no token.
-fn roles_for(path: &str) -> Option<&'static [Role]> {
-    let route = path.trim_start_matches('/');
-    Some(match route.split_once('/').unwrap_or((route, "")) {
-        ("healthz" | "readyz", "") | ("grpc.health.v1.Health", _) => return None,
+type Roles = Option<&'static [Role]>;
+
+/// The service and method that a path names. A service answers whatever the request's headers say,
+/// so only the path can tell whether one is meant.
+pub fn grpc_method(path: &str) -> Option<(&str, &str)> {
+    let (service, method) = path.strip_prefix('/')?.split_once('/')?;
+    service.contains('.').then_some((service, method))
+}
+
+fn grpc_roles(method: (&str, &str)) -> Roles {
+    Some(match method {
+        ("grpc.health.v1.Health", _) => return None,
         ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _)
         | ("kiln.v1.CoordinatorService", "GetStatus")
         | ("kiln.v1.ArtifactService", "DownloadBlob" | "SignDownload") => {
@@ -32,45 +44,78 @@ fn roles_for(path: &str) -> Option<&'static [Role]> {
         ) => &[Submitter, Worker],
         ("kiln.v1.JobService", "GetJob" | "ListJobs" | "WatchJob" | "ReadLog")
         | ("kiln.v1.QueueService", "ListQueues")
+        | ("kiln.v1.PoolService", "ListPools")
+        | ("kiln.v1.StatisticsService", "GetStatistics" | "ListBenchmarks" | "ReadBenchmark")
         | ("kiln.v1.WorkerService", "ListWorkers") => &[Viewer, Submitter],
         ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob") => &[Submitter],
-        ("kiln.v1.WorkerService", _) => &[Worker],
+        (
+            "kiln.v1.WorkerService",
+            "Register" | "Claim" | "Heartbeat" | "Report" | "Complete" | "ReadChildren"
+            | "FindParts" | "KeepParts" | "Deregister",
+        )
+        | ("kiln.v1.PoolService", "DeclarePool") => &[Worker],
+        _ => &[],
+    })
+}
+
+/// For REST and the dashboard, which name their routes alike.
+pub fn web_roles(method: &Method, path: &str) -> Roles {
+    let path = path.strip_prefix("/api/v1").unwrap_or(path);
+    let section = path.split('/').nth(1).unwrap_or_default();
+    Some(match (section, method.is_safe()) {
+        ("healthz" | "readyz" | "assets" | "sign-in" | "sign-out", _) => return None,
+        ("blobs", true) => &[Viewer, Submitter, Worker],
+        ("blobs", false) => &[Submitter, Worker],
+        (_, true) => &[Viewer, Submitter],
+        ("jobs" | "batches", false) => &[Submitter],
         _ => &[],
     })
 }
 
 /// Middleware that admits a request, with its [`crate::Caller`] attached, or answers it with a
 /// refusal. A call that is under way ends when its token is revoked or expires.
-pub async fn guard(State(tokens): State<Tokens>, mut request: Request, next: Next) -> Response {
-    let Some(roles) = roles_for(request.uri().path()) else {
-        return next.run(request).await;
+pub async fn guard(State(tokens): State<Tokens>, request: Request, next: Next) -> Response {
+    let (mut head, body) = request.into_parts();
+    let is_grpc = is_grpc(&head.headers);
+    let pass = match admit(&tokens, &head).await {
+        Ok(Some(pass)) => pass,
+        Ok(None) => return next.run(Request::from_parts(head, body)).await,
+        Err(error) => return refusal(is_grpc, error),
     };
-    let is_grpc = is_grpc(request.headers());
-    let pass = match admit(&tokens, request.headers(), roles).await {
-        Ok(pass) => pass,
-        Err(error) => return refusal(is_grpc, error.into()),
-    };
-    request.extensions_mut().insert(pass.caller);
+    head.extensions.insert(pass.caller);
+    let request = Request::from_parts(head, body);
     let mut revoked = pass.until_withdrawn().boxed();
     tokio::select! {
         biased;
         response = next.run(request) => response.map(|body| Revocable::wrap(body, revoked, is_grpc)),
-        error = &mut revoked => refusal(is_grpc, error.into()),
+        error = &mut revoked => refusal(is_grpc, error),
     }
 }
 
-async fn admit(tokens: &Tokens, headers: &HeaderMap, roles: &[Role]) -> Result<Pass> {
-    let secret = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .ok_or(Error::Unauthenticated(
-            "a token is needed; set KILN_TOKEN, or send `authorization: Bearer TOKEN`",
-        ))?;
-    let pass = tokens.admit(secret.1.trim()).await?;
+async fn admit(tokens: &Tokens, head: &Parts) -> Result<Option<Pass>> {
+    let (path, bearer) = (head.uri.path(), bearer(&head.headers));
+    let (roles, session) = match grpc_method(path) {
+        Some(method) => (grpc_roles(method), None),
+        None => {
+            if bearer.is_none() {
+                browser::refuse_other_sites(head)?;
+            }
+            (web_roles(&head.method, path), browser::session(head))
+        }
+    };
+    let Some(roles) = roles else {
+        return Ok(None);
+    };
+    if bearer.is_some_and(is_session) {
+        return Err(NOT_VALID);
+    }
+    let secret = bearer.or(session).ok_or(Error::Unauthenticated(
+        "a token is needed; set KILN_TOKEN, or send `authorization: Bearer TOKEN`",
+    ))?;
+    let pass = tokens.admit(secret).await?;
     let caller = pass.caller;
     if caller.role == Admin || roles.contains(&caller.role) {
-        return Ok(pass);
+        return Ok(Some(pass));
     }
     let allowed: Vec<_> = roles.iter().chain([&Admin]).map(Role::to_string).collect();
     Err(Error::Denied(format!(
@@ -80,21 +125,20 @@ async fn admit(tokens: &Tokens, headers: &HeaderMap, roles: &[Role]) -> Result<P
     )))
 }
 
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let value = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, secret) = value.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
 pub fn is_grpc(headers: &HeaderMap) -> bool {
     let content_type = headers.get(header::CONTENT_TYPE);
     content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
-pub fn refusal(is_grpc: bool, status: Status) -> Response {
-    if is_grpc {
-        return status.into_http();
+pub fn refusal(is_grpc: bool, error: Error) -> Response {
+    match is_grpc {
+        true => Status::from(error).into_http(),
+        false => Problem::from(error).into_response(),
     }
-    let code = match status.code() {
-        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-        Code::PermissionDenied => StatusCode::FORBIDDEN,
-        Code::FailedPrecondition => StatusCode::BAD_REQUEST,
-        _ => StatusCode::SERVICE_UNAVAILABLE,
-    };
-    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-    (code, challenge, format!("{}\n", status.message())).into_response()
 }

@@ -5,7 +5,9 @@ mod direct;
 mod upload;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -16,9 +18,11 @@ use sqlx::PgPool;
 pub use upload::Discarded;
 
 use crate::columns::column;
-use crate::store::Store;
+use crate::store::{Content, Store};
 use crate::{Error, Result};
 
+/// An uploader that sends nothing for this long is taken to have gone.
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 /// How many objects one call looks at or deletes at a time.
 const OBJECTS_AT_ONCE: usize = 16;
 
@@ -100,15 +104,29 @@ impl Artifacts {
     /// forgotten, so that the next upload or run replaces it.
     pub async fn get(&self, digest: Digest) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
         let stored = self.recorded(digest).await?;
-        let Some(content) = self.store.read(&stored.object).await? else {
-            self.forget(&stored).await?;
-            return Err(Error::BlobLost(digest));
-        };
+        let content = self.read(&stored, None).await?;
         let (this, blob) = (self.clone(), stored.blob());
         Ok(verified(content, blob, async move {
             let failure = this.forget(&stored).await.err();
             failure.unwrap_or(Error::BlobLost(digest))
         }))
+    }
+
+    pub async fn size(&self, digest: Digest) -> Result<u64> {
+        Ok(self.recorded(digest).await?.blob().size)
+    }
+
+    /// A part of a blob, which cannot be checked against its digest.
+    pub async fn get_range(&self, digest: Digest, range: Range<u64>) -> Result<Content> {
+        self.read(&self.recorded(digest).await?, Some(range)).await
+    }
+
+    async fn read(&self, stored: &Stored, range: Option<Range<u64>>) -> Result<Content> {
+        let Some(content) = self.store.read(&stored.object, range).await? else {
+            self.forget(stored).await?;
+            return Err(Error::BlobLost(stored.blob().digest));
+        };
+        Ok(content)
     }
 
     async fn forget(&self, stored: &Stored) -> Result<()> {
@@ -147,6 +165,10 @@ fn verified(
             match content.try_next().await? {
                 Some(chunk) if hasher.size() + chunk.len() as u64 <= blob.size => {
                     hasher.update(&chunk);
+                    // A reader that knows the size would take the last chunk as the sign of success.
+                    if hasher.size() == blob.size && hasher.clone().finish() != blob {
+                        return Err(mismatch.await);
+                    }
                     Ok(Some((chunk, (content, hasher, mismatch))))
                 }
                 None if hasher.finish() == blob => Ok(None),

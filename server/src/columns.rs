@@ -1,7 +1,10 @@
 //! Conversions between database columns and the API's values.
 
+use std::time::Duration;
+
 use kiln_proto::{AttemptId, JobId};
 use prost::Message;
+use sqlx::postgres::types::PgInterval;
 use sqlx::types::chrono::{DateTime, Utc};
 use uuid::Uuid;
 
@@ -11,6 +14,12 @@ pub type Time = DateTime<Utc>;
 
 pub fn timestamp(time: Time) -> prost_types::Timestamp {
     std::time::SystemTime::from(time).into()
+}
+
+/// For the difference of two times, which has no months. A negative one is zero.
+pub fn duration(interval: PgInterval) -> Duration {
+    let micros = i64::from(interval.days) * 86_400_000_000 + interval.microseconds;
+    Duration::from_micros(micros.try_into().unwrap_or(0))
 }
 
 pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {

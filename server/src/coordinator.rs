@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic_health::pb::health_server::HealthServer;
 
@@ -21,10 +21,14 @@ use crate::readiness::Readiness;
 use crate::retention::{self, Policy};
 use crate::store::Store;
 use crate::tls::TlsListener;
-use crate::{Database, Error, Identity, Result, StoreConfig, Tokens, access, grpc, versions};
+use crate::{
+    Database, Error, Identity, Result, StoreConfig, Tokens, access, dashboard, grpc, observe, rest,
+    versions, web,
+};
 
 /// How long calls in progress get to finish at shutdown.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+const LAST_WRITE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Config {
@@ -78,7 +82,7 @@ impl Coordinator {
         };
         let closing = CancellationToken::new();
         Ok(Self {
-            queue: Queue::new(artifacts.clone(), &config, closing.clone()),
+            queue: Queue::new(artifacts.clone(), &config, closing.clone())?,
             tokens: Tokens::new(&database),
             readiness: Readiness::new(database, store).await,
             artifacts,
@@ -117,23 +121,37 @@ impl Coordinator {
                 .into_future()
                 .boxed(),
         };
-        tokio::select! {
+        let served = tokio::select! {
             result = server => {
                 result.map_err(|error| Error::Internal(format!("the listener failed: {error}")))
             }
             () = self.wind_down() => Ok(()),
-        }
+        };
+        // Only the charts would miss these counts.
+        let _ = timeout(LAST_WRITE, self.queue.record_activity()).await;
+        served
     }
 
+    /// Layers see a request from the last to the first.
     fn router(&self) -> Result<Router> {
         let readiness = self.readiness.clone();
+        let web = rest::routes()?
+            .merge(dashboard::routes())
+            .route("/metrics", get(observe::metrics));
         Ok(grpc::routes(self)?
             .add_service(HealthServer::new(readiness.grpc_health()))
             .into_axum_router()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(async move || readiness.page()))
+            .fallback(web::no_such_route)
+            .merge(web.with_state(Arc::new(self.clone())))
             .layer(from_fn_with_state(self.tokens.clone(), access::guard))
-            .layer(from_fn(versions::guard)))
+            .layer(from_fn(versions::guard))
+            .layer(from_fn(web::finish))
+            .layer(from_fn_with_state(
+                self.queue.metrics.clone(),
+                observe::time,
+            )))
     }
 
     /// Returns when the calls in progress have had their time.

@@ -36,6 +36,8 @@ pub enum Error {
     Store(#[from] StoreFault),
     #[error("the transfer broke off: {}", .0.message())]
     Transfer(Status),
+    #[error("{0} just now; try again")]
+    Raced(&'static str),
     #[error("the coordinator is shutting down")]
     ShuttingDown,
     #[error("{0}")]
@@ -65,9 +67,11 @@ impl Error {
             Self::Store(StoreFault::Full(_)) => Code::ResourceExhausted,
             Self::Database(error) if is_bug(error) => Code::Internal,
             Self::Schema(_) | Self::Internal(_) => Code::Internal,
-            Self::Database(_) | Self::Store(_) | Self::Transfer(_) | Self::ShuttingDown => {
-                Code::Unavailable
-            }
+            Self::Database(_)
+            | Self::Store(_)
+            | Self::Transfer(_)
+            | Self::Raced(_)
+            | Self::ShuttingDown => Code::Unavailable,
         }
     }
 }

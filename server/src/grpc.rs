@@ -3,14 +3,18 @@
 mod artifacts;
 mod coordinator;
 mod jobs;
+mod pools;
 mod queues;
+mod statistics;
 mod tokens;
 mod workers;
 
 use kiln_proto::v1::artifact_service_server::ArtifactServiceServer;
 use kiln_proto::v1::coordinator_service_server::CoordinatorServiceServer;
 use kiln_proto::v1::job_service_server::JobServiceServer;
+use kiln_proto::v1::pool_service_server::PoolServiceServer;
 use kiln_proto::v1::queue_service_server::QueueServiceServer;
+use kiln_proto::v1::statistics_service_server::StatisticsServiceServer;
 use kiln_proto::v1::token_service_server::TokenServiceServer;
 use kiln_proto::v1::worker_service_server::WorkerServiceServer;
 use kiln_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
@@ -39,6 +43,8 @@ pub fn routes(coordinator: &Coordinator) -> Result<Routes> {
                 .max_decoding_message_size(MAX_MESSAGE_BYTES),
         )
         .add_service(QueueServiceServer::new(queue()))
+        .add_service(PoolServiceServer::new(queue()))
+        .add_service(StatisticsServiceServer::new(queue()))
         .add_service(
             ArtifactServiceServer::new(coordinator.artifacts.clone())
                 .max_decoding_message_size(MAX_ARTIFACT_MESSAGE_BYTES),

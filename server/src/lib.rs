@@ -1,7 +1,9 @@
-//! Kiln's coordinator: the queue, the artifact store and access control, served over gRPC.
+//! Kiln's coordinator: the queue, the artifact store and access control, served over gRPC, REST
+//! and a dashboard.
 //!
 //! All state is in Postgres and the object store, so any number of coordinators can serve at once
-//! and any of them can die. [`Coordinator`] is the service layer; `grpc` only translates.
+//! and any of them can die. [`Coordinator`] is the service layer; `grpc`, `rest` and `dashboard` only
+//! translate.
 
 /// The text of the named files in `server/sql`, one after the other.
 macro_rules! sql {
@@ -14,21 +16,27 @@ mod access;
 mod artifacts;
 mod columns;
 mod coordinator;
+mod dashboard;
 mod database;
 mod error;
 mod grpc;
+mod metrics;
+mod observe;
 mod queue;
 mod readiness;
+mod rest;
 mod retention;
 mod store;
 mod tls;
 mod tokens;
 mod versions;
+mod web;
 
 pub use coordinator::{Config, Coordinator, Limits};
+pub use dashboard::sign_in_link;
 pub use database::Database;
 pub use error::{Error, Result};
 pub use retention::Policy;
 pub use store::{BucketConfig, Credentials, Location, StoreConfig, StoreFault};
-pub use tls::Identity;
+pub use tls::{Identity, install_crypto};
 pub use tokens::{Caller, Tokens};

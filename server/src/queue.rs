@@ -3,8 +3,10 @@
 //! A job enters through `submit`, is leased by `claim`, and leaves each attempt through `settle` or
 //! `successes`. Both write through `transitions`, the only place where a result is committed.
 
+mod activity;
 mod cache;
 mod cancel;
+mod census;
 mod claim;
 mod complete;
 mod copy;
@@ -17,10 +19,13 @@ mod leases;
 mod lines;
 mod log;
 mod maintenance;
+mod measurements;
 mod parts;
 mod pause;
+mod pools;
 mod read;
 mod retry;
+mod search;
 mod settle;
 mod signals;
 mod submit;
@@ -34,17 +39,23 @@ mod workers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kiln_proto::v1::JobState;
 use sqlx::PgPool;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::Artifacts;
+use crate::metrics::Metrics;
 use crate::{Config, Error, Limits, Result};
+use activity::Activity;
+pub use census::Census;
+use census::LatestCensus;
 use heartbeats::Heartbeats;
 use lines::Lines;
 use signals::Signals;
 use successes::Successes;
+use transitions::Applied;
 use vacuum::Litter;
 use workers::KnownWorkers;
 pub use workers::Registered;
@@ -64,14 +75,17 @@ pub struct Queue {
     successes: Arc<Successes>,
     heartbeats: Arc<Heartbeats>,
     litter: Arc<Litter>,
+    activity: Arc<Activity>,
+    latest_census: Arc<LatestCensus>,
+    pub metrics: Arc<Metrics>,
     pub lease: Duration,
     limits: Limits,
     shutdown: CancellationToken,
 }
 
 impl Queue {
-    pub fn new(artifacts: Artifacts, config: &Config, shutdown: CancellationToken) -> Self {
-        Self {
+    pub fn new(artifacts: Artifacts, config: &Config, shutdown: CancellationToken) -> Result<Self> {
+        Ok(Self {
             pool: artifacts.pool.clone(),
             artifacts,
             signals: Arc::new(Signals::new()),
@@ -81,10 +95,36 @@ impl Queue {
             successes: Arc::default(),
             heartbeats: Arc::default(),
             litter: Arc::default(),
+            activity: Arc::default(),
+            latest_census: Arc::default(),
+            metrics: Arc::new(Metrics::new()?),
             lease: config.lease,
             limits: config.limits,
             shutdown,
+        })
+    }
+
+    /// Tells of transitions that have been committed, and counts them.
+    fn publish(&self, applied: &Applied) {
+        self.announce(applied.new_work);
+        self.litter.add(applied.changed);
+        let mut tally = self.activity.tally();
+        for job in &applied.ended {
+            tally.job_ended(job.state);
+            self.metrics
+                .job_ended(&job.queue, &job.kind, job.state.name());
+            match job.ran_for {
+                _ if job.cached => self.metrics.cache_hit(&job.kind),
+                Some(time) if job.state == JobState::Succeeded => {
+                    self.metrics.job_ran(&job.kind, time)
+                }
+                _ => {}
+            }
         }
+        applied
+            .failures
+            .iter()
+            .for_each(|&class| self.metrics.attempt_failed(class));
     }
 
     /// Wakes watchers after a commit, and workers too if it made a job claimable.

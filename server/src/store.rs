@@ -4,6 +4,8 @@ mod bucket;
 mod fault;
 mod write;
 
+use std::io::{Seek, SeekFrom};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
@@ -14,8 +16,9 @@ use futures::{StreamExt, TryStreamExt};
 use kiln_proto::{CHUNK_BYTES, Invalid};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt};
 use sqlx::PgPool;
+use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 
@@ -23,6 +26,8 @@ pub use bucket::{Bucket, BucketConfig, Credentials, part_size};
 pub use fault::StoreFault;
 
 use crate::Result;
+
+pub type Content = BoxStream<'static, Result<Bytes>>;
 
 #[derive(Clone)]
 pub enum Location {
@@ -152,13 +157,21 @@ impl Store {
         Ok(self.found(head).await?.map(|facts| facts.size))
     }
 
-    pub async fn read(&self, object: &str) -> Result<Option<BoxStream<'static, Result<Bytes>>>> {
-        let got = self.objects.get(&self.path(object)).await;
-        Ok(self.found(got).await?.map(|found| match found.payload {
+    pub async fn read(&self, object: &str, range: Option<Range<u64>>) -> Result<Option<Content>> {
+        let options = GetOptions::new().with_range(range);
+        let got = self.objects.get_opts(&self.path(object), options).await;
+        let Some(found) = self.found(got).await? else {
+            return Ok(None);
+        };
+        Ok(Some(match found.payload {
             GetResultPayload::Stream(stream) => stream.err_into().boxed(),
             // A file's own stream reads 8 KiB at a time, each on another thread.
-            GetResultPayload::File(file, _) => {
-                ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK_BYTES)
+            GetResultPayload::File(mut file, _) => {
+                let Range { start, end } = found.range;
+                let sought = file.seek(SeekFrom::Start(start));
+                sought.map_err(|error| StoreFault::of(&error))?;
+                let part = tokio::fs::File::from_std(file).take(end - start);
+                ReaderStream::with_capacity(part, CHUNK_BYTES)
                     .map_err(|error| StoreFault::of(&error).into())
                     .boxed()
             }

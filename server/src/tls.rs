@@ -33,8 +33,13 @@ pub struct Identity {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is quick to build"
 )]
-pub fn provider() -> CryptoProvider {
+fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// Libraries that make their own HTTP clients expect the process to have a provider.
+pub fn install_crypto() {
+    let _ = provider().install_default();
 }
 
 fn read([chain, key]: &[PathBuf; 2]) -> Result<[Vec<u8>; 2], Invalid> {

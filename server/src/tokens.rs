@@ -1,5 +1,7 @@
 //! Bearer tokens: making, listing, revoking and checking them. Only their hashes are stored.
 
+pub(crate) mod sessions;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -20,7 +22,7 @@ const CHECK_HOLDS_FOR: Duration = Duration::from_secs(2);
 /// A token that has had no call for this long is no longer checked.
 const IN_USE_FOR: Duration = Duration::from_secs(10);
 
-const NOT_VALID: Error = Error::Unauthenticated(
+pub(crate) const NOT_VALID: Error = Error::Unauthenticated(
     "the token is unknown, expired or revoked; get one from `kiln token create`",
 );
 
@@ -90,6 +92,14 @@ impl TokenRow {
     }
 }
 
+/// With 256 random bits there is nothing to guess, so a fast hash is enough to store it by.
+fn new_secret(prefix: &str) -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random)
+        .map_err(|error| Error::Internal(format!("no random numbers: {error}")))?;
+    Ok(format!("{prefix}{}", hex::encode(random)))
+}
+
 impl Tokens {
     pub fn new(database: &Database) -> Self {
         Self {
@@ -100,11 +110,7 @@ impl Tokens {
 
     pub async fn create(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {
         request.validate()?;
-        // With 256 random bits there is nothing to guess, so a fast hash is enough.
-        let mut random = [0; 32];
-        getrandom::fill(&mut random)
-            .map_err(|error| Error::Internal(format!("no random numbers: {error}")))?;
-        let secret = format!("kiln_{}", hex::encode(random));
+        let secret = new_secret("kiln_")?;
         let row: TokenRow = sqlx::query_as(sql!("token_create"))
             .bind(TokenId::generate().0)
             .bind(Digest::of(&secret).0)

@@ -36,7 +36,7 @@ pub async fn guard(request: Request, next: Next) -> Response {
     let client = request.headers().get(Version::HEADER);
     let client = client.and_then(|value| Version::parse(value.to_str().ok()?));
     let mut response = match client.map(|client| check(client, request.uri().path())) {
-        Some(Err(error)) => refusal(is_grpc(request.headers()), error.into()),
+        Some(Err(error)) => refusal(is_grpc(request.headers()), error),
         _ => next.run(request).await,
     };
     let version = HeaderValue::from_static(Version::CURRENT_TEXT);

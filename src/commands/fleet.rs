@@ -139,6 +139,9 @@ pub struct WorkerArgs {
         default_value = "25s"
     )]
     grace: humantime::Duration,
+    /// Only declare its pool, so that the farm knows of it while it has no workers
+    #[arg(long)]
+    declare_pool: bool,
     #[command(flatten)]
     probes: ProbeOptions,
     #[command(flatten)]
@@ -156,11 +159,21 @@ impl WorkerArgs {
             Some(folder) => folder,
             None => globals.home()?.join("work"),
         };
+        let config = self.worker.config(work_dir, self.grace.into());
+        if self.declare_pool {
+            let pool = needed(config.pool.as_ref(), "--pool", "KILN_POOL")?;
+            client
+                .declare_pool(pool, config.capabilities().await?)
+                .await?;
+            return globals.output().print(
+                || json!({ "pool": pool }),
+                || format!("declared the pool {pool}"),
+            );
+        }
         let shutdown = signals::shutdown()?;
         tracing::info!("joining {}", client.address());
         let health = Health::default();
         let _probes = self.probes.serve(&health, &shutdown).await?;
-        let config = self.worker.config(work_dir, self.grace.into());
         let joining = Worker::join_reporting(client, config, health);
         match shutdown
             .drain

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kiln_client::cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{CreateTokenRequest, Role};
-use kiln_server::{Coordinator, Database, Location, StoreConfig, Tokens};
+use kiln_server::{Coordinator, Database, Location, StoreConfig, Tokens, sign_in_link};
 use kiln_worker::{Shutdown, Worker};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -88,7 +88,14 @@ impl Args {
         let (listener, url) = self.coordinator.bind(false)?;
         database.migrate().await.map_err(from_server)?;
         let tokens = Tokens::new(&database);
-        ensure_token(home, &tokens, Role::Admin).await?;
+        let admin = ensure_token(home, &tokens, Role::Admin).await?;
+        // What a stack on demand prints goes to a log, and so must hold no secret.
+        let link = match self.on_demand {
+            true => url.clone(),
+            false => sign_in_link(&url, &tokens, &admin)
+                .await
+                .map_err(from_server)?,
+        };
         let client = Client::lazy(&url, &ensure_token(home, &tokens, Role::Worker).await?)?;
         let stop_serving = CancellationToken::new();
         let config = self.coordinator.config(StoreConfig {
@@ -112,7 +119,7 @@ impl Args {
                 url: url.clone(),
                 on_demand: self.on_demand,
             })?;
-            announce(globals, home, &url)?;
+            announce(globals, home, &url, &link)?;
             let until_unneeded = async {
                 let unneeded = async {
                     match self.on_demand {
@@ -132,11 +139,11 @@ impl Args {
     }
 }
 
-fn announce(globals: &Globals, home: &Home, url: &str) -> Result<()> {
+fn announce(globals: &Globals, home: &Home, url: &str, link: &str) -> Result<()> {
     let token_file = home.token_file(Role::Admin).display().to_string();
     globals.output().print(
-        || json!({ "url": url, "token_file": token_file }),
-        || format!("listening on {url}\nadmin token in {token_file}"),
+        || json!({ "url": url, "token_file": token_file, "dashboard": link }),
+        || format!("listening on {url}\nadmin token in {token_file}\ndashboard at {link}"),
     )
 }
 

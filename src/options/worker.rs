@@ -14,6 +14,9 @@ pub struct WorkerOptions {
     /// The worker's name in lists [default: the host name]
     #[arg(long, env = "KILN_WORKER_NAME", value_name = "NAME")]
     worker_name: Option<String>,
+    /// The pool of like workers that it belongs to
+    #[arg(long, env = "KILN_POOL", value_name = "NAME")]
+    pool: Option<String>,
     /// The queues to serve
     #[arg(long, env = "KILN_QUEUES", value_name = "NAME,...", value_delimiter = ',', default_value = kiln_proto::DEFAULT_QUEUE)]
     queues: Vec<String>,
@@ -75,6 +78,7 @@ impl WorkerOptions {
     pub fn config(self, work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
         kiln_worker::Config {
             name: self.worker_name.unwrap_or_else(machine::host_name),
+            pool: self.pool,
             queues: self.queues,
             slots: self.slots.unwrap_or_else(machine::cores),
             memory: self.memory.unwrap_or_else(machine::memory),

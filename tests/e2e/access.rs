@@ -33,7 +33,7 @@ const ROLES: &[(&str, &str)] = &[
     ("vsw", "DownloadBlob SignDownload GetStatus"),
     (
         "vs",
-        "GetJob ListJobs ListQueues ListWorkers ReadLog WatchJob",
+        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark",
     ),
     (
         "sw",
@@ -42,11 +42,11 @@ const ROLES: &[(&str, &str)] = &[
     ("s", "CancelJob RetryJob SubmitJobs"),
     (
         "w",
-        "Claim Complete Deregister FindParts Heartbeat KeepParts ReadChildren Register Report",
+        "Claim Complete Deregister FindParts Heartbeat KeepParts ReadChildren Register Report DeclarePool",
     ),
     (
         "",
-        "CollectGarbage CreateToken ListTokens RevokeToken PauseQueue ResumeQueue",
+        "CollectGarbage CreateToken ListTokens RevokeToken PauseQueue ResumeQueue DrainWorker ResumeWorker RemovePool",
     ),
 ];
 

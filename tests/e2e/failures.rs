@@ -134,7 +134,7 @@ async fn running_out_of_memory_is_retried_with_more_while_a_worker_has_more() {
     );
     assert_contains(
         job.failure.unwrap().message,
-        "200.0 MiB (no connected worker has more",
+        "200.0 MiB (no worker or pool has more",
     );
 }
 

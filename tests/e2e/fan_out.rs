@@ -127,6 +127,7 @@ async fn a_cancel_that_races_a_fan_out_leaves_no_child_alive() {
         let fan_out = Some(FanOut {
             children: vec![empty(); 50],
             continuation: empty().spec,
+            ..FanOut::default()
         });
         let id = parent.attempt.as_ref().unwrap().job_id.parse().unwrap();
         let outcome = Outcome {
@@ -186,6 +187,7 @@ async fn the_largest_fan_out_is_admitted_and_can_be_cancelled() {
     let fan_out = Some(FanOut {
         children: vec![empty(); 100_000],
         continuation: empty().spec,
+        ..FanOut::default()
     });
     assert!(
         worker

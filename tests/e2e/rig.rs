@@ -2,38 +2,45 @@
 
 mod authority;
 mod backstage;
+mod browser;
+mod collector;
 pub mod corpus;
 mod database;
 mod farm;
+mod http;
 mod minio;
 mod probe;
 mod process;
+mod programs;
 mod proxy;
 mod python;
 mod sandbox;
 mod scripted_worker;
 mod small_disk;
 
-use std::env;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use kiln_proto::time;
 use kiln_proto::v1::{AttemptOutcome, Job, JobRequest, NoopChildren, NoopSpec, RetryPolicy};
 
-pub use authority::{Authority, install_crypto};
+pub use authority::Authority;
 pub use backstage::round_trip;
+pub use browser::Browser;
+pub use collector::{Collector, Received};
 pub use farm::Farm;
+pub use http::Http;
+pub use kiln_server::install_crypto;
 pub use minio::{Minio, free_port};
 pub use probe::until_probe;
 pub use process::{Finished, Process};
+pub use programs::{in_repository, installed};
 pub use proxy::{Proxy, Upstream};
 pub use sandbox::Sandbox;
 pub use scripted_worker::ScriptedWorker;
 pub use small_disk::SmallDisk;
 
 /// Only a test that is going to fail waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `probe` gives a value.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -52,22 +59,11 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 #[cfg(feature = "real-networks")]
-pub fn test_data() -> PathBuf {
-    let folder = env::var_os("KILN_TEST_DATA");
+pub fn test_data() -> std::path::PathBuf {
+    let folder = std::env::var_os("KILN_TEST_DATA");
     folder
         .expect("KILN_TEST_DATA must name the folder with models/ and chip64/")
         .into()
-}
-
-/// A program that `scripts/setup.sh` installs.
-pub fn installed(name: &str) -> PathBuf {
-    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from);
-    let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .chain(data.map(|data| data.join("kiln/tools/bin")))
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
-        .unwrap_or_else(|| panic!("the tests need {name}; run `scripts/setup.sh --test`"))
 }
 
 pub fn millis(count: u64) -> Option<prost_types::Duration> {

@@ -16,7 +16,7 @@ use crate::rig::*;
 
 const MIB: usize = 1 << 20;
 
-async fn farm_on(minio: &Minio, flags: &str) -> Farm {
+pub async fn farm_on(minio: &Minio, flags: &str) -> Farm {
     Farm::with_flags(&format!("{} --s3-part-size 5MiB {flags}", minio.flags())).await
 }
 

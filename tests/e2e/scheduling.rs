@@ -41,6 +41,7 @@ async fn fan_out(worker: &ScriptedWorker, parent: &Assignment, children: Vec<Job
     let fan_out = Some(FanOut {
         children,
         continuation: empty().spec,
+        ..FanOut::default()
     });
     assert!(
         worker

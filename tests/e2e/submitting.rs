@@ -16,7 +16,10 @@ async fn a_job_waits_for_a_worker_and_keeps_its_attempt_log_and_file() {
             (spec.log, spec.output) = (lines.clone(), "hello".into())
         }))
         .await;
-    assert_eq!(farm.job(id).await.waiting_reason, "no worker is connected");
+    assert_eq!(
+        farm.job(id).await.waiting_reason,
+        "no worker is connected and taking jobs"
+    );
 
     let _worker = farm.worker("--worker-name ada").await;
     let job = farm.ended(id).await;

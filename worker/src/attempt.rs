@@ -7,8 +7,10 @@ use std::{fs, io};
 
 use bytesize::ByteSize;
 use kiln_client::{Error, LocalBlob};
+use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{Assignment, Failure, FailureClass, File, JobRequest, Outcome};
 use kiln_proto::{AttemptId, Invalid};
+use tracing::Instrument;
 
 use crate::commit::{Committer, Held};
 use crate::disk::{Disk, Unfit};
@@ -38,49 +40,85 @@ pub struct Workshop {
 impl Workshop {
     /// Runs the attempt and commits its outcome, or stops as soon as its lease is lost.
     pub async fn attempt(&self, assignment: Assignment, held: Held) {
-        let (lease, attempt) = (&held.lease, held.lease.attempt);
         let outcome = match kinds::instant_outcome(&assignment) {
-            Some(outcome) => Ok(outcome),
-            None => tokio::select! {
-                // Boxed, so that jobs without a process do not pay for its size.
-                outcome = Box::pin(self.run_reporting(assignment, lease)) => outcome,
-                why = lease.lost() => return tracing::info!(%attempt, "stopped: {why}"),
-            },
+            Some(outcome) => Some(Ok(outcome)),
+            // Boxed, so that jobs without a process do not pay for its size.
+            None => Box::pin(self.run_traced(assignment, &held.lease)).await,
         };
         match outcome {
-            Ok(outcome) => self.committer.commit(held, outcome).await,
-            Err(Unfit) => {
-                tracing::warn!(%attempt, "handed back: work_dir cannot be used");
-                self.committer.hand_back(held);
-            }
+            Some(Ok(outcome)) => self.committer.commit(held, outcome).await,
+            Some(Err(Unfit)) => self.committer.hand_back(held),
+            None => {}
         }
     }
 
-    async fn run_reporting(&self, assignment: Assignment, lease: &Lease) -> Result<Outcome, Unfit> {
+    /// Tells the worker's log and the job's trace how the attempt goes. Nothing, if its lease is lost.
+    async fn run_traced(
+        &self,
+        assignment: Assignment,
+        lease: &Lease,
+    ) -> Option<Result<Outcome, Unfit>> {
+        let AttemptId { job, number } = lease.attempt;
+        let span = Span::remote(&assignment.traceparent).child_as(SpanKind::Consumer, "attempt");
+        let kind = (assignment.request.as_ref())
+            .and_then(|request| request.spec.as_ref()?.kind_name().ok());
+        span.set("kiln.job.id", job.to_string())
+            .set("kiln.job.kind", kind.unwrap_or_default())
+            .set("kiln.attempt", i64::from(number));
+        let trace_id = Some(span.trace_id()).filter(|id| !id.is_empty());
+        let in_log = tracing::error_span!("attempt", %job, attempt = number, trace_id);
+        let work = async {
+            tracing::info!("started");
+            let mut outcome = tokio::select! {
+                outcome = self.run_reporting(assignment, lease, &span) => outcome,
+                why = lease.lost() => {
+                    span.fail(why);
+                    tracing::info!("stopped: {why}");
+                    return None;
+                }
+            };
+            match &mut outcome {
+                Err(Unfit) => tracing::warn!("handed back: work_dir cannot be used"),
+                Ok(Outcome {
+                    failure: Some(failure),
+                    ..
+                }) => {
+                    span.fail(&failure.message);
+                    tracing::info!(class = %failure.class(), "failed: {}", failure.message);
+                }
+                Ok(Outcome {
+                    fan_out: Some(fan_out),
+                    ..
+                }) => {
+                    fan_out.traceparent = span.traceparent();
+                    tracing::info!(children = fan_out.children.len(), "fanned out");
+                }
+                Ok(_) => tracing::info!("finished"),
+            }
+            Some(outcome)
+        };
+        work.instrument(in_log).await
+    }
+
+    async fn run_reporting(
+        &self,
+        assignment: Assignment,
+        lease: &Lease,
+        span: &Span,
+    ) -> Result<Outcome, Unfit> {
         let attempt = lease.attempt;
-        tracing::info!(%attempt, "started");
-        let reporter = Reporter::new(&self.link, lease);
+        let reporter = Reporter::new(&self.link, lease, span);
         let limit = assignment
             .request
             .as_ref()
             .map(JobRequest::time_limit)
             .unwrap_or_default();
         let work = tokio::time::timeout(limit, self.run_in_scratch(attempt, assignment, &reporter));
-        let outcome = match reporter.during(work).await {
-            Ok(outcome) => outcome?,
-            Err(_) => {
-                let limit = humantime::format_duration(limit);
-                let problem = format!("the job ran past its timeout of {limit}; raise --timeout");
-                Failure::new(FailureClass::Timeout, problem).into()
-            }
-        };
-        match &outcome.failure {
-            Some(failure) => {
-                tracing::info!(%attempt, class = %failure.class(), "failed: {}", failure.message)
-            }
-            None => tracing::info!(%attempt, "finished"),
-        }
-        Ok(outcome)
+        reporter.during(work).await.unwrap_or_else(|_| {
+            let limit = humantime::format_duration(limit);
+            let problem = format!("the job ran past its timeout of {limit}; raise --timeout");
+            Ok(Failure::new(FailureClass::Timeout, problem).into())
+        })
     }
 
     async fn run_in_scratch(
@@ -95,6 +133,7 @@ impl Workshop {
             .await;
         let mut outcome = run.unwrap_or_else(Outcome::from);
         if let Some(result) = &mut outcome.result {
+            reporter.begin_stage("store the result");
             match self.store_outputs(&scratch.path().join(OUTPUTS)).await {
                 Ok(files) => result.files = files,
                 Err(error) => return Ok(storage("store the result", error).into()),
@@ -122,6 +161,7 @@ impl Workshop {
             true => Vec::new(),
             false => request.required_spec()?.inputs()?,
         };
+        reporter.begin_stage("fetch the inputs");
         for input in inputs {
             let path = scratch.join(INPUTS).join(&input.path);
             let fetched = self
@@ -155,6 +195,7 @@ impl Workshop {
             inputs: &self.inputs,
             scratch,
         };
+        reporter.begin_stage("run");
         supervise::run(&task, &errands, reporter)
             .await
             .map_err(|error| {

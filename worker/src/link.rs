@@ -26,11 +26,18 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(client: Client, name: String, capabilities: Capabilities, health: Health) -> Self {
+    pub fn new(
+        client: Client,
+        name: String,
+        pool: Option<String>,
+        capabilities: Capabilities,
+        health: Health,
+    ) -> Self {
         let registration = RegisterRequest {
             worker_id: WorkerId::generate().to_string(),
             name,
             capabilities: Some(capabilities),
+            pool: pool.unwrap_or_default(),
         };
         Self {
             impatient: client.clone().with_patience(Duration::ZERO),

@@ -38,6 +38,7 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug)]
 pub struct Config {
     pub name: String,
+    pub pool: Option<String>,
     pub queues: Vec<String>,
     pub slots: u32,
     pub memory: ByteSize,
@@ -84,8 +85,7 @@ impl Worker {
 
     /// Like [`Self::join`], for a worker that keeps `health` up to date.
     pub async fn join_reporting(client: Client, config: Config, health: Health) -> Result<Self> {
-        let mut toolbox = Toolbox::discover(&config.tools).await?;
-        toolbox.allow_unconfined |= config.embedded;
+        let toolbox = config.toolbox().await?;
         let capabilities = capabilities(&config, &toolbox)?;
         let datasets = datasets::roots(&config.datasets)?;
         let work_dir = &config.work_dir;
@@ -97,7 +97,13 @@ impl Worker {
         let inputs = InputCache::open(cache.clone(), config.cache_size).map_err(unusable)?;
         let disk = Arc::new(Disk::new(scratch, cache, health.clone()).map_err(unusable)?);
 
-        let link = Arc::new(Link::new(client, config.name, capabilities, health));
+        let link = Arc::new(Link::new(
+            client,
+            config.name,
+            config.pool,
+            capabilities,
+            health,
+        ));
         let lease = patiently(|| link.register()).await?;
         let (leases, mut background) = (Leases::default(), JoinSet::new());
         background.spawn(leases.clone().keep_renewing(link.clone(), lease));
@@ -211,6 +217,19 @@ fn may_pass(error: &Error) -> bool {
             error.code(),
             Some(Code::Internal | Code::ResourceExhausted | Code::Aborted | Code::DeadlineExceeded)
         )
+}
+
+impl Config {
+    /// What a worker with these settings offers on this machine.
+    pub async fn capabilities(&self) -> Result<Capabilities> {
+        capabilities(self, &self.toolbox().await?)
+    }
+
+    async fn toolbox(&self) -> Result<Toolbox> {
+        let mut toolbox = Toolbox::discover(&self.tools).await?;
+        toolbox.allow_unconfined |= self.embedded;
+        Ok(toolbox)
+    }
 }
 
 fn capabilities(config: &Config, toolbox: &Toolbox) -> Result<Capabilities> {

@@ -1,9 +1,10 @@
 //! An attempt's log and progress on their way to the coordinator. Writing never waits for the
-//! network, and a job that floods its log is cut off.
+//! network, and a job that floods its log is cut off. Each stage of the progress is also a span.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use kiln_proto::trace::Span;
 use kiln_proto::v1::{LogLevel, LogLine, LogPosition, Progress};
 
 use crate::leases::Lease;
@@ -17,6 +18,7 @@ const SEND_EVERY: Duration = Duration::from_millis(100);
 pub struct Reporter<'a> {
     link: &'a Link,
     lease: &'a Lease,
+    span: &'a Span,
     pending: Mutex<Pending>,
 }
 
@@ -27,6 +29,7 @@ struct Pending {
     lines_written: u32,
     bytes_written: usize,
     cut_off: bool,
+    stage: Option<(String, Span)>,
 }
 
 impl Pending {
@@ -47,10 +50,11 @@ impl Pending {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(link: &'a Link, lease: &'a Lease) -> Self {
+    pub fn new(link: &'a Link, lease: &'a Lease, span: &'a Span) -> Self {
         Self {
             link,
             lease,
+            span,
             pending: Mutex::default(),
         }
     }
@@ -66,7 +70,16 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn progress(&self, progress: Progress) {
+        self.begin_stage(&progress.stage);
         self.pending().progress = Some(progress);
+    }
+
+    /// Ends the span of the stage before, unless that is this one.
+    pub fn begin_stage(&self, name: &str) {
+        let stage = &mut self.pending().stage;
+        if stage.as_ref().is_none_or(|(current, _)| current != name) {
+            *stage = Some((name.to_owned(), self.span.child(name.to_owned())));
+        }
     }
 
     /// Runs `work`, sending what it reports as it goes, and all of it before returning.
@@ -82,6 +95,7 @@ impl<'a> Reporter<'a> {
             never = keep_sending => never,
         };
         self.pending().progress = None;
+        self.pending().stage = None;
         self.send().await;
         done
     }

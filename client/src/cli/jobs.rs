@@ -43,6 +43,9 @@ pub struct Filter {
     /// Only jobs with this label; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
     label: Vec<(String, String)>,
+    /// Only jobs whose name or label values have words that start so
+    #[arg(long, value_name = "WORDS")]
+    search: Option<String>,
     /// This job's children, in place of top-level jobs
     #[arg(long, value_name = "JOB")]
     parent: Option<JobId>,
@@ -95,6 +98,7 @@ impl Filter {
             queue: self.queue.unwrap_or_default(),
             labels: self.label.into_iter().collect(),
             parent_id: self.parent.map(|id| id.to_string()).unwrap_or_default(),
+            search: self.search.unwrap_or_default(),
             ..ListJobsRequest::default()
         };
         let jobs = client.jobs(request, self.limit).await?;

@@ -59,6 +59,7 @@ fn object(queue: &QueueStatus) -> Value {
         "waiting": queue.waiting,
         "queued": queue.queued,
         "running": queue.running,
+        "oldest_queued_seconds": queue.oldest_queued_seconds,
         "paused_at": queue.paused_at.map(text::timestamp),
     })
 }

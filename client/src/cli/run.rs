@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{FailureClass, Job, JobRequest, JobState};
 use kiln_proto::{JobId, time};
 use serde_json::json;
@@ -144,13 +145,24 @@ impl Run {
     }
 
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
-        let sent = self.draft.inputs.upload(client).await?;
+        // A CI system names its own span so.
+        let caller = Span::remote(&std::env::var("TRACEPARENT").unwrap_or_default());
+        let kind = self.draft.request.required_spec()?.kind_name()?;
+        let span = caller.child_as(SpanKind::Client, format!("kiln {kind}"));
+        let outcome = self.run(&client.within(&span), output, &span).await;
+        outcome.inspect_err(|error| span.fail(error))
+    }
+
+    async fn run(self, client: &Client, output: Output, span: &Span) -> Result<()> {
+        let upload = self.draft.inputs.upload(client);
+        let sent = span.child("upload").around(upload).await?;
         if sent > 0 {
             note(format_args!("uploaded {}", ByteSize(sent)));
         }
         // Listening starts before the submit, so that no Ctrl-C can leave a job behind.
         let mut interrupts = interrupts()?;
         let id = client.submit(self.draft.request).await?;
+        span.set("kiln.job.id", id.to_string());
         if self.detach {
             return print_id(id, output);
         }
@@ -160,6 +172,7 @@ impl Run {
         if let Some(folder) = &self.out {
             let download =
                 unless_interrupted(&mut interrupts, client.download_result(&job, folder));
+            let download = span.child("download").around(download);
             files = download.await.map_err(|error| still_stored(error, id))?;
             warn_of_leftovers(folder, self.draft.occasional_files, &files);
         }
@@ -168,6 +181,7 @@ impl Run {
             if let Some(file) = delivered.find(|file| file.name == name) {
                 let download = client.download(file.checked_blob()?, &path);
                 let download = unless_interrupted(&mut interrupts, download);
+                let download = span.child("download").around(download);
                 download.await.map_err(|error| still_stored(error, id))?;
                 files.push(path);
             }

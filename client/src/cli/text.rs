@@ -205,6 +205,7 @@ pub(super) fn job_details(job: &Job) -> String {
         ("children", children.unwrap_or_default()),
         ("failure", failure.unwrap_or_default()),
         ("parent", job.parent_id.clone()),
+        ("trace", job.trace_id.clone()),
         (
             "queue",
             format!("{}, priority {}", request.queue, request.priority),

@@ -1,4 +1,4 @@
-//! `kiln workers`: the connected workers.
+//! `kiln workers`: the connected workers, and draining them.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,53 @@ use kiln_proto::v1::Worker;
 
 use super::terminal::Output;
 use super::{json, text};
-use crate::{Client, Result};
+use crate::{Client, Error, Result};
 
-pub async fn execute(client: &Client, output: Output) -> Result<()> {
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List the connected workers (the default)
+    List,
+    /// Let the workers with this name or id finish their jobs, and give them no more
+    Drain { worker: String },
+    /// Give them jobs again
+    Resume { worker: String },
+}
+
+impl Args {
+    pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
+        match self.command.unwrap_or(Command::List) {
+            Command::List => {}
+            Command::Drain { worker } => set_draining(client, &worker, true).await?,
+            Command::Resume { worker } => set_draining(client, &worker, false).await?,
+        }
+        list(client, output).await
+    }
+}
+
+async fn set_draining(client: &Client, wanted: &str, draining: bool) -> Result<()> {
+    let mut workers = client.workers().await?;
+    workers.retain(|worker| worker.name == wanted || worker.id == wanted);
+    if workers.is_empty() {
+        return Err(Error::BadInput(format!(
+            "no connected worker has the name or id {wanted}; see `kiln workers`"
+        )));
+    }
+    for worker in workers {
+        match draining {
+            true => client.drain_worker(worker.id.parse()?).await?,
+            false => client.resume_worker(worker.id.parse()?).await?,
+        }
+    }
+    Ok(())
+}
+
+async fn list(client: &Client, output: Output) -> Result<()> {
     let workers = client.workers().await?;
     let titles = [
         "NAME", "BUSY", "MEMORY", "QUEUES", "KINDS", "TOOLS", "LABELS",
@@ -23,9 +67,10 @@ pub async fn execute(client: &Client, output: Output) -> Result<()> {
 fn row(worker: &Worker) -> [String; 7] {
     let offer = worker.capabilities.clone().unwrap_or_default();
     let names = |map: BTreeMap<String, String>| map.into_keys().collect::<Vec<_>>().join(",");
+    let note = if worker.draining { " draining" } else { "" };
     [
         worker.name.clone(),
-        format!("{}/{}", worker.busy_slots, offer.slots),
+        format!("{}/{}{note}", worker.busy_slots, offer.slots),
         ByteSize(offer.memory_bytes).to_string(),
         offer.queues.join(","),
         names(offer.engines),

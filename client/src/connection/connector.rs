@@ -108,6 +108,7 @@ impl Connector {
                 .direct_transfers
                 .then(|| Arc::new(Direct::new(self.authorities))),
             address,
+            traceparent: None,
             patience: DEFAULT_PATIENCE,
             warn: self.warn,
             version_warning: Arc::new(Once::new()),

@@ -114,7 +114,7 @@ impl Artifacts {
                 .join_parts(&self.store.path(object), multipart, etags)
                 .await?;
         }
-        let content = self.store.read(object).await?.ok_or_else(mismatch)?;
+        let content = self.store.read(object, None).await?.ok_or_else(mismatch)?;
         let content = verified(content, blob, future::ready(mismatch()));
         content.try_for_each(|_| future::ok(())).await
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
-use kiln_proto::{BlobRef, Invalid, TokenId};
+use kiln_proto::{BlobRef, Digest, Hasher, Invalid, TokenId};
 use uuid::Uuid;
 
 use super::{Artifacts, OBJECTS_AT_ONCE, Stored, verified};
@@ -51,13 +51,46 @@ impl Artifacts {
     ) -> Result<()> {
         let object = self.begin(blob, None).await?;
         let content = pin!(verified(content, blob, future::ready(mismatch())));
-        let split = |id, part_size| self.split(&object, id, part_size);
-        let write = self.store.write(&object, blob.size, content, split);
-        if let Err(error) = self.keep_alive(&object, None, write).await {
-            self.discard(&object).await;
-            return Err(error);
-        }
+        self.write(&object, blob.size, content).await?;
         self.record(&object, blob).await
+    }
+
+    /// Stores `size` bytes whose sender cannot tell their digest beforehand.
+    pub async fn put_unnamed(
+        &self,
+        size: u64,
+        content: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<BlobRef> {
+        let digest = Digest([0; 32]);
+        let object = self.begin(BlobRef { digest, size }, None).await?;
+        let mut hasher = Hasher::default();
+        let content = content.inspect_ok(|chunk| hasher.update(chunk));
+        self.write(&object, size, content).await?;
+        let blob = hasher.finish();
+        if blob.size != size {
+            self.discard(&object).await;
+            return Err(mismatch());
+        }
+        let name = sqlx::query(sql!("upload_name"))
+            .bind(&object)
+            .bind(blob.digest.0);
+        name.execute(&self.pool).await?;
+        self.record(&object, blob).await.map(|()| blob)
+    }
+
+    async fn write(
+        &self,
+        object: &str,
+        size: u64,
+        content: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<()> {
+        let split = |id, part_size| self.split(object, id, part_size);
+        let write = self.store.write(object, size, content, split);
+        let written = self.keep_alive(object, None, write).await;
+        if written.is_err() {
+            self.discard(object).await;
+        }
+        written
     }
 
     /// Returns the name of the object to write.

@@ -1,7 +1,5 @@
 //! `kiln.v1.ArtifactService`.
 
-use std::time::Duration;
-
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kiln_proto::v1::artifact_service_server::ArtifactService;
@@ -10,12 +8,9 @@ use kiln_proto::{BlobRef, Invalid};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Reply;
-use crate::artifacts::Artifacts;
+use crate::artifacts::{Artifacts, SILENCE_LIMIT};
 use crate::columns::storable;
 use crate::{Caller, Error};
-
-/// An uploader that sends nothing for this long is taken to have gone.
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
 async fn next_message(
     messages: &mut Streaming<UploadBlobRequest>,

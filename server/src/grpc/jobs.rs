@@ -7,6 +7,7 @@ use kiln_proto::v1::*;
 use tonic::{Request, Response, Status};
 
 use super::Reply;
+use crate::observe::callers_span;
 use crate::queue::Queue;
 
 #[tonic::async_trait]
@@ -14,7 +15,8 @@ impl JobService for Queue {
     type WatchJobStream = BoxStream<'static, Result<WatchJobResponse, Status>>;
 
     async fn submit_jobs(&self, request: Request<SubmitJobsRequest>) -> Reply<SubmitJobsResponse> {
-        let submissions = self.submit(request.into_inner().jobs).await?;
+        let caller = callers_span(request.metadata().as_ref());
+        let submissions = self.submit(request.into_inner().jobs, &caller).await?;
         Ok(Response::new(SubmitJobsResponse { submissions }))
     }
 
@@ -47,8 +49,9 @@ impl JobService for Queue {
     }
 
     async fn retry_job(&self, request: Request<RetryJobRequest>) -> Reply<RetryJobResponse> {
+        let caller = callers_span(request.metadata().as_ref());
         let job_id = self
-            .resubmit(request.get_ref().job_id.parse()?)
+            .resubmit(request.get_ref().job_id.parse()?, &caller)
             .await?
             .job_id;
         Ok(Response::new(RetryJobResponse { job_id }))

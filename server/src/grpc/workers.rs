@@ -14,11 +14,6 @@ use crate::queue::{Queue, Registered};
 
 pub struct Workers(pub Queue);
 
-fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
-    let caller = request.extensions().get().copied();
-    caller.ok_or_else(|| Status::internal("the request bypassed access control"))
-}
-
 impl Workers {
     /// The worker that a request comes from, and the request's message.
     async fn open<T>(
@@ -26,7 +21,7 @@ impl Workers {
         request: Request<T>,
         id: fn(&T) -> &str,
     ) -> Result<(Arc<Registered>, T), Status> {
-        let (caller, message) = (caller(&request)?, request.into_inner());
+        let (caller, message) = (Caller::of(&request)?, request.into_inner());
         let id = id(&message).parse()?;
         Ok((self.0.registered(caller, id).await?, message))
     }
@@ -40,7 +35,7 @@ impl Workers {
 impl WorkerService for Workers {
     async fn register(&self, request: Request<RegisterRequest>) -> Reply<RegisterResponse> {
         self.0
-            .register(caller(&request)?, request.into_inner())
+            .register(Caller::of(&request)?, request.into_inner())
             .await?;
         Ok(Response::new(RegisterResponse {
             lease: self.lease(),
@@ -120,5 +115,23 @@ impl WorkerService for Workers {
     async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {
         let workers = self.0.workers().await?;
         Ok(Response::new(ListWorkersResponse { workers }))
+    }
+
+    async fn drain_worker(
+        &self,
+        request: Request<DrainWorkerRequest>,
+    ) -> Reply<DrainWorkerResponse> {
+        let id = request.get_ref().worker_id.parse()?;
+        self.0.set_draining(id, true).await?;
+        Ok(Response::new(DrainWorkerResponse {}))
+    }
+
+    async fn resume_worker(
+        &self,
+        request: Request<ResumeWorkerRequest>,
+    ) -> Reply<ResumeWorkerResponse> {
+        let id = request.get_ref().worker_id.parse()?;
+        self.0.set_draining(id, false).await?;
+        Ok(Response::new(ResumeWorkerResponse {}))
     }
 }

@@ -27,7 +27,6 @@ impl Queue {
         let query = sqlx::query_scalar(sql!("jobs_lock")).bind(tree);
         let tree: Vec<Uuid> = query.fetch_all(&mut *transaction).await?;
 
-        self.litter.add(tree.len());
         let mut transitions = Transitions::default();
         for job in tree.into_iter().map(JobId) {
             transitions.record_attempt(job, AttemptOutcome::Cancelled, None);
@@ -36,7 +35,7 @@ impl Queue {
         let applied = transitions.apply(&mut transaction).await?;
         transaction.commit().await?;
 
-        self.announce(applied.new_work);
+        self.publish(&applied);
         Ok(())
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use kiln_proto::trace::Span;
 use kiln_proto::v1::{Assignment, JobRequest, JobSpec};
 use kiln_proto::{AttemptId, Digest, WorkerId};
+use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
 use super::cache::CacheKey;
@@ -14,7 +16,7 @@ use super::settle::{Ending, Fence};
 use super::transitions::End;
 use super::{Queue, Registered, fit, within};
 use crate::Result;
-use crate::columns::{attempt_id, column, decode};
+use crate::columns::{attempt_id, column, decode, duration};
 
 /// In one statement.
 pub const MAX_JOBS: usize = 1000;
@@ -33,12 +35,15 @@ struct ClaimRow {
     request: Vec<u8>,
     spec: Vec<u8>,
     cache_digest: Option<[u8; 32]>,
+    traceparent: Option<String>,
+    waited: PgInterval,
 }
 
 struct Claimed {
     attempt: AttemptId,
     assignment: Assignment,
     cache_key: Option<CacheKey>,
+    waited: Duration,
 }
 
 pub enum Found {
@@ -104,10 +109,32 @@ impl Queue {
             return Ok(Found::TooLarge);
         }
         let claimed = rows.into_iter().map(|row| row.into_claimed(worker));
-        let claimed = claimed.collect::<Result<_>>()?;
+        let claimed: Vec<_> = claimed.collect::<Result<_>>()?;
+        self.note_waits(&claimed);
         self.settle_cache_hits(worker, claimed)
             .await
             .map(Found::Jobs)
+    }
+
+    fn note_waits(&self, claimed: &[Claimed]) {
+        let mut tally = self.activity.tally();
+        for Claimed {
+            attempt,
+            assignment,
+            waited,
+            ..
+        } in claimed
+        {
+            let queue = assignment.request.as_ref().map_or("", |job| &job.queue);
+            tally.job_started(*waited);
+            self.metrics.job_started(queue, *waited);
+            if !assignment.traceparent.is_empty() {
+                Span::remote(&assignment.traceparent)
+                    .child_since(SystemTime::now() - *waited, "queued")
+                    .set("kiln.job.id", attempt.job.to_string())
+                    .set("kiln.queue", queue.to_owned());
+            }
+        }
     }
 
     /// Ends the claimed jobs that the cache can answer, and returns the others.
@@ -154,11 +181,13 @@ impl ClaimRow {
             attempt: Some(attempt.into()),
             request: Some(request),
             step: self.step.cast_unsigned(),
+            traceparent: self.traceparent.unwrap_or_default(),
         };
         Ok(Claimed {
             attempt,
             assignment,
             cache_key,
+            waited: duration(self.waited),
         })
     }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use kiln_proto::trace::Span;
 use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 
@@ -40,6 +41,14 @@ impl Queue {
     }
 
     async fn check(&self, outcome: Outcome) -> Result<Ending> {
+        for measurement in outcome
+            .result
+            .iter()
+            .flat_map(|result| &result.measurements)
+        {
+            let checked = measurement.validate();
+            checked.map_err(|error| error.within("measurements"))?;
+        }
         if let Some(result) = &outcome.result
             && let Some(blob) = self
                 .artifacts
@@ -72,7 +81,7 @@ impl Queue {
             .continuation
             .ok_or_else(|| Invalid::missing("continuation"))?;
         continuation.validate()?;
-        let children = self.admit(fan_out.children)?;
+        let children = self.admit(fan_out.children, &Span::remote(&fan_out.traceparent))?;
         self.require_inputs(children.iter().flat_map(|child| &child.inputs))
             .await?;
         let inputs = continuation.inputs()?;

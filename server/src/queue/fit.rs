@@ -3,7 +3,7 @@
 //! `jobs_claim.sql` applies the same rules to the two JSON documents made here.
 
 use bytesize::ByteSize;
-use kiln_proto::v1::{Capabilities, JobRequest};
+use kiln_proto::v1::{Capabilities, JobRequest, Pool, Requirements};
 use serde_json::{Value, json};
 
 pub fn needs_json(request: &JobRequest) -> Option<Value> {
@@ -12,6 +12,16 @@ pub fn needs_json(request: &JobRequest) -> Option<Value> {
             Some(json!({ "labels": needs.labels, "tools": needs.tools }))
         }
         _ => None,
+    }
+}
+
+/// The labels and tools in what [`needs_json`] made.
+pub fn needs_from_json(needs: Option<&Value>) -> Requirements {
+    let part = |name| needs.map_or(Value::Null, |needs| needs[name].clone());
+    Requirements {
+        labels: serde_json::from_value(part("labels")).unwrap_or_default(),
+        tools: serde_json::from_value(part("tools")).unwrap_or_default(),
+        ..Requirements::default()
     }
 }
 
@@ -69,12 +79,20 @@ pub fn able<'a>(
 }
 
 /// `held` tells whether a worker keeps room for the job.
-pub fn why_queued(fleet: &[Capabilities], kind: &str, request: &JobRequest, held: bool) -> String {
+pub fn why_queued(
+    fleet: &[Capabilities],
+    pools: &[Pool],
+    kind: &str,
+    request: &JobRequest,
+    held: bool,
+) -> String {
     let lacks = fleet.iter().map(|worker| shortfalls(worker, kind, request));
-    match lacks.min_by_key(Vec::len) {
-        None => "no worker is connected".into(),
-        Some(lacks) if lacks.is_empty() && held => "a worker is making room for it".into(),
-        Some(lacks) if lacks.is_empty() => "waiting for a free worker".into(),
-        Some(lacks) => format!("no worker fits; the nearest lacks {}", lacks.join(", ")),
+    let fits = |pool: &&Pool| able(pool.capabilities.as_slice(), kind, request).count() > 0;
+    match (lacks.min_by_key(Vec::len), pools.iter().find(fits)) {
+        (Some(lacks), _) if lacks.is_empty() && held => "a worker is making room for it".into(),
+        (Some(lacks), _) if lacks.is_empty() => "waiting for a free worker".into(),
+        (_, Some(pool)) => format!("waiting for the pool {} to start a worker", pool.name),
+        (None, None) => "no worker is connected and taking jobs".into(),
+        (Some(lacks), None) => format!("no worker fits; the nearest lacks {}", lacks.join(", ")),
     }
 }

@@ -1,6 +1,7 @@
 //! Putting checked jobs into the queue, each with its turn.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kiln_proto::v1::JobRequest;
 use kiln_proto::{Digest, Input, JobId};
@@ -10,12 +11,12 @@ use sqlx::postgres::types::PgInterval;
 use sqlx::types::Json;
 
 use super::copy::Rows;
-use super::fit;
+use super::{fit, search};
 use crate::Result;
-use crate::columns::column;
+use crate::columns::{column, non_empty};
 
 /// In `jobs_copy.sql`.
-const COLUMNS: i16 = 18;
+const COLUMNS: i16 = 20;
 
 /// A checked request, ready to insert.
 pub struct NewJob {
@@ -27,6 +28,8 @@ pub struct NewJob {
     pub spec: Vec<u8>,
     pub inputs: Vec<Input>,
     pub cache_digest: Option<Digest>,
+    /// Empty if it has no trace.
+    pub traceparent: Arc<str>,
 }
 
 /// Where children belong.
@@ -76,7 +79,9 @@ impl NewJob {
             .field(request.encode_to_vec())?
             .field(self.spec.as_slice())?
             .field(self.cache_digest.map(|digest| digest.0))?
-            .field((!blobs.is_empty()).then_some(blobs))?;
+            .field((!blobs.is_empty()).then_some(blobs))?
+            .field(non_empty(&self.traceparent))?
+            .field(search::words_of(request))?;
         Ok(())
     }
 }

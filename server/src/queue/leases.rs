@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kiln_proto::AttemptId;
+use kiln_proto::trace::Span;
 use kiln_proto::v1::FailureClass;
 use uuid::Uuid;
 
@@ -23,6 +24,7 @@ pub struct Steadiness {
 struct Expired {
     job_id: Uuid,
     attempt: i32,
+    traceparent: Option<String>,
     outran_timeout: bool,
     worker_lives: bool,
 }
@@ -50,7 +52,10 @@ impl Steadiness {
 impl Expired {
     fn ending(self) -> (AttemptId, Ending) {
         let attempt = attempt_id(self.job_id, self.attempt);
-        tracing::warn!(%attempt, "a lease ran out");
+        let trace_id = self
+            .traceparent
+            .map(|parent| Span::remote(&parent).trace_id());
+        tracing::warn!(job = %attempt.job, attempt = attempt.number, trace_id, "a lease ran out");
         let ending = if self.outran_timeout {
             Ending::failed(FailureClass::Timeout, "the job ran past its timeout")
         } else if self.worker_lives {
@@ -88,8 +93,10 @@ impl Queue {
         let query = sqlx::query_as(sql!("leases_expired")).bind(self.lease.as_secs_f64());
         let expired: Vec<Expired> = query.fetch_all(&self.pool).await?;
         if steadiness.answered(self.lease) {
-            let endings = expired.into_iter().map(Expired::ending);
-            self.settle(Fence::Expired, endings.collect()).await?;
+            let endings: Vec<_> = expired.into_iter().map(Expired::ending).collect();
+            let count = endings.len();
+            let spared = self.settle(Fence::Expired, endings).await?.len();
+            self.metrics.leases_expired.inc_by((count - spared) as u64);
         }
         Ok(())
     }

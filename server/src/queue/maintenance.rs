@@ -10,6 +10,7 @@ use crate::Result;
 
 /// How late a retry or the end of a lease may be noticed.
 const TICK: Duration = Duration::from_millis(250);
+const SAMPLE_EVERY: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
@@ -30,6 +31,7 @@ impl Queue {
             self.send_heartbeats(),
             expire,
             repeat("release retries", TICK, || self.release_due_retries()),
+            repeat("record activity", SAMPLE_EVERY, || self.record_activity()),
             repeat("vacuum", TICK, || self.vacuum_if_littered()),
             repeat("forget old workers", TIDY_EVERY, || self
                 .forget_old_workers()),

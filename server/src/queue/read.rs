@@ -1,21 +1,17 @@
-//! Reading jobs back: one in full, a filtered page, or a continuation's children.
+//! Reading jobs back: one in full, or a continuation's children.
 
-use kiln_proto::v1::{
-    Attempt, AttemptOutcome, ChildCounts, Job, JobState, ListJobsRequest, ListJobsResponse,
-};
+use kiln_proto::trace::Span;
+use kiln_proto::v1::{Attempt, AttemptOutcome, ChildCounts, Job, JobState};
 use kiln_proto::{AttemptId, JobId};
-use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::{Queue, Registered, fit};
-use crate::columns::{Time, decode, decode_optional, non_empty, timestamp};
+use crate::columns::{Time, decode, decode_optional, timestamp};
 use crate::{Error, Result};
 
-const DEFAULT_PAGE: usize = 50;
-
 #[derive(sqlx::FromRow)]
-struct JobRow {
-    id: Uuid,
+pub(super) struct JobRow {
+    pub id: Uuid,
     parent_id: Option<Uuid>,
     kind: String,
     request: Vec<u8>,
@@ -29,6 +25,7 @@ struct JobRow {
     children_ended: i32,
     children_succeeded: i32,
     progress: Option<Vec<u8>>,
+    traceparent: Option<String>,
 }
 
 /// What lists leave out. All but the spec describe the current step, and end with the job.
@@ -90,7 +87,8 @@ impl Queue {
                 let mut request = job.request.clone().unwrap_or_default();
                 request.requirements.get_or_insert_default().memory_bytes =
                     details.memory_bytes.unwrap_or(0).cast_unsigned();
-                fit::why_queued(&self.fleet().await?, &details.kind, &request, details.held)
+                let (fleet, pools) = (self.fleet().await?, self.declared_pools().await?);
+                fit::why_queued(&fleet, &pools, &details.kind, &request, details.held)
             }
             _ => String::new(),
         })
@@ -102,45 +100,6 @@ impl Queue {
             .fetch_one(&self.pool)
             .await?;
         exists.then_some(()).ok_or_else(|| no_such_job(id))
-    }
-
-    pub async fn list(&self, filter: ListJobsRequest) -> Result<ListJobsResponse> {
-        filter.validate()?;
-        let parse = |id| non_empty(id).map(str::parse::<JobId>).transpose();
-        let (parent, before) = (parse(&filter.parent_id)?, parse(&filter.page_token)?);
-        if let Some(parent) = parent {
-            self.require_job(parent).await?;
-        }
-        let page = match filter.page_size {
-            0 => DEFAULT_PAGE,
-            size => size as usize,
-        };
-        let mut search = self.pool.begin_with(sql!("begin_search")).await?;
-        let rows: Vec<JobRow> = sqlx::query_as(sql!("job_columns", "jobs_list"))
-            .bind(parent.map(|id| id.0))
-            .bind((filter.state() != JobState::Unspecified).then(|| filter.state().to_string()))
-            .bind(non_empty(&filter.kind))
-            .bind(non_empty(&filter.queue))
-            .bind((!filter.labels.is_empty()).then_some(Json(&filter.labels)))
-            .bind(before.map_or(Uuid::max(), |id| id.0))
-            .bind(page as i64 + 1)
-            .bind(filter.state().has_ended())
-            .fetch_all(&mut *search)
-            .await?;
-        search.commit().await?;
-        let next_page_token = match rows.len() > page {
-            true => rows[page - 1].id.to_string(),
-            false => String::new(),
-        };
-        let jobs = rows
-            .into_iter()
-            .take(page)
-            .map(JobRow::into_job)
-            .collect::<Result<_>>()?;
-        Ok(ListJobsResponse {
-            jobs,
-            next_page_token,
-        })
     }
 
     /// A page of the children that a running continuation follows.
@@ -162,7 +121,7 @@ impl Queue {
 }
 
 impl JobRow {
-    fn into_job(self) -> Result<Job> {
+    pub(super) fn into_job(self) -> Result<Job> {
         Ok(Job {
             id: self.id.to_string(),
             parent_id: self.parent_id.map(|id| id.to_string()).unwrap_or_default(),
@@ -182,6 +141,7 @@ impl JobRow {
             result: decode_optional(self.result)?,
             failure: decode_optional(self.failure)?,
             cached: self.cached,
+            trace_id: Span::remote(&self.traceparent.unwrap_or_default()).trace_id(),
         })
     }
 }

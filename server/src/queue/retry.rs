@@ -15,7 +15,7 @@ pub struct Setback {
     /// 0 if the job asked for none, and so could use all of `worker_memory`.
     pub memory_request: u64,
     pub worker_memory: u64,
-    /// The memory of the largest connected worker that could run the job.
+    /// The memory of the largest worker, connected or of a pool, that could run the job.
     pub largest_memory: u64,
 }
 
@@ -51,7 +51,7 @@ pub fn decide(failure: Failure, setback: &Setback, jitter: f64) -> Result<Retry,
         },
         OutOfMemory => match more_memory(setback) {
             Some(memory_bytes) => Retry::at_once(failures, memory_bytes),
-            None => return give_up("no connected worker has more memory"),
+            None => return give_up("no worker or pool has more memory"),
         },
     };
     if failures >= setback.policy.max_attempts {

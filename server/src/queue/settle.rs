@@ -122,7 +122,7 @@ impl Queue {
                 Fence::Expired => None,
             },
             fleet: match endings.values().any(Ending::ran_out_of_memory) {
-                true => self.fleet().await?,
+                true => self.possible_fleet().await?,
                 false => Vec::new(),
             },
         };
@@ -140,8 +140,7 @@ impl Queue {
         let applied = transitions.apply(&mut transaction).await?;
         transaction.commit().await?;
 
-        self.announce(applied.new_work);
-        self.litter.add(attempts.len());
+        self.publish(&applied);
         Ok(endings.into_keys().collect())
     }
 }

@@ -1,8 +1,10 @@
 //! Admitting jobs: validation, idempotency keys, and answers from the cache.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
+use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{JobRequest, JobResult, JobSpec, JobState, Submission};
 use kiln_proto::{Input, Invalid, JobId};
 use prost::Message;
@@ -12,17 +14,37 @@ use uuid::Uuid;
 use super::Queue;
 use super::insert::{NewJob, insert};
 use super::transitions::{End, Transitions};
-use crate::columns::column;
+use crate::columns::{column, non_empty};
 use crate::{Error, Result};
 
 impl Queue {
-    pub async fn submit(&self, requests: Vec<JobRequest>) -> Result<Vec<Submission>> {
-        let jobs = self.admit(requests)?;
-        self.require_inputs(jobs.iter().flat_map(|job| &job.inputs))
-            .await?;
-        let hits = self.answers_from_cache(&jobs).await?;
-        self.undisturbed(async move |queue| queue.store(&jobs, hits).await)
-            .await
+    /// The jobs become part of the caller's trace, or start one.
+    pub async fn submit(
+        &self,
+        requests: Vec<JobRequest>,
+        caller: &Span,
+    ) -> Result<Vec<Submission>> {
+        let span = caller.child_as(SpanKind::Server, "submit");
+        span.set("kiln.jobs", requests.len() as i64);
+        let submit = async {
+            let jobs = self.admit(requests, &span)?;
+            self.require_inputs(jobs.iter().flat_map(|job| &job.inputs))
+                .await?;
+            let hits = self.answers_from_cache(&jobs).await?;
+            span.set("kiln.cache_hits", hits.len() as i64);
+            self.undisturbed(async move |queue| queue.store(&jobs, hits).await)
+                .await
+        };
+        let submissions = submit.await.inspect_err(|error| span.fail(error))?;
+        if let [only] = submissions.as_slice() {
+            span.set("kiln.job.id", only.job_id.clone());
+            tracing::debug!(
+                job = only.job_id,
+                trace_id = non_empty(&span.trace_id()),
+                "submitted"
+            );
+        }
+        Ok(submissions)
     }
 
     async fn store(
@@ -49,9 +71,13 @@ impl Queue {
             for (job, result) in hits {
                 transitions.end_locked(job, End::Cached(result));
             }
-            transitions.apply(&mut transaction).await?;
+            let applied = transitions.apply(&mut transaction).await?;
             transaction.commit().await?;
+            self.publish(&applied);
         }
+        self.metrics
+            .submitted
+            .inc_by((jobs.len() - earlier.len()) as u64);
         self.signals.work.raise();
         let submission = |job: &NewJob| Submission {
             job_id: earlier.get(&job.id).unwrap_or(&job.id).to_string(),
@@ -61,7 +87,7 @@ impl Queue {
     }
 
     /// Submits an unsuccessful job's request again. The job itself stays as it ended.
-    pub async fn resubmit(&self, id: JobId) -> Result<Submission> {
+    pub async fn resubmit(&self, id: JobId, caller: &Span) -> Result<Submission> {
         let job = self.get(id).await?;
         if !matches!(job.state(), JobState::Failed | JobState::Cancelled) {
             return Err(Error::Precondition(format!(
@@ -71,21 +97,27 @@ impl Queue {
         }
         let mut request = job.request.unwrap_or_default();
         request.idempotency_key.clear();
-        Ok(self.submit(vec![request]).await?.remove(0))
+        Ok(self.submit(vec![request], caller).await?.remove(0))
     }
 
-    pub(super) fn admit(&self, requests: Vec<JobRequest>) -> Result<Vec<NewJob>, Invalid> {
+    pub(super) fn admit(
+        &self,
+        requests: Vec<JobRequest>,
+        parent: &Span,
+    ) -> Result<Vec<NewJob>, Invalid> {
+        let traceparent: Arc<str> = parent.traceparent().into();
         let several = requests.len() > 1;
         let admit = |(index, request)| {
-            self.admit_one(request).map_err(|error| match several {
-                true => error.within(&format!("jobs[{index}]")),
-                false => error,
-            })
+            self.admit_one(request, traceparent.clone())
+                .map_err(|error| match several {
+                    true => error.within(&format!("jobs[{index}]")),
+                    false => error,
+                })
         };
         requests.into_iter().enumerate().map(admit).collect()
     }
 
-    fn admit_one(&self, request: JobRequest) -> Result<NewJob, Invalid> {
+    fn admit_one(&self, request: JobRequest, traceparent: Arc<str>) -> Result<NewJob, Invalid> {
         let mut request = request.normalized()?;
         let spec = request.spec.take().unwrap_or_default();
         Ok(NewJob {
@@ -95,6 +127,7 @@ impl Queue {
             spec: self.encode_spec(&spec)?,
             inputs: spec.inputs()?,
             cache_digest: spec.cache_digest(),
+            traceparent,
         })
     }
 
@@ -157,7 +190,10 @@ async fn first_submissions(
         {
             Ok((job.id, JobId(*id)))
         }
-        _ => Err(Error::KeyReused(job.key().to_owned())),
+        Some(_) => Err(Error::KeyReused(job.key().to_owned())),
+        None => Err(Error::Raced(
+            "retention removed the job that had this idempotency key",
+        )),
     };
     repeated.iter().map(first).collect()
 }

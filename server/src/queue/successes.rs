@@ -54,8 +54,7 @@ impl Queue {
         let applied = transitions.apply(&mut transaction).await?;
         transaction.commit().await?;
 
-        self.announce(applied.new_work);
-        self.litter.add(attempts.iter().map(Vec::len).sum());
+        self.publish(&applied);
         for attempts in &mut attempts {
             attempts.retain(|attempt| applied.fenced_off.contains(attempt));
         }

@@ -5,20 +5,22 @@
 //! being changed, cache entries, parents.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use kiln_proto::v1::{AttemptOutcome, Failure, JobResult};
+use kiln_proto::v1::{AttemptOutcome, Failure, FailureClass, JobResult, JobState};
 use kiln_proto::{AttemptId, Digest, JobId};
 use prost::Message;
 use sqlx::PgConnection;
+use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
-use super::Registered;
 use super::cache::{self, CacheKey};
 use super::insert::{Parent, insert};
 use super::retry::Retry;
 use super::settle::NextStep;
+use super::{Registered, measurements};
 use crate::Result;
-use crate::columns::{column, decode};
+use crate::columns::{column, decode, duration};
 
 /// How a job ends.
 pub enum End {
@@ -29,11 +31,11 @@ pub enum End {
 }
 
 impl End {
-    fn state(&self) -> &'static str {
+    fn state(&self) -> JobState {
         match self {
-            Self::Succeeded(_) | Self::Cached(_) => "succeeded",
-            Self::Failed(..) => "failed",
-            Self::Cancelled => "cancelled",
+            Self::Succeeded(_) | Self::Cached(_) => JobState::Succeeded,
+            Self::Failed(..) => JobState::Failed,
+            Self::Cancelled => JobState::Cancelled,
         }
     }
 
@@ -65,9 +67,11 @@ impl End {
 struct EndedRow {
     job_id: Uuid,
     parent_id: Option<Uuid>,
-    /// The last three are set if the job's result may be cached.
+    queue: String,
+    kind: String,
+    ran_for: Option<PgInterval>,
+    /// The last two are set if the job's result may be cached.
     cache_digest: Option<[u8; 32]>,
-    kind: Option<String>,
     request: Option<Vec<u8>>,
 }
 
@@ -83,6 +87,7 @@ pub struct Transitions<'a> {
     /// For the attempts that are recorded, where it is known.
     pub worker_name: Option<&'a str>,
     attempts: Vec<(JobId, AttemptOutcome, Option<Vec<u8>>)>,
+    failures: Vec<FailureClass>,
     requeues: BTreeMap<JobId, Retry>,
     fan_outs: Vec<(Parent, NextStep)>,
     ends: BTreeMap<AttemptId, (Option<&'a Registered>, End)>,
@@ -94,6 +99,32 @@ pub struct Applied {
     pub new_work: bool,
     /// The attempts that were to end their jobs, and no longer held them.
     pub fenced_off: BTreeSet<AttemptId>,
+    /// How many rows of the hot table were replaced or removed.
+    pub changed: usize,
+    pub ended: Vec<Departure>,
+    /// Of the attempts that failed.
+    pub failures: Vec<FailureClass>,
+}
+
+/// A job that has ended, as statistics see it.
+pub struct Departure {
+    pub queue: String,
+    pub kind: String,
+    pub state: JobState,
+    pub cached: bool,
+    pub ran_for: Option<Duration>,
+}
+
+impl From<Ended<'_>> for Departure {
+    fn from(Ended { row, end, .. }: Ended) -> Self {
+        Self {
+            queue: row.queue,
+            kind: row.kind,
+            state: end.state(),
+            cached: matches!(end, End::Cached(_)),
+            ran_for: row.ran_for.map(duration),
+        }
+    }
 }
 
 impl<'a> Transitions<'a> {
@@ -104,6 +135,7 @@ impl<'a> Transitions<'a> {
         outcome: AttemptOutcome,
         failure: Option<&Failure>,
     ) {
+        self.failures.extend(failure.map(Failure::class));
         self.attempts
             .push((job, outcome, failure.map(Message::encode_to_vec)));
     }
@@ -145,10 +177,18 @@ impl<'a> Transitions<'a> {
             }
         }
         write_cache(connection, &ended).await?;
+        for Ended { row, end, .. } in &ended {
+            if let End::Succeeded(result) = end {
+                measurements::store(connection, row.job_id, &result.measurements).await?;
+            }
+        }
         let continued = count_children(connection, &ended).await?;
         Ok(Applied {
             new_work: continued || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
             fenced_off,
+            changed: ended.len() + self.requeues.len() + self.fan_outs.len(),
+            ended: ended.into_iter().map(Departure::from).collect(),
+            failures: self.failures,
         })
     }
 
@@ -210,7 +250,7 @@ impl<'a> Transitions<'a> {
         let query = sqlx::query_as(sql!("jobs_end"))
             .bind(column(&attempts, |attempt| attempt.job.0))
             .bind(column(&attempts, |attempt| attempt.number.cast_signed()))
-            .bind(column(&ends, |end| end.state()))
+            .bind(column(&ends, |end| end.state().name()))
             .bind(column(&ends, |end| {
                 end.result().map(Message::encode_to_vec)
             }))
@@ -229,11 +269,10 @@ async fn write_cache(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Resu
     let mut entries = BTreeMap::new();
     for Ended { row, worker, end } in ended {
         if let (End::Succeeded(result), Some(worker)) = (end, worker)
-            && let (Some(digest), Some(kind), Some(request)) =
-                (row.cache_digest, &row.kind, &row.request)
+            && let (Some(digest), Some(request)) = (row.cache_digest, &row.request)
         {
             let request = decode(request)?;
-            let key = CacheKey::new(Digest(digest), kind, &request, &worker.capabilities);
+            let key = CacheKey::new(Digest(digest), &row.kind, &request, &worker.capabilities);
             entries.insert(key, result);
         }
     }

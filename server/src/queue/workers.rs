@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use kiln_proto::v1::{Capabilities, RegisterRequest, Worker};
-use kiln_proto::{Digest, Invalid, TokenId, WorkerId};
+use kiln_proto::{Digest, TokenId, WorkerId};
 use prost::Message;
 use uuid::Uuid;
 
 use super::Queue;
-use crate::columns::{Time, decode, storable, timestamp};
+use super::pools::checked_offer;
+use crate::columns::{Time, decode, non_empty, storable, timestamp};
 use crate::{Caller, Error, Result};
 
 /// Far less than the hour after which the database forgets a silent worker.
@@ -45,6 +46,18 @@ impl KnownWorkers {
     }
 }
 
+#[derive(sqlx::FromRow)]
+struct WorkerRow {
+    id: Uuid,
+    name: String,
+    capabilities: Vec<u8>,
+    registered_at: Time,
+    pool: Option<String>,
+    draining: bool,
+    busy_slots: i64,
+    busy_memory: i64,
+}
+
 fn not_yours(id: WorkerId) -> Error {
     Error::Denied(format!(
         "worker id {id} is not this token's to use; choose a new id"
@@ -54,18 +67,18 @@ fn not_yours(id: WorkerId) -> Error {
 impl Queue {
     pub async fn register(&self, caller: Caller, request: RegisterRequest) -> Result<()> {
         let id: WorkerId = request.worker_id.parse()?;
-        let mut offer = request
-            .capabilities
-            .ok_or_else(|| Invalid::missing("capabilities"))?;
-        offer.validate()?;
-        offer.queues.sort();
-        offer.queues.dedup();
+        let offer = checked_offer(request.capabilities)?;
+        let pool = non_empty(&request.pool);
+        if let Some(pool) = pool {
+            self.declare_pool(pool, Some(offer.clone())).await?;
+        }
         let registered = sqlx::query(sql!("worker_register"))
             .bind(id.0)
             .bind(caller.token.0)
             .bind(storable(&format!("{:.255}", request.name)))
             .bind(offer.encode_to_vec())
             .bind(self.lease.as_secs_f64())
+            .bind(pool)
             .execute(&self.pool)
             .await?;
         if registered.rows_affected() == 0 {
@@ -107,23 +120,27 @@ impl Queue {
     }
 
     pub async fn workers(&self) -> Result<Vec<Worker>> {
-        let rows: Vec<(Uuid, String, Vec<u8>, Time, i64)> = sqlx::query_as(sql!("workers_list"))
-            .fetch_all(&self.pool)
-            .await?;
-        rows.into_iter()
-            .map(|(id, name, offer, registered_at, busy_slots)| {
-                Ok(Worker {
-                    id: id.to_string(),
-                    name,
-                    capabilities: Some(decode(&offer)?),
-                    busy_slots: busy_slots.try_into().unwrap_or(u32::MAX),
-                    registered_at: Some(timestamp(registered_at)),
-                })
+        let rows = sqlx::query_as(sql!("workers_list"));
+        let worker = |row: WorkerRow| {
+            Ok(Worker {
+                id: row.id.to_string(),
+                name: row.name,
+                capabilities: Some(decode(&row.capabilities)?),
+                busy_slots: row.busy_slots.try_into().unwrap_or(u32::MAX),
+                busy_memory_bytes: row.busy_memory.cast_unsigned(),
+                registered_at: Some(timestamp(row.registered_at)),
+                pool: row.pool.unwrap_or_default(),
+                draining: row.draining,
             })
+        };
+        rows.fetch_all(&self.pool)
+            .await?
+            .into_iter()
+            .map(worker)
             .collect()
     }
 
-    /// Each distinct offer among the connected workers.
+    /// Each distinct offer among the connected workers that take jobs.
     pub(super) async fn fleet(&self) -> Result<Vec<Capabilities>> {
         let offers: Vec<Vec<u8>> = sqlx::query_scalar(sql!("workers_offers"))
             .fetch_all(&self.pool)

@@ -128,7 +128,7 @@ impl BucketConfig {
 impl Bucket {
     pub fn new(config: &BucketConfig) -> Result<Self> {
         // It fails only if there is a default already.
-        let _ = crate::tls::provider().install_default();
+        crate::install_crypto();
         let options = config.client_options()?;
         let builder = config.builder(options.clone());
         let private = builder.clone().build()?;

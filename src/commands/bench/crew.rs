@@ -28,6 +28,7 @@ impl Crew {
         let join = async |number| {
             let config = Config {
                 name: format!("bench-{number}"),
+                pool: None,
                 queues: vec![queue.to_owned()],
                 slots,
                 memory,

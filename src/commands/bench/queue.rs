@@ -14,6 +14,9 @@ use tokio::time::{sleep, timeout};
 use super::crew::Crew;
 use crate::open_files;
 
+/// Its connection, and the lock on its scratch folder.
+const FILES_PER_WORKER: u64 = 2;
+const SPARE_FILES: u64 = 200;
 const WARM_UP_SAMPLES: u32 = 20;
 /// After this long without a start, the jobs must have gone elsewhere.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
@@ -58,6 +61,12 @@ struct Figures<'a> {
 impl Args {
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
         open_files::allow_all();
+        let most = open_files::limit().saturating_sub(SPARE_FILES) / FILES_PER_WORKER;
+        if u64::from(self.workers) > most {
+            return Err(Error::BadInput(format!(
+                "the limit on open files admits only {most} workers; lower --workers, or raise `ulimit -Hn`"
+            )));
+        }
         self.claim_queue(client).await?;
         let mut crew = Crew::start(client, &self.queue, self.workers, self.slots).await?;
         let figures = tokio::select! {

@@ -61,6 +61,7 @@ async fn register(client: &Client, id: &str) {
             engines: [("noop".into(), QUEUE.into())].into(),
             ..Capabilities::default()
         }),
+        ..RegisterRequest::default()
     };
     let register = || async { client.worker_service().register(request.clone()).await };
     client.call(register).await.unwrap();

@@ -6,12 +6,6 @@ use std::path::PathBuf;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-/// An HTTP client expects the process to have a crypto provider.
-#[allow(deprecated, reason = "it is the provider that Kiln uses")]
-pub fn install_crypto() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {

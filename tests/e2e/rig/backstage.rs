@@ -37,8 +37,7 @@ impl Farm {
 
     /// A new token with this role.
     pub async fn client_with_role(&self, role: &str) -> Client {
-        let created = self.run(&format!("token create --role {role}")).await.ok();
-        Client::lazy(self.client.address(), &created.stdout).unwrap()
+        Client::lazy(self.client.address(), &self.token_with_role(role).await).unwrap()
     }
 
     /// A file whose content differs for each name and size, and from one part to the next.

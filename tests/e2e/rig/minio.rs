@@ -10,7 +10,7 @@ use object_store::client::{HttpConnector, HttpRequest, ReqwestConnector};
 use object_store::{Certificate, ClientOptions, ObjectStore};
 use tempfile::TempDir;
 
-use super::{Authority, Process, install_crypto, until};
+use super::{Authority, Process, install_crypto, installed, until};
 
 /// Fields drop in order: the process first, and its folder last.
 pub struct Minio {
@@ -71,7 +71,7 @@ impl Minio {
     /// Kills the server if it runs, and starts another with its address and data.
     pub async fn restart(&mut self) {
         self.process = None;
-        let mut command = Command::new(super::installed("minio"));
+        let mut command = Command::new(installed("minio"));
         command
             .args([
                 "server",

@@ -27,6 +27,7 @@ impl ScriptedWorker {
             worker_id: id.clone(),
             name: "scripted".into(),
             capabilities,
+            pool: String::new(),
         };
         client.worker_service().register(request).await.unwrap();
         Self {

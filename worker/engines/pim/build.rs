@@ -3,13 +3,14 @@
 #[path = "../source_digest.rs"]
 mod source_digest;
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
     "src",
     "Cargo.toml",
     "machine/src",
     "machine/Cargo.toml",
     "model/src",
     "model/Cargo.toml",
+    "../../../report/src",
     "../../../Cargo.lock",
 ];
 

@@ -203,6 +203,7 @@ impl Work {
             fan_out: Some(FanOut {
                 children,
                 continuation,
+                ..FanOut::default()
             }),
             ..Outcome::default()
         }

@@ -109,6 +109,7 @@ fn fan_out(spec: &NoopSpec, context: &Context) -> Outcome {
     let fan_out = FanOut {
         children: children.collect(),
         continuation: Some(NoopSpec::default().into()),
+        ..FanOut::default()
     };
     Outcome {
         fan_out: Some(fan_out),

@@ -65,6 +65,7 @@ pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner),
         files: Vec::new(),
+        ..JobResult::default()
     };
     Ok(Outcome {
         result: Some(result),

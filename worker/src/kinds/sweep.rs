@@ -113,6 +113,7 @@ fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Outcome {
         fan_out: Some(FanOut {
             children: (1..).zip(space.points()).map(child).collect(),
             continuation: Some(spec.clone().into()),
+            ..FanOut::default()
         }),
         ..Outcome::default()
     }
@@ -153,6 +154,7 @@ fn tabulate(
             summary_json: json!(summary).to_string(),
             warnings,
             files: Vec::new(),
+            ..JobResult::default()
         }),
         failure,
         fan_out: None,

@@ -49,7 +49,6 @@ pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run};
 use quantise::Calibration;
 use quantise::network::Network;
 use report::Timers;
-pub use report::page::STYLE as PAGE_STYLE;
 pub use report::{Resources, duration};
 pub use request::{Event, Limits, Model, Observer, Options, Request, Samples, Stages, Transfers};
 use search::Search;

@@ -99,6 +99,7 @@ impl Results {
                 summary_json: summary.to_string(),
                 warnings,
                 files: Vec::new(),
+                ..JobResult::default()
             }),
             failure,
             fan_out: None,

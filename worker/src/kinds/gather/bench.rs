@@ -59,6 +59,7 @@ pub fn run(spec: &GatherBenchSpec, context: &Context) -> Result<Outcome, Failure
         summary_json: summary.to_string(),
         warnings,
         files: Vec::new(),
+        ..JobResult::default()
     }))
 }
 

@@ -3,8 +3,8 @@
 mod scatter;
 
 use bytesize::ByteSize;
-use kiln_pim::{PAGE_STYLE, duration};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use kiln_pim::duration;
+use maud::{Markup, html};
 
 use crate::space::Design;
 use crate::table::{Entry, Figures, Table};
@@ -39,35 +39,25 @@ pub fn render(table: &Table, warnings: &[String]) -> String {
             let mut pairs = table.entries.windows(2);
             pairs.any(|pair| value(&pair[0].point.design) != value(&pair[1].point.design))
         });
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Kiln sweep of " (table.space.models.join(", ")) }
-                style { (PreEscaped(PAGE_STYLE)) (PreEscaped(include_str!("page/sweep.css"))) }
-            }
-            body {
-                h1 { "Design-space sweep" }
-                p.note {
-                    "Points: " (summary.points) ". Compiled: " (summary.compiled) ". Refused: " (summary.refused)
-                    ". Failed: " (summary.failed) ". From the cache: " (summary.cache_hits) "."
-                }
-                @if let Some(first) = table.entries.first().filter(|_| !fixed.is_empty()) {
-                    p.note { "The same at every point. " (describe(&first.point.design, &fixed)) "." }
-                }
-                @for warning in warnings { p.alert { "Warning: " (warning) } }
-                p {
-                    "A point is on its model's Pareto front unless another is at least as good in throughput, energy and "
-                    "the chip's crossbars, and better in one. Throughput and energy are simulated. "
-                    code { "kiln get JOB --out DIR" } " fetches a point's program and report."
-                }
-                @for (name, entries) in table.by_model() { h2 { (name) } (model(entries, &swept)) }
-            }
+    let body = html! {
+        h1 { "Design-space sweep" }
+        p.note {
+            "Points: " (summary.points) ". Compiled: " (summary.compiled) ". Refused: " (summary.refused)
+            ". Failed: " (summary.failed) ". From the cache: " (summary.cache_hits) "."
         }
+        @if let Some(first) = table.entries.first().filter(|_| !fixed.is_empty()) {
+            p.note { "The same at every point. " (describe(&first.point.design, &fixed)) "." }
+        }
+        @for warning in warnings { p.alert { "Warning: " (warning) } }
+        p {
+            "A point is on its model's Pareto front unless another is at least as good in throughput, energy and "
+            "the chip's crossbars, and better in one. Throughput and energy are simulated. "
+            code { "kiln get JOB --out DIR" } " fetches a point's program and report."
+        }
+        @for (name, entries) in table.by_model() { h2 { (name) } (model(entries, &swept)) }
     };
-    page.into_string()
+    let title = format!("Kiln sweep of {}", table.space.models.join(", "));
+    kiln_report::page(&title, include_str!("page/sweep.css"), body)
 }
 
 fn describe(design: &Design, parameters: &[Parameter]) -> String {

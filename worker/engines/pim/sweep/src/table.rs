@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
+use kiln_report::inert_cell;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -188,7 +189,14 @@ impl<'a> Table<'a> {
     pub fn write(&self, folder: &Path, warnings: &[String]) -> io::Result<()> {
         let rows: Vec<_> = self.entries.iter().map(|entry| self.row(entry)).collect();
         let mut csv = csv::Writer::from_path(folder.join("sweep.csv"))?;
-        rows.iter().try_for_each(|row| csv.serialize(row))?;
+        for row in &rows {
+            let (model, reason) = (inert_cell(row.model), row.reason.as_deref().map(inert_cell));
+            csv.serialize(Row {
+                model: &model,
+                reason,
+                ..row.clone()
+            })?;
+        }
         csv.flush()?;
         let json = json!({
             "summary": self.summary(),
@@ -239,7 +247,7 @@ impl<'a> Table<'a> {
 }
 
 /// The columns of the CSV, and the keys of a point in the JSON. Scripts rely on these names.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Row<'a> {
     point: usize,
     model: &'a str,

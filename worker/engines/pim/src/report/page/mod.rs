@@ -2,63 +2,47 @@
 
 mod figures;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use kiln_report::card;
+use kiln_report::figures::percent;
+use maud::{Markup, html};
 
 use super::{Activity, CandidateReport, Report, Timeline, Winner, duration};
 use crate::schedule::Route;
 use crate::select::AttemptStatus;
 use crate::verify::Verification;
 
-/// The style sheet, for other pages to match this one.
-pub const STYLE: &str = include_str!("style.css");
 /// The table lists this many of the fastest candidates, beside the winner's ancestors.
 const FASTEST_LISTED: usize = 3;
 
 pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (report.model) " - Kiln pipeline" }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                h1 { (report.model) }
-                p.note { "Pipeline selection. Calibration: " (report.calibration.source) ", " (report.calibration.samples) " samples." }
-                @if shown.is_none() { p.alert { (report.status) ": " (report.reason) } }
-                @for warning in &report.warnings { p.alert { "Warning: " (warning) } }
-                @if let Some((winner, timeline)) = shown {
-                    (headline(report, winner))
-                    (pipeline(report, winner, timeline))
-                }
-                (candidates(report))
-                @if let Some(verification) = &report.verification { (accuracy(verification)) }
-            }
+    let body = html! {
+        h1 { (report.model) }
+        p.note { "Pipeline selection. Calibration: " (report.calibration.source) ", " (report.calibration.samples) " samples." }
+        @if shown.is_none() { p.alert { (report.status) ": " (report.reason) } }
+        @for warning in &report.warnings { p.alert { "Warning: " (warning) } }
+        @if let Some((winner, timeline)) = shown {
+            (headline(report, winner))
+            (pipeline(report, winner, timeline))
         }
+        (candidates(report))
+        @if let Some(verification) = &report.verification { (accuracy(verification)) }
     };
-    page.into_string()
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
+    kiln_report::page(&format!("{} - Kiln pipeline", report.model), "", body)
 }
 
 fn headline(report: &Report, winner: &Winner) -> Markup {
     let (chip, used) = (winner.chip, winner.resources());
     let interval = chip.ns(winner.cost.interval);
-    let figure = |name: &str, value: String, detail: String| html! { div { dt { (name) } dd { (value) small { (detail) } } } };
     html! {
         dl {
-            (figure("Interval", duration(interval), format!("{:.1} samples a second", 1e9 / interval)))
+            (card("Interval", duration(interval), format!("{:.1} samples a second", 1e9 / interval)))
             @if let Some(simulated) = report.simulated_interval_ns {
-                (figure("Simulated", duration(simulated), format!("predicted {:+.2}%", 100.0 * (interval / simulated - 1.0))))
+                (card("Simulated", duration(simulated), format!("predicted {:+.2}%", 100.0 * (interval / simulated - 1.0))))
             }
-            (figure("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
-            (figure("Latency", duration(chip.ns(winner.cost.latency as f64)), format!("{} stages", used.stages)))
-            @if let Some(energy) = report.energy_pj { (figure("Energy", format!("{:.1} µJ", energy / 1e6), if chip.target.has_power_figures() { "for each sample" } else { "the crossbars have no power figures" }.to_owned())) }
-            (figure("Crossbars", used.crossbars.to_string(), format!("of {}, in {} cores", chip.cores * chip.crossbars, used.cores)))
+            (card("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
+            (card("Latency", duration(chip.ns(winner.cost.latency as f64)), format!("{} stages", used.stages)))
+            @if let Some(energy) = report.energy_pj { (card("Energy", format!("{:.1} µJ", energy / 1e6), if chip.target.has_power_figures() { "for each sample" } else { "the crossbars have no power figures" }.to_owned())) }
+            (card("Crossbars", used.crossbars.to_string(), format!("of {}, in {} cores", chip.cores * chip.crossbars, used.cores)))
         }
     }
 }

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Compiles a built-in network through gRPC, and saves its report. Needs grpcurl and jq.
+#
+#   KILN_SERVER=http://HOST:PORT KILN_TOKEN=... grpcurl.sh
+set -euo pipefail
+call() { grpcurl -plaintext -H "authorization: Bearer $KILN_TOKEN" -d "$2" "${KILN_SERVER#http://}" "kiln.v1.$1"; }
+
+id=$(call JobService/SubmitJobs '{"jobs": [{"spec": {"pipeline": {"zoo": "tiny", "builtin_target": "mesh64"}}}]}' |
+    jq -r '.submissions[0].jobId')
+
+# The last message holds the ended job.
+job=$(call JobService/WatchJob "{\"job_id\": \"$id\"}" | jq --slurp 'last.job')
+jq --exit-status 'select(.state == "JOB_STATE_SUCCEEDED") | .result.summaryJson | fromjson' <<<"$job"
+blob=$(jq '.result.files[] | select(.name == "report.html") | {blob}' <<<"$job")
+call ArtifactService/DownloadBlob "$blob" | jq -r .data | base64 --decode >report.html

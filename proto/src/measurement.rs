@@ -1,0 +1,132 @@
+//! A measurement's rules, and the change from one to another.
+
+use crate::Invalid;
+use crate::v1::Measurement;
+use crate::validate::{self, ensure};
+
+const MAX_SAMPLES: usize = 10_000;
+/// With fewer, nothing can be said of the spread.
+const LEAST_FOR_AN_INTERVAL: usize = 3;
+/// For 95% confidence.
+const Z: f64 = 1.96;
+
+/// The change of a median, as a fraction of the earlier one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Change {
+    pub estimate: f64,
+    /// Its 95% confidence interval, if both sides have enough samples.
+    pub interval: Option<[f64; 2]>,
+    higher_is_better: bool,
+}
+
+impl Change {
+    /// The usual threshold of a regression.
+    pub const THRESHOLD: f64 = 0.05;
+
+    /// Whether it is worse by more than `threshold`, with an interval that rules out no change.
+    pub fn is_regression(&self, threshold: f64) -> bool {
+        self.interval
+            .is_some_and(|[low, high]| match self.higher_is_better {
+                true => self.estimate < -threshold && high < 0.0,
+                false => self.estimate > threshold && low > 0.0,
+            })
+    }
+}
+
+impl Measurement {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let names = [
+            ("benchmark", &self.benchmark),
+            ("machine_class", &self.machine_class),
+            ("metric", &self.metric),
+        ];
+        for (field, name) in names {
+            ensure(!name.is_empty(), field, "is missing")?;
+            validate::text(field, name)?;
+        }
+        validate::text("unit", &self.unit)?;
+        let counted = (1..=MAX_SAMPLES).contains(&self.samples.len());
+        let positive = self.samples.iter().all(|x| x.is_finite() && *x > 0.0);
+        let problem = "must be 1 to 10,000 numbers above zero";
+        ensure(counted && positive, "samples", problem)
+    }
+
+    /// Not a number if there are no samples.
+    pub fn median(&self) -> f64 {
+        let sorted = self.sorted();
+        match sorted.len() {
+            0 => f64::NAN,
+            n => f64::midpoint(sorted[(n - 1) / 2], sorted[n / 2]),
+        }
+    }
+
+    pub fn change_from(&self, earlier: &Self) -> Change {
+        let ratio = self.median() / earlier.median();
+        let errors = self.log_error().zip(earlier.log_error());
+        let reach = errors.map(|(new, old)| (Z * new.hypot(old)).exp());
+        Change {
+            estimate: ratio - 1.0,
+            interval: reach.map(|reach| [ratio / reach - 1.0, ratio * reach - 1.0]),
+            higher_is_better: self.higher_is_better,
+        }
+    }
+
+    /// The standard error of the median's logarithm, by McKean and Schrader's method: the width of
+    /// the distribution-free interval between two order statistics, taken as 2 Z standard errors.
+    fn log_error(&self) -> Option<f64> {
+        let (sorted, n) = (self.sorted(), self.samples.len());
+        let rank = ((n + 1) as f64 - Z * (n as f64).sqrt()) / 2.0;
+        let skipped = (rank.round() as usize).saturating_sub(1);
+        let width = || (sorted[n - 1 - skipped] / sorted[skipped]).ln();
+        (n >= LEAST_FOR_AN_INTERVAL).then(|| width() / (2.0 * Z))
+    }
+
+    fn sorted(&self) -> Vec<f64> {
+        let mut sorted = self.samples.clone();
+        sorted.sort_by(f64::total_cmp);
+        sorted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Skewed times around `scale`.
+    fn times(random: &mut fastrand::Rng, scale: f64, count: usize) -> Measurement {
+        let sample = |_| scale * (1.0 - 0.1 * (1.0 - random.f64()).ln());
+        Measurement {
+            samples: (0..count).map(sample).collect(),
+            ..Measurement::default()
+        }
+    }
+
+    #[test]
+    fn the_interval_covers_the_true_change_about_19_times_in_20() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for count in [10, 30, 200] {
+            let covers = |_: &u32| {
+                let before = times(&mut random, 1.0, count);
+                let change = times(&mut random, 1.2, count).change_from(&before);
+                let [low, high] = change.interval.unwrap();
+                (low..high).contains(&0.2)
+            };
+            let covered = (0..2000).filter(covers).count();
+            assert!((1840..1980).contains(&covered), "{count}: {covered}");
+        }
+    }
+
+    #[test]
+    fn a_regression_is_a_sure_change_for_the_worse() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let [mut low, same, mut high] = [1.0, 1.0, 1.2].map(|scale| times(&mut random, scale, 30));
+        let regressed = |new: &Measurement, old: &_| new.change_from(old).is_regression(0.05);
+        assert!(regressed(&high, &low));
+        assert!(!regressed(&low, &high) && !regressed(&same, &low));
+        assert!(!high.change_from(&low).is_regression(0.5));
+        (low.higher_is_better, high.higher_is_better) = (true, true);
+        assert!(regressed(&low, &high) && !regressed(&high, &low));
+        low.samples.truncate(2);
+        assert!(!regressed(&low, &high));
+    }
+}

@@ -1,0 +1,73 @@
+//! Numbers as people read them.
+
+/// With its thousands set apart.
+pub fn count(value: u64) -> String {
+    let digits = value.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev();
+    Vec::from_iter(groups.map(String::from_utf8_lossy)).join(",")
+}
+
+/// To three significant digits, such as `0.25` or `12.5k`.
+pub fn short(value: f64) -> String {
+    let scales = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let scale = scales
+        .into_iter()
+        .find(|(scale, _)| value.abs() >= *scale * 0.9995);
+    let (scale, suffix) = scale.unwrap_or((1.0, ""));
+    digits(value / scale) + suffix
+}
+
+/// From a minute up, in its two largest units.
+pub fn seconds(value: f64) -> String {
+    let (whole, long) = (
+        value.round() as u64,
+        [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s")],
+    );
+    if let Some(&[(large, unit), (small, lesser)]) = long.windows(2).find(|pair| whole >= pair[0].0)
+    {
+        return match whole % large / small {
+            0 => format!("{} {unit}", whole / large),
+            rest => format!("{} {unit} {rest} {lesser}", whole / large),
+        };
+    }
+    let units = [
+        (0.9995, 1.0, "s"),
+        (0.9995e-3, 1e-3, "ms"),
+        (f64::MIN_POSITIVE, 1e-6, "µs"),
+    ];
+    match units.into_iter().find(|(from, _, _)| value >= *from) {
+        Some((_, scale, unit)) => format!("{} {unit}", digits(value / scale)),
+        None => "0 s".into(),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+fn digits(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    let text = format!("{value:.decimals$}");
+    match decimals {
+        0 => text,
+        _ => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_well_at_the_edges_of_their_units() {
+        assert_eq!([0, 999, 1_234_567].map(count), ["0", "999", "1,234,567"]);
+        assert_eq!(
+            [0.0, 0.25, 100.0, 999.9, 12_540.0].map(short),
+            ["0", "0.25", "100", "1k", "12.5k"]
+        );
+        assert_eq!(
+            [0.0, 2.5e-5, 0.99999, 90.0, 7200.0].map(seconds),
+            ["0 s", "25 µs", "1 s", "1 min 30 s", "2 h"]
+        );
+    }
+}

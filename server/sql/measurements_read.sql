@@ -1,0 +1,3 @@
+SELECT job_id, measured_at, labels, measurement FROM measurements
+WHERE benchmark = $1 AND machine_class = $2 AND metric = $3
+ORDER BY measured_at DESC LIMIT $4

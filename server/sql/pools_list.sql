@@ -1,0 +1,1 @@
+SELECT name, capabilities FROM pools

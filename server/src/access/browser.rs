@@ -1,0 +1,61 @@
+//! What a browser adds to a request: its session cookie, and the site that made it.
+
+use axum::http::request::Parts;
+use axum::http::{HeaderName, header};
+
+use crate::tokens::sessions::{LIFETIME, is_session};
+use crate::{Error, Result};
+
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
+fn text(head: &Parts, name: HeaderName) -> Option<&str> {
+    head.headers.get(name)?.to_str().ok()
+}
+
+fn host(head: &Parts) -> &str {
+    let authority = head.uri.authority().map(|authority| authority.as_str());
+    authority.or(text(head, header::HOST)).unwrap_or_default()
+}
+
+/// It has the port in it, so that two farms on one host keep their sessions apart.
+fn cookie_name(head: &Parts) -> String {
+    let port = host(head).rsplit_once(':');
+    let port = port.and_then(|(_, port)| port.parse::<u16>().ok());
+    port.map_or("kiln".into(), |port| format!("kiln_{port}"))
+}
+
+pub fn session(head: &Parts) -> Option<&str> {
+    let (name, lines) = (cookie_name(head), head.headers.get_all(header::COOKIE));
+    let cookies = lines.into_iter().flat_map(|line| line.to_str());
+    let mut cookies =
+        cookies.flat_map(|line| line.split(';').filter_map(|one| one.split_once('=')));
+    let found = cookies.find(|(key, value)| key.trim() == name && is_session(value));
+    found.map(|(_, value)| value.trim())
+}
+
+/// The `set-cookie` that stores a session, or with none removes it.
+pub fn cookie(head: &Parts, session: Option<&str>) -> String {
+    let (secret, seconds) = session.map_or(("", 0), |secret| (secret, LIFETIME.as_secs()));
+    // The page's own address tells, even where a proxy ends the TLS.
+    let secure = text(head, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"));
+    let (name, secure) = (cookie_name(head), if secure { "; Secure" } else { "" });
+    format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+}
+
+/// A browser sends the cookie whichever page asks, so a request that changes something must show that
+/// it comes from one of ours. Another port of the same host is another origin.
+pub fn refuse_other_sites(head: &Parts) -> Result<()> {
+    let ours = match (text(head, FETCH_SITE), text(head, header::ORIGIN)) {
+        (Some(site), _) => site == "same-origin",
+        // Browsers leave that header out on plain HTTP to other hosts.
+        (None, Some(origin)) => origin.split_once("://").map(|(_, at)| at) == Some(host(head)),
+        (None, None) => session(head).is_none(),
+    };
+    match ours || head.method.is_safe() {
+        true => Ok(()),
+        false => Err(Error::Denied(
+            "this request does not come from Kiln's own pages; from elsewhere, send a bearer token"
+                .into(),
+        )),
+    }
+}

@@ -1,0 +1,82 @@
+//! The dashboard: pages that are drawn here, on the service layer, and a little script that keeps
+//! them fresh. All text goes through `maud`, which escapes it.
+
+mod benchmarks;
+mod export;
+mod job;
+mod jobs;
+mod layout;
+mod overview;
+mod report;
+mod session;
+mod submit;
+mod words;
+mod workers;
+
+use axum::http::header;
+use axum::routing::{get, post};
+
+use crate::web::Routes;
+pub use layout::error_page;
+pub use session::sign_in_link;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const SHEET: &str = "text/css; charset=utf-8";
+const ASSETS: [(&str, &str, &str); 7] = [
+    ("/assets/shared.css", SHEET, kiln_report::STYLE),
+    (
+        "/assets/dashboard.css",
+        SHEET,
+        include_str!("dashboard/assets/dashboard.css"),
+    ),
+    (
+        "/assets/icon.svg",
+        "image/svg+xml",
+        include_str!("dashboard/assets/icon.svg"),
+    ),
+    (
+        "/assets/live.js",
+        SCRIPT,
+        include_str!("dashboard/assets/live.js"),
+    ),
+    (
+        "/assets/job.js",
+        SCRIPT,
+        include_str!("dashboard/assets/job.js"),
+    ),
+    (
+        "/assets/sign-in.js",
+        SCRIPT,
+        include_str!("dashboard/assets/sign-in.js"),
+    ),
+    (
+        "/assets/submit.js",
+        SCRIPT,
+        include_str!("dashboard/assets/submit.js"),
+    ),
+];
+
+pub fn routes() -> Routes {
+    let pages = Routes::new()
+        .route("/", get(overview::page))
+        .route("/queues", post(overview::set_paused))
+        .route("/sign-in", get(session::page).post(session::sign_in))
+        .route("/sign-out", post(session::sign_out))
+        .route("/jobs", get(jobs::page).post(jobs::act))
+        .route("/jobs.csv", get(export::jobs))
+        .route("/jobs/{id}", get(job::page))
+        .route("/jobs/{id}/log.txt", get(export::log))
+        .route("/jobs/{id}/report", get(report::sandboxed))
+        .route("/new", get(submit::page))
+        .route("/workers", get(workers::page).post(workers::set_draining))
+        .route("/benchmarks", get(benchmarks::list))
+        .route("/benchmarks/history", get(benchmarks::history));
+    ASSETS
+        .into_iter()
+        .fold(pages, |routes, (path, media_type, text)| {
+            routes.route(
+                path,
+                get(async move || ([(header::CONTENT_TYPE, media_type)], text)),
+            )
+        })
+}

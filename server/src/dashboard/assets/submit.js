@@ -1,0 +1,80 @@
+// Uploads the form's files, submits the job that names them, and opens its page.
+const form = document.getElementById("pipeline");
+const field = (name) => form.elements.namedItem(name);
+const sending = document.getElementById("sending");
+const refusal = document.getElementById("refusal");
+const SEEDED_SAMPLES = 2;
+
+// fetch cannot tell how far an upload has come.
+function post(path, body, onShare = () => {}) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    request.open("POST", `/api/v1/${path}`);
+    request.responseType = "json";
+    request.upload.onprogress = ({ loaded, total }) => onShare(loaded / total);
+    request.onerror = () => reject(new Error("The connection broke off, or the file is over the farm's limit."));
+    request.onload = () => {
+      if (request.status < 300) resolve(request.response);
+      else reject(new Error(request.response?.detail ?? `The coordinator answered ${request.status}.`));
+    };
+    request.send(body);
+  });
+}
+
+async function upload(file) {
+  const show = (share) => { sending.textContent = `Uploading ${file.name}: ${Math.round(100 * share)}%`; };
+  return { name: file.name, blob: await post("blobs", file, show) };
+}
+
+async function model() {
+  const files = [...field("model").files];
+  const zoo = field("zoo").value.trim().replace(/^zoo:/, "");
+  if (files.length > 0 && zoo) throw new Error("Choose a model file or a built-in network, not both.");
+  if (zoo) return [zoo, { zoo }];
+  const graphs = files.length === 1 ? files : files.filter((file) => /\.onnx$/i.test(file.name));
+  if (graphs.length !== 1) throw new Error("Choose one .onnx file, or name a built-in network.");
+  const onnx = { file: await upload(graphs[0]), external_data: [] };
+  for (const file of files.filter((one) => one !== graphs[0])) onnx.external_data.push(await upload(file));
+  return [graphs[0].name, { onnx }];
+}
+
+async function target() {
+  const [config, noc] = ["config", "noc"].map((name) => field(name).files[0]);
+  if (noc && !config) throw new Error("A NoC table needs its config.");
+  if (!config) return ["mesh64", { builtin_target: "mesh64" }];
+  if (!noc) return [config.name, { mesh_target: { config: await config.text() } }];
+  return [config.name, { target_files: { config: await upload(config), noc: await upload(noc) } }];
+}
+
+async function samples() {
+  const file = field("calibration").files[0];
+  const calibration = file && (await upload(file));
+  if (!field("verify").checked) return { calibration };
+  return calibration ? { calibration, verify_samples: calibration } : { verify_seeded: SEEDED_SAMPLES };
+}
+
+async function start() {
+  const [chip, targetFields] = await target();
+  const [network, modelFields] = await model();
+  const options = { stages: field("stages").valueAsNumber || undefined };
+  const job = {
+    name: field("name").value || `${network} on ${chip}`.slice(0, 80),
+    queue: field("queue").value.trim(),
+    no_cache: field("no_cache").checked,
+    spec: { pipeline: { ...modelFields, ...targetFields, ...(await samples()), options } },
+  };
+  location.assign(`/jobs/${(await post("jobs", JSON.stringify(job))).job_id}`);
+}
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const button = form.querySelector("button");
+  button.disabled = true;
+  refusal.hidden = true;
+  await start().catch((error) => {
+    refusal.textContent = error.message;
+    refusal.hidden = false;
+  });
+  sending.textContent = "";
+  button.disabled = false;
+});

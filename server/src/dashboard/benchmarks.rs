@@ -1,0 +1,143 @@
+//! Benchmarks: the latest result of each, and one's history with its regressions marked.
+
+use axum::Extension;
+use axum::extract::State;
+use kiln_proto::Change;
+use kiln_proto::v1::{BenchmarkResult, Measurement};
+use kiln_report::figures::{percent, short};
+use kiln_report::{Chart, Column, Series, Shape, Tone};
+use maud::{Markup, html};
+
+use super::layout::{self, Section, Visitor};
+use super::words;
+use crate::Error;
+use crate::web::{Answer, Farm, Query};
+
+struct Run {
+    result: BenchmarkResult,
+    measurement: Measurement,
+    /// From the run before.
+    change: Option<Change>,
+}
+
+impl Run {
+    fn regressed(&self) -> bool {
+        self.change
+            .is_some_and(|change| change.is_regression(Change::THRESHOLD))
+    }
+}
+
+pub fn link(to: &Measurement) -> String {
+    let series = Query::default()
+        .with("benchmark", &to.benchmark)
+        .with("machine_class", &to.machine_class);
+    format!("/benchmarks/history{}", series.with("metric", &to.metric))
+}
+
+fn median(measurement: &Measurement) -> String {
+    format!("{} {}", short(measurement.median()), measurement.unit)
+}
+
+fn signed(share: f64) -> String {
+    format!("{:+.1}%", 100.0 * share)
+}
+
+pub async fn list(State(farm): Farm, Extension(visitor): Visitor) -> Answer {
+    let results = farm.queue.latest_results().await?;
+    let content = html! {
+        h1 { "Benchmarks" }
+        div #benchmarks data-live {
+            @if results.is_empty() {
+                (layout::empty("Nothing has been measured yet", html! { "The results of " code { "kiln bench" } " jobs are kept here, by benchmark and machine class." }))
+            } @else { div.wide { table {
+                tr { th.text { "Benchmark" } th.text { "Metric" } th.text { "Machine class" } th { "Latest" } th.extra { "Measured" } }
+                @for result in &results { @if let Some(one) = &result.measurement { tr {
+                    td.text.name { a href=(link(one)) { (one.benchmark) } } td.text { (one.metric) } td.text { (one.machine_class) }
+                    td { (median(one)) } td.extra { (words::moment(result.time)) }
+                } } }
+            } } }
+        }
+    };
+    Ok(layout::page(
+        visitor,
+        Section::Benchmarks,
+        "Benchmarks",
+        content,
+    ))
+}
+
+pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+    let mut runs: Vec<Run> = Vec::new();
+    for mut result in farm
+        .queue
+        .results_of(&query.series()?)
+        .await?
+        .into_iter()
+        .rev()
+    {
+        let measurement = result.measurement.take().unwrap_or_default();
+        let change = runs
+            .last()
+            .map(|last| measurement.change_from(&last.measurement));
+        runs.push(Run {
+            result,
+            measurement,
+            change,
+        });
+    }
+    let latest = runs.last().map(|run| &run.measurement);
+    let latest = latest.ok_or_else(|| Error::NotFound("such benchmark".into()))?;
+    let content = html! {
+        h1 { (latest.benchmark) }
+        p.note {
+            "On " (latest.machine_class) ". " @if latest.higher_is_better { "Higher" } @else { "Lower" } " is better. A run is marked if it is over "
+            (percent(Change::THRESHOLD)) " worse than the one before, and its 95% interval rules out no change."
+        }
+        div #history data-live { div.lone { (chart(&runs, latest)) } (table(&runs)) }
+    };
+    Ok(layout::page(
+        visitor,
+        Section::Benchmarks,
+        &latest.benchmark,
+        content,
+    ))
+}
+
+fn chart(runs: &[Run], latest: &Measurement) -> Markup {
+    let column = |run: &Run| Column {
+        name: words::clock(run.result.time) + " UTC",
+        link: Some(format!("/jobs/{}", run.result.job_id)),
+        alarm: (run.change.filter(|_| run.regressed()))
+            .map(|change| format!("regression: {}", signed(change.estimate))),
+    };
+    let values = runs
+        .iter()
+        .map(|run| Some(run.measurement.median()))
+        .collect();
+    let chart = Chart {
+        title: &format!("{}, {}", latest.metric, latest.unit),
+        shape: Shape::Lines,
+        columns: &Vec::from_iter(runs.iter().map(column)),
+        series: vec![Series {
+            name: "median",
+            tone: Tone::Main,
+            values,
+        }],
+        words: short,
+        least_top: 0.0,
+    };
+    chart.draw()
+}
+
+fn table(runs: &[Run]) -> Markup {
+    html! { div.wide { table {
+        tr { th.text { "Run" } th { "Median" } th.extra { "Samples" } th { "Change" } th.extra { "95% interval" } td {} }
+        @for run in runs.iter().rev() { tr {
+            td.text.name { a href={ "/jobs/" (run.result.job_id) } { (words::moment(run.result.time)) } " " (words::chips(&run.result.labels)) }
+            td { (median(&run.measurement)) } td.extra { (run.measurement.samples.len()) }
+            td { @if let Some(change) = run.change { (signed(change.estimate)) } }
+            td.extra { @if let Some([low, high]) = run.change.and_then(|change| change.interval) { (signed(low)) " to " (signed(high)) } }
+            td { @if run.regressed() { (words::badge(Tone::Bad, "regression")) } }
+        } }
+    } } }
+}

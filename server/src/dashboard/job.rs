@@ -1,0 +1,207 @@
+//! One job: how it stands and why, where its time went, and what it made.
+
+use axum::Extension;
+use axum::extract::{Path, State};
+use bytesize::ByteSize;
+use kiln_proto::time;
+use kiln_proto::v1::{AttemptOutcome, Job, JobResult, JobState, ListJobsRequest, ListJobsResponse};
+use kiln_report::figures::{seconds, short};
+use kiln_report::{Tone, card, meter};
+use maud::{Markup, html};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::layout::{self, Section, Visitor, may_submit};
+use super::words::{self, seconds_between};
+use super::{benchmarks, jobs, report};
+use crate::rest::json::to_json;
+use crate::web::{Answer, Farm, download};
+
+const CHILDREN_SHOWN: u32 = 10;
+const FILES_SHOWN: usize = 200;
+const SPEC_SHOWN: usize = 64 << 10;
+
+pub async fn page(
+    State(farm): Farm,
+    Extension(visitor): Visitor,
+    Path(id): Path<String>,
+) -> Answer {
+    let job = farm.queue.get(id.parse()?).await?;
+    let children = ListJobsRequest {
+        parent_id: job.id.clone(),
+        page_size: CHILDREN_SHOWN,
+        ..ListJobsRequest::default()
+    };
+    let children = match job.children {
+        Some(_) => farm.queue.list(children).await?,
+        None => ListJobsResponse::default(),
+    };
+    let spec = job
+        .request
+        .as_ref()
+        .and_then(|request| request.spec.as_ref());
+    let spec = format!("{:#}", spec.map(to_json).transpose()?.unwrap_or_default());
+    let content = html! {
+        div #status data-live data-job=(job.id) data-settled[job.state().has_ended()] {
+            (heading(&job, may_submit(visitor)))
+            (standing(&job))
+            (facts(&job))
+        }
+        section #report data-live { @if download::file_of(&job, report::FILE).is_ok() { (report::frame(&job)) } }
+        section #result data-live { @if let Some(result) = &job.result { (outcome(&job, result)) } }
+        section #children data-live { @if !children.jobs.is_empty() {
+            div.title {
+                h2 { "Children" }
+                span { a href={ "/jobs?parent=" (job.id) } { "All" } " · " a href={ "/jobs?state=failed&parent=" (job.id) } { "Failed" } }
+            }
+            (jobs::table(&children.jobs, false))
+        } }
+        section #attempts data-live { @if !job.attempts.is_empty() { h2 { "Attempts" } (attempts(&job)) } }
+        div.title { h2 { "Log" } a href={ "/jobs/" (job.id) "/log.txt" } { "Download" } }
+        pre #log tabindex="0" aria-label="Log" {}
+        details.spec { summary { "Spec" } pre tabindex="0" {
+            (spec[..spec.floor_char_boundary(SPEC_SHOWN)])
+            @if spec.len() > SPEC_SHOWN { "\n" a href={ "/api/v1/jobs/" (job.id) } { "The rest" } }
+        } }
+        script type="module" src="/assets/job.js" {}
+    };
+    Ok(layout::page(
+        visitor,
+        Section::Jobs,
+        &words::name(&job),
+        content,
+    ))
+}
+
+fn heading(job: &Job, may_act: bool) -> Markup {
+    let action = match job.state() {
+        JobState::Succeeded => None,
+        JobState::Failed | JobState::Cancelled => Some(("retry", "Retry")),
+        _ => Some(("cancel", "Cancel")),
+    };
+    html! {
+        div.title {
+            h1 { (words::name(job)) }
+            @if let Some((action, word)) = action.filter(|_| may_act) {
+                form method="post" action="/jobs" {
+                    input type="hidden" name="job" value=(job.id);
+                    input type="hidden" name="from" value="job";
+                    button name="action" value=(action) { (word) }
+                }
+            }
+        }
+        p.line {
+            span #state { (words::state(job)) } span { (job.kind) } code { (job.id) }
+            @if !job.parent_id.is_empty() { a href={ "/jobs/" (job.parent_id) } { "Parent" } }
+            @if let Some(request) = &job.request { span { (words::chips(&request.labels)) } }
+        }
+    }
+}
+
+fn standing(job: &Job) -> Markup {
+    html! {
+        @if !job.waiting_reason.is_empty() { p.alert.caution { (words::prose(&words::sentence(&job.waiting_reason))) } }
+        @if let Some(failure) = &job.failure {
+            p.alert { b { (words::sentence(&failure.class().to_string().replace('_', " "))) } " " (failure.message) }
+        }
+        @for warning in job.result.iter().flat_map(|result| &result.warnings) { p.alert.caution { "Warning: " (warning) } }
+        @if let Some((words, bar)) = words::progress(job) { div.progress { span.note { (words) } (bar) } }
+    }
+}
+
+fn facts(job: &Job) -> Markup {
+    let request = job.request.clone().unwrap_or_default();
+    let needs = request.requirements.unwrap_or_default();
+    let ran = job
+        .attempts
+        .iter()
+        .map(|at| seconds_between(at.started_at, at.ended_at));
+    let first_start = job
+        .attempts
+        .first()
+        .map_or(job.ended_at, |first| first.started_at);
+    let limit = seconds(time::from_wire(request.timeout).as_secs_f64());
+    html! { dl.small {
+        (card("Submitted", words::moment(job.created_at), format!("queue {}, priority {}", request.queue, request.priority)))
+        (card("Took", words::took(job), format!(
+            "waited {}, ran {}", seconds(seconds_between(job.created_at, first_start)), seconds(ran.sum()))))
+        (card("Needs", html! {
+            (needs.slots) @if needs.slots == 1 { " slot" } @else { " slots" }
+            @if needs.memory_bytes > 0 { ", " (ByteSize(needs.memory_bytes)) }
+        }, html! { (words::chips(&needs.labels)) @for tool in &needs.tools { span.chip { (tool) } " " } "at most " (limit) " an attempt" }))
+        @if !job.trace_id.is_empty() { (card("Trace", html! { code { (job.trace_id) } }, "")) }
+    } }
+}
+
+fn attempts(job: &Job) -> Markup {
+    let whole = seconds_between(job.created_at, job.ended_at).max(f64::MIN_POSITIVE);
+    let queued_since = [job.created_at]
+        .into_iter()
+        .chain(job.attempts.iter().map(|at| at.ended_at));
+    html! { div.wide { table {
+        tr { th { "#" } th.text { "Outcome" } th.text { "Worker" } th.extra { "Waited" } th { "Ran" } th.text.extra { "In the job's time" } }
+        @for (attempt, since) in job.attempts.iter().zip(queued_since) {
+            @let (waited, ran) = (seconds_between(since, attempt.started_at), seconds_between(attempt.started_at, attempt.ended_at));
+            @let tone = match attempt.outcome() {
+                AttemptOutcome::Running | AttemptOutcome::FannedOut => Tone::Main,
+                AttemptOutcome::Failed => Tone::Bad,
+                AttemptOutcome::Succeeded | AttemptOutcome::Cached => Tone::Good,
+                _ => Tone::Faint,
+            };
+            tr {
+                td { (attempt.number) }
+                td.text.name {
+                    (words::badge(tone, attempt.outcome().to_string().replace('_', " ")))
+                    @if let Some(failure) = &attempt.failure { small.why { (failure.class()) ": " (failure.message) } }
+                }
+                td.text { (attempt.worker_name) } td.extra { (seconds(waited)) } td { (seconds(ran)) }
+                td.extra.span { (meter("Waited, then ran", &[
+                    (Tone::Clear, seconds_between(job.created_at, since) / whole), (Tone::Caution, waited / whole), (tone, ran / whole),
+                ])) }
+            }
+        }
+    } } }
+}
+
+fn outcome(job: &Job, result: &JobResult) -> Markup {
+    let mut summary = Vec::new();
+    flatten(
+        "",
+        &serde_json::from_str(&result.summary_json).unwrap_or_default(),
+        &mut summary,
+    );
+    let has_report = download::file_of(job, report::FILE).is_ok();
+    html! {
+        @if !result.measurements.is_empty() {
+            h2 { "Measurements" }
+            dl { @for one in &result.measurements {
+                (card(&one.metric, format!("{} {}", short(one.median()), one.unit), html! {
+                    "median of " (one.samples.len()) " · " a href=(benchmarks::link(one)) { "history" }
+                }))
+            } }
+        }
+        @if !result.files.is_empty() {
+            h2 { "Files" }
+            ul.files { @for file in result.files.iter().take(FILES_SHOWN) { li {
+                a href={ "/api/v1/jobs/" (job.id) "/files/" (utf8_percent_encode(&file.name, NON_ALPHANUMERIC)) } { (file.name) }
+                span.note { (ByteSize(file.blob.as_ref().map_or(0, |blob| blob.size))) }
+            } } }
+            p.note { code { "kiln get " (job.id) " --out DIR" } " fetches all " (result.files.len()) "." }
+        }
+        @if !summary.is_empty() { details.spec open[!has_report] {
+            summary { "Summary" }
+            table.pairs { @for (key, value) in summary { tr { th.text { (key) } td.text { (value) } } } }
+        } }
+    }
+}
+
+fn flatten(key: &str, value: &Value, rows: &mut Vec<(String, String)>) {
+    let row = |text: String| (key.replace('_', " "), format!("{text:.2000}"));
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => (fields.iter())
+            .for_each(|(name, value)| flatten(format!("{key} {name}").trim(), value, rows)),
+        Value::String(text) => rows.push(row(text.clone())),
+        other => rows.push(row(other.to_string())),
+    }
+}

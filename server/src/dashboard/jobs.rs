@@ -1,0 +1,152 @@
+//! The list of jobs, whose filters are its URL, and cancelling or retrying several at once.
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::response::Redirect;
+use kiln_proto::trace::Span;
+use kiln_proto::v1::{Job, JobState};
+use kiln_proto::{Invalid, JobId};
+use maud::{Markup, html};
+
+use super::layout::{self, Section, Visitor, may_submit};
+use super::words;
+use crate::Error;
+use crate::web::{Answer, Farm, Query};
+
+const MOST_AT_ONCE: usize = 1000;
+/// What an action tells the next page, by counts alone, so that no link can put words on it.
+const NOTICES: [(&str, &str); 3] = [
+    ("cancelled", "Cancelled"),
+    ("retried", "Submitted again"),
+    ("skipped", "In no state for that, and left alone"),
+];
+
+pub async fn page(State(farm): Farm, Extension(visitor): Visitor, asked: Query) -> Answer {
+    let query = NOTICES
+        .iter()
+        .fold(asked.clone(), |query, (name, _)| query.with(name, ""));
+    let found = farm.queue.list(query.job_filter()?).await?;
+    let first_page = query.with("page_token", "");
+    let filtered = first_page.names().next().is_some();
+    let content = html! {
+        div.title {
+            h1 { @match query.text("parent") {
+                "" => "Jobs",
+                parent => { "Children of " a href={ "/jobs/" (parent) } { "a job" } }
+            } }
+            a href={ "/jobs.csv" (first_page) } { "Export as CSV" }
+        }
+        (filters(&first_page))
+        @for (name, what) in NOTICES {
+            @if let Some(count @ 1..) = asked.parsed::<u32>(name)? { p.alert.main role="status" { (what) ": " (count) "." } }
+        }
+        form #jobs data-live method="post" action="/jobs" {
+            @if found.jobs.is_empty() && filtered {
+                (layout::empty("No job matches", html! { a href="/jobs" { "Clear the filters" } }))
+            } @else if found.jobs.is_empty() {
+                (layout::empty("No jobs yet", html! { "Run " code { "kiln demo" } ", or " a href="/new" { "start a pipeline" } " here." }))
+            } @else {
+                input type="hidden" name="back" value=(query);
+                @if may_submit(visitor) { div.actions {
+                    button name="action" value="cancel" { "Cancel selected" }
+                    button name="action" value="retry" { "Retry selected" }
+                } }
+                (table(&found.jobs, may_submit(visitor)))
+            }
+            nav.pages aria-label="Pages" {
+                @if !query.text("page_token").is_empty() { a href={ "/jobs" (first_page) } { "Newest" } }
+                @if !found.next_page_token.is_empty() { a rel="next" href={ "/jobs" (query.with("page_token", &found.next_page_token)) } { "Older" } }
+            }
+        }
+    };
+    Ok(layout::page(visitor, Section::Jobs, "Jobs", content))
+}
+
+fn filters(query: &Query) -> Markup {
+    let states = (1..).map_while(|number| JobState::try_from(number).ok());
+    let labels: Vec<_> = query.all("label").collect();
+    html! {
+        nav.tabs aria-label="State" {
+            @for state in [""].into_iter().chain(states.map(JobState::name)) {
+                a href={ "/jobs" (query.with("state", state)) } aria-current=[(state == query.text("state")).then_some("true")] {
+                    @if state.is_empty() { "all" } @else { (state) }
+                }
+            }
+        }
+        form.filters role="search" action="/jobs" {
+            @for kept in ["state", "parent"] { @for value in query.all(kept) { input type="hidden" name=(kept) value=(value); } }
+            label.grow { "Search" input type="search" name="search" value=(query.text("search")) placeholder="Name, label value or id"; }
+            label { "Kind" input name="kind" value=(query.text("kind")); }
+            label { "Queue" input name="queue" value=(query.text("queue")); }
+            @for label in labels.iter().chain(labels.is_empty().then_some(&"")) {
+                label { "Label" input name="label" value=(label) placeholder="key=value" pattern=".+=.*"; }
+            }
+            button { "Filter" }
+        }
+    }
+}
+
+pub fn table(jobs: &[Job], selectable: bool) -> Markup {
+    html! { div.wide { table.jobs {
+        tr {
+            @if selectable { td.pick { input #all type="checkbox" aria-label="Select all"; } }
+            th.text { "Job" } th.text { "State" } th.text.extra { "Kind" } th.text.extra { "Queue" } th.extra { "Submitted" } th { "Took" }
+        }
+        @for job in jobs { (row(job, selectable)) }
+    } } }
+}
+
+fn row(job: &Job, selectable: bool) -> Markup {
+    let (name, request) = (words::name(job), job.request.clone().unwrap_or_default());
+    html! { tr {
+        @if selectable { td.pick { input type="checkbox" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
+        td.text.name {
+            a href={ "/jobs/" (job.id) } { (name) } " " (words::chips(&request.labels))
+            @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", failure.message)) } }
+        }
+        td.text.state {
+            (words::state(job))
+            @if let Some((_, bar)) = words::progress(job).filter(|_| !job.state().has_ended()) { (bar) }
+        }
+        td.text.extra { (job.kind) } td.text.extra { (request.queue) }
+        td.extra { (words::moment(job.created_at)) } td { (words::took(job)) }
+    } }
+}
+
+/// From a list it returns there. From a job's own page it leads to that job, or to its retry.
+pub async fn act(State(farm): Farm, body: Bytes) -> Answer<Redirect> {
+    let fields = Query::parse(&body);
+    let ids: Vec<JobId> = fields
+        .all("job")
+        .map(str::parse)
+        .collect::<Result<_, _>>()?;
+    if ids.len() > MOST_AT_ONCE {
+        return Err(Invalid::new("the selection", "has over 1,000 jobs").into());
+    }
+    let retry = match fields.text("action") {
+        "retry" => true,
+        "cancel" => false,
+        _ => return Err(Invalid::new("action", "must be cancel or retry").into()),
+    };
+    let mut done = Vec::new();
+    for &id in &ids {
+        let state = match farm.queue.get(id).await {
+            Err(Error::NotFound(_)) => continue,
+            job => job?.state(),
+        };
+        if retry && matches!(state, JobState::Failed | JobState::Cancelled) {
+            done.push(farm.queue.resubmit(id, &Span::default()).await?.job_id);
+        } else if !retry && !state.has_ended() {
+            done.push(farm.queue.cancel(id).await?.id);
+        }
+    }
+    if let ([id], "job") = (ids.as_slice(), fields.text("from")) {
+        let id = done.pop().unwrap_or_else(|| id.to_string());
+        return Ok(Redirect::to(&format!("/jobs/{id}")));
+    }
+    let back = Query::parse(fields.text("back").trim_start_matches('?').as_bytes())
+        .with(if retry { "retried" } else { "cancelled" }, done.len())
+        .with("skipped", ids.len() - done.len());
+    Ok(Redirect::to(&format!("/jobs{back}")))
+}

@@ -1,0 +1,92 @@
+//! What is around every page, and the page for an error.
+
+use axum::Extension;
+use axum::http::{StatusCode, Uri};
+use axum::response::{Html, IntoResponse, Response};
+use kiln_proto::v1::Role;
+use maud::{DOCTYPE, Markup, html};
+
+use super::session;
+use crate::Caller;
+use crate::web::Problem;
+
+pub type Visitor = Extension<Caller>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Overview,
+    Jobs,
+    Workers,
+    Benchmarks,
+    New,
+}
+
+const SECTIONS: [(Section, &str, &str); 5] = [
+    (Section::Overview, "/", "Overview"),
+    (Section::Jobs, "/jobs", "Jobs"),
+    (Section::Workers, "/workers", "Workers"),
+    (Section::Benchmarks, "/benchmarks", "Benchmarks"),
+    (Section::New, "/new", "New pipeline"),
+];
+
+pub fn may_submit(visitor: Caller) -> bool {
+    matches!(visitor.role, Role::Submitter | Role::Admin)
+}
+
+pub fn page(visitor: Caller, section: Section, title: &str, content: Markup) -> Response {
+    let shown = SECTIONS
+        .iter()
+        .filter(|(one, _, _)| *one != Section::New || may_submit(visitor));
+    let bar = html! {
+        nav aria-label="Sections" { @for (one, link, name) in shown {
+            a href=(link) aria-current=[(*one == section).then_some("page")] { (name) }
+        } }
+        form method="post" action="/sign-out" { span.note { (visitor.role) } button.plain { "Sign out" } }
+    };
+    document(title, bar, content).into_response()
+}
+
+pub fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " - Kiln" }
+                link rel="icon" href="/assets/icon.svg";
+                link rel="stylesheet" href="/assets/shared.css";
+                link rel="stylesheet" href="/assets/dashboard.css";
+                script type="module" src="/assets/live.js" {}
+            }
+            body {
+                a.skip href="#content" { "Skip to the content" }
+                header { a.brand href="/" { img src="/assets/icon.svg" alt=""; "Kiln" } (bar) }
+                p.alert #offline role="status" hidden { "The coordinator does not answer, so this page may be out of date. Trying again." }
+                main #content { (content) }
+            }
+        }
+    };
+    Html(page.into_string())
+}
+
+/// For a list with nothing in it.
+pub fn empty(headline: &str, advice: Markup) -> Markup {
+    html! { div.empty { b { (headline) } p { (advice) } } }
+}
+
+/// `wanted` is the page to come back to after signing in.
+pub fn error_page(problem: &Problem, wanted: Option<&Uri>) -> Response {
+    if problem.status == StatusCode::UNAUTHORIZED {
+        let next = wanted
+            .and_then(Uri::path_and_query)
+            .map(|wanted| wanted.as_str());
+        return (problem.status, session::form(next.unwrap_or("/"), None)).into_response();
+    }
+    let content = html! {
+        h1 { (problem.title()) }
+        p.alert { (super::words::sentence(&problem.detail)) }
+        p { a href="/" { "Overview" } " · " a href="/jobs" { "Jobs" } " · " a href="/sign-in" { "Sign in with another token" } }
+    };
+    (problem.status, document(problem.title(), html! {}, content)).into_response()
+}

@@ -1,0 +1,166 @@
+//! The first page: what the farm is doing now, and has done lately.
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::response::Redirect;
+use kiln_proto::time;
+use kiln_proto::v1::{GetStatisticsResponse, JobState, ListJobsRequest, Period, QueueStatus, Role};
+use kiln_report::figures::{count, percent, seconds, short};
+use kiln_report::{Chart, Column, Series, Shape, Tone, card};
+use maud::{Markup, html};
+
+use super::layout::{self, Section, Visitor};
+use super::{jobs, words};
+use crate::web::{Answer, Farm, Query};
+
+const WINDOWS: [(&str, &str); 4] = [
+    ("15m", "15 minutes"),
+    ("1h", "1 hour"),
+    ("24h", "24 hours"),
+    ("7d", "7 days"),
+];
+const FAILURES_SHOWN: u32 = 5;
+
+pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+    let statistics = farm.queue.statistics(query.window()?).await?;
+    let failed = ListJobsRequest {
+        state: JobState::Failed.into(),
+        page_size: FAILURES_SHOWN,
+        ..ListJobsRequest::default()
+    };
+    let failed = farm.queue.list(failed).await?.jobs;
+    let chosen = query.all("window").last().unwrap_or("1h");
+    let content = html! {
+        div.title {
+            h1 { "Overview" }
+            nav.tabs aria-label="Time span" { @for (window, name) in WINDOWS {
+                a href={ "/?window=" (window) } aria-current=[(window == chosen).then_some("true")] { (name) }
+            } }
+        }
+        div #figures data-live {
+            @for problem in farm.readiness.problems() { p.alert { (words::sentence(&problem)) } }
+            @if statistics.workers == 0 {
+                p.alert.caution { "No worker is connected, so no job can start. Run " code { "kiln worker" } ", or see the " a href="/workers" { "pools" } "." }
+            }
+            (headlines(&statistics))
+            (charts(&statistics.periods))
+        }
+        section #queues data-live {
+            h2 { "Queues" }
+            @if statistics.queues.is_empty() { (layout::empty("No queue is in use", html! { "One appears when a job or a worker names it." })) }
+            @else { (queues(&statistics.queues, visitor.role == Role::Admin)) }
+        }
+        section #failures data-live { @if !failed.is_empty() {
+            div.title { h2 { "Latest failures" } a href="/jobs?state=failed" { "All failed jobs" } }
+            (jobs::table(&failed, false))
+        } }
+    };
+    Ok(layout::page(
+        visitor,
+        Section::Overview,
+        "Overview",
+        content,
+    ))
+}
+
+fn headlines(farm: &GetStatisticsResponse) -> Markup {
+    let total = farm.total.unwrap_or_default();
+    let sum = |of: fn(&QueueStatus) -> u64| farm.queues.iter().map(of).sum::<u64>();
+    let ages = farm.queues.iter().map(|queue| queue.oldest_queued_seconds);
+    let (queued, oldest) = (sum(|queue| queue.queued), ages.fold(0.0, f64::max));
+    let wait = |wait: Option<f64>| wait.map_or("none".into(), seconds);
+    let span = format!(
+        "in {}",
+        seconds(time::from_wire(total.length).as_secs_f64())
+    );
+    html! { dl {
+        (card("Queued", count(queued), if queued > 0 { format!("the oldest for {}", seconds(oldest.floor())) } else { "no backlog".into() }))
+        (card("Running", count(sum(|queue| queue.running)), format!("{} waiting", count(sum(|queue| queue.waiting)))))
+        (card("Succeeded", count(total.succeeded), &span))
+        (card("Failed", count(total.failed), format!("{} cancelled", count(total.cancelled))))
+        (card("Median wait", wait(total.wait_p50_seconds), format!("p95 {}", wait(total.wait_p95_seconds))))
+        (card("Workers", count(farm.workers.into()), format!("{} of {} slots busy", count(farm.busy_slots), count(farm.slots))))
+    } }
+}
+
+fn charts(periods: &[Period]) -> Markup {
+    let step = time::from_wire(periods.first().and_then(|period| period.length)).as_secs_f64();
+    let column = |back: usize| Column {
+        name: match back {
+            0 => "now".into(),
+            _ => format!("{} ago", seconds(back as f64 * step)),
+        },
+        ..Column::default()
+    };
+    let columns: Vec<_> = (0..periods.len()).rev().map(column).collect();
+    let series = |name, tone, value: fn(&Period) -> Option<f64>| Series {
+        name,
+        tone,
+        values: periods.iter().map(value).collect(),
+    };
+    let chart = |title: &str, shape, words, least_top, series| {
+        Chart {
+            title,
+            shape,
+            columns: &columns,
+            series,
+            words,
+            least_top,
+        }
+        .draw()
+    };
+    let each = if step == 60.0 {
+        "minute".into()
+    } else {
+        seconds(step)
+    };
+    html! { div.charts {
+        (chart("Queue depth", Shape::Stacked, short, 2.0, vec![
+            series("running", Tone::Main, |at| at.running),
+            series("queued", Tone::Caution, |at| at.queued),
+        ]))
+        (chart(&format!("Throughput, jobs each {each}"), Shape::Stacked, short, 2.0, vec![
+            series("succeeded", Tone::Good, |at| Some(at.succeeded as f64)),
+        ]))
+        (chart(&format!("Failures each {each}"), Shape::Stacked, short, 2.0, vec![
+            series("failed", Tone::Bad, |at| Some(at.failed as f64)),
+            series("cancelled", Tone::Faint, |at| Some(at.cancelled as f64)),
+        ]))
+        (chart("Wait to start", Shape::Lines, |wait| if wait < 1.0 { seconds(wait) } else { short(wait) + " s" }, 0.01, vec![
+            series("p95", Tone::Caution, |at| at.wait_p95_seconds),
+            series("median", Tone::Main, |at| at.wait_p50_seconds),
+        ]))
+        (chart("Fleet utilisation", Shape::Stacked, percent, 1.0, vec![
+            series("busy slots", Tone::Main, |at| at.utilisation),
+        ]))
+    } }
+}
+
+fn queues(queues: &[QueueStatus], may_pause: bool) -> Markup {
+    html! { div.wide { table {
+        tr { th.text { "Queue" } th { "Queued" } th { "Running" } th { "Waiting" } th { "Oldest" } @if may_pause { td {} } }
+        @for queue in queues { tr {
+            td.text {
+                a href={ "/jobs" (Query::default().with("queue", &queue.name)) } { (queue.name) }
+                @if queue.paused_at.is_some() { " " (words::badge(Tone::Caution, "paused")) }
+            }
+            td { (count(queue.queued)) } td { (count(queue.running)) } td { (count(queue.waiting)) }
+            td { @if queue.queued > 0 { (seconds(queue.oldest_queued_seconds.floor())) } }
+            @if may_pause { td { form method="post" action="/queues" {
+                @if queue.paused_at.is_some() { button name="resume" value=(queue.name) { "Resume" } }
+                @else { button name="pause" value=(queue.name) { "Pause" } }
+            } } }
+        } }
+    } } }
+}
+
+pub async fn set_paused(State(farm): Farm, body: Bytes) -> Answer<Redirect> {
+    let fields = Query::parse(&body);
+    for (field, paused) in [("pause", true), ("resume", false)] {
+        for name in fields.all(field) {
+            farm.queue.set_paused(name, paused).await?;
+        }
+    }
+    Ok(Redirect::to("/#queues"))
+}

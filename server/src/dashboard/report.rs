@@ -1,0 +1,48 @@
+//! A job's own `report.html`, inside its page. So each kind draws its result once, for download and
+//! dashboard alike, and the coordinator needs to know no kind.
+//!
+//! A worker made the file from a user's input, so it gets an origin of its own and may load nothing.
+//! The one script that may run in it is ours, which tells the page how tall the report is.
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::header;
+use axum::response::IntoResponse;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, stream};
+use kiln_proto::Digest;
+use kiln_proto::v1::Job;
+use maud::{Markup, html};
+
+use crate::web::{Answer, Farm, download};
+
+pub const FILE: &str = "report.html";
+const SCRIPT: &str = include_str!("assets/framed.js");
+
+pub fn frame(job: &Job) -> Markup {
+    let link = format!("/jobs/{}/report", job.id);
+    html! {
+        div.title { h2 { "Result" } a href=(link) { "Open alone" } }
+        iframe src=(link) sandbox="allow-scripts" title="The job's report" {}
+    }
+}
+
+pub async fn sandboxed(State(farm): Farm, Path(id): Path<String>) -> Answer {
+    let blob = download::file_of(&farm.queue.get(id.parse()?).await?, FILE)?;
+    let script = Bytes::from(format!("<script>{SCRIPT}</script>"));
+    let page = farm
+        .artifacts
+        .get(blob.digest)
+        .await?
+        .chain(stream::iter([Ok(script)]));
+    let policy = format!(
+        "sandbox allow-scripts; default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; \
+         img-src data:; form-action 'none'; base-uri 'none'; frame-ancestors 'self'",
+        BASE64_STANDARD.encode(Digest::of(SCRIPT).0)
+    );
+    let headers = [
+        (header::CONTENT_TYPE, "text/html; charset=utf-8".to_owned()),
+        (header::CONTENT_SECURITY_POLICY, policy),
+    ];
+    Ok((headers, Body::from_stream(page)).into_response())
+}

@@ -1,0 +1,79 @@
+//! Signing in and out.
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect};
+use maud::html;
+
+use super::layout;
+use crate::access::browser;
+use crate::web::{Answer, Farm, Query};
+use crate::{Error, Result, Tokens};
+
+/// A link that signs in as `token` does, for as long as a session lasts. The secret is in the fragment,
+/// which a browser sends to no server.
+pub async fn sign_in_link(url: &str, tokens: &Tokens, token: &str) -> Result<String> {
+    Ok(format!(
+        "{url}/sign-in#{}",
+        tokens.open_session(token).await?
+    ))
+}
+
+/// Only a path on this server, so that a link cannot send someone elsewhere.
+pub fn own_page(wanted: &str) -> &str {
+    let plain = wanted
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    match plain && wanted.starts_with('/') && !wanted.starts_with("//") {
+        true => wanted,
+        false => "/",
+    }
+}
+
+pub fn form(next: &str, refusal: Option<&str>) -> Html<String> {
+    let content = html! {
+        form.panel.narrow #sign-in method="post" action="/sign-in" {
+            h1 { "Sign in" }
+            @if let Some(refusal) = refusal { p.alert role="alert" { (refusal) } }
+            input type="hidden" name="next" value=(next);
+            label { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
+            button.primary { "Sign in" }
+            p.note {
+                "On your own machine, open the link that " code { "kiln up" } " prints. On a farm, an admin makes a token with "
+                code { "kiln token create --role viewer" } "."
+            }
+        }
+        script type="module" src="/assets/sign-in.js" {}
+    };
+    layout::document("Sign in", html! {}, content)
+}
+
+pub async fn page() -> Html<String> {
+    form("/", None)
+}
+
+pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> Answer {
+    let fields = Query::parse(&body);
+    let next = own_page(fields.text("next"));
+    match farm.tokens.open_session(fields.text("token").trim()).await {
+        Ok(session) => {
+            let cookie = [(header::SET_COOKIE, browser::cookie(&head, Some(&session)))];
+            Ok((cookie, Redirect::to(next)).into_response())
+        }
+        Err(Error::Unauthenticated(_)) => {
+            let refusal = Some("That token is unknown, expired or revoked.");
+            Ok((StatusCode::UNAUTHORIZED, form(next, refusal)).into_response())
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub async fn sign_out(State(farm): Farm, head: Parts) -> Answer {
+    if let Some(session) = browser::session(&head) {
+        farm.tokens.close_session(session).await?;
+    }
+    let cookie = [(header::SET_COOKIE, browser::cookie(&head, None))];
+    Ok((cookie, Redirect::to("/sign-in")).into_response())
+}

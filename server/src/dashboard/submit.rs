@@ -1,0 +1,46 @@
+//! The form that starts a pipeline job. Its script sends the files and the job through REST.
+
+use axum::Extension;
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::layout::{self, Section, Visitor, may_submit};
+
+fn file(name: &str, title: &str, accept: Option<&str>, hint: &str) -> Markup {
+    html! { label { (title) input type="file" name=(name) accept=[accept] multiple[accept.is_none()]; small { (hint) } } }
+}
+
+pub async fn page(Extension(visitor): Visitor) -> Response {
+    let content = html! {
+        h1 { "New pipeline" }
+        p.note { "Compiles a network for a crossbar chip, and searches for its fastest pipeline." }
+        @if !may_submit(visitor) { p.alert { "A " (visitor.role) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
+        noscript { p.alert { "This form needs JavaScript. " code { "kiln pipeline" } " does the same." } }
+        form #pipeline {
+            fieldset.panel {
+                legend { "Network" }
+                (file("model", "Model", None, "An ONNX file, with any external data that lies beside it."))
+                label { "Or a built-in one" input name="zoo" list="zoo" placeholder="resnet18"; small { "These have seeded weights." } }
+                datalist #zoo { @for name in ["resnet18", "squeezenet1_1", "tiny"] { option value=(name) {} } }
+                (file("calibration", "Samples", Some(".npy,.npz"), "They set the quantisation scales. Without them, seeded inputs do."))
+                label.check { input type="checkbox" name="verify" checked; "Run the emitted program on the samples, and check it" }
+            }
+            fieldset.panel {
+                legend { "Chip" }
+                (file("config", "Config", Some(".json"), "A pimsim-nn config. Without one, the built-in mesh64 is used."))
+                (file("noc", "NoC table", Some(".json"), "The file that the config names. Without it, a mesh is generated."))
+                label { "Stages" input type="number" name="stages" min="1" placeholder="auto"; }
+            }
+            fieldset.panel {
+                legend { "Job" }
+                label { "Name" input name="name" maxlength="200" placeholder="The model's"; }
+                label { "Queue" input name="queue" placeholder="default"; }
+                label.check { input type="checkbox" name="no_cache"; "Run even if the cache has the result" }
+            }
+            p.alert #refusal role="alert" hidden {}
+            div.actions { button.primary disabled[!may_submit(visitor)] { "Start" } span.note #sending role="status" {} }
+        }
+        script type="module" src="/assets/submit.js" {}
+    };
+    layout::page(visitor, Section::New, "New pipeline", content)
+}

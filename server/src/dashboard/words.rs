@@ -1,0 +1,137 @@
+//! Times, states and labels as the pages show them.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use kiln_proto::v1::{Job, JobState};
+use kiln_report::{Tone, figures, meter};
+use maud::{Markup, html};
+use prost_types::Timestamp;
+
+/// A message of the API's, as a sentence.
+pub fn sentence(message: &str) -> String {
+    let (first, rest) = message.split_at(message.ceil_char_boundary(1));
+    let stop = if message.ends_with(['.', '?']) {
+        ""
+    } else {
+        "."
+    };
+    format!("{}{rest}{stop}", first.to_uppercase())
+}
+
+/// Text in which the API puts commands between backticks.
+pub fn prose(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() {
+        @if index % 2 == 1 { code { (part) } } @else { (part) }
+    } }
+}
+
+/// Until now, if there is no end.
+pub fn seconds_between(start: Option<Timestamp>, end: Option<Timestamp>) -> f64 {
+    let time = |time: Option<Timestamp>| {
+        time.and_then(|time| time.try_into().ok())
+            .unwrap_or_else(SystemTime::now)
+    };
+    let length = time(end).duration_since(time(start));
+    length.unwrap_or_default().as_secs_f64()
+}
+
+/// In UTC, to the minute.
+pub fn clock(time: Option<Timestamp>) -> String {
+    let text = time.unwrap_or_default().to_string().replace('T', " ");
+    text.chars().take(16).collect()
+}
+
+/// The script puts it in the reader's time zone.
+pub fn moment(time: Option<Timestamp>) -> Markup {
+    html! { @if let Some(exact) = time { time datetime=(exact) { (clock(time)) " UTC" } } }
+}
+
+pub fn took(job: &Job) -> String {
+    let seconds = seconds_between(job.created_at, job.ended_at);
+    figures::seconds(if job.ended_at.is_some() {
+        seconds
+    } else {
+        seconds.floor()
+    })
+}
+
+pub fn tone(state: JobState) -> Tone {
+    match state {
+        JobState::Succeeded => Tone::Good,
+        JobState::Failed => Tone::Bad,
+        JobState::Running => Tone::Main,
+        JobState::Queued | JobState::Waiting => Tone::Caution,
+        JobState::Cancelled | JobState::Unspecified => Tone::Faint,
+    }
+}
+
+pub fn badge(tone: Tone, text: impl ToString) -> Markup {
+    html! { span class={ "badge " (tone.class()) } { (text.to_string()) } }
+}
+
+pub fn state(job: &Job) -> Markup {
+    html! { (badge(tone(job.state()), job.state())) @if job.cached { " " span.note { "from the cache" } } }
+}
+
+pub fn name(job: &Job) -> String {
+    let given = job.request.as_ref().map(|request| request.name.clone());
+    let tail = &job.id[job.id.len().saturating_sub(8)..];
+    given
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| format!("{} {tail}", job.kind))
+}
+
+pub fn chips(pairs: &BTreeMap<String, String>) -> Markup {
+    html! { @for (key, value) in pairs { span.chip { (key) "=" (value) } " " } }
+}
+
+/// How far a job or its children have come, in words and as a bar.
+pub fn progress(job: &Job) -> Option<(String, Markup)> {
+    let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+    let (words, parts) = match (&job.progress, job.children) {
+        (Some(at), _) if at.total > 1 => {
+            let mut words = format!(
+                "{}: {} of {}",
+                at.stage,
+                figures::count(at.done),
+                figures::count(at.total)
+            );
+            if at.failed > 0 {
+                words += &format!(", {} failed", figures::count(at.failed));
+            }
+            let parts = [
+                (Tone::Main, at.done.saturating_sub(at.failed)),
+                (Tone::Bad, at.failed),
+            ];
+            (
+                words,
+                parts
+                    .map(|(tone, part)| (tone, share(part, at.total)))
+                    .into(),
+            )
+        }
+        (Some(at), _) => (at.stage.clone(), Vec::new()),
+        (None, Some(all)) => {
+            let rest = all.ended.saturating_sub(all.succeeded);
+            let mut words = format!(
+                "{} of {} succeeded",
+                figures::count(all.succeeded),
+                figures::count(all.total)
+            );
+            if rest > 0 {
+                words += &format!(", {} did not", figures::count(rest));
+            }
+            (
+                words,
+                vec![
+                    (Tone::Good, share(all.succeeded, all.total)),
+                    (Tone::Bad, share(rest, all.total)),
+                ],
+            )
+        }
+        (None, None) => return None,
+    };
+    let bar = meter(&words, &parts);
+    Some((words, bar))
+}

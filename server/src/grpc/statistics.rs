@@ -1,0 +1,34 @@
+//! `kiln.v1.StatisticsService`.
+
+use kiln_proto::v1::statistics_service_server::StatisticsService;
+use kiln_proto::v1::*;
+use tonic::{Request, Response};
+
+use super::Reply;
+use crate::queue::Queue;
+
+#[tonic::async_trait]
+impl StatisticsService for Queue {
+    async fn get_statistics(
+        &self,
+        request: Request<GetStatisticsRequest>,
+    ) -> Reply<GetStatisticsResponse> {
+        Ok(Response::new(self.statistics(request.into_inner()).await?))
+    }
+
+    async fn list_benchmarks(
+        &self,
+        _: Request<ListBenchmarksRequest>,
+    ) -> Reply<ListBenchmarksResponse> {
+        let results = self.latest_results().await?;
+        Ok(Response::new(ListBenchmarksResponse { results }))
+    }
+
+    async fn read_benchmark(
+        &self,
+        request: Request<ReadBenchmarkRequest>,
+    ) -> Reply<ReadBenchmarkResponse> {
+        let results = self.results_of(request.get_ref()).await?;
+        Ok(Response::new(ReadBenchmarkResponse { results }))
+    }
+}

@@ -1,0 +1,194 @@
+//! What the farm has done, minute by minute. It is counted in memory and written every few seconds,
+//! so it costs a job no statement, and a coordinator that is killed loses its last counts.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use kiln_proto::time;
+use kiln_proto::v1::{GetStatisticsRequest, GetStatisticsResponse, JobState, Period};
+
+use super::Queue;
+use crate::Result;
+use crate::columns::{Time, timestamp};
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(60 * 60);
+const MOST_PERIODS: u64 = 60;
+/// Stored counts depend on these three. Bucket `n` starts at `SHORTEST_WAIT` x 2^(n / 2).
+const SHORTEST_WAIT: f64 = 1e-3;
+const BUCKETS_PER_DOUBLING: f64 = 2.0;
+const LAST_BUCKET: usize = 63;
+
+#[derive(Clone, Default, sqlx::FromRow)]
+pub struct Tally {
+    succeeded: i64,
+    failed: i64,
+    cancelled: i64,
+    waits: Vec<i64>,
+    samples: i64,
+    queued: i64,
+    running: i64,
+    busy_slots: i64,
+    slots: i64,
+}
+
+#[derive(sqlx::FromRow)]
+struct Minute {
+    minute: Time,
+    #[sqlx(flatten)]
+    tally: Tally,
+}
+
+/// What has not been written yet.
+#[derive(Default)]
+pub struct Activity(Mutex<Tally>);
+
+impl Activity {
+    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Tally {
+    pub fn job_started(&mut self, waited: Duration) {
+        let doublings = (waited.as_secs_f64() / SHORTEST_WAIT).log2();
+        let bucket = LAST_BUCKET.min((doublings * BUCKETS_PER_DOUBLING) as usize);
+        self.waits.resize(self.waits.len().max(bucket + 1), 0);
+        self.waits[bucket] += 1;
+    }
+
+    pub fn job_ended(&mut self, state: JobState) {
+        *match state {
+            JobState::Succeeded => &mut self.succeeded,
+            JobState::Failed => &mut self.failed,
+            _ => &mut self.cancelled,
+        } += 1;
+    }
+
+    fn add(&mut self, more: &Self) {
+        self.succeeded += more.succeeded;
+        self.failed += more.failed;
+        self.cancelled += more.cancelled;
+        self.waits.resize(self.waits.len().max(more.waits.len()), 0);
+        let pairs = self.waits.iter_mut().zip(&more.waits);
+        pairs.for_each(|(count, more)| *count += more);
+        self.samples += more.samples;
+        self.queued += more.queued;
+        self.running += more.running;
+        self.busy_slots += more.busy_slots;
+        self.slots += more.slots;
+    }
+
+    /// The middle of the bucket that this share of the waits falls in or below.
+    fn wait_quantile(&self, share: f64) -> Option<f64> {
+        let wanted = (share * self.waits.iter().sum::<i64>() as f64).max(1.0);
+        let mut passed = 0;
+        let bucket = self.waits.iter().position(|count| {
+            passed += count;
+            passed as f64 >= wanted
+        })?;
+        Some(SHORTEST_WAIT * ((bucket as f64 + 0.5) / BUCKETS_PER_DOUBLING).exp2())
+    }
+
+    fn period(&self, start: Time, length: Duration) -> Period {
+        let ratio = |sum: i64, of: i64| (of > 0).then(|| sum as f64 / of as f64);
+        Period {
+            start: Some(timestamp(start)),
+            length: Some(time::to_wire(length)),
+            succeeded: self.succeeded.cast_unsigned(),
+            failed: self.failed.cast_unsigned(),
+            cancelled: self.cancelled.cast_unsigned(),
+            wait_p50_seconds: self.wait_quantile(0.5),
+            wait_p95_seconds: self.wait_quantile(0.95),
+            queued: ratio(self.queued, self.samples),
+            running: ratio(self.running, self.samples),
+            utilisation: ratio(self.busy_slots, self.slots),
+        }
+    }
+}
+
+impl Queue {
+    /// Writes the counts so far, with one more sample of the farm.
+    pub async fn record_activity(&self) -> Result<()> {
+        let census = self.census().await?;
+        let queued: u64 = census.queues.iter().map(|queue| queue.queued).sum();
+        let running: u64 = census.queues.iter().map(|queue| queue.running).sum();
+        let tally = std::mem::take(&mut *self.activity.tally());
+        let written = sqlx::query(sql!("activity_add"))
+            .bind(tally.succeeded)
+            .bind(tally.failed)
+            .bind(tally.cancelled)
+            .bind(&tally.waits)
+            .bind(1_i64)
+            .bind(queued.cast_signed())
+            .bind(running.cast_signed())
+            .bind(census.busy_slots.cast_signed())
+            .bind(census.slots.cast_signed())
+            .execute(&self.pool)
+            .await;
+        written.inspect_err(|_| self.activity.tally().add(&tally))?;
+        Ok(())
+    }
+
+    pub async fn statistics(&self, request: GetStatisticsRequest) -> Result<GetStatisticsResponse> {
+        request.validate()?;
+        let window = Some(time::from_wire(request.window)).filter(|window| !window.is_zero());
+        let minutes = window
+            .unwrap_or(DEFAULT_WINDOW)
+            .as_secs()
+            .div_ceil(60)
+            .max(1);
+        let step = 60 * minutes.div_ceil(MOST_PERIODS);
+        let count = (60 * minutes).div_ceil(step);
+
+        let now: Time = sqlx::query_scalar(sql!("now"))
+            .fetch_one(&self.pool)
+            .await?;
+        let number = |time: Time| time.timestamp().cast_unsigned() / step;
+        let first = number(now) + 1 - count;
+        let start = |number| Time::UNIX_EPOCH + Duration::from_secs(number * step);
+        let query = sqlx::query_as(sql!("activity_read")).bind(start(first));
+        let mut rows: Vec<Minute> = query.fetch_all(&self.pool).await?;
+        let tally = self.activity.tally().clone();
+        rows.push(Minute { minute: now, tally });
+
+        let (mut tallies, mut total) = (vec![Tally::default(); count as usize], Tally::default());
+        for row in &rows {
+            tallies[(number(row.minute.min(now)) - first) as usize].add(&row.tally);
+            total.add(&row.tally);
+        }
+        let length = Duration::from_secs(step);
+        let periods = (first..).zip(&tallies);
+        let periods = periods.map(|(number, tally)| tally.period(start(number), length));
+        let census = self.census().await?;
+        Ok(GetStatisticsResponse {
+            queues: census.queues.clone(),
+            workers: census.workers,
+            slots: census.slots,
+            busy_slots: census.busy_slots,
+            periods: periods.collect(),
+            total: Some(total.period(start(first), length * count as u32)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_of_merged_tallies_are_within_a_fifth() {
+        let mut halves = [Tally::default(), Tally::default()];
+        assert_eq!(halves[0].wait_quantile(0.5), None);
+        for n in 1..=1000 {
+            halves[usize::from(n > 100)].job_started(Duration::from_millis(n * 7));
+        }
+        let [mut tally, rest] = halves;
+        tally.add(&rest);
+        tally.job_started(Duration::ZERO);
+        tally.job_started(Duration::MAX);
+        for (share, exact) in [(0.05, 0.35), (0.5, 3.5), (0.95, 6.65)] {
+            let ratio = tally.wait_quantile(share).unwrap() / exact;
+            assert!((0.8..1.2).contains(&ratio), "{share}: {ratio}");
+        }
+    }
+}

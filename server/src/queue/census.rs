@@ -1,0 +1,170 @@
+//! A count of the live jobs and the fleet, which charts, metrics and autoscalers share. It reads the
+//! whole hot table, so the larger that is, the longer one count is used.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kiln_proto::v1::{JobRequest, JobState, Pool, QueueStatus, Requirements, Worker};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{Queue, fit, within};
+use crate::Result;
+use crate::columns::{Time, timestamp};
+
+/// A count is used for this many times as long as it took, and so takes 5% of a core at most.
+const REUSE: u32 = 20;
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub struct Census {
+    /// By name.
+    pub queues: Vec<QueueStatus>,
+    /// Smallest first.
+    pub pools: Vec<Pool>,
+    pub workers: u32,
+    pub slots: u64,
+    pub busy_slots: u64,
+    pub oldest_snapshot_seconds: f64,
+}
+
+/// With the time until which it serves.
+pub type LatestCensus = Mutex<Option<(Arc<Census>, Instant)>>;
+
+/// Live jobs that are alike.
+#[derive(sqlx::FromRow)]
+struct Group {
+    state: String,
+    queue: String,
+    kind: String,
+    slots: i32,
+    memory_bytes: i64,
+    needs: Option<Value>,
+    jobs: i64,
+    oldest_seconds: f64,
+}
+
+impl Queue {
+    pub async fn census(&self) -> Result<Arc<Census>> {
+        within(PATIENCE, async {
+            let mut latest = self.latest_census.lock().await;
+            let started = Instant::now();
+            if let Some((census, _)) = latest.as_ref().filter(|(_, until)| started < *until) {
+                return Ok(census.clone());
+            }
+            let census = Arc::new(self.take_census().await?);
+            *latest = Some((census.clone(), started + started.elapsed() * REUSE));
+            Ok(census)
+        })
+        .await
+    }
+
+    /// For a change that its maker expects to see at once.
+    pub(super) async fn forget_census(&self) {
+        *self.latest_census.lock().await = None;
+    }
+
+    async fn take_census(&self) -> Result<Census> {
+        let groups: Vec<Group> = sqlx::query_as(sql!("census")).fetch_all(&self.pool).await?;
+        let paused = sqlx::query_as(sql!("queues_paused"));
+        let paused: HashMap<String, Time> = HashMap::from_iter(paused.fetch_all(&self.pool).await?);
+        let (workers, mut pools) = (self.workers().await?, self.declared_pools().await?);
+        let backlog = groups
+            .iter()
+            .filter(|group| group.state == "queued" && !paused.contains_key(&group.queue));
+        share_out(&mut pools, backlog, &workers);
+        let offers = workers.iter().flat_map(|worker| &worker.capabilities);
+        let snapshot_age = sqlx::query_scalar(sql!("snapshot_age"));
+        Ok(Census {
+            queues: queues(&groups, &paused, &workers)?,
+            pools,
+            workers: workers.len() as u32,
+            slots: offers.map(|offer| u64::from(offer.slots)).sum(),
+            busy_slots: workers.iter().map(|one| u64::from(one.busy_slots)).sum(),
+            oldest_snapshot_seconds: snapshot_age.fetch_one(&self.pool).await?,
+        })
+    }
+
+    /// The queues that are paused, have a live job or are served, counted just now.
+    pub async fn queues(&self) -> Result<Vec<QueueStatus>> {
+        Ok(self.take_census().await?.queues)
+    }
+}
+
+fn queues(
+    groups: &[Group],
+    paused: &HashMap<String, Time>,
+    workers: &[Worker],
+) -> Result<Vec<QueueStatus>> {
+    let offers = workers.iter().flat_map(|worker| &worker.capabilities);
+    let names = (offers.flat_map(|offer| &offer.queues))
+        .chain(paused.keys())
+        .chain(groups.iter().map(|group| &group.queue));
+    let mut queues: BTreeMap<_, QueueStatus> = BTreeMap::new();
+    for name in names {
+        queues.entry(name).or_insert_with(|| QueueStatus {
+            name: name.clone(),
+            paused_at: paused.get(name).copied().map(timestamp),
+            ..QueueStatus::default()
+        });
+    }
+    for group in groups {
+        let (queue, jobs) = (
+            queues.entry(&group.queue).or_default(),
+            group.jobs.cast_unsigned(),
+        );
+        match group.state.parse()? {
+            JobState::Waiting => queue.waiting += jobs,
+            JobState::Running => queue.running += jobs,
+            _ => {
+                queue.queued += jobs;
+                queue.oldest_queued_seconds = queue.oldest_queued_seconds.max(group.oldest_seconds);
+            }
+        }
+    }
+    Ok(queues.into_values().collect())
+}
+
+/// Fills in each pool's load: its own workers' jobs, and the queued ones that no smaller pool fits.
+fn share_out<'a>(pools: &mut [Pool], backlog: impl Iterator<Item = &'a Group>, workers: &[Worker]) {
+    let mut backlog: Vec<_> = backlog.map(|group| (group, group.request())).collect();
+    for pool in pools {
+        let offer = pool.capabilities.clone().unwrap_or_default();
+        let share = |slots: u64, memory: u64| {
+            (slots as f64 / f64::from(offer.slots)).max(memory as f64 / offer.memory_bytes as f64)
+        };
+        let mut wanted = 0.0;
+        for worker in workers.iter().filter(|worker| worker.pool == pool.name) {
+            pool.workers += 1;
+            pool.busy_slots += u64::from(worker.busy_slots);
+            wanted += share(worker.busy_slots.into(), worker.busy_memory_bytes);
+        }
+        let fits = |(group, request): &mut (&Group, JobRequest)| {
+            fit::shortfalls(&offer, &group.kind, request).is_empty()
+        };
+        for (group, request) in backlog.extract_if(.., fits) {
+            pool.queued_jobs += group.jobs.cast_unsigned();
+            pool.oldest_queued_seconds = pool.oldest_queued_seconds.max(group.oldest_seconds);
+            // A job cannot be split between workers.
+            let on_one =
+                (1.0 / share(request.slots().into(), request.memory_bytes()) + 1e-9).floor();
+            wanted += group.jobs as f64 / on_one;
+        }
+        pool.wanted_workers = (wanted - 1e-9).ceil() as u64;
+    }
+}
+
+impl Group {
+    fn request(&self) -> JobRequest {
+        let requirements = Requirements {
+            slots: self.slots.cast_unsigned(),
+            memory_bytes: self.memory_bytes.cast_unsigned(),
+            ..fit::needs_from_json(self.needs.as_ref())
+        };
+        JobRequest {
+            queue: self.queue.clone(),
+            requirements: Some(requirements),
+            ..JobRequest::default()
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Finding jobs: filters, words and pages, each by way of an index however long the history is.
+
+use std::cmp::Reverse;
+
+use kiln_proto::JobId;
+use kiln_proto::v1::{JobRequest, JobState, ListJobsRequest, ListJobsResponse};
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use super::Queue;
+use super::read::JobRow;
+use crate::columns::non_empty;
+use crate::{Error, Result};
+
+const DEFAULT_PAGE: usize = 50;
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|c: char| !c.is_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+/// What a search can find the job by, if anything.
+pub fn words_of(request: &JobRequest) -> Option<Vec<String>> {
+    let texts = [&request.name].into_iter().chain(request.labels.values());
+    let all: Vec<_> = texts.flat_map(|text| words(text)).collect();
+    (!all.is_empty()).then_some(all)
+}
+
+/// A `tsquery` for all the words as prefixes. They hold no character that would need escaping.
+fn prefixes(search: &str) -> Option<String> {
+    let prefixes: Vec<_> = words(search).map(|word| format!("'{word}':*")).collect();
+    (!prefixes.is_empty()).then(|| prefixes.join(" & "))
+}
+
+impl Queue {
+    pub async fn list(&self, filter: ListJobsRequest) -> Result<ListJobsResponse> {
+        filter.validate()?;
+        let page = match filter.page_size {
+            0 => DEFAULT_PAGE,
+            size => size as usize,
+        };
+        let mut rows = match filter.search.trim().parse::<JobId>() {
+            Ok(id) => {
+                let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
+                query.fetch_all(&self.pool).await?
+            }
+            Err(_) => self.newest(&filter, page as i64 + 1).await?,
+        };
+        rows.sort_unstable_by_key(|row| Reverse(row.id));
+        let last = (rows.len() > page).then(|| rows[page - 1].id.to_string());
+        let jobs = rows.into_iter().take(page).map(JobRow::into_job);
+        Ok(ListJobsResponse {
+            jobs: jobs.collect::<Result<_>>()?,
+            next_page_token: last.unwrap_or_default(),
+        })
+    }
+
+    /// At least the newest `count` that match, in any order.
+    async fn newest(&self, filter: &ListJobsRequest, count: i64) -> Result<Vec<JobRow>> {
+        let parse = |id| non_empty(id).map(str::parse::<JobId>).transpose();
+        let parent = parse(&filter.parent_id)?;
+        let before = parse(&filter.page_token).map_err(|_| stray_token())?;
+        let before = before.map_or(Uuid::max(), |id| id.0);
+        if let Some(parent) = parent {
+            self.require_job(parent).await?;
+        }
+        let state = Some(filter.state()).filter(|state| *state != JobState::Unspecified);
+        let live = state.is_none_or(|state| !state.has_ended());
+        let ended = state.is_none_or(JobState::has_ended);
+        let state = state.map(|state| state.to_string());
+        let (kind, queue) = (non_empty(&filter.kind), non_empty(&filter.queue));
+        let labels = (!filter.labels.is_empty()).then_some(Json(&filter.labels));
+        let prefixes = prefixes(&filter.search);
+        let plain = parent.is_none() && labels.is_none() && prefixes.is_none();
+
+        let mut snapshot = self.pool.begin_with(sql!("begin_search")).await?;
+        let mut rows = sqlx::query_as(sql!("job_columns", "jobs_list"))
+            .bind(parent.map(|id| id.0))
+            .bind(&state)
+            .bind(kind)
+            .bind(queue)
+            .bind(labels)
+            .bind(before)
+            .bind(count)
+            .bind(live)
+            .bind(ended && !plain)
+            .bind(prefixes)
+            .fetch_all(&mut *snapshot)
+            .await?;
+        if ended && plain {
+            let history = sqlx::query_as(sql!("job_columns", "jobs_list_ended"))
+                .bind(&state)
+                .bind(kind)
+                .bind(queue)
+                .bind(before)
+                .bind(count);
+            rows.extend(history.fetch_all(&mut *snapshot).await?);
+        }
+        snapshot.commit().await?;
+        Ok(rows)
+    }
+}
+
+fn stray_token() -> Error {
+    kiln_proto::Invalid::new(
+        "page_token",
+        "must be the next_page_token of an earlier page",
+    )
+    .into()
+}

@@ -1,0 +1,89 @@
+//! `/api/v1/blobs`.
+
+use axum::body::{Body, BodyDataStream};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use futures::{StreamExt, stream};
+use kiln_proto::BlobRef;
+use kiln_proto::v1::Blob;
+use tonic::Status;
+
+use super::BASE;
+use super::json::Json;
+use super::operation::{Content, Operation, message};
+use crate::Error;
+use crate::artifacts::SILENCE_LIMIT;
+use crate::web::{Answer, Farm, Problem, Query, download};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::post("/blobs", upload)
+            .named("uploadBlob", "Store a file")
+            .text_query(
+                "sha256",
+                "If given, content with another digest is refused.",
+            )
+            .takes(Content::Bytes)
+            .gives(
+                201,
+                "It is durable, and a job can name it so.",
+                message::<Blob>(),
+            )
+            .fails(411, "The request has no Content-Length."),
+        downloads(Operation::get("/blobs/{sha256}", fetch))
+            .named("downloadBlob", "Download a file by its digest"),
+    ]
+}
+
+pub fn downloads(operation: Operation) -> Operation {
+    operation
+        .gives(
+            200,
+            "The file. If it proves damaged, the answer breaks off.",
+            Content::Bytes,
+        )
+        .gives(
+            206,
+            "The one range that the Range header names, unchecked.",
+            Content::Bytes,
+        )
+        .fails(416, "The range lies beyond the end.")
+}
+
+async fn upload(State(farm): Farm, query: Query, headers: HeaderMap, body: Body) -> Answer {
+    let length = headers.get(header::CONTENT_LENGTH);
+    let size = length.and_then(|length| length.to_str().ok()?.parse().ok());
+    let size = size.ok_or_else(|| {
+        Problem::new(
+            StatusCode::LENGTH_REQUIRED,
+            "send a Content-Length; a pipe has none, so upload a file",
+        )
+    })?;
+    let content = stream::try_unfold(body.into_data_stream(), next_chunk).boxed();
+    let blob = match query.all("sha256").last().map(str::parse).transpose()? {
+        Some(digest) => {
+            let blob = BlobRef { digest, size };
+            farm.artifacts.put(blob, content).await.map(|()| blob)?
+        }
+        None => farm.artifacts.put_unnamed(size, content).await?,
+    };
+    let location = [(header::LOCATION, format!("{BASE}/blobs/{}", blob.digest))];
+    Ok((StatusCode::CREATED, location, Json(Blob::from(blob))).into_response())
+}
+
+async fn next_chunk(
+    mut body: BodyDataStream,
+) -> Result<Option<(bytes::Bytes, BodyDataStream)>, Error> {
+    let broken = |why: String| Error::Transfer(Status::aborted(why));
+    let next = tokio::time::timeout(SILENCE_LIMIT, body.next()).await;
+    let next = next.map_err(|_| broken("the sender fell silent".into()))?;
+    let chunk = next
+        .transpose()
+        .map_err(|error| broken(error.to_string()))?;
+    Ok(chunk.map(|chunk| (chunk, body)))
+}
+
+async fn fetch(State(farm): Farm, Path(sha256): Path<String>, headers: HeaderMap) -> Answer {
+    download::answer(&farm.artifacts, sha256.parse()?, &sha256, &headers).await
+}

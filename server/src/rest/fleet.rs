@@ -1,0 +1,120 @@
+//! Workers, pools, queues, statistics and benchmark results under `/api/v1`.
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use kiln_proto::v1::*;
+
+use super::json::Json;
+use super::operation::{Content, Operation, message};
+use crate::web::{Answer, Farm, Query};
+
+pub fn operations() -> Vec<Operation> {
+    let done = |operation: Operation| operation.gives(204, "It is so now.", Content::None);
+    vec![
+        Operation::get("/workers", workers)
+            .named("listWorkers", "List the connected workers")
+            .gives(200, "By name.", message::<ListWorkersResponse>()),
+        done(Operation::post("/workers/{id}/drain", set_draining::<true>)).named(
+            "drainWorker",
+            "Let a worker finish its jobs, and give it no more",
+        ),
+        done(Operation::post(
+            "/workers/{id}/resume",
+            set_draining::<false>,
+        ))
+        .named("resumeWorker", "Give a drained worker jobs again"),
+        Operation::get("/pools", pools)
+            .named("listPools", "List the worker pools")
+            .gives(200, "With their backlogs.", message::<ListPoolsResponse>()),
+        Operation::get("/pools/{name}", pool)
+            .named("getPool", "Get one pool, as an autoscaler does")
+            .gives(200, "With its backlog.", message::<Pool>()),
+        Operation::get("/queues", queues)
+            .named("listQueues", "List the queues that are in use")
+            .gives(200, "By name.", message::<ListQueuesResponse>()),
+        done(Operation::post("/queues/{name}/pause", set_paused::<true>))
+            .named("pauseQueue", "Start no more jobs from a queue"),
+        done(Operation::post(
+            "/queues/{name}/resume",
+            set_paused::<false>,
+        ))
+        .named("resumeQueue", "Start jobs from a paused queue again"),
+        Operation::get("/statistics", statistics)
+            .named(
+                "getStatistics",
+                "Get depth, throughput, waits and utilisation over time",
+            )
+            .text_query(
+                "window",
+                "Such as 15m, 24h or 7d, which is the most. Default: 1h.",
+            )
+            .gives(
+                200,
+                "They may be a few seconds old.",
+                message::<GetStatisticsResponse>(),
+            ),
+        Operation::get("/benchmarks", benchmarks)
+            .named("listBenchmarks", "List each benchmark's latest result")
+            .gives(
+                200,
+                "One for each machine class and metric.",
+                message::<ListBenchmarksResponse>(),
+            ),
+        Operation::get("/benchmarks/history", history)
+            .named("readBenchmark", "Read one benchmark's results")
+            .text_query("benchmark", "As in the list.")
+            .text_query("machine_class", "As in the list.")
+            .text_query("metric", "As in the list.")
+            .count_query("limit", "Default: 50.")
+            .gives(200, "Newest first.", message::<ReadBenchmarkResponse>()),
+    ]
+}
+
+async fn workers(State(farm): Farm) -> Answer<Json<ListWorkersResponse>> {
+    let workers = farm.queue.workers().await?;
+    Ok(Json(ListWorkersResponse { workers }))
+}
+
+async fn set_draining<const DRAINING: bool>(
+    State(farm): Farm,
+    Path(id): Path<String>,
+) -> Answer<StatusCode> {
+    farm.queue.set_draining(id.parse()?, DRAINING).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn pools(State(farm): Farm) -> Answer<Json<ListPoolsResponse>> {
+    let pools = farm.queue.census().await?.pools.clone();
+    Ok(Json(ListPoolsResponse { pools }))
+}
+
+async fn pool(State(farm): Farm, Path(name): Path<String>) -> Answer<Json<Pool>> {
+    Ok(Json(farm.queue.pool_named(&name).await?))
+}
+
+async fn queues(State(farm): Farm) -> Answer<Json<ListQueuesResponse>> {
+    let queues = farm.queue.queues().await?;
+    Ok(Json(ListQueuesResponse { queues }))
+}
+
+async fn set_paused<const PAUSED: bool>(
+    State(farm): Farm,
+    Path(name): Path<String>,
+) -> Answer<StatusCode> {
+    farm.queue.set_paused(&name, PAUSED).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn statistics(State(farm): Farm, query: Query) -> Answer<Json<GetStatisticsResponse>> {
+    Ok(Json(farm.queue.statistics(query.window()?).await?))
+}
+
+async fn benchmarks(State(farm): Farm) -> Answer<Json<ListBenchmarksResponse>> {
+    let results = farm.queue.latest_results().await?;
+    Ok(Json(ListBenchmarksResponse { results }))
+}
+
+async fn history(State(farm): Farm, query: Query) -> Answer<Json<ReadBenchmarkResponse>> {
+    let results = farm.queue.results_of(&query.series()?).await?;
+    Ok(Json(ReadBenchmarkResponse { results }))
+}

@@ -1,0 +1,204 @@
+//! One route of the REST API, with what the OpenAPI document says of it.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::middleware::{Next, from_fn};
+use axum::response::IntoResponse;
+use axum::routing::{self, MethodRouter};
+use kiln_proto::Invalid;
+use prost::Name;
+use serde_json::{Value, json};
+
+use super::json::{self, MEDIA_TYPE};
+use super::schema::Schemas;
+use crate::access::web_roles;
+use crate::web::{Problem, Query};
+use crate::{Coordinator, Result};
+
+const ERRORS: [(u16, &str); 6] = [
+    (400, "The request is malformed."),
+    (401, "The token is missing or not valid."),
+    (403, "The token's role may not do this."),
+    (404, "There is no such thing."),
+    (409, "The request does not suit the state of things."),
+    (503, "The coordinator cannot serve this now; try again."),
+];
+
+#[derive(Clone)]
+pub enum Content {
+    None,
+    /// By its full name.
+    Message(String),
+    Bytes,
+    Events,
+}
+
+pub fn message<M: Name>() -> Content {
+    Content::Message(M::full_name())
+}
+
+pub struct Operation {
+    pub method: Method,
+    pub path: &'static str,
+    id: &'static str,
+    summary: &'static str,
+    parameters: Vec<Value>,
+    takes: Content,
+    gives: Vec<(u16, &'static str, Content)>,
+    errors: Vec<(u16, &'static str)>,
+    router: MethodRouter<Arc<Coordinator>>,
+}
+
+impl Operation {
+    pub fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Coordinator>>) -> Self {
+        Self::new(Method::GET, path, routing::get(handler))
+    }
+
+    pub fn post<T: 'static>(
+        path: &'static str,
+        handler: impl Handler<T, Arc<Coordinator>>,
+    ) -> Self {
+        Self::new(Method::POST, path, routing::post(handler))
+    }
+
+    fn new(method: Method, path: &'static str, router: MethodRouter<Arc<Coordinator>>) -> Self {
+        let names = path.split('/').filter_map(|part| part.strip_suffix('}'));
+        let parameter = |name: &str| {
+            let name = name.trim_start_matches(['{', '*']);
+            let schema = match name {
+                "id" => json!({ "type": "string", "format": "uuid" }),
+                "sha256" => json!({ "type": "string", "pattern": "^[0-9a-fA-F]{64}$" }),
+                _ => json!({ "type": "string" }),
+            };
+            json!({ "in": "path", "name": name, "required": true, "schema": schema })
+        };
+        Self {
+            method,
+            path,
+            id: "",
+            summary: "",
+            parameters: names.map(parameter).collect(),
+            takes: Content::None,
+            gives: Vec::new(),
+            errors: ERRORS.to_vec(),
+            router,
+        }
+    }
+
+    pub fn named(self, id: &'static str, summary: &'static str) -> Self {
+        Self {
+            id,
+            summary,
+            ..self
+        }
+    }
+
+    pub fn query(mut self, name: &str, schema: Value, about: &str) -> Self {
+        let parameter =
+            json!({ "in": "query", "name": name, "description": about, "schema": schema });
+        self.parameters.push(parameter);
+        self
+    }
+
+    pub fn text_query(self, name: &str, about: &str) -> Self {
+        self.query(name, json!({ "type": "string" }), about)
+    }
+
+    pub fn count_query(self, name: &str, about: &str) -> Self {
+        self.query(
+            name,
+            json!({ "type": "integer", "minimum": 0, "maximum": 1000 }),
+            about,
+        )
+    }
+
+    pub fn takes(self, takes: Content) -> Self {
+        let operation = Self { takes, ..self };
+        operation.fails(413, "The body is too large.")
+    }
+
+    pub fn gives(mut self, status: u16, about: &'static str, content: Content) -> Self {
+        self.gives.push((status, about, content));
+        self
+    }
+
+    pub fn fails(mut self, status: u16, about: &'static str) -> Self {
+        self.errors.push((status, about));
+        self
+    }
+
+    pub fn describe(&self, schemas: &mut Schemas) -> Result<Value> {
+        let mut content = |content: &Content| {
+            Result::<_>::Ok(match content {
+                Content::None => json!({}),
+                Content::Message(name) => {
+                    json!({ MEDIA_TYPE: { "schema": schemas.refer(&json::descriptor(name)?) } })
+                }
+                Content::Events => {
+                    let text = json!({ "type": "string" });
+                    let name = json!({ "enum": ["log", "job", "problem"] });
+                    let event = json!({ "type": "object", "properties": { "event": name, "id": text, "data": text } });
+                    json!({ "text/event-stream": { "schema": event } })
+                }
+                Content::Bytes => {
+                    json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } })
+                }
+            })
+        };
+        let roles = web_roles(&self.method, self.path).unwrap_or_default();
+        let roles: String = roles.iter().map(|role| format!("{role}, ")).collect();
+        let mut described = json!({
+            "operationId": self.id,
+            "summary": self.summary,
+            "description": format!("Roles: {roles}admin."),
+            "parameters": self.parameters,
+        });
+        if !matches!(self.takes, Content::None) {
+            // An empty file has no body.
+            let required = !matches!(self.takes, Content::Bytes);
+            described["requestBody"] =
+                json!({ "required": required, "content": content(&self.takes)? });
+        }
+        for (status, about, gives) in &self.gives {
+            described["responses"][status.to_string()] =
+                json!({ "description": about, "content": content(gives)? });
+        }
+        let problem = json!({ "application/problem+json": { "schema": Schemas::problem() } });
+        for (status, about) in &self.errors {
+            described["responses"][status.to_string()] =
+                json!({ "description": about, "content": problem });
+        }
+        Ok(described)
+    }
+
+    /// It refuses a parameter that it does not know, since a misspelt filter would match every job.
+    pub fn into_router(self) -> MethodRouter<Arc<Coordinator>> {
+        let in_query = self.parameters.iter().filter(|one| one["in"] == "query");
+        let known: Arc<[String]> = in_query
+            .filter_map(|one| Some(one["name"].as_str()?.into()))
+            .collect();
+        self.router.route_layer(from_fn(
+            move |query: Query, request: Request, next: Next| {
+                let stray = query
+                    .names()
+                    .find(|name| !known.iter().any(|known| known == name));
+                let stray = stray.map(|name| {
+                    let advice = json::nearest(name, known.iter().map(String::as_str));
+                    Invalid::new(
+                        format!("{name:.60?}"),
+                        format!("is not a parameter of this route{advice}"),
+                    )
+                });
+                async move {
+                    match stray {
+                        Some(invalid) => Problem::from(invalid).into_response(),
+                        None => next.run(request).await,
+                    }
+                }
+            },
+        ))
+    }
+}

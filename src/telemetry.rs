@@ -1,0 +1,84 @@
+//! Logs, and the export of traces by OTLP. Nothing is exported unless an endpoint is set.
+
+use std::env;
+use std::time::Duration;
+
+use kiln_client::cli::terminal::note;
+use opentelemetry::{KeyValue, global};
+use opentelemetry_otlp::SpanExporter;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::level_filters::LevelFilter;
+
+/// All that a dead collector can cost: the wait at exit for the last spans to leave.
+const LAST_EXPORT: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object to a line
+    Json,
+}
+
+pub fn start_logging(level: LevelFilter, format: LogFormat) {
+    let logs = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn is_wanted() -> bool {
+    let is =
+        |name, word| variable(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
+    let endpoint =
+        variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or(variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
+    endpoint.is_some() && !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none")
+}
+
+/// Exports spans from a thread of its own, until it is dropped.
+pub struct Export(SdkTracerProvider);
+
+impl Export {
+    /// Call it inside the runtime. A faulty setting is only a warning, since jobs matter more.
+    pub fn start(default_service: &'static str) -> Option<Self> {
+        if !is_wanted() {
+            return None;
+        }
+        kiln_server::install_crypto();
+        let exporter = SpanExporter::builder().build();
+        let warn = |error: &_| note(format_args!("warning: no traces are exported: {error}"));
+        let exporter = exporter.inspect_err(warn).ok()?;
+        let given = EnvResourceDetector::new().detect();
+        let service = variable("OTEL_SERVICE_NAME").map(Into::into);
+        let service = service.or(given.get(&"service.name".into()));
+        let resource = Resource::builder()
+            .with_service_name(service.unwrap_or(default_service.into()))
+            .with_attribute(KeyValue::new(
+                "service.version",
+                kiln_proto::Version::CURRENT_TEXT,
+            ));
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.build())
+            .with_batch_exporter(exporter)
+            .build();
+        global::set_tracer_provider(provider.clone());
+        Some(Self(provider))
+    }
+}
+
+impl Drop for Export {
+    fn drop(&mut self) {
+        // Spans that cannot leave in time are dropped.
+        let _ = self.0.shutdown_with_timeout(LAST_EXPORT);
+    }
+}

@@ -1,0 +1,256 @@
+//! The dashboard, in a real browser.
+
+mod guards;
+
+use std::fs;
+
+use fantoccini::Locator;
+use kiln_pim_model::zoo;
+use kiln_proto::v1::*;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn a_model_goes_from_the_form_to_a_report_and_a_download() {
+    let farm = Farm::start().await;
+    let browser = Browser::start(&farm).await;
+    browser.open("/new").await;
+    browser.type_in("[name=token]", "kiln_wrong\n").await;
+    browser
+        .until_shown("[role=alert]", "unknown, expired or revoked")
+        .await;
+    browser
+        .type_in("[name=token]", &format!("{}\n", farm.token))
+        .await;
+    browser.until_shown("h1", "New pipeline").await;
+
+    browser.click("button.primary").await;
+    browser
+        .until_shown("#refusal", "Choose one .onnx file")
+        .await;
+    let model = farm.write("my net.onnx", zoo::model("tiny").unwrap().bytes());
+    browser
+        .type_in("[name=model]", model.to_str().unwrap())
+        .await;
+    browser.click("button.primary").await;
+    browser.until_shown("h1", "my net.onnx on mesh64").await;
+    browser
+        .until_shown(".alert", "No worker is connected")
+        .await;
+
+    browser.value_of("window.sameLoad = true").await;
+    let _worker = farm.worker("").await;
+    browser.until_shown("#state", "succeeded").await;
+    browser.until_shown("#log", "candidate").await;
+    assert_eq!(browser.value_of("window.sameLoad").await, true);
+    let tall = "document.querySelector('iframe').offsetHeight > 1000";
+    until("the frame grows to its report", async || {
+        browser.value_of(tall).await == true
+    })
+    .await;
+    browser
+        .find(Locator::Css("iframe"))
+        .await
+        .unwrap()
+        .enter_frame()
+        .await
+        .unwrap();
+    browser
+        .until_shown("h2", "One period in the steady state")
+        .await;
+    browser
+        .until_shown("p", "equals the integer reference bit for bit")
+        .await;
+    browser.enter_parent_frame().await.unwrap();
+
+    browser.click(".files a[href$='program%2Ejson%2Egz']").await;
+    let saved = async || {
+        fs::read(farm.path("downloads/program.json.gz"))
+            .ok()
+            .filter(|bytes| !bytes.is_empty())
+    };
+    let saved = eventually("the file is saved", saved).await;
+    let id = browser
+        .value_of("document.getElementById('status').dataset.job")
+        .await;
+    farm.run(&format!("get {} --out out", id.as_str().unwrap()))
+        .await
+        .ok();
+    assert!(saved == fs::read(farm.path("out/program.json.gz")).unwrap());
+
+    browser.click("header button").await;
+    browser.until_shown("h1", "Sign in").await;
+    browser.open("/jobs").await;
+    browser.until_shown("h1", "Sign in").await;
+}
+
+#[tokio::test]
+async fn jobs_are_found_cancelled_and_retried_and_workers_drained() {
+    let farm = Farm::start().await;
+    let browser = Browser::signed_in(&farm).await;
+    browser.open("/jobs").await;
+    browser.until_shown(".empty", "No jobs yet").await;
+    let named = |name: &str| JobRequest {
+        name: name.into(),
+        ..endless()
+    };
+    let [first, _, other] = [
+        farm.submit(named("nightly a")).await,
+        farm.submit(named("nightly b")).await,
+        farm.submit(named("release")).await,
+    ];
+    browser.until_shown("#jobs", "release").await;
+    browser.type_in("[name=search]", "night\n").await;
+    until("the filter is in the URL", async || {
+        browser
+            .current_url()
+            .await
+            .unwrap()
+            .as_str()
+            .contains("search=night")
+    })
+    .await;
+    browser.click("#all").await;
+    browser.click("button[value=cancel]").await;
+    browser.until_shown("[role=status]", "Cancelled: 2").await;
+    assert_eq!(farm.job(first).await.state(), JobState::Cancelled);
+    assert_eq!(farm.job(other).await.state(), JobState::Queued);
+    browser.click("#all").await;
+    browser.click("button[value=retry]").await;
+    browser
+        .until_shown("[role=status]", "Submitted again: 2")
+        .await;
+
+    let _worker = farm
+        .worker("--worker-name w1 --slots 4 --labels rack=a4")
+        .await;
+    browser.open(&format!("/jobs/{other}")).await;
+    browser.until_shown("#state", "running").await;
+    browser.click("button[value=cancel]").await;
+    browser.until_shown("#attempts", "cancelled").await;
+    browser.click("button[value=retry]").await;
+    browser.until_shown("#state", "running").await;
+    assert!(
+        !browser
+            .current_url()
+            .await
+            .unwrap()
+            .path()
+            .contains(&other.to_string())
+    );
+
+    browser.open("/workers").await;
+    assert_contains(
+        browser.until_shown("#workers", "3 of 4 slots").await,
+        "rack=a4",
+    );
+    browser.click("button[name=drain]").await;
+    browser.until_shown("#workers", "draining").await;
+    browser.open("/").await;
+    browser.click("button[name=pause]").await;
+    browser.until_shown("#queues", "paused").await;
+
+    browser.set_window_size(400, 800).await.unwrap();
+    for page in ["/", "/jobs", &format!("/jobs/{other}"), "/workers", "/new"] {
+        browser.open(page).await;
+        let overflow =
+            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+        assert_eq!(browser.value_of(overflow).await, 0, "{page}");
+    }
+}
+
+#[tokio::test]
+async fn names_and_logs_stay_text_and_an_uploaded_page_runs_no_script() {
+    const TAG: &str = "<script>window.ran = true</script><img src=x onerror='window.ran = true'>";
+    let farm = Farm::start().await;
+    let labels = [("who".to_owned(), TAG.to_owned())].into();
+    let id = farm
+        .submit(JobRequest {
+            name: TAG.into(),
+            labels,
+            ..empty()
+        })
+        .await;
+    let worker = ScriptedWorker::join(&farm.client).await;
+    let job = worker.claim_one().await;
+    worker.log(&job, 1, TAG).await;
+    let page =
+        kiln_client::LocalBlob::read(&farm.write("page", format!("<h1>Mine</h1>{TAG}"))).unwrap();
+    farm.client
+        .upload(std::slice::from_ref(&page))
+        .await
+        .unwrap();
+    let files = vec![File {
+        name: "report.html".into(),
+        blob: Some(page.blob.into()),
+    }];
+    let outcome = Outcome {
+        result: Some(JobResult {
+            files,
+            warnings: vec![TAG.into()],
+            ..JobResult::default()
+        }),
+        ..Failure::new(FailureClass::BadInput, TAG).into()
+    };
+    assert!(worker.complete(&job, outcome).await);
+
+    let browser = Browser::signed_in(&farm).await;
+    let injected = "window.ran || document.querySelector('main img, main script:not([src])')";
+    for (page, place) in [
+        ("/", "#failures"),
+        ("/jobs", "#jobs"),
+        (&format!("/jobs/{id}"), "#log"),
+    ] {
+        browser.open(page).await;
+        browser.until_shown(place, TAG).await;
+        assert!(browser.value_of(injected).await.is_null(), "{page}");
+    }
+    browser.until_shown("h1", TAG).await;
+    browser.open(&format!("/jobs/{id}/report")).await;
+    browser.until_shown("h1", "Mine").await;
+    assert_eq!(
+        browser.value_of("[window.ran, origin]").await,
+        serde_json::json!([null, "null"])
+    );
+}
+
+#[tokio::test]
+async fn a_benchmarks_history_marks_its_regression() {
+    let farm = Farm::start().await;
+    let worker = ScriptedWorker::join(&farm.client).await;
+    let mut jobs = Vec::new();
+    for scale in [100.0, 101.0, 125.0, 100.0] {
+        jobs.push(farm.submit(empty()).await);
+        let measurements = vec![Measurement {
+            benchmark: "resnet & co".into(),
+            machine_class: "laptop".into(),
+            metric: "latency".into(),
+            unit: "ms".into(),
+            higher_is_better: false,
+            samples: (0..20).map(|n| scale + f64::from(n % 5)).collect(),
+        }];
+        let result = JobResult {
+            measurements,
+            ..JobResult::default()
+        };
+        assert!(
+            worker
+                .complete(&worker.claim_one().await, result.into())
+                .await
+        );
+    }
+    let browser = Browser::signed_in(&farm).await;
+    browser.open("/benchmarks").await;
+    browser.click("#benchmarks a").await;
+    assert_contains(browser.until_shown("tr", "regression").await, "127 ms");
+    assert_eq!(
+        browser
+            .find_all(Locator::Css("circle.alarm"))
+            .await
+            .unwrap()
+            .len(),
+        1
+    );
+    browser.click("tr:has(.bad) a").await;
+    browser.until_shown("#status", &jobs[2].to_string()).await;
+}

@@ -1,0 +1,123 @@
+//! A headless Chromium, driven over WebDriver.
+
+use std::ops::Deref;
+use std::os::unix::process::CommandExt;
+
+use fantoccini::{ClientBuilder, Locator};
+use hyper_util::client::legacy::connect::HttpConnector;
+use rustix::process::{Signal, geteuid};
+use serde_json::{Value, json};
+
+use super::{Farm, Process, eventually, free_port, installed, until};
+
+/// They keep it from calling anyone but the page's own server.
+const FLAGS: [&str; 9] = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+];
+
+pub struct Browser {
+    session: fantoccini::Client,
+    url: String,
+    driver: Process,
+}
+
+impl Deref for Browser {
+    type Target = fantoccini::Client;
+
+    fn deref(&self) -> &Self::Target {
+        &self.session
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        self.driver.signal_group(Signal::KILL);
+    }
+}
+
+impl Browser {
+    /// It saves files in the farm's folder `downloads`.
+    pub async fn start(farm: &Farm) -> Self {
+        let port = free_port();
+        let mut command = farm.launch(&installed("chromedriver"), &format!("--port={port}"));
+        let mut driver = Process::spawn(command.env("TMPDIR", farm.path("")).process_group(0));
+        driver.says("started successfully").await;
+        let flags = FLAGS
+            .into_iter()
+            .chain(geteuid().is_root().then_some("--no-sandbox"));
+        let options = json!({
+            "binary": installed("chromium"),
+            "args": Vec::from_iter(flags.chain(["--window-size=1280,900"])),
+            "prefs": { "download.default_directory": farm.path("downloads") },
+        });
+        let session = ClientBuilder::new(HttpConnector::new())
+            .capabilities(
+                [("goog:chromeOptions".into(), options)]
+                    .into_iter()
+                    .collect(),
+            )
+            .connect(&format!("http://127.0.0.1:{port}"))
+            .await;
+        Self {
+            session: session.unwrap(),
+            url: farm.client.address().to_owned(),
+            driver,
+        }
+    }
+
+    pub async fn signed_in(farm: &Farm) -> Self {
+        let browser = Self::start(farm).await;
+        browser.open("/sign-in").await;
+        browser
+            .type_in("[name=token]", &format!("{}\n", farm.token))
+            .await;
+        browser.until_shown("h1", "Overview").await;
+        browser
+    }
+
+    pub async fn open(&self, path: &str) {
+        self.goto(&format!("{}{path}", self.url)).await.unwrap();
+    }
+
+    /// Tries again if the page replaces the element meanwhile.
+    pub async fn click(&self, selector: &str) {
+        until(&format!("{selector} is clicked"), async || {
+            let element = self.find(Locator::Css(selector)).await;
+            let Ok(element) = element else { return false };
+            element.click().await.is_ok()
+        })
+        .await;
+    }
+
+    pub async fn type_in(&self, selector: &str, keys: &str) {
+        let element = self.find(Locator::Css(selector)).await.unwrap();
+        element.send_keys(keys).await.unwrap();
+    }
+
+    pub async fn value_of(&self, expression: &str) -> Value {
+        self.execute(&format!("return {expression}"), Vec::new())
+            .await
+            .unwrap()
+    }
+
+    /// Waits for a visible element that holds `part`, and returns its text.
+    pub async fn until_shown(&self, selector: &str, part: &str) -> String {
+        eventually(&format!("{selector} shows {part:?}"), async || {
+            for element in self.find_all(Locator::Css(selector)).await.ok()? {
+                if let Some(text) = element.text().await.ok().filter(|text| text.contains(part)) {
+                    return Some(text);
+                }
+            }
+            None
+        })
+        .await
+    }
+}
