@@ -41,6 +41,7 @@ use std::time::Duration;
 
 use kiln_proto::v1::JobState;
 use sqlx::PgPool;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -62,6 +63,8 @@ pub use workers::Registered;
 
 /// Far more than the largest write takes.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Preparing this many takes a few milliseconds.
+const QUICK_JOBS: usize = 5000;
 
 #[derive(Clone)]
 pub struct Queue {
@@ -143,6 +146,16 @@ impl Queue {
     {
         let ended = tokio::spawn(within(WRITE_TIMEOUT, write(self.clone()))).await;
         ended.map_err(|error| Error::Internal(format!("a write broke off: {error}")))?
+    }
+}
+
+/// Does a step for each of so many jobs. A long one moves off the thread that may be driving the
+/// sockets, or pings and heartbeats would wait for it.
+fn for_many<T>(jobs: usize, step: impl FnOnce() -> T) -> T {
+    let threaded = Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
+    match jobs > QUICK_JOBS && threaded {
+        true => tokio::task::block_in_place(step),
+        false => step(),
     }
 }
 

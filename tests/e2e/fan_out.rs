@@ -177,7 +177,7 @@ async fn too_many_children_fail_the_parent_at_once() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_largest_fan_out_is_admitted_and_can_be_cancelled() {
     let farm = Farm::with_flags("--lease 1h").await;
     let (id, worker) = (

@@ -11,7 +11,7 @@ use sqlx::postgres::types::PgInterval;
 use sqlx::types::Json;
 
 use super::copy::Rows;
-use super::{fit, search};
+use super::{fit, for_many, search};
 use crate::Result;
 use crate::columns::{column, non_empty};
 
@@ -106,10 +106,11 @@ pub async fn insert(
     }
     let turns = current_turns(connection, parent, &jobs).await?;
     let mut rows = Rows::new(COLUMNS);
-    for (place, job) in (1..).zip(&jobs) {
+    let write = |(place, job): (i64, &&NewJob)| {
         let turn = turns[&job.lane()] + if parent.is_some() { place } else { 1 };
-        job.write(&mut rows, parent, turn)?;
-    }
+        job.write(&mut rows, parent, turn)
+    };
+    for_many(jobs.len(), || (1..).zip(&jobs).try_for_each(write))?;
     rows.send(connection, sql!("jobs_copy")).await
 }
 

@@ -11,9 +11,9 @@ use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::Queue;
 use super::insert::{NewJob, insert};
 use super::transitions::{End, Transitions};
+use super::{Queue, for_many};
 use crate::columns::{column, non_empty};
 use crate::{Error, Result};
 
@@ -114,7 +114,9 @@ impl Queue {
                     false => error,
                 })
         };
-        requests.into_iter().enumerate().map(admit).collect()
+        for_many(requests.len(), || {
+            requests.into_iter().enumerate().map(admit).collect()
+        })
     }
 
     fn admit_one(&self, request: JobRequest, traceparent: Arc<str>) -> Result<NewJob, Invalid> {
