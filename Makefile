@@ -2,13 +2,16 @@
 SHELL := bash
 TOOLS := . scripts/path.sh &&
 
-.PHONY: build chaos demo test test-real lint setup
+.PHONY: build chaos demo dist test test-real lint setup
 
 build: setup
 	$(TOOLS) cargo build --locked --release
 
 demo: build
 	$(TOOLS) cargo run --quiet --locked --release -- demo
+
+dist: build
+	scripts/dist.sh
 
 test:
 	@scripts/setup.sh --test

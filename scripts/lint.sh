@@ -6,6 +6,9 @@ cd "$(dirname "$0")/.."
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+buf lint proto
+buf breaking proto --against proto/baseline.binpb
+actionlint
 
 if [[ -n $(git ls-files '*.py') ]]; then
     git ls-files -z '*.py' | xargs -0 ruff check

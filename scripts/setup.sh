@@ -69,7 +69,7 @@ install_from_conda_forge() {
     done
     ((${#packages[@]} > 0)) || return 0
     client=$(command -v micromamba || command -v conda) ||
-        fail "the tests need: ${programs[*]}. Put them on PATH, or install micromamba and try again."
+        fail "these are missing: ${programs[*]}. Put them on PATH, or install micromamba and try again."
     conda_install "$client" "${packages[@]}"
 }
 
@@ -191,7 +191,11 @@ if $lint; then has shellcheck || want shellcheck shellcheck; fi
 ((${#apt_packages[@]} == 0)) || install_packages
 has_rust || install_toolchain
 if $tests; then install_llvm; fi
-if $tests; then install_from_conda_forge minio=minio-server grpcurl=grpcurl; fi
+if $tests; then
+    install_from_conda_forge minio=minio-server grpcurl=grpcurl helm=kubernetes-helm \
+        kube-apiserver=kubernetes-server etcd=etcd docker-compose=docker-compose
+fi
+if $lint; then install_from_conda_forge buf=buf actionlint=actionlint; fi
 if $tests; then has promtool || install_promtool; fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"

@@ -77,6 +77,11 @@ enum Command {
     Migrate(fleet::MigrateArgs),
     /// Create, list and revoke access tokens
     Token(token::Args),
+    /// Print the completions for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
@@ -155,6 +160,17 @@ impl Cli {
             Command::Server(args) => args.execute(globals).await,
             Command::Worker(args) => args.execute(globals).await,
             Command::Migrate(args) => args.execute(output).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut <Self as clap::CommandFactory>::command(),
+                    "kiln",
+                    &mut script,
+                );
+                let script = String::from_utf8_lossy(&script);
+                output.print(|| script.as_ref().into(), || &script)
+            }
             Command::Token(args) => args.execute(globals).await,
         }
     }

@@ -65,15 +65,19 @@ fn with_defaults(command: Command, defaults: &Defaults) -> Command {
 fn read(path: &Path) -> Result<Defaults> {
     let known = settings_of(&Cli::command());
     let file: BTreeMap<String, Value> = document::read(path, Format::Toml)?;
+    let fault = |key: &str, problem: String| match document::line_of_key(path, Format::Toml, key) {
+        Some(line) => Error::file(path, format_args!("line {line}: {problem}")),
+        None => Error::file(path, problem),
+    };
     let check = |(key, value): (String, Value)| {
         let Some(option) = known.get(&key) else {
             let names = known.keys().map(String::as_str);
-            return Err(Error::file(path, document::unknown_key(&key, &key, names)));
+            return Err(fault(&key, document::unknown_key(&key, &key, names)));
         };
         let folder = path.parent().unwrap_or(Path::new(""));
         match words(option, value, folder) {
             Ok(words) => Ok((key, words)),
-            Err(problem) => Err(Error::file(path, format_args!("`{key}`: {problem}"))),
+            Err(problem) => Err(fault(&key, format!("`{key}`: {problem}"))),
         }
     };
     file.into_iter().map(check).collect()
@@ -86,17 +90,31 @@ fn words(option: &Arg, value: Value, folder: &Path) -> Result<Vec<String>, Strin
         Value::Array(items) if takes_list => items.into_iter().map(word).collect(),
         Value::Object(pairs) if takes_list => pairs
             .into_iter()
-            .map(|(key, value)| Ok(format!("{key}={}", word(value)?)))
+            .map(|(key, value)| match value.is_f64() {
+                true => Err(format!(
+                    "`{key}` is read as a number, which may drop digits; put it in quotes"
+                )),
+                false => Ok(format!("{key}={}", word(value)?)),
+            })
             .collect(),
         single => word(single).map(|word| vec![word]),
     };
     let parser = option.get_value_parser().clone();
     let is_path = parser.type_id() == clap::value_parser!(PathBuf).type_id();
-    let probe = Command::new("kiln").arg(Arg::new("value").value_parser(parser));
+    let names_paths = matches!(option.get_id().as_str(), "datasets" | "tools");
+    let probe = Arg::new("value").value_parser(parser);
+    let probe = Command::new("kiln").arg(probe.ignore_case(option.is_ignore_case_set()));
     let check = |word: String| match probe.clone().try_get_matches_from(["kiln", "--", &word]) {
         Ok(_) if is_path && !word.contains("://") => {
             Ok(folder.join(word).to_string_lossy().into_owned())
         }
+        // NAME=PATH. A program's bare name is looked for on PATH.
+        Ok(_) if names_paths => Ok(match word.split_once('=') {
+            Some((name, path)) if path.contains('/') || option.get_id() == "datasets" => {
+                format!("{name}={}", folder.join(path).display())
+            }
+            _ => word,
+        }),
         Ok(_) => Ok(word),
         Err(error) => {
             let reason = error
@@ -113,7 +131,9 @@ fn word(value: Value) -> Result<String, String> {
         Value::String(text) => Ok(text),
         Value::Bool(flag) => Ok(flag.to_string()),
         Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-        _ => Err("it must be a string, a whole number, true or false".into()),
+        other => (other.as_f64().and_then(document::whole))
+            .map(|number| number.to_string())
+            .ok_or_else(|| "it must be a string, a whole number, true or false".into()),
     }
 }
 

@@ -38,7 +38,11 @@ named!(Transfers, "TRANSFERS_", "transfers");
 
 fn choose<T: fmt::Display + Copy>(noun: &str, text: &str, values: Vec<T>) -> Result<T, Invalid> {
     let names: Vec<_> = values.iter().map(T::to_string).collect();
-    match names.iter().position(|name| name == text) {
+    let given = text.trim().replace(['-', ' '], "_");
+    match names
+        .iter()
+        .position(|name| name.eq_ignore_ascii_case(&given))
+    {
         Some(index) => Ok(values[index]),
         None => {
             let problem = format!("{text:?} is unknown; choose from {}", names.join(", "));

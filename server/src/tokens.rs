@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
-use kiln_proto::{Digest, TokenId, time};
+use kiln_proto::{Digest, Invalid, TokenId, time};
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -21,6 +21,8 @@ const CHECK_PERIOD: Duration = Duration::from_secs(1);
 const CHECK_HOLDS_FOR: Duration = Duration::from_secs(2);
 /// A token that has had no call for this long is no longer checked.
 const IN_USE_FOR: Duration = Duration::from_secs(10);
+
+const SHORTEST_SECRET: usize = 32;
 
 pub(crate) const NOT_VALID: Error = Error::Unauthenticated(
     "the token is unknown, expired or revoked; get one from `kiln token create`",
@@ -125,6 +127,28 @@ impl Tokens {
             .await?;
         let token = Some(row.into_token()?);
         Ok(CreateTokenResponse { token, secret })
+    }
+
+    /// Makes a token of a secret that the operator chose, unless that has been done.
+    pub async fn adopt(&self, role: Role, secret: &str) -> Result<()> {
+        let refuse = |problem: &str| Err(Invalid::new(format!("{role}_token"), problem).into());
+        let plain = secret.bytes().all(|byte| byte.is_ascii_graphic());
+        if secret.len() < SHORTEST_SECRET || !plain || sessions::is_session(secret) {
+            return refuse("must be 32 or more random characters, as from `openssl rand -hex 32`");
+        }
+        let (known, good): (String, bool) = sqlx::query_as(sql!("token_adopt"))
+            .bind(TokenId::generate().0)
+            .bind(Digest::of(secret).0)
+            .bind(role.to_string())
+            .fetch_one(&self.pool)
+            .await?;
+        match (known.parse() == Ok(role), good) {
+            (false, _) => refuse(&format!(
+                "is already a token with the role {known}; give each role its own"
+            )),
+            (true, false) => refuse("has been revoked; replace it with a new one"),
+            (true, true) => Ok(()),
+        }
     }
 
     pub async fn list(&self) -> Result<Vec<Token>> {

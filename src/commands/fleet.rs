@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use kiln_client::cli::terminal::Output;
 use kiln_client::{Error, Result};
-use kiln_server::{Config, Coordinator, Database, Identity};
+use kiln_proto::v1::Role;
+use kiln_server::{Config, Coordinator, Database, Identity, Tokens};
 use kiln_worker::{Health, Worker};
 use serde_json::json;
 
@@ -50,17 +51,50 @@ impl DatabaseOptions {
 pub struct MigrateArgs {
     #[command(flatten)]
     database: DatabaseOptions,
+    /// Also make this secret, of 32 or more random characters, an admin's token
+    #[arg(
+        long,
+        env = "KILN_ADMIN_TOKEN",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    admin_token: Option<String>,
+    /// The same, for a worker's
+    #[arg(
+        long,
+        env = "KILN_WORKER_TOKEN",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    worker_token: Option<String>,
+    /// The same, for a viewer's
+    #[arg(
+        long,
+        env = "KILN_VIEWER_TOKEN",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    viewer_token: Option<String>,
 }
 
 impl MigrateArgs {
     pub async fn execute(self, output: Output) -> Result<()> {
-        let applied = self
-            .database
-            .connect()
-            .await?
-            .migrate()
-            .await
-            .map_err(from_server)?;
+        let database = self.database.connect().await?;
+        let applied = database.migrate().await.map_err(from_server)?;
+        let tokens = Tokens::new(&database);
+        // The weakest first, so that a secret which is given twice never becomes an admin's.
+        for (role, secret) in [
+            (Role::Viewer, self.viewer_token),
+            (Role::Worker, self.worker_token),
+            (Role::Admin, self.admin_token),
+        ] {
+            if let Some(secret) = secret {
+                tokens
+                    .adopt(role, secret.trim())
+                    .await
+                    .map_err(from_server)?;
+            }
+        }
         output.print(
             || json!({ "applied": applied }),
             || format!("the schema is up to date; migrations applied: {applied}"),

@@ -14,7 +14,7 @@ use super::retention::RetentionOptions;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Coordinator")]
 pub struct CoordinatorOptions {
-    /// The address for gRPC and health checks; port 0 picks a free one
+    /// The address for gRPC, REST and the dashboard; port 0 picks a free one
     #[arg(
         long,
         env = "KILN_LISTEN",

@@ -121,7 +121,26 @@ async fn a_faulty_file_gets_one_message_before_anything_starts() {
             "[noop]\nsleep =\u{a0}'1s'",
             "line 2 has a no-break space",
         ),
-        ("a.yaml", "priority: '1'\nnoop:", "expected a whole number"),
+        (
+            "a.yaml",
+            "noop:\npriority: '1,5'",
+            "line 2: `priority`: invalid type: string \"1,5\", expected a whole number",
+        ),
+        (
+            "a.toml",
+            "[noop]\n[labels]\n\nclang = 19.10",
+            "line 4: `labels.clang`: this is read as a number",
+        ),
+        (
+            "a.json",
+            "{\"noop\": {\"children\": [\n{\"count\": 1},\n{\"count\": 1.5}]}}",
+            "line 3: `noop.children[1].count`",
+        ),
+        (
+            "a.yaml",
+            "noop:\nretry: [3, 1s]",
+            "line 2: `retry`: expected a table",
+        ),
         ("a.toml", "", "exactly one job kind"),
         ("a.json", "[]", "must hold keys with values"),
         ("a.yaml", &format!("a0: &a0 [x]\n{bomb}"), "not valid YAML"),

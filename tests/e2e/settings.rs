@@ -9,7 +9,7 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
     let farm = Farm::start().await;
     farm.write(
         ".config/kiln/config.toml",
-        "worker_name = 'file'\nslots = 7\nmemory = '3GiB'\nqueues = ['a', 'b']\nwork_dir = 'here'\n\
+        "worker_name = 'file'\nslots = 7.0\nlog_format = 'TEXT'\nmemory = '3GiB'\nqueues = ['a', 'b']\nwork_dir = 'here'\n\
          allow_plaintext = false\n[labels]\nrack = 4\n",
     );
     let mut command = farm.command("worker --worker-name flag");
@@ -21,11 +21,17 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
     worker.says("ready for jobs").await;
 
     let listed = farm.run("workers --json").await.ok().json();
-    let facts =
-        ["name", "slots", "memory_bytes", "queues", "labels"].map(|key| listed[0][key].clone());
+    let facts = [
+        "/name",
+        "/slots",
+        "/memory_bytes",
+        "/queues",
+        "/labels/rack",
+    ]
+    .map(|key| listed[0].pointer(key));
     assert_eq!(
         json!(facts),
-        json!(["flag", 5, 3_u64 << 30, ["a", "b"], { "rack": "4" }])
+        json!(["flag", 5, 3_u64 << 30, ["a", "b"], "4"])
     );
     assert!(farm.path(".config/kiln/here/scratch").is_dir());
 }
@@ -70,7 +76,7 @@ async fn a_faulty_setting_names_its_file_and_key() {
             "servr = 'x'",
             "unknown key `servr`; the nearest valid key is `server`",
         ),
-        ("slots = 0", "`slots`: \"0\" is not valid"),
+        ("\nslots = 0", "line 2: `slots`: \"0\" is not valid"),
         ("slots = [1, 2]", "`slots`: it must be"),
         ("lease = '1ms'", "from 1s to 1h"),
         ("allow_plaintext = 'perhaps'", "`allow_plaintext`"),

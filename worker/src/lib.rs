@@ -5,6 +5,7 @@
 //! are the two sides of the process boundary; `kinds` holds one small runner for each job kind.
 
 mod attempt;
+mod cgroup;
 pub mod child;
 mod commit;
 pub mod confine;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use bytesize::ByteSize;
 use kiln_client::{Error, Result};
@@ -22,17 +22,11 @@ pub fn cores() -> u32 {
     thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
 }
 
-/// The machine's memory, or the container's if that is less.
+/// The machine's memory, or what its container leaves for jobs if that is less.
 pub fn memory() -> ByteSize {
     let info = rustix::system::sysinfo();
-    let limits = [
-        "/sys/fs/cgroup/memory.max",
-        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-    ];
-    let limits = limits
-        .iter()
-        .filter_map(|path| fs::read_to_string(path).ok()?.trim().parse().ok());
-    ByteSize(limits.fold(info.totalram * u64::from(info.mem_unit), u64::min))
+    let installed = info.totalram * u64::from(info.mem_unit);
+    ByteSize(crate::cgroup::memory_for_jobs().map_or(installed, |limit| limit.min(installed)))
 }
 
 /// The first line that a program prints for `--version`.

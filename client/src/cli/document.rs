@@ -1,4 +1,7 @@
-//! Reading the TOML, YAML and JSON files that people write, with errors that point at the key.
+//! Reading the TOML, YAML and JSON files that people write, with errors that point at the line.
+
+mod lenient;
+mod place;
 
 use std::fs::File;
 use std::io::Read;
@@ -7,8 +10,11 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_path_to_error::Segment;
 
 use crate::{Error, Result};
+use lenient::Lenient;
+pub use lenient::whole;
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -38,6 +44,12 @@ pub fn read<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T> {
     parse(&read_text(path, MAX_BYTES)?, format).map_err(|problem| Error::file(path, problem))
 }
 
+/// For a fault that shows only after reading.
+pub fn line_of_key(path: &Path, format: Format, key: &str) -> Option<usize> {
+    let key = Segment::Map { key: key.into() };
+    place::line_of(&read_text(path, MAX_BYTES).ok()?, format, &[&key])
+}
+
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -56,25 +68,20 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T
     if !value.is_object() {
         return Err("the file must hold keys with values".into());
     }
-    match format {
-        // A `Value` would keep only the last of two equal keys.
-        Format::Json => {
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+    serde_path_to_error::deserialize(Lenient(value)).map_err(|error| {
+        let problem = describe(&error.path().to_string(), &error.inner().to_string());
+        match place::line_of(text, format, &Vec::from_iter(error.path())) {
+            Some(line) => format!("line {line}: {problem}"),
+            None => problem,
         }
-        Format::Toml | Format::Yaml => serde_path_to_error::deserialize(value),
-    }
-    .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+    })
 }
 
 fn untyped(text: &str, format: Format) -> Result<Value, String> {
     Ok(match format {
         Format::Toml => toml::from_str(text).map_err(|error| {
             // Its own display quotes the line, which in a settings file may hold a secret.
-            let before = error
-                .span()
-                .and_then(|span| text.get(..span.start))
-                .unwrap_or("");
-            let line = before.matches('\n').count() + 1;
+            let line = place::line_at(text, error.span().unwrap_or_default().start);
             format!("not valid TOML at line {line}: {}", error.message())
         })?,
         Format::Yaml => {
@@ -84,9 +91,9 @@ fn untyped(text: &str, format: Format) -> Result<Value, String> {
             serde_saphyr::from_str_with_options(text, options)
                 .map_err(|error| format!("not valid YAML: {error}"))?
         }
-        Format::Json => {
-            serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"))?
-        }
+        Format::Json => serde_json::from_str::<place::DistinctKeys>(text)
+            .and_then(|_| serde_json::from_str(text))
+            .map_err(|error| format!("not valid JSON: {error}"))?,
     })
 }
 

@@ -104,7 +104,7 @@ impl FromStr for Stages {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
+        match text.to_lowercase().as_str() {
             "auto" => Ok(Self(None)),
             _ => Ok(Self(Some(
                 text.parse()
@@ -212,7 +212,8 @@ impl<'a> Files<'a> {
     }
 
     pub fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
-        if let Some(name) = given.to_str().and_then(|text| text.strip_prefix("zoo:")) {
+        if let Some(name) = values::after("zoo:", given) {
+            let name = values::one_of(self.formats.zoo, name).unwrap_or(name);
             if !self.formats.zoo.contains(&name) {
                 let known = self.formats.zoo.join(", ");
                 return Err(Error::file(
@@ -238,10 +239,7 @@ impl<'a> Files<'a> {
     }
 
     fn target(&mut self, given: &Path) -> Result<Target> {
-        if let Some(name) = given
-            .to_str()
-            .filter(|name| self.formats.builtin_targets.contains(name))
-        {
+        if let Some(name) = values::one_of(self.formats.builtin_targets, &given.to_string_lossy()) {
             return Ok(Target::BuiltinTarget(name.to_owned()));
         }
         let path = self.folder.join(given);
@@ -252,7 +250,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn verify(&mut self, given: &Path) -> Result<Verify> {
-        match given.to_str().and_then(|text| text.strip_prefix("seeded:")) {
+        match values::after("seeded:", given) {
             Some(count) => count
                 .parse()
                 .map(Verify::VerifySeeded)

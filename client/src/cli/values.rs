@@ -7,6 +7,8 @@ use std::str::FromStr;
 
 use serde::de::{self, Deserialize, Deserializer};
 
+use super::document;
+
 /// `KEY=VALUE`.
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
@@ -41,7 +43,19 @@ impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        text.parse().map_err(E::custom)
+        let whole = text.trim().parse().ok().and_then(document::whole);
+        let parsed = text.parse().or_else(|error| match whole {
+            Some(number) => number.to_string().parse(),
+            None => Err(error),
+        });
+        parsed.map_err(E::custom)
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
+        match document::whole(number) {
+            Some(number) => self.visit_i64(number),
+            None => Err(E::invalid_type(de::Unexpected::Float(number), &self)),
+        }
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
@@ -51,6 +65,20 @@ impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
         self.visit_str(&number.to_string())
     }
+}
+
+/// The one of `known` that is given, in any letter case.
+pub fn one_of<'a>(known: &[&'a str], given: &str) -> Option<&'a str> {
+    known
+        .iter()
+        .copied()
+        .find(|name| name.eq_ignore_ascii_case(given.trim()))
+}
+
+/// What follows a prefix such as `zoo:`, in any letter case.
+pub fn after<'a>(prefix: &str, given: &'a Path) -> Option<&'a str> {
+    let (start, rest) = given.to_str()?.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 /// For a `--target` that is none of the `built_in` names.

@@ -59,6 +59,10 @@ impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
         alone(text.into_deserializer())
     }
 
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
+        alone(number.into_deserializer())
+    }
+
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
         alone(number.into_deserializer())
     }

@@ -158,7 +158,7 @@ impl Sweep {
 
 fn base(given: &Path, files: &mut Files) -> Result<Base> {
     let built_in = files.formats.builtin_targets;
-    if let Some(name) = given.to_str().filter(|name| built_in.contains(name)) {
+    if let Some(name) = values::one_of(built_in, &given.to_string_lossy()) {
         return Ok(Base::BuiltinBase(name.to_owned()));
     }
     let path = files.folder.join(given);

@@ -7,6 +7,7 @@ mod noc;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
+use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Value, json};
 
 use config::Config;
@@ -99,21 +100,35 @@ impl fmt::Display for Remark {
 
 impl TargetFile<'_> {
     fn json(self) -> Result<Value, TargetError> {
-        let bytes = self
-            .bytes
-            .strip_prefix(b"\xef\xbb\xbf")
-            .unwrap_or(self.bytes);
-        serde_json::from_slice(bytes).map_err(|error| {
-            let advice = if bytes.trim_ascii().is_empty() {
-                "is empty; it should hold a JSON object".to_owned()
-            } else if bytes.contains(&0) || str::from_utf8(bytes).is_err() {
-                "is not UTF-8 text; save it as JSON in UTF-8".to_owned()
-            } else {
-                format!("is not valid JSON: {error}; remove any comments, trailing commas or NaN")
-            };
-            Remark::new("", advice).in_file(self.name)
+        let refuse = |advice: String| Remark::new("", advice).in_file(self.name);
+        let (encoding, mark) = Encoding::for_bom(self.bytes).unwrap_or((UTF_8, 0));
+        let text =
+            encoding.decode_without_bom_handling_and_without_replacement(&self.bytes[mark..]);
+        let text = text.filter(|text| !text.contains('\0'));
+        let text =
+            text.ok_or_else(|| refuse("is not Unicode text; save it as JSON in UTF-8".into()))?;
+        serde_json::from_str(&text).map_err(|error| {
+            refuse(match text.trim().is_empty() {
+                true => "is empty; it should hold a JSON object".to_owned(),
+                false => format!(
+                    "is not valid JSON: {error}; remove any comments, trailing commas or NaN"
+                ),
+            })
         })
     }
+}
+
+/// A finite number, with or without quotes.
+fn number_in(given: &Value) -> Option<f64> {
+    let quoted = || {
+        given
+            .as_str()?
+            .trim()
+            .parse::<serde_json::Number>()
+            .ok()?
+            .as_f64()
+    };
+    given.as_f64().or_else(quoted)
 }
 
 impl Target {

@@ -5,7 +5,7 @@
 use serde_json::{Map, Value, json};
 
 use super::config::Config;
-use super::{MAX_CORES, Remark};
+use super::{MAX_CORES, Remark, number_in};
 
 /// Keys for which zero describes no chip.
 const POSITIVE: &[&str] = &[
@@ -72,10 +72,19 @@ impl Checker<'_> {
             }
             (Value::Array(_), _) => wrong("a pair of whole numbers, [rows, columns]"),
             (Value::Number(default), _) => number(path, given, !default.is_f64()),
+            (Value::String(_), Value::String(name)) if path.ends_with("bus_topology") => {
+                Ok(name.to_lowercase().into())
+            }
             (Value::Bool(_), Value::Bool(_)) | (Value::String(_), Value::String(_)) => {
                 Ok(given.clone())
             }
-            (Value::Bool(_), _) => wrong("true or false, without quotes"),
+            (Value::Bool(_), _) => match given
+                .as_str()
+                .map(|text| text.to_lowercase().parse::<bool>())
+            {
+                Some(Ok(flag)) => Ok(flag.into()),
+                _ => wrong("true or false"),
+            },
             _ => wrong("a string, in quotes"),
         }
     }
@@ -132,13 +141,8 @@ fn number(path: &str, given: &Value, whole: bool) -> Result<Value, Remark> {
     let kind = if whole { "a whole number" } else { "a number" };
     let wrong = |expected: String| Err(Remark::expected(path, given, &expected));
 
-    let Some(value) = given.as_f64() else {
-        let quotes = if given.is_string() {
-            ", without quotes"
-        } else {
-            ""
-        };
-        return wrong(format!("{kind}{quotes}"));
+    let Some(value) = number_in(given) else {
+        return wrong(kind.to_owned());
     };
     // pimsim-nn holds counts in an `int`, and capacities in a `long long`.
     let largest = match key {

@@ -203,7 +203,7 @@ fn for_each_pair(
         let from = slot(name, source)?;
         let path = format!("{name}.{source}");
         for (destination, figure) in row.as_object().ok_or_else(|| not_keyed(&path, row))? {
-            let Some(value) = figure.as_f64().filter(|value| *value >= 0.0) else {
+            let Some(value) = super::number_in(figure).filter(|value| *value >= 0.0) else {
                 let path = format!("{path}.{destination}");
                 return Err(Remark::expected(
                     &path,

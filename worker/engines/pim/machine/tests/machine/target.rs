@@ -21,7 +21,7 @@ fn a_bad_field_is_named_with_its_fix() {
         ),
         (
             json!({"core_cnt": "64"}),
-            "is \"64\"; make it a whole number, without quotes",
+            "is \"6,4\"; make it a whole number",
         ),
         (json!({"core_cnt": 1.5}), "is 1.5; make it a whole number"),
         (json!({"core_cnt": 1e9}), "up to 65536"),
