@@ -101,6 +101,8 @@ impl Database {
 fn pool_options() -> PgPoolOptions {
     PgPoolOptions::new()
         .test_before_acquire(false)
+        // A line for each call would flood the log of a busy coordinator; its metrics tell the same.
+        .acquire_slow_threshold(Duration::MAX)
         .before_acquire(|connection, facts| match facts.idle_for < TRUSTED_IDLE {
             true => Box::pin(async { Ok(true) }),
             false => Box::pin(answers(connection)),

@@ -74,19 +74,33 @@ impl Queue {
         let plain = parent.is_none() && labels.is_none() && prefixes.is_none();
 
         let mut snapshot = self.pool.begin_with(sql!("begin_search")).await?;
-        let mut rows = sqlx::query_as(sql!("job_columns", "jobs_list"))
-            .bind(parent.map(|id| id.0))
-            .bind(&state)
-            .bind(kind)
-            .bind(queue)
-            .bind(labels)
-            .bind(before)
-            .bind(count)
-            .bind(live)
-            .bind(ended && !plain)
-            .bind(prefixes)
-            .fetch_all(&mut *snapshot)
-            .await?;
+        let since = |oldest: Option<Uuid>| {
+            sqlx::query_as(sql!("job_columns", "jobs_list"))
+                .bind(parent.map(|id| id.0))
+                .bind(&state)
+                .bind(kind)
+                .bind(queue)
+                .bind(labels)
+                .bind(before)
+                .bind(count)
+                .bind(live)
+                .bind(ended && !plain)
+                .bind(&prefixes)
+                .bind(oldest)
+        };
+        // The planner cannot tell a common word from a rare one. A common one fills the page from
+        // recent jobs, and a rare one is quick to find in its index.
+        let mut recent = None;
+        if ended && !plain && parent.is_none() {
+            let query = sqlx::query_scalar(sql!("jobs_recent")).bind(before);
+            recent = query.fetch_optional(&mut *snapshot).await?;
+        }
+        let mut rows = since(recent).fetch_all(&mut *snapshot).await?;
+        if recent.is_some() && rows.len() < count as usize {
+            let prefer = sqlx::raw_sql(sql!("prefer_bitmaps"));
+            prefer.execute(&mut *snapshot).await?;
+            rows = since(None).fetch_all(&mut *snapshot).await?;
+        }
         if ended && plain {
             let history = sqlx::query_as(sql!("job_columns", "jobs_list_ended"))
                 .bind(&state)

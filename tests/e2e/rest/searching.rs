@@ -89,6 +89,16 @@ async fn filters_and_pages_give_just_the_matching_jobs_newest_first() {
             "{query}"
         );
     }
+    // They are still found behind a long history.
+    let copies = "INSERT INTO ended_jobs (id, root_id, created_at, ended_at, children, children_succeeded, cached, \
+        state, queue, kind, request, spec) SELECT ('f' || lpad(to_hex(n), 31, '0'))::uuid, root_id, created_at, ended_at, \
+        0, 0, false, state, queue, kind, request, spec FROM (SELECT * FROM ended_jobs LIMIT 1) AS one, generate_series(1, 6000) AS n";
+    let matches = all_pages(&farm.http(), "/api/v1/jobs", "search=mesh").await;
+    farm.execute_sql(copies).await;
+    assert_eq!(
+        all_pages(&farm.http(), "/api/v1/jobs", "search=mesh").await,
+        matches
+    );
     let by_id = format!("search={}", jobs[50].id);
     assert_eq!(
         all_pages(&farm.http(), "/api/v1/jobs", &by_id).await,
