@@ -63,6 +63,9 @@ pub struct Tool {
     pub libraries: Vec<String>,
     #[prost(bool, tag = "5")]
     pub is_script: bool,
+    /// The files that `build` is from, each with its size and time then.
+    #[prost(btree_map = "string, string", tag = "6")]
+    stamps: BTreeMap<String, String>,
 }
 
 /// A worker's tools, as each job's process is told them.
@@ -106,14 +109,20 @@ impl Toolbox {
         })
     }
 
-    /// The tool, or else how to get it.
+    /// The tool, if it is still the one that was advertised, or else what to do.
     pub fn require(&self, name: &str) -> Result<&Tool, String> {
-        self.tools
-            .get(name)
-            .ok_or_else(|| match KNOWN.iter().find(|known| known.name == name) {
-                Some(known) => format!("there is no {name}; {}", known.remedy),
-                None => format!("there is no {name}; name it with `--tools {name}=PATH`"),
-            })
+        let known = KNOWN.iter().find(|known| known.name == name);
+        let tool = self.tools.get(name).ok_or_else(|| match known {
+            Some(known) => format!("there is no {name}; {}", known.remedy),
+            None => format!("there is no {name}; name it with `--tools {name}=PATH`"),
+        })?;
+        let mut stamps = tool.stamps.iter();
+        match stamps.find(|&(file, stamp)| identity::stamp(file) != *stamp) {
+            Some((file, _)) => Err(format!(
+                "{file} has changed since the worker started; restart the worker, or `kiln up`"
+            )),
+            None => Ok(tool),
+        }
     }
 
     /// What the worker advertises, and so what cached results are keyed by.
@@ -138,14 +147,18 @@ impl Tool {
         };
         let known = KNOWN.iter().filter(|known| known.name == name);
         let parts: Vec<_> = known.flat_map(|known| known.own_libraries).collect();
-        let own = libraries.iter().map(Path::new).filter(|library| {
-            let name = library.file_name().unwrap_or_default().to_string_lossy();
+        let own = libraries.iter().filter(|library| {
+            let name = library.rsplit('/').next().unwrap_or_default();
             parts.iter().any(|&part| name.contains(part))
         });
+        let path = text(path)?;
+        let files: Vec<_> = [&path].into_iter().chain(own).collect();
+        let stamp = |&file: &&String| (file.clone(), identity::stamp(file));
         Ok(Self {
-            path: text(path)?,
+            stamps: files.iter().map(stamp).collect(),
+            build: identity::build(files.into_iter().map(Path::new)).map_err(unreadable)?,
+            path,
             version,
-            build: identity::build([path].into_iter().chain(own)).map_err(unreadable)?,
             libraries,
             is_script,
         })

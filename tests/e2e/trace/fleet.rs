@@ -132,6 +132,31 @@ async fn one_clang_does_the_whole_trace_and_never_takes_another_s_results() {
 }
 
 #[tokio::test]
+async fn a_rebuilt_clang_never_passes_for_the_old_one() {
+    let farm = Farm::start().await;
+    farm.write_corpus(&[("a", &calling(1), "")]);
+    let real = installed("clang-22");
+    // With conda's, the wrapper's clang is not under /usr.
+    let prefix = real.canonicalize().unwrap();
+    let prefix = prefix.ancestors().nth(2).unwrap().display();
+    let flags = format!("--tools clang=./clang --tool-reads {prefix}");
+    let build =
+        |flag| farm.write_script("clang", &format!("exec {} \"$@\" {flag}", real.display()));
+    build("");
+    let _old = farm.worker(&flags).await;
+    trace(&farm, "").await.ok();
+    let before = report(&farm)["modules"][0]["object_sha256"].take();
+
+    build("-ffunction-sections");
+    trace(&farm, "")
+        .await
+        .fails(2, &["clang has changed", "restart the worker"]);
+    let _new = farm.worker(&format!("{flags} --labels build=new")).await;
+    trace(&farm, "--require-label build=new").await.ok();
+    assert_ne!(report(&farm)["modules"][0]["object_sha256"], before);
+}
+
+#[tokio::test]
 async fn a_manifest_that_lies_about_a_module_cannot_spoil_the_cache() {
     let (farm, _worker) = farm_with_worker("").await;
     farm.write_corpus(&[("a", &calling(1), ""), ("b", &calling(2), "")]);

@@ -44,3 +44,12 @@ pub fn build<'a>(files: impl Iterator<Item = &'a Path>) -> io::Result<String> {
     }
     Ok(format!("{:.12}", hasher.finish().digest.to_string()))
 }
+
+/// Changes when the file is replaced, and costs far less than its build to find out.
+pub fn stamp(path: &str) -> String {
+    let facts = Path::new(path).metadata().ok();
+    format!(
+        "{:?}",
+        facts.map(|facts| (facts.len(), facts.modified().ok()))
+    )
+}

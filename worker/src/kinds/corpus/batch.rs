@@ -58,6 +58,8 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
         shelf.add(label(module, trials), outcome).map_err(storage)?;
     }
     shelf.finish().map_err(storage)?;
+    // Clang may have been rebuilt in the meantime.
+    own_toolchain(&work, context)?;
     work.step.results.push(context.keep_parts(SHELF, keys)?);
     if !work.step.batches.is_empty() {
         return Ok(work.continue_after(Vec::new()));
@@ -96,11 +98,12 @@ fn mismatch() -> Invalid {
 /// Anybody can write a spec, and results are cached under the toolchain that it names.
 fn own_toolchain(work: &Work, context: &Context) -> Result<Toolchain, Failure> {
     let toolbox = &context.toolbox;
-    let own = toolchain::label(toolbox).is_some_and(|label| label == work.step.toolchain);
-    let toolchain = toolchain::of(toolbox, work.step.misplaced_default)
-        .ok()
-        .filter(|_| own);
-    Ok(toolchain.ok_or_else(|| Invalid::new("step.toolchain", "is not this worker's"))?)
+    if toolchain::label(toolbox).as_ref() != Some(&work.step.toolchain) {
+        return Err(Invalid::new("step.toolchain", "is not this worker's").into());
+    }
+    // Another worker may still have it.
+    toolchain::of(toolbox, work.step.misplaced_default)
+        .map_err(|problem| Failure::new(FailureClass::Crash, problem))
 }
 
 /// Likewise for a manifest, and the digest that it claims.

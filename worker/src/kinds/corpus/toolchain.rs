@@ -1,6 +1,6 @@
 //! A worker's clang, with its launcher and `llvm-size`, and how a job is held to one of them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kiln_mlgo::{DefaultSlot, Error, Toolchain};
 use kiln_proto::Digest;
@@ -27,11 +27,12 @@ pub fn label(toolbox: &Toolbox) -> Option<String> {
 }
 
 pub(super) fn of(toolbox: &Toolbox, misplaced_default: bool) -> Result<Toolchain, String> {
-    let path = |name| Some(toolbox.tools.get(name)?.path.clone().into());
+    let path = |name| toolbox.require(name).map(|tool| PathBuf::from(&tool.path));
+    let optional = |name| toolbox.tools.get(name).map(|_| path(name)).transpose();
     Ok(Toolchain {
-        clang: toolbox.require(CLANG)?.path.clone().into(),
-        launcher: path(LAUNCHER),
-        llvm_size: path(LLVM_SIZE),
+        clang: path(CLANG)?,
+        launcher: optional(LAUNCHER)?,
+        llvm_size: optional(LLVM_SIZE)?,
         default_slot: match misplaced_default {
             true => DefaultSlot::BlockCount,
             false => DefaultSlot::Own,
