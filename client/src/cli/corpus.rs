@@ -10,24 +10,27 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kiln_proto::time;
-use kiln_proto::v1::{CompileOptions, Corpus, Job, Manifest};
+use kiln_proto::v1::{CompileOptions, Corpus, Job, JobRequest, JobSpec, Manifest};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::json;
+use super::run::Draft;
 use super::values::Parsed;
 use crate::{Error, Inputs, Result};
 pub use select::Pattern;
 
-// MLGO's flags have underscores, and Kiln's have dashes, so both are taken.
-#[derive(Debug, clap::Args)]
+// MLGO's flags have underscores, and Kiln's have dashes, so both are taken. They are also a job
+// file's `trace` or `tune` table.
+#[derive(Debug, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Source {
     /// A corpus: a folder with corpus_description.json or module_paths
     #[arg(long = "data_path", alias = "data-path", value_name = "DIR")]
-    pub(super) data_path: PathBuf,
+    data_path: PathBuf,
     /// Take only the modules whose names start with a match
     #[arg(long = "module_filter", alias = "module-filter", value_name = "REGEX")]
-    pub(super) module_filter: Option<Parsed<Pattern>>,
+    module_filter: Option<Parsed<Pattern>>,
     /// Take this share of the modules, evenly over their sizes [default: 1]
     #[arg(
         long = "sampling_rate",
@@ -35,20 +38,21 @@ pub struct Source {
         value_name = "RATE",
         allow_negative_numbers = true
     )]
-    pub(super) sampling_rate: Option<f64>,
+    sampling_rate: Option<f64>,
     /// The same seed takes the same sample
     #[arg(long, value_name = "N", default_value_t = 0)]
-    pub(super) seed: u64,
+    #[serde(default)]
+    seed: u64,
     /// The limit for each run of clang, in seconds or with a unit [default: 60]
     #[arg(
         long = "compilation_timeout",
         alias = "compilation-timeout",
         value_name = "TIME"
     )]
-    pub(super) compilation_timeout: Option<Parsed<Seconds>>,
+    compilation_timeout: Option<Parsed<Seconds>>,
     /// Compile at most this many modules at once [default: as many as there are slots]
     #[arg(long = "num_workers", alias = "num-workers", value_name = "N")]
-    pub(super) num_workers: Option<NonZeroU32>,
+    num_workers: Option<NonZeroU32>,
     /// Leave out the flags that start so, with their values
     #[arg(
         long = "delete_flags",
@@ -57,7 +61,8 @@ pub struct Source {
         value_delimiter = ',',
         allow_hyphen_values = true
     )]
-    pub(super) delete_flags: Vec<String>,
+    #[serde(default)]
+    delete_flags: Vec<String>,
     /// Add these to every command
     #[arg(
         long = "additional_flags",
@@ -66,41 +71,11 @@ pub struct Source {
         value_delimiter = ',',
         allow_hyphen_values = true
     )]
-    pub(super) additional_flags: Vec<String>,
-}
-
-/// A job file's `trace` or `tune` table.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Table {
-    data_path: PathBuf,
-    module_filter: Option<Parsed<Pattern>>,
-    sampling_rate: Option<f64>,
-    #[serde(default)]
-    seed: u64,
-    compilation_timeout: Option<Parsed<Seconds>>,
-    num_workers: Option<NonZeroU32>,
-    #[serde(default)]
-    delete_flags: Vec<String>,
     #[serde(default)]
     additional_flags: Vec<String>,
-    pub budget: Option<u32>,
-}
-
-impl Table {
-    /// Paths start at the job file's folder.
-    pub fn into_source(self, job_file: &Path) -> Source {
-        Source {
-            data_path: job_file.with_file_name("").join(self.data_path),
-            module_filter: self.module_filter,
-            sampling_rate: self.sampling_rate,
-            seed: self.seed,
-            compilation_timeout: self.compilation_timeout,
-            num_workers: self.num_workers,
-            delete_flags: self.delete_flags,
-            additional_flags: self.additional_flags,
-        }
-    }
+    /// Only `tune` has the flag.
+    #[arg(skip)]
+    pub(super) budget: Option<u32>,
 }
 
 /// The programs for a worker that the command itself runs, on the embedded stack.
@@ -118,18 +93,18 @@ pub struct Programs {
     pub launcher_path: Option<PathBuf>,
 }
 
-/// A corpus that is ready to send.
-pub(super) struct Loaded {
-    /// For lists of jobs.
-    pub name: String,
-    pub manifest: Manifest,
-    pub corpus: Corpus,
-    pub options: CompileOptions,
-    pub inputs: Inputs,
-}
-
 impl Source {
-    pub(super) fn load(self) -> Result<Loaded> {
+    /// For a job file, whose paths start at its folder.
+    pub(super) fn beside(mut self, job_file: &Path) -> Self {
+        self.data_path = job_file.with_file_name("").join(self.data_path);
+        self
+    }
+
+    /// Reads the corpus, for the job that `spec` makes of it.
+    pub(super) fn into_draft(
+        self,
+        spec: impl FnOnce(&Manifest, Corpus, CompileOptions) -> Result<JobSpec>,
+    ) -> Result<Draft> {
         let rate = self.sampling_rate.unwrap_or(1.0);
         if !(rate > 0.0 && rate <= 1.0) {
             let problem = format!("sampling_rate is {rate}; it must be above 0 and at most 1");
@@ -143,20 +118,20 @@ impl Source {
         let mut inputs = Inputs::default();
         let (manifest, corpus) = pack::pack(&modules, &mut inputs)?;
         let name = index.root.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Loaded {
+        let options = CompileOptions {
+            command_override: index.command_override,
+            delete_flags: self.delete_flags,
+            additional_flags: self.additional_flags,
+            timeout: (self.compilation_timeout).map(|limit| time::to_wire(limit.0.0)),
+            max_parallel: self.num_workers.map_or(0, u32::from),
+        };
+        let request = JobRequest {
             name: format!("{:.60}", name.replace(char::is_control, " ")),
-            manifest,
-            corpus,
-            options: CompileOptions {
-                command_override: index.command_override,
-                delete_flags: self.delete_flags,
-                additional_flags: self.additional_flags,
-                timeout: self
-                    .compilation_timeout
-                    .map(|limit| time::to_wire(limit.0.0)),
-                max_parallel: self.num_workers.map_or(0, u32::from),
-            },
+            ..JobRequest::new(spec(&manifest, corpus, options)?)
+        };
+        Ok(Draft {
             inputs,
+            ..Draft::new(request)
         })
     }
 }

@@ -41,8 +41,8 @@ struct JobFile {
     gather_bench: Option<GatherBench>,
     pipeline: Option<Pipeline>,
     sweep: Option<Sweep>,
-    trace: Option<corpus::Table>,
-    tune: Option<corpus::Table>,
+    trace: Option<corpus::Source>,
+    tune: Option<corpus::Source>,
 }
 
 #[derive(Default, Deserialize)]

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_proto::v1::{JobRequest, TraceSpec};
+use kiln_proto::v1::TraceSpec;
 
-use super::corpus::{Pattern, Programs, Source, Table};
+use super::corpus::{Pattern, Programs, Source};
 use super::run::{Draft, Run, Scheduling};
 use super::terminal::note;
 use crate::{Error, Result};
@@ -64,25 +64,24 @@ impl Args {
     }
 }
 
-pub(super) fn draft_of_table(table: Table, job_file: &Path) -> Result<Draft> {
+pub(super) fn draft_of_table(table: Source, job_file: &Path) -> Result<Draft> {
     match table.budget {
         Some(_) => Err(Error::file(
             job_file,
             "`trace.budget`: only `tune` has a budget",
         )),
-        None => draft(table.into_source(job_file), false),
+        None => draft(table.beside(job_file), false),
     }
 }
 
 fn draft(source: Source, omit_records: bool) -> Result<Draft> {
-    let loaded = source.load()?;
-    let spec = TraceSpec {
-        corpus: Some(loaded.corpus),
-        options: Some(loaded.options),
-        omit_records,
-        step: None,
-    };
-    let mut draft = Draft::new(JobRequest::new(spec));
-    (draft.request.name, draft.inputs) = (loaded.name, loaded.inputs);
-    Ok(draft)
+    source.into_draft(|_, corpus, options| {
+        let spec = TraceSpec {
+            corpus: Some(corpus),
+            options: Some(options),
+            omit_records,
+            step: None,
+        };
+        Ok(spec.into())
+    })
 }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_proto::v1::{JobRequest, TuneSpec};
+use kiln_proto::v1::TuneSpec;
 
-use super::corpus::{Programs, Source, Table};
+use super::corpus::{Programs, Source};
 use super::run::{Draft, Run, Scheduling};
 use crate::Result;
 
@@ -32,21 +32,20 @@ impl Args {
     }
 }
 
-pub(super) fn draft_of_table(table: Table, job_file: &Path) -> Result<Draft> {
+pub(super) fn draft_of_table(table: Source, job_file: &Path) -> Result<Draft> {
     let budget = table.budget.unwrap_or(DEFAULT_BUDGET);
-    draft(table.into_source(job_file), budget)
+    draft(table.beside(job_file), budget)
 }
 
 fn draft(source: Source, budget: u32) -> Result<Draft> {
-    let loaded = source.load()?;
-    loaded.manifest.check_deliverable()?;
-    let spec = TuneSpec {
-        corpus: Some(loaded.corpus),
-        options: Some(loaded.options),
-        budget,
-        step: None,
-    };
-    let mut draft = Draft::new(JobRequest::new(spec));
-    (draft.request.name, draft.inputs) = (loaded.name, loaded.inputs);
-    Ok(draft)
+    source.into_draft(|manifest, corpus, options| {
+        manifest.check_deliverable()?;
+        let spec = TuneSpec {
+            corpus: Some(corpus),
+            options: Some(options),
+            budget,
+            step: None,
+        };
+        Ok(spec.into())
+    })
 }
