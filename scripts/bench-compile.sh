@@ -20,6 +20,7 @@ trap 'stop_stack; rm -rf "$work"' EXIT
 # A new stack has an empty store and an empty cache.
 start_stack() {
     rm -rf "$KILN_HOME"
+    : >"$work/up"
     "$kiln" up --listen 127.0.0.1:0 --slots "$slots" --tools "clang=$clang" >"$work/up" 2>&1 &
     stack=$!
     until grep -q '^listening' "$work/up"; do

@@ -164,6 +164,15 @@ async fn tuning_works_around_clang_19_and_goes_on_after_a_failure() {
         column(&report["failures"], "name"),
         json!(["leveldb/status.cc.o"])
     );
+    let page = farm.read("out/report.html");
+    for part in [
+        "2 of 3 modules succeeded",
+        "expected top-level entity",
+        "leveldb/bloom.cc.o",
+        "<svg",
+    ] {
+        assert_contains(&page, part);
+    }
     let stingy = farm
         .run("tune --data_path corpus --out out --budget 4")
         .await;

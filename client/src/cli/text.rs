@@ -146,11 +146,7 @@ fn flatten(key: &str, value: &Value, rows: &mut Vec<(String, String)>) {
 pub(super) fn delivery(job: &Job, paths: &[PathBuf]) -> String {
     let mut rows = summary(job);
     let shown = |path: &Path| path.display().to_string();
-    let is_report = |path: &&PathBuf| match job.kind.as_str() {
-        "tune" => path.ends_with("report.json"),
-        _ => path.ends_with("report.html"),
-    };
-    match paths.iter().rfind(is_report) {
+    match paths.iter().rfind(|path| path.ends_with("report.html")) {
         Some(report) => rows.extend([
             (
                 "wrote".to_owned(),

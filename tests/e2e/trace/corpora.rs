@@ -32,12 +32,9 @@ async fn both_kinds_of_index_are_read_as_people_write_them() {
         .has_headers(false)
         .from_path(farm.path("sizes.csv"))
         .unwrap();
-    assert!(
-        sizes
-            .into_records()
-            .map(|row| row.unwrap()[0].to_owned())
-            .eq(names)
-    );
+    let cells = sizes.into_records().map(|row| row.unwrap()[0].to_owned());
+    // A spreadsheet would take two of them for formulas.
+    assert!(cells.eq([a, &format!("'{b}"), &format!("'{c}"), d, e]));
     let records = fs::read(farm.path("out")).unwrap();
 
     let describe = |rest: Value| {

@@ -1,5 +1,7 @@
 //! Gathering the outcomes of a corpus into its files, one module at a time.
 
+mod page;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -9,9 +11,10 @@ use serde::Serialize;
 use crate::shelf::Entry;
 use crate::{Fault, Figures, example, tfrecord};
 
-pub const RECORDS: &str = "trace.tfrecord";
-pub const PERFORMANCE: &str = "performance.csv";
-pub const REPORT: &str = "report.json";
+const RECORDS: &str = "trace.tfrecord";
+const PERFORMANCE: &str = "performance.csv";
+const REPORT: &str = "report.json";
+const PAGE: &str = "report.html";
 const OBJECTS: &str = "objects";
 const DECISIONS: &str = "decisions";
 /// What MLGO calls a module's one reward under inlining.
@@ -97,7 +100,7 @@ impl Totals {
     }
 }
 
-/// Writes the files in the order of `rows`. If no module succeeded, there is only the report.
+/// Writes the files in the order of `rows`. If no module succeeded, there are only the reports.
 pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Totals> {
     let mut records = BufWriter::new(File::create(folder.join(RECORDS))?);
     let mut performance = csv::Writer::from_path(folder.join(PERFORMANCE))?;
@@ -125,6 +128,7 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
         let record = (!example.is_empty() && !setting.omit_records).then_some(totals.records);
         if record.is_some() {
             tfrecord::write(&mut records, &example)?;
+            let name = kiln_report::inert_cell(name);
             performance.serialize((name, KEY, figures.default_size, figures.size))?;
             totals.records += 1;
         }
@@ -158,6 +162,7 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
     let mut file = BufWriter::new(File::create(folder.join(REPORT))?);
     serde_json::to_writer_pretty(&mut file, &report)?;
     file.flush()?;
+    fs::write(folder.join(PAGE), page::render(&report))?;
     Ok(totals)
 }
 
