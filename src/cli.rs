@@ -3,15 +3,16 @@
 use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
 use kiln_client::cli::{
-    blob, demo, gather, gc, get, jobs, pipeline, pools, queues, submit, sweep, trace, tune, workers,
+    blob, demo, gather, gc, get, jobs, matrix, pipeline, pools, queues, submit, sweep, tool, trace,
+    tune, workers,
 };
 use kiln_client::{Client, Result};
 
 use crate::commands::{bench, corpus, doctor, fleet, simulate, token, up};
-use crate::gather_preflight;
 use crate::options::Globals;
 use crate::pim_formats::PIM_FORMATS;
 use crate::stack::{Visit, guest};
+use crate::{fleet_preflight, gather_preflight};
 
 /// A job farm for ML-compiler and accelerator engineers.
 ///
@@ -42,6 +43,10 @@ enum Command {
     Corpus(corpus::Command),
     /// Read rows from a .npy table: numpy.load(FEATURES)[index]
     Gather(gather::Args),
+    /// Run a program that a worker's operator has registered
+    Tool(Box<tool::Args>),
+    /// Print a CI matrix for GitHub Actions, or run it
+    Matrix(Box<matrix::Args>),
     /// Run any job, from a TOML, YAML or JSON file
     Submit(submit::Args),
     /// Time a pimsim-nn program, on this machine
@@ -110,6 +115,16 @@ impl Cli {
             }
             Command::Corpus(command) => command.execute(output),
             Command::Gather(args) => run_job(globals, args.prepare(gather_preflight::check)?).await,
+            Command::Tool(args) => run_job(globals, args.prepare()?).await,
+            Command::Matrix(args) => {
+                let Some(matrix) = args.execute(&PIM_FORMATS, output)? else {
+                    return Ok(());
+                };
+                with_farm(globals, matrix.detach(), async |client| {
+                    run_on(client, globals, matrix.into_run(client).await?).await
+                })
+                .await
+            }
             Command::Submit(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
             Command::Jobs(command) => {
                 let leaves_a_job = matches!(command, jobs::Command::Retry(_));
@@ -177,11 +192,15 @@ impl Cli {
 }
 
 pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
-    let output = globals.output();
     with_farm(globals, run.detach, async |client| {
-        run.execute(client, output).await
+        run_on(client, globals, run).await
     })
     .await
+}
+
+async fn run_on(client: &Client, globals: &Globals, run: Run) -> Result<()> {
+    fleet_preflight::check(run.request(), client, globals.server().is_none()).await?;
+    run.execute(client, globals.output()).await
 }
 
 /// Runs `command` against the named farm, or else the embedded stack.

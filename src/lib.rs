@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod fleet_preflight;
 mod gather_preflight;
 mod open_files;
 mod options;

@@ -2,6 +2,7 @@
 //! `kiln` binary decides where that client points.
 
 pub mod blob;
+pub mod compare;
 pub mod corpus;
 pub mod demo;
 pub mod document;
@@ -12,15 +13,20 @@ pub mod get;
 mod job_file;
 pub mod jobs;
 mod json;
+pub mod matrix;
+mod measured;
+pub mod model;
 pub mod pipeline;
 mod pipeline_summary;
 pub mod pools;
 pub mod queues;
+pub mod rollout;
 pub mod run;
 pub mod submit;
 pub mod sweep;
 pub mod terminal;
 pub mod text;
+pub mod tool;
 pub mod trace;
 pub mod tune;
 pub mod values;

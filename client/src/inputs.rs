@@ -85,6 +85,11 @@ impl Inputs {
         blob
     }
 
+    pub fn append(&mut self, more: Self) {
+        self.files.extend(more.files);
+        self.recipes.extend(more.recipes);
+    }
+
     pub fn files(&self) -> &[LocalBlob] {
         &self.files
     }

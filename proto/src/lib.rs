@@ -15,7 +15,7 @@ mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
-pub use kinds::{Input, PipelineFile, dataset_label};
+pub use kinds::{Input, MJX, MUJOCO, ONNXRUNTIME, PipelineFile, dataset_label};
 pub use measurement::Change;
 pub use request::{DEFAULT_QUEUE, validate_pool_name, validate_queue_name};
 pub use validate::Invalid;

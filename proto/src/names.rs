@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::Invalid;
 use crate::v1::{AttemptOutcome, FailureClass, JobState, LogLevel, Role, Transfers};
-use crate::v1::{GatherEngine, GatherMode, IndexDistribution};
+use crate::v1::{Backend, GatherEngine, GatherMode, IndexDistribution, RolloutEngine, Solver};
 
 macro_rules! named {
     ($type:ident, $prefix:literal, $noun:literal) => {
@@ -27,6 +27,7 @@ macro_rules! named {
 }
 
 named!(AttemptOutcome, "ATTEMPT_OUTCOME_", "attempt outcome");
+named!(Backend, "BACKEND_", "back end");
 named!(FailureClass, "FAILURE_CLASS_", "failure class");
 named!(GatherEngine, "GATHER_ENGINE_", "engine");
 named!(GatherMode, "GATHER_MODE_", "mode");
@@ -34,6 +35,8 @@ named!(IndexDistribution, "INDEX_DISTRIBUTION_", "distribution");
 named!(JobState, "JOB_STATE_", "state");
 named!(LogLevel, "LOG_LEVEL_", "log level");
 named!(Role, "ROLE_", "role");
+named!(RolloutEngine, "ROLLOUT_ENGINE_", "engine");
+named!(Solver, "SOLVER_", "solver");
 named!(Transfers, "TRANSFERS_", "transfers");
 
 fn choose<T: fmt::Display + Copy>(noun: &str, text: &str, values: Vec<T>) -> Result<T, Invalid> {

@@ -31,6 +31,14 @@ impl JobRequest {
         if let Some(file) = self.spec.as_ref().and_then(JobSpec::dataset) {
             requirements.labels.extend([dataset_label(&file.name)?]);
         }
+        for tool in self.spec.iter().flat_map(JobSpec::tools) {
+            if !requirements.tools.iter().any(|listed| listed == tool) {
+                requirements.tools.push(tool.to_owned());
+            }
+        }
+        if self.spec.as_ref().is_some_and(JobSpec::is_benchmark) {
+            requirements.exclusive.get_or_insert(true);
+        }
         let retry = self.retry.get_or_insert_default();
         retry.backoff.get_or_insert(time::to_wire(DEFAULT_BACKOFF));
         if retry.max_attempts == 0 {
@@ -61,6 +69,12 @@ impl JobRequest {
 
     pub fn slots(&self) -> u32 {
         self.requirements.as_ref().map_or(1, |needs| needs.slots)
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.requirements
+            .as_ref()
+            .is_some_and(Requirements::exclusive)
     }
 
     pub fn memory_bytes(&self) -> u64 {

@@ -5,18 +5,20 @@
 -- A job that fits a worker ($7, $8) but not its free room stops its claim, so that room builds up
 -- for it. If it is the worker's first, it is returned as attempt 0. That idles slots, so only one
 -- worker does so at first, and one more every $11 seconds, while the others pass the job by.
+--
+-- An exclusive job takes up all of a worker's slots.
 WITH candidates AS MATERIALIZED (
     SELECT head.* FROM unnest($2::text[]) AS served (queue), LATERAL (
-        SELECT ctid AS place, job_id, priority, turn, cost, slots, memory_bytes
-        FROM live_jobs
+        SELECT ctid AS place, job_id, priority, turn, cost, taken AS slots, memory_bytes
+        FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS taken) AS need
         WHERE state = 'queued' AND queue = served.queue
             AND coalesce(continuation_kind, kind) = ANY($3) AND (needs IS NULL OR $4::jsonb @> needs)
             AND slots <= $7 AND memory_bytes <= $8
-            AND (holders IS NULL OR slots <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
+            AND (holders IS NULL OR taken <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
                 OR held_since + cardinality(holders) * make_interval(secs => $11) < now())
         ORDER BY priority DESC, turn, cost DESC, job_id
         LIMIT $10
-        FOR UPDATE SKIP LOCKED
+        FOR UPDATE OF live_jobs SKIP LOCKED
     ) AS head
     WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
     ORDER BY priority DESC, turn, cost DESC, job_id

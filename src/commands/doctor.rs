@@ -5,7 +5,7 @@ use std::path::Path;
 use kiln_client::cli::text;
 use kiln_client::{Error, Result};
 use kiln_proto::Version;
-use kiln_worker::tools::{ToolSettings, Toolbox};
+use kiln_worker::tools::{ENGINES, ToolSettings, Toolbox};
 use kiln_worker::{confine, kinds, machine};
 use serde_json::{Value, json};
 
@@ -101,7 +101,17 @@ fn tools_and_kinds(mut toolbox: Toolbox) -> Vec<Check> {
         };
         (format!("{kind} jobs"), found)
     });
-    tools.chain(kinds).collect()
+    let engines = optional_engines(|name| toolbox.tools.contains_key(name));
+    tools.chain(engines).chain(kinds).collect()
+}
+
+/// The absent ones. That is no problem, since few farms want them all.
+fn optional_engines(present: impl Fn(&str) -> bool) -> impl Iterator<Item = Check> {
+    let absent = ENGINES.iter().filter(move |engine| !present(engine.name));
+    absent.map(|engine| {
+        let advice = format!("absent; for {}, {}", engine.serves, engine.remedy);
+        (format!("optional {}", engine.name), Ok(advice))
+    })
 }
 
 async fn postgres(globals: &Globals, folder: Option<&Path>) -> Result<String> {
@@ -154,7 +164,14 @@ async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
             ("readiness".to_owned(), readiness),
         ]);
     }
-    match client.workers().await {
+    let workers = client.workers().await;
+    if let Ok(workers) = &workers {
+        let offers = || workers.iter().flat_map(|worker| &worker.capabilities);
+        checks.extend(optional_engines(|name| {
+            offers().any(|offer| offer.tools.contains_key(name))
+        }));
+    }
+    match workers {
         Err(error) => checks.push(("access".to_owned(), Err(error))),
         Ok(workers) => checks.extend(kinds::engines().into_keys().map(|kind| {
             let offers = workers.iter().flat_map(|worker| &worker.capabilities);

@@ -24,6 +24,8 @@ use crate::{folders, kinds};
 
 /// The hidden subcommand with which the worker's own binary must call [`main`].
 pub const SUBCOMMAND: &str = "run-attempt";
+/// After that, it makes the process a benchmark's engine.
+pub(crate) const ENGINE: &str = "engine";
 
 /// What a runner works with.
 pub(crate) struct Context {
@@ -142,6 +144,9 @@ impl Context {
 
 /// Runs the task that the worker sends on stdin, in the current folder.
 pub fn main() -> io::Result<()> {
+    if env::args_os().nth(2).is_some_and(|word| word == ENGINE) {
+        return kiln_bench::process::serve();
+    }
     let mut worker = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let task: Task = read(&mut worker)?;
     let mut lifeline = worker.try_clone()?;

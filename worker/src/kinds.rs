@@ -1,11 +1,14 @@
 //! The job kinds that this worker runs. A runner turns a spec into an engine's call, and the
 //! engine's answer into an outcome.
 
+mod bench;
 mod corpus;
 mod gather;
+mod matrix;
 mod noop;
 mod pipeline;
 mod sweep;
+mod tool;
 
 use std::collections::BTreeMap;
 
@@ -24,9 +27,13 @@ pub fn engines() -> BTreeMap<String, String> {
     BTreeMap::from([
         ("gather".to_owned(), gather::version()),
         ("gather_bench".to_owned(), gather::version()),
+        ("matrix".to_owned(), bench::version()),
+        ("model".to_owned(), bench::version()),
         ("noop".to_owned(), noop::version()),
         ("pipeline".to_owned(), pipeline::version()),
+        ("rollout".to_owned(), bench::version()),
         ("sweep".to_owned(), sweep::version()),
+        ("tool".to_owned(), bench::version()),
         ("trace".to_owned(), corpus::version()),
         ("tune".to_owned(), corpus::version()),
     ])
@@ -36,9 +43,13 @@ pub fn engines() -> BTreeMap<String, String> {
 type Trial = fn(&Toolbox) -> Result<(), String>;
 
 /// The kinds that give users' input to other programs.
-const CONFINED: &[(&[&str], Trial)] = &[(&["trace", "tune"], |toolbox| {
-    corpus::toolchain::probe(toolbox).map(drop)
-})];
+const CONFINED: &[(&[&str], Trial)] = &[
+    (&["trace", "tune"], |toolbox| {
+        corpus::toolchain::probe(toolbox).map(drop)
+    }),
+    // Their jobs require the tools that they need, one by one.
+    (&["model", "rollout", "tool"], |_| Ok(())),
+];
 
 /// The kinds that a worker with these tools cannot run, each with the cause and the fix.
 pub fn lacks(toolbox: &Toolbox) -> BTreeMap<&'static str, String> {
@@ -65,7 +76,10 @@ pub(crate) fn labels(toolbox: &Toolbox) -> impl Iterator<Item = (String, String)
 
 /// Whether the runner fetches just those of its inputs that it turns out to need.
 pub(crate) fn fetches_for_itself(assignment: &Assignment) -> bool {
-    matches!(kind(assignment), Some(Kind::Trace(_) | Kind::Tune(_)))
+    matches!(
+        kind(assignment),
+        Some(Kind::Matrix(_) | Kind::Trace(_) | Kind::Tune(_))
+    )
 }
 
 fn version_of(sources: &[&str]) -> String {
@@ -87,9 +101,13 @@ pub(crate) fn run(context: &Context) -> Outcome {
     match kind(&context.assignment) {
         Some(Kind::Gather(spec)) => gather::run(spec, context),
         Some(Kind::GatherBench(spec)) => gather::bench::run(spec, context),
+        Some(Kind::Matrix(spec)) => matrix::run(spec, context),
+        Some(Kind::Model(spec)) => bench::model::run(spec, context),
         Some(Kind::Noop(spec)) => noop::run(spec, context),
         Some(Kind::Pipeline(spec)) => pipeline::run(spec, context),
+        Some(Kind::Rollout(spec)) => bench::rollout::run(spec, context),
         Some(Kind::Sweep(spec)) => sweep::run(spec, context),
+        Some(Kind::Tool(spec)) => tool::run(spec, context),
         Some(Kind::Trace(spec)) => corpus::run(spec.into(), context),
         Some(Kind::Tune(spec)) => corpus::run(spec.into(), context),
         None => Err(Failure::new(

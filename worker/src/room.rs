@@ -28,7 +28,11 @@ impl Reservation {
         let mut taken = Room::default();
         // Nobody waits for room to shrink.
         free.send_if_modified(|room| {
-            taken.slots = request.map_or(1, |job| job.slots()).min(room.slots);
+            taken.slots = match request {
+                // It is only ever given to an idle worker.
+                Some(job) if job.is_exclusive() => room.slots,
+                _ => request.map_or(1, |job| job.slots()).min(room.slots),
+            };
             taken.memory_bytes = request.map_or(0, |job| job.memory_bytes());
             taken.memory_bytes = taken.memory_bytes.min(room.memory_bytes);
             room.slots -= taken.slots;

@@ -1,6 +1,7 @@
 //! The programs that jobs may use: those that the operator names, and those that a worker looks
 //! for by itself. Jobs know them by name only.
 
+mod engines;
 mod identity;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use kiln_client::{Error, Result};
 use prost::Message;
 
 use crate::machine;
+pub use engines::ENGINES;
 
 pub const CLANG: &str = "clang";
 pub const LLVM_SIZE: &str = "llvm-size";
@@ -66,6 +68,9 @@ pub struct Tool {
     /// The files that `build` is from, each with its size and time then.
     #[prost(btree_map = "string, string", tag = "6")]
     stamps: BTreeMap<String, String>,
+    /// The operator named it as a program, so `tool` jobs may run it.
+    #[prost(bool, tag = "7")]
+    pub registered: bool,
 }
 
 /// A worker's tools, as each job's process is told them.
@@ -84,9 +89,11 @@ impl Toolbox {
     pub async fn discover(settings: &ToolSettings) -> Result<Self> {
         let launcher = settings.programs.get(LAUNCHER);
         let launcher = launcher.map(|program| locate(program)).transpose()?;
-        let mut tools = BTreeMap::new();
-        for (name, program) in &settings.programs {
-            let tool = Tool::examine(name, &locate(program)?, launcher.as_deref()).await?;
+        let mut tools = engines::discover(settings).await?;
+        let programs = settings.programs.iter();
+        for (name, program) in programs.filter(|(name, _)| engines::engine(name).is_none()) {
+            let mut tool = Tool::examine(name, &locate(program)?, launcher.as_deref()).await?;
+            tool.registered = name != LAUNCHER;
             tools.insert(name.clone(), tool);
         }
         let unnamed = |known: &&Known| !settings.programs.contains_key(known.name);
@@ -112,8 +119,10 @@ impl Toolbox {
     /// The tool, if it is still the one that was advertised, or else what to do.
     pub fn require(&self, name: &str) -> Result<&Tool, String> {
         let known = KNOWN.iter().find(|known| known.name == name);
-        let tool = self.tools.get(name).ok_or_else(|| match known {
-            Some(known) => format!("there is no {name}; {}", known.remedy),
+        let engine = engines::engine(name).map(|engine| engine.remedy);
+        let remedy = known.map(|known| known.remedy).or(engine);
+        let tool = self.tools.get(name).ok_or_else(|| match remedy {
+            Some(remedy) => format!("there is no {name}; {remedy}"),
             None => format!("there is no {name}; name it with `--tools {name}=PATH`"),
         })?;
         let mut stamps = tool.stamps.iter();
@@ -161,6 +170,7 @@ impl Tool {
             version,
             libraries,
             is_script,
+            registered: false,
         })
     }
 

@@ -77,6 +77,12 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T
     })
 }
 
+/// For a part of a file that has been read already.
+pub(super) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(Lenient(value))
+        .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+}
+
 fn untyped(text: &str, format: Format) -> Result<Value, String> {
     Ok(match format {
         Format::Toml => toml::from_str(text).map_err(|error| {

@@ -11,9 +11,12 @@ use serde::{Deserialize, Deserializer};
 use super::document::{self, Format};
 use super::gather::Gather;
 use super::gather::bench::GatherBench;
+use super::model::ModelBench;
 use super::pipeline::{PimFormats, Pipeline};
+use super::rollout::Rollout;
 use super::run::Draft;
 use super::sweep::file::Sweep;
+use super::tool::Tool;
 use super::values::Parsed;
 use super::{corpus, trace, tune};
 use crate::{Error, Result};
@@ -40,6 +43,9 @@ struct JobFile {
     #[serde(deserialize_with = "present")]
     gather_bench: Option<GatherBench>,
     pipeline: Option<Pipeline>,
+    model: Option<ModelBench>,
+    rollout: Option<Rollout>,
+    tool: Option<Tool>,
     sweep: Option<Sweep>,
     trace: Option<corpus::Source>,
     tune: Option<corpus::Source>,
@@ -52,6 +58,7 @@ struct Needs {
     memory: Size,
     labels: BTreeMap<String, String>,
     tools: Vec<String>,
+    exclusive: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,7 +105,16 @@ fn later<'a>(make: impl FnOnce() -> Result<Draft> + 'a) -> Box<dyn FnOnce() -> R
 }
 
 pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
-    let file: JobFile = document::read(path, Format::of(path)?)?;
+    draft(document::read(path, Format::of(path)?)?, path, formats)
+}
+
+/// Reads a job that is a part of the file at `path`.
+pub fn from_value(content: serde_json::Value, path: &Path, formats: &PimFormats) -> Result<Draft> {
+    let file = document::typed(content).map_err(|problem| Error::file(path, problem))?;
+    draft(file, path, formats)
+}
+
+fn draft(file: JobFile, path: &Path, formats: &PimFormats) -> Result<Draft> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let kinds = [
         file.gather
@@ -108,12 +124,15 @@ pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
         (file.pipeline).map(|pipeline| later(|| pipeline.into_draft(folder, formats))),
         file.sweep
             .map(|sweep| later(|| sweep.into_draft(path, formats))),
+        (file.model).map(|model| later(|| model.into_draft(folder, formats))),
+        (file.rollout).map(|rollout| later(|| rollout.into_draft(folder))),
+        (file.tool).map(|tool| later(|| tool.into_draft(folder))),
         (file.trace).map(|table| later(|| trace::draft_of_table(table, path))),
         (file.tune).map(|table| later(|| tune::draft_of_table(table, path))),
     ];
     let mut kinds = kinds.into_iter().flatten();
     let (Some(make_draft), None) = (kinds.next(), kinds.next()) else {
-        let known = "`pipeline`, `sweep`, `trace`, `tune`, `gather`, `gather_bench` or `noop`";
+        let known = "`pipeline`, `sweep`, `trace`, `tune`, `gather`, `gather_bench`, `rollout`, `model`, `tool` or `noop`";
         let problem = format!("it must have exactly one job kind: {known}");
         return Err(Error::file(path, problem));
     };
@@ -130,6 +149,7 @@ pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
             memory_bytes: bytes(file.requirements.memory),
             labels: file.requirements.labels,
             tools: file.requirements.tools,
+            exclusive: file.requirements.exclusive,
         }),
         timeout: duration(file.timeout),
         retry: Some(RetryPolicy {

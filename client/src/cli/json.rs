@@ -3,10 +3,26 @@
 use std::path::PathBuf;
 
 use kiln_proto::time;
-use kiln_proto::v1::{Attempt, Failure, File, Job, LogLine, Worker};
+use kiln_proto::v1::{Attempt, Failure, File, Job, LogLine, Measurement, Worker};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::text::timestamp;
+
+/// A measurement as it is printed, and as `kiln bench compare` reads it back.
+#[derive(Serialize, Deserialize)]
+pub struct MeasurementJson(#[serde(with = "MeasurementFields")] pub Measurement);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Measurement")]
+struct MeasurementFields {
+    benchmark: String,
+    machine_class: String,
+    metric: String,
+    unit: String,
+    higher_is_better: bool,
+    samples: Vec<f64>,
+}
 
 pub fn job(job: &Job) -> Value {
     let request = job.request.clone().unwrap_or_default();
@@ -22,6 +38,7 @@ pub fn job(job: &Job) -> Value {
         "labels": request.labels,
         "idempotency_key": or_null(&request.idempotency_key),
         "requirements": {
+            "exclusive": needs.exclusive(),
             "slots": needs.slots,
             "memory_bytes": needs.memory_bytes,
             "labels": needs.labels,
@@ -43,6 +60,7 @@ pub fn job(job: &Job) -> Value {
         "cached": job.cached,
         "trace_id": or_null(&job.trace_id),
         "summary": summary(job),
+        "measurements": Vec::from_iter(result.measurements.into_iter().map(MeasurementJson)),
         "warnings": result.warnings,
         "files": result.files.iter().map(file).collect::<Value>(),
         "failure": job.failure.as_ref().map(failure),
@@ -54,8 +72,14 @@ pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     let mut value = job(ended);
     value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
     // Every benchmark has its headline figure at the top, whether or not it runs as a job.
-    if let Some(rate) = value["summary"].get("rows_per_second").cloned() {
-        value["rows_per_second"] = rate;
+    for key in [
+        "rows_per_second",
+        "steps_per_second",
+        "inferences_per_second",
+    ] {
+        if let Some(rate) = value["summary"].get(key).cloned() {
+            value[key] = rate;
+        }
     }
     value
 }

@@ -238,7 +238,7 @@ impl<'a> Files<'a> {
         }))
     }
 
-    fn target(&mut self, given: &Path) -> Result<Target> {
+    pub fn target(&mut self, given: &Path) -> Result<Target> {
         if let Some(name) = values::one_of(self.formats.builtin_targets, &given.to_string_lossy()) {
             return Ok(Target::BuiltinTarget(name.to_owned()));
         }

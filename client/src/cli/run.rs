@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{FailureClass, Job, JobRequest, JobState};
 use kiln_proto::{JobId, time};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::terminal::{Output, note};
@@ -75,6 +75,12 @@ pub struct Scheduling {
     /// A tool that the worker must have; repeatable
     #[arg(long, value_name = "NAME")]
     require_tool: Vec<String>,
+    /// Have the worker to itself [default: for benchmarks]
+    #[arg(long)]
+    exclusive: bool,
+    /// Let other jobs run on the worker meanwhile
+    #[arg(long, conflicts_with = "exclusive")]
+    shared: bool,
 }
 
 impl Scheduling {
@@ -98,6 +104,9 @@ impl Scheduling {
             .map_or(needs.memory_bytes, |size| size.0);
         needs.labels.extend(self.require_label);
         needs.tools.extend(self.require_tool);
+        if self.exclusive || self.shared {
+            needs.exclusive = Some(self.exclusive);
+        }
         request
     }
 }
@@ -108,6 +117,8 @@ pub struct Run {
     out: Option<PathBuf>,
     /// Files of the result, by name, that each go to a path of their own.
     places: Vec<(&'static str, PathBuf)>,
+    /// Words the summary of a job that succeeds, in place of the usual text.
+    wording: Option<fn(&Value) -> String>,
     pub detach: bool,
 }
 
@@ -122,6 +133,7 @@ impl Run {
             draft,
             out,
             places: Vec::new(),
+            wording: None,
             detach,
         })
     }
@@ -137,6 +149,19 @@ impl Run {
             }
         }
         Ok(Self { places, ..self })
+    }
+
+    pub(super) fn printing(self, wording: fn(&Value) -> String) -> Self {
+        let wording = Some(wording);
+        Self { wording, ..self }
+    }
+
+    pub fn request(&self) -> &JobRequest {
+        &self.draft.request
+    }
+
+    pub(super) fn request_mut(&mut self) -> &mut JobRequest {
+        &mut self.draft.request
     }
 
     pub fn in_queue(mut self, queue: String) -> Self {
@@ -186,7 +211,13 @@ impl Run {
                 files.push(path);
             }
         }
-        conclude(&job, &files, output)
+        match self.wording.filter(|_| job.state() == JobState::Succeeded) {
+            Some(words) => output.print(
+                || json::delivery(&job, &files),
+                || words(&json::summary(&job)),
+            ),
+            None => conclude(&job, &files, output),
+        }
     }
 }
 

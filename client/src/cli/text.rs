@@ -9,7 +9,7 @@ use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 use prost_types::Timestamp;
 use serde_json::Value;
 
-use super::{corpus, gather, json, pipeline_summary, sweep};
+use super::{corpus, gather, json, matrix, model, pipeline_summary, rollout, sweep, tool};
 
 /// Aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -121,8 +121,12 @@ fn summary(job: &Job) -> Vec<(String, String)> {
     match job.kind.as_str() {
         "gather" => rows = gather::summary_rows(&summary),
         "gather_bench" => rows = gather::bench::summary_rows(&summary),
+        "matrix" => rows = matrix::summary_rows(&summary),
+        "model" => rows = model::summary_rows(&summary),
         "pipeline" => rows = pipeline_summary::rows(&summary),
+        "rollout" => rows = rollout::summary_rows(&summary),
         "sweep" => rows = sweep::summary_rows(&summary),
+        "tool" => rows = tool::summary_rows(&summary),
         "trace" | "tune" => rows = corpus::summary_rows(&job.kind, &summary),
         _ => flatten("", &summary, &mut rows),
     }

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::columns::{column, non_empty};
 
 /// In `jobs_copy.sql`.
-const COLUMNS: i16 = 20;
+const COLUMNS: i16 = 21;
 
 /// A checked request, ready to insert.
 pub struct NewJob {
@@ -81,7 +81,8 @@ impl NewJob {
             .field(self.cache_digest.map(|digest| digest.0))?
             .field((!blobs.is_empty()).then_some(blobs))?
             .field(non_empty(&self.traceparent))?
-            .field(search::words_of(request))?;
+            .field(search::words_of(request))?
+            .field(request.is_exclusive())?;
         Ok(())
     }
 }

@@ -7,6 +7,14 @@ use super::Sandbox;
 const PATH_SH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/path.sh");
 
 impl Sandbox {
+    /// One whose workers have the benchmarks' engines, which are among those packages.
+    pub async fn with_engines() -> Self {
+        let mut sandbox = Self::new().await;
+        let python = super::installed("python3");
+        sandbox.variables = vec![("KILN_TOOLS", format!("mjx={}", python.display()))];
+        sandbox
+    }
+
     /// Runs the code in this folder, and fails the test if it raises.
     #[track_caller]
     pub fn python(&self, code: &str) {

@@ -6,20 +6,23 @@ use bytesize::ByteSize;
 use kiln_gather::bench::{self, Contender, Distribution, Measurement, Synthetic, Workload};
 use kiln_gather::{Engine, NpyFile, Result};
 use kiln_proto::Invalid;
+use kiln_proto::v1::feature_table::Source;
 use kiln_proto::v1::gather_bench_spec::Table;
 use kiln_proto::v1::{
     Failure, FailureClass, GatherBenchSpec, GatherEngine, GeneratedTable, IndexDistribution,
-    JobResult, LogLevel, Outcome,
+    Outcome,
 };
 use serde_json::{Value, json};
 
 use super::{Located, failure, options};
 use crate::child::Context;
+use crate::kinds::bench::{Better, Record};
 
 pub fn run(spec: &GatherBenchSpec, context: &Context) -> Result<Outcome, Failure> {
     let mut bench = Bench {
         spec,
         context,
+        record: Record::new(context),
         cases: Vec::new(),
         warnings: BTreeSet::new(),
         batches_done: 0,
@@ -45,8 +48,8 @@ pub fn run(spec: &GatherBenchSpec, context: &Context) -> Result<Outcome, Failure
         let problem = format!("{}; choose another engine", warnings.join("; "));
         return Err(Failure::new(FailureClass::BadInput, problem));
     };
-    for warning in &warnings {
-        context.log(LogLevel::Warning, warning.clone());
+    for warning in warnings {
+        bench.record.warn(warning);
     }
     let summary = json!({
         "rows_per_second": first["rows_per_second"],
@@ -55,12 +58,7 @@ pub fn run(spec: &GatherBenchSpec, context: &Context) -> Result<Outcome, Failure
         "page_cache": if spec.warm { "warm" } else { "cold" },
         "cases": bench.cases,
     });
-    Ok(Outcome::from(JobResult {
-        summary_json: summary.to_string(),
-        warnings,
-        files: Vec::new(),
-        ..JobResult::default()
-    }))
+    Ok(bench.record.finish([summary]).into())
 }
 
 /// Filling the disk would fail the worker's other jobs too.
@@ -78,6 +76,7 @@ fn ensure_room(table: &GeneratedTable, context: &Context) -> Result<(), Invalid>
 struct Bench<'a> {
     spec: &'a GatherBenchSpec,
     context: &'a Context,
+    record: Record<'a>,
     cases: Vec<Value>,
     warnings: BTreeSet<String>,
     batches_done: u64,
@@ -92,6 +91,45 @@ impl Bench<'_> {
             synthetic.set_row_bytes(row_bytes)?;
             self.measure(|| synthetic.open(), table.row_bytes.len())
         })
+    }
+
+    /// Each batch is one sample.
+    fn keep(
+        &mut self,
+        engine: GatherEngine,
+        distribution: IndexDistribution,
+        measured: &Measurement,
+    ) {
+        let spec = self.spec;
+        let table = match &spec.table {
+            Some(Table::Generated(table)) => ByteSize(table.bytes).to_string(),
+            _ => match spec
+                .existing_table()
+                .and_then(|table| table.source.as_ref())
+            {
+                Some(Source::File(file)) => file.name.clone(),
+                Some(Source::Dataset(file)) => format!("dataset:{}/{}", file.name, file.path),
+                None => String::new(),
+            },
+        };
+        let (cache, gap) = (
+            if spec.warm { "warm" } else { "cold" },
+            options(spec.gap_bytes).gap,
+        );
+        let name = format!(
+            "gather {table} {cache} {engine} {distribution} row={} indices={} gap={gap}",
+            measured.row_bytes, spec.indices
+        );
+        let rates = measured
+            .latencies
+            .iter()
+            .map(|took| f64::from(spec.indices) / took.as_secs_f64());
+        (self.record).measure(
+            &name,
+            ["rows_per_second", "rows/s"],
+            Better::Higher,
+            &Vec::from_iter(rates),
+        );
     }
 
     /// Measures one of `tables` tables.
@@ -122,6 +160,9 @@ impl Bench<'_> {
                         .map(|reason| format!("pread stands in, because {reason}")),
                     Err(reason) => Some(format!("the baseline cannot run, because {reason}")),
                 });
+                if let Ok(measured) = &result {
+                    self.keep(engine, distribution, measured);
+                }
                 let case = result.map(|measured| case(engine, distribution, &measured));
                 self.cases.extend(case);
             }

@@ -14,6 +14,7 @@ use tract_onnx::tract_hir::infer::Factoid;
 
 use crate::graph::{Graph, Order, Shape};
 use crate::{Model, to_stored_order};
+pub use front_end::parse;
 
 /// tract could not load or run a model that import accepted.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,7 +57,7 @@ impl Runtime {
     }
 
     fn load(model: &Model, graph: &Graph) -> TractResult<Self> {
-        let parsed = front_end::parse(model)?;
+        let parsed = parse(model)?;
         let mut network = parsed.model;
         let outlet = |name: &str| match parsed.outlets_by_name.get(name) {
             Some(outlet) => Ok(*outlet),

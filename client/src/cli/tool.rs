@@ -1,0 +1,139 @@
+//! `kiln tool`, and the `[tool]` table of a job file, which has the same keys.
+
+use std::num::NonZeroU32;
+use std::path::{Component, Path, PathBuf};
+
+use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::v1::{File, JobRequest, ToolSpec};
+use serde::Deserialize;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use super::measured::{self, word};
+use super::run::{Draft, Run, Scheduling};
+use crate::{Error, Inputs, Result};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    tool: Tool,
+    /// The folder to download the outputs into
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    scheduling: Scheduling,
+}
+
+#[derive(Debug, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tool {
+    /// The name that a worker's operator gave the program, with --tools NAME=PATH
+    #[arg(value_name = "NAME")]
+    tool: String,
+    /// Its arguments
+    #[arg(last = true)]
+    #[serde(default)]
+    args: Vec<String>,
+    /// A file or folder to put in its working folder; repeatable
+    #[arg(long = "input", value_name = "PATH")]
+    #[serde(default)]
+    inputs: Vec<PathBuf>,
+    /// A file or folder that it must leave there; repeatable
+    #[arg(long = "output", value_name = "PATH")]
+    #[serde(default)]
+    outputs: Vec<PathBuf>,
+    /// A file that it must leave there, with a JSON object of metrics
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<PathBuf>,
+    /// Run it as a benchmark, and keep its time and metrics under this name
+    #[arg(long, value_name = "NAME")]
+    benchmark: Option<String>,
+    /// Runs that do not count [default: 1 for a benchmark, else 0]
+    #[arg(long, value_name = "N")]
+    warmup: Option<u32>,
+    /// Those that do [default: 5 for a benchmark, else 1]
+    #[arg(long, value_name = "N")]
+    repeats: Option<NonZeroU32>,
+}
+
+impl Args {
+    pub fn prepare(self) -> Result<Run> {
+        Run::new(
+            self.tool.into_draft(Path::new(""))?,
+            self.scheduling,
+            self.out,
+        )
+    }
+}
+
+/// Without `./` and a final slash.
+fn plain(path: &Path) -> String {
+    let parts = path.components().filter(|part| *part != Component::CurDir);
+    PathBuf::from_iter(parts).to_string_lossy().into_owned()
+}
+
+/// A path below `folder` keeps its place, and any other goes at the top.
+fn add_input(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<Vec<File>> {
+    let path = folder.join(given);
+    path.metadata()
+        .map_err(|error| Error::unreadable(&path, &error))?;
+    let below = given
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    let place = if below {
+        given
+    } else {
+        Path::new(given.file_name().unwrap_or_default())
+    };
+    let mut files = Vec::new();
+    for entry in WalkDir::new(&path).follow_links(true).sort_by_file_name() {
+        let entry = entry.map_err(|error| Error::file(&path, error))?;
+        if !entry.file_type().is_dir() {
+            let inner = entry.path().strip_prefix(&path).unwrap_or(Path::new(""));
+            files.push(inputs.add_as(entry.path(), &plain(&place.join(inner)))?);
+        }
+    }
+    Ok(files)
+}
+
+impl Tool {
+    /// Relative paths start at `folder`.
+    pub(super) fn into_draft(self, folder: &Path) -> Result<Draft> {
+        let mut inputs = Inputs::default();
+        let files = self
+            .inputs
+            .iter()
+            .map(|given| add_input(given, folder, &mut inputs));
+        let spec = ToolSpec {
+            inputs: files.collect::<Result<Vec<_>>>()?.concat(),
+            tool: self.tool,
+            args: self.args,
+            outputs: self.outputs.iter().map(|path| plain(path)).collect(),
+            metrics: self.metrics.as_deref().map(plain).unwrap_or_default(),
+            benchmark: self.benchmark.unwrap_or_default(),
+            warmup: self.warmup,
+            repeats: measured::count(self.repeats),
+        };
+        let request = JobRequest {
+            name: format!("{:.60}", spec.tool),
+            ..JobRequest::new(Kind::Tool(spec))
+        };
+        Ok(Draft {
+            inputs,
+            ..Draft::new(request)
+        })
+    }
+}
+
+pub(super) fn summary_rows(summary: &Value) -> Vec<(String, String)> {
+    let Some(figures) = summary["figures"].as_object() else {
+        return Vec::new();
+    };
+    let reported = summary["metrics"].as_object().into_iter().flatten();
+    let others = reported.filter(|(name, _)| !figures.contains_key(*name));
+    let others = others.map(|(name, value)| (name, format!("{:.100}", value.to_string())));
+    let figures = figures
+        .iter()
+        .map(|(name, one)| (name, measured::spread(one, word(one, "unit"))));
+    measured::with_setting(figures.chain(others), summary)
+}

@@ -1,0 +1,84 @@
+//! `kiln bench compare`, on results that real jobs have stored. Their figures are the test's own,
+//! so that the machine's load cannot change a verdict.
+
+use crate::rig::{Farm, Finished, assert_contains};
+
+async fn measure(farm: &Farm, commit: &str, scale: f64) -> Finished {
+    let samples = [100.0, 101.0, 99.0, 102.0, 98.0, 100.5].map(|sample| sample * scale);
+    let metrics =
+        serde_json::json!({ "latency": { "value": samples, "unit": "ms", "better": "lower" } });
+    farm.write("given.json", metrics.to_string());
+    let flags = format!("--benchmark net --warmup 0 --repeats 1 --label commit={commit} --json");
+    farm.run(&format!(
+        "tool cp --input given.json --metrics m.json {flags} -- given.json m.json"
+    ))
+    .await
+    .ok()
+}
+
+#[tokio::test]
+async fn like_runs_pass_and_a_slowdown_fails_by_id_by_label_and_from_files() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools cp=cp").await;
+    let mut sides = Vec::new();
+    for (commit, scale) in [("a", 1.0), ("b", 1.01), ("c", 1.2)] {
+        let run = measure(&farm, commit, scale).await;
+        farm.write(&format!("{commit}.json"), &run.stdout);
+        let id = run.json()["id"].as_str().unwrap().to_owned();
+        sides.push([
+            id,
+            format!("label:commit={commit}"),
+            format!("{commit}.json"),
+        ]);
+    }
+    let compare = async |words: String| farm.run(&format!("bench compare {words}")).await;
+    for ((base, like), slow) in sides[0].iter().zip(&sides[1]).zip(&sides[2]) {
+        assert_contains(
+            compare(format!("{base} {like}")).await.ok().stdout,
+            "unchanged",
+        );
+        assert_contains(
+            compare(format!("{slow} {base}")).await.ok().stdout,
+            "improved",
+        );
+        compare(format!("{base} {slow} --threshold 25%")).await.ok();
+        let report = compare(format!("{base} {slow} --json"))
+            .await
+            .fails(1, &["regressed"])
+            .json();
+        let figure = |at: &str| report["changes"][0].pointer(at).unwrap().as_f64().unwrap();
+        assert!((figure("/change") - 0.2).abs() < 1e-9);
+        assert!(
+            (0.1..0.2).contains(&figure("/interval/0"))
+                && (0.2..0.3).contains(&figure("/interval/1"))
+        );
+    }
+
+    farm.write(
+        "other.json",
+        farm.read("c.json").replace(" cores", " other cores"),
+    );
+    compare("a.json other.json".into())
+        .await
+        .fails(2, &["share no", "other cores"]);
+    compare("a.json c.json --metric wall_time".into())
+        .await
+        .fails(2, &["--repeats"]);
+    compare("a.json c.json --metric latancy".into())
+        .await
+        .fails(2, &["`latency`"]);
+}
+
+#[tokio::test]
+async fn runs_that_scatter_among_themselves_are_no_regression() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools cp=cp").await;
+    for scale in [0.8, 1.0, 1.3] {
+        measure(&farm, "a", scale).await;
+        measure(&farm, "b", scale * 1.1).await;
+    }
+    let compared = farm
+        .run("bench compare label:commit=a label:commit=b --metric latency")
+        .await;
+    assert_contains(compared.ok().stdout, "within the noise");
+}

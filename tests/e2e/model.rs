@@ -1,0 +1,97 @@
+//! `kiln bench model`, against ONNX Runtime's own Python bindings.
+
+use crate::rig::Sandbox;
+
+const QUICK: &str = "bench model --repeats 3 --round-time 10ms --json";
+const BACKENDS: [&str; 3] = ["portable", "onnxruntime", "pim"];
+
+async fn with_models() -> Sandbox {
+    let sandbox = Sandbox::with_engines().await;
+    sandbox.python(include_str!("rig/make_models.py"));
+    sandbox
+}
+
+#[tokio::test]
+async fn every_back_end_runs_float_and_int8_models_and_reports_what_it_measured() {
+    let sandbox = with_models().await;
+    let both = BACKENDS
+        .into_iter()
+        .flat_map(|backend| [(backend, "float"), (backend, "static")]);
+    for (backend, model) in both.chain([("portable", "dynamic"), ("onnxruntime", "dynamic")]) {
+        let line = format!("{QUICK} {model}.onnx --backend {backend} --inputs x.npy --out out");
+        let job = sandbox.run(&line).await.ok().json();
+        let summary = &job["summary"];
+        let exact = model == "float" && backend != "pim";
+        assert_eq!(summary["precision"], if exact { "float32" } else { "int8" });
+        assert_eq!(summary["simulated"], backend == "pim");
+        assert_eq!(
+            summary["reference"],
+            if backend == "portable" {
+                "onnxruntime"
+            } else {
+                "tract"
+            }
+        );
+        assert!(summary["peak_memory_bytes"].as_u64().unwrap() > 1 << 20);
+        let limit = if exact { 1e-5 } else { 0.1 };
+        let (latency, rate) = (&summary["latency_ms"], &summary["inferences_per_second"]);
+        sandbox.python(&format!(
+            "
+import numpy as np
+found, right = np.load('out/outputs.npy'), np.load('{model}.npy')
+assert np.linalg.norm(found - right) < {limit} * np.linalg.norm(right)
+if '{backend}' != 'pim':
+    times, latency = np.load('out/latencies_ms.npy'), {latency}
+    np.testing.assert_allclose(np.percentile(times, [50, 90, 99]), [latency[p] for p in ('p50', 'p90', 'p99')])
+    np.testing.assert_allclose(1000 / times.mean(), {rate})"
+        ));
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_answer_fails_the_job_and_leaves_no_history() {
+    let sandbox = with_models().await;
+    for backend in BACKENDS {
+        let line = format!(
+            "{QUICK} float.onnx --backend {backend} --inputs x.npy --label run=wrong --reference wrong.npy"
+        );
+        sandbox
+            .run(&line)
+            .await
+            .fails(1, &["the answer is wrong", "sample 2", "wrong.npy"]);
+    }
+    let compared = sandbox
+        .run("bench compare label:run=wrong label:run=wrong")
+        .await;
+    compared.fails(2, &["no measurements"]);
+    sandbox
+        .run(&format!(
+            "{QUICK} float.onnx --inputs x.npy --reference float.npy"
+        ))
+        .await
+        .ok();
+}
+
+#[tokio::test]
+async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
+    let sandbox = with_models().await;
+    let run = async |flags: &str| sandbox.run(&format!("{QUICK} {flags}")).await;
+    let job = run("tokens.onnx --dim length=7").await.ok().json();
+    assert_eq!(job["summary"]["agreement"]["relative_error"], 0.0);
+    for (flags, parts) in [
+        ("tokens.onnx", ["`length`", "--dim length=N"]),
+        ("x.npy", ["x.npy", "ONNX"]),
+        ("float.onnx --inputs float.npy", ["float.npy", "shape"]),
+        (
+            "float.onnx --inputs x.npy --reference x.npy",
+            ["x.npy", "output `y`"],
+        ),
+        ("float.onnx --reference float.npy", ["reference", "inputs"]),
+        (
+            "dynamic.onnx --backend pim",
+            ["dynamic.onnx", "float model"],
+        ),
+    ] {
+        run(flags).await.fails(2, &parts);
+    }
+}

@@ -1,0 +1,73 @@
+//! The JSON of metrics that a team's own program writes.
+//!
+//! Any value is reported. One that says which way is better is also a figure to keep and compare:
+//! `{"latency": {"value": [1.9, 2.1], "unit": "ms", "better": "lower"}}`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Debug, Default)]
+pub struct Metrics {
+    /// As the last run wrote them.
+    pub reported: Map<String, Value>,
+    pub figures: BTreeMap<String, Figure>,
+}
+
+#[derive(Debug, Default)]
+pub struct Figure {
+    pub unit: String,
+    pub higher_is_better: bool,
+    /// From every run.
+    pub samples: Vec<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Declared {
+    value: Value,
+    #[serde(default)]
+    unit: String,
+    better: Direction,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Direction {
+    Lower,
+    Higher,
+}
+
+impl Metrics {
+    /// Adds one run's file.
+    pub fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        self.reported = serde_json::from_slice(bytes)
+            .map_err(|error| format!("it must hold one JSON object: {error}"))?;
+        for (name, value) in &self.reported {
+            if value.get("better").is_none() {
+                continue;
+            }
+            let declared =
+                Declared::deserialize(value).map_err(|error| format!("`{name}`: {error}"))?;
+            let values = declared
+                .value
+                .as_array()
+                .cloned()
+                .unwrap_or_else(|| vec![declared.value]);
+            let positive = |value: &Value| value.as_f64().filter(|&number| number > 0.0);
+            let samples: Option<Vec<_>> = values.iter().map(positive).collect();
+            let samples = samples
+                .filter(|samples| !samples.is_empty())
+                .ok_or_else(|| {
+                    format!("`{name}`: its value must be a number above zero, or a list of them")
+                })?;
+            let figure = self.figures.entry(name.clone()).or_default();
+            figure.unit = declared.unit;
+            figure.higher_is_better = declared.better == Direction::Higher;
+            figure.samples.extend(samples);
+        }
+        Ok(())
+    }
+}

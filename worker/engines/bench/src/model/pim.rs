@@ -1,0 +1,136 @@
+//! The PIM back end. The outputs are those of the compiled program, and the times the simulator's.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use kiln_pim::{Event, Options, Request, Samples, Target};
+use kiln_pim_machine::samples::{self, Sample};
+use kiln_pim_machine::target::BUILTIN_NAMES;
+use kiln_pim_model::{Limits, Model};
+use serde::{Deserialize, Serialize};
+
+use super::{Latency, Outputs, Port, Precision, Report, Signature, Source, Task, Timing};
+use super::{bad_input, borrowed, dequantise};
+use crate::process::{Message, Observer};
+use crate::{Error, Result, Spread};
+
+/// The compiler's first stage after it has the program.
+const COMPILED: &str = "write";
+/// The simulator is exact, so rounds would all be alike. This many give a comparison its interval.
+const ROUNDS: usize = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Chip {
+    Builtin(String),
+    Files { config: PathBuf, noc: PathBuf },
+}
+
+pub struct Compilation<'a> {
+    pub task: &'a Task,
+    pub chip: &'a Chip,
+    pub calibration: Option<PathBuf>,
+}
+
+impl Compilation<'_> {
+    pub fn run(
+        self,
+        model: &Model,
+        signature: &Signature,
+        inputs: &[Sample],
+        observer: Observer,
+    ) -> Result<Report> {
+        let (scratch, out) = (&self.task.scratch, &self.task.out);
+        let checks = scratch.join("inputs");
+        samples::write(&checks, &borrowed(&signature.inputs), inputs)?;
+        let (source, float) = self.float_model(model, signature.precision)?;
+        let graph = float.import(&Limits::default()).map_err(bad_input)?;
+        let request = Request {
+            model: source,
+            target: self.chip.load(observer)?,
+            calibration: self.calibration,
+            verify: Some(Samples::File(checks)),
+            options: Options::default(),
+        };
+
+        let (start, compiled) = (Instant::now(), OnceLock::new());
+        let relay = |event| match event {
+            Event::Progress { stage, done, total } => {
+                if stage == COMPILED {
+                    compiled.get_or_init(|| start.elapsed());
+                }
+                let stage = stage.to_owned();
+                observer(Message::Progress { stage, done, total });
+            }
+            Event::Warning(text) => observer(Message::Warning(text)),
+            Event::Log(_) => {}
+        };
+        let summary = kiln_pim::run(&request, scratch, &relay).map_err(|error| match error {
+            error if error.is_bad_input() => bad_input(error),
+            error if error.is_storage() => Error::Storage(error.to_string()),
+            error => Error::Engine(error.to_string()),
+        })?;
+
+        let ports = graph.outputs.into_iter().map(|port| Port {
+            name: port.name,
+            shape: port.dims,
+        });
+        let ports: Vec<_> = ports.collect();
+        let file = Outputs::path(out, ports.len());
+        fs::copy(Outputs::path(scratch, ports.len()), &file)?;
+        let latency_ms = summary.latency_ns / 1e6;
+        let interval_ns = summary.simulated_interval_ns.unwrap_or(summary.interval_ns);
+        Ok(Report {
+            versions: [("kiln-pim".into(), format!("{:.16}", kiln_pim::VERSION))].into(),
+            precision: Precision::Int8,
+            load_seconds: compiled.get_or_init(|| start.elapsed()).as_secs_f64(),
+            timing: Some(Timing {
+                inferences: 0,
+                latency_ms: Latency::of(&[latency_ms]),
+                inferences_per_second: 1e9 / interval_ns,
+                rounds_ms: Spread::of(vec![latency_ms; ROUNDS]),
+            }),
+            outputs: Outputs { file, ports },
+        })
+    }
+
+    /// The compiler chooses scales that suit the chip, so it starts from floats.
+    fn float_model(&self, model: &Model, precision: Precision) -> Result<(kiln_pim::Model, Model)> {
+        Ok(match &self.task.model {
+            Source::Zoo(name) => (kiln_pim::Model::Zoo(name.clone()), model.clone()),
+            Source::File(path) if precision == Precision::Int8 => {
+                let bytes = dequantise::to_float(model)?;
+                let float = self.task.scratch.join(path.file_name().unwrap_or_default());
+                fs::write(&float, &bytes)?;
+                (
+                    kiln_pim::Model::File(float),
+                    Model::from_bytes(model.name(), bytes),
+                )
+            }
+            Source::File(path) => (kiln_pim::Model::File(path.clone()), model.clone()),
+        })
+    }
+}
+
+impl Chip {
+    fn load(&self, observer: Observer) -> Result<Target> {
+        match self {
+            Self::Builtin(name) => Target::builtin(name).ok_or_else(|| {
+                let known = BUILTIN_NAMES.join(", ");
+                bad_input(format!(
+                    "the target `{name}` is not built in; choose from {known}"
+                ))
+            }),
+            Self::Files { config, noc } => {
+                let loaded = Target::load_files(config, noc).map_err(bad_input)?;
+                loaded
+                    .warnings
+                    .into_iter()
+                    .map(Message::Warning)
+                    .for_each(observer);
+                Ok(loaded.target)
+            }
+        }
+    }
+}

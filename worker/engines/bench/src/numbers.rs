@@ -1,0 +1,26 @@
+//! Seeded random numbers, and arrays of numbers as `.npy` files.
+
+use std::f64::consts::TAU;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use npyz::WriterBuilder;
+
+/// Standard normal numbers by the Box-Muller method, the same ones on every call.
+pub fn normal() -> impl Iterator<Item = f64> {
+    let mut random = fastrand::Rng::with_seed(0);
+    std::iter::repeat_with(move || {
+        (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos()
+    })
+}
+
+pub fn save(path: &Path, shape: &[usize], values: &[f64]) -> io::Result<()> {
+    let shape: Vec<u64> = shape.iter().map(|&dim| dim as u64).collect();
+    let mut file = BufWriter::new(File::create(path)?);
+    let options = npyz::WriteOptions::new().default_dtype().shape(&shape);
+    let mut writer = options.writer(&mut file).begin_nd()?;
+    writer.extend(values.iter().copied())?;
+    writer.finish()?;
+    file.flush()
+}

@@ -1,0 +1,42 @@
+//! The median of repeated measurements, and how far they scatter.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spread {
+    pub median: f64,
+    pub min: f64,
+    pub p25: f64,
+    pub p75: f64,
+    pub max: f64,
+    /// In the order that they were taken.
+    pub samples: Vec<f64>,
+}
+
+impl Spread {
+    pub fn of(samples: Vec<f64>) -> Self {
+        let [min, p25, median, p75, max] = quantiles(&samples, [0.0, 0.25, 0.5, 0.75, 1.0]);
+        Self {
+            median,
+            min,
+            p25,
+            p75,
+            max,
+            samples,
+        }
+    }
+}
+
+/// Interpolated, as NumPy does by default. Not numbers if there are no samples.
+pub fn quantiles<const N: usize>(samples: &[f64], shares: [f64; N]) -> [f64; N] {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let Some(last) = sorted.len().checked_sub(1) else {
+        return [f64::NAN; N];
+    };
+    shares.map(|share| {
+        let place = share * last as f64;
+        let (below, above) = (sorted[place as usize], sorted[place.ceil() as usize]);
+        below + (above - below) * place.fract()
+    })
+}

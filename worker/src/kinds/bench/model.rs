@@ -1,0 +1,250 @@
+//! The `model` runner: it times one back end, and then has another check its outputs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kiln_bench::model::{Agreement, Backend, Chip, Report, Rounds, Source, Task};
+use kiln_bench::process;
+use kiln_proto::v1::model_spec::{Model, Target};
+use kiln_proto::v1::{self, Failure, FailureClass, File, ModelSpec, Outcome};
+use kiln_proto::{Invalid, ONNXRUNTIME, PipelineFile, time};
+use serde_json::json;
+
+use super::engine::{Engine, Finished, folder, require};
+use super::{Better, Record, SIMULATED, failure};
+use crate::child::Context;
+
+const DEFAULT_CHIP: &str = "mesh64";
+const DEFAULT_ROUNDS: Rounds = Rounds {
+    warmup: 1,
+    repeats: 10,
+    time: Duration::from_millis(200),
+};
+
+pub fn run(spec: &ModelSpec, context: &Context) -> Result<Outcome, Failure> {
+    let mut runner = Runner {
+        spec,
+        context,
+        record: Record::new(context),
+    };
+    let task = runner.task()?;
+    let Finished {
+        report,
+        peak_memory_bytes,
+    } = runner.execute(&task)?;
+    let (reference, referee) = runner.reference(&task)?;
+    let agreement = Agreement::of(&report.outputs, &reference, &referee).map_err(failure)?;
+    let tolerance = spec.tolerance.unwrap_or(report.precision.tolerance());
+    let failure = (agreement.relative_error > tolerance).then(|| {
+        let problem = format!(
+            "the answer is wrong: output `{}` of sample {} differs from {referee} by a relative error \
+             of {:.3e}, over the tolerance of {tolerance}; if that is acceptable, raise --tolerance",
+            agreement.worst_output, agreement.worst_sample, agreement.relative_error
+        );
+        Failure::new(FailureClass::Deterministic, problem)
+    });
+
+    let (model, benchmark) = runner.names();
+    let mut record = runner.record;
+    record.measure(
+        &benchmark,
+        ["load_time", "s"],
+        Better::Lower,
+        &[report.load_seconds],
+    );
+    record.measure(
+        &benchmark,
+        ["peak_memory", "B"],
+        Better::Lower,
+        &[peak_memory_bytes as f64],
+    );
+    let simulated = spec.backend() == v1::Backend::Pim;
+    if let Some(timing) = &report.timing {
+        let rounds = &timing.rounds_ms.samples;
+        if simulated {
+            // A pipeline's throughput does not follow from its latency, and no machine changes either.
+            let real = std::mem::replace(&mut record.machine_class, SIMULATED.into());
+            let rates = vec![timing.inferences_per_second; rounds.len()];
+            record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
+            record.measure(&benchmark, ["throughput", "1/s"], Better::Higher, &rates);
+            record.machine_class = real;
+        } else {
+            record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
+        }
+    }
+    let about = json!({
+        "benchmark": benchmark,
+        "model": model,
+        "backend": spec.backend().to_string(),
+        "simulated": simulated,
+        "precision": report.precision,
+        "versions": report.versions,
+        "load_seconds": report.load_seconds,
+        "peak_memory_bytes": peak_memory_bytes,
+        "reference": referee,
+        "tolerance": tolerance,
+        "agreement": agreement,
+    });
+    Ok(Outcome {
+        result: Some(record.finish([json!(report.timing), about])),
+        failure,
+        fan_out: None,
+    })
+}
+
+struct Runner<'a> {
+    spec: &'a ModelSpec,
+    context: &'a Context,
+    record: Record<'a>,
+}
+
+impl Runner<'_> {
+    fn path(&self, part: PipelineFile, file: Option<&File>) -> Result<PathBuf, Invalid> {
+        Ok(self.context.inputs().join(part.locate(file)?.path))
+    }
+
+    fn optional(
+        &self,
+        part: PipelineFile,
+        file: Option<&File>,
+    ) -> Result<Option<PathBuf>, Invalid> {
+        file.map(|_| self.path(part, file)).transpose()
+    }
+
+    fn task(&self) -> Result<Task, Failure> {
+        let spec = self.spec;
+        Ok(Task {
+            model: match spec
+                .model
+                .as_ref()
+                .ok_or_else(|| Invalid::missing("model"))?
+            {
+                Model::Onnx(onnx) => {
+                    Source::File(self.path(PipelineFile::Model, onnx.file.as_ref())?)
+                }
+                Model::Zoo(name) => Source::Zoo(name.clone()),
+            },
+            backend: match spec.backend() {
+                v1::Backend::Onnxruntime => self.onnxruntime(true)?,
+                v1::Backend::Pim => self.pim()?,
+                _ => Backend::Portable { optimise: true },
+            },
+            inputs: self.optional(PipelineFile::Verify, spec.inputs.as_ref())?,
+            dims: spec.dims.clone(),
+            rounds: Some(Rounds {
+                warmup: spec.warmup.unwrap_or(DEFAULT_ROUNDS.warmup),
+                repeats: if spec.repeats == 0 {
+                    DEFAULT_ROUNDS.repeats
+                } else {
+                    spec.repeats
+                },
+                time: (spec.round_time)
+                    .map_or(DEFAULT_ROUNDS.time, |given| time::from_wire(Some(given))),
+            }),
+            out: self.context.outputs(),
+            scratch: folder(self.context, "work")?,
+        })
+    }
+
+    fn onnxruntime(&self, optimise: bool) -> Result<Backend, Failure> {
+        Ok(Backend::Onnxruntime {
+            library: require(self.context, ONNXRUNTIME)?.path.clone().into(),
+            threads: self.spec.threads.max(1),
+            optimise,
+        })
+    }
+
+    fn pim(&self) -> Result<Backend, Invalid> {
+        Ok(Backend::Pim {
+            chip: match &self.spec.target {
+                None => Chip::Builtin(DEFAULT_CHIP.into()),
+                Some(Target::BuiltinTarget(name)) => Chip::Builtin(name.clone()),
+                Some(Target::TargetFiles(files)) => Chip::Files {
+                    config: self.path(PipelineFile::Target, files.config.as_ref())?,
+                    noc: self.path(PipelineFile::Noc, files.noc.as_ref())?,
+                },
+            },
+            calibration: self
+                .optional(PipelineFile::Calibration, self.spec.calibration.as_ref())?,
+        })
+    }
+
+    fn execute(&mut self, task: &Task) -> Result<Finished<Report>, Failure> {
+        let mut engine = Engine::own(self.context)?
+            .writing(&task.out)
+            .writing(&task.scratch);
+        if let Backend::Onnxruntime { .. } = task.backend {
+            engine = engine.using(require(self.context, ONNXRUNTIME)?);
+        }
+        engine.run(&process::Task::Model(task.clone()), &mut self.record)
+    }
+
+    /// The right outputs, and what to call them. The user's come first, then an independent
+    /// runtime's, and last those of the same runtime without its optimiser.
+    fn reference(&mut self, measured: &Task) -> Result<(PathBuf, String), Failure> {
+        if let (Some(input), Some(file)) = (self.spec.reference_input()?, &self.spec.reference) {
+            return Ok((self.context.inputs().join(input.path), file.name.clone()));
+        }
+        let tract = |optimise| Ok(Backend::Portable { optimise });
+        let referees = match self.spec.backend() {
+            v1::Backend::Onnxruntime => [
+                (tract(true), "tract"),
+                (self.onnxruntime(false), "onnxruntime, unoptimised"),
+            ],
+            v1::Backend::Pim => [
+                (tract(true), "tract"),
+                (self.onnxruntime(true), "onnxruntime"),
+            ],
+            _ => [
+                (self.onnxruntime(true), "onnxruntime"),
+                (tract(false), "tract, unoptimised"),
+            ],
+        };
+        for (backend, name) in referees {
+            let Ok(backend) = backend else { continue };
+            let task = Task {
+                backend,
+                rounds: None,
+                out: folder(self.context, "reference")?,
+                ..measured.clone()
+            };
+            match self.execute(&task) {
+                Ok(finished) => return Ok((finished.report.outputs.file, name.to_owned())),
+                Err(failure) if failure.class() == FailureClass::Storage => return Err(failure),
+                Err(failure) => self
+                    .record
+                    .warn(format!("{name} gives no reference: {}", failure.message)),
+            }
+        }
+        let problem =
+            "no other back end can check this model's outputs; give --inputs and --reference";
+        Err(Failure::new(FailureClass::BadInput, problem))
+    }
+
+    /// The model's, and the benchmark's.
+    fn names(&self) -> (String, String) {
+        let spec = self.spec;
+        let name_of = |file: &Option<File>| file.clone().unwrap_or_default().name;
+        let model = match &spec.model {
+            Some(Model::Onnx(onnx)) => name_of(&onnx.file),
+            Some(Model::Zoo(name)) => format!("zoo:{name}"),
+            None => String::new(),
+        };
+        let setting = match (spec.backend(), &spec.target) {
+            (v1::Backend::Pim, Some(Target::TargetFiles(files))) => name_of(&files.config),
+            (v1::Backend::Pim, Some(Target::BuiltinTarget(name))) => name.clone(),
+            (v1::Backend::Pim, None) => DEFAULT_CHIP.to_owned(),
+            _ => format!("threads={}", spec.threads.max(1)),
+        };
+        let dims = spec
+            .dims
+            .iter()
+            .map(|(name, size)| format!(" {name}={size}"));
+        let benchmark = format!(
+            "model {model} {} {setting}{}",
+            spec.backend(),
+            String::from_iter(dims)
+        );
+        (model, benchmark)
+    }
+}

@@ -1,0 +1,178 @@
+//! The `matrix` runner. Each step notes how the last one's rows ended, and makes a job of each row
+//! that is still open. The step that finds none writes the table.
+
+use kiln_bench::matrix::{Row, Table, Verdict};
+use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::v1::{Failure, FailureClass, FanOut, Job, JobRequest, JobResult, JobState};
+use kiln_proto::v1::{LogLevel, MatrixOutcome, MatrixRow, MatrixSpec, Outcome};
+use kiln_report::figures;
+use serde_json::{Value, json};
+
+use super::bench::storage;
+use crate::child::Context;
+
+pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
+    let (mut spec, parent) = (
+        spec.clone(),
+        context.assignment.request.clone().unwrap_or_default(),
+    );
+    if context.assignment.step > 0 {
+        if spec.open_rows().count() != context.children.len() {
+            let problem =
+                "the matrix's jobs do not match its rows; give every worker the same version";
+            return Err(Failure::new(FailureClass::Deterministic, problem));
+        }
+        let open = spec.rows.iter_mut().filter(|row| row.outcome.is_none());
+        open.zip(&context.children)
+            .for_each(|(row, job)| settle(row, job, context));
+    }
+    let children: Vec<_> = spec
+        .open_rows()
+        .map(|row| child(row, &spec.axes, &parent))
+        .collect();
+    if children.is_empty() {
+        return tabulate(spec, parent.name, context);
+    }
+    Ok(Outcome {
+        fan_out: Some(FanOut {
+            children,
+            continuation: Some(Kind::Matrix(spec).into()),
+            ..FanOut::default()
+        }),
+        ..Outcome::default()
+    })
+}
+
+fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> JobRequest {
+    let mut job = row.request();
+    job.name = row.values.join(" / ");
+    job.name.truncate(job.name.floor_char_boundary(255));
+    job.no_cache |= parent.no_cache;
+    job.labels
+        .extend(axes.iter().cloned().zip(row.values.iter().cloned()));
+    job.labels.extend(parent.labels.clone());
+    job
+}
+
+/// The queue has already tried more memory on the row's own runner.
+fn settle(row: &mut MatrixRow, job: &Job, context: &Context) {
+    let failure = job.failure.clone().unwrap_or_default();
+    if failure.class() == FailureClass::OutOfMemory && row.runners.len() > 1 {
+        let left = row.runners.remove(0).name;
+        let (name, next) = (row.values.join(" / "), &row.runners[0].name);
+        context.log(
+            LogLevel::Warning,
+            format!("{name} ran out of memory on {left}, and moves to {next}"),
+        );
+        row.outgrew.push(left);
+        // Its request has proved too small, so it may use all that the next runner has.
+        row.job
+            .get_or_insert_default()
+            .requirements
+            .get_or_insert_default()
+            .memory_bytes = 0;
+        return;
+    }
+    let detail = match (job.state(), failure.class()) {
+        (JobState::Succeeded, _) => headline(job),
+        (_, FailureClass::Timeout) => {
+            let limit = humantime::format_duration(row.request().time_limit());
+            format!("it ran past its timeout of {limit}")
+        }
+        _ => format!("{:.500}", failure.message),
+    };
+    let seconds = |time: Option<prost_types::Timestamp>| {
+        time.map_or(0.0, |time| {
+            time.seconds as f64 + f64::from(time.nanos) / 1e9
+        })
+    };
+    row.job = None;
+    row.outcome = Some(MatrixOutcome {
+        job_id: job.id.clone(),
+        state: job.state,
+        failure_class: failure.class,
+        detail,
+        seconds: (seconds(job.ended_at) - seconds(job.created_at)).max(0.0),
+    });
+}
+
+/// Its first figure that was measured more than once.
+fn headline(job: &Job) -> String {
+    let mut measurements = job.result.iter().flat_map(|result| &result.measurements);
+    match measurements
+        .clone()
+        .find(|one| one.samples.len() > 1)
+        .or(measurements.next())
+    {
+        Some(one) => {
+            let simulated = if one.machine_class == super::bench::SIMULATED {
+                " (simulated)"
+            } else {
+                ""
+            };
+            format!("{} {}{simulated}", figures::short(one.median()), one.unit)
+        }
+        None if job.cached => "cached".into(),
+        None => String::new(),
+    }
+}
+
+fn table_row(row: MatrixRow, axes: &[String]) -> Row {
+    let outcome = row.outcome.unwrap_or_default();
+    Row {
+        values: axes.iter().cloned().zip(row.values).collect(),
+        runner: row.runners.into_iter().next().unwrap_or_default().name,
+        outgrew: row.outgrew,
+        verdict: match (outcome.state(), outcome.failure_class()) {
+            (JobState::Succeeded, _) => Verdict::Passed,
+            (JobState::Cancelled, _) => Verdict::Cancelled,
+            (_, FailureClass::Timeout) => Verdict::TimedOut,
+            (_, FailureClass::OutOfMemory) => Verdict::OutOfMemory,
+            _ => Verdict::Failed,
+        },
+        detail: outcome.detail,
+        seconds: outcome.seconds,
+        job: outcome.job_id,
+    }
+}
+
+fn tabulate(
+    MatrixSpec { axes, rows }: MatrixSpec,
+    name: String,
+    context: &Context,
+) -> Result<Outcome, Failure> {
+    let table = Table {
+        title: if name.is_empty() {
+            "matrix".into()
+        } else {
+            name
+        },
+        rows: rows.into_iter().map(|row| table_row(row, &axes)).collect(),
+        axes,
+    };
+    table.write(&context.outputs()).map_err(storage)?;
+    let (passed, all) = (table.count(Verdict::Passed), table.rows.len());
+    let failure = (passed < all).then(|| {
+        let id = context
+            .assignment
+            .attempt
+            .clone()
+            .unwrap_or_default()
+            .job_id;
+        let problem = format!(
+            "{} of {all} rows did not pass; run just those again with --rerun {id}",
+            all - passed
+        );
+        Failure::new(FailureClass::Deterministic, problem)
+    });
+    let mut summary: Value = json!(table);
+    summary["passed"] = passed.into();
+    Ok(Outcome {
+        result: Some(JobResult {
+            summary_json: summary.to_string(),
+            ..JobResult::default()
+        }),
+        failure,
+        fan_out: None,
+    })
+}

@@ -1,0 +1,172 @@
+//! The tools that are benchmarks' engines: two libraries, and a Python that has MJX.
+//!
+//! They are looked for among Python's packages, and beside the folders on PATH. None is loaded
+//! here, so a worker starts as quickly with them as without.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kiln_client::{Error, Result};
+use kiln_proto::{MJX, MUJOCO, ONNXRUNTIME};
+
+use super::{Tool, ToolSettings, identity, locate, search_path, text};
+use crate::machine;
+
+pub struct Engine {
+    pub name: &'static str,
+    pub serves: &'static str,
+    /// How to get it.
+    pub remedy: &'static str,
+}
+
+pub const ENGINES: [Engine; 3] = [
+    Engine {
+        name: MUJOCO,
+        serves: "`kiln bench rollout`",
+        remedy: "run `pip install mujoco`, or name libmujoco.so with `--tools mujoco=PATH`",
+    },
+    Engine {
+        name: MJX,
+        serves: "`--engine mjx` and MJX's test data",
+        remedy: "run `pip install mujoco-mjx`, or name a Python that has it with `--tools mjx=PATH`",
+    },
+    Engine {
+        name: ONNXRUNTIME,
+        serves: "`--backend onnxruntime`",
+        remedy: "run `pip install onnxruntime`, or name libonnxruntime.so with `--tools onnxruntime=PATH`",
+    },
+];
+
+/// Each library, with its folder among Python's packages.
+const LIBRARIES: [(&str, &str); 2] = [(MUJOCO, "mujoco"), (ONNXRUNTIME, "onnxruntime/capi")];
+const ASK_PYTHON: &str = "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix, *sys.path[1:]]))";
+
+pub fn engine(name: &str) -> Option<&'static Engine> {
+    ENGINES.iter().find(|engine| engine.name == name)
+}
+
+pub(super) async fn discover(settings: &ToolSettings) -> Result<BTreeMap<String, Tool>> {
+    let mut tools = BTreeMap::new();
+    let python = match settings.programs.get(MJX) {
+        Some(program) => {
+            let python = Python::ask(&locate(program)?).await;
+            let problem = "this is not a Python that has MJX; run `pip install mujoco-mjx` in it";
+            let python = python.filter(|python| python.mjx().is_some());
+            Some(python.ok_or_else(|| Error::file(program, problem))?)
+        }
+        None if settings.search => Python::on_path().await,
+        None => None,
+    };
+    tools.extend(
+        python
+            .iter()
+            .flat_map(Python::mjx)
+            .map(|tool| (MJX.to_owned(), tool)),
+    );
+    for (name, package) in LIBRARIES {
+        let packages = python.iter().flat_map(|python| &python.folders);
+        let packages = packages.map(|folder| Path::new(folder).join(package));
+        let prefixes = search_path()
+            .into_iter()
+            .map(|bin| bin.with_file_name("lib"));
+        let start = format!("lib{name}.so");
+        let mut found = packages
+            .chain(prefixes)
+            .flat_map(|folder| entry(&folder, &start));
+        let tool = match settings.programs.get(name) {
+            Some(path) => Some(library(path)?),
+            None if settings.search => found.find_map(|path| library(&path).ok()),
+            None => None,
+        };
+        tools.extend(tool.map(|tool| (name.to_owned(), tool)));
+    }
+    Ok(tools)
+}
+
+/// The last in `folder` whose name has this start.
+fn entry(folder: &Path, start: &str) -> Option<PathBuf> {
+    let entries = fs::read_dir(folder).ok()?.flatten();
+    let like = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
+    like.map(|entry| entry.path()).max()
+}
+
+/// Its version is in its file's name. Its folder holds its plugins, and the libraries that it needs.
+fn library(given: &Path) -> Result<Tool> {
+    let unreadable = |error| Error::unreadable(given, &error);
+    let path = given.canonicalize().map_err(unreadable)?;
+    if !identity::is_elf(&path).map_err(unreadable)? {
+        return Err(Error::file(
+            given,
+            "this is not a shared library; name the .so file",
+        ));
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let folders = [".", "../bin/mujoco_plugin"].map(|folder| text(&path.with_file_name(folder)));
+    Ok(Tool {
+        path: text(&path)?,
+        version: name.split_once(".so.").unwrap_or_default().1.to_owned(),
+        build: identity::build([path.as_path()].into_iter()).map_err(unreadable)?,
+        libraries: folders.into_iter().collect::<Result<_>>()?,
+        ..Tool::default()
+    })
+}
+
+struct Python {
+    program: PathBuf,
+    /// The interpreter itself, where `program` is a script.
+    executable: String,
+    /// Its installation, and then where it imports from.
+    folders: Vec<String>,
+}
+
+impl Python {
+    async fn ask(program: &Path) -> Option<Self> {
+        let mut command = tokio::process::Command::new(program);
+        command
+            .args(["-c", ASK_PYTHON])
+            .env_remove("PYTHONPATH")
+            .env_remove("PYTHONSAFEPATH");
+        let answer = machine::ask_version(command).await.ok()??;
+        let paths: Vec<String> = serde_json::from_str(answer.lines().next()?).ok()?;
+        let (executable, folders) = paths.split_first()?;
+        Some(Self {
+            program: program.to_owned(),
+            executable: executable.clone(),
+            folders: folders.to_vec(),
+        })
+    }
+
+    /// A version manager's shim would not work in a job's bare environment.
+    async fn on_path() -> Option<Self> {
+        let python = Self::ask(&locate(Path::new("python3")).ok()?).await?;
+        let program = PathBuf::from(&python.executable);
+        Some(Self { program, ..python })
+    }
+
+    fn version_of(&self, package: &str) -> Option<String> {
+        let start = format!("{package}-");
+        let found = self
+            .folders
+            .iter()
+            .find_map(|folder| entry(Path::new(folder), &start))?;
+        Some(
+            found
+                .file_stem()?
+                .to_str()?
+                .strip_prefix(&start)?
+                .to_owned(),
+        )
+    }
+
+    fn mjx(&self) -> Option<Tool> {
+        let (mjx, jax) = (self.version_of("mujoco_mjx")?, self.version_of("jax")?);
+        Some(Tool {
+            path: text(&self.program).ok()?,
+            version: format!("{mjx} on JAX {jax}"),
+            build: identity::build([self.program.as_path()].into_iter()).ok()?,
+            libraries: [&self.folders[..], std::slice::from_ref(&self.executable)].concat(),
+            ..Tool::default()
+        })
+    }
+}
