@@ -44,12 +44,22 @@ impl Compilation<'_> {
         let (scratch, out) = (&self.task.scratch, &self.task.out);
         let checks = scratch.join("inputs");
         samples::write(&checks, &borrowed(&signature.inputs), inputs)?;
+        let mut calibration = self.calibration.clone();
+        // The compiler's own seeded samples are like photographs, and these are not.
+        if calibration.is_none() && self.task.inputs.is_none() {
+            let path = calibration.insert(scratch.join("calibration"));
+            samples::write(
+                path,
+                &borrowed(&signature.inputs),
+                &signature.seeded_calibration()?,
+            )?;
+        }
         let (source, float) = self.float_model(model, signature.precision)?;
         let graph = float.import(&Limits::default()).map_err(bad_input)?;
         let request = Request {
             model: source,
             target: self.chip.load(observer)?,
-            calibration: self.calibration,
+            calibration,
             verify: Some(Samples::File(checks)),
             options: Options::default(),
         };

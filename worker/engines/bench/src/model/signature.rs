@@ -15,6 +15,7 @@ use super::{Port, bad_input, borrowed};
 use crate::{Result, numbers};
 
 const SEEDED_SAMPLES: u64 = 4;
+const LIMIT: u64 = samples::DEFAULT_MAX_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,18 +86,28 @@ impl Signature {
         })
     }
 
-    /// Those in the file, or else seeded ones: normal for floats, and 0 or 1 for integers, which
-    /// suits both indices and masks.
+    /// Those in the file, or else seeded ones.
     pub fn samples(&self, file: Option<&Path>) -> Result<Vec<Sample>> {
-        let limit = samples::DEFAULT_MAX_BYTES;
-        if let Some(file) = file {
-            return samples::read(file, &borrowed(&self.inputs), limit).map_err(bad_input);
+        match file {
+            Some(file) => samples::read(file, &borrowed(&self.inputs), LIMIT).map_err(bad_input),
+            None => self.seeded(SEEDED_SAMPLES),
         }
+    }
+
+    /// More like the seeded ones, and none of them.
+    pub fn seeded_calibration(&self) -> Result<Vec<Sample>> {
+        Ok(self
+            .seeded(3 * SEEDED_SAMPLES)?
+            .split_off(SEEDED_SAMPLES as usize))
+    }
+
+    /// Normal for floats, and 0 or 1 for integers, which suits both indices and masks.
+    fn seeded(&self, count: u64) -> Result<Vec<Sample>> {
         let size =
             |port: &Port| (port.shape.iter()).fold(1_u64, |n, &dim| n.saturating_mul(dim as u64));
-        if self.inputs.iter().map(size).fold(0, u64::saturating_add) > limit / 4 / SEEDED_SAMPLES {
+        if self.inputs.iter().map(size).fold(0, u64::saturating_add) > LIMIT / 4 / count {
             return Err(bad_input(
-                "the model's inputs are over the limit of 1 GiB a sample",
+                "seeded inputs for this model would be over the limit of 4 GiB; give --inputs",
             ));
         }
         let mut noise = numbers::normal();
@@ -116,7 +127,7 @@ impl Signature {
                 .map(&mut array)
                 .collect()
         };
-        Ok((0..SEEDED_SAMPLES).map(sample).collect())
+        Ok((0..count).map(sample).collect())
     }
 }
 
