@@ -222,7 +222,9 @@ async fn the_benchmark_reports_every_case_and_is_never_cached() {
     assert_eq!(cases.len(), 2 * 2 * 3, "{job:#}");
     assert_eq!(job["rows_per_second"], cases[0]["rows_per_second"]);
     let figure = |case: &Value, key: &str| case[key].as_f64().unwrap();
-    for case in cases {
+    for (index, case) in cases.iter().enumerate() {
+        let fastest = job["measurements"][index]["samples"][0].as_f64().unwrap();
+        assert!((fastest * figure(case, "p50_ms") / 1e3 - 300.0).abs() < 0.01);
         assert_eq!(
             case["requests"] == 600,
             case["engine"] == "baseline",

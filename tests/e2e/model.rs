@@ -95,3 +95,22 @@ async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
         run(flags).await.fails(2, &parts);
     }
 }
+
+#[cfg(feature = "real-networks")]
+#[tokio::test]
+async fn exported_networks_give_their_recorded_logits() {
+    let sandbox = Sandbox::with_engines().await;
+    std::os::unix::fs::symlink(crate::rig::test_data().join("models"), sandbox.path("m")).unwrap();
+    let run = async |model: &str, logits: &str| {
+        let files =
+            format!("m/{model}.onnx --inputs m/photos.npy --reference m/{logits}.logits.npy");
+        sandbox
+            .run(&format!("{QUICK} {files} --backend onnxruntime"))
+            .await
+    };
+    // This one has external data.
+    run("mobilenet_v2", "mobilenet_v2").await.ok();
+    run("squeezenet1_1", "googlenet")
+        .await
+        .fails(1, &["the answer is wrong"]);
+}

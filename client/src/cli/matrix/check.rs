@@ -14,16 +14,14 @@ pub fn file(file: &MatrixFile, max_rows: u64) -> Checked {
     axes(file, max_rows)?;
     by_os(file, "runner", &file.runner)?;
     by_os(file, "timeout", &file.timeout)?;
-    let defaults = file
+    let mut defaults = file
         .os
         .0
         .iter()
         .map(String::as_str)
         .chain([""])
         .filter_map(|os| file.runner.get(os));
-    defaults
-        .into_iter()
-        .try_for_each(|name| runner(file, "runner", name))?;
+    defaults.try_for_each(|name| runner(file, "runner", name))?;
     file.job
         .iter()
         .try_for_each(|name| known("job", "job", name, file.jobs.keys()))?;
