@@ -13,6 +13,8 @@ async fn every_example_runs() {
         .map(Result::unwrap)
         .filter(|entry| entry.path().is_file())
         .map(|entry| entry.file_name().into_string().unwrap())
+        // It is for `kiln matrix`, and has tests of its own.
+        .filter(|name| name != "executorch-matrix.toml")
         .collect();
     assert!(names.len() >= 3);
     for name in names {
