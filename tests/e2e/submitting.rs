@@ -201,7 +201,8 @@ async fn logs_and_progress_arrive_while_the_job_runs() {
     watcher.says("early").await;
     assert_contains(watcher.says("sleeping").await, "/3000000");
 
-    watcher.signal(Signal::INT);
+    // Not SIGINT, which the tests inherit as ignored when a shell runs them in the background.
+    watcher.signal(Signal::TERM);
     watcher.finish().await;
     assert_eq!(farm.job(id).await.state(), JobState::Running);
 }
