@@ -20,7 +20,7 @@ fn a_bad_field_is_named_with_its_fix() {
             "`chip_config.core_cnt` is 0; make it a whole number above 0",
         ),
         (
-            json!({"core_cnt": "64"}),
+            json!({"core_cnt": "6,4"}),
             "is \"6,4\"; make it a whole number",
         ),
         (json!({"core_cnt": 1.5}), "is 1.5; make it a whole number"),
