@@ -43,7 +43,7 @@ middle=f0000000-0000-0000-0000-00000007a120
 for path in / '/?window=7d' /jobs "/jobs?page_token=$middle" '/jobs?state=failed' '/jobs?state=cancelled' \
     '/jobs?state=running' '/jobs?kind=noop' '/jobs?queue=rare' '/jobs?kind=trace&queue=queue-3&state=failed' \
     '/jobs?label=team=team7' '/jobs?label=team=rare' '/jobs?search=mesh' '/jobs?search=net4321' '/jobs?search=needle' \
-    '/jobs?search=nothing' '/jobs?search=mesh&state=cancelled' '/jobs?search=mesh&queue=rare' "/jobs/$tree" "/jobs?parent=$tree" \
+    '/jobs?search=nothing' '/jobs?search=mesh&state=cancelled' '/jobs?search=mesh&queue=rare' '/jobs?search=mesh&kind=noop' "/jobs/$tree" "/jobs?parent=$tree" \
     "/jobs?parent=$tree&state=failed" /workers /benchmarks /metrics /api/v1/jobs /api/v1/queues '/api/v1/statistics?window=7d'; do
     for _ in $(seq "${REQUESTS:-100}"); do
         api "$path" --output /dev/null --write-out '%{time_total}\n'
