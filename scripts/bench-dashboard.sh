@@ -29,7 +29,8 @@ INSERT INTO ended_jobs (id, root_id, created_at, ended_at, children, children_su
 SELECT made.id, made.id, created_at, ended_at, 0, 0, false,
     CASE WHEN n % 50 = 0 THEN 'failed' ELSE 'succeeded' END, 'queue-' || n % 7,
     (ARRAY['pipeline', 'trace', 'gather', 'model'])[n % 4 + 1], jsonb_build_object('team', 'team' || n % 20),
-    ARRAY['net' || n % 5000, 'on', 'mesh64', 'team' || n % 20], request, spec, result
+    ARRAY['net' || n % 5000, CASE WHEN n % 4 = 2 THEN 'rows' ELSE 'mesh64' END, 'team' || n % 20,
+        CASE WHEN n < :jobs / 20 THEN 'old' WHEN n < :jobs / 3 THEN 'past' ELSE 'on' END], request, spec, result
 FROM ended_jobs, generate_series(1, :jobs) AS n,
     LATERAL (SELECT ('f' || lpad(to_hex(n), 31, '0'))::uuid AS id) AS made
 WHERE ended_jobs.id = :'plain';
@@ -43,7 +44,9 @@ middle=f0000000-0000-0000-0000-00000007a120
 for path in / '/?window=7d' /jobs "/jobs?page_token=$middle" '/jobs?state=failed' '/jobs?state=cancelled' \
     '/jobs?state=running' '/jobs?kind=noop' '/jobs?queue=rare' '/jobs?kind=trace&queue=queue-3&state=failed' \
     '/jobs?label=team=team7' '/jobs?label=team=rare' '/jobs?search=mesh' '/jobs?search=net4321' '/jobs?search=needle' \
-    '/jobs?search=nothing' '/jobs?search=mesh&state=cancelled' '/jobs?search=mesh&queue=rare' '/jobs?search=mesh&kind=noop' "/jobs/$tree" "/jobs?parent=$tree" \
+    '/jobs?search=nothing' '/jobs?search=mesh&state=cancelled' '/jobs?search=mesh&queue=rare' '/jobs?search=mesh&kind=noop' \
+    '/jobs?search=mesh&kind=gather' '/jobs?label=team=team7&kind=trace' '/jobs?search=old' '/jobs?search=past' \
+    "/jobs/$tree" "/jobs?parent=$tree" \
     "/jobs?parent=$tree&state=failed" /workers /benchmarks /metrics /api/v1/jobs /api/v1/queues '/api/v1/statistics?window=7d'; do
     for _ in $(seq "${REQUESTS:-100}"); do
         api "$path" --output /dev/null --write-out '%{time_total}\n'
