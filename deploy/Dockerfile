@@ -28,6 +28,11 @@ FROM base AS worker
 RUN apt-get update \
     && apt-get install -y --no-install-recommends clang-19 llvm-19 python3-venv tini \
     && rm -rf /var/lib/apt/lists/*
+# The benchmarks' engines, at the tested versions. For GPUs, add jax[cuda12].
+ARG ENGINES="mujoco mujoco-mjx onnxruntime"
+RUN --mount=source=tests/requirements.txt,target=/pins.txt python3 -m venv /opt/engines \
+    && /opt/engines/bin/pip install --no-cache-dir --constraint /pins.txt $ENGINES
+ENV PATH=/opt/engines/bin:$PATH
 COPY --from=build /kiln /usr/local/bin/kiln
 USER 10001:10001
 ENTRYPOINT ["tini", "--", "kiln"]

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Moves one large file up, down and to a worker, and prints each process's peak resident memory.
+# Moves one large file up, down, to a worker and back from it, and prints each process's peak resident memory.
 # It fails if the file comes back changed or a process passes 200 MB.
 #
 #   scripts/bench-blob.sh folder|presigned|proxied [SIZE]
 #
-# SIZE is as for `head -c` (default 5G), and four times that must be free under TMPDIR. KILN names
+# SIZE is as for `head -c` (default 5G), and six times that must be free under TMPDIR. KILN names
 # the binary (default target/release/kiln). Needs GNU time, and for S3, `scripts/setup.sh --test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -84,7 +84,7 @@ server=$!
 KILN_SERVER=$(sed -n 's/^listening on //p' server.log)
 KILN_TOKEN=$(cat "$(sed -n 's/^admin token in //p' stack.log)")
 export KILN_SERVER KILN_TOKEN
-start worker 'ready for jobs' "$binary" worker
+start worker 'ready for jobs' "$binary" worker --tools "truncate=$(type -P truncate)"
 worker=$!
 
 head -c "$size" /dev/urandom >in
@@ -93,8 +93,9 @@ client 'client, download' blob get "$(cat printed)" --out back
 cmp in back
 rm back
 
-# The job fails, since these are no samples, but only after the worker has fetched and cached them.
-"$binary" pipeline zoo:tiny --target mesh64 --calibration in --out out 2>job.log >/dev/null || true
-cmp in "$KILN_HOME"/work/inputs/* || { cat job.log >&2; exit 1; }
+# The result is one byte longer, so the store does not have it yet.
+"$binary" tool truncate --input in --output in --out out -- --size +1 in >job.log 2>&1 || { cat job.log >&2; exit 1; }
+truncate --size +1 in
+cmp in out/in
 report worker "$(peak "$worker")"
 report coordinator "$(peak "$server")"
