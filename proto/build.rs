@@ -6,6 +6,8 @@ use std::{env, fs};
 
 use prost::Message;
 
+const BOXED_KINDS: &str = "gather gather_bench matrix model pipeline rollout sweep tool trace tune";
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=kiln");
     let mut files = fs::read_dir("kiln/v1")?
@@ -19,6 +21,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut config = tonic_prost_build::Config::new();
     // Ordered maps make a message's encoding, and so its digest, repeatable.
     config.btree_map(["."]).bytes(["."]).enable_type_names();
+    // Jobs are moved by the thousand, and a spec would otherwise be as large as its largest kind.
+    for kind in BOXED_KINDS.split(' ') {
+        config.boxed(format!(".kiln.v1.JobSpec.kind.{kind}"));
+    }
     tonic_prost_build::configure().compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

@@ -1,18 +1,18 @@
 //! The subcommands, and what each one calls.
 
 use kiln_client::cli::run::Run;
-use kiln_client::cli::terminal::note;
+use kiln_client::cli::terminal::{Output, note};
 use kiln_client::cli::{
     blob, demo, gather, gc, get, jobs, matrix, pipeline, pools, queues, submit, sweep, tool, trace,
     tune, workers,
 };
 use kiln_client::{Client, Result};
 
-use crate::commands::{bench, corpus, doctor, fleet, simulate, token, up};
+use crate::commands::{bench, corpus, doctor, migrate, server, simulate, token, up, worker};
+use crate::fleet_preflight;
+use crate::formats::FORMATS;
 use crate::options::Globals;
-use crate::pim_formats::PIM_FORMATS;
 use crate::stack::{Visit, guest};
-use crate::{fleet_preflight, gather_preflight};
 
 /// A job farm for ML-compiler and accelerator engineers.
 ///
@@ -51,6 +51,33 @@ enum Command {
     Submit(submit::Args),
     /// Time a pimsim-nn program, on this machine
     Simulate(simulate::Args),
+    #[command(flatten)]
+    Farm(FarmCommand),
+    /// Run a benchmark
+    #[command(subcommand)]
+    Bench(bench::Command),
+    /// Check what is installed and what is missing
+    Doctor(doctor::Args),
+    /// Run the embedded stack in the foreground
+    Up(up::Args),
+    /// Run a farm's coordinator
+    Server(server::Args),
+    /// Run one of a farm's workers
+    Worker(worker::Args),
+    /// Bring a farm's database schema up to date
+    Migrate(migrate::Args),
+    /// Create, list and revoke access tokens
+    Token(token::Args),
+    /// Print the completions for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+// Those that only ask something of a farm.
+#[derive(Debug, clap::Subcommand)]
+enum FarmCommand {
     /// List, inspect, follow, cancel and retry jobs
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -65,28 +92,22 @@ enum Command {
     Pools(pools::Args),
     /// List, pause and resume queues
     Queues(queues::Args),
-    /// Run a benchmark
-    #[command(subcommand)]
-    Bench(bench::Command),
     /// Remove old jobs, and files that nothing needs
     Gc(gc::Args),
-    /// Check what is installed and what is missing
-    Doctor(doctor::Args),
-    /// Run the embedded stack in the foreground
-    Up(up::Args),
-    /// Run a farm's coordinator
-    Server(fleet::ServerArgs),
-    /// Run one of a farm's workers
-    Worker(fleet::WorkerArgs),
-    /// Bring a farm's database schema up to date
-    Migrate(fleet::MigrateArgs),
-    /// Create, list and revoke access tokens
-    Token(token::Args),
-    /// Print the completions for a shell
-    Completions {
-        #[arg(ignore_case = true)]
-        shell: clap_complete::Shell,
-    },
+}
+
+impl FarmCommand {
+    async fn execute(self, client: &Client, output: Output) -> Result<()> {
+        match self {
+            Self::Jobs(command) => command.execute(client, output).await,
+            Self::Get(args) => args.execute(client, output).await,
+            Self::Blob(command) => command.execute(client, output).await,
+            Self::Workers(args) => args.execute(client, output).await,
+            Self::Pools(args) => args.execute(client, output).await,
+            Self::Queues(args) => args.execute(client, output).await,
+            Self::Gc(args) => args.execute(client, output).await,
+        }
+    }
 }
 
 impl Cli {
@@ -105,8 +126,8 @@ impl Cli {
         match self.command {
             Command::Simulate(args) => args.execute(output),
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
-            Command::Pipeline(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
-            Command::Sweep(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
+            Command::Pipeline(args) => run_job(globals, args.prepare(&FORMATS)?).await,
+            Command::Sweep(args) => run_job(globals, args.prepare(&FORMATS)?).await,
             Command::Trace(args) => {
                 guest::run_with(args.programs.clone(), globals, || args.prepare()).await
             }
@@ -114,10 +135,10 @@ impl Cli {
                 guest::run_with(args.programs.clone(), globals, || args.prepare()).await
             }
             Command::Corpus(command) => command.execute(output),
-            Command::Gather(args) => run_job(globals, args.prepare(gather_preflight::check)?).await,
+            Command::Gather(args) => run_job(globals, args.prepare(&FORMATS)?).await,
             Command::Tool(args) => run_job(globals, args.prepare()?).await,
             Command::Matrix(args) => {
-                let Some(matrix) = args.execute(&PIM_FORMATS, output)? else {
+                let Some(matrix) = args.execute(&FORMATS, output)? else {
                     return Ok(());
                 };
                 with_farm(globals, matrix.detach(), async |client| {
@@ -125,51 +146,15 @@ impl Cli {
                 })
                 .await
             }
-            Command::Submit(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
-            Command::Jobs(command) => {
-                let leaves_a_job = matches!(command, jobs::Command::Retry(_));
+            Command::Submit(args) => run_job(globals, args.prepare(&FORMATS)?).await,
+            Command::Farm(command) => {
+                let leaves_a_job = matches!(command, FarmCommand::Jobs(jobs::Command::Retry(_)));
                 with_farm(globals, leaves_a_job, async |client| {
                     command.execute(client, output).await
                 })
                 .await
             }
-            Command::Get(args) => {
-                with_farm(globals, false, async |client| {
-                    args.execute(client, output).await
-                })
-                .await
-            }
-            Command::Blob(command) => {
-                with_farm(globals, false, async |client| {
-                    command.execute(client, output).await
-                })
-                .await
-            }
-            Command::Workers(args) => {
-                with_farm(globals, false, async |client| {
-                    args.execute(client, output).await
-                })
-                .await
-            }
-            Command::Pools(args) => {
-                with_farm(globals, false, async |client| {
-                    args.execute(client, output).await
-                })
-                .await
-            }
-            Command::Queues(args) => {
-                with_farm(globals, false, async |client| {
-                    args.execute(client, output).await
-                })
-                .await
-            }
             Command::Bench(command) => command.execute(globals).await,
-            Command::Gc(args) => {
-                with_farm(globals, false, async |client| {
-                    args.execute(client, output).await
-                })
-                .await
-            }
             Command::Doctor(args) => doctor::execute(args, globals).await,
             Command::Up(args) => args.execute(globals).await,
             Command::Server(args) => args.execute(globals).await,

@@ -3,11 +3,13 @@
 pub mod bench;
 pub mod corpus;
 pub mod doctor;
-pub mod fleet;
+pub mod migrate;
 mod probes;
+pub mod server;
 pub mod simulate;
 pub mod token;
 pub mod up;
+pub mod worker;
 
 use kiln_client::Error;
 

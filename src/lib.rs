@@ -3,10 +3,9 @@
 mod cli;
 mod commands;
 mod fleet_preflight;
-mod gather_preflight;
+mod formats;
 mod open_files;
 mod options;
-mod pim_formats;
 mod settings;
 mod signals;
 pub mod stack;

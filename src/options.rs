@@ -2,6 +2,7 @@
 //! can also be given in the settings file.
 
 mod coordinator;
+mod database;
 mod retention;
 mod store;
 mod worker;
@@ -15,8 +16,13 @@ use tracing::level_filters::LevelFilter;
 
 use crate::telemetry::{self, LogFormat};
 pub use coordinator::CoordinatorOptions;
+pub use database::DatabaseOptions;
 pub use store::StoreOptions;
 pub use worker::{ToolOptions, WorkerOptions};
+
+pub fn needed<T>(value: Option<T>, flag: &str, variable: &str) -> Result<T> {
+    value.ok_or_else(|| Error::BadInput(format!("this command needs {flag} or {variable}")))
+}
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]

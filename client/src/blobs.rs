@@ -53,13 +53,25 @@ impl LocalBlob {
             blob: hasher.finish(),
         })
     }
+
+    /// Names this file in the coordinator's refusal.
+    fn blame(&self, error: Error) -> Error {
+        match error.code() {
+            Some(tonic::Code::InvalidArgument) => Error::file(&self.path, error),
+            _ => error,
+        }
+    }
 }
 
 impl Client {
     /// Uploads those of the files that the store lacks, and returns how many bytes that took.
     pub async fn upload(&self, files: &[LocalBlob]) -> Result<u64> {
         let blobs: Vec<_> = files.iter().map(|file| file.blob).collect();
-        let mut missing = self.missing(&blobs).await?;
+        let largest = files.iter().max_by_key(|file| file.blob.size);
+        let mut missing = self.missing(&blobs).await.map_err(|error| match largest {
+            Some(file) => file.blame(error),
+            None => error,
+        })?;
         let (mut uploads, mut sent) = (Vec::new(), 0);
         for file in files.iter().filter(|file| missing.remove(&file.blob)) {
             uploads.push(self.upload_one(file));
@@ -95,10 +107,7 @@ impl Client {
             }
             self.persist(|| self.send(file)).await
         };
-        send.await.map_err(|error| match error.code() {
-            Some(tonic::Code::InvalidArgument) => Error::file(&file.path, error),
-            _ => error,
-        })
+        send.await.map_err(|error| file.blame(error))
     }
 
     fn direct_for(&self, blob: BlobRef) -> Option<&Direct> {

@@ -1,5 +1,7 @@
 //! Gathering the local files that a spec refers to, for upload.
 
+mod digests;
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -62,7 +64,7 @@ impl Inputs {
     }
 
     pub fn add_as(&mut self, path: &Path, name: &str) -> Result<File> {
-        let local = LocalBlob::read(path)?;
+        let local = digests::read(path)?;
         let blob = Some(local.blob.into());
         self.files.push(local);
         Ok(File {

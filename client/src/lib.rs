@@ -24,6 +24,7 @@ mod inputs;
 mod jobs;
 mod pools;
 mod queues;
+mod statistics;
 mod watch;
 
 pub use blobs::LocalBlob;

@@ -14,6 +14,7 @@ mod tool;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use prost::Message;
 
 use crate::v1::job_spec::Kind;
@@ -36,6 +37,17 @@ pub struct Input {
     /// Its place in the job's folder of inputs.
     pub path: PathBuf,
     pub blob: BlobRef,
+}
+
+impl Input {
+    /// A folder for each part of a spec keeps equal names from clashing.
+    fn in_folder(folder: &str, file: Option<&File>) -> Result<Self, Invalid> {
+        let file = file.ok_or_else(|| Invalid::missing(folder))?;
+        Ok(Self {
+            blob: file.checked_blob().map_err(|error| error.within(folder))?,
+            path: PathBuf::from(folder).join(&file.name),
+        })
+    }
 }
 
 impl JobSpec {
@@ -118,6 +130,15 @@ impl JobSpec {
             Some(Kind::GatherBench(_) | Kind::Model(_) | Kind::Rollout(_)) => true,
             Some(Kind::Tool(tool)) => tool.is_benchmark(),
             _ => false,
+        }
+    }
+
+    pub fn check_size(&self, limit: ByteSize) -> Result<(), Invalid> {
+        let size = ByteSize(self.encoded_len() as u64);
+        let problem = || format!("is {size}, over the coordinator's max_spec of {limit}");
+        match size > limit {
+            true => Err(Invalid::new("spec", problem())),
+            false => Ok(()),
         }
     }
 

@@ -6,6 +6,7 @@ mod ids;
 mod kinds;
 mod measurement;
 mod names;
+mod progress;
 mod request;
 mod results;
 pub mod time;

@@ -78,7 +78,10 @@ pub(crate) fn word(field: &str, value: &str) -> Result<(), Invalid> {
     if (1..=MAX_TEXT_BYTES).contains(&value.len()) && value.chars().all(allowed) {
         return Ok(());
     }
-    let problem = format!("has the name {value:.40?}; use 1 to 255 letters, digits and - _ . / +");
+    let problem = format!(
+        "has the name {:?}; use 1 to 255 letters, digits and - _ . / +",
+        format!("{value:.40}")
+    );
     Err(Invalid::new(field, problem))
 }
 

@@ -41,6 +41,21 @@ pub fn seconds(value: f64) -> String {
     }
 }
 
+/// A time to four digits, in the unit that suits it.
+pub fn duration(ns: f64) -> String {
+    let (scale, unit) = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
+        .into_iter()
+        .find(|&(scale, _)| ns >= scale)
+        .unwrap_or((1.0, "ns"));
+    let value = ns / scale;
+    let decimals = [100.0, 10.0]
+        .into_iter()
+        .take_while(|&limit| value < limit)
+        .count()
+        + 1;
+    format!("{value:.decimals$} {unit}")
+}
+
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }

@@ -13,4 +13,3 @@ SELECT latest.* FROM series, LATERAL (
     WHERE (benchmark, machine_class, metric) = (series.benchmark, series.machine_class, series.metric)
     ORDER BY measured_at DESC LIMIT 1
 ) AS latest
-LIMIT 1000

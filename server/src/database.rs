@@ -1,6 +1,6 @@
 //! The connection to Postgres, and the schema's migrations.
 
-mod url;
+pub(crate) mod url;
 
 use std::collections::HashMap;
 use std::io;

@@ -19,6 +19,8 @@ mod coordinator;
 mod dashboard;
 mod database;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod grpc;
 mod metrics;
 mod observe;

@@ -7,8 +7,8 @@ use kiln_client::Result;
 use kiln_client::cli::{compare, gather, model, rollout};
 
 use crate::cli::{run_job, with_farm};
+use crate::formats::FORMATS;
 use crate::options::Globals;
-use crate::pim_formats::PIM_FORMATS;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -28,7 +28,7 @@ impl Command {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         match self {
             Self::Rollout(args) => run_job(globals, args.prepare()?).await,
-            Self::Model(args) => run_job(globals, args.prepare(&PIM_FORMATS)?).await,
+            Self::Model(args) => run_job(globals, args.prepare(&FORMATS)?).await,
             Self::Compare(args) if args.needs_farm() => {
                 let compare = async |client: &_| args.execute(Some(client), globals.output()).await;
                 with_farm(globals, false, compare).await

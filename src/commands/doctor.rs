@@ -5,7 +5,7 @@ use std::path::Path;
 use kiln_client::cli::text;
 use kiln_client::{Error, Result};
 use kiln_proto::Version;
-use kiln_worker::tools::{ENGINES, ToolSettings, Toolbox};
+use kiln_worker::tools::{CLANG, ENGINES, ToolSettings, Toolbox};
 use kiln_worker::{confine, kinds, machine};
 use serde_json::{Value, json};
 
@@ -97,6 +97,8 @@ fn tools_and_kinds(mut toolbox: Toolbox) -> Vec<Check> {
     let kinds = kinds::engines().into_iter().map(|(kind, version)| {
         let found = match lacks.remove(kind.as_str()) {
             None => Ok(format!("ready, engine {version}")),
+            // Few users need a clang. One that is there but will not do is a problem.
+            Some(lack) if !toolbox.tools.contains_key(CLANG) => Ok(format!("off: {lack}")),
             Some(lack) => Err(Error::Unreachable(lack)),
         };
         (format!("{kind} jobs"), found)
@@ -179,9 +181,10 @@ async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
                 .filter(|offer| offer.engines.contains_key(&kind))
                 .count()
             {
-                0 => Err(Error::Unreachable(
-                    "no worker runs them; start one with `kiln worker`, and see `kiln doctor` there".into(),
+                0 if workers.is_empty() => Err(Error::Unreachable(
+                    "no worker is connected; start one with `kiln worker`".into(),
                 )),
+                0 => Ok("off: no worker runs them; see `kiln doctor` on a worker".to_owned()),
                 count => Ok(format!("workers that run them: {count}")),
             };
             (format!("{kind} jobs"), found)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use kiln_client::cli::terminal::{Output, note};
 use kiln_client::cli::text;
+use kiln_client::cli::values;
 use kiln_client::{Error, Result};
 use kiln_pim_machine::listing::{DEFAULT_MAX_BYTES, Listing};
 use kiln_pim_machine::simulator::{self, Mode, Options, Report, SimulationError, Timing};
@@ -68,10 +69,11 @@ impl Args {
 }
 
 fn load_target(given: &Path) -> Result<(Target, Vec<String>)> {
-    if let Some(target) = given.to_str().and_then(Target::builtin) {
+    let name = values::one_of(BUILTIN_NAMES, &given.to_string_lossy());
+    if let Some(target) = name.and_then(Target::builtin) {
         return Ok((target, Vec::new()));
     }
-    kiln_client::cli::values::require_target_file(given, BUILTIN_NAMES)?;
+    values::require_target_file(given, BUILTIN_NAMES)?;
     let loaded = Target::load(given).map_err(|error| Error::BadInput(error.to_string()))?;
     Ok((loaded.target, loaded.warnings))
 }

@@ -11,9 +11,9 @@ use kiln_proto::{TokenId, time};
 use kiln_server::Tokens;
 use serde_json::{Value, json};
 
-use super::fleet::DatabaseOptions;
 use super::from_server;
 use crate::cli::with_farm;
+use crate::options::DatabaseOptions;
 use crate::options::Globals;
 
 #[derive(Debug, clap::Args)]

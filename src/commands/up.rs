@@ -37,7 +37,13 @@ impl Args {
         let shutdown = signals::shutdown()?;
         let programs =
             Programs::find(globals.postgres_bin.as_deref(), Some(&home.postgres())).await?;
-        let mut postgres = Postgres::start(&programs, &home.postgres()).await?;
+        let folder = home.postgres();
+        let starting = shutdown
+            .drain
+            .run_until_cancelled(Postgres::start(&programs, &folder));
+        let Some(mut postgres) = starting.await.transpose()? else {
+            return Ok(());
+        };
         let database = postgres.database.clone();
         let outcome = tokio::select! {
             outcome = self.serve(globals, &home, &mut ownership, database, shutdown) => outcome,

@@ -55,7 +55,7 @@ pub async fn run_with(
             .map(|(_, tool, path)| (tool.to_owned(), path)),
     );
     // A queue of its own keeps its job from the other workers, and their jobs from it.
-    let queue = format!("own-programs/{}", WorkerId::generate());
+    let queue = format!("{}{}", Programs::QUEUE, WorkerId::generate());
     (config.queues, config.embedded) = (vec![queue.clone()], true);
 
     with_farm(globals, false, async |client| {

@@ -71,7 +71,12 @@ fn a_target_is_read_by_what_it_means() {
         Target::builtin("mesh64").unwrap(),
         tempfile::tempdir().unwrap(),
     );
-    let (mut config, mut noc) = (plain.config_json(), plain.noc_json());
+    let noc_of = |target: &Target| {
+        let mut text = Vec::new();
+        target.write_noc(&mut text).unwrap();
+        serde_json::from_slice::<Value>(&text).unwrap()
+    };
+    let (mut config, mut noc) = (plain.config_json(), noc_of(&plain));
     let chip = &mut config["chip_config"];
     chip["core_cnt"] = json!("64");
     chip["core_config"]["matrix_config"]["xbar_size"] = json!([128.0, " 128.0"]);
@@ -88,8 +93,8 @@ fn a_target_is_read_by_what_it_means() {
             .unwrap()
             .target;
         assert_eq!(
-            (read.config_json(), read.noc_json()),
-            (plain.config_json(), plain.noc_json())
+            (read.config_json(), noc_of(&read)),
+            (plain.config_json(), noc_of(&plain))
         );
     }
 }

@@ -23,7 +23,10 @@ fn write_inputs(sandbox: &Sandbox, change: impl FnOnce(&mut Value)) {
     let mut config = target.config_json();
     change(&mut config["chip_config"]);
     sandbox.write("chips/chip.json", config.to_string());
-    sandbox.write(&format!("chips/{NOC_FILE}"), target.noc_json().to_string());
+    let noc = fs::File::create(sandbox.path("chips").join(NOC_FILE));
+    target
+        .write_noc(std::io::BufWriter::new(noc.unwrap()))
+        .unwrap();
 }
 
 async fn compile(sandbox: &Sandbox, flags: &str) -> Finished {

@@ -28,6 +28,21 @@ async fn until_backlogs(farm: &Farm, expected: [(u64, u64); 2]) {
 }
 
 #[tokio::test]
+async fn each_exclusive_job_wants_a_whole_worker() {
+    let farm = Farm::start().await;
+    for pool in ["small --memory 100MiB", "large --memory 1GiB"] {
+        let declare = format!("worker --declare-pool --slots 4 --pool {pool}");
+        farm.run(&declare).await.ok();
+    }
+    let mut alone = needing(1, endless());
+    alone.requirements.as_mut().unwrap().exclusive = Some(true);
+    farm.client.submit_all(vec![alone; 3]).await.unwrap();
+    until_backlogs(&farm, [(3, 3), (0, 0)]).await;
+    let _worker = farm.worker("--pool small --slots 4 --memory 100MiB").await;
+    until_backlogs(&farm, [(2, 3), (0, 0)]).await;
+}
+
+#[tokio::test]
 async fn a_job_counts_toward_the_smallest_pool_that_fits() {
     let farm = Farm::start().await;
     for pool in [

@@ -94,3 +94,42 @@ async fn a_faulty_setting_names_its_file_and_key() {
         .await
         .fails(2, &["absent.toml"]);
 }
+
+#[tokio::test]
+async fn limits_from_the_settings_hold_for_job_files_unless_those_have_their_own() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    farm.write(
+        "settings.toml",
+        "limits = { cores = 8 }\nmax_indices = 2\nmax_modules = 1",
+    );
+    farm.python("import numpy; numpy.save('t.npy', numpy.arange(3))");
+    farm.write(
+        "corpus/corpus_description.json",
+        r#"{"modules": ["a", "b"], "global_command_override": ["-Oz"]}"#,
+    );
+    farm.write("corpus/a.bc", "a");
+    farm.write("corpus/b.bc", "b");
+    let pipeline = "[pipeline]\nmodel = 'zoo:tiny'\ntarget = 'mesh64'\nevaluation_budget = 1\n";
+    let submit = async |job: &str| {
+        farm.write("job.toml", job);
+        farm.run("submit job.toml --config settings.toml").await
+    };
+    for (job, refusal) in [
+        (pipeline, "64 cores, over the limit of 8"),
+        (
+            "[model]\nmodel = 'zoo:tiny'\nbackend = 'pim'",
+            "64 cores, over the limit of 8",
+        ),
+        (
+            "[gather]\nfeatures = 't.npy'\nindex = 't.npy'",
+            "raise max_indices",
+        ),
+        ("[trace]\ndata_path = 'corpus'", "raise --max-modules"),
+    ] {
+        submit(job).await.fails(2, &[refusal]);
+    }
+    submit(&format!("{pipeline}limits = {{ cores = 64 }}"))
+        .await
+        .ok();
+}

@@ -76,6 +76,51 @@ async fn a_program_is_confined_and_each_way_that_it_fails_is_named() {
 }
 
 #[tokio::test]
+async fn what_a_program_starts_in_another_session_ends_with_its_job() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools bash=bash").await;
+    let start = "setsid sleep 600 & echo started $!; sleep 1";
+    for (script, flags, status) in [
+        (start.to_owned(), "", 0),
+        (format!("({start}); sleep 600"), "--timeout 8s", 1),
+    ] {
+        farm.write("job.sh", &script);
+        let line = format!("tool bash --input job.sh {flags} -- job.sh");
+        let ran = farm.run(&line).await;
+        let said = match status {
+            0 => ran.ok().stderr,
+            _ => ran.fails(status, &["timeout"]).stderr,
+        };
+        let stray = said.lines().find_map(|line| line.strip_prefix("started "));
+        let command = format!("/proc/{}/cmdline", stray.expect(&said));
+        until("the process is gone", async || {
+            std::fs::read(&command).unwrap_or_default().is_empty()
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_job_over_the_coordinators_limits_is_refused_early_and_runs_at_most_once() {
+    let farm = Farm::with_flags("--max-blob 1KiB --max-spec 1KiB").await;
+    let _worker = farm.worker("--tools bash=bash").await;
+    farm.write("job.sh", "head -c 2000 /dev/zero > large");
+    let line = "tool bash --input job.sh --output large --out out --json -- job.sh";
+    let job = farm.run(line).await.fails(2, &["large", "max_blob"]).json();
+    assert_eq!(job["attempts"].as_array().unwrap().len(), 1);
+
+    farm.write("bulky", "x".repeat(2000));
+    let bulky = farm.run("tool bash --input bulky").await;
+    bulky.fails(2, &["bulky", "max_blob"]);
+
+    for number in 0..20 {
+        farm.write(&format!("many/{number}"), number.to_string());
+    }
+    let many = farm.run("tool bash --input many").await;
+    assert!(!many.fails(2, &["max_spec"]).stderr.contains("uploaded"));
+}
+
+#[tokio::test]
 async fn an_exclusive_job_waits_for_an_idle_worker_and_then_keeps_others_off_it() {
     let farm = Farm::start().await;
     let _worker = farm.worker("--slots 4").await;
@@ -99,6 +144,7 @@ async fn an_exclusive_job_waits_for_an_idle_worker_and_then_keeps_others_off_it(
     farm.client.cancel(first).await.unwrap();
     farm.until_state(alone, JobState::Running).await;
     farm.until_sleeping(1).await;
+    assert_eq!(farm.client.workers().await.unwrap()[0].busy_slots, 4);
     let ended = farm.client.cancel(alone).await.unwrap().ended_at.unwrap();
     let started = farm.ended(later).await.attempts[0].started_at.unwrap();
     assert!((started.seconds, started.nanos) > (ended.seconds, ended.nanos));

@@ -40,12 +40,7 @@ pub struct Workshop {
 impl Workshop {
     /// Runs the attempt and commits its outcome, or stops as soon as its lease is lost.
     pub async fn attempt(&self, assignment: Assignment, held: Held) {
-        let outcome = match kinds::instant_outcome(&assignment) {
-            Some(outcome) => Some(Ok(outcome)),
-            // Boxed, so that jobs without a process do not pay for its size.
-            None => Box::pin(self.run_traced(assignment, &held.lease)).await,
-        };
-        match outcome {
+        match self.run_traced(assignment, &held.lease).await {
             Some(Ok(outcome)) => self.committer.commit(held, outcome).await,
             Some(Err(Unfit)) => self.committer.hand_back(held),
             None => {}
@@ -136,6 +131,12 @@ impl Workshop {
             reporter.begin_stage("store the result");
             match self.store_outputs(&scratch.path().join(OUTPUTS)).await {
                 Ok(files) => result.files = files,
+                // Such as a file over `max_blob`, which another attempt would make again.
+                Err(Error::BadInput(refusal)) if refusal.contains("max_blob") => {
+                    let folder = format!("{}/", scratch.path().join(OUTPUTS).display());
+                    let problem = format!("the result's {}", refusal.replace(&folder, ""));
+                    return Ok(Failure::new(FailureClass::BadInput, problem).into());
+                }
                 Err(error) => return Ok(storage("store the result", error).into()),
             }
         }

@@ -16,9 +16,10 @@ use kiln_proto::v1::{Assignment, Failure, FailureClass, Job, LogLevel, LogLine, 
 use kiln_proto::v1::{Blob, Parts};
 use prost::Message;
 use prost::bytes::Bytes;
-use rustix::process::{Signal, kill_current_process_group};
+use rustix::process::{Signal, getpid, kill_current_process_group, set_child_subreaper};
 
 use crate::messages::{Answer, Errand, Event, Keep, Task, frame};
+use crate::process_tree::kill_descendants;
 use crate::tools::Toolbox;
 use crate::{folders, kinds};
 
@@ -147,6 +148,7 @@ pub fn main() -> io::Result<()> {
     if env::args_os().nth(2).is_some_and(|word| word == ENGINE) {
         return kiln_bench::process::serve();
     }
+    set_child_subreaper(Some(getpid()))?;
     let mut worker = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let task: Task = read(&mut worker)?;
     let mut lifeline = worker.try_clone()?;
@@ -174,6 +176,7 @@ pub fn main() -> io::Result<()> {
             let problem = "the engine hit a bug in Kiln; please report it, with the job's log";
             Failure::new(FailureClass::Deterministic, problem).into()
         });
+    kill_descendants(getpid());
     context.send(&Event {
         outcome: Some(outcome),
         ..Event::default()
@@ -191,6 +194,7 @@ fn read<T: Message + Default>(worker: &mut UnixStream) -> io::Result<T> {
 
 /// The worker made this process the leader of a new group.
 fn die_with_descendants() -> ! {
+    kill_descendants(getpid());
     let _ = kill_current_process_group(Signal::KILL);
     std::process::exit(1)
 }

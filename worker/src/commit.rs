@@ -22,11 +22,22 @@ pub struct Held {
     pub reservation: Reservation,
 }
 
+impl Held {
+    /// Without an outcome, it hands the job back.
+    fn completion(&self, outcome: Option<Outcome>) -> Completion {
+        Completion {
+            attempt: Some(self.lease.attempt.into()),
+            released: outcome.is_none(),
+            outcome,
+        }
+    }
+}
+
 type Pending = (Completion, Held);
 
 pub struct Committer {
     link: Arc<Link>,
-    pending: mpsc::UnboundedSender<Pending>,
+    pending: mpsc::UnboundedSender<Vec<Pending>>,
 }
 
 impl Committer {
@@ -39,12 +50,13 @@ impl Committer {
 
     /// Gives the job back at no cost to its attempts.
     pub fn hand_back(&self, held: Held) {
-        let completion = Completion {
-            attempt: Some(held.lease.attempt.into()),
-            outcome: None,
-            released: true,
-        };
-        self.add_to_batch(completion, held);
+        self.add_to_batch(vec![(held.completion(None), held)]);
+    }
+
+    /// For jobs that had nothing to do. They go together, so their room comes free together.
+    pub fn commit_empty(&self, jobs: Vec<Held>) {
+        let succeeded = |held: Held| (held.completion(Some(Outcome::default())), held);
+        self.add_to_batch(jobs.into_iter().map(succeeded).collect());
     }
 
     pub async fn commit(&self, held: Held, mut outcome: Outcome) {
@@ -53,28 +65,26 @@ impl Committer {
                 "the job's outcome is over the limit of 256 MiB; use fewer or smaller children";
             outcome = Failure::new(FailureClass::BadInput, problem).into();
         }
-        let completion = Completion {
-            attempt: Some(held.lease.attempt.into()),
-            outcome: Some(outcome),
-            released: false,
-        };
+        let completion = held.completion(Some(outcome));
         if completion.encoded_len() > BATCHED_BYTES {
-            return Box::pin(send(&self.link, &[completion])).await;
+            return send(&self.link, &[completion]).await;
         }
-        self.add_to_batch(completion, held);
+        self.add_to_batch(vec![(completion, held)]);
     }
 
-    fn add_to_batch(&self, completion: Completion, held: Held) {
-        // This fails only once the worker has stopped, and its farewell hands the job back.
-        let _ = self.pending.send((completion, held));
+    fn add_to_batch(&self, outcomes: Vec<Pending>) {
+        // This fails only once the worker has stopped, and its farewell hands the jobs back.
+        let _ = self.pending.send(outcomes);
     }
 }
 
-async fn send_batches(link: Arc<Link>, mut pending: mpsc::UnboundedReceiver<Pending>) {
-    let mut batch = Vec::new();
-    while pending.recv_many(&mut batch, BATCH).await > 0 {
-        let (completions, held): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-        send(&link, &completions).await;
+async fn send_batches(link: Arc<Link>, mut pending: mpsc::UnboundedReceiver<Vec<Pending>>) {
+    let mut arrived = Vec::new();
+    while pending.recv_many(&mut arrived, BATCH).await > 0 {
+        let (completions, held): (Vec<_>, Vec<_>) = arrived.drain(..).flatten().unzip();
+        for batch in completions.chunks(BATCH) {
+            send(&link, batch).await;
+        }
         // In one step, so that the next claim asks for all of the room.
         let reservations = held.into_iter().map(|held: Held| held.reservation);
         drop(reservations.reduce(Reservation::merge));

@@ -1,21 +1,25 @@
 //! Confining the programs that process users' input: Landlock limits their files and signals, and
-//! a seccomp filter denies them sockets, which older kernels' Landlock cannot.
+//! a seccomp filter denies them connections, which older kernels' Landlock cannot.
 //!
 //! Both bind one thread and all that it starts, so the rest of the job's process stays free.
 
-use std::collections::BTreeMap;
+mod sockets;
+
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::{env, io, panic, thread};
+use std::process::{Child, Command};
+use std::{io, panic, thread};
 
 use kiln_proto::v1::{Failure, FailureClass};
 use landlock::{ABI, Access, AccessFs, LandlockStatus, Scope, path_beneath_rules};
-use landlock::{Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use landlock::{BitFlags, RulesetError, RulesetStatus, make_bitflags};
+use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr};
 
 use crate::tools::{Tool, Toolbox};
 
 /// The newest rights that are asked for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V6;
+const WRITE_IN_PLACE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
 /// What even the loader needs.
 const BASICS: [&str; 3] = ["/etc/ld.so.cache", "/dev/zero", "/dev/urandom"];
 /// What a script, or a program that starts others, needs.
@@ -84,35 +88,58 @@ impl Confinement {
                 .join()
                 .unwrap_or_else(|cause| panic::resume_unwind(cause))
         })
-        .map_err(|error| {
-            let problem = format!("the worker cannot confine the job: {error}");
-            Failure::new(FailureClass::Crash, problem)
-        })
+        .map_err(unconfinable)
+    }
+
+    /// Starts a confined program that may also read its own folder in `/proc` and name its threads
+    /// there, without which CUDA does not start. Only the new process can open that folder.
+    #[allow(unsafe_code)]
+    pub fn spawn(&self, command: &mut Command) -> Result<io::Result<Child>, Failure> {
+        // The new process could report no more than an error's number.
+        self.run(|| ())?;
+        let mut rules = self.rules().ok();
+        let (filter, optional) = (sockets::Filter::new().ok(), self.optional);
+        let enter = move || {
+            let files = rules.take().map(|rules| {
+                let own = path_beneath_rules(["/proc/self"], AccessFs::from_read(RIGHTS));
+                let threads = path_beneath_rules(["/proc/self/task"], WRITE_IN_PLACE);
+                rules.add_rules(own)?.add_rules(threads)?.restrict_self()
+            });
+            match (files, filter.as_ref().map(sockets::Filter::apply)) {
+                (Some(Ok(_)), Some(Ok(()))) => Ok(()),
+                _ if optional => Ok(()),
+                _ => Err(io::ErrorKind::PermissionDenied.into()),
+            }
+        };
+        // SAFETY: the rules and the filter are made beforehand, so between fork and exec there are
+        // only system calls, and no lock is taken.
+        Ok(unsafe { command.pre_exec(enter) }.spawn())
     }
 
     fn enter(&self) -> io::Result<()> {
-        match deny_sockets().and(self.restrict_files().map(drop)) {
+        match sockets::deny().and(self.restrict_files().map(drop)) {
             Err(_) if self.optional => Ok(()),
             entered => entered,
         }
     }
 
-    fn restrict_files(&self) -> io::Result<ABI> {
+    fn rules(&self) -> Result<RulesetCreated, RulesetError> {
         let devices = AccessFs::MakeChar | AccessFs::MakeBlock;
-        let write = AccessFs::from_all(RIGHTS) & !devices;
-        let restrict = || {
-            Ruleset::default()
-                .handle_access(AccessFs::from_all(RIGHTS))?
-                .scope(Scope::from_all(RIGHTS))?
-                .create()?
-                .add_rules(path_beneath_rules(
-                    &self.readable,
-                    AccessFs::from_read(RIGHTS),
-                ))?
-                .add_rules(path_beneath_rules(&self.writable, write))?
-                .restrict_self()
-        };
-        let status = restrict().map_err(io::Error::other)?;
+        let (read, write) = (
+            AccessFs::from_read(RIGHTS),
+            AccessFs::from_all(RIGHTS) & !devices,
+        );
+        Ruleset::default()
+            .handle_access(AccessFs::from_all(RIGHTS))?
+            .scope(Scope::from_all(RIGHTS))?
+            .create()?
+            .add_rules(path_beneath_rules(&self.readable, read))?
+            .add_rules(path_beneath_rules(&self.writable, write))
+    }
+
+    fn restrict_files(&self) -> io::Result<ABI> {
+        let status = self.rules().and_then(RulesetCreated::restrict_self);
+        let status = status.map_err(io::Error::other)?;
         match status.landlock {
             LandlockStatus::Available { effective_abi, .. }
                 if status.ruleset != RulesetStatus::NotEnforced =>
@@ -130,26 +157,16 @@ impl Confinement {
     }
 }
 
-/// A ring could open a socket without the system call.
-fn deny_sockets() -> io::Result<()> {
-    let calls = [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call, Vec::new()));
-    let deny = || -> Result<(), seccompiler::Error> {
-        let filter = SeccompFilter::new(
-            BTreeMap::from(calls),
-            SeccompAction::Allow,
-            SeccompAction::Errno(libc::EACCES.cast_unsigned()),
-            env::consts::ARCH.try_into()?,
-        )?;
-        seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
-    };
-    deny().map_err(|error| io::Error::other(format!("seccomp cannot be used: {error}")))
+fn unconfinable(error: io::Error) -> Failure {
+    let problem = format!("the worker cannot confine the job: {error}");
+    Failure::new(FailureClass::Crash, problem)
 }
 
 /// Tries confinement out, and says what enforces it or why nothing can.
 pub fn support() -> Result<String, String> {
     let trial = thread::spawn(|| {
         let abi = Confinement::new(&Toolbox::default()).restrict_files()?;
-        deny_sockets().map(|()| format!("Landlock ABI {abi}, and seccomp"))
+        sockets::deny().map(|()| format!("Landlock ABI {abi}, and seccomp"))
     });
     match trial.join() {
         Ok(outcome) => outcome.map_err(|error| error.to_string()),
@@ -160,10 +177,7 @@ pub fn support() -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use std::fs;
-    use std::io::ErrorKind::PermissionDenied;
-    use std::net::{TcpListener, TcpStream, UdpSocket};
-    use std::os::unix::net::{UnixListener, UnixStream};
-    use std::process::Command;
+    use std::process::Stdio;
 
     use super::*;
 
@@ -194,24 +208,16 @@ mod tests {
     }
 
     #[test]
-    fn confined_work_gets_no_socket_and_its_caller_still_does() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("socket");
-        let _local = UnixListener::bind(&path).unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let refusals = || {
-            [
-                TcpStream::connect(listener.local_addr().unwrap()).err(),
-                UdpSocket::bind("127.0.0.1:0").err(),
-                UnixStream::connect(&path).err(),
-            ]
-            .map(|error| error.map(|error| error.kind()))
+    fn a_spawned_program_sees_its_own_process_and_no_other() {
+        let confinement = Confinement::new(&Toolbox::default()).with_system();
+        let succeeds = |line: &str| {
+            let mut shell = Command::new("/bin/sh");
+            let started = confinement.spawn(shell.args(["-c", line]).stderr(Stdio::null()));
+            started.unwrap().unwrap().wait().unwrap().success()
         };
-        let confinement = Confinement::new(&Toolbox::default()).writing(folder.path());
-        assert_eq!(
-            confinement.run(refusals).unwrap(),
-            [Some(PermissionDenied); 3]
-        );
-        assert_eq!(refusals(), [None; 3]);
+        assert!(succeeds("read line < /proc/self/maps"));
+        assert!(succeeds("echo named > /proc/self/task/$$/comm"));
+        assert!(!succeeds("read line < /proc/$PPID/status"));
+        assert!(!succeeds("read line < /etc/passwd"));
     }
 }

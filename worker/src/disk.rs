@@ -8,12 +8,11 @@ use std::{fs, io};
 
 use kiln_proto::v1::{Failure, FailureClass};
 use rustix::io::Errno;
-use tempfile::TempDir;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::folders::ScratchSpace;
+use crate::folders::{Scratch, ScratchSpace};
 use crate::health::{Duty, Health};
 
 /// Each attempt starts with a check too.
@@ -79,8 +78,7 @@ impl Disk {
         }
     }
 
-    /// A folder for one attempt, removed when it is dropped.
-    pub async fn for_attempt(&self) -> Result<TempDir, Unfit> {
+    pub async fn for_attempt(&self) -> Result<Scratch, Unfit> {
         if !self.check().await {
             return Err(Unfit);
         }
@@ -101,7 +99,7 @@ impl Disk {
 
     /// Removes a failed attempt's folder, and finds out whether the disk is to blame. A job that
     /// filled the disk by itself pays with its attempt, or it would go round for ever.
-    pub async fn review(&self, failure: &mut Failure, folder: TempDir) -> Result<(), Unfit> {
+    pub async fn review(&self, failure: &mut Failure, folder: Scratch) -> Result<(), Unfit> {
         if !matches!(failure.class(), FailureClass::Storage | FailureClass::Crash) {
             return Ok(());
         }

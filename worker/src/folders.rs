@@ -1,10 +1,10 @@
 //! The worker's scratch space. Each worker locks a folder of its own, so the others
 //! can tell which folders were left by workers that were killed, and remove them.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytesize::ByteSize;
@@ -21,6 +21,36 @@ pub struct ScratchSpace {
     folder: TempDir,
     /// Unset once the folder has been removed for good.
     lock: Mutex<Option<File>>,
+}
+
+/// A folder for one attempt, removed when it is dropped.
+pub struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // If this fails, it goes with the worker's folder.
+        let _ = remove_tree(&self.0);
+    }
+}
+
+/// Also where a program has left folders read-only, as Go and Bazel do.
+pub fn remove_tree(root: &Path) -> io::Result<()> {
+    fs::remove_dir_all(root).or_else(|_| {
+        let mut closed = vec![root.to_owned()];
+        while let Some(folder) = closed.pop() {
+            fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+            let entries = fs::read_dir(folder)?.flatten();
+            let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+            closed.extend(folders.map(|entry| entry.path()));
+        }
+        fs::remove_dir_all(root)
+    })
 }
 
 pub fn create_private(folder: &Path) -> io::Result<()> {
@@ -80,7 +110,7 @@ impl ScratchSpace {
     pub fn close(&self) {
         if let Some(_lock) = self.lock().take() {
             // If this fails, the next worker sweeps it up.
-            let _ = fs::remove_dir_all(&self.folder);
+            let _ = remove_tree(self.folder.path());
         }
     }
 
@@ -88,9 +118,8 @@ impl ScratchSpace {
         self.lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A folder for one attempt, removed when it is dropped.
-    pub fn for_attempt(&self) -> io::Result<TempDir> {
-        let scratch = TempDir::with_prefix_in("attempt-", &self.folder)?;
+    pub fn for_attempt(&self) -> io::Result<Scratch> {
+        let scratch = Scratch(TempDir::with_prefix_in("attempt-", &self.folder)?.keep());
         fs::create_dir(scratch.path().join(INPUTS))?;
         fs::create_dir(scratch.path().join(OUTPUTS))?;
         Ok(scratch)
@@ -106,10 +135,38 @@ fn remove_abandoned(root: &Path) -> io::Result<()> {
             .is_some_and(|name| name.to_string_lossy().starts_with("worker-"));
         if ours
             && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
-            && let Err(error) = fs::remove_dir_all(&path)
+            && let Err(error) = remove_tree(&path)
         {
             tracing::warn!("cannot remove {}: {error}", path.display());
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+
+    use super::*;
+
+    #[test]
+    fn a_scratch_folder_goes_although_parts_of_it_are_read_only() {
+        // On this thread, root is then held to the permissions too.
+        let none = CapabilitySet::empty();
+        let powerless = CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        };
+        set_capabilities(None, powerless).unwrap();
+        let root = TempDir::new().unwrap();
+        let space = ScratchSpace::open(root.path()).unwrap();
+        let scratch = space.for_attempt().unwrap();
+        let path = scratch.path().to_owned();
+        fs::create_dir_all(path.join("cache/module")).unwrap();
+        fs::set_permissions(path.join("cache"), Permissions::from_mode(0o500)).unwrap();
+        assert!(fs::remove_dir(path.join("cache/module")).is_err());
+        drop(scratch);
+        assert!(!path.exists());
+    }
 }

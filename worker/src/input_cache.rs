@@ -4,6 +4,8 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use bytesize::ByteSize;
@@ -15,12 +17,18 @@ use tokio::task::spawn_blocking;
 pub struct InputCache {
     folder: PathBuf,
     capacity: ByteSize,
+    /// The bytes that may be added before the folder is listed again.
+    allowance: Arc<AtomicU64>,
 }
 
 impl InputCache {
     pub fn open(folder: PathBuf, capacity: ByteSize) -> io::Result<Self> {
         crate::folders::create_private(&folder)?;
-        Ok(Self { folder, capacity })
+        Ok(Self {
+            folder,
+            capacity,
+            allowance: Arc::default(),
+        })
     }
 
     /// Puts a blob's content at `path`.
@@ -52,12 +60,18 @@ impl InputCache {
         File::open(path)?.set_modified(SystemTime::now())
     }
 
-    /// Adds a blob, and evicts the least recently used until the rest fit.
+    /// Adds a blob, and evicts the least recently used until the rest fit with room to spare.
     fn keep(&self, blob: BlobRef, path: &Path) -> io::Result<()> {
         if blob.size > self.capacity.0 {
             return Ok(());
         }
         fs::hard_link(path, self.entry(blob))?;
+        let spend = |left: u64| left.checked_sub(blob.size.max(1));
+        if self.allowance.fetch_update(Relaxed, Relaxed, spend).is_ok() {
+            return Ok(());
+        }
+        let spare = (self.capacity.0 / 16).min(self.capacity.0 - blob.size);
+        self.allowance.store(spare, Relaxed);
         let describe = |entry: io::Result<fs::DirEntry>| -> io::Result<_> {
             let entry = entry?;
             let facts = entry.metadata()?;
@@ -68,7 +82,7 @@ impl InputCache {
         let mut total = 0;
         for (_, size, path) in entries.into_iter().rev() {
             total += size;
-            if total > self.capacity.0 {
+            if total > self.capacity.0 - spare {
                 fs::remove_file(path)?;
             }
         }

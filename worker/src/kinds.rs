@@ -90,10 +90,10 @@ fn kind(assignment: &Assignment) -> Option<&Kind> {
     assignment.request.as_ref()?.spec.as_ref()?.kind.as_ref()
 }
 
-/// The outcome of a job that has nothing to do, and so needs no process.
-pub(crate) fn instant_outcome(assignment: &Assignment) -> Option<Outcome> {
+/// Whether the job has nothing to do, and so needs no process.
+pub(crate) fn is_empty(assignment: &Assignment) -> bool {
     let empty = matches!(kind(assignment), Some(Kind::Noop(spec)) if *spec == NoopSpec::default());
-    (empty && assignment.step == 0).then(Outcome::default)
+    empty && assignment.step == 0
 }
 
 /// Runs in the child process.
@@ -108,8 +108,8 @@ pub(crate) fn run(context: &Context) -> Outcome {
         Some(Kind::Rollout(spec)) => bench::rollout::run(spec, context),
         Some(Kind::Sweep(spec)) => sweep::run(spec, context),
         Some(Kind::Tool(spec)) => tool::run(spec, context),
-        Some(Kind::Trace(spec)) => corpus::run(spec.into(), context),
-        Some(Kind::Tune(spec)) => corpus::run(spec.into(), context),
+        Some(Kind::Trace(spec)) => corpus::run(spec.as_ref().into(), context),
+        Some(Kind::Tune(spec)) => corpus::run(spec.as_ref().into(), context),
         None => Err(Failure::new(
             FailureClass::BadInput,
             "this worker does not know the job's kind",

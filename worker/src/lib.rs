@@ -8,6 +8,7 @@ mod attempt;
 mod cgroup;
 pub mod child;
 mod commit;
+mod config;
 pub mod confine;
 mod datasets;
 mod disk;
@@ -27,5 +28,6 @@ mod room;
 mod supervise;
 pub mod tools;
 
+pub use config::Config;
 pub use health::Health;
-pub use pull::{Config, Shutdown, Worker};
+pub use pull::{Shutdown, Worker};

@@ -1,9 +1,10 @@
 //! A child process and its descendants, measured and ended as one.
 
+use std::collections::HashSet;
 use std::process::ExitStatus;
 use std::{fs, io};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 
 /// Dropping it kills every process in it.
@@ -33,6 +34,10 @@ impl ProcessTree {
 
     pub fn kill(&mut self) {
         if !self.killed {
+            // Once it has been waited for, its id may be another's.
+            if self.leader.id().is_some() {
+                kill_descendants(self.group);
+            }
             // This fails only if the group is already empty.
             let _ = kill_process_group(self.group, Signal::KILL);
             self.killed = true;
@@ -41,25 +46,44 @@ impl ProcessTree {
 
     /// Resident memory in bytes, without mapped files, which the kernel can drop.
     pub fn memory(&self) -> u64 {
-        let mut unvisited = vec![self.group.as_raw_nonzero().to_string()];
-        let mut pages = 0;
-        while let Some(process) = unvisited.pop() {
-            pages += private_pages(&process).unwrap_or(0);
-            for thread in fs::read_dir(format!("/proc/{process}/task"))
-                .into_iter()
-                .flatten()
-                .flatten()
-            {
-                let children =
-                    fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-                unvisited.extend(children.split_whitespace().map(str::to_owned));
-            }
-        }
+        let processes = descendants(self.group).into_iter().chain([self.group]);
+        let pages: u64 = processes.filter_map(private_pages).sum();
         pages * rustix::param::page_size() as u64
     }
 }
 
-fn private_pages(process: &str) -> Option<u64> {
+/// Reaches those that have left the group, as under `timeout` or `setsid`. The leader must be a
+/// subreaper, or an orphan would not be among them.
+pub fn kill_descendants(leader: Pid) {
+    let mut killed = HashSet::new();
+    loop {
+        let mut found = descendants(leader);
+        found.retain(|&process| killed.insert(process));
+        if found.is_empty() {
+            return;
+        }
+        for process in found {
+            // It may have ended.
+            let _ = kill_process(process, Signal::KILL);
+        }
+    }
+}
+
+fn descendants(leader: Pid) -> Vec<Pid> {
+    let (mut found, mut unvisited) = (Vec::new(), vec![leader]);
+    while let Some(process) = unvisited.pop() {
+        let threads = fs::read_dir(format!("/proc/{process}/task"));
+        for thread in threads.into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            let children = children.split_whitespace().flat_map(str::parse);
+            unvisited.extend(children.filter_map(Pid::from_raw));
+        }
+        found.extend((process != leader).then_some(process));
+    }
+    found
+}
+
+fn private_pages(process: Pid) -> Option<u64> {
     let statm = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
     let mut counts = statm.split_whitespace().skip(1).flat_map(str::parse::<u64>);
     let (resident, shared) = (counts.next()?, counts.next()?);

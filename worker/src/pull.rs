@@ -1,14 +1,10 @@
 //! The worker's life: join the fleet, pull as many jobs as there is room for, and leave cleanly.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::AttemptId;
-use kiln_proto::v1::{Assignment, Capabilities};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -22,10 +18,9 @@ use crate::folders::ScratchSpace;
 use crate::health::Health;
 use crate::input_cache::InputCache;
 use crate::leases::Leases;
-use crate::link::{Link, patiently};
+use crate::link::{Claimed, Link, patiently};
 use crate::room::{Reservation, Room};
-use crate::tools::{ToolSettings, Toolbox};
-use crate::{datasets, kinds};
+use crate::{Config, datasets, kinds};
 
 const IDLE_POLL: Duration = Duration::from_secs(20);
 /// A poll states the room at its start, so it is kept short while room may be freed.
@@ -34,27 +29,6 @@ const BUSY_POLL: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub name: String,
-    pub pool: Option<String>,
-    pub queues: Vec<String>,
-    pub slots: u32,
-    pub memory: ByteSize,
-    pub labels: BTreeMap<String, String>,
-    pub tools: ToolSettings,
-    /// No other worker will come, so this one takes every kind of job, and fails those that it
-    /// lacks something for. It runs tools even where it cannot confine them.
-    pub embedded: bool,
-    /// Folders that jobs may read, by name.
-    pub datasets: BTreeMap<String, PathBuf>,
-    /// Holds scratch folders and the input cache. Workers on one machine may share it.
-    pub work_dir: PathBuf,
-    pub cache_size: ByteSize,
-    /// How long running jobs get to finish at shutdown, before they are handed back.
-    pub grace: Duration,
-}
 
 /// The two steps of stopping.
 #[derive(Clone, Default)]
@@ -86,7 +60,7 @@ impl Worker {
     /// Like [`Self::join`], for a worker that keeps `health` up to date.
     pub async fn join_reporting(client: Client, config: Config, health: Health) -> Result<Self> {
         let toolbox = config.toolbox().await?;
-        let capabilities = capabilities(&config, &toolbox)?;
+        let capabilities = config.offer(&toolbox)?;
         let datasets = datasets::roots(&config.datasets)?;
         let work_dir = &config.work_dir;
         let unusable =
@@ -188,24 +162,29 @@ impl Worker {
             };
             pause = FIRST_PAUSE;
             let count = claimed.assignments.len() as u64;
-            for assignment in claimed.assignments {
-                self.start(assignment, claimed.lease)?;
-            }
+            self.start(claimed)?;
             if count > 0 {
                 self.started.send_modify(|started| *started += count);
             }
         }
     }
 
-    fn start(&mut self, assignment: Assignment, lease: Duration) -> Result<()> {
-        let lease = self
-            .leases
-            .hold(AttemptId::parse(assignment.attempt.as_ref())?, lease);
-        let reservation = Reservation::new(&self.free, &assignment);
-        let workshop = self.workshop.clone();
-        let held = Held { lease, reservation };
-        self.attempts
-            .spawn(async move { workshop.attempt(assignment, held).await });
+    fn start(&mut self, claimed: Claimed) -> Result<()> {
+        let mut done = Vec::new();
+        for assignment in claimed.assignments {
+            let attempt = AttemptId::parse(assignment.attempt.as_ref())?;
+            let held = Held {
+                lease: self.leases.hold(attempt, claimed.lease),
+                reservation: Reservation::new(&self.free, &assignment),
+            };
+            if kinds::is_empty(&assignment) {
+                done.push(held);
+            } else {
+                let workshop = self.workshop.clone();
+                (self.attempts).spawn(async move { workshop.attempt(assignment, held).await });
+            }
+        }
+        self.workshop.committer.commit_empty(done);
         Ok(())
     }
 }
@@ -217,40 +196,4 @@ fn may_pass(error: &Error) -> bool {
             error.code(),
             Some(Code::Internal | Code::ResourceExhausted | Code::Aborted | Code::DeadlineExceeded)
         )
-}
-
-impl Config {
-    /// What a worker with these settings offers on this machine.
-    pub async fn capabilities(&self) -> Result<Capabilities> {
-        capabilities(self, &self.toolbox().await?)
-    }
-
-    async fn toolbox(&self) -> Result<Toolbox> {
-        let mut toolbox = Toolbox::discover(&self.tools).await?;
-        toolbox.allow_unconfined |= self.embedded;
-        Ok(toolbox)
-    }
-}
-
-fn capabilities(config: &Config, toolbox: &Toolbox) -> Result<Capabilities> {
-    let mut engines = kinds::engines();
-    if !config.embedded {
-        for (kind, lack) in kinds::lacks(toolbox) {
-            tracing::warn!("taking no {kind} jobs: {lack}");
-            engines.remove(kind);
-        }
-    }
-    let mut labels = config.labels.clone();
-    labels.extend(datasets::labels(&config.datasets)?);
-    labels.extend(kinds::labels(toolbox));
-    let capabilities = Capabilities {
-        queues: config.queues.clone(),
-        slots: config.slots,
-        memory_bytes: config.memory.0,
-        labels,
-        engines,
-        tools: toolbox.versions(),
-    };
-    capabilities.validate()?;
-    Ok(capabilities)
 }

@@ -70,7 +70,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn progress(&self, progress: Progress) {
-        self.begin_stage(&progress.stage);
+        self.begin_stage(progress.stage_name());
         self.pending().progress = Some(progress);
     }
 

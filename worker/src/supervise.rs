@@ -4,11 +4,13 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use futures::StreamExt;
+use futures::future::{FusedFuture, join};
+use futures::{FutureExt, StreamExt};
 use kiln_proto::v1::{Failure, FailureClass, LogLevel, Outcome};
 use prost::Message;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -24,6 +26,8 @@ use crate::process_tree::ProcessTree;
 use crate::report::{MAX_LINE_BYTES, Reporter};
 
 const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
+/// If the child crashed, a process that had left its group may hold the output open.
+const LAST_WORDS: Duration = Duration::from_secs(5);
 
 pub async fn run(
     task: &Task,
@@ -54,11 +58,18 @@ pub async fn run(
     let mut tree = ProcessTree::spawn(command)?;
 
     // `socket` outlives the join: the child takes its closing for the worker's death.
-    let (outcome, (), exit) = tokio::join!(
+    let mut relay = pin!(relay_printed(printed, reporter).fuse());
+    let mut work = pin!(join(
         converse(&mut socket, task, errands, reporter),
-        relay_printed(printed, reporter),
         watch(&mut tree, memory_limit),
-    );
+    ));
+    let (outcome, exit) = tokio::select! {
+        ended = &mut work => ended,
+        () = &mut relay => work.await,
+    };
+    if !relay.is_terminated() {
+        let _ = tokio::time::timeout(LAST_WORDS, relay).await;
+    }
     Ok(match (outcome, exit?) {
         (Some(outcome), _) => outcome,
         (None, Exit::OverMemory) => {

@@ -1,20 +1,19 @@
 //! What `kiln trace` and `kiln tune` share: choosing a corpus's modules, and how to compile them.
 
-mod index;
+pub(super) mod index;
 mod pack;
 pub(super) mod progress;
 mod select;
+pub(super) mod summary;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kiln_proto::time;
-use kiln_proto::v1::{CompileOptions, Corpus, Job, JobRequest, JobSpec, Manifest};
+use kiln_proto::v1::{CompileOptions, Corpus, JobSpec, Manifest};
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::json;
 use super::run::Draft;
 use super::values::Parsed;
 use crate::{Error, Inputs, Result};
@@ -73,6 +72,14 @@ pub struct Source {
     )]
     #[serde(default)]
     additional_flags: Vec<String>,
+    /// The most modules to accept [default: 200000]
+    #[arg(
+        long,
+        alias = "max_modules",
+        env = "KILN_MAX_MODULES",
+        value_name = "N"
+    )]
+    pub(super) max_modules: Option<usize>,
     /// Only `tune` has the flag.
     #[arg(skip)]
     pub(super) budget: Option<u32>,
@@ -91,6 +98,11 @@ pub struct Programs {
     /// Start clang through this
     #[arg(long = "launcher_path", alias = "launcher-path", value_name = "PATH")]
     pub launcher_path: Option<PathBuf>,
+}
+
+impl Programs {
+    /// How the name starts of the queue that such a worker serves, for one job.
+    pub const QUEUE: &str = "own-programs/";
 }
 
 impl Source {
@@ -115,6 +127,13 @@ impl Source {
             select::filter(&mut index.names, pattern)?;
         }
         let modules = select::sample(index.locate()?, rate, self.seed)?;
+        let limit = self.max_modules.unwrap_or(Corpus::USUAL_MAX_MODULES);
+        if modules.len() > limit {
+            return Err(Error::BadInput(format!(
+                "{} modules are over the limit of {limit}; split them with --module_filter, or raise --max-modules",
+                modules.len()
+            )));
+        }
         let mut inputs = Inputs::default();
         let (manifest, corpus) = pack::pack(&modules, &mut inputs)?;
         let name = index.root.file_name().unwrap_or_default().to_string_lossy();
@@ -125,14 +144,7 @@ impl Source {
             timeout: (self.compilation_timeout).map(|limit| time::to_wire(limit.0.0)),
             max_parallel: self.num_workers.map_or(0, u32::from),
         };
-        let request = JobRequest {
-            name: format!("{:.60}", name.replace(char::is_control, " ")),
-            ..JobRequest::new(spec(&manifest, corpus, options)?)
-        };
-        Ok(Draft {
-            inputs,
-            ..Draft::new(request)
-        })
+        Ok(Draft::new(&name, spec(&manifest, corpus, options)?, inputs))
     }
 }
 
@@ -148,58 +160,4 @@ impl std::str::FromStr for Seconds {
         let duration = bare().or_else(|| humantime::parse_duration(text).ok());
         duration.map(Self).ok_or("write it like 60, 1.5s or 2m")
     }
-}
-
-/// The rows that sum up a trace or tune job. A child's summary has no totals.
-pub(super) fn summary_rows(kind: &str, summary: &Value) -> Vec<(String, String)> {
-    let count = |key: &str| summary[key].as_u64().unwrap_or(0);
-    let row = |key: &str, value: String| (key.to_owned(), value);
-    if summary["modules"].is_null() || count("succeeded") == 0 {
-        let counted = ["succeeded", "failed"]
-            .into_iter()
-            .filter(|key| summary[key].is_u64());
-        return counted
-            .map(|key| row(key, count(key).to_string()))
-            .collect();
-    }
-    let (size, default, modules) = (count("size"), count("default_size"), count("modules"));
-    let (decisions, inlined) = (count("decisions"), count("inlined"));
-    let mut rows = vec![
-        row("clang", summary["clang"].as_str().unwrap_or("").to_owned()),
-        row("cache hits", format!("{} of {modules}", count("cached"))),
-        row(
-            "records",
-            format!(
-                "{}, with {decisions} decisions, {inlined} to inline",
-                count("records")
-            ),
-        ),
-    ];
-    if kind == "trace" {
-        rows.push(row("size", format!("{size} bytes")));
-        return rows;
-    }
-    let saved = 100.0 * default.saturating_sub(size) as f64 / default.max(1) as f64;
-    let (compiles, improved) = (count("compiles"), count("improved"));
-    rows.extend([
-        row(
-            "compiles",
-            format!(
-                "{compiles}, {:.1} a module",
-                compiles as f64 / modules as f64
-            ),
-        ),
-        row(
-            "size",
-            format!("{default} to {size} bytes, {saved:.2}% less; {improved} modules shrank"),
-        ),
-    ]);
-    rows
-}
-
-/// The line that MLGO's own tool ends with.
-pub(super) fn verdict(job: &Job) -> Option<String> {
-    let summary = matches!(job.kind.as_str(), "trace" | "tune").then(|| json::summary(job))?;
-    let (succeeded, modules) = (summary["succeeded"].as_u64()?, summary["modules"].as_u64()?);
-    Some(format!("{succeeded} of {modules} modules succeeded.\n"))
 }

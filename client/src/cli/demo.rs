@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use kiln_proto::v1::PipelineSpec;
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
-use kiln_proto::v1::{JobRequest, PipelineSpec};
 
-use super::run::{Draft, Run, Scheduling};
-use crate::Result;
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
+use crate::{Inputs, Result};
 
 /// More than one, so that the stages really do work on different samples at once.
 const SAMPLES: u32 = 2;
@@ -28,10 +29,7 @@ impl Args {
             verify: Some(Verify::VerifySeeded(SAMPLES)),
             ..PipelineSpec::default()
         };
-        let request = JobRequest {
-            name: "demo".into(),
-            ..JobRequest::new(spec)
-        };
-        Run::new(Draft::new(request), self.scheduling, Some(self.out))
+        let draft = Draft::new("demo", spec, Inputs::default());
+        Run::new(draft, self.scheduling, Some(self.out))
     }
 }

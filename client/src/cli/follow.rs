@@ -9,8 +9,8 @@ use kiln_proto::v1::{Job, JobState, Progress, WatchJobResponse};
 use tokio::sync::SetOnce;
 
 use super::corpus::progress;
+use super::job_text;
 use super::terminal::note;
-use super::text;
 use crate::{Client, Error, Result};
 
 /// The least time between two plain lines about one stage.
@@ -62,7 +62,7 @@ impl Display {
 
     fn update(&mut self, update: &WatchJobResponse) {
         for line in &update.lines {
-            self.bar.suspend(|| note(text::log_line(line)));
+            self.bar.suspend(|| note(job_text::log_line(line)));
         }
         if let Some(job) = &update.job {
             self.report_setbacks(job);
@@ -95,8 +95,7 @@ impl Display {
     }
 
     fn show(&mut self, progress: &Progress) {
-        // What follows a colon is a detail, which may change all the time.
-        let stage = progress.stage.split(':').next().unwrap_or_default();
+        let stage = progress.stage_name();
         let new_stage = stage != self.stage;
         stage.clone_into(&mut self.stage);
         if !self.bar.is_hidden() {
@@ -111,7 +110,7 @@ impl Display {
             self.bar.set_length(progress.total);
             self.bar.set_position(progress.done);
         } else if new_stage || self.last_line.elapsed() >= LINE_SPACING {
-            note(text::progress(progress));
+            note(job_text::progress(progress));
             self.last_line = Instant::now();
         }
     }

@@ -7,25 +7,19 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use kiln_proto::v1::feature_table::Source;
-use kiln_proto::v1::{DatasetFile, FeatureTable, GatherMode, GatherSpec, JobRequest};
+use kiln_proto::v1::{DatasetFile, FeatureTable, GatherMode, GatherSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::run::{Draft, Run, Scheduling};
+use super::formats::{Formats, GatherInputs};
+use super::measured::word;
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
+use super::text::short;
 use super::values::Parsed;
 use crate::{Error, Inputs, Result};
 
 const DATASET_PREFIX: &str = "dataset:";
-
-/// What can be checked before a large table is hashed and uploaded. The binary does so, because
-/// this crate depends on no engine.
-pub struct Preflight<'a> {
-    /// Unless it is in a dataset.
-    pub table: Option<&'a Path>,
-    pub index: &'a Path,
-    pub max_indices: Option<u64>,
-    pub max_output_bytes: Option<u64>,
-}
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,14 +51,14 @@ pub(super) struct Gather {
     gap: Option<Parsed<ByteSize>>,
     /// The most indices to accept [default: 1000000000]
     #[arg(long, env = "KILN_MAX_INDICES", value_name = "N")]
-    max_indices: Option<u64>,
+    pub max_indices: Option<u64>,
     /// The largest output to accept [default: 64GiB]
     #[arg(long, env = "KILN_MAX_OUTPUT", value_name = "SIZE")]
-    max_output: Option<Parsed<ByteSize>>,
+    pub max_output: Option<Parsed<ByteSize>>,
 }
 
 impl Args {
-    pub fn prepare(self, check: impl FnOnce(Preflight) -> Result<()>) -> Result<Run> {
+    pub fn prepare(self, formats: &Formats) -> Result<Run> {
         let Self {
             gather,
             out,
@@ -73,16 +67,8 @@ impl Args {
         if let Some(out) = &out {
             refuse_to_replace(out, [&gather.features, &gather.index])?;
         }
-        check(Preflight {
-            table: dataset(&gather.features)?
-                .is_none()
-                .then_some(&gather.features),
-            index: &gather.index,
-            max_indices: gather.max_indices,
-            max_output_bytes: bytes(gather.max_output),
-        })?;
         let place = out.map(|path| ("rows.npy", path));
-        Run::new(gather.into_draft(Path::new(""))?, scheduling, None)?
+        Run::new(gather.into_draft(Path::new(""), formats)?, scheduling, None)?
             .placing(Vec::from_iter(place))
     }
 }
@@ -100,7 +86,16 @@ fn refuse_to_replace(out: &Path, inputs: [&Path; 2]) -> Result<()> {
 
 impl Gather {
     /// Relative paths start at `folder`.
-    pub(super) fn into_draft(self, folder: &Path) -> Result<Draft> {
+    pub(super) fn into_draft(self, folder: &Path, formats: &Formats) -> Result<Draft> {
+        let local = dataset(&self.features)?
+            .is_none()
+            .then(|| folder.join(&self.features));
+        (formats.check_gather)(GatherInputs {
+            table: local.as_deref(),
+            index: &folder.join(&self.index),
+            max_indices: self.max_indices,
+            max_output_bytes: bytes(self.max_output),
+        })?;
         let mut inputs = Inputs::default();
         let spec = GatherSpec {
             index: Some(inputs.add(&folder.join(&self.index))?),
@@ -111,24 +106,13 @@ impl Gather {
             max_indices: self.max_indices,
             max_output_bytes: bytes(self.max_output),
         };
-        let request = JobRequest {
-            name: format!("{}[{}]", short(&self.features), short(&self.index)),
-            ..JobRequest::new(spec)
-        };
-        Ok(Draft {
-            inputs,
-            ..Draft::new(request)
-        })
+        let name = format!("{}[{}]", short(&self.features), short(&self.index));
+        Ok(Draft::new(&name, spec, inputs))
     }
 }
 
 fn bytes(size: Option<Parsed<ByteSize>>) -> Option<u64> {
     size.map(|size| size.0.as_u64())
-}
-
-fn short(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    format!("{name:.30}").replace(char::is_control, " ")
 }
 
 fn dataset(given: &Path) -> Result<Option<DatasetFile>> {
@@ -158,7 +142,7 @@ fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTabl
 
 /// The lines that sum up a gather.
 pub(super) fn summary_rows(summary: &Value) -> Vec<(String, String)> {
-    let text = |key: &str| summary[key].as_str().unwrap_or_default();
+    let text = |key| word(summary, key);
     let count = |key: &str| summary[key].as_u64().unwrap_or(0);
     if summary["shape"].is_null() {
         return Vec::new();

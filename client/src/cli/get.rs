@@ -19,7 +19,7 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
-        run::check_writable(&self.out)?;
+        super::destination::check_writable(&self.out)?;
         let (id, job) = (self.job, client.job(self.job).await?);
         if !job.state().has_ended() {
             return Err(Error::BadInput(format!(

@@ -8,18 +8,20 @@ use kiln_proto::time;
 use kiln_proto::v1::{FailureClass, JobRequest, NoopChildren, NoopSpec, Requirements, RetryPolicy};
 use serde::{Deserialize, Deserializer};
 
-use super::document::{self, Format};
+use super::document;
+use super::formats::Formats;
 use super::gather::Gather;
 use super::gather::bench::GatherBench;
+use super::limits::Limits;
 use super::model::ModelBench;
-use super::pipeline::{PimFormats, Pipeline};
+use super::pipeline::Pipeline;
 use super::rollout::Rollout;
 use super::run::Draft;
 use super::sweep::file::Sweep;
 use super::tool::Tool;
 use super::values::Parsed;
 use super::{corpus, trace, tune};
-use crate::{Error, Result};
+use crate::{Error, Inputs, Result};
 
 type Duration = Option<Parsed<humantime::Duration>>;
 type Size = Option<Parsed<ByteSize>>;
@@ -104,26 +106,37 @@ fn later<'a>(make: impl FnOnce() -> Result<Draft> + 'a) -> Box<dyn FnOnce() -> R
     Box::new(make)
 }
 
-pub fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
-    draft(document::read(path, Format::of(path)?)?, path, formats)
+pub fn read(path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
+    draft(
+        document::read(path, document::format_of(path)?)?,
+        path,
+        formats,
+        limits,
+    )
 }
 
 /// Reads a job that is a part of the file at `path`.
-pub fn from_value(content: serde_json::Value, path: &Path, formats: &PimFormats) -> Result<Draft> {
+pub fn from_value(
+    content: serde_json::Value,
+    path: &Path,
+    formats: &Formats,
+    limits: &Limits,
+) -> Result<Draft> {
     let file = document::typed(content).map_err(|problem| Error::file(path, problem))?;
-    draft(file, path, formats)
+    draft(file, path, formats, limits)
 }
 
-fn draft(file: JobFile, path: &Path, formats: &PimFormats) -> Result<Draft> {
+fn draft(mut file: JobFile, path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
+    file.fall_back_on(limits);
     let folder = path.parent().unwrap_or(Path::new(""));
     let kinds = [
         file.gather
-            .map(|gather| later(|| gather.into_draft(folder))),
+            .map(|gather| later(|| gather.into_draft(folder, formats))),
         (file.gather_bench).map(|bench| later(|| bench.into_draft(folder))),
-        (file.noop).map(|noop| later(|| Ok(Draft::new(JobRequest::new(noop.into_spec()))))),
+        (file.noop).map(|noop| later(|| Ok(Draft::new("", noop.into_spec(), Inputs::default())))),
         (file.pipeline).map(|pipeline| later(|| pipeline.into_draft(folder, formats))),
         file.sweep
-            .map(|sweep| later(|| sweep.into_draft(path, formats))),
+            .map(|sweep| later(|| sweep.into_draft(path, formats, limits))),
         (file.model).map(|model| later(|| model.into_draft(folder, formats))),
         (file.rollout).map(|rollout| later(|| rollout.into_draft(folder))),
         (file.tool).map(|tool| later(|| tool.into_draft(folder))),
@@ -163,6 +176,24 @@ fn draft(file: JobFile, path: &Path, formats: &PimFormats) -> Result<Draft> {
         .normalized()
         .map_err(|error| Error::file(path, error))?;
     Ok(Draft { request, ..draft })
+}
+
+impl JobFile {
+    fn fall_back_on(&mut self, limits: &Limits) {
+        if let Some(pipeline) = &mut self.pipeline {
+            pipeline.limits.fall_back_on(limits);
+        }
+        if let Some(model) = &mut self.model {
+            model.limits.fall_back_on(limits);
+        }
+        if let Some(gather) = &mut self.gather {
+            gather.max_indices = gather.max_indices.or(limits.max_indices);
+            gather.max_output = gather.max_output.or(limits.max_output);
+        }
+        for corpus in self.trace.iter_mut().chain(&mut self.tune) {
+            corpus.max_modules = corpus.max_modules.or(limits.max_modules);
+        }
+    }
 }
 
 impl Noop {

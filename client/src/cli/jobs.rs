@@ -3,9 +3,10 @@
 use kiln_proto::JobId;
 use kiln_proto::v1::{JobState, ListJobsRequest};
 
+use super::corpus::Programs;
 use super::terminal::Output;
-use super::{follow, json, run, text, values};
-use crate::{Client, Result};
+use super::{follow, job_text, json, run, values};
+use crate::{Client, Error, Result};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -60,7 +61,7 @@ impl Command {
             Self::List(filter) => filter.list(client, output).await,
             Self::Show(which) => {
                 let job = client.job(which.job).await?;
-                output.print(|| json::job(&job), || text::job_details(&job))
+                output.print(|| json::job(&job), || job_text::job_details(&job))
             }
             Self::Logs(which) => {
                 let lines = client.log(which.job).await?;
@@ -69,7 +70,7 @@ impl Command {
                     || {
                         lines
                             .iter()
-                            .map(|line| text::log_line(line) + "\n")
+                            .map(|line| job_text::log_line(line) + "\n")
                             .collect::<String>()
                     },
                 )
@@ -85,7 +86,16 @@ impl Command {
                 };
                 output.print(|| json::job(&job), outcome)
             }
-            Self::Retry(which) => run::print_id(client.retry(which.job).await?, output),
+            Self::Retry(which) => {
+                let request = client.job(which.job).await?.request.unwrap_or_default();
+                if request.queue.starts_with(Programs::QUEUE) {
+                    return Err(Error::BadInput(
+                        "the job's command brought its own programs, so run that command again"
+                            .into(),
+                    ));
+                }
+                run::print_id(client.retry(which.job).await?, output)
+            }
         }
     }
 }
@@ -104,7 +114,7 @@ impl Filter {
         let jobs = client.jobs(request, self.limit).await?;
         output.print(
             || jobs.iter().map(json::job).collect(),
-            || text::job_list(&jobs),
+            || job_text::job_list(&jobs),
         )
     }
 }

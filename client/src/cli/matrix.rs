@@ -1,9 +1,9 @@
 //! `kiln matrix`: prints a CI matrix as GitHub Actions wants it, explains it, or runs it.
 
-mod check;
-mod file;
-mod plan;
-mod submit;
+pub(super) mod check;
+pub(super) mod file;
+pub(super) mod plan;
+pub(super) mod submit;
 mod template;
 
 use std::fs::OpenOptions;
@@ -13,10 +13,11 @@ use std::path::{Path, PathBuf};
 use kiln_proto::JobId;
 use serde_json::{Value, json};
 
-use super::document::{self, Format};
+use super::document;
+use super::formats::Formats;
+use super::limits::Limits;
 use super::measured::word;
-use super::pipeline::PimFormats;
-use super::run::Scheduling;
+use super::scheduling::Scheduling;
 use super::terminal::{Output, print};
 use super::{text, values};
 use crate::{Error, Result};
@@ -58,14 +59,16 @@ pub struct Args {
     )]
     max_rows: u64,
     #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
     scheduling: Scheduling,
 }
 
 impl Args {
     /// Prints the matrix or, with `--submit`, returns what to run.
-    pub fn execute(self, formats: &PimFormats, output: Output) -> Result<Option<Submission>> {
+    pub fn execute(self, formats: &Formats, output: Output) -> Result<Option<Submission>> {
         let refuse = |problem| Error::file(&self.file, problem);
-        let file: MatrixFile = document::read(&self.file, Format::of(&self.file)?)?;
+        let file: MatrixFile = document::read(&self.file, document::format_of(&self.file)?)?;
         check::file(&file, self.max_rows).map_err(refuse)?;
         let occasion = Occasion::new(
             &file,
@@ -82,7 +85,7 @@ impl Args {
         if !self.submit {
             return announce(&file, &rows, output).map(|()| None);
         }
-        let draft = submit::draft(&file, &self.file, &occasion, &rows, formats)?;
+        let draft = submit::draft(&file, &self.file, &occasion, &rows, formats, &self.limits)?;
         Submission::new(draft, self.scheduling, self.out, self.rerun).map(Some)
     }
 }

@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use kiln_proto::time;
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{Backend, JobRequest, ModelSpec, model_spec, pipeline_spec};
+use kiln_proto::v1::{Backend, ModelSpec, model_spec, pipeline_spec};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::formats::Formats;
+use super::limits::PimLimits;
 use super::measured::{self, number, rounded, word};
-use super::pipeline::{Files, PimFormats};
-use super::run::{Draft, Run, Scheduling};
+use super::pim_files::Files;
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
 use super::values::{self, Parsed};
 use crate::Result;
 
@@ -67,6 +70,9 @@ pub(super) struct ModelBench {
     /// For pim: samples to take quantisation scales from [default: seeded inputs]
     #[arg(long, value_name = "X.npy")]
     calibration: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(default)]
+    pub limits: PimLimits,
 }
 
 fn dimension(text: &str) -> Result<(String, u32), &'static str> {
@@ -83,7 +89,7 @@ fn dimensions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String,
 }
 
 impl Args {
-    pub fn prepare(self, formats: &PimFormats) -> Result<Run> {
+    pub fn prepare(self, formats: &Formats) -> Result<Run> {
         Run::new(
             self.bench.into_draft(Path::new(""), formats)?,
             self.scheduling,
@@ -94,10 +100,11 @@ impl Args {
 
 impl ModelBench {
     /// Relative paths start at `folder`.
-    pub(super) fn into_draft(self, folder: &Path, formats: &PimFormats) -> Result<Draft> {
+    pub(super) fn into_draft(self, folder: &Path, formats: &Formats) -> Result<Draft> {
         let mut files = Files::new(folder, formats);
         let backend = self.backend.map_or(Backend::Portable, |backend| backend.0);
-        let model = match files.model(&self.model, &BTreeMap::new())? {
+        let limits = self.limits.by_name();
+        let model = match files.model(&self.model, &limits)? {
             pipeline_spec::Model::Onnx(onnx) => model_spec::Model::Onnx(onnx),
             pipeline_spec::Model::Zoo(name) => model_spec::Model::Zoo(name),
         };
@@ -128,16 +135,11 @@ impl ModelBench {
             round_time: self.round_time.map(|given| time::to_wire(given.0.into())),
             target,
             calibration: add(self.calibration)?,
+            limits,
         };
         let name = self.model.file_name().unwrap_or_default().to_string_lossy();
-        let request = JobRequest {
-            name: format!("{name:.50} on {backend}"),
-            ..JobRequest::new(Kind::Model(spec))
-        };
-        Ok(Draft {
-            inputs: files.inputs,
-            ..Draft::new(request)
-        })
+        let name = format!("{name:.48} on {backend}");
+        Ok(Draft::new(&name, Kind::Model(spec.into()), files.inputs))
     }
 }
 

@@ -1,34 +1,23 @@
 //! `kiln pipeline`, and the `[pipeline]` table of a job file, which has the same keys.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use bytesize::ByteSize;
-use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
-use kiln_proto::v1::{
-    JobRequest, OnnxModel, PipelineOptions, PipelineSpec, TargetFiles, Transfers,
-};
-use serde::{Deserialize, Deserializer};
+use kiln_proto::v1::{PipelineOptions, PipelineSpec, Transfers};
+use serde::Deserialize;
 
-use super::run::{Draft, Run, Scheduling};
-use super::values::{self, Parsed};
-use crate::{Error, Inputs, Result};
+use super::formats::Formats;
+use super::limits::PimLimits;
+use super::pim_files::Files;
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
+use super::text::short;
+use super::values::Parsed;
+use crate::Result;
 
 /// Files that some runs write and others do not.
 const OCCASIONAL_FILES: &[&str] = &["program.json.gz", "outputs.npy", "outputs.npz"];
-
-/// The little that a client must know of the engine's formats. The binary supplies it, so that
-/// this crate depends on no engine.
-pub struct PimFormats {
-    pub zoo: &'static [&'static str],
-    pub builtin_targets: &'static [&'static str],
-    /// The NoC file that a target's config names.
-    pub noc_file: fn(&Path) -> Result<PathBuf>,
-    /// A model's external-data files, by their paths from its folder.
-    pub external_data: fn(&Path, &BTreeMap<String, u64>) -> Result<Vec<PathBuf>>,
-}
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -90,10 +79,9 @@ pub(super) struct Pipeline {
     #[arg(long)]
     #[serde(default)]
     critical_cycle: bool,
-    /// Change a limit, such as model_bytes=8GiB
-    #[arg(long, env = "KILN_LIMITS", value_name = "NAME=N,...", value_delimiter = ',', value_parser = limit)]
-    #[serde(default, deserialize_with = "limits")]
-    limits: Vec<(String, u64)>,
+    #[command(flatten)]
+    #[serde(default)]
+    pub limits: PimLimits,
 }
 
 /// A count, or none for `auto`.
@@ -114,23 +102,8 @@ impl FromStr for Stages {
     }
 }
 
-fn limit(text: &str) -> Result<(String, u64), String> {
-    let (name, value) = values::pair(text)?;
-    Ok((name, value.parse::<ByteSize>()?.0))
-}
-
-pub(super) fn limits<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<(String, u64)>, D::Error> {
-    let table = BTreeMap::<String, Parsed<ByteSize>>::deserialize(deserializer)?;
-    Ok(table
-        .into_iter()
-        .map(|(name, value)| (name, value.0.as_u64()))
-        .collect())
-}
-
 impl Args {
-    pub fn prepare(self, formats: &PimFormats) -> Result<Run> {
+    pub fn prepare(self, formats: &Formats) -> Result<Run> {
         Run::new(
             self.pipeline.into_draft(Path::new(""), formats)?,
             self.scheduling,
@@ -141,9 +114,9 @@ impl Args {
 
 impl Pipeline {
     /// Finds and hashes every file that the job needs. Relative paths start at `folder`.
-    pub(super) fn into_draft(self, folder: &Path, formats: &PimFormats) -> Result<Draft> {
+    pub(super) fn into_draft(self, folder: &Path, formats: &Formats) -> Result<Draft> {
         let mut files = Files::new(folder, formats);
-        let limits = self.limits.into_iter().collect();
+        let limits = self.limits.by_name();
         let spec = PipelineSpec {
             target: Some(files.target(&self.target)?),
             model: Some(files.model(&self.model, &limits)?),
@@ -176,89 +149,10 @@ impl Pipeline {
             }),
             refusal_is_result: false,
         };
-        let short = |path: &Path| {
-            format!(
-                "{:.30}",
-                path.file_name().unwrap_or_default().to_string_lossy()
-            )
-        };
-        let name = format!("{} on {}", short(&self.model), short(&self.target))
-            .replace(char::is_control, " ");
+        let name = format!("{} on {}", short(&self.model), short(&self.target));
         Ok(Draft {
-            request: JobRequest {
-                name,
-                ..JobRequest::new(spec)
-            },
-            inputs: files.inputs,
             occasional_files: OCCASIONAL_FILES,
+            ..Draft::new(&name, spec, files.inputs)
         })
-    }
-}
-
-/// Turns the paths that a user wrote into the parts of a spec, and gathers their files.
-pub(super) struct Files<'a> {
-    pub folder: &'a Path,
-    pub formats: &'a PimFormats,
-    pub inputs: Inputs,
-}
-
-impl<'a> Files<'a> {
-    pub fn new(folder: &'a Path, formats: &'a PimFormats) -> Self {
-        Self {
-            folder,
-            formats,
-            inputs: Inputs::default(),
-        }
-    }
-
-    pub fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
-        if let Some(name) = values::after("zoo:", given) {
-            let name = values::one_of(self.formats.zoo, name).unwrap_or(name);
-            if !self.formats.zoo.contains(&name) {
-                let known = self.formats.zoo.join(", ");
-                return Err(Error::file(
-                    given,
-                    format_args!("the zoo has no such network; choose from {known}"),
-                ));
-            }
-            return Ok(Model::Zoo(name.to_owned()));
-        }
-        let path = self.folder.join(given);
-        let file = Some(self.inputs.add(&path)?);
-        let beside = |name: PathBuf| {
-            self.inputs
-                .add_as(&path.with_file_name(&name), &name.to_string_lossy())
-        };
-        let external_data = (self.formats.external_data)(&path, limits)?
-            .into_iter()
-            .map(beside);
-        Ok(Model::Onnx(OnnxModel {
-            file,
-            external_data: external_data.collect::<Result<_>>()?,
-        }))
-    }
-
-    pub fn target(&mut self, given: &Path) -> Result<Target> {
-        if let Some(name) = values::one_of(self.formats.builtin_targets, &given.to_string_lossy()) {
-            return Ok(Target::BuiltinTarget(name.to_owned()));
-        }
-        let path = self.folder.join(given);
-        values::require_target_file(&path, self.formats.builtin_targets)?;
-        let config = Some(self.inputs.add(&path)?);
-        let noc = Some(self.inputs.add(&(self.formats.noc_file)(&path)?)?);
-        Ok(Target::TargetFiles(TargetFiles { config, noc }))
-    }
-
-    pub fn verify(&mut self, given: &Path) -> Result<Verify> {
-        match values::after("seeded:", given) {
-            Some(count) => count
-                .parse()
-                .map(Verify::VerifySeeded)
-                .map_err(|_| Error::file(given, "write the number of samples, as in seeded:4")),
-            None => self
-                .inputs
-                .add(&self.folder.join(given))
-                .map(Verify::VerifySamples),
-        }
     }
 }

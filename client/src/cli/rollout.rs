@@ -1,17 +1,18 @@
 //! `kiln bench rollout`, and the `[rollout]` table of a job file, which has the same keys.
 
-mod assets;
+pub(super) mod assets;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{JobRequest, RolloutEngine, RolloutSpec, Solver};
+use kiln_proto::v1::{RolloutEngine, RolloutSpec, Solver};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::measured::{self, number, word};
-use super::run::{Draft, Run, Scheduling};
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
 use super::values::Parsed;
 use crate::{Error, Inputs, Result};
 
@@ -123,14 +124,12 @@ impl Rollout {
             warmup: self.warmup,
             repeats: measured::count(self.repeats),
         };
-        let request = JobRequest {
-            name: format!("{:.60}", spec.mjcf),
-            ..JobRequest::new(Kind::Rollout(spec.spelled_out()))
-        };
-        Ok(Draft {
+        let name = spec.mjcf.clone();
+        Ok(Draft::new(
+            &name,
+            Kind::Rollout(spec.spelled_out().into()),
             inputs,
-            ..Draft::new(request)
-        })
+        ))
     }
 }
 

@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use kiln_proto::JobId;
 use kiln_proto::trace::{Span, SpanKind};
-use kiln_proto::v1::{FailureClass, Job, JobRequest, JobState};
-use kiln_proto::{JobId, time};
+use kiln_proto::v1::{FailureClass, Job, JobRequest, JobSpec, JobState};
 use serde_json::{Value, json};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::destination::{check_place, check_writable};
+use super::scheduling::Scheduling;
 use super::terminal::{Output, note};
-use super::{follow, json, text, values};
+use super::{follow, job_text, json};
 use crate::{Client, Error, Inputs, Result};
 
 /// A job that is ready to send.
@@ -22,92 +24,16 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// A job that reads no files.
-    pub fn new(request: JobRequest) -> Self {
+    pub fn new(name: &str, spec: impl Into<JobSpec>, inputs: Inputs) -> Self {
+        let name = format!("{name:.64}").replace(char::is_control, " ");
         Self {
-            request,
-            inputs: Inputs::default(),
+            request: JobRequest {
+                name,
+                ..JobRequest::new(spec)
+            },
+            inputs,
             occasional_files: &[],
         }
-    }
-}
-
-// These override what a job file says.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Scheduling")]
-pub struct Scheduling {
-    /// Print the job's id and return without waiting
-    #[arg(long)]
-    pub detach: bool,
-    /// Run even if the cache has the result
-    #[arg(long)]
-    no_cache: bool,
-    /// A name to show in lists
-    #[arg(long)]
-    name: Option<String>,
-    /// The queue to wait in [default: default]
-    #[arg(long)]
-    queue: Option<String>,
-    /// Higher runs first [default: 0]
-    #[arg(long, allow_negative_numbers = true)]
-    priority: Option<i32>,
-    /// A label to find the job by; repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
-    label: Vec<(String, String)>,
-    /// Submitting again with this key gives the same job
-    #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<String>,
-    /// The limit for each attempt [default: 1h]
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<humantime::Duration>,
-    /// Give up after this many failed attempts [default: 3]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    max_attempts: Option<u32>,
-    /// Worker slots to take up [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    require_slots: Option<u32>,
-    /// Memory to reserve, which is also the job's limit
-    #[arg(long, value_name = "SIZE")]
-    require_memory: Option<ByteSize>,
-    /// A label that the worker must have; repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
-    require_label: Vec<(String, String)>,
-    /// A tool that the worker must have; repeatable
-    #[arg(long, value_name = "NAME")]
-    require_tool: Vec<String>,
-    /// Have the worker to itself [default: for benchmarks]
-    #[arg(long)]
-    exclusive: bool,
-    /// Let other jobs run on the worker meanwhile
-    #[arg(long, conflicts_with = "exclusive")]
-    shared: bool,
-}
-
-impl Scheduling {
-    fn apply(self, mut request: JobRequest) -> JobRequest {
-        request.no_cache |= self.no_cache;
-        request.name = self.name.unwrap_or(request.name);
-        request.queue = self.queue.unwrap_or(request.queue);
-        request.priority = self.priority.unwrap_or(request.priority);
-        request.labels.extend(self.label);
-        request.idempotency_key = self.idempotency_key.unwrap_or(request.idempotency_key);
-        request.timeout = self
-            .timeout
-            .map(|limit| time::to_wire(limit.into()))
-            .or(request.timeout);
-        let retry = request.retry.get_or_insert_default();
-        retry.max_attempts = self.max_attempts.unwrap_or(retry.max_attempts);
-        let needs = request.requirements.get_or_insert_default();
-        needs.slots = self.require_slots.unwrap_or(needs.slots);
-        needs.memory_bytes = self
-            .require_memory
-            .map_or(needs.memory_bytes, |size| size.0);
-        needs.labels.extend(self.require_label);
-        needs.tools.extend(self.require_tool);
-        if self.exclusive || self.shared {
-            needs.exclusive = Some(self.exclusive);
-        }
-        request
     }
 }
 
@@ -179,6 +105,13 @@ impl Run {
     }
 
     async fn run(self, client: &Client, output: Output, span: &Span) -> Result<()> {
+        // The submit would say so too, but only after the upload.
+        if !self.draft.inputs.files().is_empty()
+            && let Ok(status) = client.status().await
+        {
+            let spec = self.draft.request.required_spec()?;
+            spec.check_size(ByteSize(status.max_spec_bytes))?;
+        }
         let upload = self.draft.inputs.upload(client);
         let sent = span.child("upload").around(upload).await?;
         if sent > 0 {
@@ -243,38 +176,6 @@ fn warn_of_leftovers(folder: &Path, names: &[&str], written: &[PathBuf]) {
     }
 }
 
-/// Finds out before the work, and not after it, that its results have nowhere to go.
-pub(super) fn check_writable(folder: &Path) -> Result<()> {
-    let existing = folder
-        .ancestors()
-        .find(|path| path.exists())
-        .unwrap_or(Path::new("."));
-    if !existing.is_dir() {
-        return Err(Error::file(existing, "this is a file; give --out a folder"));
-    }
-    let probe = tempfile::tempfile_in(existing);
-    probe
-        .map(drop)
-        .map_err(|error| Error::file(folder, format_args!("cannot be written: {}", error.kind())))
-}
-
-/// Likewise for a single file, which will take the place of whatever is there.
-fn check_place(path: &Path) -> Result<()> {
-    if path.as_os_str().as_encoded_bytes().ends_with(b"/") || path.exists() && !path.is_file() {
-        return Err(Error::file(
-            path,
-            "this is a folder or a device; name a file",
-        ));
-    }
-    if let Some(file) = path.ancestors().skip(1).find(|above| above.is_file()) {
-        return Err(Error::file(
-            file,
-            "this is a file, so no output can go in it",
-        ));
-    }
-    check_writable(path.parent().unwrap_or(path))
-}
-
 pub(super) fn print_id(id: JobId, output: Output) -> Result<()> {
     output.print(|| json!({ "id": id.to_string() }), || id)
 }
@@ -311,7 +212,10 @@ pub(super) fn conclude(job: &Job, files: &[PathBuf], output: Output) -> Result<(
         let warnings = job.result.iter().flat_map(|result| &result.warnings);
         warnings.for_each(|warning| note(format_args!("warning: {warning}")));
     }
-    output.print(|| json::delivery(job, files), || text::delivery(job, files))?;
+    output.print(
+        || json::delivery(job, files),
+        || job_text::delivery(job, files),
+    )?;
     verdict(job)
 }
 

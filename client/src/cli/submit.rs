@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::formats::Formats;
 use super::job_file;
-use super::pipeline::PimFormats;
-use super::run::{Run, Scheduling};
-use super::sweep::PointLimit;
+use super::limits::Limits;
+use super::run::Run;
+use super::scheduling::Scheduling;
 use crate::Result;
 
 #[derive(Debug, clap::Args)]
@@ -16,15 +17,14 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    limit: PointLimit,
+    limits: Limits,
     #[command(flatten)]
     scheduling: Scheduling,
 }
 
 impl Args {
-    pub fn prepare(self, formats: &PimFormats) -> Result<Run> {
-        let draft = job_file::read(&self.file, formats)?;
-        self.limit.check(&draft, &self.file)?;
+    pub fn prepare(self, formats: &Formats) -> Result<Run> {
+        let draft = job_file::read(&self.file, formats, &self.limits)?;
         Run::new(draft, self.scheduling, self.out)
     }
 }

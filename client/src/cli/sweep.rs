@@ -6,14 +6,15 @@ pub(super) mod file;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kiln_proto::v1::job_spec::Kind;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::document::{self, Format};
+use super::document;
+use super::formats::Formats;
 use super::job_file;
-use super::pipeline::PimFormats;
-use super::run::{Draft, Run, Scheduling};
+use super::limits::Limits;
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
 use crate::{Error, Result};
 
 #[derive(Debug, clap::Args)]
@@ -24,56 +25,26 @@ pub struct Args {
     #[arg(long, value_name = "DIR", required_unless_present = "detach")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    limit: PointLimit,
+    limits: Limits,
     #[command(flatten)]
     scheduling: Scheduling,
 }
 
-// Guards a farm against a slip in a file, since the axes multiply.
-#[derive(Clone, Copy, Debug, clap::Args)]
-pub(super) struct PointLimit {
-    /// Refuse a sweep of more points than this
-    #[arg(
-        long,
-        env = "KILN_MAX_POINTS",
-        value_name = "N",
-        default_value_t = 10_000
-    )]
-    max_points: u64,
-}
-
-impl PointLimit {
-    pub(super) fn check(self, draft: &Draft, path: &Path) -> Result<()> {
-        let Some(Kind::Sweep(sweep)) = draft.request.required_spec()?.kind.as_ref() else {
-            return Ok(());
-        };
-        let (count, limit) = (sweep.point_count(), self.max_points);
-        if count <= limit {
-            return Ok(());
-        }
-        let problem = format!(
-            "the sweep has {count} points, over the limit of {limit}; list fewer values, or raise --max-points"
-        );
-        Err(Error::file(path, problem))
-    }
-}
-
 impl Args {
-    pub fn prepare(self, formats: &PimFormats) -> Result<Run> {
-        let draft = read(&self.file, formats)?;
-        self.limit.check(&draft, &self.file)?;
+    pub fn prepare(self, formats: &Formats) -> Result<Run> {
+        let draft = read(&self.file, formats, &self.limits)?;
         Run::new(draft, self.scheduling, self.out)
     }
 }
 
 /// Reads a sweep's keys from the top of the file or, in a job file, from its `sweep` table.
-fn read(path: &Path, formats: &PimFormats) -> Result<Draft> {
-    let format = Format::of(path)?;
+fn read(path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
+    let format = document::format_of(path)?;
     let keys: BTreeMap<String, IgnoredAny> = document::read(path, format)?;
     if keys.contains_key("sweep") {
-        return job_file::read(path, formats);
+        return job_file::read(path, formats, limits);
     }
-    let draft = document::read::<file::Sweep>(path, format)?.into_draft(path, formats)?;
+    let draft = document::read::<file::Sweep>(path, format)?.into_draft(path, formats, limits)?;
     let checked = draft.request.required_spec()?.validate();
     checked.map_err(|error| Error::file(path, error.to_string().trim_start_matches("sweep.")))?;
     Ok(draft)

@@ -4,13 +4,14 @@ use std::num::NonZeroU32;
 use std::path::{Component, Path, PathBuf};
 
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{File, JobRequest, ToolSpec};
+use kiln_proto::v1::{File, ToolSpec};
 use serde::Deserialize;
 use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::measured::{self, word};
-use super::run::{Draft, Run, Scheduling};
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
 use crate::{Error, Inputs, Result};
 
 #[derive(Debug, clap::Args)]
@@ -114,14 +115,11 @@ impl Tool {
             warmup: self.warmup,
             repeats: measured::count(self.repeats),
         };
-        let request = JobRequest {
-            name: format!("{:.60}", spec.tool),
-            ..JobRequest::new(Kind::Tool(spec))
-        };
-        Ok(Draft {
+        Ok(Draft::new(
+            &spec.tool.clone(),
+            Kind::Tool(spec.into()),
             inputs,
-            ..Draft::new(request)
-        })
+        ))
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use kiln_proto::v1::TraceSpec;
 
 use super::corpus::{Pattern, Programs, Source};
-use super::run::{Draft, Run, Scheduling};
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
 use super::terminal::note;
 use crate::{Error, Result};
 

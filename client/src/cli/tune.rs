@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use kiln_proto::v1::TuneSpec;
 
 use super::corpus::{Programs, Source};
-use super::run::{Draft, Run, Scheduling};
+use super::run::{Draft, Run};
+use super::scheduling::Scheduling;
 use crate::Result;
 
 const DEFAULT_BUDGET: u32 = 50;

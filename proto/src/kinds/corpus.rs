@@ -15,8 +15,10 @@ const LEAST_BUDGET: u32 = 5;
 const MOST_BUDGET: u64 = 100_000;
 
 impl Corpus {
-    /// A child's spec, which numbers its modules, must stay well under the usual `max_spec`.
-    pub const MAX_MODULES: usize = 200_000;
+    /// A child's spec, which numbers this many, is well under the usual `max_spec`.
+    pub const USUAL_MAX_MODULES: usize = 200_000;
+    /// A job's process holds a row for each.
+    const MAX_MODULES: usize = 10_000_000;
     /// A job's process holds one module in memory.
     pub const MAX_MODULE_BYTES: u64 = 1 << 30;
     /// The labels that give a child job's number of modules, and what it does to them.
@@ -74,7 +76,7 @@ macro_rules! corpus_kind {
         impl From<$spec> for JobSpec {
             fn from(spec: $spec) -> Self {
                 Self {
-                    kind: Some(Kind::$kind(spec)),
+                    kind: Some(Kind::$kind(spec.into())),
                 }
             }
         }
@@ -111,7 +113,10 @@ impl Module {
         } else {
             return Ok(());
         };
-        Err(Invalid::new(format!("module {name:.200?}"), problem))
+        Err(Invalid::new(
+            format!("module {:?}", format!("{name:.200}")),
+            problem,
+        ))
     }
 
     pub fn bytes(&self) -> u64 {

@@ -1,14 +1,12 @@
 //! The rules of the `gather` and `gather_bench` specs, and how a job finds its dataset.
 
-use std::path::PathBuf;
-
 use super::Input;
 use crate::Invalid;
 use crate::v1::feature_table::Source;
 use crate::v1::gather_bench_spec::Table;
 use crate::v1::job_spec::Kind;
 use crate::v1::{
-    DatasetFile, FeatureTable, File, GatherBenchSpec, GatherEngine, GatherMode, GatherSpec,
+    DatasetFile, FeatureTable, GatherBenchSpec, GatherEngine, GatherMode, GatherSpec,
     GeneratedTable, IndexDistribution, JobSpec,
 };
 use crate::validate::{self, at_most, ensure};
@@ -22,26 +20,20 @@ const MAX_BENCH_TABLE_BYTES: u64 = 1 << 50;
 pub fn dataset_label(name: &str) -> Result<(String, String), Invalid> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+".contains(c);
     if !(1..=200).contains(&name.len()) || !name.chars().all(allowed) {
-        let problem = format!("has the name {name:.40?}; use 1 to 200 letters, digits and - _ . +");
+        let problem = format!(
+            "has the name {:?}; use 1 to 200 letters, digits and - _ . +",
+            format!("{name:.40}")
+        );
         return Err(Invalid::new("dataset", problem));
     }
     Ok((format!("dataset/{name}"), "present".to_owned()))
-}
-
-/// The table and the index have a folder each, so equal names cannot clash.
-fn locate(folder: &str, file: Option<&File>) -> Result<Input, Invalid> {
-    let file = file.ok_or_else(|| Invalid::missing(folder))?;
-    Ok(Input {
-        blob: file.checked_blob().map_err(|error| error.within(folder))?,
-        path: PathBuf::from(folder).join(&file.name),
-    })
 }
 
 impl FeatureTable {
     /// Its place among the job's inputs, if it is uploaded.
     pub fn input(&self) -> Result<Option<Input>, Invalid> {
         match &self.source {
-            Some(Source::File(file)) => locate("table", Some(file)).map(Some),
+            Some(Source::File(file)) => Input::in_folder("table", Some(file)).map(Some),
             Some(Source::Dataset(DatasetFile { name, path })) => {
                 dataset_label(name).map_err(|error| error.within("table"))?;
                 validate::relative_path("table.dataset.path", path)?;
@@ -65,7 +57,7 @@ impl GatherSpec {
     }
 
     pub fn index_input(&self) -> Result<Input, Invalid> {
-        locate("index", self.index.as_ref())
+        Input::in_folder("index", self.index.as_ref())
     }
 
     pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
@@ -148,7 +140,7 @@ impl JobSpec {
 impl From<GatherSpec> for JobSpec {
     fn from(spec: GatherSpec) -> Self {
         Self {
-            kind: Some(Kind::Gather(spec)),
+            kind: Some(Kind::Gather(spec.into())),
         }
     }
 }
@@ -156,7 +148,7 @@ impl From<GatherSpec> for JobSpec {
 impl From<GatherBenchSpec> for JobSpec {
     fn from(spec: GatherBenchSpec) -> Self {
         Self {
-            kind: Some(Kind::GatherBench(spec)),
+            kind: Some(Kind::GatherBench(spec.into())),
         }
     }
 }

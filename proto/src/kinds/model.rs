@@ -9,14 +9,7 @@ use crate::validate::{self, at_most, ensure};
 impl ModelSpec {
     /// The place of the reference among the job's inputs.
     pub fn reference_input(&self) -> Result<Option<Input>, Invalid> {
-        let locate = |file: &File| {
-            Ok(Input {
-                blob: file
-                    .checked_blob()
-                    .map_err(|error| error.within("reference"))?,
-                path: ["reference", &file.name].iter().collect(),
-            })
-        };
+        let locate = |file: &File| Input::in_folder("reference", Some(file));
         self.reference.as_ref().map(locate).transpose()
     }
 

@@ -1,8 +1,5 @@
 //! The rules of a `pipeline` spec, and where its files go on a worker.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
-
 use super::Input;
 use crate::Invalid;
 use crate::v1::job_spec::Kind;
@@ -45,13 +42,7 @@ impl PipelineFile {
 
     /// The file's place in the job's folder of inputs.
     pub fn locate(self, file: Option<&File>) -> Result<Input, Invalid> {
-        let file = file.ok_or_else(|| Invalid::missing(self.folder()))?;
-        Ok(Input {
-            blob: file
-                .checked_blob()
-                .map_err(|error| error.within(self.folder()))?,
-            path: PathBuf::from(self.folder()).join(&file.name),
-        })
+        Input::in_folder(self.folder(), file)
     }
 }
 
@@ -97,9 +88,7 @@ impl PipelineSpec {
             ensure(count > 0, "verify", "needs at least 1 sample")?;
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
         }
-        let (inputs, mut paths) = (self.inputs()?, HashSet::new());
-        let distinct = inputs.iter().all(|input| paths.insert(&input.path));
-        ensure(distinct, "model", "names one file twice")?;
+        super::check_places("model", &self.inputs()?)?;
         self.options.iter().try_for_each(PipelineOptions::validate)
     }
 }
@@ -153,7 +142,7 @@ impl PipelineOptions {
 impl From<PipelineSpec> for JobSpec {
     fn from(spec: PipelineSpec) -> Self {
         Self {
-            kind: Some(Kind::Pipeline(spec)),
+            kind: Some(Kind::Pipeline(spec.into())),
         }
     }
 }

@@ -124,7 +124,7 @@ impl fmt::Display for CrossbarSize {
 impl From<SweepSpec> for JobSpec {
     fn from(spec: SweepSpec) -> Self {
         Self {
-            kind: Some(Kind::Sweep(spec)),
+            kind: Some(Kind::Sweep(spec.into())),
         }
     }
 }

@@ -9,7 +9,6 @@ use kiln_report::figures::{seconds, short};
 use kiln_report::{Tone, card, meter};
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
 use super::layout::{self, Section, Visitor, may_submit};
 use super::words::{self, seconds_between};
@@ -164,12 +163,8 @@ fn attempts(job: &Job) -> Markup {
 }
 
 fn outcome(job: &Job, result: &JobResult) -> Markup {
-    let mut summary = Vec::new();
-    flatten(
-        "",
-        &serde_json::from_str(&result.summary_json).unwrap_or_default(),
-        &mut summary,
-    );
+    let summary = serde_json::from_str(&result.summary_json).unwrap_or_default();
+    let summary = kiln_document::flatten(&summary);
     let has_report = download::file_of(job, report::FILE).is_ok();
     html! {
         @if !result.measurements.is_empty() {
@@ -190,18 +185,7 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
         }
         @if !summary.is_empty() { details.spec open[!has_report] {
             summary { "Summary" }
-            table.pairs { @for (key, value) in summary { tr { th.text { (key) } td.text { (value) } } } }
+            table.pairs { @for (key, value) in summary { tr { th.text { (key.replace('_', " ")) } td.text { (format!("{value:.2000}")) } } } }
         } }
-    }
-}
-
-fn flatten(key: &str, value: &Value, rows: &mut Vec<(String, String)>) {
-    let row = |text: String| (key.replace('_', " "), format!("{text:.2000}"));
-    match value {
-        Value::Null => {}
-        Value::Object(fields) => (fields.iter())
-            .for_each(|(name, value)| flatten(format!("{key} {name}").trim(), value, rows)),
-        Value::String(text) => rows.push(row(text.clone())),
-        other => rows.push(row(other.to_string())),
     }
 }

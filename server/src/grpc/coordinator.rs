@@ -22,6 +22,7 @@ impl CoordinatorService for Coordinator {
         Ok(Response::new(GetStatusResponse {
             version: Version::CURRENT.to_string(),
             problems: self.readiness.problems(),
+            max_spec_bytes: self.config.limits.max_spec.0,
         }))
     }
 

@@ -69,7 +69,7 @@ impl Queue {
 
 pub async fn store(connection: &mut PgConnection, key: CacheKey, result: &JobResult) -> Result<()> {
     sqlx::query(sql!("cache_write"))
-        .bind(key.0)
+        .bind([key.0])
         .bind(result.encode_to_vec())
         .bind(column(&result.blobs()?, |blob| blob.digest.0))
         .execute(connection)

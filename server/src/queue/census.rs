@@ -40,6 +40,7 @@ struct Group {
     slots: i32,
     memory_bytes: i64,
     needs: Option<Value>,
+    exclusive: bool,
     jobs: i64,
     oldest_seconds: f64,
 }
@@ -146,8 +147,12 @@ fn share_out<'a>(pools: &mut [Pool], backlog: impl Iterator<Item = &'a Group>, w
             pool.queued_jobs += group.jobs.cast_unsigned();
             pool.oldest_queued_seconds = pool.oldest_queued_seconds.max(group.oldest_seconds);
             // A job cannot be split between workers.
-            let on_one =
-                (1.0 / share(request.slots().into(), request.memory_bytes()) + 1e-9).floor();
+            let on_one = match group.exclusive {
+                true => 1.0,
+                false => {
+                    (1.0 / share(request.slots().into(), request.memory_bytes()) + 1e-9).floor()
+                }
+            };
             wanted += group.jobs as f64 / on_one;
         }
         pool.wanted_workers = (wanted - 1e-9).ceil() as u64;

@@ -63,7 +63,7 @@ impl Queue {
             }],
             ..JobResult::default()
         };
-        sqlx::query(sql!("cache_write_parts"))
+        sqlx::query(sql!("cache_write"))
             .bind(Vec::from_iter(keys))
             .bind(result.encode_to_vec())
             .bind(vec![blob.digest.0])

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use bytesize::ByteSize;
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{JobRequest, JobResult, JobSpec, JobState, Submission};
 use kiln_proto::{Input, Invalid, JobId};
@@ -134,11 +133,7 @@ impl Queue {
     }
 
     pub(super) fn encode_spec(&self, spec: &JobSpec) -> Result<Vec<u8>, Invalid> {
-        let (size, limit) = (ByteSize(spec.encoded_len() as u64), self.limits.max_spec);
-        if size > limit {
-            let problem = format!("is {size}, over the coordinator's max_spec of {limit}");
-            return Err(Invalid::new("spec", problem));
-        }
+        spec.check_size(self.limits.max_spec)?;
         Ok(spec.encode_to_vec())
     }
 

@@ -56,6 +56,8 @@ struct WorkerRow {
     draining: bool,
     busy_slots: i64,
     busy_memory: i64,
+    /// By an exclusive job.
+    taken_whole: bool,
 }
 
 fn not_yours(id: WorkerId) -> Error {
@@ -122,11 +124,16 @@ impl Queue {
     pub async fn workers(&self) -> Result<Vec<Worker>> {
         let rows = sqlx::query_as(sql!("workers_list"));
         let worker = |row: WorkerRow| {
+            let offer: Capabilities = decode(&row.capabilities)?;
+            let busy_slots = match row.taken_whole {
+                true => offer.slots,
+                false => row.busy_slots.try_into().unwrap_or(u32::MAX),
+            };
             Ok(Worker {
                 id: row.id.to_string(),
                 name: row.name,
-                capabilities: Some(decode(&row.capabilities)?),
-                busy_slots: row.busy_slots.try_into().unwrap_or(u32::MAX),
+                capabilities: Some(offer),
+                busy_slots,
                 busy_memory_bytes: row.busy_memory.cast_unsigned(),
                 registered_at: Some(timestamp(row.registered_at)),
                 pool: row.pool.unwrap_or_default(),

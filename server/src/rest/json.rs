@@ -47,13 +47,19 @@ impl<S: Sync, M: Name + Default> FromRequest<S> for Json<M> {
                 "the body broke off, or is over 16 MiB",
             )
         })?;
+        Self::parse(&body)
+    }
+}
+
+impl<M: Name + Default> Json<M> {
+    pub fn parse(body: &[u8]) -> Result<Self, Problem> {
         let unreadable = |error: &dyn std::error::Error| {
             Problem::new(
                 StatusCode::BAD_REQUEST,
                 format!("the body cannot be read: {error}"),
             )
         };
-        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let value = serde_json::from_slice(text).map_err(|error| unreadable(&error))?;
         let message = read::message(&value, &descriptor(&M::full_name())?, "")?;
         Ok(Self(
@@ -171,7 +177,6 @@ pub fn short_names(values: &EnumDescriptor) -> Vec<(i32, String)> {
 
 /// The end of a message about a name that is not among `known`.
 pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let start: String = name.chars().take(64).collect();
-    let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(&start, known));
+    let nearest = kiln_document::nearest(name, known);
     nearest.map_or(String::new(), |known| format!("; did you mean {known:?}?"))
 }

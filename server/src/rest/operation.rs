@@ -188,7 +188,7 @@ impl Operation {
                 let stray = stray.map(|name| {
                     let advice = json::nearest(name, known.iter().map(String::as_str));
                     Invalid::new(
-                        format!("{name:.60?}"),
+                        format!("{:?}", format!("{name:.60}")),
                         format!("is not a parameter of this route{advice}"),
                     )
                 });

@@ -91,7 +91,7 @@ pub async fn answer(
 
 /// The bytes that a `range` header asks for, which are none if they all lie beyond the end. HTTP lets
 /// a server ignore the header, and this does so unless it holds one well-formed range.
-fn one_range(header: &str, size: u64) -> Option<Range<u64>> {
+pub fn one_range(header: &str, size: u64) -> Option<Range<u64>> {
     let number = |digits: &str| digits.parse::<u64>().ok();
     Some(
         match header.trim().strip_prefix("bytes=")?.split_once('-')? {

@@ -53,7 +53,12 @@ impl Query {
 
     pub fn parsed<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<Option<T>, Invalid> {
         let parse = |text: &str| {
-            let explain = |error| Invalid::new(name, format!("cannot be {text:.60?}: {error}"));
+            let explain = |error| {
+                Invalid::new(
+                    name,
+                    format!("cannot be {:?}: {error}", format!("{text:.60}")),
+                )
+            };
             text.parse().map_err(explain)
         };
         self.all(name).last().map(parse).transpose()
@@ -72,7 +77,7 @@ impl Query {
             Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
             None => Err(Invalid::new(
                 "label",
-                format!("is {pair:.60?}; write KEY=VALUE"),
+                format!("is {:?}; write KEY=VALUE", format!("{pair:.60}")),
             )),
         };
         let state = self.all("state").last().map(JobState::from_str);

@@ -4,8 +4,6 @@ use std::process::Command;
 
 use super::Sandbox;
 
-const PATH_SH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/path.sh");
-
 impl Sandbox {
     /// One whose workers have the benchmarks' engines, which are among those packages.
     pub async fn with_engines() -> Self {
@@ -18,9 +16,9 @@ impl Sandbox {
     /// Runs the code in this folder, and fails the test if it raises.
     #[track_caller]
     pub fn python(&self, code: &str) {
-        let mut command = Command::new("bash");
+        let mut command = Command::new(super::installed("python3"));
         let output = command
-            .args(["-c", r#". "$0" && exec python3 -c "$1""#, PATH_SH, code])
+            .args(["-c", code])
             .current_dir(self.path(""))
             .output();
         let output = output.unwrap();

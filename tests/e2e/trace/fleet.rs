@@ -186,7 +186,7 @@ async fn a_manifest_that_lies_about_a_module_cannot_spoil_the_cache() {
         no_cache: true,
         ..JobRequest::new(TraceSpec {
             corpus: Some(corpus),
-            ..spec
+            ..*spec
         })
     };
     let failure = farm.run_job(forged).await.failure.unwrap();

@@ -3,13 +3,15 @@
 #[path = "../source_digest.rs"]
 mod source_digest;
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 10] = [
     "src",
     "Cargo.toml",
     "machine/src",
     "machine/Cargo.toml",
     "model/src",
     "model/Cargo.toml",
+    "sweep/src",
+    "../../../document/src",
     "../../../report/src",
     "../../../Cargo.lock",
 ];

@@ -163,8 +163,11 @@ impl Work {
         ];
         let setting = json!([version(), step.toolchain, step.misplaced_default, flags]);
         let setting = Digest::of(setting.to_string());
+        let timeout = options.timeout;
         move |module, trials| {
-            Digest::of(format!("{setting} {}", label(module, trials)))
+            // A trial that runs out of time is passed over, and might have been the best.
+            let timeout = trials.and(timeout);
+            Digest::of(format!("{setting} {} {timeout:?}", label(module, trials)))
                 .0
                 .to_vec()
                 .into()

@@ -36,7 +36,7 @@ pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
     Ok(Outcome {
         fan_out: Some(FanOut {
             children,
-            continuation: Some(Kind::Matrix(spec).into()),
+            continuation: Some(Kind::Matrix(spec.into()).into()),
             ..FanOut::default()
         }),
         ..Outcome::default()

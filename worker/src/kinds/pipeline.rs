@@ -25,27 +25,7 @@ pub fn version() -> String {
 
 /// The engine's limits, with the named ones changed.
 pub fn limits(changes: &BTreeMap<String, u64>) -> Result<Limits, Invalid> {
-    let mut limits = Limits::default();
-    for (name, &value) in changes {
-        match name.as_str() {
-            "model_bytes" => limits.model.model_bytes = value,
-            "nodes" => limits.model.nodes = value,
-            "tensor_elements" => {
-                limits.model.tensor_elements = value.try_into().unwrap_or(u32::MAX)
-            }
-            "expanded_bytes" => limits.model.expanded_bytes = value,
-            "sample_bytes" => limits.sample_bytes = value,
-            "instructions" => limits.instructions = value.try_into().unwrap_or(usize::MAX),
-            _ => {
-                let known = "model_bytes, nodes, tensor_elements, expanded_bytes, sample_bytes, instructions";
-                return Err(Invalid::new(
-                    "limits",
-                    format!("has no `{name}`; choose from {known}"),
-                ));
-            }
-        }
-    }
-    Ok(limits)
+    Limits::changed(changes).map_err(|problem| Invalid::new("limits", problem))
 }
 
 pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
@@ -64,7 +44,6 @@ pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
             .warnings
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner),
-        files: Vec::new(),
         ..JobResult::default()
     };
     Ok(Outcome {

@@ -2,7 +2,6 @@
 
 mod files;
 
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -12,28 +11,25 @@ use kiln_bench::metrics::Metrics;
 use kiln_proto::v1::{Failure, FailureClass, Outcome, ToolSpec};
 use serde_json::{Map, json};
 
-use super::bench::engine::folder;
+use super::bench::engine::{folder, require};
 use super::bench::program::{Program, with_machine_facts};
 use super::bench::{Better, Record, storage};
 use crate::child::Context;
 use crate::confine::Confinement;
+use crate::folders::remove_tree;
 use crate::tools::Tool;
 
 const WALL_TIME: &str = "wall_time";
 
 pub fn run(spec: &ToolSpec, context: &Context) -> Result<Outcome, Failure> {
-    let tool = context
-        .toolbox
-        .tools
-        .get(&spec.tool)
-        .filter(|tool| tool.registered);
-    let tool = tool.ok_or_else(|| {
-        let name = &spec.tool;
+    let (name, tools) = (&spec.tool, &context.toolbox.tools);
+    if !tools.get(name).is_some_and(|tool| tool.registered) {
         let problem = format!(
             "{name} is not a program that the worker's operator has registered with --tools"
         );
-        Failure::new(FailureClass::BadInput, problem)
-    })?;
+        return Err(Failure::new(FailureClass::BadInput, problem));
+    }
+    let tool = require(context, name)?;
     let (usual_warmup, usual_repeats) = if spec.is_benchmark() { (1, 5) } else { (0, 1) };
     let warmup = spec.warmup.unwrap_or(usual_warmup);
     let runs = warmup
@@ -133,10 +129,7 @@ impl Runner<'_> {
         }
         match last {
             true => Ok(()),
-            false => [work, home]
-                .iter()
-                .try_for_each(fs::remove_dir_all)
-                .map_err(storage),
+            false => remove_tree(&work).and(remove_tree(&home)).map_err(storage),
         }
     }
 

@@ -108,6 +108,7 @@ fn library(given: &Path) -> Result<Tool> {
         version: name.split_once(".so.").unwrap_or_default().1.to_owned(),
         build: identity::build([path.as_path()].into_iter()).map_err(unreadable)?,
         libraries: folders.into_iter().collect::<Result<_>>()?,
+        stamps: [(text(&path)?, identity::stamp(&text(&path)?))].into(),
         ..Tool::default()
     })
 }

@@ -111,7 +111,7 @@ fn of_files(path: &Path) -> Result<Vec<Measurement>> {
     }
     let files = match fs::read_dir(path) {
         Ok(entries) => (entries.flatten().map(|entry| entry.path()))
-            .filter(|file| matches!(Format::of(file), Ok(Format::Json)))
+            .filter(|file| matches!(document::format_of(file), Ok(Format::Json)))
             .collect(),
         Err(_) => vec![path.to_owned()],
     };

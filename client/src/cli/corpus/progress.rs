@@ -49,9 +49,12 @@ pub async fn follow(client: &Client, id: String, modules: u64, show: impl Fn(&Pr
         if let Some(phase) = phase {
             children.retain(|child| label(child, Corpus::PHASE_LABEL) == phase);
             let Tally { succeeded, failed } = count(&children, modules, &mut known);
-            let hindrance = hindrance(client, &children).await;
+            let remark = match children.iter().rev().find_map(detail) {
+                Some(detail) => format!(" ({detail})"),
+                None => hindrance(client, &children).await,
+            };
             show(&Progress {
-                stage: format!("{phase}: {succeeded} succeeded, {failed} failed{hindrance},"),
+                stage: format!("{phase}: {succeeded} succeeded, {failed} failed{remark},"),
                 done: succeeded + failed,
                 failed,
                 total: modules,
@@ -67,6 +70,14 @@ fn label<'a>(job: &'a Job, key: &str) -> &'a str {
         .as_ref()
         .and_then(|request| request.labels.get(key));
     value.map_or("", String::as_str)
+}
+
+/// Tuning one module can take minutes, so its trials are shown.
+fn detail(child: &Job) -> Option<&str> {
+    let running = child.progress.as_ref();
+    running
+        .filter(|_| child.state() == JobState::Running)?
+        .detail()
 }
 
 /// Modules that no child has were in the cache. `known` carries a child over its pauses.

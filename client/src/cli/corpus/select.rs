@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use kiln_proto::Digest;
-use kiln_proto::v1::Corpus;
 
 use super::index::Located;
 use crate::{Error, Result};
@@ -56,12 +55,6 @@ pub fn sample(modules: Vec<Located>, rate: f64, seed: u64) -> Result<Vec<Located
     if wanted == 0 {
         return Err(Error::BadInput(format!(
             "a sampling_rate of {rate} takes none of the {all} modules; raise it"
-        )));
-    }
-    if wanted > Corpus::MAX_MODULES {
-        return Err(Error::BadInput(format!(
-            "{wanted} modules are over the limit of {}; split them with --module_filter",
-            Corpus::MAX_MODULES
         )));
     }
     let mut ranking = Vec::from_iter(0..all);

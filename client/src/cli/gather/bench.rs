@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use kiln_proto::v1::gather_bench_spec::Table;
-use kiln_proto::v1::{
-    GatherBenchSpec, GatherEngine, GeneratedTable, IndexDistribution, JobRequest,
-};
+use kiln_proto::v1::{GatherBenchSpec, GatherEngine, GeneratedTable, IndexDistribution};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{bytes, table};
-use crate::cli::run::{Draft, Run, Scheduling};
+use crate::cli::run::{Draft, Run};
+use crate::cli::scheduling::Scheduling;
 use crate::cli::text;
 use crate::cli::values::Parsed;
 use crate::{Error, Inputs, Result};
@@ -106,10 +105,7 @@ impl GatherBench {
             seed: self.seed,
             gap_bytes: bytes(self.gap),
         };
-        Ok(Draft {
-            inputs,
-            ..Draft::new(JobRequest::new(spec))
-        })
+        Ok(Draft::new("", spec, inputs))
     }
 }
 

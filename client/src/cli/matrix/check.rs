@@ -102,11 +102,7 @@ pub fn known(
     if choices.iter().any(|choice| choice == name) {
         return Ok(());
     }
-    let likeness = |choice: &&String| strsim::jaro_winkler(name, choice);
-    let advice = match choices
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
+    let advice = match kiln_document::nearest(name, choices.iter().map(String::as_str)) {
         Some(nearest) if choices.len() > 8 => format!("the nearest is `{nearest}`"),
         Some(_) => format!("choose from {}", choices.join(", ")),
         None => "the file declares none".to_owned(),

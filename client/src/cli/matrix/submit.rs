@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{JobRequest, JobState, MatrixOutcome, MatrixRow, MatrixRunner, MatrixSpec};
+use kiln_proto::v1::{JobState, MatrixOutcome, MatrixRow, MatrixRunner, MatrixSpec};
 use kiln_proto::{JobId, time};
 use serde::Deserialize;
 
 use super::file::MatrixFile;
 use super::plan::{Occasion, Row};
 use super::{check, template};
-use crate::cli::pipeline::PimFormats;
-use crate::cli::run::{Draft, Run, Scheduling};
+use crate::cli::formats::Formats;
+use crate::cli::limits::Limits;
+use crate::cli::run::{Draft, Run};
+use crate::cli::scheduling::Scheduling;
 use crate::cli::terminal::note;
 use crate::cli::{job_file, json};
 use crate::{Client, Error, Inputs, Result};
@@ -35,18 +37,19 @@ struct EarlierRow {
     job: String,
 }
 
-pub(super) fn draft(
+pub(in crate::cli) fn draft(
     file: &MatrixFile,
     path: &Path,
     occasion: &Occasion,
     rows: &[Row],
-    formats: &PimFormats,
+    formats: &Formats,
+    limits: &Limits,
 ) -> Result<Draft> {
     let mut inputs = Inputs::default();
     let mut job = |row: &Row| {
         let refuse = |problem| Error::file(path, problem);
         let content = template::job(file, occasion, row).map_err(refuse)?;
-        let mut draft = job_file::from_value(content, path, formats)?;
+        let mut draft = job_file::from_value(content, path, formats, limits)?;
         draft.request.timeout = Some(time::to_wire(row.timeout.value.0));
         inputs.append(draft.inputs);
         let ladder = check::ladder(file, &row.runner.value).map_err(refuse)?;
@@ -68,14 +71,8 @@ pub(super) fn draft(
     let words = [&*stem, &occasion.os, &occasion.event]
         .into_iter()
         .filter(|word| !word.is_empty());
-    let request = JobRequest {
-        name: format!("{:.60}", Vec::from_iter(words).join(" ")),
-        ..JobRequest::new(Kind::Matrix(spec))
-    };
-    Ok(Draft {
-        inputs,
-        ..Draft::new(request)
-    })
+    let name = Vec::from_iter(words).join(" ");
+    Ok(Draft::new(&name, Kind::Matrix(spec.into()), inputs))
 }
 
 fn runner(file: &MatrixFile, name: &str) -> MatrixRunner {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use kiln_proto::v1::sweep_spec::Base;
-use kiln_proto::v1::{self, JobRequest, PipelineOptions, PipelineSpec, Transfers};
+use kiln_proto::v1::{self, PipelineOptions, PipelineSpec, Transfers};
 use kiln_proto::v1::{SweepAxes, SweepModel, SweepSpec};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
@@ -13,7 +13,10 @@ use serde::de::{self, Deserializer};
 
 use super::axis::{Axis, Count, Size};
 use crate::Result;
-use crate::cli::pipeline::{self, Files, PimFormats, Stages};
+use crate::cli::formats::Formats;
+use crate::cli::limits::{Limits, PimLimits};
+use crate::cli::pim_files::Files;
+use crate::cli::pipeline::Stages;
 use crate::cli::run::Draft;
 use crate::cli::values::{self, Parsed};
 
@@ -37,8 +40,7 @@ pub struct Sweep {
     evaluation_budget: Option<u32>,
     selection_margin: Option<f64>,
     transfers: Option<Parsed<Transfers>>,
-    #[serde(deserialize_with = "pipeline::limits")]
-    limits: Vec<(String, u64)>,
+    limits: PimLimits,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,7 +93,13 @@ impl<'de> de::Visitor<'de> for ModelVisitor {
 
 impl Sweep {
     /// Finds and hashes every file that the sweep needs. `path` is the file that it came from.
-    pub fn into_draft(self, path: &Path, formats: &PimFormats) -> Result<Draft> {
+    pub(in crate::cli) fn into_draft(
+        mut self,
+        path: &Path,
+        formats: &Formats,
+        limits: &Limits,
+    ) -> Result<Draft> {
+        self.limits.fall_back_on(limits);
         let mut files = Files::new(path.parent().unwrap_or(Path::new("")), formats);
         let base = self.target.as_ref().map(|given| base(given, &mut files));
         let models = self.models.0.iter();
@@ -118,14 +126,8 @@ impl Sweep {
             }),
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let request = JobRequest {
-            name: format!("{name:.60}").replace(char::is_control, " "),
-            ..JobRequest::new(spec)
-        };
-        Ok(Draft {
-            inputs: files.inputs,
-            ..Draft::new(request)
-        })
+        let draft = Draft::new(&name, spec, files.inputs);
+        limits.check_points(&draft, path).map(|()| draft)
     }
 
     fn model(&self, given: &Model, files: &mut Files) -> Result<SweepModel> {
@@ -135,7 +137,7 @@ impl Sweep {
             evaluation_budget: self.evaluation_budget,
             selection_margin: self.selection_margin,
             transfers: transfers.into(),
-            limits: self.limits.iter().cloned().collect(),
+            limits: self.limits.by_name(),
             ..PipelineOptions::default()
         };
         let calibration = given.calibration.as_ref().or(self.calibration.as_ref());

@@ -71,3 +71,21 @@ impl Metrics {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::Metrics;
+
+    #[test]
+    fn tool_metrics() {
+        let sample =
+            r#"{"ops": 52, "latency": {"value": [1.9, 2], "unit": "ms", "better": "lower"}}"#;
+        kiln_fuzz::check(&[sample.into()], |bytes| {
+            let mut metrics = Metrics::default();
+            let added = metrics.add(bytes);
+            let mut samples = metrics.figures.values().flat_map(|figure| &figure.samples);
+            assert!(samples.all(|&sample| sample > 0.0 && sample.is_finite()));
+            added.is_ok()
+        });
+    }
+}

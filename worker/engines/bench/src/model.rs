@@ -32,6 +32,8 @@ pub struct Task {
     pub inputs: Option<PathBuf>,
     /// The sizes of named dimensions.
     pub dims: BTreeMap<String, u32>,
+    /// Changes to the compiler's limits, by name.
+    pub limits: BTreeMap<String, u64>,
     /// Without them, nothing is timed.
     pub rounds: Option<Rounds>,
     /// Receives the outputs, and `latencies_ms.npy` with every timed inference.
@@ -107,7 +109,7 @@ trait Session {
 
 pub fn run(task: &Task, observer: Observer) -> Result<Report> {
     observer(Message::progress("load", 0, 1));
-    let model = task.model.open()?;
+    let model = task.model.open(&task.limits()?.model)?;
     let signature = Signature::of(&model, &task.dims)?;
     let samples = signature.samples(task.inputs.as_deref())?;
     let (version, (mut session, load_seconds)) = match &task.backend {
@@ -169,15 +171,20 @@ fn borrowed(ports: &[Port]) -> Vec<samples::Port<'_>> {
     ports.collect()
 }
 
+impl Task {
+    fn limits(&self) -> Result<kiln_pim::Limits> {
+        let limits = kiln_pim::Limits::changed(&self.limits);
+        limits.map_err(|problem| bad_input(format!("limits {problem}")))
+    }
+}
+
 impl Source {
-    fn open(&self) -> Result<Model> {
+    fn open(&self, limits: &Limits) -> Result<Model> {
         match self {
             Self::File(path) => {
-                let model = Model::open(path, &Limits::default()).map_err(bad_input)?;
+                let model = Model::open(path, limits).map_err(bad_input)?;
                 // This also says what a file is, if it is not ONNX.
-                model
-                    .external_files(&Limits::default())
-                    .map_err(bad_input)?;
+                model.external_files(limits).map_err(bad_input)?;
                 Ok(model)
             }
             Self::Zoo(name) => zoo::model(name).ok_or_else(|| {

@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::pool::Queue;
 use crate::rows::Reply;
 use crate::source::Source;
-use crate::{Engine, Error, Gather, Header, NpyFile, Pool, Result, Rows, Stats};
+use crate::{Engine, Error, Gather, NpyFile, Pool, Result, Rows, Stats};
 
 /// How a table uses the page cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,7 +75,6 @@ struct Open {
     queue: Arc<Queue>,
     source: Arc<Source>,
     cache: Option<Cache>,
-    header: Header,
     layout: Layout,
     route: Route,
 }
@@ -110,18 +109,9 @@ impl Table {
             queue: running.queue.clone(),
             source: Arc::new(source),
             cache: cache.flatten(),
-            header: npy.header,
             layout,
             route,
         })))
-    }
-
-    pub fn header(&self) -> &Header {
-        &self.0.header
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.0.layout.rows
     }
 
     pub fn row_bytes(&self) -> usize {

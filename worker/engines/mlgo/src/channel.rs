@@ -141,7 +141,7 @@ impl Read for Questions<'_> {
 }
 
 /// Adds the next site's values, or returns false at the end.
-fn read_site(questions: &mut impl BufRead, sites: &mut Sites) -> io::Result<bool> {
+pub fn read_site(questions: &mut impl BufRead, sites: &mut Sites) -> io::Result<bool> {
     let mut line = Vec::new();
     while !line.starts_with(b"{\"observation\"") {
         line.clear();

@@ -9,6 +9,8 @@ mod example;
 pub mod extract;
 mod fault;
 pub mod flags;
+#[cfg(test)]
+mod fuzz;
 pub mod plan;
 mod process;
 mod product;

@@ -52,10 +52,11 @@ pub fn trace(mut session: Session) -> Result<Product, Error> {
 }
 
 /// Tries up to `trials` other sets of decisions, and keeps the smallest, or else the heuristic's.
-pub fn tune(mut session: Session, trials: u32) -> Result<Product, Error> {
+/// `on_trial` is given the number of each as it starts.
+pub fn tune(mut session: Session, trials: u32, on_trial: impl Fn(u32)) -> Result<Product, Error> {
     let default = compile_by_default(&mut session)?;
     let default_size = default.size;
-    let mut best = search::shrink(&mut session, default, trials)?;
+    let mut best = search::shrink(&mut session, default, trials, on_trial)?;
     let product = describe(&mut session, &mut best, default_size)?;
     let answers = best.sites.answers.into_iter().map(i64::from);
     Ok(Product {

@@ -128,16 +128,18 @@ pub(crate) fn shrink(
     session: &mut Session,
     mut best: Compiled,
     trials: u32,
+    on_trial: impl Fn(u32),
 ) -> Result<Compiled, Error> {
     let (mut rules, mut tried) = (Rules::default(), Tried::default());
     let (mut prospects, mut size_before_round) = (moves(&best.sites), best.size);
-    for _ in 0..trials {
+    for number in 1..=trials {
         if tried.best(&prospects).is_none() && best.size < size_before_round {
             (tried, size_before_round) = (Tried::default(), best.size);
         }
         let Some(&Prospect { rule, sites, .. }) = tried.best(&prospects) else {
             break;
         };
+        on_trial(number);
         let (likeness, answer) = rule;
         let earlier = rules.0.insert(likeness, answer);
         let trial = try_out(session, &rules, RUNAWAY * best.sites.answers.len() + 100)?;

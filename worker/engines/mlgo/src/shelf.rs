@@ -88,6 +88,7 @@ impl Entry {
 pub fn list(path: &Path) -> io::Result<Vec<(String, Entry)>> {
     let (mut reader, file) = (BufReader::new(File::open(path)?), Arc::<Path>::from(path));
     let (mut entries, mut line) = (Vec::new(), Vec::new());
+    let size = reader.get_ref().metadata()?.len();
     while (&mut reader)
         .take(MAX_LINE_BYTES)
         .read_until(b'\n', &mut line)?
@@ -101,6 +102,9 @@ pub fn list(path: &Path) -> io::Result<Vec<(String, Entry)>> {
             lengths: heading.lengths,
         };
         reader.seek_relative(heading.lengths.map(i64::from).iter().sum())?;
+        if reader.stream_position()? > size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         entries.push((heading.label, entry));
         line.clear();
     }

@@ -35,5 +35,10 @@ pub fn ask(llvm_size: &Path, object: &str, folder: &Path, limits: Limits) -> Res
             .parse()
             .ok()
     };
-    size().ok_or_else(|| Cause::Error.error(format!("llvm-size printed no size: {table:.200?}")))
+    size().ok_or_else(|| {
+        Cause::Error.error(format!(
+            "llvm-size printed no size: {:?}",
+            format!("{table:.200}")
+        ))
+    })
 }

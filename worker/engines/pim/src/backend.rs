@@ -10,10 +10,10 @@ use crate::cost;
 use crate::lower::{Lowering, Phases};
 use crate::quantise::network::Network;
 use crate::realise::{Realised, realise};
-use crate::report::Timers;
 use crate::request::Options;
 use crate::schedule::Schedule;
 use crate::select::Failure;
+use crate::stopwatch::Timers;
 
 pub struct Lowered {
     /// With its synchronisation, even if the program has none.
@@ -105,7 +105,7 @@ impl Backend<'_> {
             network,
             tiling,
             realised: ablated.as_ref().unwrap_or(&realised),
-            max_instructions: options.limits.instructions,
+            limits: &options.limits,
         };
         let bundle = timers
             .backend_lowering_seconds

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use kiln_pim_machine::bundle::BundleError;
 use kiln_pim_machine::samples::SampleError;
+use kiln_pim_machine::simulator::SimulationError;
 use kiln_pim_model::{ImportError, zoo};
 
 use crate::quantise::NotFinite;
@@ -33,12 +34,25 @@ pub enum Error {
         rows: usize,
         columns: usize,
     },
+    #[error(
+        "the model's {needed} crossbars do not pack into {cores} cores of {each}; \
+         raise `core_cnt` or `xbar_array_count`"
+    )]
+    Unpackable {
+        needed: usize,
+        cores: usize,
+        each: usize,
+    },
+    #[error("the target has {cores} cores, over the limit of {limit}; raise `cores` in the limits")]
+    TooManyCores { cores: usize, limit: usize },
     #[error("{asked} stages were asked for, but this model and target allow at most {most}")]
     TooManyStages { asked: usize, most: usize },
     #[error("{0}")]
     Noc(String),
     #[error("{0}")]
     Selection(Refusal),
+    #[error("the program cannot be simulated: {0}")]
+    Simulation(SimulationError),
     #[error("verification failed: {0}")]
     Verification(String),
     #[error(transparent)]
@@ -55,6 +69,7 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         match self {
             Self::Selection(refusal) => matches!(refusal, Refusal::AllHitLimits(_)),
+            Self::Simulation(error) => matches!(error, SimulationError::TooLong),
             Self::Verification(_) | Self::Bundle(_) | Self::Write { .. } => false,
             _ => true,
         }
@@ -62,6 +77,9 @@ impl Error {
 
     /// Whether the same request could succeed on another try: the disk failed, not the compiler.
     pub fn is_storage(&self) -> bool {
-        matches!(self, Self::Bundle(_) | Self::Write { .. })
+        matches!(
+            self,
+            Self::Bundle(BundleError::Io { .. }) | Self::Write { .. }
+        )
     }
 }

@@ -12,8 +12,9 @@ use crate::chip::Chip;
 use crate::error::Error;
 use crate::export;
 use crate::inputs::{Inputs, ports};
-use crate::report::{Report, Resources, Timeline, Timers, Winner, page};
+use crate::report::{Report, Resources, Timeline, Winner, page};
 use crate::request::{Event, Observer, Request};
+use crate::stopwatch::Timers;
 use crate::verify::{Verification, Verifier};
 
 pub const REPORT_FILE: &str = "pipeline_selection.json";
@@ -49,11 +50,15 @@ pub fn check_inputs(request: &Request) -> Result<(), Error> {
 }
 
 /// Writes the program and its report into `out`, which must exist. The report is written even
-/// when selection or verification fails.
+/// when selection, simulation or verification fails.
 pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary, Error> {
     let (options, timers) = (&request.options, &Timers::default());
     let total = timers.total_seconds.start();
     options.check()?;
+    let (cores, limit) = (request.target.cores(), options.limits.cores);
+    if cores > limit {
+        return Err(Error::TooManyCores { cores, limit });
+    }
     observer(Event::progress("import", 0, 1));
     let inputs = &Inputs::read(request)?;
     let job = Job {
@@ -85,11 +90,11 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
     let winner = Winner::of(&compilation, &chip);
     let timeline = winner.as_ref().ok().map(Timeline::new);
     let shown = winner.as_ref().ok().zip(timeline.as_ref());
-    if let Some((winner, timeline)) = shown {
+    let checked = shown.map_or(Ok(()), |(winner, timeline)| {
         job.deliver(winner, timeline)?;
         job.simulate(winner, &mut report)?;
-        job.verify(winner, &mut report)?;
-    }
+        job.verify(winner, &mut report)
+    });
 
     drop(total);
     report
@@ -98,6 +103,7 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
         .for_each(|warning| observer(Event::Warning(warning.clone())));
     job.write(REPORT_FILE, &export::json(&report))?;
     job.write(REPORT_PAGE, &page::render(&report, shown))?;
+    checked?;
     summarise(&winner.map_err(Error::Selection)?, report)
 }
 
@@ -127,7 +133,7 @@ impl Job<'_> {
             &self.request.target,
             &simulator::Options::new(Mode::Repeat),
         );
-        let simulated = simulated.map_err(|error| Error::Verification(error.to_string()))?;
+        let simulated = simulated.map_err(Error::Simulation)?;
         report.simulated_interval_ns = Some(simulated.timing.ns());
         report.warnings.extend(simulated.warnings);
         report.energy_pj = Some(simulated.energy.total_pj());

@@ -48,11 +48,11 @@ pub use error::Error;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run};
 use quantise::Calibration;
 use quantise::network::Network;
-use report::Timers;
-pub use report::{Resources, duration};
+pub use report::Resources;
 pub use request::{Event, Limits, Model, Observer, Options, Request, Samples, Stages, Transfers};
 use search::Search;
 use select::Selection;
+use stopwatch::Timers;
 pub use verify::{LayerAccuracy, Verification};
 
 /// A digest of the engine's sources. Results are only comparable, and cached, within one version.

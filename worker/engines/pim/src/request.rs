@@ -1,5 +1,6 @@
 //! What to compile, for which chip and how, and the news that comes back meanwhile.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -105,14 +106,43 @@ impl Default for Options {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub model: kiln_pim_model::Limits,
     /// A file of samples, as 32-bit floats: 4 GiB by default.
     pub sample_bytes: u64,
     /// The instructions of all cores together: 200 million by default, at 12 bytes of memory each.
     pub instructions: usize,
+    /// A target's cores: 4,096 by default. The NoC file that is written grows with their square.
+    pub cores: usize,
+}
+
+impl Limits {
+    /// The defaults, with the named ones changed.
+    pub fn changed(changes: &BTreeMap<String, u64>) -> Result<Self, String> {
+        let mut limits = Self::default();
+        for (name, &value) in changes {
+            let count = value.try_into().unwrap_or(usize::MAX);
+            match name.as_str() {
+                "model_bytes" => limits.model.model_bytes = value,
+                "nodes" => limits.model.nodes = value,
+                "tensor_elements" => {
+                    limits.model.tensor_elements = value.try_into().unwrap_or(u32::MAX);
+                }
+                "expanded_bytes" => limits.model.expanded_bytes = value,
+                "sample_bytes" => limits.sample_bytes = value,
+                "instructions" => limits.instructions = count,
+                "cores" => limits.cores = count,
+                _ => {
+                    return Err(format!(
+                        "has no `{name:.40}`; choose from model_bytes, nodes, tensor_elements, \
+                         expanded_bytes, sample_bytes, instructions, cores"
+                    ));
+                }
+            }
+        }
+        Ok(limits)
+    }
 }
 
 impl Default for Limits {
@@ -121,6 +151,7 @@ impl Default for Limits {
             model: kiln_pim_model::Limits::default(),
             sample_bytes: kiln_pim_machine::samples::DEFAULT_MAX_BYTES,
             instructions: 200_000_000,
+            cores: 4096,
         }
     }
 }

@@ -16,6 +16,7 @@ pub enum Resource {
     Crossbars,
     EventRegisters,
     Instructions,
+    Weights,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +34,7 @@ impl Diagnostic {
             Resource::Crossbars => "crossbars",
             Resource::EventRegisters => "event registers",
             Resource::Instructions => "instructions",
+            Resource::Weights => "`expanded_bytes` for its crossbars' weights",
         };
         Self {
             resource: Some(resource),

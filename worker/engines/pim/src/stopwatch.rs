@@ -3,6 +3,30 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use serde::Serialize;
+
+/// Work that runs on several threads is summed over them, so parts can exceed their whole.
+#[derive(Default, Serialize)]
+pub struct Timers {
+    pub candidate_generation_seconds: Stopwatch,
+    pub search_seconds: Stopwatch,
+    pub search_refinement_seconds: Stopwatch,
+    pub neighborhood_seconds: Stopwatch,
+    pub constructive_packing_seconds: Stopwatch,
+    pub candidate_realization_seconds: Stopwatch,
+    pub cost_evaluation_seconds: Stopwatch,
+    pub event_extraction_seconds: Stopwatch,
+    pub event_expansion_seconds: Stopwatch,
+    pub queue_seconds: Stopwatch,
+    pub dependency_analysis_seconds: Stopwatch,
+    pub winner_realization_seconds: Stopwatch,
+    pub backend_lowering_seconds: Stopwatch,
+    pub finalization_seconds: Stopwatch,
+    pub simulation_seconds: Stopwatch,
+    pub verification_seconds: Stopwatch,
+    pub total_seconds: Stopwatch,
+}
+
 #[derive(Debug, Default)]
 pub struct Stopwatch {
     nanoseconds: AtomicU64,
@@ -27,7 +51,7 @@ impl Stopwatch {
         work()
     }
 
-    pub fn seconds(&self) -> f64 {
+    fn seconds(&self) -> f64 {
         self.nanoseconds.load(Ordering::Relaxed) as f64 / 1e9
     }
 }
@@ -41,7 +65,7 @@ impl Drop for Lap<'_> {
 }
 
 /// A stopwatch appears in the report as its seconds.
-impl serde::Serialize for Stopwatch {
+impl Serialize for Stopwatch {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_f64(self.seconds())
     }

@@ -131,6 +131,7 @@ impl Runner<'_> {
             },
             inputs: self.optional(PipelineFile::Verify, spec.inputs.as_ref())?,
             dims: spec.dims.clone(),
+            limits: spec.limits.clone(),
             rounds: Some(Rounds {
                 warmup: spec.warmup.unwrap_or(DEFAULT_ROUNDS.warmup),
                 repeats: if spec.repeats == 0 {

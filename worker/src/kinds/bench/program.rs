@@ -44,7 +44,7 @@ impl Program {
                 format!("cannot start {name}: {error}; open what it needs with --tool-reads");
             Failure::new(FailureClass::Crash, problem)
         };
-        let started = confinement.run(|| command.stderr(Stdio::piped()).spawn())?;
+        let started = confinement.spawn(command.stderr(Stdio::piped()))?;
         let mut child = started.map_err(unstarted)?;
         let (tail, (speaking, silence)) = (Arc::<Mutex<VecDeque<_>>>::default(), mpsc::channel());
         let (kept, stderr) = (tail.clone(), child.stderr.take());

@@ -44,7 +44,16 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
         context.report(progress(&work, total));
         let trials = batch.trials.get(place).copied();
         let content = read(module, &packs[&module.pack])?;
-        let outcome = compile(&work, &toolchain, module, &content, trials, context)?;
+        let on_trial = |number| {
+            let (mut progress, most) = (progress(&work, total), trials.unwrap_or(0));
+            progress.stage += &format!(": {}, trial {number} of {most}", module.name);
+            context.report(progress);
+        };
+        let make = |session: Session| match trials {
+            Some(trials) => kiln_mlgo::tune(session, trials, on_trial),
+            None => kiln_mlgo::trace(session),
+        };
+        let outcome = compile(&work, &toolchain, module, &content, make, context)?;
         match &outcome {
             Ok(_) => {
                 keys.push(key(module, trials));
@@ -126,7 +135,7 @@ fn compile(
     toolchain: &Toolchain,
     module: &Module,
     content: &[u8],
-    trials: Option<u32>,
+    make: impl FnOnce(Session) -> Result<Product, Error> + Send,
     context: &Context,
 ) -> Result<Result<Product, Fault>, Failure> {
     let (bitcode, rest) = content.split_at(module.bitcode_bytes as usize);
@@ -143,11 +152,7 @@ fn compile(
             thinlto_index: (!index.is_empty()).then_some(index),
             command: work.command(command).map_err(Error::Module)?,
         };
-        let session = Session::open(toolchain, &module, folder.path(), limits)?;
-        match trials {
-            Some(trials) => kiln_mlgo::tune(session, trials),
-            None => kiln_mlgo::trace(session),
-        }
+        make(Session::open(toolchain, &module, folder.path(), limits)?)
     };
     match toolchain::confinement(&context.toolbox, folder.path()).run(compile)? {
         Ok(product) => Ok(Ok(product)),

@@ -19,7 +19,7 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
             let inner = entry.path().strip_prefix(from).map_err(io::Error::other)?;
             let place: std::path::PathBuf = to.iter().chain(inner).collect();
             fs::create_dir_all(place.parent().unwrap_or(to))?;
-            // A new file, since the worker's cache keeps its own read-only.
+            // A new file, since the input is a link into the worker's cache.
             io::copy(&mut File::open(entry.path())?, &mut File::create(place)?)?;
         }
     }

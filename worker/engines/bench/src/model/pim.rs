@@ -8,7 +8,7 @@ use std::time::Instant;
 use kiln_pim::{Event, Options, Request, Samples, Target};
 use kiln_pim_machine::samples::{self, Sample};
 use kiln_pim_machine::target::BUILTIN_NAMES;
-use kiln_pim_model::{Limits, Model};
+use kiln_pim_model::Model;
 use serde::{Deserialize, Serialize};
 
 use super::{Latency, Outputs, Port, Precision, Report, Signature, Source, Task, Timing};
@@ -55,13 +55,17 @@ impl Compilation<'_> {
             )?;
         }
         let (source, float) = self.float_model(model, signature.precision)?;
-        let graph = float.import(&Limits::default()).map_err(bad_input)?;
+        let limits = self.task.limits()?;
+        let graph = float.import(&limits.model).map_err(bad_input)?;
         let request = Request {
             model: source,
             target: self.chip.load(observer)?,
             calibration,
             verify: Some(Samples::File(checks)),
-            options: Options::default(),
+            options: Options {
+                limits,
+                ..Options::default()
+            },
         };
 
         let (start, compiled) = (Instant::now(), OnceLock::new());

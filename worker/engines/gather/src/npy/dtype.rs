@@ -121,7 +121,10 @@ impl Scalar {
     fn parse(code: &[u8]) -> Result<Self, String> {
         let unknown = || {
             let code = String::from_utf8_lossy(code);
-            format!("its dtype {code:.40?} is not one that NumPy writes; save it with numpy.save")
+            format!(
+                "its dtype {:?} is not one that NumPy writes; save it with numpy.save",
+                format!("{code:.40}")
+            )
         };
         let (order, rest) = match code {
             [order @ (b'<' | b'>' | b'|' | b'='), rest @ ..] => (*order, rest),

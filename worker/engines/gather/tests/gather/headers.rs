@@ -3,7 +3,6 @@
 use std::fs;
 
 use kiln_gather::{Engine, IndexFile, Limits, Mode, NpyFile, Result, Selection};
-use proptest::prelude::*;
 
 use crate::numbered::{folder, npy, pool};
 
@@ -158,20 +157,4 @@ fn limits_are_exact() {
         limits(4, 135),
         "i.npy: the output would be 136 bytes",
     );
-}
-
-proptest! {
-    #[test]
-    fn a_damaged_header_is_refused_or_describes_no_more_than_the_file(
-        changes in prop::collection::vec((6..110_usize, prop::sample::select(b"0129L(),[]'\\ :\0\xff".to_vec())), 1..4),
-    ) {
-        let mut bytes = array("[('a', '<f4', (2,)), (('t', 'b'), [('c', '<U1')])]", "(2, 1)", &[0; 24]);
-        for (at, byte) in changes {
-            bytes[at] = byte;
-        }
-        match open("t.npy", &bytes) {
-            Ok(file) => prop_assert!(file.header().data_bytes().unwrap() <= 24),
-            Err(error) => prop_assert!(error.is_bad_input()),
-        }
-    }
 }

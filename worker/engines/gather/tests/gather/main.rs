@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod denial;
+mod fuzz;
 mod headers;
 mod numbered;
 mod numpy;

@@ -49,26 +49,41 @@ pub struct ListingError {
 }
 
 impl Listing {
-    /// Reads a file or a folder. A file that expands to more than `max_bytes` is refused.
+    /// Reads a file or a folder. One that expands to more than `max_bytes` in all is refused.
     pub fn read(path: &Path, max_bytes: u64) -> Result<Self, ListingError> {
         if path.is_dir() {
-            folder::read(path, max_bytes)
+            folder::read(path, &mut Allowance::new(max_bytes))
         } else {
-            parse_file(path, max_bytes, json::program)
+            parse_file(path, &mut Allowance::new(max_bytes), json::program)
         }
+    }
+}
+
+/// The bytes that a program's files may expand to.
+struct Allowance {
+    limit: u64,
+    left: u64,
+}
+
+impl Allowance {
+    fn new(limit: u64) -> Self {
+        Self { limit, left: limit }
     }
 }
 
 fn parse_file<T>(
     path: &Path,
-    max_bytes: u64,
+    Allowance { limit, left }: &mut Allowance,
     parse: impl FnOnce(&[u8]) -> Result<T, String>,
 ) -> Result<T, ListingError> {
-    let parsed = match expand(path, max_bytes.saturating_add(1)) {
-        Ok(bytes) if bytes.len() as u64 > max_bytes => Err(format!(
-            "the program expands to over the limit of {max_bytes} bytes; raise the limit"
+    let parsed = match expand(path, left.saturating_add(1)) {
+        Ok(bytes) if bytes.len() as u64 > *left => Err(format!(
+            "the program expands to over the limit of {limit} bytes; raise the limit"
         )),
-        Ok(bytes) => parse(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes)),
+        Ok(bytes) => {
+            *left -= bytes.len() as u64;
+            parse(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
+        }
         Err(error) if error.raw_os_error().is_some() => {
             Err(format!("the file cannot be read: {error}"))
         }

@@ -11,8 +11,6 @@ use std::path::{Path, PathBuf};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::bundle::Region;
-
 /// The default for [`read`]: 4 GiB of floats, or 7,000 images of 224 x 224.
 pub const DEFAULT_MAX_BYTES: u64 = 4 << 30;
 
@@ -24,15 +22,6 @@ pub type Sample = Vec<Vec<f32>>;
 pub struct Port<'a> {
     pub name: &'a str,
     pub shape: &'a [usize],
-}
-
-impl<'a> From<&'a Region> for Port<'a> {
-    fn from(region: &'a Region) -> Self {
-        Self {
-            name: &region.name,
-            shape: &region.shape,
-        }
-    }
 }
 
 impl Port<'_> {

@@ -2,12 +2,13 @@
 
 mod check;
 mod config;
+mod file;
 mod noc;
 
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
 
-use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Value, json};
 
 use config::Config;
@@ -15,6 +16,8 @@ pub use config::{
     ChipConfig, CoreConfig, CorePower, MatrixConfig, MatrixPower, MemoryConfig, NetworkConfig,
     SimConfig,
 };
+use file::read;
+pub use file::{Remark, TargetError, TargetFile};
 pub use noc::{Endpoint, Link, Mesh, Noc};
 
 /// The most cores that a config may name.
@@ -26,6 +29,8 @@ pub const CONFIG_FILE: &str = "chip.json";
 pub const NOC_FILE: &str = "noc.json";
 
 const DEFAULT_LOCAL_MEMORY_BYTES: u64 = 1 << 20;
+/// Finding the line of each reads the file again.
+const MAX_WARNINGS: usize = 50;
 const NOC_PATH_KEY: &str = "chip_config.network_config.net_config_file_path";
 
 /// A chip. Its timing rules are in [`crate::timing`].
@@ -41,81 +46,6 @@ pub struct Target {
 pub struct Loaded {
     pub target: Target,
     pub warnings: Vec<String>,
-}
-
-/// A file's content, and what to call it in messages.
-#[derive(Clone, Copy, Debug)]
-pub struct TargetFile<'a> {
-    pub name: &'a str,
-    pub bytes: &'a [u8],
-}
-
-/// A fault in a target's files. It is always the user's to fix.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{file}: {remark}")]
-pub struct TargetError {
-    pub file: String,
-    pub remark: Remark,
-}
-
-/// Something to say about one key, or about the whole file when `key` is empty.
-#[derive(Clone, Debug)]
-pub struct Remark {
-    pub key: String,
-    pub advice: String,
-}
-
-impl Remark {
-    fn new(key: &str, advice: impl Into<String>) -> Self {
-        Self {
-            key: key.to_owned(),
-            advice: advice.into(),
-        }
-    }
-
-    fn expected(key: &str, given: &Value, expected: &str) -> Self {
-        let mut given = given.to_string();
-        if let Some((end, _)) = given.char_indices().nth(40) {
-            given.replace_range(end.., "...");
-        }
-        Self::new(key, format!("is {given}; make it {expected}"))
-    }
-
-    fn in_file(self, file: &str) -> TargetError {
-        TargetError {
-            file: file.to_owned(),
-            remark: self,
-        }
-    }
-}
-
-impl fmt::Display for Remark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.key.as_str() {
-            "" => write!(f, "the file {}", self.advice),
-            key => write!(f, "`{key}` {}", self.advice),
-        }
-    }
-}
-
-impl TargetFile<'_> {
-    fn json(self) -> Result<Value, TargetError> {
-        let refuse = |advice: String| Remark::new("", advice).in_file(self.name);
-        let (encoding, mark) = Encoding::for_bom(self.bytes).unwrap_or((UTF_8, 0));
-        let text =
-            encoding.decode_without_bom_handling_and_without_replacement(&self.bytes[mark..]);
-        let text = text.filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| refuse("is not Unicode text; save it as JSON in UTF-8".into()))?;
-        serde_json::from_str(&text).map_err(|error| {
-            refuse(match text.trim().is_empty() {
-                true => "is empty; it should hold a JSON object".to_owned(),
-                false => format!(
-                    "is not valid JSON: {error}; remove any comments, trailing commas or NaN"
-                ),
-            })
-        })
-    }
 }
 
 /// A finite number, with or without quotes.
@@ -156,7 +86,8 @@ impl Target {
     pub fn noc_path(config_path: &Path) -> Result<PathBuf, TargetError> {
         let name = &config_path.to_string_lossy();
         let bytes = &read(config_path)?;
-        let relative = Self::noc_file_name(TargetFile { name, bytes })?;
+        let config = TargetFile { name, bytes };
+        let relative = Self::noc_file_name(config)?;
         let path = config_path.parent().unwrap_or(Path::new("")).join(relative);
         if path.is_file() {
             return Ok(path);
@@ -165,25 +96,25 @@ impl Target {
             "names the NoC file {}, which does not exist; give its path from the config's folder",
             path.display()
         );
-        Err(Remark::new(NOC_PATH_KEY, advice).in_file(name))
+        Err(config.locate(Remark::new(NOC_PATH_KEY, advice)))
     }
 
     /// Checks a config, and returns the path of its NoC file as it is written there.
-    pub fn noc_file_name(config: TargetFile) -> Result<String, TargetError> {
-        let (parsed, _) = parse_config(config.name, &config.json()?)?;
+    fn noc_file_name(config: TargetFile) -> Result<String, TargetError> {
+        let (parsed, _) = parse_config(config, &config.json()?)?;
         let path = parsed.chip_config.network_config.net_config_file_path;
         if path.is_empty() {
             let advice = "is missing; name the NoC file, by its path from the config's folder";
-            return Err(Remark::new(NOC_PATH_KEY, advice).in_file(config.name));
+            return Err(config.locate(Remark::new(NOC_PATH_KEY, advice)));
         }
         Ok(path)
     }
 
     /// Parses the two files' contents, and opens nothing.
     pub fn parse(config: TargetFile, noc: TargetFile) -> Result<Loaded, TargetError> {
-        let (config, warnings) = parse_config(config.name, &config.json()?)?;
-        let table = Noc::parse(&noc.json()?, &config.chip_config)
-            .map_err(|remark| remark.in_file(noc.name))?;
+        let (config, warnings) = parse_config(config, &config.json()?)?;
+        let table =
+            Noc::parse(&noc.json()?, &config.chip_config).map_err(|remark| noc.locate(remark))?;
         let target = Self::new(config, table);
         Ok(Loaded { target, warnings })
     }
@@ -193,7 +124,7 @@ impl Target {
     /// The mesh follows the config's `layout` if that has one place for each core, and is
     /// otherwise as square as it can be.
     pub fn from_json(config: &Value, mesh: Mesh) -> Result<Loaded, TargetError> {
-        let (config, warnings) = parse_config("the target", config)?;
+        let (config, warnings) = parse_config(TargetFile::named("the target"), config)?;
         let target = Self::with_mesh(config, mesh);
         Ok(Loaded { target, warnings })
     }
@@ -230,14 +161,15 @@ impl Target {
         })
     }
 
-    pub fn noc_json(&self) -> Value {
-        self.noc.to_json(self.chip.global_memory_switch_id)
+    pub fn write_noc(&self, mut out: impl Write) -> io::Result<()> {
+        (self.noc).write_json(self.chip.global_memory_switch_id, &mut out)?;
+        out.flush()
     }
 
     /// Writes the two files that pimsim-nn reads into `dir`, and returns the config's path.
     pub fn write(&self, dir: &Path) -> io::Result<PathBuf> {
         let config = dir.join(CONFIG_FILE);
-        fs::write(dir.join(NOC_FILE), self.noc_json().to_string())?;
+        self.write_noc(BufWriter::new(File::create(dir.join(NOC_FILE))?))?;
         fs::write(&config, format!("{:#}\n", self.config_json()))?;
         Ok(config)
     }
@@ -276,15 +208,12 @@ impl Target {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, TargetError> {
-    fs::read(path).map_err(|error| {
-        Remark::new("", format!("cannot be read: {error}")).in_file(&path.to_string_lossy())
-    })
-}
-
-fn parse_config(name: &str, json: &Value) -> Result<(Config, Vec<String>), TargetError> {
-    let (config, warnings) = check::parse(json).map_err(|remark| remark.in_file(name))?;
-    let warnings = warnings.iter().map(|remark| format!("{name}: {remark}"));
+fn parse_config(file: TargetFile, json: &Value) -> Result<(Config, Vec<String>), TargetError> {
+    let (config, warnings) = check::parse(json).map_err(|remark| file.locate(remark))?;
+    let warnings = warnings
+        .into_iter()
+        .take(MAX_WARNINGS)
+        .map(|remark| file.locate(remark).to_string());
     Ok((config, warnings.collect()))
 }
 

@@ -1,14 +1,12 @@
 //! How long each instruction's body takes when nothing contends with it, in ns.
 //!
-//! These are pimsim-nn's rules, quirks included. [`Target::serial_ns`] adds the cycles that a core
-//! spends around a body.
+//! These are pimsim-nn's rules, quirks included.
 
 use crate::isa::{CoreId, Instruction, VectorOp, Widths};
 use crate::target::{Endpoint, MatrixConfig, MemoryConfig, Target};
 
 /// The units of a core that take an entry in its reorder buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Matrix,
     Vector,
@@ -77,12 +75,6 @@ impl Target {
     /// The core clock, which is also the time of a scalar instruction or a `setbw`.
     pub fn period_ns(&self) -> f64 {
         self.chip.core_config.period
-    }
-
-    /// How long a body holds a core whose `rob_size` is 1: whole cycles, plus issue and retirement.
-    pub fn serial_ns(&self, unit: Unit, body_ns: f64) -> f64 {
-        let overhead = if unit == Unit::Matrix { 3.0 } else { 2.0 };
-        ((body_ns / self.period_ns()).ceil().max(1.0) + overhead) * self.period_ns()
     }
 
     /// The inputs of one mvmul.

@@ -1,7 +1,7 @@
 //! The float graph: a few operators over feature maps, into which ONNX's many are rewritten.
 
 /// Index into [`Graph::tensors`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TensorId(pub u32);
 
 impl TensorId {
@@ -13,7 +13,7 @@ impl TensorId {
 /// A feature map's extent. Elements lie row by row, with the channel innermost.
 ///
 /// Work is split by rows, so a sequence is `length x 1 x channels`; a vector is `1 x 1 x length`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub height: usize,
     pub width: usize,
@@ -27,7 +27,7 @@ impl Shape {
 }
 
 /// How a tensor's elements are ordered in the ONNX array that it stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
     /// Channel, row, column.
     ChannelsFirst,
@@ -46,7 +46,7 @@ pub struct Tensor {
 
 /// A sliding window along one axis. Output `o` reads inputs
 /// `o * stride + tap * dilation - pad_before`, and the output's shape says how many there are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub kernel: usize,
     pub stride: usize,
@@ -169,5 +169,15 @@ pub struct Graph {
 impl Graph {
     pub fn shape(&self, tensor: TensorId) -> Shape {
         self.tensors[tensor.index()].shape
+    }
+
+    /// For each tensor, how often a node or an output reads it.
+    pub fn reader_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.tensors.len()];
+        let read = self.nodes.iter().flat_map(|node| &node.inputs);
+        for tensor in read.chain(self.outputs.iter().map(|port| &port.tensor)) {
+            counts[tensor.index()] += 1;
+        }
+        counts
     }
 }

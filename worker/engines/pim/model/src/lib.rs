@@ -19,7 +19,6 @@ mod limits;
 mod model;
 mod onnx;
 mod order;
-#[cfg(feature = "runtime")]
 pub mod runtime;
 mod seeded;
 pub mod zoo;

@@ -4,8 +4,7 @@ use crate::error::{Result, refuse};
 
 const MAX_RANK: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The model's file and its external data together: 4 GiB by default. The file is held in
     /// memory.
@@ -15,7 +14,7 @@ pub struct Limits {
     /// Elements in any one weight or activation: 2^29 by default, which is 2 GiB of floats.
     pub tensor_elements: u32,
     /// All weights, folded constants and activations together, once expanded: 16 GiB by default.
-    /// Intermediate copies count, so memory in use stays below this.
+    /// Import's copies of them count too.
     pub expanded_bytes: u64,
 }
 

@@ -3,7 +3,7 @@
 use kiln_pim_model::graph::{Shape, Source, Window};
 
 use crate::chip::Chip;
-use crate::quantise::network::{Network, Node, Op, taps};
+use crate::quantise::network::{Network, Node, Op};
 
 pub const ASSUMPTIONS: &str = "Convolutions other than depthwise ones run on crossbars. Each value that they need is fed to a \
     crossbar once, in a full input vector, and those mvmuls are spread evenly over all cores and their reorder buffers. Vector \
@@ -112,8 +112,8 @@ fn mark_windows(
         .filter(|(_, group)| group.contains(&true))
     {
         let (pixel, group) = (index / groups, index % groups);
-        for (_, y) in taps(rows, pixel / to.width, from.height) {
-            for (_, x) in taps(columns, pixel % to.width, from.width) {
+        for (_, y) in rows.taps(pixel / to.width, from.height) {
+            for (_, x) in columns.taps(pixel % to.width, from.width) {
                 marks[((y * from.width + x) * groups + group) * depth..][..depth].fill(true);
             }
         }

@@ -13,8 +13,8 @@ use std::ops::Range;
 
 use crate::chip::{Chip, Cycles};
 use crate::realise::Realised;
-use crate::report::Timers;
 use crate::schedule::Schedule;
+use crate::stopwatch::Timers;
 use crate::tile::Tiling;
 use events::EventGraph;
 use port::{Expansion, Ties};

@@ -9,7 +9,7 @@ use super::Operands;
 use super::assembler::{Address, Assembler};
 use super::gather::Gather;
 use crate::chip::{BYTES, WIDEN, WORDS};
-use crate::quantise::network::{Conv, taps};
+use crate::quantise::network::Conv;
 use crate::tile::Patch;
 
 /// A depthwise convolution's weights, tap by tap, each repeated for `pixels` pixels.
@@ -47,8 +47,9 @@ pub fn sum(
     let mut spare = None;
     for y in task.patch.rows.clone() {
         let sums = task.output_row(y);
-        for (row_tap, row) in
-            taps(rows, y, input.shape.height).filter(|(_, row)| input_rows.contains(row))
+        for (row_tap, row) in rows
+            .taps(y, input.shape.height)
+            .filter(|(_, row)| input_rows.contains(row))
         {
             let from = input_row(task, row).contiguous(asm, &mut spare);
             for column_tap in 0..columns.kernel {
@@ -86,7 +87,7 @@ pub fn max(task: &Operands, asm: &mut Assembler, [rows, columns]: [Window; 2]) {
     let mut spares = [None; 2];
     for y in task.patch.rows.clone() {
         let mut line: Option<Address> = None;
-        for (_, row) in taps(rows, y, input.shape.height) {
+        for (_, row) in rows.taps(y, input.shape.height) {
             let from =
                 input_row(task, row).contiguous(asm, &mut spares[usize::from(line.is_some())]);
             line = Some(line.map_or(from, |earlier| {
@@ -96,7 +97,7 @@ pub fn max(task: &Operands, asm: &mut Assembler, [rows, columns]: [Window; 2]) {
         }
         let Some(line) = line else { continue };
 
-        let window = |x| taps(columns, x, input.shape.width);
+        let window = |x| columns.taps(x, input.shape.width);
         let mut x = 0;
         while x < task.output.shape.width {
             // At stride 1, neighbours whose windows are cut alike share their instructions.

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use crate::chip::Chip;
 use crate::quantise::network::Network;
 use crate::realise::{Core, Realised, Step};
+use crate::request::Limits;
 use crate::select::{Diagnostic, Resource};
 use crate::tile::{PartId, Tiling};
 use emit::Emitter;
@@ -27,7 +28,7 @@ pub struct Lowering<'a> {
     pub network: &'a Network,
     pub tiling: &'a Tiling,
     pub realised: &'a Realised,
-    pub max_instructions: usize,
+    pub limits: &'a Limits,
 }
 
 impl Lowering<'_> {
@@ -128,7 +129,7 @@ impl Lowering<'_> {
             chip,
             tiling,
             realised,
-            max_instructions,
+            limits,
             ..
         } = *self;
         let mut diagnostics = Vec::new();
@@ -139,7 +140,7 @@ impl Lowering<'_> {
         // The neediest core comes first, since its figure is the one that a user must meet.
         let mut order: Vec<usize> = (0..extents.len()).collect();
         order.sort_by_key(|&core| std::cmp::Reverse(extents[core]));
-        let mut instructions = 0;
+        let (mut instructions, mut all_crossbars) = (0, 0);
         for index in order {
             let (core, name) = (
                 &realised.cores[index],
@@ -149,6 +150,7 @@ impl Lowering<'_> {
                 .iter()
                 .map(|&part| tiling.parts[part].crossbars())
                 .sum();
+            all_crossbars += crossbars as u64;
             let events = core.steps.iter().map(|step| {
                 if let Step::Wait { event, .. } = step {
                     u64::from(*event) + 1
@@ -190,14 +192,20 @@ impl Lowering<'_> {
             Resource::Instructions,
             "the program",
             instructions as u64,
-            max_instructions as u64,
+            limits.instructions as u64,
+        );
+        check(
+            Resource::Weights,
+            "the program",
+            all_crossbars.saturating_mul((chip.rows * chip.columns) as u64),
+            limits.model.expanded_bytes,
         );
         diagnostics
     }
 }
 
 /// The parts that a core holds.
-pub fn parts_of(tiling: &Tiling, core: &Core) -> Vec<PartId> {
+fn parts_of(tiling: &Tiling, core: &Core) -> Vec<PartId> {
     let part = |step: &Step| {
         if let Step::Run(task) = *step {
             tiling.tasks[task].part()

@@ -55,7 +55,9 @@ impl Calibration {
                     total.mean[channel] += seen.mean[channel] / samples.len() as f32;
                 }
             }
-            if !total.mean.iter().all(|mean| mean.is_finite()) {
+            // A range may be twice the largest value.
+            let mut figures = total.mean.iter().chain(&total.largest);
+            if !figures.all(|figure| (2.0 * figure).is_finite()) {
                 return Err(NotFinite(tensor.name.clone()));
             }
             tensors.push(total);

@@ -143,16 +143,3 @@ impl Network {
         }
     }
 }
-
-/// The inputs that output `position` reads along one axis, as (tap, input), without the padding.
-pub fn taps(
-    window: Window,
-    position: usize,
-    extent: usize,
-) -> impl Iterator<Item = (usize, usize)> {
-    (0..window.kernel).filter_map(move |tap| {
-        let input =
-            (position * window.stride + tap * window.dilation).checked_sub(window.pad_before)?;
-        (input < extent).then_some((tap, input))
-    })
-}

@@ -4,7 +4,7 @@
 
 use kiln_pim_model::graph::{Shape, Source, Window};
 
-use super::network::{Conv, Curve, Element, Network, Node, Op, Rescale, ValueId, taps};
+use super::network::{Conv, Curve, Element, Network, Node, Op, Rescale, ValueId};
 
 /// The network's outputs, given each input's bytes in stored order.
 ///
@@ -113,8 +113,8 @@ fn convolve(conv: &Conv, input: &[i32], from: Shape, to: Shape) -> Vec<i32> {
             .enumerate()
         {
             window.fill(0);
-            for (row_tap, row) in taps(conv.rows, y, from.height) {
-                for (column_tap, column) in taps(conv.columns, x, from.width) {
+            for (row_tap, row) in conv.rows.taps(y, from.height) {
+                for (column_tap, column) in conv.columns.taps(x, from.width) {
                     let pixel = &input
                         [(row * from.width + column) * from.channels + group * depth..][..depth];
                     let slots = &mut window[(row_tap * conv.columns.kernel + column_tap) * depth..];
@@ -155,8 +155,8 @@ fn pool(
 ) -> Vec<i32> {
     let mut output = vec![start; to.elements()];
     for ((y, x), result) in pixels(to).zip(output.chunks_exact_mut(to.channels)) {
-        for (_, row) in taps(rows, y, from.height) {
-            for (_, column) in taps(columns, x, from.width) {
+        for (_, row) in rows.taps(y, from.height) {
+            for (_, column) in columns.taps(x, from.width) {
                 let pixel = &input[(row * from.width + column) * from.channels..];
                 result
                     .iter_mut()

@@ -1,53 +1,29 @@
 //! `pipeline_selection.json`. Its field names follow the Raptor compiler's report.
 
 mod bottleneck;
+mod candidate;
 pub mod page;
 mod timeline;
 mod winner;
-
-use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::backend::Measurement;
 use crate::chip::Chip;
-use crate::cost::{Cost, bound};
+use crate::cost::bound;
 use crate::quantise::network::Network;
 use crate::request::Options;
-use crate::schedule::{Routes, Stage};
-use crate::search::{Candidate, Termination};
+use crate::search::Termination;
 use crate::select::{AttemptStatus, Refusal};
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::Timers;
 use crate::verify::Verification;
 use crate::{Compilation, VERSION};
-pub use bottleneck::duration;
+pub use candidate::CandidateReport;
 pub use timeline::{Activity, Timeline};
 pub use winner::{Resources, Winner};
 
 const ABLATION_WARNING: &str =
     "the program has no sync or wait, and may compute wrong results; use it only to measure time";
-
-/// Work that runs on several threads is summed over them, so parts can exceed their whole.
-#[derive(Default, Serialize)]
-pub struct Timers {
-    pub candidate_generation_seconds: Stopwatch,
-    pub search_seconds: Stopwatch,
-    pub search_refinement_seconds: Stopwatch,
-    pub neighborhood_seconds: Stopwatch,
-    pub constructive_packing_seconds: Stopwatch,
-    pub candidate_realization_seconds: Stopwatch,
-    pub cost_evaluation_seconds: Stopwatch,
-    pub event_extraction_seconds: Stopwatch,
-    pub event_expansion_seconds: Stopwatch,
-    pub queue_seconds: Stopwatch,
-    pub dependency_analysis_seconds: Stopwatch,
-    pub winner_realization_seconds: Stopwatch,
-    pub backend_lowering_seconds: Stopwatch,
-    pub finalization_seconds: Stopwatch,
-    pub simulation_seconds: Stopwatch,
-    pub verification_seconds: Stopwatch,
-    pub total_seconds: Stopwatch,
-}
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -108,39 +84,6 @@ pub struct CalibrationSource {
     /// `file` or `seeded`.
     pub source: &'static str,
     pub samples: usize,
-}
-
-#[derive(Serialize)]
-pub struct CandidateReport<'a> {
-    pub index: usize,
-    pub parent: Option<usize>,
-    pub origin: &'a str,
-    cost_available: bool,
-    convergence_proved: Option<bool>,
-    lowering_supported: Option<bool>,
-    eligible: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-    pub interval_ns: Option<f64>,
-    pub alternative_tie_interval_ns: Option<f64>,
-    pub stage_core_budgets: Vec<usize>,
-    stage_routes: Vec<Routes>,
-    recurrence_stage_contributions_ns: Option<Vec<f64>>,
-    task_stage_runs: Vec<[usize; 3]>,
-    spatial_cost: Option<SpatialCost>,
-    realization_seconds: f64,
-    spatial_cost_seconds: f64,
-}
-
-#[derive(Serialize)]
-struct SpatialCost {
-    interval_ns: f64,
-    latency_ns: f64,
-    busiest_core_ns: f64,
-    global_memory_busy_ns: f64,
-    estimated_local_memory_bytes: Option<usize>,
-    /// Only the cores on the critical cycle, numbered stage by stage.
-    recurrence_core_contributions_ns: Vec<(usize, f64)>,
 }
 
 #[derive(Serialize)]
@@ -285,62 +228,4 @@ fn host_ops(network: &Network) -> Vec<String> {
         std::iter::once(format!("dequantise output `{}`", port.name)).chain(softmax)
     });
     inputs.chain(outputs).collect()
-}
-
-impl<'a> CandidateReport<'a> {
-    fn new(index: usize, candidate: &'a Candidate, chip: &Chip) -> Self {
-        let Candidate {
-            schedule,
-            parent,
-            origin,
-            ..
-        } = candidate;
-        let (facts, cost) = (candidate.facts(), candidate.cost.as_ref().ok());
-        let run = |(index, stage): (usize, &Arc<Stage>)| {
-            let tasks = schedule.tiling.span(stage.units.clone());
-            [tasks.start, tasks.len(), index]
-        };
-        let spatial_cost = |cost: &Cost| SpatialCost {
-            interval_ns: chip.ns(cost.interval),
-            latency_ns: chip.ns(cost.latency as f64),
-            busiest_core_ns: chip.ns(cost.busy.iter().copied().max().unwrap_or(0) as f64),
-            global_memory_busy_ns: chip.ns(cost.port_busy as f64),
-            estimated_local_memory_bytes: candidate.peak_bytes,
-            recurrence_core_contributions_ns: cost
-                .core_contributions()
-                .into_iter()
-                .map(|share| chip.ns(share))
-                .enumerate()
-                .filter(|&(_, ns)| ns > 0.0)
-                .collect(),
-        };
-        Self {
-            index,
-            parent: *parent,
-            origin,
-            cost_available: cost.is_some(),
-            convergence_proved: facts.convergence_proved,
-            lowering_supported: facts.lowering_supported,
-            eligible: facts.eligibility().is_ok(),
-            reason: facts
-                .eligibility()
-                .err()
-                .zip(candidate.cost.as_ref().err())
-                .map(|(why, cause)| format!("{why}: {cause}")),
-            interval_ns: cost.map(|cost| chip.ns(cost.interval)),
-            alternative_tie_interval_ns: cost.map(|cost| chip.ns(cost.alternative_tie_interval)),
-            stage_core_budgets: schedule.stages.iter().map(|stage| stage.cores).collect(),
-            stage_routes: schedule.stages.iter().map(|stage| stage.routes).collect(),
-            recurrence_stage_contributions_ns: cost.map(|cost| {
-                cost.stage_contributions(schedule)
-                    .into_iter()
-                    .map(|share| chip.ns(share))
-                    .collect()
-            }),
-            task_stage_runs: schedule.stages.iter().enumerate().map(run).collect(),
-            spatial_cost: cost.map(spatial_cost),
-            realization_seconds: candidate.realization_seconds,
-            spatial_cost_seconds: candidate.cost_seconds,
-        }
-    }
 }

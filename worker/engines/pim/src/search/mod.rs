@@ -5,28 +5,26 @@
 
 mod moves;
 mod pack;
+mod pool;
 mod regroup;
 mod seeds;
 
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::time::Instant;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::chip::Chip;
-use crate::cost::{self, Cost};
+use crate::cost::Cost;
 use crate::error::Error;
 use crate::quantise::network::Network;
-use crate::realise::{RealiseError, realise};
-use crate::report::Timers;
 use crate::request::{Event, Observer, Options};
 use crate::schedule::{Schedule, Scheduler, Tariffs};
-use crate::select::Facts;
+use crate::stopwatch::Timers;
 use crate::tile::Tiling;
+pub use pool::Candidate;
+use pool::{Pool, Proposal};
 
 /// The percentage of a core's memory that buffers may fill. The rest is for gaps between them.
 const USUAL_FILL: usize = 92;
@@ -34,41 +32,6 @@ const USUAL_FILL: usize = 92;
 const CAUTIOUS_FILLS: [usize; 3] = [80, 65, 45];
 /// The search ends after this many rounds in which its best candidate stays the same.
 const PATIENCE: usize = 4;
-
-struct Proposal {
-    schedule: Schedule,
-    parent: Option<usize>,
-    origin: String,
-}
-
-pub struct Candidate {
-    pub schedule: Schedule,
-    pub parent: Option<usize>,
-    /// How it came about.
-    pub origin: String,
-    /// Why there is no cost, if there is none.
-    pub cost: Result<Cost, String>,
-    /// The estimate of the fullest core's memory. None if it could not be realised.
-    pub peak_bytes: Option<usize>,
-    pub realization_seconds: f64,
-    pub cost_seconds: f64,
-}
-
-impl Candidate {
-    pub fn facts(&self) -> Facts {
-        let realised = self.peak_bytes.is_some();
-        Facts {
-            intervals: self
-                .cost
-                .as_ref()
-                .ok()
-                .map(|cost| [cost.interval, cost.alternative_tie_interval]),
-            // A cost exists only as an exact cycle ratio, and every step that verifies has code.
-            convergence_proved: realised.then_some(self.cost.is_ok()),
-            lowering_supported: realised.then_some(true),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -96,14 +59,6 @@ struct Searcher<'a> {
     timers: &'a Timers,
     tariffs: Tariffs,
     packing_attempts: AtomicUsize,
-}
-
-/// The candidates so far, with what is needed to refuse a repeat.
-struct Pool {
-    search: Search,
-    seen: FxHashSet<u64>,
-    tilings: Vec<Arc<Tiling>>,
-    unlinked: Option<RealiseError>,
 }
 
 pub fn search(
@@ -134,12 +89,7 @@ pub fn search(
         packing_attempts: 0,
         termination: Termination::NoNeighbours,
     };
-    let mut pool = Pool {
-        search,
-        seen: FxHashSet::default(),
-        tilings: Vec::new(),
-        unlinked: None,
-    };
+    let mut pool = Pool::new(search);
     timers
         .candidate_generation_seconds
         .time(|| seeds::plant(&searcher, &mut pool))?;
@@ -263,88 +213,6 @@ impl Searcher<'_> {
             .filter(|&(_, memory)| Some(memory) < candidates[best].peak_bytes)
             .map(variant)
             .collect()
-    }
-
-    /// Costs the proposals that are new, as far as the budget goes.
-    fn admit(&self, pool: &mut Pool, proposals: Vec<Proposal>, budget: usize) {
-        pool.search.generated += proposals.len();
-        let room = budget.saturating_sub(pool.search.candidates.len());
-        let fresh: Vec<Proposal> = proposals
-            .into_iter()
-            .filter(|proposal| pool.is_new(&proposal.schedule))
-            .take(room)
-            .collect();
-        for outcome in fresh
-            .into_par_iter()
-            .map(|proposal| self.evaluate(proposal))
-            .collect::<Vec<_>>()
-        {
-            match outcome {
-                Ok(candidate) => pool.search.candidates.push(candidate),
-                Err(error) => pool.unlinked = Some(error),
-            }
-        }
-    }
-
-    /// A schedule that needs a link which the NoC table lacks is no candidate.
-    fn evaluate(
-        &self,
-        Proposal {
-            schedule,
-            parent,
-            origin,
-        }: Proposal,
-    ) -> Result<Candidate, RealiseError> {
-        let started = Instant::now();
-        let realised = match self
-            .timers
-            .candidate_realization_seconds
-            .time(|| realise(&schedule, self.chip))
-        {
-            Err(error @ RealiseError::MissingLink { .. }) => return Err(error),
-            other => other.map_err(|error| error.to_string()),
-        };
-        let realization_seconds = started.elapsed().as_secs_f64();
-        let peak_bytes = realised.as_ref().ok().map(|realised| realised.peak_bytes());
-        let cost = realised.and_then(|realised| {
-            let _timing = self.timers.cost_evaluation_seconds.start();
-            cost::cost(self.chip, &schedule.tiling, &realised, self.timers)
-                .map_err(|error| error.to_string())
-        });
-        let cost_seconds = started.elapsed().as_secs_f64() - realization_seconds;
-        Ok(Candidate {
-            schedule,
-            parent,
-            origin,
-            cost,
-            peak_bytes,
-            realization_seconds,
-            cost_seconds,
-        })
-    }
-}
-
-impl Pool {
-    fn is_new(&mut self, schedule: &Schedule) -> bool {
-        let known = self
-            .tilings
-            .iter()
-            .position(|tiling| Arc::ptr_eq(tiling, &schedule.tiling));
-        let tiling = known.unwrap_or_else(|| {
-            self.tilings.push(schedule.tiling.clone());
-            self.tilings.len() - 1
-        });
-        let mut hasher = std::hash::DefaultHasher::new();
-        (tiling, schedule.memory).hash(&mut hasher);
-        for (index, stage) in schedule.stages.iter().enumerate() {
-            // A route that nothing travels makes no difference.
-            let routes = (
-                (index > 0).then_some(stage.routes.inbound),
-                (stage.cores > 1).then_some(stage.routes.internal),
-            );
-            (&stage.assignment, routes).hash(&mut hasher);
-        }
-        self.seen.insert(hasher.finish())
     }
 }
 

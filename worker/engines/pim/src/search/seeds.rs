@@ -198,7 +198,11 @@ impl<'a> Planter<'a> {
                     self.aim.period as Cycles,
                 )
             })
-            .ok_or_else(|| self.too_large())
+            .ok_or_else(|| Error::Unpackable {
+                needed: self.menu.fewest_crossbars(),
+                cores: self.searcher.chip.cores,
+                each: self.searcher.chip.crossbars,
+            })
     }
 
     fn tile(&self, choice: &Choice) -> Arc<Tiling> {

@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::estimate::Estimate;
 use super::layer::{Geometry, Layer, layers};
-use super::mapping::{Estimate, Mapping, mappings};
+use super::mapping::{Mapping, mappings};
 use crate::chip::Chip;
 use crate::quantise::network::Network;
 use kiln_pim_machine::isa::VectorOp::Vvadd;

@@ -2,6 +2,7 @@
 
 mod block;
 mod choose;
+mod estimate;
 mod layer;
 mod layout;
 mod mapping;

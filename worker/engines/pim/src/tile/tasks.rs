@@ -5,9 +5,10 @@ use std::ops::Range;
 use kiln_pim_model::graph::Shape;
 
 use super::choose::{Choice, Menu};
+use super::estimate::Estimate;
 use super::layer::Layer;
 use super::layout::{Layout, MOST_BANDS, Patch, Role, ValueLayout, pieces};
-use super::mapping::{CrossbarMapping, Estimate};
+use super::mapping::CrossbarMapping;
 use super::part::{Part, PartId};
 use crate::chip::Chip;
 use crate::kernel::{self, Kernel};

@@ -15,7 +15,7 @@ use kiln_pim_machine::samples::Sample;
 use kiln_pim_machine::target::Target;
 use kiln_pim_model::Model;
 use kiln_pim_model::graph::Graph;
-use kiln_pim_model::runtime::Runtime;
+use kiln_pim_model::runtime::{Reference, Runtime};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -118,7 +118,8 @@ impl Verifier<'_> {
             let truth = runtime
                 .as_ref()
                 .map_err(String::clone)
-                .and_then(|runtime| runtime.run(sample).map_err(|error| error.to_string()));
+                .and_then(|runtime| runtime.run(sample).map_err(|error| error.to_string()))
+                .and_then(finite);
             match truth {
                 Ok(truth) => {
                     let (outputs, comparison) =
@@ -211,6 +212,15 @@ impl Verifier<'_> {
             format!(", and the loss begins at `{}`", layer.name)
         });
         (cosine < GOOD_COSINE).then(|| format!("the outputs' cosine with the float model is only {cosine:.4}{drift}; calibrate on inputs like those to be run"))
+    }
+}
+
+/// No comparison with a NaN fails, so it would pass for agreement.
+fn finite(truth: Reference) -> Result<Reference, String> {
+    let arrays = truth.tensors.iter().flatten().chain(&truth.outputs);
+    match arrays.flatten().all(|value| value.is_finite()) {
+        true => Ok(truth),
+        false => Err("the float model overflows on these samples; check their scale".into()),
     }
 }
 

@@ -3,7 +3,7 @@
 mod scatter;
 
 use bytesize::ByteSize;
-use kiln_pim::duration;
+use kiln_report::figures::duration;
 use maud::{Markup, html};
 
 use crate::space::Design;
@@ -97,7 +97,7 @@ fn extremes(front: &[Compiled]) -> Markup {
     let card = |title: &str, cost: fn(&Compiled) -> f64, show: fn(f64) -> String| {
         let best = front.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)));
         html! { @if let Some(best @ (entry, _)) = best {
-            div { dt { (title) } dd { (show(cost(best))) small { a href={ "#point-" (entry.number) } { "point " (entry.number) } } } }
+            (kiln_report::card(title, show(cost(best)), html! { a href={ "#point-" (entry.number) } { "point " (entry.number) } }))
         } }
     };
     html! { dl {

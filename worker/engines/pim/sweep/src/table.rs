@@ -33,7 +33,7 @@ pub enum Verdict {
     Failed(String),
 }
 
-/// The part of a [`kiln_pim::Summary`] that a sweep reports, read from that summary's JSON.
+/// The part of the compiler's summary that a sweep reports, read from that summary's JSON.
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Figures {
     pub(crate) interval_ns: f64,

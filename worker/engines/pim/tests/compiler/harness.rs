@@ -77,7 +77,7 @@ impl Outcome {
         self.json(REPORT_FILE)
     }
 
-    /// The summary of a run whose program equalled the integer reference.
+    /// The summary of a run whose program equalled the integer reference, and kept its promised pace.
     #[track_caller]
     pub fn verified(&self) -> &Summary {
         let summary = self
@@ -89,6 +89,11 @@ impl Outcome {
                 .verification
                 .as_ref()
                 .is_some_and(|verification| verification.bit_exact)
+        );
+        let ratio = summary.interval_ns / summary.simulated_interval_ns.expect("it was simulated");
+        assert!(
+            (0.97..1.03).contains(&ratio),
+            "the prediction is {ratio} of the simulator's"
         );
         summary
     }

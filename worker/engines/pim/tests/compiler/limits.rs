@@ -154,7 +154,9 @@ fn more_stages_than_cores_are_refused() {
 #[test]
 fn a_noc_table_without_a_needed_pair_is_refused() {
     let whole = SMALL.target();
-    let mut noc = whole.noc_json();
+    let mut noc = Vec::new();
+    whole.write_noc(&mut noc).unwrap();
+    let mut noc: Value = serde_json::from_slice(&noc).unwrap();
     for row in noc["latency"].as_object_mut().unwrap().values_mut() {
         row.as_object_mut().unwrap().remove("-10");
     }
@@ -171,4 +173,26 @@ fn a_noc_table_without_a_needed_pair_is_refused() {
             .refusal()
             .contains("to global memory, which the program needs")
     );
+}
+
+#[test]
+fn cores_and_crossbar_weights_have_limits() {
+    let mut request = tiny(SMALL.target());
+    request.options.limits.cores = 5;
+    assert!(
+        run(&request)
+            .refusal()
+            .contains("6 cores, over the limit of 5")
+    );
+
+    let mut config = SMALL.target().config_json();
+    config["chip_config"]["core_config"]["matrix_config"]["xbar_size"] = [4096, 4096].into();
+    let mut request = tiny(
+        Target::from_json(&config, Default::default())
+            .unwrap()
+            .target,
+    );
+    request.options.limits.model.expanded_bytes = 4 << 20;
+    let refusal = run(&request).refusal();
+    assert!(refusal.contains("crossbars' weights"), "{refusal}");
 }

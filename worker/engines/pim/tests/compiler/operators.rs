@@ -1,6 +1,8 @@
 //! Every supported operator, compiled and compared with the independent float runtime.
 
-use kiln_pim::Target;
+use kiln_pim::{Samples, Target};
+use kiln_pim_machine::samples::{self, Port};
+use kiln_pim_model::builder::Builder;
 use kiln_pim_model::cases;
 
 use crate::chips::{Chip, SMALL};
@@ -39,5 +41,36 @@ fn every_operator_runs_on_small_crossbars_and_memories() {
             ..SMALL
         }
         .target(),
+    );
+}
+
+#[test]
+fn samples_on_which_the_float_model_overflows_give_no_cosine() {
+    let mut net = Builder::new("sum", 13);
+    let (input, weights) = (net.input("x", &[1, 4]), net.floats(&[4, 2], &[2.0; 8]));
+    let product = net.apply("MatMul", &[&input, &weights]);
+    net.output(&product);
+    let (model, folder) = (net.finish(), tempfile::tempdir().unwrap());
+    let huge = folder.path().join("huge.npy");
+    let port = Port {
+        name: "x",
+        shape: &[1, 4],
+    };
+    samples::write(&huge, &[port], &[vec![vec![f32::MAX; 4]]]).unwrap();
+
+    let mut request = tiny(SMALL.target());
+    request.verify = Some(Samples::File(huge.clone()));
+    let outcome = run_model(&model, request.clone());
+    assert_eq!(
+        outcome.verified().verification.as_ref().unwrap().cosine,
+        None
+    );
+    assert!(outcome.warnings.iter().any(|it| it.contains("overflows")));
+
+    request.calibration = Some(huge);
+    assert!(
+        run_model(&model, request)
+            .refusal()
+            .contains("`x` is not finite")
     );
 }

@@ -222,6 +222,6 @@ fn exports_describe_the_winner() {
     assert!(
         outcome
             .text(REPORT_PAGE)
-            .contains(&kiln_pim::duration(summary.interval_ns))
+            .contains(&kiln_report::figures::duration(summary.interval_ns))
     );
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::record::{BINARY_BYTES, Record, Stream};
-use super::{Listing, ListingError, json, parse_file};
+use super::{Allowance, Listing, ListingError, json, parse_file};
 
 const CONFIG_FILE: &str = "config.json";
 /// The magic number, and version 1.
 const BINARY_HEADER: &[u8] = b"PIMB\x01\0\0\0";
 
-pub fn read(folder: &Path, max_bytes: u64) -> Result<Listing, ListingError> {
+pub fn read(folder: &Path, allowance: &mut Allowance) -> Result<Listing, ListingError> {
     let fault = |problem| ListingError {
         file: folder.to_owned(),
         problem,
@@ -20,14 +20,14 @@ pub fn read(folder: &Path, max_bytes: u64) -> Result<Listing, ListingError> {
         let problem = format!("the folder has no {CONFIG_FILE}; name the program's file instead");
         return Err(fault(problem));
     }
-    let config = parse_file(&config, max_bytes, json::config)?;
+    let config = parse_file(&config, allowance, json::config)?;
     let mut streams = BTreeMap::new();
     for id in 0..config.cores().map_err(fault)? {
         let [binary, text] = ["pim", "json"].map(|kind| folder.join(format!("core_{id}.{kind}")));
         let stream = if binary.exists() {
-            parse_file(&binary, max_bytes, binary_stream)?
+            parse_file(&binary, allowance, binary_stream)?
         } else if text.exists() {
-            parse_file(&text, max_bytes, |bytes| json::stream(bytes, id))?
+            parse_file(&text, allowance, |bytes| json::stream(bytes, id))?
         } else {
             return Err(fault(format!(
                 "core_{id}.pim or core_{id}.json is missing; each core below `core_cnt` needs one"

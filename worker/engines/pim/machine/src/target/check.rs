@@ -103,14 +103,12 @@ impl Checker<'_> {
                 continue;
             }
             // A key that is spelled right but sits in the wrong object is best shown its place.
-            let nearest = find_key(self.schema, "", key).or_else(|| {
-                let likeness = |name: &str| strsim::jaro_winkler(name, &key.to_lowercase());
-                let names = known.keys();
-                names
-                    .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-                    .cloned()
+            let nearest = find_key(self.schema, "", key).unwrap_or_else(|| {
+                let names = known.keys().map(String::as_str);
+                kiln_document::nearest(key, names)
+                    .unwrap_or_default()
+                    .into()
             });
-            let nearest = nearest.unwrap_or_default();
             let advice = format!("is not a known key and is ignored; the nearest is `{nearest}`");
             self.warnings.push(Remark::new(&path, advice));
         }
@@ -152,6 +150,8 @@ fn number(path: &str, given: &Value, whole: bool) -> Result<Value, Remark> {
     };
     if POSITIVE.contains(&key) && value <= 0.0 {
         wrong(format!("{kind} above 0"))
+    } else if key == "period" && value < 0.001 {
+        wrong("0.001 or more, since time is counted in picoseconds".to_owned())
     } else if value < 0.0 && key != "global_memory_switch_id" {
         wrong(format!("{kind} that is 0 or more"))
     } else if value.abs() > largest {

@@ -1,10 +1,15 @@
 //! The network on chip: what one flit costs between any two endpoints.
 
-use serde_json::{Map, Value, json};
+use std::io::{self, Write};
+
+use serde_json::Value;
 
 use super::Remark;
 use super::config::ChipConfig;
 use crate::isa::CoreId;
+
+/// In ns or pJ. Sums of far larger ones would overflow a count of cycles.
+const MAX_FIGURE: f64 = 1e6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Endpoint {
@@ -158,29 +163,27 @@ impl Noc {
         })
     }
 
-    pub(super) fn to_json(&self, memory_id: i32) -> Value {
-        let id = |slot: u32| {
-            if slot == self.cores {
-                memory_id.to_string()
-            } else {
-                slot.to_string()
+    /// A pair at a time, since the file grows with the square of the core count.
+    pub(super) fn write_json(&self, memory_id: i32, out: &mut impl Write) -> io::Result<()> {
+        let id = |slot: u32| match slot == self.cores {
+            true => i64::from(memory_id),
+            false => i64::from(slot),
+        };
+        let comma = |index: usize| if index == 0 { "" } else { "," };
+        let mut table = |opening: &str, figure: fn(Link) -> f64, closing: &str| {
+            out.write_all(opening.as_bytes())?;
+            for from in 0..=self.cores {
+                write!(out, r#"{}"{}":{{"#, comma(from as usize), id(from))?;
+                let links = (0..=self.cores).filter_map(|to| Some((to, self.between(from, to)?)));
+                for (index, (to, link)) in links.enumerate() {
+                    write!(out, r#"{}"{}":{:?}"#, comma(index), id(to), figure(link))?;
+                }
+                out.write_all(b"}")?;
             }
+            out.write_all(closing.as_bytes())
         };
-        let table = |figure: fn(Link) -> f64| -> Map<String, Value> {
-            let row = |from| -> Map<String, Value> {
-                (0..=self.cores)
-                    .filter_map(|to| Some((id(to), json!(figure(self.between(from, to)?)))))
-                    .collect()
-            };
-            (0..=self.cores)
-                .map(|from| (id(from), row(from).into()))
-                .collect()
-        };
-        let tables = [
-            ("latency".to_owned(), table(|link| link.latency_ns).into()),
-            ("energy".to_owned(), table(|link| link.energy_pj).into()),
-        ];
-        Value::Object(tables.into_iter().collect())
+        table(r#"{"energy":{"#, |link| link.energy_pj, "},")?;
+        table(r#""latency":{"#, |link| link.latency_ns, "}}")
     }
 }
 
@@ -203,12 +206,13 @@ fn for_each_pair(
         let from = slot(name, source)?;
         let path = format!("{name}.{source}");
         for (destination, figure) in row.as_object().ok_or_else(|| not_keyed(&path, row))? {
-            let Some(value) = super::number_in(figure).filter(|value| *value >= 0.0) else {
+            let in_range = |value: &f64| (0.0..=MAX_FIGURE).contains(value);
+            let Some(value) = super::number_in(figure).filter(in_range) else {
                 let path = format!("{path}.{destination}");
                 return Err(Remark::expected(
                     &path,
                     figure,
-                    "a number that is 0 or more",
+                    "a number from 0 to 1,000,000, or leave out a pair that has no link",
                 ));
             };
             if let (Some(from), Some(to)) = (from, slot(&path, destination)?) {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::assembly::{listing, program_json, read_listing, stream_json};
 
 /// Every instruction, with every key that a simulator reads.
-fn every_instruction() -> String {
+pub fn every_instruction() -> String {
     let vectors = "vvadd vvsub vvmul vvdmul vvmax vvsll vvsra vavg vrelu vtanh vsigm vmv vrsu vrsl";
     let vectors: String = vectors
         .split(' ')
@@ -171,4 +171,17 @@ fn the_limit_is_on_the_expanded_size() {
         message.contains("over the limit of 5000 bytes"),
         "{message}"
     );
+}
+
+#[test]
+fn the_limit_is_on_all_of_a_folders_files_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let put = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    put("config.json", r#"{"core_cnt": 2}"#);
+    for name in ["core_0.json", "core_1.json"] {
+        put(name, &format!("{:100}", "[]"));
+    }
+    Listing::read(folder.path(), 215).unwrap();
+    let refusal = Listing::read(folder.path(), 214).unwrap_err().to_string();
+    assert!(refusal.contains("over the limit of 214 bytes"), "{refusal}");
 }

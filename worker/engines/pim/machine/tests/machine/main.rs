@@ -5,6 +5,7 @@ mod arithmetic;
 mod assembly;
 mod bundle;
 mod faults;
+mod fuzz;
 mod listing;
 #[cfg(feature = "real-networks")]
 mod measured;

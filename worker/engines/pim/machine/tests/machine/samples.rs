@@ -6,16 +6,16 @@ use std::io::{Cursor, Write};
 use kiln_pim_machine::samples::{self, DEFAULT_MAX_BYTES, Port, Sample};
 use zip::write::SimpleFileOptions;
 
-const IMAGE: Port = Port {
+pub const IMAGE: Port = Port {
     name: "image",
     shape: &[1, 2, 3],
 };
-const GAIN: Port = Port {
+pub const GAIN: Port = Port {
     name: "gain",
     shape: &[1, 1],
 };
 
-fn npy(descr: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
+pub fn npy(descr: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}");
     let mut bytes = b"\x93NUMPY\x01\x00\x76\x00".to_vec();
     bytes.extend(format!("{header:117}\n").bytes().chain(data));
@@ -23,7 +23,7 @@ fn npy(descr: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u
 }
 
 /// float32 values from 0 up.
-fn counting(shape: &str, count: u8) -> Vec<u8> {
+pub fn counting(shape: &str, count: u8) -> Vec<u8> {
     npy(
         "'<f4'",
         "False",
@@ -32,7 +32,7 @@ fn counting(shape: &str, count: u8) -> Vec<u8> {
     )
 }
 
-fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Deflated);
     for (name, bytes) in arrays {

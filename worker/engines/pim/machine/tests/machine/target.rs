@@ -24,6 +24,7 @@ fn a_bad_field_is_named_with_its_fix() {
             "is \"6,4\"; make it a whole number",
         ),
         (json!({"core_cnt": 1.5}), "is 1.5; make it a whole number"),
+        (json!({"core_config": {"period": 1e-30}}), "0.001 or more"),
         (json!({"core_cnt": 1e9}), "up to 65536"),
         (
             json!({"core_config": null}),
@@ -95,7 +96,14 @@ fn a_written_target_reads_back_and_needs_its_noc_file() {
     let loaded = Target::load(&config).unwrap();
     assert_eq!(loaded.warnings, Vec::<String>::new());
     assert_eq!(loaded.target.config_json(), built.config_json());
-    assert_eq!(loaded.target.noc_json(), built.noc_json());
+    let ends = || {
+        (0..64)
+            .map(|id| Endpoint::Core(CoreId(id)))
+            .chain([Endpoint::Memory])
+    };
+    for (from, to) in ends().flat_map(|from| ends().map(move |to| (from, to))) {
+        assert_eq!(loaded.target.noc.link(from, to), built.noc.link(from, to));
+    }
     assert_eq!(loaded.target.hop_ns(CoreId(0), CoreId(63)), Some(30.0));
 
     fs::remove_file(dir.path().join("noc.json")).unwrap();

@@ -32,11 +32,7 @@ fn drop_unused_nodes(graph: &mut Graph) {
 /// Folds each `factor * x + offset`, such as a batch norm or a bias, into the node that makes `x`
 /// if nothing else reads `x`.
 fn fold_scaling(graph: &mut Graph) {
-    let mut reads = vec![0_usize; graph.tensors.len()];
-    let outputs = graph.outputs.iter().map(|port| &port.tensor);
-    for id in graph.nodes.iter().flat_map(|it| &it.inputs).chain(outputs) {
-        reads[id.index()] += 1;
-    }
+    let reads = graph.reader_counts();
     let mut producers: Vec<Option<usize>> = vec![None; graph.tensors.len()];
     for node in std::mem::take(&mut graph.nodes) {
         let shape = graph.shape(node.output);

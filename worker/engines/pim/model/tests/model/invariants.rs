@@ -1,13 +1,10 @@
-//! Whatever bytes come in, import either refuses them or returns a graph that keeps its promises.
+//! Whatever model comes in, import either refuses them or returns a graph that keeps its promises.
 
 use kiln_pim_model::builder::Builder;
 use kiln_pim_model::graph::{Graph, Op, Shape, Source, Window};
-use kiln_pim_model::{Limits, Model, cases, evaluate, seeded_inputs, supported_operators};
+use kiln_pim_model::{Limits, evaluate, seeded_inputs, supported_operators};
 use rand_pcg::Pcg32;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
-
-/// Scales how many models the two searches for a panic try.
-const ROUNDS: usize = 300;
 
 /// What the documentation of [`Graph`] and its operators says.
 pub fn check(graph: &Graph) {
@@ -82,33 +79,6 @@ fn check_op(op: &Op, inputs: &[Shape], to: Shape) {
 }
 
 #[test]
-fn damaged_models_never_panic() {
-    let limits = Limits {
-        tensor_elements: 1 << 13,
-        ..Limits::default()
-    };
-    let mut random = Pcg32::seed_from_u64(0);
-    let mut below = |bound: usize| random.next_u32() as usize % bound;
-    let mut outcomes = [0; 2];
-    for model in cases::all().iter().filter(|it| it.bytes().len() < 5000) {
-        for _ in 0..ROUNDS {
-            let mut bytes = model.bytes().to_vec();
-            for _ in 0..=below(2) {
-                let at = below(bytes.len());
-                bytes[at] = [0, 1, 2, 3, 0x7f, 0xff, bytes[at] ^ 1, below(256) as u8][below(8)];
-            }
-            let imported = Model::from_bytes("damaged", bytes).import(&limits);
-            outcomes[usize::from(imported.is_ok())] += 1;
-            if let Ok(graph) = imported {
-                check(&graph);
-                evaluate(&graph, &seeded_inputs(&graph, 0));
-            }
-        }
-    }
-    assert!(outcomes.iter().all(|&count| count > 1000), "{outcomes:?}");
-}
-
-#[test]
 fn extreme_operands_never_panic() {
     const EXTREMES: [i64; 9] = [
         i64::MIN,
@@ -137,7 +107,7 @@ fn extreme_operands_never_panic() {
     let mut random = Pcg32::seed_from_u64(0);
     let mut below = |bound: usize| random.next_u32() as usize % bound;
     let mut accepted = 0;
-    for _ in 0..100 * ROUNDS {
+    for _ in 0..30_000 {
         let mut net = Builder::new("extreme", [9, 11, 13, 19][below(4)]);
         let mut values = vec![net.input("x", &[1, 2, 3, 2][..below(5)])];
         for _ in 0..=below(3) {

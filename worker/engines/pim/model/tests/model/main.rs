@@ -1,11 +1,11 @@
 //! The crate as its callers see it.
 #![cfg(test)]
 
-#[cfg(feature = "runtime")]
 mod against_tract;
 mod files;
+mod fuzz;
 mod invariants;
-#[cfg(all(feature = "real-networks", feature = "runtime"))]
+#[cfg(feature = "real-networks")]
 mod real_networks;
 mod refusals;
 mod structure;

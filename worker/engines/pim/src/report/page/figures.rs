@@ -1,10 +1,11 @@
 //! The page's pictures, as SVG.
 
+use kiln_report::figures::duration;
 use maud::{Markup, html};
 
 use super::percent;
 use crate::report::timeline::Lane;
-use crate::report::{Activity, Report, Timeline, Winner, duration};
+use crate::report::{Activity, Report, Timeline, Winner};
 
 const WIDTH: usize = 1040;
 /// Room for labels, left of a plot.

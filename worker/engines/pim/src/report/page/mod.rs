@@ -3,10 +3,11 @@
 mod figures;
 
 use kiln_report::card;
+use kiln_report::figures::duration;
 use kiln_report::figures::percent;
 use maud::{Markup, html};
 
-use super::{Activity, CandidateReport, Report, Timeline, Winner, duration};
+use super::{Activity, CandidateReport, Report, Timeline, Winner};
 use crate::schedule::Route;
 use crate::select::AttemptStatus;
 use crate::verify::Verification;

@@ -1,6 +1,6 @@
 //! Tables of made-up outcomes.
 
-use kiln_pim::Target;
+use kiln_pim_machine::target::Target;
 
 use super::*;
 use crate::Axes;

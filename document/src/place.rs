@@ -9,6 +9,17 @@ use serde_path_to_error::Segment;
 
 use super::Format;
 
+/// For a fault that shows only after reading. `key` is a path such as `chip.sizes[1]`, and one that
+/// is missing gives the line of the table that lacks it.
+pub fn line_of_key(text: &str, format: Format, key: &str) -> Option<usize> {
+    let step = |part: &str| match part.strip_suffix(']').and_then(|index| index.parse().ok()) {
+        Some(index) => Segment::Seq { index },
+        None => Segment::Map { key: part.into() },
+    };
+    let steps = Vec::from_iter(key.split(['.', '[']).map(step));
+    line_of(text, format, &Vec::from_iter(&steps))
+}
+
 pub fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> {
     let seeker = Some(Seeker(steps)).filter(|_| !steps.is_empty())?;
     match format {
@@ -70,9 +81,8 @@ impl<'de> Visitor<'de> for Seeker<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         if let [Segment::Seq { index }, rest @ ..] = self.0 {
-            for _ in 0..*index {
-                list.next_element::<IgnoredAny>()?;
-            }
+            let mut before = 0..*index;
+            while before.next().is_some() && list.next_element::<IgnoredAny>()?.is_some() {}
             list.next_element_seed(Seeker(rest))?;
         }
         Err(de::Error::custom("here"))

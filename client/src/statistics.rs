@@ -1,0 +1,31 @@
+//! A farm's statistics, and its benchmarks' results.
+
+use kiln_proto::MAX_MESSAGE_BYTES;
+use kiln_proto::v1::statistics_service_client::StatisticsServiceClient;
+use kiln_proto::v1::*;
+
+use crate::{Client, Result, Transport};
+
+impl Client {
+    pub fn statistics_service(&self) -> StatisticsServiceClient<Transport> {
+        StatisticsServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub async fn statistics(&self, request: GetStatisticsRequest) -> Result<GetStatisticsResponse> {
+        self.call(|| async { self.statistics_service().get_statistics(request).await })
+            .await
+    }
+
+    /// One benchmark's results, newest first.
+    pub async fn benchmark_results(
+        &self,
+        series: ReadBenchmarkRequest,
+    ) -> Result<Vec<BenchmarkResult>> {
+        let read = || async {
+            self.statistics_service()
+                .read_benchmark(series.clone())
+                .await
+        };
+        Ok(self.call(read).await?.results)
+    }
+}

@@ -1,0 +1,51 @@
+//! Telling the writer of a file what is wrong, in plain words.
+
+/// A hint about a character that looks like a space, as text copied from a web page often has.
+pub fn invisible_culprit(text: &str) -> String {
+    let line = text.lines().position(|line| line.contains('\u{a0}'));
+    let hint = |index: usize| {
+        format!(
+            "; line {} has a no-break space, so retype its spaces",
+            index + 1
+        )
+    };
+    line.map(hint).unwrap_or_default()
+}
+
+pub fn describe(key: &str, problem: &str) -> String {
+    if problem.starts_with("unknown field") {
+        // serde quotes the unknown key, and then each known one.
+        let mut quoted = problem.split('`').skip(1).step_by(2);
+        return unknown_key(key, quoted.next().unwrap_or(key), quoted);
+    }
+    let plain_words = [
+        ("a nonzero u32", "a whole number from 1 up"),
+        ("u32", "a whole number from 0 up"),
+        ("i32", "a whole number"),
+        ("f64", "a number"),
+    ];
+    let problem = plain_words
+        .iter()
+        .fold(problem.to_owned(), |text, (rust, plain)| {
+            text.replace(&format!("expected {rust}"), &format!("expected {plain}"))
+        });
+    match key {
+        "." => problem,
+        _ => format!("`{key}`: {problem}"),
+    }
+}
+
+/// Says that `key`, whose last part is `name`, is unknown, and offers the nearest known name.
+pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    match nearest(name, known) {
+        Some(nearest) => format!("unknown key `{key}`; the nearest valid key is `{nearest}`"),
+        None => format!("unknown key `{key}`"),
+    }
+}
+
+/// The one of `known` that is most like `name`.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let start = format!("{name:.200}").to_lowercase();
+    let likeness = |known: &str| strsim::jaro_winkler(&start, &known.to_lowercase());
+    (known.into_iter()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

@@ -1,0 +1,36 @@
+//! The farm's database, for the commands that go straight to it.
+
+use kiln_client::{Error, Result};
+use kiln_server::Database;
+
+use super::needed;
+use crate::commands::from_server;
+
+#[derive(Debug, clap::Args)]
+pub struct DatabaseOptions {
+    /// The farm's database, as postgres://USER:PASSWORD@HOST/NAME
+    #[arg(
+        long,
+        global = true,
+        env = "KILN_DATABASE_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub database_url: Option<String>,
+}
+
+impl DatabaseOptions {
+    pub async fn connect(&self) -> Result<Database> {
+        let url = needed(
+            self.database_url.as_ref(),
+            "--database-url",
+            "KILN_DATABASE_URL",
+        )?;
+        Database::connect(url).await.map_err(|error| match error {
+            kiln_server::Error::Database(cause) => Error::Unreachable(format!(
+                "cannot connect to the database: {cause}; check database_url"
+            )),
+            other => from_server(other),
+        })
+    }
+}

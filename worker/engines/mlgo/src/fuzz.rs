@@ -1,0 +1,80 @@
+//! Commands, builds' lists of them, clang's questions and cached results, of any content.
+
+use std::fs;
+use std::path::Path;
+
+use kiln_fuzz::{Folder, check, for_reader, reader_of};
+
+use crate::channel::{Sites, read_site};
+use crate::{Cause, Product, extract, flags, shelf};
+
+fn vets(command: &[u8]) -> bool {
+    flags::vet(&flags::split(command), &[], &[]).is_ok_and(|vetted| {
+        let acts = |word: &String| word.starts_with('@') || word.starts_with("-fpass-plugin");
+        assert!(!vetted.arguments().iter().any(acts), "{vetted:?}");
+        true
+    })
+}
+
+fn has_sites(mut questions: &[u8]) -> bool {
+    let mut sites = Sites::default();
+    while let Ok(true) = read_site(&mut questions, &mut sites) {
+        sites.answers.push(true);
+    }
+    assert_eq!(
+        sites.values.len(),
+        sites.iter().count() * sites.features.len()
+    );
+    !sites.answers.is_empty()
+}
+
+#[test]
+fn clang_input_and_output() {
+    let folder = Folder::default();
+    let path = folder.path().join("shelf");
+    let mut writer = shelf::Writer::create(&path).unwrap();
+    let product = Product {
+        object: b"object".into(),
+        ..Product::default()
+    };
+    writer.add("a".into(), Ok(product)).unwrap();
+    writer
+        .add("b".into(), Err(Cause::Crash.fault("why")))
+        .unwrap();
+    writer.finish().unwrap();
+    let samples = [
+        for_reader(
+            0,
+            "-cc1\0-triple\0x86_64\0-Oz\0-mllvm\0-inline-threshold=5\0-I\0x\0-fno-rtti\0",
+        ),
+        for_reader(
+            0,
+            "-Oz\0-Xclang\0-mllvm\0-Xclang\0-enable-misched\0-march=x86-64\0",
+        ),
+        for_reader(
+            1,
+            r#"[{"directory": "b", "file": "a.c", "command": "cc -c 'a.c' -o a.o"}]"#,
+        ),
+        for_reader(
+            2,
+            concat!(
+                r#"{"features":[{"name":"a","type":"int64_t","shape":[1]}]}"#,
+                "\n{\"observation\":0}\n12345678\n"
+            ),
+        ),
+        for_reader(3, fs::read(&path).unwrap()),
+    ];
+    check(&samples, |input| match reader_of(input, 4) {
+        (0, command) => vets(command),
+        (1, list) => {
+            extract::objects_of_commands(Path::new("c"), &String::from_utf8_lossy(list)).is_ok()
+        }
+        (2, questions) => has_sites(questions),
+        (_, stored) => shelf::list(&folder.write("shelf", stored)).is_ok_and(|entries| {
+            for (_, entry) in entries {
+                assert!(entry.parts().unwrap().concat().len() < stored.len());
+            }
+            true
+        }),
+    });
+}

@@ -1,0 +1,151 @@
+//! The candidates of a search: each new schedule is realised and costed once.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::Instant;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::{Search, Searcher};
+use crate::cost::{self, Cost};
+use crate::realise::{RealiseError, realise};
+use crate::schedule::Schedule;
+use crate::select::Facts;
+use crate::tile::Tiling;
+
+pub struct Proposal {
+    pub schedule: Schedule,
+    pub parent: Option<usize>,
+    pub origin: String,
+}
+
+pub struct Candidate {
+    pub schedule: Schedule,
+    pub parent: Option<usize>,
+    /// How it came about.
+    pub origin: String,
+    /// Why there is no cost, if there is none.
+    pub cost: Result<Cost, String>,
+    /// The estimate of the fullest core's memory. None if it could not be realised.
+    pub peak_bytes: Option<usize>,
+    pub realization_seconds: f64,
+    pub cost_seconds: f64,
+}
+
+impl Candidate {
+    pub fn facts(&self) -> Facts {
+        let realised = self.peak_bytes.is_some();
+        Facts {
+            intervals: self
+                .cost
+                .as_ref()
+                .ok()
+                .map(|cost| [cost.interval, cost.alternative_tie_interval]),
+            // A cost exists only as an exact cycle ratio, and every step that verifies has code.
+            convergence_proved: realised.then_some(self.cost.is_ok()),
+            lowering_supported: realised.then_some(true),
+        }
+    }
+}
+
+/// The candidates so far, with what is needed to refuse a repeat.
+pub struct Pool {
+    pub search: Search,
+    seen: FxHashSet<u64>,
+    tilings: Vec<Arc<Tiling>>,
+    pub unlinked: Option<RealiseError>,
+}
+
+impl Pool {
+    pub fn new(search: Search) -> Self {
+        Self {
+            search,
+            seen: FxHashSet::default(),
+            tilings: Vec::new(),
+            unlinked: None,
+        }
+    }
+
+    fn is_new(&mut self, schedule: &Schedule) -> bool {
+        let known = self
+            .tilings
+            .iter()
+            .position(|tiling| Arc::ptr_eq(tiling, &schedule.tiling));
+        let tiling = known.unwrap_or_else(|| {
+            self.tilings.push(schedule.tiling.clone());
+            self.tilings.len() - 1
+        });
+        let mut hasher = std::hash::DefaultHasher::new();
+        (tiling, schedule.memory).hash(&mut hasher);
+        for (index, stage) in schedule.stages.iter().enumerate() {
+            // A route that nothing travels makes no difference.
+            let routes = (
+                (index > 0).then_some(stage.routes.inbound),
+                (stage.cores > 1).then_some(stage.routes.internal),
+            );
+            (&stage.assignment, routes).hash(&mut hasher);
+        }
+        self.seen.insert(hasher.finish())
+    }
+}
+
+impl Searcher<'_> {
+    /// Costs the proposals that are new, as far as the budget goes.
+    pub(super) fn admit(&self, pool: &mut Pool, proposals: Vec<Proposal>, budget: usize) {
+        pool.search.generated += proposals.len();
+        let room = budget.saturating_sub(pool.search.candidates.len());
+        let fresh: Vec<Proposal> = proposals
+            .into_iter()
+            .filter(|proposal| pool.is_new(&proposal.schedule))
+            .take(room)
+            .collect();
+        for outcome in fresh
+            .into_par_iter()
+            .map(|proposal| self.evaluate(proposal))
+            .collect::<Vec<_>>()
+        {
+            match outcome {
+                Ok(candidate) => pool.search.candidates.push(candidate),
+                Err(error) => pool.unlinked = Some(error),
+            }
+        }
+    }
+
+    /// A schedule that needs a link which the NoC table lacks is no candidate.
+    fn evaluate(
+        &self,
+        Proposal {
+            schedule,
+            parent,
+            origin,
+        }: Proposal,
+    ) -> Result<Candidate, RealiseError> {
+        let started = Instant::now();
+        let realised = match self
+            .timers
+            .candidate_realization_seconds
+            .time(|| realise(&schedule, self.chip))
+        {
+            Err(error @ RealiseError::MissingLink { .. }) => return Err(error),
+            other => other.map_err(|error| error.to_string()),
+        };
+        let realization_seconds = started.elapsed().as_secs_f64();
+        let peak_bytes = realised.as_ref().ok().map(|realised| realised.peak_bytes());
+        let cost = realised.and_then(|realised| {
+            let _timing = self.timers.cost_evaluation_seconds.start();
+            cost::cost(self.chip, &schedule.tiling, &realised, self.timers)
+                .map_err(|error| error.to_string())
+        });
+        let cost_seconds = started.elapsed().as_secs_f64() - realization_seconds;
+        Ok(Candidate {
+            schedule,
+            parent,
+            origin,
+            cost,
+            peak_bytes,
+            realization_seconds,
+            cost_seconds,
+        })
+    }
+}

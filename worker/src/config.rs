@@ -1,0 +1,69 @@
+//! A worker's settings, and what it offers the farm with them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use kiln_client::Result;
+use kiln_proto::v1::Capabilities;
+
+use crate::tools::{ToolSettings, Toolbox};
+use crate::{datasets, kinds};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub name: String,
+    pub pool: Option<String>,
+    pub queues: Vec<String>,
+    pub slots: u32,
+    pub memory: ByteSize,
+    pub labels: BTreeMap<String, String>,
+    pub tools: ToolSettings,
+    /// No other worker will come, so this one takes every kind of job, and fails those that it
+    /// lacks something for. It runs tools even where it cannot confine them.
+    pub embedded: bool,
+    /// Folders that jobs may read, by name.
+    pub datasets: BTreeMap<String, PathBuf>,
+    /// Holds scratch folders and the input cache. Workers on one machine may share it.
+    pub work_dir: PathBuf,
+    pub cache_size: ByteSize,
+    /// How long running jobs get to finish at shutdown, before they are handed back.
+    pub grace: Duration,
+}
+
+impl Config {
+    /// What a worker with these settings offers on this machine.
+    pub async fn capabilities(&self) -> Result<Capabilities> {
+        self.offer(&self.toolbox().await?)
+    }
+
+    pub(crate) async fn toolbox(&self) -> Result<Toolbox> {
+        let mut toolbox = Toolbox::discover(&self.tools).await?;
+        toolbox.allow_unconfined |= self.embedded;
+        Ok(toolbox)
+    }
+
+    pub(crate) fn offer(&self, toolbox: &Toolbox) -> Result<Capabilities> {
+        let mut engines = kinds::engines();
+        if !self.embedded {
+            for (kind, lack) in kinds::lacks(toolbox) {
+                tracing::warn!("taking no {kind} jobs: {lack}");
+                engines.remove(kind);
+            }
+        }
+        let mut labels = self.labels.clone();
+        labels.extend(datasets::labels(&self.datasets)?);
+        labels.extend(kinds::labels(toolbox));
+        let capabilities = Capabilities {
+            queues: self.queues.clone(),
+            slots: self.slots,
+            memory_bytes: self.memory.0,
+            labels,
+            engines,
+            tools: toolbox.versions(),
+        };
+        capabilities.validate()?;
+        Ok(capabilities)
+    }
+}
