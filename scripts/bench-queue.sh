@@ -9,6 +9,7 @@ set -euo pipefail
 
 declare -A flags=(
     [usual]=''
+    [wide]='--workers 4 --slots 1000'
     [few-slots]='--workers 1 --slots 24 --jobs 20000'
     [million]='--jobs 1000000 --history 1000000'
     [1000-workers]='--workers 1000 --slots 1 --jobs 20000'

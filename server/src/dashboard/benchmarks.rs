@@ -2,9 +2,10 @@
 
 use axum::Extension;
 use axum::extract::State;
+use bytesize::ByteSize;
 use kiln_proto::Change;
 use kiln_proto::v1::{BenchmarkResult, Measurement};
-use kiln_report::figures::{percent, short};
+use kiln_report::figures::{percent, seconds, short};
 use kiln_report::{Chart, Column, Series, Shape, Tone};
 use maud::{Markup, html};
 
@@ -34,8 +35,15 @@ pub fn link(to: &Measurement) -> String {
     format!("/benchmarks/history{}", series.with("metric", &to.metric))
 }
 
-fn median(measurement: &Measurement) -> String {
-    format!("{} {}", short(measurement.median()), measurement.unit)
+pub fn median(measurement: &Measurement) -> String {
+    let median = measurement.median();
+    match measurement.unit.as_str() {
+        "B" => ByteSize(median as u64).to_string(),
+        "s" => seconds(median),
+        "ms" => seconds(median / 1e3),
+        "1/s" => format!("{}/s", short(median)),
+        unit => format!("{} {unit}", short(median)),
+    }
 }
 
 fn signed(share: f64) -> String {
@@ -52,7 +60,7 @@ pub async fn list(State(farm): Farm, Extension(visitor): Visitor) -> Answer {
             } @else { div.wide { table {
                 tr { th.text { "Benchmark" } th.text { "Metric" } th.text { "Machine class" } th { "Latest" } th.extra { "Measured" } }
                 @for result in &results { @if let Some(one) = &result.measurement { tr {
-                    td.text.name { a href=(link(one)) { (one.benchmark) } } td.text { (one.metric) } td.text { (one.machine_class) }
+                    td.text.name { a href=(link(one)) { (one.benchmark) } } td.text { (one.metric.replace('_', " ")) } td.text { (one.machine_class) }
                     td { (median(one)) } td.extra { (words::moment(result.time)) }
                 } } }
             } } }

@@ -5,7 +5,7 @@ use axum::extract::{Path, State};
 use bytesize::ByteSize;
 use kiln_proto::time;
 use kiln_proto::v1::{AttemptOutcome, Job, JobResult, JobState, ListJobsRequest, ListJobsResponse};
-use kiln_report::figures::{seconds, short};
+use kiln_report::figures::seconds;
 use kiln_report::{Tone, card, meter};
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -110,6 +110,7 @@ fn standing(job: &Job) -> Markup {
 
 fn facts(job: &Job) -> Markup {
     let request = job.request.clone().unwrap_or_default();
+    let exclusive = request.is_exclusive();
     let needs = request.requirements.unwrap_or_default();
     let ran = job
         .attempts
@@ -125,7 +126,7 @@ fn facts(job: &Job) -> Markup {
         (card("Took", words::took(job), format!(
             "waited {}, ran {}", seconds(seconds_between(job.created_at, first_start)), seconds(ran.sum()))))
         (card("Needs", html! {
-            (needs.slots) @if needs.slots == 1 { " slot" } @else { " slots" }
+            @if exclusive { "A whole worker" } @else if needs.slots == 1 { "1 slot" } @else { (needs.slots) " slots" }
             @if needs.memory_bytes > 0 { ", " (ByteSize(needs.memory_bytes)) }
         }, html! { (words::chips(&needs.labels)) @for tool in &needs.tools { span.chip { (tool) } " " } "at most " (limit) " an attempt" }))
         @if !job.trace_id.is_empty() { (card("Trace", html! { code { (job.trace_id) } }, "")) }
@@ -170,7 +171,7 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
         @if !result.measurements.is_empty() {
             h2 { "Measurements" }
             dl { @for one in &result.measurements {
-                (card(&one.metric, format!("{} {}", short(one.median()), one.unit), html! {
+                (card(&one.metric.replace('_', " "), benchmarks::median(one), html! {
                     "median of " (one.samples.len()) " · " a href=(benchmarks::link(one)) { "history" }
                 }))
             } }
@@ -185,7 +186,18 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
         }
         @if !summary.is_empty() { details.spec open[!has_report] {
             summary { "Summary" }
-            table.pairs { @for (key, value) in summary { tr { th.text { (key.replace('_', " ")) } td.text { (format!("{value:.2000}")) } } } }
+            table.pairs { @for (key, value) in summary { tr { th.text { (key.replace('_', " ")) } td.text { (rounded(&value)) } } } }
         } }
+    }
+}
+
+/// Cuts long text, and the digits of a measured number that nobody reads.
+fn rounded(value: &str) -> String {
+    match value.parse::<f64>() {
+        Ok(number) if value.contains('.') && value.len() > 8 => {
+            let short = format!("{number:.4e}").parse().unwrap_or(number);
+            format!("{short:?}")
+        }
+        _ => format!("{value:.2000}"),
     }
 }
