@@ -52,7 +52,7 @@ fn accepted<T>(outcome: Result<T>) -> bool {
 fn job_and_sweep_files() {
     let sweep = format!("[sweep]\n{}", example!("sweep/sweep.toml"));
     let samples = [
-        for_reader(0, example!("noop.toml")),
+        for_reader(0, example!("noop.toml").replace("\\n", "")),
         for_reader(0, sweep),
         for_reader(
             0,

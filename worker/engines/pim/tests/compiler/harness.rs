@@ -80,6 +80,11 @@ impl Outcome {
     /// The summary of a run whose program equalled the integer reference, and kept its promised pace.
     #[track_caller]
     pub fn verified(&self) -> &Summary {
+        self.verified_within(0.03)
+    }
+
+    #[track_caller]
+    pub fn verified_within(&self, error: f64) -> &Summary {
         let summary = self
             .result
             .as_ref()
@@ -92,7 +97,7 @@ impl Outcome {
         );
         let ratio = summary.interval_ns / summary.simulated_interval_ns.expect("it was simulated");
         assert!(
-            (0.97..1.03).contains(&ratio),
+            (ratio - 1.0).abs() <= error,
             "the prediction is {ratio} of the simulator's"
         );
         summary

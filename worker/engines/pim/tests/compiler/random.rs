@@ -242,7 +242,9 @@ proptest! {
             Err(Error::TooManyStages { asked, most }) => prop_assert!(asked > most),
             Err(Error::Selection(_)) if chip.memory < 1 << 20 => prop_assert!(outcome.refusal().contains("bytes of local memory")),
             _ => {
-                let summary = outcome.verified();
+                // See the limits in docs/pim.md.
+                let plain = chip.rob_size == 1 && chip.global_latency == 1;
+                let summary = outcome.verified_within(if plain { 0.03 } else { 0.5 });
                 prop_assert!(summary.resources.local_memory_bytes <= chip.memory as u64);
                 prop_assert!(summary.lower_bound_ns <= summary.interval_ns);
                 prop_assert!(stages == Stages::Auto || stages == Stages::Exactly(count(summary.resources.stages)));

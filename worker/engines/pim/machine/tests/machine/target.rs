@@ -84,7 +84,7 @@ fn windows_text_and_a_partial_table_are_read() {
     assert!(
         error
             .to_string()
-            .starts_with("noc.json: `latency.0.1` is -2")
+            .starts_with("noc.json: line 1: `latency.0.1` is -2")
     );
 }
 

@@ -16,8 +16,9 @@ fn onnx_models() {
     kiln_fuzz::check(&Vec::from_iter(samples), |bytes| {
         import(bytes).is_ok_and(|graph| {
             invariants::check(&graph);
-            let outputs = evaluate(&graph, &seeded_inputs(&graph, 0));
-            assert_eq!(outputs.len(), graph.outputs.len());
+            let values = evaluate(&graph, &seeded_inputs(&graph, 0));
+            let sizes = graph.tensors.iter().map(|tensor| tensor.shape.elements());
+            assert!(values.iter().map(Vec::len).eq(sizes));
             true
         })
     });
