@@ -12,9 +12,11 @@ set -euo pipefail
 # Cargo calls this script in place of rustc, for the workspace's own crates.
 if [[ ${1:-} == *rustc ]]; then
     [[ " $* " == *' --crate-name kiln'* ]] || exec "$@"
-    exec "$@" --cfg fuzzing -Copt-level=1 -Cdebug-assertions -Cpasses=sancov-module \
-        -Cllvm-args=-sanitizer-coverage-{level=3,inline-8bit-counters,pc-table,trace-compares} \
-        -Clink-arg={"$LIBFUZZER",-lstdc++,-lm,-lc}
+    link=(-Clink-arg={"$LIBFUZZER",-lstdc++,-lm,-lc})
+    # These have no parser, and take long to build.
+    [[ ! " $* " =~ --crate-name\ kiln(_pim|_worker)?\  ]] || exec "$@" -Copt-level=0 "${link[@]}"
+    exec "$@" --cfg fuzzing -Cpasses=sancov-module \
+        -Cllvm-args=-sanitizer-coverage-{level=3,inline-8bit-counters,pc-table,trace-compares} "${link[@]}"
 fi
 
 script=$(realpath "$0")
