@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Tries `kiln bench compare` on real timings: a model against itself, and against one with 20% more layers.
 
-    scripts/bench-compare.py [--kiln PATH] [--turns 6]
+    scripts/bench-compare.py [--kiln PATH] [--turns 60]
 
+Run `kiln up` beside it, so that no run shares the machine with a stack that is starting.
 It needs the packages of tests/requirements.txt: run `. scripts/path.sh` first.
 """
 
@@ -17,6 +18,8 @@ import onnx
 import onnx.parser
 
 WIDTH = 128
+# Short runs in quick turns give each side the same share of a shared machine's slow spells.
+FLAGS = ["--backend=onnxruntime", "--round-time=10ms", "--repeats=5"]
 LAYERS = {"base": 10, "same": 10, "slower": 12}
 
 
@@ -30,9 +33,9 @@ def write_model(path: Path, layers: int) -> None:
     onnx.save(model, path)
 
 
-def compare(kiln: str, before: Path, after: Path) -> str:
+def compare(kiln: str, before: Path, after: Path, flags: list[str]) -> str:
     command = [kiln, "bench", "compare", str(before), str(after), "--metric=latency", "--json"]
-    done = subprocess.run(command, capture_output=True, check=False)
+    done = subprocess.run([*command, *flags], capture_output=True, check=False)
     change = json.loads(done.stdout)["changes"][0]
     low, high = change["interval"]
     return f"exit {done.returncode}, {change['change']:+.1%} ({low:+.1%} to {high:+.1%})"
@@ -41,7 +44,7 @@ def compare(kiln: str, before: Path, after: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--kiln", default="target/release/kiln")
-    parser.add_argument("--turns", type=int, default=6)
+    parser.add_argument("--turns", type=int, default=60)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         base, same, slower = folders = [Path(name, side) for side in LAYERS]
@@ -52,13 +55,12 @@ def main() -> None:
             for folder in folders:
                 command = [args.kiln, "bench", "model", str(folder / "net.onnx"), "--json"]
                 printed = subprocess.run(
-                    [*command, "--backend=onnxruntime"], capture_output=True, check=True
+                    [*command, *FLAGS], capture_output=True, check=True
                 )
                 (folder / result).write_bytes(printed.stdout)
-            verdicts = [compare(args.kiln, base / result, side / result) for side in (same, slower)]
-            print("one run each: same: {}; slower: {}".format(*verdicts), flush=True)
-        verdicts = [compare(args.kiln, base, side) for side in (same, slower)]
-        print("all runs: same: {}; slower: {}".format(*verdicts))
+        for name, flags in (("median", []), ("quartile", ["--quartile"])):
+            verdicts = [compare(args.kiln, base, side, flags) for side in (same, slower)]
+            print("by the {}: same: {}; slower: {}".format(name, *verdicts))
 
 
 if __name__ == "__main__":

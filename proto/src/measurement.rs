@@ -10,7 +10,7 @@ const LEAST_FOR_AN_INTERVAL: usize = 3;
 /// For 95% confidence.
 const Z: f64 = 1.96;
 
-/// The change of a median, as a fraction of the earlier one.
+/// The change of a median or another quantile, as a fraction of the earlier one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Change {
     pub estimate: f64,
@@ -53,16 +53,27 @@ impl Measurement {
 
     /// Not a number if there are no samples.
     pub fn median(&self) -> f64 {
-        let sorted = self.sorted();
-        match sorted.len() {
-            0 => f64::NAN,
-            n => f64::midpoint(sorted[(n - 1) / 2], sorted[n / 2]),
-        }
+        self.quantile(0.5)
+    }
+
+    /// The value that this share of the samples are better than.
+    pub fn quantile(&self, share: f64) -> f64 {
+        let sorted = self.best_first();
+        let Some(last) = sorted.len().checked_sub(1) else {
+            return f64::NAN;
+        };
+        let place = share * last as f64;
+        let (before, after) = (sorted[place as usize], sorted[place.ceil() as usize]);
+        before * (1.0 - place.fract()) + after * place.fract()
     }
 
     pub fn change_from(&self, earlier: &Self) -> Change {
-        let ratio = self.median() / earlier.median();
-        let errors = self.log_error().zip(earlier.log_error());
+        self.change_of_quantile(earlier, 0.5)
+    }
+
+    pub fn change_of_quantile(&self, earlier: &Self, share: f64) -> Change {
+        let ratio = self.quantile(share) / earlier.quantile(share);
+        let errors = self.log_error(share).zip(earlier.log_error(share));
         let reach = errors.map(|(new, old)| (Z * new.hypot(old)).exp());
         Change {
             estimate: ratio - 1.0,
@@ -71,19 +82,23 @@ impl Measurement {
         }
     }
 
-    /// The standard error of the median's logarithm, by McKean and Schrader's method: the width of
+    /// The standard error of the quantile's logarithm, by McKean and Schrader's method: the width of
     /// the distribution-free interval between two order statistics, taken as 2 Z standard errors.
-    fn log_error(&self) -> Option<f64> {
-        let (sorted, n) = (self.sorted(), self.samples.len());
-        let rank = ((n + 1) as f64 - Z * (n as f64).sqrt()) / 2.0;
-        let skipped = (rank.round() as usize).saturating_sub(1);
-        let width = || (sorted[n - 1 - skipped] / sorted[skipped]).ln();
+    fn log_error(&self, share: f64) -> Option<f64> {
+        let (sorted, n) = (self.best_first(), self.samples.len());
+        let reach = Z * (n as f64 * share * (1.0 - share)).sqrt();
+        let at = |rank: f64| sorted[(rank.round() as usize).clamp(1, n) - 1];
+        let middle = (n + 1) as f64 * share;
+        let width = || (at(middle + reach) / at(middle - reach)).ln().abs();
         (n >= LEAST_FOR_AN_INTERVAL).then(|| width() / (2.0 * Z))
     }
 
-    fn sorted(&self) -> Vec<f64> {
+    fn best_first(&self) -> Vec<f64> {
         let mut sorted = self.samples.clone();
         sorted.sort_by(f64::total_cmp);
+        if self.higher_is_better {
+            sorted.reverse();
+        }
         sorted
     }
 }
@@ -114,6 +129,34 @@ mod tests {
             let covered = (0..2000).filter(covers).count();
             // With few samples the interval errs on the wide side.
             assert!((1840..1995).contains(&covered), "{count}: {covered}");
+        }
+    }
+
+    #[test]
+    fn the_better_quartile_sees_through_a_neighbour_that_slows_half_the_runs() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut runs = |scale: f64, higher_is_better: bool| {
+            let mut runs = Measurement {
+                higher_is_better,
+                ..times(&mut random, scale, 80)
+            };
+            for time in &mut runs.samples {
+                *time *= if random.bool() { 1.8 } else { 1.0 };
+                *time = if higher_is_better {
+                    time.recip()
+                } else {
+                    *time
+                };
+            }
+            runs
+        };
+        for rates in [false, true] {
+            let mut alarms = |scale| {
+                let mut change = || runs(scale, rates).change_of_quantile(&runs(1.0, rates), 0.25);
+                (0..200).filter(|_| change().is_regression(0.05)).count()
+            };
+            let (mistaken, caught) = (alarms(1.0), alarms(1.2));
+            assert!(mistaken < 10 && caught > 160, "{mistaken}, {caught}");
         }
     }
 

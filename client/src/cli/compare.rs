@@ -25,6 +25,9 @@ pub struct Args {
     /// A change for the worse is a regression beyond this
     #[arg(long, value_name = "PERCENT", default_value = "5%")]
     threshold: Percent,
+    /// Judge the better quartile instead of the median, for a machine whose neighbours slow many runs
+    #[arg(long)]
+    quartile: bool,
     /// Judge only this metric; repeatable
     #[arg(long, value_name = "NAME")]
     metric: Vec<String>,
@@ -51,6 +54,8 @@ impl FromStr for Percent {
 struct Pair {
     before: Measurement,
     after: Measurement,
+    /// Which is judged, as the share of the samples that are better.
+    quantile: f64,
     change: Change,
     verdict: &'static str,
 }
@@ -70,7 +75,14 @@ impl Args {
             .iter()
             .filter_map(|(key, old)| Some(side::pooled(old, after.get(key)?)));
         let pairs: Vec<_> = pairs
-            .map(|[old, new]| Pair::new(old, new, self.threshold.0))
+            .map(|[old, new]| {
+                Pair::new(
+                    old,
+                    new,
+                    self.threshold.0,
+                    if self.quartile { 0.25 } else { 0.5 },
+                )
+            })
             .collect();
         if pairs.is_empty() {
             let first = |side: &Results| {
@@ -125,8 +137,8 @@ impl Args {
 }
 
 impl Pair {
-    fn new(before: Measurement, after: Measurement, threshold: f64) -> Self {
-        let change = after.change_from(&before);
+    fn new(before: Measurement, after: Measurement, threshold: f64, quantile: f64) -> Self {
+        let change = after.change_of_quantile(&before, quantile);
         let worse = if after.higher_is_better {
             -change.estimate
         } else {
@@ -142,6 +154,7 @@ impl Pair {
         Self {
             before,
             after,
+            quantile,
             change,
             verdict,
         }
@@ -149,7 +162,8 @@ impl Pair {
 
     fn row(&self) -> [String; 7] {
         let percent = |share: f64| format!("{:+.1}%", share * 100.0);
-        let figure = |one: &Measurement| format!("{} {}", rounded(one.median()), one.unit);
+        let figure =
+            |one: &Measurement| format!("{} {}", rounded(one.quantile(self.quantile)), one.unit);
         let interval = self
             .change
             .interval
@@ -173,6 +187,7 @@ impl Pair {
             "unit": self.after.unit,
             "a": { "median": self.before.median(), "samples": self.before.samples.len() },
             "b": { "median": self.after.median(), "samples": self.after.samples.len() },
+            "quantile": self.quantile,
             "change": self.change.estimate,
             "interval": self.change.interval,
             "verdict": self.verdict,
