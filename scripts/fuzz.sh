@@ -11,7 +11,7 @@ set -euo pipefail
 
 # Cargo calls this script in place of rustc, for the workspace's own crates.
 if [[ ${1:-} == *rustc ]]; then
-    [[ " $* " == *' --crate-name kiln'* ]] || exec "$@"
+    [[ " $* " =~ --crate-name\ kiln|\ --test\  ]] || exec "$@"
     link=(-Clink-arg={"$LIBFUZZER",-lstdc++,-lm,-lc})
     # These have no parser, and take long to build.
     [[ ! " $* " =~ --crate-name\ kiln(_pim|_worker)?\  ]] || exec "$@" -Copt-level=0 "${link[@]}"
@@ -26,7 +26,7 @@ LIBFUZZER=$(find -L "$runtime" -name 'libclang_rt.fuzzer_no_main*.a' -path "*$(u
 export LIBFUZZER=${LIBFUZZER:?install the runtime of clang, such as libclang-rt-22-dev}
 
 programs=$(RUSTC_WORKSPACE_WRAPPER=$script cargo test --locked --workspace --lib --test gather --test machine --test model \
-    --no-run --message-format json | jq -r 'select(.profile.test and .executable) | .executable')
+    --no-run --message-format json-render-diagnostics | jq -r 'select(.profile.test and .executable) | .executable')
 
 fuzz() {
     local program=$1 test=$2 folder=$PWD/target/fuzz/${2##*:}

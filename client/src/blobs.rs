@@ -2,7 +2,7 @@
 //! ones go straight to a bucket where they can, and otherwise through the coordinator.
 
 mod direct;
-mod partial;
+pub(crate) mod partial;
 
 use std::collections::HashSet;
 use std::io::{self, BufReader};
@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use kiln_proto::v1::{DownloadBlobRequest, FindMissingBlobsRequest, Job, UploadBlobRequest};
-use kiln_proto::{BlobRef, CHUNK_BYTES, Hasher};
+use kiln_proto::{BlobRef, CHUNK_BYTES, Digest, Hasher};
 use tokio_util::io::ReaderStream;
+use tonic::{Code, Status};
 
 pub(crate) use direct::Direct;
 
@@ -53,13 +54,16 @@ impl LocalBlob {
             blob: hasher.finish(),
         })
     }
+}
 
-    /// Names this file in the coordinator's refusal.
-    fn blame(&self, error: Error) -> Error {
-        match error.code() {
-            Some(tonic::Code::InvalidArgument) => Error::file(&self.path, error),
-            _ => error,
+/// Names the file in the coordinator's refusal of it.
+fn blame(path: &Path, error: Error) -> Error {
+    match error.code() {
+        Some(Code::InvalidArgument) => Error::file(path, error),
+        Some(Code::OutOfRange) => {
+            Error::Refused(Status::out_of_range(format!("{}: {error}", path.display())))
         }
+        _ => error,
     }
 }
 
@@ -69,7 +73,7 @@ impl Client {
         let blobs: Vec<_> = files.iter().map(|file| file.blob).collect();
         let largest = files.iter().max_by_key(|file| file.blob.size);
         let mut missing = self.missing(&blobs).await.map_err(|error| match largest {
-            Some(file) => file.blame(error),
+            Some(file) => blame(&file.path, error),
             None => error,
         })?;
         let (mut uploads, mut sent) = (Vec::new(), 0);
@@ -82,6 +86,14 @@ impl Client {
             .try_collect::<()>()
             .await?;
         Ok(sent)
+    }
+
+    /// Finds out whether the store takes a file of this one's size, without reading it.
+    pub async fn check_size(&self, path: &Path) -> Result<()> {
+        let size = path.metadata().map_or(0, |facts| facts.len());
+        let digest = Digest::of("");
+        let answer = self.missing(&[BlobRef { digest, size }]).await;
+        answer.map(drop).map_err(|error| blame(path, error))
     }
 
     pub(crate) async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
@@ -107,7 +119,7 @@ impl Client {
             }
             self.persist(|| self.send(file)).await
         };
-        send.await.map_err(|error| file.blame(error))
+        send.await.map_err(|error| blame(&file.path, error))
     }
 
     fn direct_for(&self, blob: BlobRef) -> Option<&Direct> {
@@ -155,7 +167,7 @@ impl Client {
     /// Writes a blob to `path`, where it appears whole and verified or not at all.
     pub async fn download(&self, blob: BlobRef, path: &Path) -> Result<()> {
         if let Some(direct) = self.direct_for(blob) {
-            let file = Partial::create(blob, path).await?;
+            let file = Partial::create(blob, path)?;
             if self.went_direct(direct, self.receive_direct(direct, file).await)? {
                 return Ok(());
             }
@@ -177,7 +189,7 @@ impl Client {
     }
 
     async fn receive(&self, blob: BlobRef, path: &Path) -> Result<()> {
-        let mut file = Partial::create(blob, path).await?;
+        let mut file = Partial::create(blob, path)?;
         let request = DownloadBlobRequest {
             blob: Some(blob.into()),
         };

@@ -5,7 +5,7 @@ pub mod blob;
 pub mod compare;
 pub mod corpus;
 pub mod demo;
-mod destination;
+pub mod destination;
 pub mod document;
 mod follow;
 pub mod formats;

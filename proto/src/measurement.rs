@@ -4,7 +4,6 @@ use crate::Invalid;
 use crate::v1::Measurement;
 use crate::validate::{self, ensure};
 
-const MAX_SAMPLES: usize = 10_000;
 /// With fewer, nothing can be said of the spread.
 const LEAST_FOR_AN_INTERVAL: usize = 3;
 /// For 95% confidence.
@@ -34,6 +33,9 @@ impl Change {
 }
 
 impl Measurement {
+    pub const MAX_SAMPLES: usize = 10_000;
+    pub const MAX_NAME_BYTES: usize = validate::MAX_TEXT_BYTES;
+
     pub fn validate(&self) -> Result<(), Invalid> {
         let names = [
             ("benchmark", &self.benchmark),
@@ -45,7 +47,7 @@ impl Measurement {
             validate::text(field, name)?;
         }
         validate::text("unit", &self.unit)?;
-        let counted = (1..=MAX_SAMPLES).contains(&self.samples.len());
+        let counted = (1..=Self::MAX_SAMPLES).contains(&self.samples.len());
         let positive = self.samples.iter().all(|x| x.is_finite() && *x > 0.0);
         let problem = "must be 1 to 10,000 numbers above zero";
         ensure(counted && positive, "samples", problem)
@@ -119,16 +121,19 @@ mod tests {
     #[test]
     fn the_interval_covers_the_true_change_about_19_times_in_20() {
         let mut random = fastrand::Rng::with_seed(1);
-        for count in [10, 30, 200] {
+        for (share, count) in [(0.5, 10), (0.5, 30), (0.5, 200), (0.25, 10), (0.25, 200)] {
             let covers = |_: &u32| {
                 let before = times(&mut random, 1.0, count);
-                let change = times(&mut random, 1.2, count).change_from(&before);
+                let change = times(&mut random, 1.2, count).change_of_quantile(&before, share);
                 let [low, high] = change.interval.unwrap();
                 (low..high).contains(&0.2)
             };
             let covered = (0..2000).filter(covers).count();
             // With few samples the interval errs on the wide side.
-            assert!((1840..1995).contains(&covered), "{count}: {covered}");
+            assert!(
+                (1840..1995).contains(&covered),
+                "{share} of {count}: {covered}"
+            );
         }
     }
 

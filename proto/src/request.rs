@@ -12,6 +12,9 @@ const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 
 impl JobRequest {
+    /// How a queue's name starts if a command's own worker serves it, for that command's one job.
+    pub const ONE_OFF_QUEUE: &str = "own-programs/";
+
     /// A request for `spec` with every other field at its default.
     pub fn new(spec: impl Into<JobSpec>) -> Self {
         Self {

@@ -1,6 +1,6 @@
 //! Ways to make and read the results and failures of attempts.
 
-use crate::v1::{Failure, FailureClass, JobResult, Outcome};
+use crate::v1::{Failure, FailureClass, FanOut, JobRequest, JobResult, JobSpec, Outcome};
 use crate::{BlobRef, Invalid};
 
 /// Longer messages are cut, since they are stored with every attempt.
@@ -42,7 +42,31 @@ impl From<JobResult> for Outcome {
     }
 }
 
+impl Outcome {
+    /// `continuation` runs when the children have ended.
+    pub fn fan_out(children: Vec<JobRequest>, continuation: impl Into<JobSpec>) -> Self {
+        let fan_out = FanOut {
+            children,
+            continuation: Some(continuation.into()),
+            ..FanOut::default()
+        };
+        Self {
+            fan_out: Some(fan_out),
+            ..Self::default()
+        }
+    }
+}
+
 impl JobResult {
+    /// The summary is a JSON value. The worker adds the files.
+    pub fn new(summary: impl ToString, warnings: Vec<String>) -> Self {
+        Self {
+            summary_json: summary.to_string(),
+            warnings,
+            ..Self::default()
+        }
+    }
+
     pub fn blobs(&self) -> Result<Vec<BlobRef>, Invalid> {
         let blobs = self.files.iter().map(|file| file.checked_blob());
         blobs

@@ -9,7 +9,7 @@ use crate::v1::{
     ReadBenchmarkRequest, Role,
 };
 
-const MAX_TEXT_BYTES: usize = 255;
+pub(crate) const MAX_TEXT_BYTES: usize = 255;
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_LABELS: usize = 64;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);

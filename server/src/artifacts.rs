@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use kiln_proto::{BlobRef, Digest, Hasher, Invalid};
+use kiln_proto::{BlobRef, Digest, Hasher};
 use sqlx::PgPool;
 
 pub use upload::Discarded;
@@ -142,13 +142,10 @@ impl Artifacts {
         Ok(())
     }
 
-    fn check_size(&self, blob: BlobRef) -> Result<(), Invalid> {
-        if blob.size <= self.max_blob.0 {
-            return Ok(());
-        }
+    fn check_size(&self, blob: BlobRef) -> Result<()> {
         let (size, limit) = (ByteSize(blob.size), self.max_blob);
-        let problem = format!("is {size}, over the coordinator's max_blob of {limit}");
-        Err(Invalid::new("the file", problem))
+        let refusal = Error::TooLarge { size, limit };
+        (size <= limit).then_some(()).ok_or(refusal)
     }
 }
 

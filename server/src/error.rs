@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use kiln_proto::{Digest, Invalid};
 use tonic::{Code, Status};
 
@@ -20,6 +21,8 @@ pub enum Error {
     /// The request is well formed, but does not suit the state of things.
     #[error("{0}")]
     Precondition(String),
+    #[error("the file is {size}, over the coordinator's max_blob of {limit}")]
+    TooLarge { size: ByteSize, limit: ByteSize },
     #[error("{0}")]
     Unauthenticated(&'static str),
     #[error("{0}")]
@@ -61,6 +64,7 @@ impl Error {
             Self::NotFound(_) => Code::NotFound,
             Self::KeyReused(_) => Code::AlreadyExists,
             Self::Precondition(_) => Code::FailedPrecondition,
+            Self::TooLarge { .. } => Code::OutOfRange,
             Self::Unauthenticated(_) => Code::Unauthenticated,
             Self::Denied(_) => Code::PermissionDenied,
             Self::BlobLost(_) => Code::DataLoss,

@@ -62,8 +62,9 @@ fn api_requests() {
         Digest::of("")
     );
     let bodies = [
-        r#"{"name": "n", "labels": {"a": "b"}, "timeout": "1.5s", "priority": -1, "estimated_cost": 2.5,
-            "requirements": {"memory_bytes": 1024, "tools": ["t"]}, "retry": {"max_attempts": 2},
+        r#"{"name": "n", "labels": {"a": "b"}, "timeout": "1.5s", "priority": -1,
+            "estimated_cost": 2.5000000670552254, "requirements": {"memory_bytes": 1024, "tools": ["t"]},
+            "retry": {"max_attempts": 2},
             "spec": {"noop": {"fail": "crash", "children": [{"count": 2, "spec": {}}]}}}"#.to_owned(),
         format!(r#"{{"spec": {{"tool": {{"tool": "t", "args": ["x"], "inputs": [{file}], "outputs": ["o"]}}}}}}"#),
         format!(r#"{{"spec": {{"rollout": {{"mjcf": "a", "files": [{file}], "nstep": 5, "solver": "cg"}}}}}}"#),

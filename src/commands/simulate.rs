@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use kiln_client::cli::destination::{check_place, write_whole};
 use kiln_client::cli::terminal::{Output, note};
 use kiln_client::cli::text;
 use kiln_client::cli::values;
@@ -22,6 +23,9 @@ pub struct Args {
     /// What to time [default: what the config's sim_mode says]
     #[arg(long)]
     mode: Option<ModeChoice>,
+    /// Write what each core does when, over the pass or one interval, for Perfetto
+    #[arg(long, value_name = "FILE.json")]
+    timeline: Option<PathBuf>,
     /// The largest program to read, once decompressed
     #[arg(long, env = "KILN_MAX_PROGRAM", value_name = "SIZE", default_value_t = ByteSize(DEFAULT_MAX_BYTES))]
     max_program: ByteSize,
@@ -37,6 +41,7 @@ enum ModeChoice {
 
 impl Args {
     pub fn execute(self, output: Output) -> Result<()> {
+        self.timeline.as_deref().map(check_place).transpose()?;
         let (target, mut warnings) = load_target(&self.target)?;
         let listing = Listing::read(&self.program, self.max_program.0)
             .map_err(|error| Error::BadInput(error.to_string()))?;
@@ -45,14 +50,22 @@ impl Args {
             Some(ModeChoice::Repeat) => Mode::Repeat,
             None => Mode::of(&target),
         };
-        let report = simulator::simulate_listing(&listing, &target, &Options::new(mode)).map_err(
-            |error| match error {
-                SimulationError::Deadlock(_) => {
-                    Error::Failed(format!("{}: {error}", self.program.display()))
-                }
-                _ => Error::file(&self.program, error),
-            },
-        )?;
+        let options = Options {
+            timeline: self.timeline.is_some(),
+            ..Options::new(mode)
+        };
+        let report =
+            simulator::simulate_listing(&listing, &target, &options).map_err(
+                |error| match error {
+                    SimulationError::Deadlock(_) => {
+                        Error::Failed(format!("{}: {error}", self.program.display()))
+                    }
+                    _ => Error::file(&self.program, error),
+                },
+            )?;
+        if let Some((path, timeline)) = self.timeline.as_ref().zip(report.timeline.as_ref()) {
+            write_whole(path, |file| timeline.write_trace(&listing.program, file))?;
+        }
 
         warnings.extend(report.warnings.iter().cloned());
         if !target.has_power_figures() {

@@ -7,7 +7,7 @@ use kiln_client::cli::corpus::Programs;
 use kiln_client::cli::run::Run;
 use kiln_client::{Error, Result};
 use kiln_proto::WorkerId;
-use kiln_proto::v1::Role;
+use kiln_proto::v1::{JobRequest, Role};
 use kiln_worker::tools::{CLANG, LAUNCHER, LLVM_SIZE};
 use kiln_worker::{Shutdown, Worker};
 
@@ -55,7 +55,7 @@ pub async fn run_with(
             .map(|(_, tool, path)| (tool.to_owned(), path)),
     );
     // A queue of its own keeps its job from the other workers, and their jobs from it.
-    let queue = format!("{}{}", Programs::QUEUE, WorkerId::generate());
+    let queue = format!("{}{}", JobRequest::ONE_OFF_QUEUE, WorkerId::generate());
     (config.queues, config.embedded) = (vec![queue.clone()], true);
 
     with_farm(globals, false, async |client| {

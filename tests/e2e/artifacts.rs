@@ -39,6 +39,12 @@ async fn an_upload_that_is_too_large_or_not_what_it_claims_is_refused() {
         "max_blob of 1.0 KiB",
     );
 
+    // Reading this would take hours.
+    let hollow = fs::File::create(farm.path("hollow")).unwrap();
+    hollow.set_len(1 << 43).unwrap();
+    let put = farm.run("blob put hollow").await;
+    put.fails(2, &["hollow: the file is 8.0 TiB", "max_blob"]);
+
     let file = [LocalBlob::read(&farm.write("in", "before")).unwrap()];
     for changed in ["BEFORE", "bef", "before and after"] {
         farm.write("in", changed);

@@ -34,8 +34,8 @@ async fn each_exclusive_job_wants_a_whole_worker() {
         let declare = format!("worker --declare-pool --slots 4 --pool {pool}");
         farm.run(&declare).await.ok();
     }
-    let mut alone = needing(1, endless());
-    alone.requirements.as_mut().unwrap().exclusive = Some(true);
+    let mut alone = endless();
+    alone.requirements.get_or_insert_default().exclusive = Some(true);
     farm.client.submit_all(vec![alone; 3]).await.unwrap();
     until_backlogs(&farm, [(3, 3), (0, 0)]).await;
     let _worker = farm.worker("--pool small --slots 4 --memory 100MiB").await;

@@ -46,6 +46,24 @@ async fn it_reports_the_figure_of_its_mode_without_a_stack() {
 }
 
 #[tokio::test]
+async fn a_timeline_shows_each_transfer_on_its_core_within_the_latency() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("p.json", program("send", "recv"));
+    let line = "simulate p.json --target mesh64 --mode one-pass --json --timeline";
+    let report = sandbox.run(&format!("{line} new/t.json")).await.ok().json();
+    let trace = std::fs::read(sandbox.path("new/t.json")).unwrap();
+    let trace: Value = serde_json::from_slice(&trace).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let named = |name| events.iter().find(|event| event["name"] == name).unwrap();
+    assert_eq!([&named("send")["pid"], &named("recv")["pid"]], [1, 2]);
+    let end = |event: &Value| event["ts"].as_f64().unwrap() + event["dur"].as_f64().unwrap();
+    let share = 1e3 * end(named("recv")) / report["latency_ns"].as_f64().unwrap();
+    assert!((0.8..=1.0).contains(&share), "{trace} {report}");
+    let folder = sandbox.run(&format!("{line} new")).await;
+    folder.fails(2, &["new", "name a file"]);
+}
+
+#[tokio::test]
 async fn a_deadlock_and_bad_input_are_told_apart() {
     let sandbox = Sandbox::new().await;
     sandbox.write("stuck.json", program("recv", "recv"));

@@ -131,10 +131,11 @@ impl Workshop {
             reporter.begin_stage("store the result");
             match self.store_outputs(&scratch.path().join(OUTPUTS)).await {
                 Ok(files) => result.files = files,
-                // Such as a file over `max_blob`, which another attempt would make again.
-                Err(Error::BadInput(refusal)) if refusal.contains("max_blob") => {
+                // Another attempt would make the file as large again.
+                Err(Error::Refused(refusal)) if refusal.code() == tonic::Code::OutOfRange => {
                     let folder = format!("{}/", scratch.path().join(OUTPUTS).display());
-                    let problem = format!("the result's {}", refusal.replace(&folder, ""));
+                    let problem =
+                        format!("the result's {}", refusal.message().replace(&folder, ""));
                     return Ok(Failure::new(FailureClass::BadInput, problem).into());
                 }
                 Err(error) => return Ok(storage("store the result", error).into()),

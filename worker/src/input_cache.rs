@@ -107,6 +107,18 @@ mod tests {
     }
 
     #[test]
+    fn many_small_entries_never_pass_the_capacity() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        let cache = InputCache::open(folder.join("cache"), ByteSize(256)).unwrap();
+        let held = |number: u64| {
+            keep(&cache, folder, &format!("{number:04}"), 1000 - number);
+            4 * fs::read_dir(&cache.folder).unwrap().count()
+        };
+        assert_eq!((0..200).map(held).max(), Some(256));
+    }
+
+    #[test]
     fn evicts_the_least_recently_used_and_never_serves_a_damaged_entry() {
         let folder = tempfile::tempdir().unwrap();
         let folder = folder.path();

@@ -11,16 +11,31 @@ mod sweep;
 mod tool;
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
 
-use kiln_proto::Digest;
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Assignment, Failure, FailureClass, NoopSpec, Outcome};
+use kiln_proto::{Digest, PipelineFile};
 
 use crate::child::Context;
 use crate::confine;
 use crate::tools::Toolbox;
 pub use gather::limits as gather_limits;
 pub use pipeline::limits as pipeline_limits;
+
+fn storage(error: io::Error) -> Failure {
+    crate::attempt::storage("use its disk", error)
+}
+
+/// Takes the worker's folders out of a message, which leaves the user's own file names.
+fn for_user(message: impl ToString, inputs: &Path, context: &Context) -> String {
+    let parts = PipelineFile::ALL.map(|part| inputs.join(part.folder()));
+    let folders = parts.into_iter().chain([inputs.into(), context.outputs()]);
+    folders.fold(message.to_string(), |text, folder| {
+        text.replace(&format!("{}/", folder.display()), "")
+    })
+}
 
 /// Each kind, with the version of its engine. Cached results are valid for one version only.
 pub fn engines() -> BTreeMap<String, String> {

@@ -1,6 +1,6 @@
 //! A download under way. It gets its name only once it is whole, verified and on disk.
 
-use std::fs::Permissions;
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -20,22 +20,24 @@ pub struct Partial<'a> {
     hasher: Hasher,
 }
 
-fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::file(path, format_args!("cannot be written: {error}"))
 }
 
+/// A hidden file in the destination's folder, which is made if need be.
+pub fn beside(destination: &Path) -> io::Result<(fs::File, TempPath)> {
+    let folder = destination.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let file = tempfile::Builder::new()
+        .prefix(".kiln-partial-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    Ok(file.into_parts())
+}
+
 impl<'a> Partial<'a> {
-    pub async fn create(blob: BlobRef, destination: &'a Path) -> Result<Self> {
-        let folder = destination.parent().unwrap_or(Path::new("."));
-        tokio::fs::create_dir_all(folder)
-            .await
-            .map_err(unwritable(destination))?;
-        let (file, path) = tempfile::Builder::new()
-            .prefix(".kiln-partial-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)
-            .map_err(unwritable(destination))?
-            .into_parts();
+    pub fn create(blob: BlobRef, destination: &'a Path) -> Result<Self> {
+        let (file, path) = beside(destination).map_err(unwritable(destination))?;
         Ok(Self {
             blob,
             destination,

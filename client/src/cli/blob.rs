@@ -36,6 +36,7 @@ impl Command {
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self {
             Self::Put { file } => {
+                client.check_size(&file).await?;
                 let file = LocalBlob::read(&file)?;
                 let BlobRef { digest, size } = file.blob;
                 let sent = client.upload(&[file]).await?;

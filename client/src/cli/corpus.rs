@@ -100,11 +100,6 @@ pub struct Programs {
     pub launcher_path: Option<PathBuf>,
 }
 
-impl Programs {
-    /// How the name starts of the queue that such a worker serves, for one job.
-    pub const QUEUE: &str = "own-programs/";
-}
-
 impl Source {
     /// For a job file, whose paths start at its folder.
     pub(super) fn beside(mut self, job_file: &Path) -> Self {

@@ -1,7 +1,10 @@
-//! Checks on where a job's files are to go.
+//! Where a command's files are to go.
 
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use crate::blobs::partial::{self, unwritable};
 use crate::{Error, Result};
 
 /// Finds out before the work, and not after it, that its results have nowhere to go.
@@ -34,4 +37,19 @@ pub fn check_place(path: &Path) -> Result<()> {
         ));
     }
     check_writable(path.parent().unwrap_or(path))
+}
+
+/// The file appears whole or not at all.
+pub fn write_whole(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<()> {
+    let save = || {
+        let (file, draft) = partial::beside(path)?;
+        let mut file = BufWriter::new(file);
+        write(&mut file)?;
+        file.flush()?;
+        Ok(draft.persist(path)?)
+    };
+    save().map_err(unwritable(path))
 }

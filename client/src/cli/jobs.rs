@@ -3,10 +3,9 @@
 use kiln_proto::JobId;
 use kiln_proto::v1::{JobState, ListJobsRequest};
 
-use super::corpus::Programs;
 use super::terminal::Output;
 use super::{follow, job_text, json, run, values};
-use crate::{Client, Error, Result};
+use crate::{Client, Result};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -86,16 +85,7 @@ impl Command {
                 };
                 output.print(|| json::job(&job), outcome)
             }
-            Self::Retry(which) => {
-                let request = client.job(which.job).await?.request.unwrap_or_default();
-                if request.queue.starts_with(Programs::QUEUE) {
-                    return Err(Error::BadInput(
-                        "the job's command brought its own programs, so run that command again"
-                            .into(),
-                    ));
-                }
-                run::print_id(client.retry(which.job).await?, output)
-            }
+            Self::Retry(which) => run::print_id(client.retry(which.job).await?, output),
         }
     }
 }

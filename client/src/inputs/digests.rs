@@ -40,3 +40,26 @@ fn version(path: &Path) -> Option<Version> {
     (facts.len() >= WORTH_REMEMBERING && age > SETTLED_AFTER)
         .then(|| (facts.dev(), facts.ino(), changed))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_remembered_file_is_read_again_once_it_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("large");
+        for byte in [1, 2] {
+            fs::write(&path, vec![byte; WORTH_REMEMBERING as usize]).unwrap();
+            let blob = LocalBlob::read(&path).unwrap().blob;
+            assert_eq!(read(&path).unwrap().blob, blob);
+            while version(&path).is_none() {
+                thread::sleep(Duration::from_millis(100));
+            }
+            assert_eq!(read(&path).unwrap().blob, blob);
+            assert_eq!(KNOWN.lock().unwrap()[&version(&path).unwrap()], blob);
+        }
+    }
+}

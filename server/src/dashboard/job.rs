@@ -9,6 +9,7 @@ use kiln_report::figures::seconds;
 use kiln_report::{Tone, card, meter};
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 
 use super::layout::{self, Section, Visitor, may_submit};
 use super::words::{self, seconds_between};
@@ -164,7 +165,8 @@ fn attempts(job: &Job) -> Markup {
 }
 
 fn outcome(job: &Job, result: &JobResult) -> Markup {
-    let summary = serde_json::from_str(&result.summary_json).unwrap_or_default();
+    let mut summary = serde_json::from_str(&result.summary_json).unwrap_or_default();
+    round(&mut summary);
     let summary = kiln_document::flatten(&summary);
     let has_report = download::file_of(job, report::FILE).is_ok();
     html! {
@@ -186,18 +188,33 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
         }
         @if !summary.is_empty() { details.spec open[!has_report] {
             summary { "Summary" }
-            table.pairs { @for (key, value) in summary { tr { th.text { (key.replace('_', " ")) } td.text { (rounded(&value)) } } } }
+            table.pairs { @for (key, value) in summary { tr { th.text { (key.replace('_', " ")) } td.text { (format!("{value:.2000}")) } } } }
         } }
     }
 }
 
-/// Cuts long text, and the digits of a measured number that nobody reads.
-fn rounded(value: &str) -> String {
-    match value.parse::<f64>() {
-        Ok(number) if value.contains('.') && value.len() > 8 => {
-            let short = format!("{number:.4e}").parse().unwrap_or(number);
-            format!("{short:?}")
+/// Cuts the digits of measured numbers that nobody reads.
+fn round(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(round),
+        Value::Array(items) => items.iter_mut().for_each(round),
+        Value::Number(number) if number.is_f64() => {
+            let short = number.as_f64().map(|number| format!("{number:.4e}"));
+            *value = short.and_then(|text| text.parse::<f64>().ok()).into();
         }
-        _ => format!("{value:.2000}"),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn fractions_are_rounded_and_counts_and_text_are_not() {
+        let mut summary = json!({ "a": [1.234_567_8, 123_456_789], "version": "20240101.1234" });
+        super::round(&mut summary);
+        let rounded = json!({ "a": [1.2346, 123_456_789], "version": "20240101.1234" });
+        assert_eq!(summary, rounded);
     }
 }

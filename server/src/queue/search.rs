@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use kiln_proto::JobId;
-use kiln_proto::v1::{JobRequest, JobState, ListJobsRequest, ListJobsResponse};
+use kiln_proto::v1::{Job, JobRequest, JobState, ListJobsRequest, ListJobsResponse};
+use prost::Message;
 use sqlx::types::Json;
 use uuid::Uuid;
 
@@ -13,6 +14,8 @@ use crate::columns::non_empty;
 use crate::{Error, Result};
 
 const DEFAULT_PAGE: usize = 50;
+/// A page ends early with the job that passes this, since a result may list 200,000 files.
+const FULL_PAGE_BYTES: usize = 16 << 20;
 
 fn words(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| !c.is_alphanumeric());
@@ -47,12 +50,7 @@ impl Queue {
             Err(_) => self.newest(&filter, page as i64 + 1).await?,
         };
         rows.sort_unstable_by_key(|row| Reverse(row.id));
-        let last = (rows.len() > page).then(|| rows[page - 1].id.to_string());
-        let jobs = rows.into_iter().take(page).map(JobRow::into_job);
-        Ok(ListJobsResponse {
-            jobs: jobs.collect::<Result<_>>()?,
-            next_page_token: last.unwrap_or_default(),
-        })
+        first_page(rows.into_iter().map(JobRow::into_job), page)
     }
 
     /// At least the newest `count` that match, in any order.
@@ -115,10 +113,50 @@ impl Queue {
     }
 }
 
+fn first_page(
+    mut found: impl ExactSizeIterator<Item = Result<Job>>,
+    most: usize,
+) -> Result<ListJobsResponse> {
+    let (mut jobs, mut bytes) = (Vec::new(), 0);
+    while jobs.len() < most
+        && bytes < FULL_PAGE_BYTES
+        && let Some(job) = found.next().transpose()?
+    {
+        bytes += job.encoded_len();
+        jobs.push(job);
+    }
+    let last = jobs.last().filter(|_| found.len() > 0);
+    Ok(ListJobsResponse {
+        next_page_token: last.map(|job| job.id.clone()).unwrap_or_default(),
+        jobs,
+    })
+}
+
 fn stray_token() -> Error {
     kiln_proto::Invalid::new(
         "page_token",
         "must be the next_page_token of an earlier page",
     )
     .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_ends_at_its_count_or_its_size_and_says_if_more_follow() {
+        let page = |bytes: usize, most| {
+            let job = |number: u32| Job {
+                id: number.to_string(),
+                kind: "k".repeat(bytes),
+                ..Job::default()
+            };
+            let page = first_page((1..5).map(job).map(Ok), most).unwrap();
+            (page.jobs.len(), page.next_page_token)
+        };
+        assert_eq!(page(1, 3), (3, "3".into()));
+        assert_eq!(page(1, 4), (4, String::new()));
+        assert_eq!(page(FULL_PAGE_BYTES / 2, 4), (2, "2".into()));
+    }
 }

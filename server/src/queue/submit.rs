@@ -95,6 +95,11 @@ impl Queue {
             )));
         }
         let mut request = job.request.unwrap_or_default();
+        if request.queue.starts_with(JobRequest::ONE_OFF_QUEUE) {
+            return Err(Error::Precondition(format!(
+                "the command of job {id} brought its own programs, so run that command again"
+            )));
+        }
         request.idempotency_key.clear();
         Ok(self.submit(vec![request], caller).await?.remove(0))
     }

@@ -64,7 +64,7 @@ impl From<Error> for Problem {
         let status = Status::from(error);
         let code = match status.code() {
             _ if broke_off => StatusCode::BAD_REQUEST,
-            Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound | Code::DataLoss => StatusCode::NOT_FOUND,

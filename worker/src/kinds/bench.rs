@@ -16,9 +16,6 @@ use crate::machine;
 
 /// The machine class of figures that no machine changes.
 pub const SIMULATED: &str = "simulated";
-/// The most bytes in a measurement's names.
-const MAX_NAME: usize = 255;
-const MAX_SAMPLES: usize = 10_000;
 
 /// Timings are never cached, so this only tells workers apart.
 pub fn version() -> String {
@@ -32,10 +29,6 @@ pub fn failure(error: kiln_bench::Error) -> Failure {
         kiln_bench::Error::Storage(_) => FailureClass::Storage,
     };
     Failure::new(class, error)
-}
-
-pub fn storage(error: std::io::Error) -> Failure {
-    failure(error.into())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +67,7 @@ impl<'a> Record<'a> {
         better: Better,
         samples: &[f64],
     ) {
-        let stride = samples.len().div_ceil(MAX_SAMPLES).max(1);
+        let stride = samples.len().div_ceil(Measurement::MAX_SAMPLES).max(1);
         let measurement = Measurement {
             benchmark: fitted(benchmark),
             machine_class: fitted(&self.machine_class),
@@ -118,10 +111,10 @@ impl<'a> Record<'a> {
 /// A name that is too long ends in a digest, so that it stays distinct.
 fn fitted(name: &str) -> String {
     let name = name.replace(char::is_control, " ");
-    if name.len() <= MAX_NAME {
+    if name.len() <= Measurement::MAX_NAME_BYTES {
         return name;
     }
-    let start = &name[..name.floor_char_boundary(MAX_NAME - 13)];
+    let start = &name[..name.floor_char_boundary(Measurement::MAX_NAME_BYTES - 13)];
     format!("{start} {:.12}", Digest::of(name.as_bytes()).to_string())
 }
 

@@ -11,13 +11,14 @@ use std::fs;
 
 use kiln_mlgo::flags::{self, Vetted};
 use kiln_mlgo::{Fault, plan};
-use kiln_proto::v1::{CompileOptions, Corpus, CorpusStep, Failure, FailureClass, FanOut};
+use kiln_proto::v1::{CompileOptions, Corpus, CorpusStep, Failure, FailureClass};
 use kiln_proto::v1::{JobRequest, JobSpec, Manifest, Module, Outcome, TraceSpec, TuneSpec};
 use kiln_proto::{Digest, Invalid};
 use prost::Message;
 use prost::bytes::Bytes;
 use serde_json::json;
 
+use super::storage;
 use crate::child::Context;
 use gather::Results;
 
@@ -201,15 +202,7 @@ impl Work {
     }
 
     fn continue_after(&self, children: Vec<JobRequest>) -> Outcome {
-        let continuation = Some(self.spec_at(self.step.clone()));
-        Outcome {
-            fan_out: Some(FanOut {
-                children,
-                continuation,
-                ..FanOut::default()
-            }),
-            ..Outcome::default()
-        }
+        Outcome::fan_out(children, self.spec_at(self.step.clone()))
     }
 }
 
@@ -219,12 +212,5 @@ fn label(module: &Module, trials: Option<u32>) -> String {
     format!(
         "{digest}/{}/{}/{trials:?}",
         module.bitcode_bytes, module.command_bytes
-    )
-}
-
-fn storage(error: std::io::Error) -> Failure {
-    Failure::new(
-        FailureClass::Storage,
-        format!("the worker cannot use its disk: {error}"),
     )
 }

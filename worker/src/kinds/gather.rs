@@ -90,10 +90,7 @@ fn gather(
         "requests": stats.requests,
         "bytes_read": stats.bytes_read,
     });
-    Ok(Outcome::from(JobResult {
-        summary_json: summary.to_string(),
-        ..JobResult::default()
-    }))
+    Ok(JobResult::new(summary, Vec::new()).into())
 }
 
 fn options(gap_bytes: Option<u64>) -> Options {

@@ -3,12 +3,12 @@
 
 use kiln_bench::matrix::{Row, Table, Verdict};
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{Failure, FailureClass, FanOut, Job, JobRequest, JobResult, JobState};
+use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobResult, JobState};
 use kiln_proto::v1::{LogLevel, MatrixOutcome, MatrixRow, MatrixSpec, Outcome};
 use kiln_report::figures;
 use serde_json::{Value, json};
 
-use super::bench::storage;
+use super::storage;
 use crate::child::Context;
 
 pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
@@ -33,14 +33,7 @@ pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
     if children.is_empty() {
         return tabulate(spec, parent.name, context);
     }
-    Ok(Outcome {
-        fan_out: Some(FanOut {
-            children,
-            continuation: Some(Kind::Matrix(spec.into()).into()),
-            ..FanOut::default()
-        }),
-        ..Outcome::default()
-    })
+    Ok(Outcome::fan_out(children, Kind::Matrix(spec.into())))
 }
 
 fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> JobRequest {
@@ -168,10 +161,7 @@ fn tabulate(
     let mut summary: Value = json!(table);
     summary["passed"] = passed.into();
     Ok(Outcome {
-        result: Some(JobResult {
-            summary_json: summary.to_string(),
-            ..JobResult::default()
-        }),
+        result: Some(JobResult::new(summary, Vec::new())),
         failure,
         fan_out: None,
     })

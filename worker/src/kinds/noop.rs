@@ -106,15 +106,7 @@ fn fan_out(spec: &NoopSpec, context: &Context) -> Outcome {
         };
         iter::repeat_n(child, group.count as usize)
     });
-    let fan_out = FanOut {
-        children: children.collect(),
-        continuation: Some(NoopSpec::default().into()),
-        ..FanOut::default()
-    };
-    Outcome {
-        fan_out: Some(fan_out),
-        ..Outcome::default()
-    }
+    Outcome::fan_out(children.collect(), NoopSpec::default())
 }
 
 fn count_children(children: &[Job]) -> Outcome {
@@ -142,8 +134,5 @@ fn count_children(children: &[Job]) -> Outcome {
 }
 
 fn summary(value: &serde_json::Value) -> JobResult {
-    JobResult {
-        summary_json: value.to_string(),
-        ..JobResult::default()
-    }
+    JobResult::new(value, Vec::new())
 }

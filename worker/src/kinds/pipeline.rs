@@ -38,14 +38,8 @@ pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
         Err(failure) => (json!({}), Some(failure)),
     };
     // A failure has a result too, so that its report is delivered.
-    let result = JobResult {
-        summary_json: summary.to_string(),
-        warnings: runner
-            .warnings
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner),
-        ..JobResult::default()
-    };
+    let warnings = runner.warnings.into_inner();
+    let result = JobResult::new(summary, warnings.unwrap_or_else(PoisonError::into_inner));
     Ok(Outcome {
         result: Some(result),
         failure,
@@ -223,13 +217,8 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Takes the worker's folders out of a message, which leaves the user's own file names.
     fn for_user(&self, message: impl ToString) -> String {
-        let folders = PipelineFile::ALL.map(|part| self.inputs.join(part.folder()));
-        let folders = folders.into_iter().chain([self.context.outputs()]);
-        folders.fold(message.to_string(), |text, folder| {
-            text.replace(&format!("{}/", folder.display()), "")
-        })
+        super::for_user(message, &self.inputs, self.context)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 
 use kiln_pim_machine::target::{Loaded, TargetFile};
 use kiln_pim_sweep::{Axes, Figures, Point, Run, Space, Table, Verdict, read_base};
-use kiln_proto::v1::{Failure, FailureClass, FanOut, Job, JobRequest, JobResult, JobState};
+use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobResult, JobState};
 use kiln_proto::v1::{LogLevel, MeshTarget, Outcome, SweepAxes, SweepSpec};
 use kiln_proto::v1::{pipeline_spec, sweep_spec};
 use kiln_proto::{Invalid, PipelineFile};
@@ -109,14 +109,8 @@ fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Outcome {
             ..parent.clone()
         }
     };
-    Outcome {
-        fan_out: Some(FanOut {
-            children: (1..).zip(space.points()).map(child).collect(),
-            continuation: Some(spec.clone().into()),
-            ..FanOut::default()
-        }),
-        ..Outcome::default()
-    }
+    let children = (1..).zip(space.points()).map(child);
+    Outcome::fan_out(children.collect(), spec.clone())
 }
 
 /// `warnings` are those that the first step logged.
@@ -150,12 +144,7 @@ fn tabulate(
         Failure::new(FailureClass::Deterministic, problem)
     });
     Ok(Outcome {
-        result: Some(JobResult {
-            summary_json: json!(summary).to_string(),
-            warnings,
-            files: Vec::new(),
-            ..JobResult::default()
-        }),
+        result: Some(JobResult::new(json!(summary), warnings)),
         failure,
         fan_out: None,
     })

@@ -13,7 +13,8 @@ use serde_json::{Map, json};
 
 use super::bench::engine::{folder, require};
 use super::bench::program::{Program, with_machine_facts};
-use super::bench::{Better, Record, storage};
+use super::bench::{Better, Record};
+use super::storage;
 use crate::child::Context;
 use crate::confine::Confinement;
 use crate::folders::remove_tree;

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use kiln_bench::process::{Message, Task};
-use kiln_proto::PipelineFile;
 use kiln_proto::v1::{Failure, FailureClass, LogLevel};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::program::{Program, with_machine_facts};
-use super::{Record, failure, storage};
+use super::{Record, failure};
 use crate::child::{self, Context};
 use crate::confine::Confinement;
+use crate::kinds::{for_user, storage};
 use crate::tools::Tool;
 
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -137,7 +137,9 @@ impl Engine {
                 Ok(Message::Progress { stage, done, total }) => {
                     context.progress(&stage, done, total)
                 }
-                Ok(Message::Warning(text)) => record.warn(for_user(context, &text)),
+                Ok(Message::Warning(text)) => {
+                    record.warn(for_user(text, &context.inputs(), context))
+                }
                 Ok(Message::Done(report)) => return Some(Ok(report)),
                 Ok(Message::Failed(error)) => return Some(Err(failure(error))),
                 Err(_) if line.is_empty() => {}
@@ -150,7 +152,8 @@ impl Engine {
         let report = outcome
             .unwrap_or_else(|| Err(program.failure(status)))
             .map_err(|failure| {
-                Failure::new(failure.class(), for_user(context, &failure.message))
+                let message = for_user(&failure.message, &context.inputs(), context);
+                Failure::new(failure.class(), message)
             })?;
         let report = serde_json::from_value(report).map_err(|error| {
             Failure::new(
@@ -163,15 +166,6 @@ impl Engine {
             peak_memory_bytes,
         })
     }
-}
-
-/// Takes the worker's folders out of a message, which leaves the user's own file names.
-fn for_user(context: &Context, message: &str) -> String {
-    let folders = PipelineFile::ALL.map(|part| context.inputs().join(part.folder()));
-    let folders = folders.into_iter().chain([context.inputs()]);
-    folders.fold(message.to_owned(), |text, folder| {
-        text.replace(&format!("{}/", folder.display()), "")
-    })
 }
 
 fn peak_memory(process: u32) -> Option<u64> {

@@ -83,11 +83,7 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
         "failed": work.step.failed,
         "results": results.collect::<BTreeMap<_, _>>(),
     });
-    Ok(JobResult {
-        summary_json: summary.to_string(),
-        ..JobResult::default()
-    }
-    .into())
+    Ok(JobResult::new(summary, Vec::new()).into())
 }
 
 fn progress(work: &Work, total: u64) -> Progress {

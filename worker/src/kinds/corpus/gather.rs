@@ -95,12 +95,7 @@ impl Results {
         let mut summary = json!(totals);
         summary["clang"] = setting.clang.into();
         Ok(Outcome {
-            result: Some(JobResult {
-                summary_json: summary.to_string(),
-                warnings,
-                files: Vec::new(),
-                ..JobResult::default()
-            }),
+            result: Some(JobResult::new(summary, warnings)),
             failure,
             fan_out: None,
         })

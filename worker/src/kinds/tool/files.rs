@@ -7,7 +7,7 @@ use std::path::Path;
 use kiln_proto::v1::{Failure, FailureClass, ToolSpec};
 use walkdir::WalkDir;
 
-use crate::kinds::bench::storage;
+use crate::kinds::storage;
 
 const MAX_METRICS_BYTES: u64 = 1 << 20;
 

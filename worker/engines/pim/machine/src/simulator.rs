@@ -9,6 +9,7 @@ mod energy;
 mod engine;
 mod hazard;
 mod issue;
+mod perfetto;
 mod plan;
 mod steady;
 mod time;

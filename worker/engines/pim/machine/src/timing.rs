@@ -2,7 +2,7 @@
 //!
 //! These are pimsim-nn's rules, quirks included.
 
-use crate::isa::{CoreId, Instruction, VectorOp, Widths};
+use crate::isa::{Instruction, VectorOp, Widths};
 use crate::target::{Endpoint, MatrixConfig, MemoryConfig, Target};
 
 /// The units of a core that take an entry in its reorder buffer.
@@ -157,22 +157,6 @@ impl Target {
         bytes: u64,
     ) -> Option<f64> {
         Some((self.flits(bytes) as f64 * self.noc.link(from, to)?.latency_ns).trunc())
-    }
-
-    /// A message of one flit: a request, a grant or a `sync`.
-    pub fn hop_ns(&self, from: impl Into<Endpoint>, to: impl Into<Endpoint>) -> Option<f64> {
-        self.net_ns(from, to, 1)
-    }
-
-    /// An `ld`, whose data returns for free on the NoC.
-    pub fn ld_ns(&self, core: CoreId, bytes: u64) -> Option<f64> {
-        let request = self.hop_ns(core, Endpoint::Memory)?;
-        Some(request + self.global_read_ns(bytes) + self.local_write_ns(bytes))
-    }
-
-    pub fn st_ns(&self, core: CoreId, bytes: u64) -> Option<f64> {
-        let payload = self.net_ns(core, Endpoint::Memory, bytes)?;
-        Some(self.local_read_ns(bytes) + payload + self.global_write_ns(bytes))
     }
 }
 

@@ -10,6 +10,7 @@
 //! ```
 
 pub mod builder;
+#[cfg(feature = "cases")]
 pub mod cases;
 mod error;
 mod evaluate;

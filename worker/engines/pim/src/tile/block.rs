@@ -100,10 +100,18 @@ impl Axis {
                 .max(0);
             let end = first_step_at(self.inputs as isize, offset, advance * stride)
                 .min(first_step_at(outputs as isize, output, advance));
-            let owned = flow == Flow::Scatter || (0..advance).contains(&output);
-            (distance % stride == 0 && owned && first < end).then_some((tap, output))
+            (distance % stride == 0 && first < end).then_some((tap, output))
         };
-        (0..window.kernel).filter_map(reach).collect()
+        // A block that gathers has only the taps that lead to its own step's outputs.
+        let taps_within = |reach: isize| (reach.max(0) as usize).div_ceil(window.dilation);
+        let behind = offset + window.pad_before as isize + 1;
+        let taps = match flow {
+            Flow::Scatter => 0..window.kernel,
+            Flow::Gather => {
+                taps_within(behind - advance * stride)..taps_within(behind).min(window.kernel)
+            }
+        };
+        taps.filter_map(reach).collect()
     }
 
     /// The input at a position in a step, unless it is padding.

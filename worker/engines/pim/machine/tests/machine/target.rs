@@ -75,9 +75,9 @@ fn windows_text_and_a_partial_table_are_read() {
     assert_eq!(target.local_memory_bytes(), 1 << 20);
     assert_eq!(target.global_memory_bytes(), None);
     assert_eq!(target.net_ns(CoreId(0), CoreId(1), 33), Some(7.0));
-    assert_eq!(target.hop_ns(CoreId(0), Endpoint::Memory), Some(9.0));
-    assert_eq!(target.hop_ns(CoreId(1), CoreId(0)), None);
-    assert_eq!(target.hop_ns(CoreId(0), CoreId(7)), None);
+    assert_eq!(target.net_ns(CoreId(0), Endpoint::Memory, 1), Some(9.0));
+    assert_eq!(target.net_ns(CoreId(1), CoreId(0), 1), None);
+    assert_eq!(target.net_ns(CoreId(0), CoreId(7), 1), None);
 
     let negative = file("noc.json", r#"{"latency": {"0": {"1": -2}}}"#);
     let error = Target::parse(file("a", config), negative).unwrap_err();
@@ -104,7 +104,7 @@ fn a_written_target_reads_back_and_needs_its_noc_file() {
     for (from, to) in ends().flat_map(|from| ends().map(move |to| (from, to))) {
         assert_eq!(loaded.target.noc.link(from, to), built.noc.link(from, to));
     }
-    assert_eq!(loaded.target.hop_ns(CoreId(0), CoreId(63)), Some(30.0));
+    assert_eq!(loaded.target.net_ns(CoreId(0), CoreId(63), 1), Some(30.0));
 
     fs::remove_file(dir.path().join("noc.json")).unwrap();
     let error = Target::load(&config).unwrap_err().to_string();
@@ -121,6 +121,7 @@ fn body_times_match_sums_done_on_paper() {
         target.vector_ns(VectorOp::Vvmul, 100, widths),
         4.0 + 28.0 + 7.0
     );
-    assert_eq!(target.ld_ns(CoreId(3), 128), Some(15.0 + 8.0 + 2.0));
-    assert_eq!(target.st_ns(CoreId(3), 128), Some(2.0 + 240.0 + 8.0));
+    assert_eq!(target.net_ns(CoreId(3), Endpoint::Memory, 128), Some(240.0));
+    let global = [target.global_read_ns(128), target.global_write_ns(128)];
+    assert_eq!(global, [8.0, 8.0]);
 }
