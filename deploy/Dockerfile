@@ -23,6 +23,16 @@ USER 10001:10001
 EXPOSE 7420
 CMD ["server"]
 
+# The bucket of the Compose file. MinIO's makers publish no more images, so this is the build that the tests use.
+FROM mambaorg/micromamba:2 AS minio
+RUN micromamba install --yes --name base --override-channels --channel conda-forge minio-server
+
+FROM base AS s3
+COPY --from=minio /opt/conda/bin/minio /usr/local/bin/minio
+USER 10001:10001
+# A folder there is a bucket.
+ENTRYPOINT ["sh", "-c", "mkdir -p /var/lib/kiln/s3/kiln && exec minio server /var/lib/kiln/s3"]
+
 FROM base AS worker
 # tini reaps what a job's tools leave behind.
 RUN apt-get update \

@@ -28,15 +28,13 @@ services:
     restart: unless-stopped
 
   s3:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
-    # A folder there is a bucket.
-    entrypoint: [sh, -c, "mkdir -p /data/kiln && exec minio server /data"]
+    build: { context: .., dockerfile: deploy/Dockerfile, target: s3 }
     environment:
       MINIO_ROOT_USER: kiln
       MINIO_ROOT_PASSWORD: ${S3_SECRET_KEY:?see docs/deploy.md}
       MINIO_BROWSER: "off"
       MINIO_UPDATE: "off"
-    volumes: ["files:/data"]
+    volumes: ["files:/var/lib/kiln"]
     restart: unless-stopped
 
   migrate:

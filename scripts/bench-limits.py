@@ -28,7 +28,7 @@ from onnx import TensorProto, helper
 
 MIB, GIB = 1 << 20, 1 << 30
 COMMAND_MEMORY, JOB_MEMORY = GIB, 12 * GIB
-SECONDS_TO_TAKE, SECONDS_TO_REFUSE = 1200, 30
+SECONDS_TO_TAKE, SECONDS_TO_REFUSE = 5400, 30
 PIPELINE = "--target mesh64 --out out --evaluation-budget 2"
 
 
@@ -73,6 +73,13 @@ def swelling_model() -> str:
     return save_model(nodes, [1, MIB], [shape])
 
 
+def chip(cores: int) -> str:
+    Path("noc.json").write_text(json.dumps({"latency": {}, "energy": {}}))
+    config = {"core_cnt": cores, "network_config": {"net_config_file_path": "noc.json"}}
+    Path("chip.json").write_text(json.dumps({"chip_config": config}))
+    return "chip.json"
+
+
 def job(content: object) -> str:
     Path("job.json").write_text(json.dumps(content))
     return "submit job.json"
@@ -83,11 +90,11 @@ def sweep(model: str, **axes: int) -> str:
 
 
 def trace(modules: int) -> str:
-    """Each module has a file of its own, and one in a hundred has content of its own."""
+    """Each module has a file of its own, and costs a run of clang."""
     Path("corpus").mkdir()
     names = [f"m{n}" for n in range(modules)]
     for n, name in enumerate(names):
-        callee = f"define internal i32 @f() {{\nret i32 {n // 100}\n}}\n"
+        callee = f"define internal i32 @f() {{\nret i32 {n}\n}}\n"
         Path("corpus", f"{name}.bc").write_text(callee + "define i32 @g() {\n%a = call i32 @f()\nret i32 %a\n}\n")
     description = {"modules": names, "global_command_override": ["-cc1", "-emit-obj", "-Oz"]}
     Path("corpus/corpus_description.json").write_text(json.dumps(description))
@@ -134,7 +141,7 @@ CASES = [
     Case("100,000 nodes", lambda: f"pipeline {long_model(100_000)} {PIPELINE}"),
     Case("1,000,001 nodes", lambda: f"pipeline {long_model(1_000_001)} {PIPELINE}", "nodes"),
     Case("4,096 cores", lambda: sweep("zoo:squeezenet1_1", cores=4096)),
-    Case("4,097 cores", lambda: sweep("zoo:tiny", cores=4097), "cores"),
+    Case("4,097 cores", lambda: f"pipeline zoo:tiny --target {chip(4097)} --out out", "cores"),
     Case("100,000 modules", lambda: trace(100_000)),
     Case("200,001 modules", lambda: trace(200_001), "max-modules"),
     Case("100,000 children", lambda: job({"noop": {"children": [{"count": 100_000}]}})),
@@ -142,10 +149,10 @@ CASES = [
     Case("a 64 GiB file", lambda: f"blob put {hollow('file', 64 * GIB)}"),
     Case("a file of one byte more", lambda: f"blob put {hollow('file', 64 * GIB + 1)}", "max_blob"),
     Case("100 million indices", lambda: gather(10**8, filled=True)),
-    Case("1,000,000,001 indices", lambda: gather(10**9 + 1, filled=False), "max-indices"),
+    Case("1,000,000,001 indices", lambda: gather(10**9 + 1, filled=False), "max_indices"),
     Case("a spec of 1 MiB", lambda: job({"noop": {"output": "x" * (MIB - 8)}})),
     Case("a spec of one byte more", lambda: job({"noop": {"output": "x" * (MIB - 7)}}), "max_spec"),
-    Case("a gzip program of 9 GiB", swelling_program, "max-program"),
+    Case("a gzip program of 9 GiB", swelling_program, "max_program"),
     Case("zipped samples of 4.5 GiB", swelling_samples, "sample_bytes"),
     Case("YAML aliases for 10^12 values", swelling_yaml, "alias"),
     Case("a shape of 2^40 elements", lambda: f"pipeline {swelling_model()} {PIPELINE}", "tensor_elements"),

@@ -16,6 +16,24 @@ impl Client {
             .await
     }
 
+    /// The latest result for each benchmark, machine class and metric.
+    pub async fn latest_benchmark_results(&self) -> Result<Vec<BenchmarkResult>> {
+        let (mut all, mut request) = (Vec::new(), ListBenchmarksRequest::default());
+        loop {
+            let list = || async {
+                self.statistics_service()
+                    .list_benchmarks(request.clone())
+                    .await
+            };
+            let page = self.call(list).await?;
+            all.extend(page.results);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
     /// One benchmark's results, newest first.
     pub async fn benchmark_results(
         &self,

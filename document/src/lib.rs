@@ -3,6 +3,7 @@
 mod advice;
 mod lenient;
 mod place;
+mod yaml;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::DeserializeOwned;
@@ -59,13 +60,7 @@ fn value_of(text: &str, format: Format) -> Result<Value, String> {
             let line = place::line_at(text, error.span().unwrap_or_default().start);
             format!("not valid TOML at line {line}: {}", error.message())
         })?,
-        Format::Yaml => {
-            let mut options = serde_saphyr::Options::default();
-            options.strict_booleans = true;
-            options.with_snippet = false;
-            serde_saphyr::from_str_with_options(text, options)
-                .map_err(|error| format!("not valid YAML: {error}"))?
-        }
+        Format::Yaml => yaml::value_of(text)?,
         Format::Json => serde_json::from_str::<place::DistinctKeys>(text)
             .and_then(|_| serde_json::from_str(text))
             .map_err(|error| format!("not valid JSON: {error}"))?,

@@ -36,9 +36,12 @@ pub fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> 
             Some(line_at(text, error.span()?.start))
         }
         Format::Yaml => {
-            let error =
-                serde_saphyr::with_deserializer_from_str(text, |yaml| seeker.deserialize(yaml))
-                    .err()?;
+            let error = serde_saphyr::with_deserializer_from_str_with_options(
+                text,
+                crate::yaml::options(),
+                |yaml| seeker.deserialize(yaml),
+            )
+            .err()?;
             error.location()?.line().try_into().ok()
         }
     }

@@ -88,11 +88,16 @@ impl Measurement {
     /// the distribution-free interval between two order statistics, taken as 2 Z standard errors.
     fn log_error(&self, share: f64) -> Option<f64> {
         let (sorted, n) = (self.best_first(), self.samples.len());
-        let reach = Z * (n as f64 * share * (1.0 - share)).sqrt();
-        let at = |rank: f64| sorted[(rank.round() as usize).clamp(1, n) - 1];
+        if n < LEAST_FOR_AN_INTERVAL {
+            return None;
+        }
         let middle = (n + 1) as f64 * share;
-        let width = || (at(middle + reach) / at(middle - reach)).ln().abs();
-        (n >= LEAST_FOR_AN_INTERVAL).then(|| width() / (2.0 * Z))
+        let deviation = (n as f64 * share * (1.0 - share)).sqrt();
+        let rank = |z: f64| ((middle + z * deviation).round() as usize).clamp(1, n);
+        let (first, last) = (rank(-Z), rank(Z));
+        // A few samples do not reach that far, and their range is then fewer standard errors.
+        let errors = ((last - first) as f64 / deviation).min(2.0 * Z);
+        Some((sorted[last - 1] / sorted[first - 1]).ln().abs() / errors)
     }
 
     fn best_first(&self) -> Vec<f64> {
@@ -121,7 +126,9 @@ mod tests {
     #[test]
     fn the_interval_covers_the_true_change_about_19_times_in_20() {
         let mut random = fastrand::Rng::with_seed(1);
-        for (share, count) in [(0.5, 10), (0.5, 30), (0.5, 200), (0.25, 10), (0.25, 200)] {
+        let medians = [3, 4, 10, 30, 200].map(|count| (0.5, count));
+        let quartiles = [8, 10, 200].map(|count| (0.25, count));
+        for (share, count) in medians.into_iter().chain(quartiles) {
             let covers = |_: &u32| {
                 let before = times(&mut random, 1.0, count);
                 let change = times(&mut random, 1.2, count).change_of_quantile(&before, share);
@@ -129,7 +136,6 @@ mod tests {
                 (low..high).contains(&0.2)
             };
             let covered = (0..2000).filter(covers).count();
-            // With few samples the interval errs on the wide side.
             assert!(
                 (1840..1995).contains(&covered),
                 "{share} of {count}: {covered}"

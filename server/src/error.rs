@@ -21,7 +21,7 @@ pub enum Error {
     /// The request is well formed, but does not suit the state of things.
     #[error("{0}")]
     Precondition(String),
-    #[error("the file is {size}, over the coordinator's max_blob of {limit}")]
+    #[error("the file is {size} ({} bytes), over the coordinator's max_blob of {limit}", size.0)]
     TooLarge { size: ByteSize, limit: ByteSize },
     #[error("{0}")]
     Unauthenticated(&'static str),

@@ -93,7 +93,7 @@ fn tools_and_kinds(mut toolbox: Toolbox) -> Vec<Check> {
         let found = format!("{}, at {}", tool.full_version(), tool.path);
         (format!("tool {name}"), Ok(found))
     });
-    let mut lacks = kinds::lacks(&toolbox);
+    let mut lacks = kinds::lacks(&toolbox, &std::env::temp_dir());
     let kinds = kinds::engines().into_iter().map(|(kind, version)| {
         let found = match lacks.remove(kind.as_str()) {
             None => Ok(format!("ready, engine {version}")),

@@ -1,7 +1,9 @@
 //! `kiln bench compare`, on results that real jobs have stored. Their figures are the test's own,
 //! so that the machine's load cannot change a verdict.
 
-use crate::rig::{Farm, Finished, assert_contains};
+use kiln_proto::v1::{JobResult, Measurement};
+
+use crate::rig::*;
 
 async fn measure(farm: &Farm, commit: &str, scale: f64) -> Finished {
     let samples = [100.0, 101.0, 99.0, 102.0, 98.0, 100.5].map(|sample| sample * scale);
@@ -81,4 +83,39 @@ async fn runs_that_scatter_among_themselves_are_no_regression() {
         .run("bench compare label:commit=a label:commit=b --metric latency")
         .await;
     assert_contains(compared.ok().stdout, "within the noise");
+}
+
+#[tokio::test]
+async fn more_benchmarks_than_fill_a_page_are_all_listed_in_order() {
+    let farm = Farm::start().await;
+    let worker = ScriptedWorker::join(&farm.client).await;
+    let measurement = |number: u32| Measurement {
+        benchmark: format!("net {:04}", number / 3),
+        machine_class: "café".into(),
+        metric: format!("m{}", number % 3),
+        samples: vec![1.0],
+        ..Measurement::default()
+    };
+    let all: Vec<_> = (0..1002).map(measurement).collect();
+    for some in all.chunks(50) {
+        farm.submit(empty()).await;
+        let result = JobResult {
+            measurements: some.to_vec(),
+            ..JobResult::default()
+        };
+        let claimed = worker.claim_one().await;
+        assert!(worker.complete(&claimed, result.into()).await);
+    }
+    let listed = farm.client.latest_benchmark_results().await.unwrap();
+    assert!(listed.into_iter().flat_map(|one| one.measurement).eq(all));
+
+    let page = async |token: &str| {
+        let path = format!("/api/v1/benchmarks?page_token={token}");
+        farm.http().get(&path).await
+    };
+    let first = page("").await.json(200);
+    let last = page(first["next_page_token"].as_str().unwrap()).await;
+    let counts = [first, last.json(200)].map(|page| page["results"].as_array().unwrap().len());
+    assert_eq!(counts, [1000, 2]);
+    page("stray").await.problem(400, "page_token");
 }

@@ -145,7 +145,11 @@ async fn a_faulty_file_gets_one_message_before_anything_starts() {
         ),
         ("a.toml", "", "exactly one job kind"),
         ("a.json", "[]", "must hold keys with values"),
-        ("a.yaml", &format!("a0: &a0 [x]\n{bomb}"), "not valid YAML"),
+        (
+            "a.yaml",
+            &format!("a0: &a0 [x]\n{bomb}"),
+            "over 250000 keys and values",
+        ),
         ("a.yaml", "\0\0", "not Unicode text"),
         ("a.txt", "[noop]", "must end in .toml, .yaml or .json"),
     ] {

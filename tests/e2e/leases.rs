@@ -106,8 +106,9 @@ async fn a_draining_worker_finishes_what_it_can_and_hands_back_the_rest_for_free
     let long = farm.submit(once(endless())).await;
     farm.until_sleeping(1).await;
     let short = farm.submit(noop(|spec| spec.sleep = millis(1500))).await;
-    until("it starts", async || {
-        !farm.job(short).await.attempts.is_empty()
+    until("the worker has it", async || {
+        let job = farm.job(short).await;
+        job.progress.is_some() || job.state().has_ended()
     })
     .await;
 

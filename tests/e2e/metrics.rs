@@ -97,11 +97,17 @@ async fn statistics_add_up_over_coordinators_and_outlive_them() {
             .statistics(GetStatisticsRequest::default())
             .await
             .unwrap();
-        (all.busy_slots == 1 && all.total?.utilisation > Some(0.0)).then_some(all)
+        let total = all.total?;
+        // Counts are briefly missing on their way from memory to the database.
+        let counted = [total.succeeded, total.failed, total.cancelled] == [6, 1, 1];
+        (counted && all.busy_slots == 1 && total.utilisation > Some(0.0)).then_some(all)
     };
-    let all = eventually("the busy slot is sampled", sampled).await;
+    let all = eventually(
+        "all jobs are counted, and the busy slot is sampled",
+        sampled,
+    )
+    .await;
     let total = all.total.unwrap();
-    assert_eq!([total.succeeded, total.failed, total.cancelled], [6, 1, 1]);
     assert_eq!((all.workers, all.slots, all.periods.len()), (1, 4, 60));
     assert_eq!(
         all.periods

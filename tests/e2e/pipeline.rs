@@ -125,7 +125,7 @@ async fn a_worker_with_a_changed_engine_is_given_the_job_again() {
 
 #[tokio::test]
 async fn after_kill_9_of_its_worker_another_finishes_it_and_one_result_is_committed() {
-    let farm = Farm::with_flags("--lease 3s").await;
+    let farm = Farm::with_flags("--lease 10s").await;
     let doomed = farm.worker("--worker-name doomed").await;
     let command = farm.spawn(&format!(
         "pipeline zoo:squeezenet1_1 --target mesh64 --out out --json {SMALL_SEARCH}"

@@ -131,14 +131,7 @@ impl Workshop {
             reporter.begin_stage("store the result");
             match self.store_outputs(&scratch.path().join(OUTPUTS)).await {
                 Ok(files) => result.files = files,
-                // Another attempt would make the file as large again.
-                Err(Error::Refused(refusal)) if refusal.code() == tonic::Code::OutOfRange => {
-                    let folder = format!("{}/", scratch.path().join(OUTPUTS).display());
-                    let problem =
-                        format!("the result's {}", refusal.message().replace(&folder, ""));
-                    return Ok(Failure::new(FailureClass::BadInput, problem).into());
-                }
-                Err(error) => return Ok(storage("store the result", error).into()),
+                Err(error) => return Ok(unstored(error, scratch.path()).into()),
             }
         }
         match &mut outcome.failure {
@@ -240,6 +233,19 @@ fn files_under(folder: &Path) -> Result<Vec<LocalBlob>, Error> {
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(files)
+}
+
+/// Why a file among the outputs in `scratch` was not stored.
+pub(crate) fn unstored(error: Error, scratch: &Path) -> Failure {
+    match error {
+        // Another attempt would make the file as large again.
+        Error::Refused(refusal) if refusal.code() == tonic::Code::OutOfRange => {
+            let folder = format!("{}/", scratch.join(OUTPUTS).display());
+            let problem = format!("the result's {}", refusal.message().replace(&folder, ""));
+            Failure::new(FailureClass::BadInput, problem)
+        }
+        error => storage("store the result", error),
+    }
 }
 
 pub(crate) fn storage(action: &str, error: impl std::fmt::Display) -> Failure {

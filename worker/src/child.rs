@@ -90,7 +90,7 @@ impl Context {
             fetch: absent.into_iter().map(|&blob| blob.into()).collect(),
             ..Errand::default()
         };
-        self.ask("fetch an input", errand)?;
+        self.ask(errand)?;
         Ok(blobs.iter().map(path).collect())
     }
 
@@ -107,7 +107,7 @@ impl Context {
             .is_some_and(|job| job.no_cache)
         {
             true => Ok(Vec::new()),
-            false => self.ask("read the cache", errand),
+            false => self.ask(errand),
         }
     }
 
@@ -118,21 +118,18 @@ impl Context {
             keep: Some(Keep { output, keys }),
             ..Errand::default()
         };
-        let kept = self.ask("store the result", errand)?.pop();
+        let kept = self.ask(errand)?.pop();
         Ok(kept.and_then(|parts| parts.blob).unwrap_or_default())
     }
 
-    fn ask(&self, action: &str, errand: Errand) -> Result<Vec<Parts>, Failure> {
+    fn ask(&self, errand: Errand) -> Result<Vec<Parts>, Failure> {
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         self.send(&Event {
             errand: Some(errand),
             ..Event::default()
         });
         let answer = answers.recv().unwrap_or_else(|_| die_with_descendants());
-        match answer.error {
-            Some(error) => Err(crate::attempt::storage(action, error)),
-            None => Ok(answer.parts),
-        }
+        answer.failure.map_or(Ok(answer.parts), Err)
     }
 
     fn send(&self, event: &Event) {

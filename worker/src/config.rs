@@ -1,13 +1,15 @@
 //! A worker's settings, and what it offers the farm with them.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use kiln_client::Result;
+use kiln_client::{Error, Result};
 use kiln_proto::v1::Capabilities;
 
+use crate::folders::create_private;
 use crate::tools::{ToolSettings, Toolbox};
 use crate::{datasets, kinds};
 
@@ -44,10 +46,19 @@ impl Config {
         Ok(toolbox)
     }
 
+    pub(crate) fn unusable_work_dir(&self, error: io::Error) -> Error {
+        let problem = format_args!("cannot be the work_dir: {error}");
+        Error::file(&self.work_dir, problem)
+    }
+
     pub(crate) fn offer(&self, toolbox: &Toolbox) -> Result<Capabilities> {
         let mut engines = kinds::engines();
         if !self.embedded {
-            for (kind, lack) in kinds::lacks(toolbox) {
+            // A container may have nowhere else to write.
+            let scratch = std::path::absolute(self.work_dir.join("scratch"))
+                .and_then(|scratch| create_private(&scratch).map(|()| scratch))
+                .map_err(|error| self.unusable_work_dir(error))?;
+            for (kind, lack) in kinds::lacks(toolbox, &scratch) {
                 tracing::warn!("taking no {kind} jobs: {lack}");
                 engines.remove(kind);
             }

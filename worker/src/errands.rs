@@ -4,9 +4,10 @@ use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kiln_client::{Error, LocalBlob, Result};
-use kiln_proto::v1::{Blob, Parts};
+use kiln_proto::v1::{Blob, Failure, Parts};
 use kiln_proto::{BlobRef, MAX_PART_KEYS};
 
+use crate::attempt::{storage, unstored};
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::link::Link;
@@ -22,27 +23,28 @@ pub struct Errands<'a> {
 
 impl Errands<'_> {
     pub async fn run(&self, errand: Errand) -> Answer {
-        match self.try_run(errand).await {
-            Ok(parts) => Answer { parts, error: None },
-            Err(error) => Answer {
-                parts: Vec::new(),
-                error: Some(error.to_string()),
-            },
-        }
+        let (parts, failure) = match self.try_run(errand).await {
+            Ok(parts) => (parts, None),
+            Err(failure) => (Vec::new(), Some(failure)),
+        };
+        Answer { parts, failure }
     }
 
-    async fn try_run(&self, errand: Errand) -> Result<Vec<Parts>> {
+    async fn try_run(&self, errand: Errand) -> Result<Vec<Parts>, Failure> {
         stream::iter(errand.fetch)
             .map(|blob| self.fetch(blob))
             .buffer_unordered(FETCHES_AT_ONCE)
             .try_collect::<()>()
-            .await?;
+            .await
+            .map_err(|error| storage("fetch an input", error))?;
         let mut parts = Vec::new();
         for keys in errand.find.chunks(MAX_PART_KEYS) {
-            parts.extend(self.link.find_parts(keys).await?);
+            let found = self.link.find_parts(keys).await;
+            parts.extend(found.map_err(|error| storage("read the cache", error))?);
         }
         if let Some(keep) = errand.keep {
-            parts.push(self.keep(keep).await?);
+            let kept = self.keep(keep).await;
+            parts.push(kept.map_err(|error| unstored(error, self.scratch))?);
         }
         Ok(parts)
     }

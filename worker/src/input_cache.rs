@@ -67,7 +67,7 @@ impl InputCache {
         }
         fs::hard_link(path, self.entry(blob))?;
         let spend = |left: u64| left.checked_sub(blob.size.max(1));
-        if self.allowance.fetch_update(Relaxed, Relaxed, spend).is_ok() {
+        if self.allowance.try_update(Relaxed, Relaxed, spend).is_ok() {
             return Ok(());
         }
         let spare = (self.capacity.0 / 16).min(self.capacity.0 - blob.size);

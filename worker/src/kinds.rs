@@ -55,19 +55,19 @@ pub fn engines() -> BTreeMap<String, String> {
 }
 
 /// Tries out the tools that some kinds need, or says what is missing.
-type Trial = fn(&Toolbox) -> Result<(), String>;
+type Trial = fn(&Toolbox, &Path) -> Result<(), String>;
 
 /// The kinds that give users' input to other programs.
 const CONFINED: &[(&[&str], Trial)] = &[
-    (&["trace", "tune"], |toolbox| {
-        corpus::toolchain::probe(toolbox).map(drop)
+    (&["trace", "tune"], |toolbox, scratch| {
+        corpus::toolchain::probe(toolbox, scratch).map(drop)
     }),
     // Their jobs require the tools that they need, one by one.
-    (&["model", "rollout", "tool"], |_| Ok(())),
+    (&["model", "rollout", "tool"], |_, _| Ok(())),
 ];
 
 /// The kinds that a worker with these tools cannot run, each with the cause and the fix.
-pub fn lacks(toolbox: &Toolbox) -> BTreeMap<&'static str, String> {
+pub fn lacks(toolbox: &Toolbox, scratch: &Path) -> BTreeMap<&'static str, String> {
     let confinement = match toolbox.allow_unconfined {
         true => Ok(()),
         false => confine::support().map(drop).map_err(|cause| {
@@ -76,7 +76,7 @@ pub fn lacks(toolbox: &Toolbox) -> BTreeMap<&'static str, String> {
     };
     let mut lacks = BTreeMap::new();
     for (kinds, trial) in CONFINED {
-        if let Err(lack) = confinement.clone().and_then(|()| trial(toolbox)) {
+        if let Err(lack) = confinement.clone().and_then(|()| trial(toolbox, scratch)) {
             lacks.extend(kinds.iter().map(|&kind| (kind, lack.clone())));
         }
     }

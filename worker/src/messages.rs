@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use kiln_proto::v1::{Assignment, Blob, Job, LogLine, Outcome, Parts, Progress};
+use kiln_proto::v1::{Assignment, Blob, Failure, Job, LogLine, Outcome, Parts, Progress};
 use prost::Message;
 use prost::bytes::Bytes;
 
@@ -66,8 +66,8 @@ pub struct Answer {
     /// What was found, or kept.
     #[prost(message, repeated, tag = "1")]
     pub parts: Vec<Parts>,
-    #[prost(string, optional, tag = "2")]
-    pub error: Option<String>,
+    #[prost(message, optional, tag = "2")]
+    pub failure: Option<Failure>,
 }
 
 pub fn frame(message: &impl Message) -> Vec<u8> {

@@ -62,10 +62,8 @@ impl Worker {
         let toolbox = config.toolbox().await?;
         let capabilities = config.offer(&toolbox)?;
         let datasets = datasets::roots(&config.datasets)?;
-        let work_dir = &config.work_dir;
-        let unusable =
-            |error| Error::file(work_dir, format_args!("cannot be the work_dir: {error}"));
-        let work_dir = std::path::absolute(work_dir).map_err(unusable)?;
+        let unusable = |error| config.unusable_work_dir(error);
+        let work_dir = std::path::absolute(&config.work_dir).map_err(unusable)?;
         let scratch = ScratchSpace::open(&work_dir.join("scratch")).map_err(unusable)?;
         let cache = work_dir.join("inputs");
         let inputs = InputCache::open(cache.clone(), config.cache_size).map_err(unusable)?;

@@ -15,11 +15,13 @@ use super::formats::{Formats, GatherInputs};
 use super::measured::word;
 use super::run::{Draft, Run};
 use super::scheduling::Scheduling;
+use super::terminal::note;
 use super::text::short;
 use super::values::Parsed;
 use crate::{Error, Inputs, Result};
 
 const DATASET_PREFIX: &str = "dataset:";
+const DEFAULT_MAX_BLOB: ByteSize = ByteSize::gib(64);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -135,7 +137,18 @@ fn dataset(given: &Path) -> Result<Option<DatasetFile>> {
 fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTable> {
     let source = Some(match dataset(given)? {
         Some(file) => Source::Dataset(file),
-        None => Source::File(inputs.add(&folder.join(given))?),
+        None => {
+            let path = folder.join(given);
+            let size = ByteSize(path.metadata().map_or(0, |facts| facts.len()));
+            // The farm is asked only once the table is hashed, which takes minutes at this size.
+            if size > DEFAULT_MAX_BLOB {
+                note(format_args!(
+                    "warning: {} is {size}, and a farm refuses over {DEFAULT_MAX_BLOB} unless its max_blob is raised; give workers its folder with --datasets",
+                    path.display()
+                ));
+            }
+            Source::File(inputs.add(&path)?)
+        }
     });
     Ok(FeatureTable { source })
 }

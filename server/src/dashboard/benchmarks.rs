@@ -50,20 +50,23 @@ fn signed(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
 }
 
-pub async fn list(State(farm): Farm, Extension(visitor): Visitor) -> Answer {
-    let results = farm.queue.latest_results().await?;
+pub async fn list(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+    let page = farm.queue.latest_results(query.text("page_token")).await?;
     let content = html! {
         h1 { "Benchmarks" }
         div #benchmarks data-live {
-            @if results.is_empty() {
+            @if page.results.is_empty() {
                 (layout::empty("Nothing has been measured yet", html! { "The results of " code { "kiln bench" } " jobs are kept here, by benchmark and machine class." }))
             } @else { div.wide { table {
                 tr { th.text { "Benchmark" } th.text { "Metric" } th.text { "Machine class" } th { "Latest" } th.extra { "Measured" } }
-                @for result in &results { @if let Some(one) = &result.measurement { tr {
+                @for result in &page.results { @if let Some(one) = &result.measurement { tr {
                     td.text.name { a href=(link(one)) { (one.benchmark) } } td.text { (one.metric.replace('_', " ")) } td.text { (one.machine_class) }
                     td { (median(one)) } td.extra { (words::moment(result.time)) }
                 } } }
             } } }
+            @if !page.next_page_token.is_empty() {
+                p { a rel="next" href={ "/benchmarks" (query.with("page_token", &page.next_page_token)) } { "More" } }
+            }
         }
     };
     Ok(layout::page(

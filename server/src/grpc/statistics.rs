@@ -18,10 +18,10 @@ impl StatisticsService for Queue {
 
     async fn list_benchmarks(
         &self,
-        _: Request<ListBenchmarksRequest>,
+        request: Request<ListBenchmarksRequest>,
     ) -> Reply<ListBenchmarksResponse> {
-        let results = self.latest_results().await?;
-        Ok(Response::new(ListBenchmarksResponse { results }))
+        let page = self.latest_results(&request.get_ref().page_token).await?;
+        Ok(Response::new(page))
     }
 
     async fn read_benchmark(

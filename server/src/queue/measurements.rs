@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use kiln_proto::v1::{BenchmarkResult, Measurement, ReadBenchmarkRequest};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kiln_proto::v1::{BenchmarkResult, ListBenchmarksResponse, Measurement, ReadBenchmarkRequest};
 use prost::Message;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::Queue;
+use super::search::stray_token;
 use crate::Result;
 use crate::columns::{Time, column, decode, timestamp};
 
 const DEFAULT_LIMIT: u32 = 50;
+const PAGE: usize = 1000;
 
 #[derive(sqlx::FromRow)]
 struct Row {
@@ -47,11 +50,38 @@ pub async fn store(connection: &mut PgConnection, job: Uuid, all: &[Measurement]
     Ok(())
 }
 
+/// A page's token names the series that it starts with.
+fn token_of(first: Measurement) -> String {
+    let series = [first.benchmark, first.machine_class, first.metric];
+    BASE64_URL_SAFE_NO_PAD.encode(series.join("\0"))
+}
+
+fn series_in(token: &str) -> Option<[String; 3]> {
+    if token.is_empty() {
+        return Some(Default::default());
+    }
+    let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+    let series: Vec<_> = text.split('\0').map(str::to_owned).collect();
+    series.try_into().ok()
+}
+
 impl Queue {
-    pub async fn latest_results(&self) -> Result<Vec<BenchmarkResult>> {
-        let query = sqlx::query_as(sql!("measurements_latest"));
-        let rows = query.fetch_all(&self.pool).await?;
-        rows.into_iter().map(Row::into_result).collect()
+    pub async fn latest_results(&self, page_token: &str) -> Result<ListBenchmarksResponse> {
+        let [benchmark, machine_class, metric] = series_in(page_token).ok_or_else(stray_token)?;
+        let rows = sqlx::query_as(sql!("measurements_latest"))
+            .bind(benchmark)
+            .bind(machine_class)
+            .bind(metric)
+            .bind(PAGE as i64 + 1)
+            .fetch_all(&self.pool)
+            .await?;
+        let mut found = rows.into_iter().map(Row::into_result);
+        let results = found.by_ref().take(PAGE).collect::<Result<_>>()?;
+        let next = found.next().transpose()?.and_then(|next| next.measurement);
+        Ok(ListBenchmarksResponse {
+            results,
+            next_page_token: next.map(token_of).unwrap_or_default(),
+        })
     }
 
     /// Newest first.

@@ -132,7 +132,7 @@ fn first_page(
     })
 }
 
-fn stray_token() -> Error {
+pub(super) fn stray_token() -> Error {
     kiln_proto::Invalid::new(
         "page_token",
         "must be the next_page_token of an earlier page",

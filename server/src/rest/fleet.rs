@@ -55,6 +55,7 @@ pub fn operations() -> Vec<Operation> {
             ),
         Operation::get("/benchmarks", benchmarks)
             .named("listBenchmarks", "List each benchmark's latest result")
+            .text_query("page_token", "The `next_page_token` of the page before.")
             .gives(
                 200,
                 "One for each machine class and metric.",
@@ -109,9 +110,9 @@ async fn statistics(State(farm): Farm, query: Query) -> Answer<Json<GetStatistic
     Ok(Json(farm.queue.statistics(query.window()?).await?))
 }
 
-async fn benchmarks(State(farm): Farm) -> Answer<Json<ListBenchmarksResponse>> {
-    let results = farm.queue.latest_results().await?;
-    Ok(Json(ListBenchmarksResponse { results }))
+async fn benchmarks(State(farm): Farm, query: Query) -> Answer<Json<ListBenchmarksResponse>> {
+    let page = farm.queue.latest_results(query.text("page_token")).await?;
+    Ok(Json(page))
 }
 
 async fn history(State(farm): Farm, query: Query) -> Answer<Json<ReadBenchmarkResponse>> {

@@ -175,7 +175,7 @@ async fn the_rendered_containers_run_jobs_scale_up_and_drain() {
         &["tls.crt", "tls.key"].map(|name| sandbox.path(name)),
     );
     let flags = format!(
-        "--set store.endpoint={},coordinator.shutdownDelaySeconds=1,poolDefaults.graceSeconds=2,poolDefaults.settings.slots=2",
+        "--set store.endpoint={},coordinator.shutdownDelaySeconds=1,poolDefaults.graceSeconds=3600,poolDefaults.settings.slots=2",
         minio.endpoint
     );
     let trusted = Certificate::from_pem(authority.pem().as_bytes()).unwrap();
@@ -236,6 +236,7 @@ async fn the_rendered_containers_run_jobs_scale_up_and_drain() {
     let _coordinator = node.deploy("coordinator", node.service_port).await;
     first.process.signal(Signal::TERM);
     node.until_probe(&first, "readinessProbe", 503).await;
+    first.process.signal(Signal::TERM);
     first.process.finish().await.ok();
     let mut handed_back = 0;
     for submission in long {

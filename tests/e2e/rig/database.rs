@@ -11,7 +11,9 @@ use super::{Proxy, Sandbox, Upstream, until};
 
 impl Sandbox {
     pub async fn start_postgres(&self) -> Postgres {
-        let started = Postgres::start(&self.programs, &self.path("postgres")).await;
+        // A busy disk would stall heartbeats. What a killed process wrote survives without fsync.
+        let (folder, settings) = (self.path("postgres"), ["fsync=off"]);
+        let started = Postgres::start_with(&self.programs, &folder, 5432, &settings).await;
         started.unwrap()
     }
 

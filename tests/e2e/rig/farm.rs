@@ -7,7 +7,7 @@ use kiln_client::Client;
 use kiln_proto::JobId;
 use kiln_proto::v1::{Job, JobRequest, JobState};
 
-use super::{PATIENCE, Process, Proxy, Sandbox, Upstream, eventually};
+use super::{PATIENCE, Process, Proxy, Sandbox, Upstream, eventually, free_port};
 
 /// Fields drop in order: processes first, and their folder last.
 pub struct Farm {
@@ -50,8 +50,8 @@ impl Farm {
             .await
             .ok();
         let token = created.stdout.trim().to_owned();
-        let (server, url) =
-            coordinator(&sandbox, &format!("--listen 127.0.0.1:0 {server_flags}")).await;
+        let flags = format!("--listen 127.0.0.1:{} {server_flags}", free_port());
+        let (server, url) = coordinator(&sandbox, &flags).await;
         let client = Client::connect(&url, &token).await.unwrap();
         sandbox.variables = vec![("KILN_SERVER", url), ("KILN_TOKEN", token.clone())];
         Self {

@@ -1,7 +1,6 @@
 //! A real MinIO on loopback, with one bucket.
 
 use std::fs;
-use std::net::TcpListener;
 use std::process::Command;
 
 use futures::TryStreamExt;
@@ -10,7 +9,7 @@ use object_store::client::{HttpConnector, HttpRequest, ReqwestConnector};
 use object_store::{Certificate, ClientOptions, ObjectStore};
 use tempfile::TempDir;
 
-use super::{Authority, Process, install_crypto, installed, until};
+use super::{Authority, Process, free_port, install_crypto, installed, until};
 
 /// Fields drop in order: the process first, and its folder last.
 pub struct Minio {
@@ -19,15 +18,6 @@ pub struct Minio {
     pub endpoint: String,
     options: ClientOptions,
     folder: TempDir,
-}
-
-/// A loopback port that nothing listened on a moment ago.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
 }
 
 impl Minio {

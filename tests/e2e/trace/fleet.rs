@@ -198,3 +198,26 @@ async fn a_manifest_that_lies_about_a_module_cannot_spoil_the_cache() {
         serde_json::from_str::<Value>(&honest).unwrap()["modules"]
     );
 }
+
+#[tokio::test]
+async fn a_worker_needs_no_temporary_folder_besides_its_own() {
+    let mut farm = Farm::start().await;
+    farm.write_corpus(&[("a", &calling(1), "")]);
+    farm.variables.push(("TMPDIR", "/nowhere".into()));
+    let _worker = farm.worker(&clang_flag("clang-22")).await;
+    farm.variables.pop();
+    let workers = farm.client.workers().await.unwrap();
+    let offer = workers[0].capabilities.as_ref().unwrap();
+    assert!(offer.engines.contains_key("trace"), "{offer:?}");
+    trace(&farm, "").await.ok();
+}
+
+#[tokio::test]
+async fn a_record_over_the_coordinators_limit_is_not_made_again() {
+    let farm = Farm::with_flags("--max-blob 2KiB").await;
+    let _worker = farm.worker(&clang_flag("clang-22")).await;
+    farm.write_corpus(&[("a", &calling(1), "")]);
+    trace(&farm, "")
+        .await
+        .fails(2, &["the result's", "max_blob"]);
+}

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use kiln_proto::JobId;
-use kiln_proto::v1::{JobState, ListBenchmarksRequest, Measurement, ReadBenchmarkRequest};
+use kiln_proto::v1::{JobState, Measurement, ReadBenchmarkRequest};
 use serde::Deserialize;
 
 use crate::cli::document::{self, Format};
@@ -154,20 +154,9 @@ async fn of_job(client: &Client, id: JobId) -> Result<Vec<Measurement>> {
 }
 
 async fn of_label(client: &Client, key: &str, value: &str) -> Result<Vec<Measurement>> {
-    let list = || async {
-        client
-            .statistics_service()
-            .list_benchmarks(ListBenchmarksRequest {})
-            .await
-    };
     let mut all = Vec::new();
-    for latest in client
-        .call(list)
-        .await?
-        .results
-        .into_iter()
-        .flat_map(|one| one.measurement)
-    {
+    let benchmarks = client.latest_benchmark_results().await?;
+    for latest in benchmarks.into_iter().flat_map(|one| one.measurement) {
         let series = ReadBenchmarkRequest {
             benchmark: latest.benchmark,
             machine_class: latest.machine_class,

@@ -25,5 +25,6 @@ spec:
             {{- range list "admin" "worker" "viewer" }}
             - {{ include "kiln.secret" (list (printf "KILN_%s_TOKEN" (upper .)) $.Values.tokens.existingSecret .) }}
             {{- end }}
+            {{- include "kiln.settings" (list . dict) | indent 12 }}
           volumeMounts: {{ toJson .Values.coordinator.volumeMounts }}
       volumes: {{ toJson .Values.coordinator.volumes }}

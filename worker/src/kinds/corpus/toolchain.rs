@@ -50,10 +50,11 @@ pub(super) fn confinement(toolbox: &Toolbox, folder: &Path) -> Confinement {
         .fold(alone, Confinement::running)
 }
 
-/// Tries the toolchain out as a job would use it, or says why it will not do.
-pub fn probe(toolbox: &Toolbox) -> Result<DefaultSlot, String> {
+/// Tries the toolchain out under `scratch` as a job would use it, or says why it will not do.
+pub fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<DefaultSlot, String> {
     let (toolchain, clang) = (of(toolbox, false)?, toolbox.require(CLANG)?);
-    let folder = tempfile::tempdir().map_err(|error| format!("cannot try clang out: {error}"))?;
+    let folder =
+        tempfile::tempdir_in(scratch).map_err(|error| format!("cannot try clang out: {error}"))?;
     let probed = confinement(toolbox, folder.path()).run(|| toolchain.probe(folder.path()));
     let (path, version) = (&clang.path, &clang.version);
     probed.map_err(|failure| failure.message)?.map_err(|error| match error {
@@ -70,7 +71,7 @@ pub fn probe(toolbox: &Toolbox) -> Result<DefaultSlot, String> {
 pub(super) fn choose(context: &Context) -> Result<CorpusStep, Failure> {
     let toolbox = &context.toolbox;
     let unusable = |problem| Failure::new(FailureClass::BadInput, problem);
-    let slot = probe(toolbox).map_err(unusable)?;
+    let slot = probe(toolbox, &std::env::temp_dir()).map_err(unusable)?;
     if let Err(cause) = confine::support() {
         let warning =
             format!("clang runs unconfined, so use only a corpus that you trust: {cause}");

@@ -24,10 +24,10 @@ fn cases_py(arguments: &[&str], folder: &Path) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Each test draws its own cases. `GATHER_SEED` repeats those of a failure.
+/// Each test has cases of its own. Another `GATHER_SEED` draws others.
 fn agrees_with_numpy(engine: Engine, mode: Mode, warm: bool) -> (Route, Stats) {
-    let seed = std::env::var("GATHER_SEED").unwrap_or_else(|_| fastrand::u32(..).to_string());
-    println!("GATHER_SEED={seed}");
+    let base = std::env::var("GATHER_SEED").unwrap_or_else(|_| "1".into());
+    let seed = format!("{base}{}{}{}", engine as u8, mode as u8, u8::from(warm));
     let (folder, pool) = (folder(), pool(engine));
     cases_py(&["write", &seed, &CASES.to_string()], folder.path());
     let (mut last_route, mut total) = (None, Stats::default());

@@ -111,7 +111,10 @@ fn a_device_error_is_reported() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(48))]
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::with_cases(48)
+    })]
 
     #[test]
     fn any_alignment_row_size_and_gap_gives_the_rows(

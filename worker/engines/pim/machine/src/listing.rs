@@ -7,6 +7,7 @@ mod record;
 mod write;
 
 use std::fs::File;
+use std::io::ErrorKind::OutOfMemory;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -76,15 +77,15 @@ fn parse_file<T>(
     Allowance { limit, left }: &mut Allowance,
     parse: impl FnOnce(&[u8]) -> Result<T, String>,
 ) -> Result<T, ListingError> {
-    let parsed = match expand(path, left.saturating_add(1)) {
-        Ok(bytes) if bytes.len() as u64 > *left => Err(format!(
-            "the program expands to over the limit of {limit} bytes; raise the limit"
+    let parsed = match expand(path, *left) {
+        Ok(None) => Err(format!(
+            "the program expands to over the limit of {limit} bytes; raise max_program"
         )),
-        Ok(bytes) => {
+        Ok(Some(bytes)) => {
             *left -= bytes.len() as u64;
             parse(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
         }
-        Err(error) if error.raw_os_error().is_some() => {
+        Err(error) if error.raw_os_error().is_some() || error.kind() == OutOfMemory => {
             Err(format!("the file cannot be read: {error}"))
         }
         Err(error) => Err(format!(
@@ -97,16 +98,29 @@ fn parse_file<T>(
     })
 }
 
-/// At most `max_bytes` of the file, unpacked if it is gzip.
-fn expand(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
-    let mut bytes = Vec::new();
-    if file.fill_buf()?.starts_with(b"\x1f\x8b") {
-        MultiGzDecoder::new(file)
-            .take(max_bytes)
-            .read_to_end(&mut bytes)?;
-    } else {
-        file.take(max_bytes).read_to_end(&mut bytes)?;
+/// The file, unpacked if it is gzip, unless that is over `max_bytes`.
+fn expand(path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+    let open = || unpacked(path).map(|source| source.take(max_bytes.saturating_add(1)));
+    // A large file is measured first, so that refusing it takes no memory. A pipe has only one pass.
+    let unmeasured = if path.is_file() { 64 << 20 } else { u64::MAX };
+    let (mut source, mut bytes) = (open()?, Vec::new());
+    source.by_ref().take(unmeasured).read_to_end(&mut bytes)?;
+    let rest = io::copy(&mut source, &mut io::sink())?;
+    if bytes.len() as u64 + rest > max_bytes {
+        return Ok(None);
     }
-    Ok(bytes)
+    if rest > 0 {
+        bytes.try_reserve_exact(rest as usize)?;
+        bytes.clear();
+        open()?.read_to_end(&mut bytes)?;
+    }
+    Ok(Some(bytes).filter(|bytes| bytes.len() as u64 <= max_bytes))
+}
+
+fn unpacked(path: &Path) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+    Ok(match file.fill_buf()?.starts_with(b"\x1f\x8b") {
+        true => Box::new(MultiGzDecoder::new(file)),
+        false => Box::new(file),
+    })
 }

@@ -17,7 +17,7 @@ pub fn read(source: impl BufRead, port: &Port, budget: &mut u64) -> Result<Vec<V
     let samples = count_samples(&shape, port)?;
     let Some(left) = budget.checked_sub(file.len() * size_of::<f32>() as u64) else {
         return Err(format!(
-            "{samples} samples are over the limit of {budget} bytes; use fewer, or raise the limit"
+            "{samples} samples are over the limit of {budget} bytes; use fewer, or raise `sample_bytes`"
         ));
     };
     *budget = left;

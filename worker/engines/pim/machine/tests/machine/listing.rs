@@ -1,8 +1,11 @@
 //! Program files: what is written for pimsim-nn, and all the forms that it reads.
 
 use std::fs;
+use std::io::Write;
 
+use flate2::Compression;
 use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use kiln_pim_machine::listing::{self, DEFAULT_MAX_BYTES, Listing, Quirk};
 use serde_json::{Value, json};
 
@@ -171,6 +174,22 @@ fn the_limit_is_on_the_expanded_size() {
         message.contains("over the limit of 5000 bytes"),
         "{message}"
     );
+}
+
+#[test]
+fn a_program_that_is_measured_before_it_is_read_arrives_whole() {
+    let (file, program) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        listing(&["lldi;lldi"], &[]),
+    );
+    let packed = gzip(&program);
+    let mut blanks = GzEncoder::new(Vec::new(), Compression::fast());
+    blanks.write_all(&[b' '; 1 << 20]).unwrap();
+    let blanks = blanks.finish().unwrap().repeat(65);
+    fs::write(&file, [&blanks[..], &packed].concat()).unwrap();
+    assert_eq!(gzip(&Listing::read(file.path(), 66 << 20).unwrap()), packed);
+    let refusal = Listing::read(file.path(), 65 << 20).unwrap_err();
+    assert!(refusal.problem.contains("raise max_program"), "{refusal}");
 }
 
 #[test]
