@@ -1,46 +1,50 @@
-//! Finds out, before a job is submitted, that no worker has the tool or the labels that it needs.
+//! Finds out, before a job is submitted, that no worker could run it.
 
 use std::collections::BTreeSet;
 
+use kiln_client::cli::run::Run;
 use kiln_client::cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Capabilities, JobRequest, MatrixRow};
+use kiln_server::shortfalls;
 use kiln_worker::tools::Toolbox;
 
-/// A farm may yet get such a worker, so there this only warns.
-pub async fn check(request: &JobRequest, client: &Client, embedded: bool) -> Result<()> {
+/// A farm may yet get such a worker, so there this only warns, of a matrix's rows.
+pub async fn check(run: &Run, client: &Client, embedded: bool) -> Result<()> {
+    let request = run.request();
     let spec = request.required_spec()?;
     let (jobs, is_matrix) = match &spec.kind {
         Some(Kind::Matrix(matrix)) => (matrix.open_rows().map(MatrixRow::request).collect(), true),
-        _ if embedded && !spec.tools().is_empty() => (vec![request.clone()], false),
+        _ if embedded => (vec![request.clone()], false),
         _ => return Ok(()),
     };
-    let workers = client
-        .workers()
-        .await?
-        .into_iter()
-        .flat_map(|worker| worker.capabilities);
-    let pools = client
-        .pools()
-        .await?
-        .into_iter()
-        .flat_map(|pool| pool.capabilities);
-    let offers: Vec<_> = workers.chain(pools).collect();
+    let (workers, pools) = (client.workers().await?, client.pools().await?);
+    let offers: Vec<_> = (workers.into_iter().flat_map(|worker| worker.capabilities))
+        .chain(pools.into_iter().flat_map(|pool| pool.capabilities))
+        .collect();
     let lacks: BTreeSet<_> = jobs
         .iter()
         .filter_map(|job| lack(job, &offers, is_matrix))
         .collect();
-    match lacks.first() {
-        Some(lack) if embedded => Err(Error::BadInput(format!(
-            "{lack}. The embedded stack takes such settings from `kiln up`, KILN_TOOLS and KILN_LABELS"
-        ))),
-        _ => {
-            lacks
-                .iter()
-                .for_each(|lack| note(format_args!("warning: rows will wait, because {lack}")));
-            Ok(())
+    if !embedded {
+        for lack in lacks {
+            note(format_args!("warning: rows will wait, because {lack}"));
         }
+        return Ok(());
+    }
+    let kind = spec.kind_name()?;
+    // A detached job can wait for a stack with other settings.
+    let nearest = (offers.iter().filter(|_| !run.detach))
+        .map(|offer| shortfalls(offer, kind, request))
+        .min_by_key(Vec::len)
+        .filter(|lacks| !lacks.is_empty());
+    let other = nearest.map(|lacks| format!("the worker lacks {}", lacks.join(", ")));
+    match lacks.into_iter().next().or(other) {
+        Some(lack) => Err(Error::BadInput(format!(
+            "{lack}. The embedded stack takes such settings from the flags of `kiln up`, or from KILN_TOOLS, KILN_LABELS, KILN_DATASETS and the like when it starts"
+        ))),
+        None => Ok(()),
     }
 }
 

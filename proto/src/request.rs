@@ -142,6 +142,12 @@ mod tests {
             |r: &mut JobRequest| r.timeout = Some(time::to_wire(Duration::ZERO)),
             |r: &mut JobRequest| r.timeout = Some(time::to_wire(Duration::MAX)),
             |r: &mut JobRequest| r.timeout.get_or_insert_default().seconds = -1,
+            |r: &mut JobRequest| {
+                r.timeout = Some(prost_types::Duration {
+                    seconds: 1,
+                    nanos: -1,
+                })
+            },
         ] {
             assert_eq!(refused_field(change), "timeout");
         }

@@ -99,7 +99,10 @@ pub(crate) fn duration(
     value: Option<prost_types::Duration>,
     max_days: u32,
 ) -> Result<(), Invalid> {
-    match Duration::try_from(value.unwrap_or_default()) {
+    let value = value.unwrap_or_default();
+    let normal = (0..1_000_000_000).contains(&value.nanos);
+    ensure(normal, field, "must have from 0 to 999,999,999 nanos")?;
+    match Duration::try_from(value) {
         Ok(value) if value <= DAY * max_days => Ok(()),
         _ => Err(Invalid::new(
             field,

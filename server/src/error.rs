@@ -31,7 +31,7 @@ pub enum Error {
         "stored blob {0} was lost or damaged; run the job or upload the file again to replace it"
     )]
     BlobLost(Digest),
-    #[error("the database failed: {0}{advice}", advice = advice(.0))]
+    #[error("the database failed: {}", explain(.0))]
     Database(#[from] sqlx::Error),
     #[error("the database's schema {0}")]
     Schema(String),
@@ -80,16 +80,19 @@ impl Error {
     }
 }
 
-fn advice(error: &sqlx::Error) -> &'static str {
-    match error
-        .as_database_error()
-        .and_then(|error| error.code())
-        .as_deref()
-    {
+/// What went wrong with the database, and any fix that is known.
+pub fn explain(error: &sqlx::Error) -> String {
+    let Some(error) = error.as_database_error() else {
+        return error.to_string();
+    };
+    let advice = match error.code().as_deref() {
+        Some("3D000") => "; create it, as with `createdb`",
         Some("53100") => "; free some space on its disk",
         Some("25006") => "; point database_url at a primary that takes writes",
         _ => "",
-    }
+    };
+    // Its own display adds a line number of Postgres's source.
+    format!("{}{advice}", error.message())
 }
 
 /// Whether the statement itself is at fault, so that trying again cannot help.

@@ -52,6 +52,7 @@ use crate::{Config, Error, Limits, Result};
 use activity::Activity;
 pub use census::Census;
 use census::LatestCensus;
+pub use fit::shortfalls;
 use heartbeats::Heartbeats;
 use lines::Lines;
 use signals::Signals;

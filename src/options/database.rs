@@ -28,7 +28,8 @@ impl DatabaseOptions {
         )?;
         Database::connect(url).await.map_err(|error| match error {
             kiln_server::Error::Database(cause) => Error::Unreachable(format!(
-                "cannot connect to the database: {cause}; check database_url"
+                "cannot connect with database_url: {}",
+                kiln_server::explain(&cause)
             )),
             other => from_server(other),
         })

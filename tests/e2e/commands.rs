@@ -171,7 +171,7 @@ async fn a_farm_s_parts_say_what_they_lack() {
     sandbox
         .run(&format!("migrate {database}"))
         .await
-        .fails(3, &["cannot connect to the database"]);
+        .fails(3, &["cannot connect with database_url"]);
     let _postgres = Postgres::start(&sandbox.programs, &sandbox.path("postgres"))
         .await
         .unwrap();
@@ -189,4 +189,13 @@ async fn a_farm_s_parts_say_what_they_lack() {
     };
     assert_ne!(migrate().await, 0);
     assert_eq!(migrate().await, 0);
+}
+
+#[tokio::test]
+async fn a_missing_database_is_named_with_the_fix() {
+    let sandbox = Sandbox::new().await;
+    let _postgres = sandbox.start_postgres().await;
+    let flag = Farm::database_flag(&sandbox).replace("/postgres?", "/absent?");
+    let refused = sandbox.run(&format!("migrate {flag}")).await;
+    refused.fails(3, &["\"absent\" does not exist; create it"]);
 }

@@ -189,3 +189,13 @@ async fn a_missing_or_mismatched_postgres_is_explained() {
         .await
         .fails(3, &["Postgres 99, which wrote its data"]);
 }
+
+#[tokio::test]
+async fn the_embedded_stack_refuses_a_job_that_would_wait_for_ever() {
+    let sandbox = Sandbox::new().await;
+    sandbox.write("job.toml", "[noop]");
+    let line = "submit job.toml --queue other --require-label a=b --require-memory 100TiB";
+    let lacks = ["queue other", "label a=b", "100.0 TiB of memory", "kiln up"];
+    sandbox.run(line).await.fails(2, &lacks);
+    sandbox.run(&format!("{line} --detach")).await.ok();
+}
