@@ -23,6 +23,7 @@ run '{"retry": {"backoff": "0s"}, "spec": {"noop": {"fail": "crash", "fail_attem
 run '{"spec": {"noop": {"children": [{"count": 1, "spec": {}}, {"count": 1, "spec": {"fail": "bad_input"}}]}}}'
 run '{"spec": {"sweep": {"builtin_base": "mesh64", "axes": {"cores": [4]},
     "models": [{"name": "tiny", "pipeline": {"zoo": "tiny", "options": {"evaluation_budget": 2}}}]}}}'
+run '{"spec": {"model": {"zoo": "tiny", "backend": "portable", "repeats": 3, "round_time": "0.01s"}}}'
 api /api/v1/queues/paused/pause --request POST
 api "$(submit '{"queue": "paused", "spec": {"noop": {}}}')/cancel" --request POST >/dev/null
 submit '{"idempotency_key": "kept", "queue": "paused", "spec": {"noop": {"children": [{"count": 2, "spec": {}}]}}}' >/dev/null
