@@ -183,7 +183,7 @@ pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
     .await
 }
 
-async fn run_on(client: &Client, globals: &Globals, run: Run) -> Result<()> {
+pub async fn run_on(client: &Client, globals: &Globals, run: Run) -> Result<()> {
     fleet_preflight::check(&run, client, globals.server().is_none()).await?;
     run.execute(client, globals.output()).await
 }

@@ -34,12 +34,16 @@ pub async fn check(run: &Run, client: &Client, embedded: bool) -> Result<()> {
         return Ok(());
     }
     let kind = spec.kind_name()?;
-    // A detached job can wait for a stack with other settings.
-    let nearest = (offers.iter().filter(|_| !run.detach))
+    // A detached job can wait for another worker, and one with a key may have run already.
+    let needs_one_now = !run.detach && request.idempotency_key.is_empty();
+    let nearest = (offers.iter().filter(|_| needs_one_now))
         .map(|offer| shortfalls(offer, kind, request))
         .min_by_key(Vec::len)
         .filter(|lacks| !lacks.is_empty());
-    let other = nearest.map(|lacks| format!("the worker lacks {}", lacks.join(", ")));
+    let other = nearest.map(|lacks| {
+        let lacks = lacks.join(", ");
+        format!("the worker lacks {lacks}; with --detach, the job would wait for another")
+    });
     match lacks.into_iter().next().or(other) {
         Some(lack) => Err(Error::BadInput(format!(
             "{lack}. The embedded stack takes such settings from the flags of `kiln up`, or from KILN_TOOLS, KILN_LABELS, KILN_DATASETS and the like when it starts"

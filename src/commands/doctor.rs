@@ -61,6 +61,9 @@ async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
     );
     let home = globals.home().and_then(|folder| Home::open(&folder));
     let data = home.as_ref().ok().map(Home::postgres);
+    // A container may have nowhere else to write.
+    let scratch =
+        (home.as_ref()).map_or_else(|_| std::env::temp_dir(), |home| home.folder().into());
     let mut checks = vec![
         ("machine".to_owned(), Ok(resources)),
         (
@@ -80,20 +83,20 @@ async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
     checks.push(("confinement".to_owned(), confinement));
     checks.push(("io_uring".to_owned(), io_uring()));
     match Toolbox::discover(tools).await {
-        Ok(toolbox) => checks.extend(tools_and_kinds(toolbox)),
+        Ok(toolbox) => checks.extend(tools_and_kinds(toolbox, &scratch)),
         Err(error) => checks.push(("tools".to_owned(), Err(error))),
     }
     checks
 }
 
-fn tools_and_kinds(mut toolbox: Toolbox) -> Vec<Check> {
+fn tools_and_kinds(mut toolbox: Toolbox, scratch: &Path) -> Vec<Check> {
     // Confinement has a line of its own.
     toolbox.allow_unconfined = true;
     let tools = toolbox.tools.iter().map(|(name, tool)| {
         let found = format!("{}, at {}", tool.full_version(), tool.path);
         (format!("tool {name}"), Ok(found))
     });
-    let mut lacks = kinds::lacks(&toolbox, &std::env::temp_dir());
+    let mut lacks = kinds::lacks(&toolbox, scratch);
     let kinds = kinds::engines().into_iter().map(|(kind, version)| {
         let found = match lacks.remove(kind.as_str()) {
             None => Ok(format!("ready, engine {version}")),

@@ -12,7 +12,7 @@ use kiln_worker::tools::{CLANG, LAUNCHER, LLVM_SIZE};
 use kiln_worker::{Shutdown, Worker};
 
 use super::Home;
-use crate::cli::{run_job, with_farm};
+use crate::cli::{run_job, run_on, with_farm};
 use crate::options::{Globals, WorkerOptions, connector};
 
 /// Runs a job, with a guest worker if any program is named.
@@ -62,7 +62,7 @@ pub async fn run_with(
         let own = connector().lazy(client.address(), &home.read_token(Role::Worker)?)?;
         let (worker, shutdown) = (Worker::join(own, config).await?, Shutdown::default());
         let job = async {
-            let outcome = run.in_queue(queue).execute(client, globals.output()).await;
+            let outcome = run_on(client, globals, run.in_queue(queue)).await;
             shutdown.drain.cancel();
             Ok(outcome)
         };

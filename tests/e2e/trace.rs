@@ -114,6 +114,9 @@ async fn each_clang_gives_true_features_or_says_that_it_cannot() {
     let failed = sandbox.run("jobs list --state failed --json").await.ok();
     let retry = format!("jobs retry {}", failed.json()[0]["id"].as_str().unwrap());
     sandbox.run(&retry).await.fails(2, &["run that command"]);
+    trace(&sandbox, &(flag("clang-22") + " --require-label a=b"))
+        .await
+        .fails(2, &["lacks label a=b"]);
     trace(&sandbox, "--clang_path nowhere")
         .await
         .fails(2, &["nowhere", "no such program"]);

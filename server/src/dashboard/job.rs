@@ -198,7 +198,7 @@ fn round(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(round),
         Value::Array(items) => items.iter_mut().for_each(round),
-        Value::Number(number) if number.is_f64() => {
+        Value::Number(number) if number.is_f64() && number.to_string().len() > 8 => {
             let short = number.as_f64().map(|number| format!("{number:.4e}"));
             *value = short.and_then(|text| text.parse::<f64>().ok()).into();
         }
@@ -212,9 +212,10 @@ mod tests {
 
     #[test]
     fn fractions_are_rounded_and_counts_and_text_are_not() {
-        let mut summary = json!({ "a": [1.234_567_8, 123_456_789], "version": "20240101.1234" });
+        let mut summary =
+            json!({ "a": [1.234_567_8, 123_456_789, 123_456.0], "version": "20240101.1234" });
         super::round(&mut summary);
-        let rounded = json!({ "a": [1.2346, 123_456_789], "version": "20240101.1234" });
+        let rounded = json!({ "a": [1.2346, 123_456_789, 123_456.0], "version": "20240101.1234" });
         assert_eq!(summary, rounded);
     }
 }
