@@ -81,7 +81,7 @@ async fn heartbeats_keep_a_job_past_its_lease_and_a_paused_worker_loses_it() {
     assert_eq!(farm.ended(clock).await.state(), JobState::Failed);
     assert_eq!(outcomes(&farm.job(id).await), [Running]);
 
-    worker.signal(Signal::STOP);
+    worker.pause();
     assert!(rival.succeed(&rival.claim_one().await, "rival").await);
     worker.signal(Signal::CONT);
     farm.until_sleeping(0).await;

@@ -119,7 +119,7 @@ async fn a_paused_coordinator_loses_its_locks_and_its_late_commit() {
         .unwrap();
     let fault = async {
         farm.until_blocked(1).await;
-        paused.signal(Signal::STOP);
+        paused.pause();
         lock.rollback().await.unwrap();
         assert!(worker.succeed(&job, "done").await);
         paused.signal(Signal::CONT);

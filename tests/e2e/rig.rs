@@ -41,8 +41,9 @@ pub use sandbox::Sandbox;
 pub use scripted_worker::ScriptedWorker;
 pub use small_disk::SmallDisk;
 
-/// Only a test that is going to fail waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+/// Only a test that is going to fail waits this long. The slowest programs, such as schemathesis,
+/// take minutes on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Polls until `probe` gives a value.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

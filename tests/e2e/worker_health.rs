@@ -139,7 +139,7 @@ async fn a_worker_hands_back_a_job_while_its_scratch_folder_is_gone_and_then_mak
     let farm = Farm::start().await;
     let (worker, url) = probed_worker(&farm, "--work-dir work --slots 1").await;
     until_ready(&url).await;
-    worker.signal(Signal::STOP);
+    worker.pause();
     fs::remove_dir_all(farm.path("work")).unwrap();
     let blocker = farm.write("work", "");
     let id = farm.submit(writing(1)).await;

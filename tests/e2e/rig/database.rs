@@ -23,7 +23,7 @@ impl Sandbox {
         let pid_file = self.read("postgres/data/postmaster.pid");
         let leader = pid_file.lines().next().unwrap();
         // Stopped, it starts no more children and reaps none, so their ids stay theirs.
-        kill_process(pid(leader), Signal::STOP).unwrap();
+        super::process::pause(pid(leader));
         let children = fs::read_to_string(format!("/proc/{leader}/task/{leader}/children"));
         for process in children.unwrap().split_whitespace().chain([leader]) {
             kill_process(pid(process), Signal::KILL).unwrap();

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{assert_contains, eventually};
+use super::{PATIENCE, assert_contains, eventually};
 
 /// Killed when it is dropped.
 pub struct Process {
@@ -39,6 +40,11 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Returns once it has stopped. `Signal::CONT` lets it go on.
+    pub fn pause(&self) {
+        pause(Pid::from_child(&self.child));
     }
 
     /// For one that was started as the leader of a group.
@@ -74,6 +80,27 @@ impl Process {
             stdout: read(&self.stdout),
             stderr: read(&self.stderr),
         }
+    }
+}
+
+/// One thread takes SIGSTOP and then stops the others, which run on until it has had a turn.
+pub(super) fn pause(process: Pid) {
+    kill_process(process, Signal::STOP).unwrap();
+    let runs = |thread: fs::DirEntry| {
+        let status = fs::read_to_string(thread.path().join("status"));
+        status.is_ok_and(|text| {
+            ["State:\tR", "State:\tS", "State:\tD"]
+                .iter()
+                .any(|state| text.contains(state))
+        })
+    };
+    let (threads, since) = (
+        format!("/proc/{}/task", process.as_raw_pid()),
+        Instant::now(),
+    );
+    while fs::read_dir(&threads).unwrap().flatten().any(runs) {
+        assert!(since.elapsed() < PATIENCE, "{threads} did not stop");
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 

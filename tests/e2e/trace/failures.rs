@@ -103,7 +103,7 @@ async fn progress_counts_modules_and_clang_never_outlives_its_worker() {
         })
         .await;
         if with_job_process {
-            worker.signal(Signal::STOP);
+            worker.pause();
             for process in farm.processes("run-attempt") {
                 kill_process(process, Signal::KILL).unwrap();
             }
