@@ -221,7 +221,9 @@ async fn schemathesis_finds_no_server_error_and_no_mismatch() {
     command
         .arg("--header")
         .arg(format!("Authorization: Bearer {}", farm.token));
-    let finished = Process::spawn(&mut command).finish().await;
+    // It takes three minutes on a busy machine.
+    let limit = std::time::Duration::from_secs(600);
+    let finished = Process::spawn(&mut command).finish_within(limit).await;
     assert_eq!(
         finished.status,
         Some(0),

@@ -41,18 +41,21 @@ pub use sandbox::Sandbox;
 pub use scripted_worker::ScriptedWorker;
 pub use small_disk::SmallDisk;
 
-/// Only a test that is going to fail waits this long. The slowest programs, such as schemathesis,
-/// take minutes on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(600);
+/// Only a test that is going to fail waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `probe` gives a value.
-pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, probe).await
+}
+
+async fn within<T>(limit: Duration, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     let since = Instant::now();
     loop {
         if let Some(value) = probe().await {
             return value;
         }
-        assert!(since.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(since.elapsed() < limit, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{PATIENCE, assert_contains, eventually};
+use super::{PATIENCE, assert_contains, eventually, within};
 
 /// Killed when it is dropped.
 pub struct Process {
@@ -73,8 +73,13 @@ impl Process {
         .await
     }
 
-    pub async fn finish(mut self) -> Finished {
-        let status = eventually("the process exits", async || self.child.try_wait().unwrap()).await;
+    pub async fn finish(self) -> Finished {
+        self.finish_within(PATIENCE).await
+    }
+
+    pub async fn finish_within(mut self, limit: Duration) -> Finished {
+        let exited = async || self.child.try_wait().unwrap();
+        let status = within(limit, "the process exits", exited).await;
         Finished {
             status: status.code(),
             stdout: read(&self.stdout),
