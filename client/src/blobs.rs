@@ -2,6 +2,7 @@
 //! ones go straight to a bucket where they can, and otherwise through the coordinator.
 
 mod direct;
+mod kept;
 pub(crate) mod partial;
 
 use std::collections::HashSet;
@@ -9,7 +10,7 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
-use kiln_proto::v1::{DownloadBlobRequest, FindMissingBlobsRequest, Job, UploadBlobRequest};
+use kiln_proto::v1::{DownloadBlobRequest, FindMissingBlobsRequest, UploadBlobRequest};
 use kiln_proto::{BlobRef, CHUNK_BYTES, Digest, Hasher};
 use tokio_util::io::ReaderStream;
 use tonic::{Code, Status};
@@ -22,7 +23,6 @@ use partial::Partial;
 
 const BLOBS_IN_A_QUESTION: usize = 1000;
 pub(crate) const UPLOADS_AT_ONCE: usize = 4;
-const DOWNLOADS_AT_ONCE: usize = 16;
 
 /// A file on this machine, and the blob that its content is.
 #[derive(Clone, Debug)]
@@ -164,8 +164,8 @@ impl Client {
         self.reply(reply).map(drop)
     }
 
-    /// Writes a blob to `path`, where it appears whole and verified or not at all.
-    pub async fn download(&self, blob: BlobRef, path: &Path) -> Result<()> {
+    /// Like [`Self::download`], for a scratch folder, where a killed process may leave a part.
+    pub async fn fetch(&self, blob: BlobRef, path: &Path) -> Result<()> {
         if let Some(direct) = self.direct_for(blob) {
             let file = Partial::create(blob, path)?;
             if self.went_direct(direct, self.receive_direct(direct, file).await)? {
@@ -173,19 +173,6 @@ impl Client {
             }
         }
         self.persist(|| self.receive(blob, path)).await
-    }
-
-    /// Writes a job's files into `folder`, and returns their paths.
-    pub async fn download_result(&self, job: &Job, folder: &Path) -> Result<Vec<PathBuf>> {
-        let mut downloads = Vec::new();
-        for file in job.result.iter().flat_map(|result| &result.files) {
-            let (blob, path) = (file.checked_blob()?, folder.join(&file.name));
-            downloads.push(async move { self.download(blob, &path).await.map(|()| path) });
-        }
-        stream::iter(downloads)
-            .buffered(DOWNLOADS_AT_ONCE)
-            .try_collect()
-            .await
     }
 
     async fn receive(&self, blob: BlobRef, path: &Path) -> Result<()> {

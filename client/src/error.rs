@@ -61,6 +61,12 @@ impl Error {
     }
 }
 
+impl From<kiln_output::Error> for Error {
+    fn from(error: kiln_output::Error) -> Self {
+        Self::BadInput(error.to_string())
+    }
+}
+
 impl From<Invalid> for Error {
     fn from(error: Invalid) -> Self {
         Self::BadInput(error.to_string())

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use kiln_output::Sources;
 use kiln_proto::v1::File;
 use kiln_proto::{BlobRef, Hasher};
 use tempfile::NamedTempFile;
@@ -18,6 +19,8 @@ use crate::{Client, Error, LocalBlob, Result};
 pub struct Inputs {
     files: Vec<LocalBlob>,
     recipes: Vec<Recipe>,
+    /// What the job's results must not replace, besides the files of the recipes.
+    protected: Vec<PathBuf>,
 }
 
 /// A blob that is put together only if the store lacks it: some bytes, and then some files.
@@ -64,13 +67,26 @@ impl Inputs {
     }
 
     pub fn add_as(&mut self, path: &Path, name: &str) -> Result<File> {
+        self.protect(path);
+        self.add_unprotected(path, name)
+    }
+
+    /// For a file that merely lies in a folder that is sent, as an earlier run's result may.
+    pub(crate) fn add_unprotected(&mut self, path: &Path, name: &str) -> Result<File> {
         let local = digests::read(path)?;
-        let blob = Some(local.blob.into());
+        let file = File::new(name, local.blob);
         self.files.push(local);
-        Ok(File {
-            name: name.to_owned(),
-            blob,
-        })
+        Ok(file)
+    }
+
+    /// Keeps the job's results from replacing a file or folder that it is made from.
+    pub(crate) fn protect(&mut self, path: &Path) {
+        self.protected.push(path.to_owned());
+    }
+
+    pub(crate) fn sources(&self) -> Sources {
+        let joined = self.recipes.iter().flat_map(|recipe| &recipe.files);
+        self.protected.iter().chain(joined).collect()
     }
 
     /// Adds the blob that these files make, one after the other.
@@ -90,6 +106,7 @@ impl Inputs {
     pub fn append(&mut self, more: Self) {
         self.files.extend(more.files);
         self.recipes.extend(more.recipes);
+        self.protected.extend(more.protected);
     }
 
     pub fn files(&self) -> &[LocalBlob] {

@@ -18,6 +18,7 @@ mod blobs;
 pub mod cli;
 mod connection;
 mod deadline;
+mod delivery;
 mod error;
 mod fleet;
 mod inputs;

@@ -6,12 +6,12 @@ mod gather;
 mod matrix;
 mod model;
 mod noop;
+mod outputs;
 mod pipeline;
 mod rollout;
 mod sweep;
 mod tool;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -20,7 +20,7 @@ use prost::Message;
 use crate::v1::job_spec::Kind;
 use crate::v1::{Backend, File, JobSpec};
 use crate::validate::at_most;
-use crate::{BlobRef, Digest, Invalid};
+use crate::{BlobRef, Digest, Invalid, files};
 pub use gather::dataset_label;
 pub use pipeline::PipelineFile;
 
@@ -168,33 +168,22 @@ impl From<Kind> for JobSpec {
 }
 
 /// Files that go in the folder of inputs under their own names.
-fn distinct_inputs(field: &str, files: &[File]) -> Result<Vec<Input>, Invalid> {
+fn distinct_inputs(field: &str, named: &[File]) -> Result<Vec<Input>, Invalid> {
     let locate = |file: &File| {
         Ok(Input {
             blob: file.checked_blob().map_err(|error| error.within(field))?,
             path: PathBuf::from(&file.name),
         })
     };
-    let inputs = files
+    let inputs = named
         .iter()
         .map(locate)
         .collect::<Result<Vec<_>, Invalid>>()?;
     check_places(field, &inputs).map(|()| inputs)
 }
 
-/// No input may have another's path, or that of another's folder.
 fn check_places(field: &str, inputs: &[Input]) -> Result<(), Invalid> {
-    let folders = inputs
-        .iter()
-        .flat_map(|input| input.path.ancestors().skip(1));
-    let mut taken: HashSet<_> = folders.collect();
-    match inputs.iter().find(|input| !taken.insert(&input.path)) {
-        Some(Input { path, .. }) => {
-            let problem = format!("has {} twice; give each file its own name", path.display());
-            Err(Invalid::new(field, problem))
-        }
-        None => Ok(()),
-    }
+    files::check_places(field, inputs.iter().map(|input| input.path.as_path()))
 }
 
 fn check_repeats(warmup: Option<u32>, repeats: u32) -> Result<(), Invalid> {

@@ -2,6 +2,7 @@
 //! rules that a request must meet.
 
 mod digest;
+mod files;
 mod ids;
 mod kinds;
 mod measurement;
@@ -15,6 +16,7 @@ mod validate;
 mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
+pub use files::{FileKind, link_between, link_destination};
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
 pub use kinds::{Input, MJX, MUJOCO, ONNXRUNTIME, PipelineFile, dataset_label};
 pub use measurement::Change;

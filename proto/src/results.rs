@@ -1,7 +1,10 @@
 //! Ways to make and read the results and failures of attempts.
 
+use std::path::Path;
+
+use crate::files::check_places;
 use crate::v1::{Failure, FailureClass, FanOut, JobRequest, JobResult, JobSpec, Outcome};
-use crate::{BlobRef, Invalid};
+use crate::{BlobRef, FileKind, Invalid, link_destination};
 
 /// Longer messages are cut, since they are stored with every attempt.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -67,10 +70,22 @@ impl JobResult {
         }
     }
 
+    /// Also checks that the files stay inside any folder that they are written to.
     pub fn blobs(&self) -> Result<Vec<BlobRef>, Invalid> {
-        let blobs = self.files.iter().map(|file| file.checked_blob());
-        blobs
-            .collect::<Result<_, _>>()
-            .map_err(|error| error.within("files"))
+        check_places("files", self.files.iter().map(|file| Path::new(&file.name)))?;
+        let mut blobs = Vec::new();
+        for file in &self.files {
+            match file.kind().map_err(|error| error.within("files"))? {
+                FileKind::Regular { blob, .. } => blobs.push(blob),
+                FileKind::Link(target)
+                    if link_destination(file.name.as_ref(), target).is_none() =>
+                {
+                    let problem = format!("has the link {:?}, which leads outside them", file.name);
+                    return Err(Invalid::new("files", problem));
+                }
+                FileKind::Link(_) | FileKind::EmptyFolder => {}
+            }
+        }
+        Ok(blobs)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::BlobRef;
 use crate::v1::{
-    Capabilities, CreateTokenRequest, File, GetStatisticsRequest, ListJobsRequest,
+    Capabilities, CreateTokenRequest, GetStatisticsRequest, KeepBlobRequest, ListJobsRequest,
     ReadBenchmarkRequest, Role,
 };
 
@@ -123,10 +123,9 @@ pub(crate) fn relative_path(field: &str, path: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-impl File {
-    /// Checks that the name stays inside any folder that it is joined to, and parses the blob.
+impl KeepBlobRequest {
     pub fn checked_blob(&self) -> Result<BlobRef, Invalid> {
-        relative_path("name", &self.name)?;
+        text("name", &self.name)?;
         BlobRef::parse(self.blob.as_ref())
     }
 }
@@ -175,26 +174,5 @@ impl ReadBenchmarkRequest {
         text("machine_class", &self.machine_class)?;
         text("metric", &self.metric)?;
         at_most("limit", self.limit.into(), 1000)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Hasher;
-
-    #[test]
-    fn a_file_name_cannot_leave_its_folder() {
-        let check = |name: &str| {
-            let blob = Some(Hasher::default().finish().into());
-            let name = name.to_owned();
-            File { name, blob }.checked_blob().is_ok()
-        };
-        for name in ["a", "ir/01 import.txt", "..a", "模型.onnx"] {
-            assert!(check(name), "{name}");
-        }
-        for name in ["", "/a", "../a", "a/../../b", "a//b", "a/", ".", "a\0"] {
-            assert!(!check(name), "{name}");
-        }
     }
 }

@@ -6,6 +6,8 @@ SELECT digest, size FROM blobs WHERE digest = ANY(ARRAY(
     SELECT unnest(blobs) FROM (
         SELECT blobs FROM jobs WHERE blobs IS NOT NULL UNION ALL SELECT blobs FROM cached_results
     ) AS referrers
+    EXCEPT
+    SELECT digest FROM kept_blobs
     ORDER BY digest LIMIT $3
 ))
 ORDER BY digest

@@ -43,11 +43,13 @@ fn grpc_roles(method: (&str, &str)) -> Roles {
             | "AbortUpload",
         ) => &[Submitter, Worker],
         ("kiln.v1.JobService", "GetJob" | "ListJobs" | "WatchJob" | "ReadLog")
+        | ("kiln.v1.ArtifactService", "ListKeptBlobs")
         | ("kiln.v1.QueueService", "ListQueues")
         | ("kiln.v1.PoolService", "ListPools")
         | ("kiln.v1.StatisticsService", "GetStatistics" | "ListBenchmarks" | "ReadBenchmark")
         | ("kiln.v1.WorkerService", "ListWorkers") => &[Viewer, Submitter],
-        ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob") => &[Submitter],
+        ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob")
+        | ("kiln.v1.ArtifactService", "KeepBlob" | "ReleaseBlob") => &[Submitter],
         (
             "kiln.v1.WorkerService",
             "Register" | "Claim" | "Heartbeat" | "Report" | "Complete" | "ReadChildren"
@@ -67,7 +69,7 @@ pub fn web_roles(method: &Method, path: &str) -> Roles {
         ("blobs", true) => &[Viewer, Submitter, Worker],
         ("blobs", false) => &[Submitter, Worker],
         (_, true) => &[Viewer, Submitter],
-        ("jobs" | "batches", false) => &[Submitter],
+        ("jobs" | "batches" | "kept-blobs", false) => &[Submitter],
         _ => &[],
     })
 }

@@ -2,6 +2,7 @@
 //! is durable and verified, and it is verified again whenever it is read.
 
 mod direct;
+mod kept;
 mod upload;
 
 use std::collections::HashSet;

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use kiln_client::cli::document;
+use kiln_client::cli::interrupts::Interrupts;
 use kiln_client::cli::terminal::{Output, note};
 use kiln_client::{Error, Result};
 use kiln_mlgo::extract::{self, Extracted};
 use kiln_mlgo::flags;
+use kiln_output::{Folder, Outcome};
 use serde_json::{Value, json};
 
 const MAX_COMMANDS_BYTES: u64 = 2 << 30;
@@ -43,8 +45,26 @@ impl Command {
             let folder = Path::new(".").join(&build).with_file_name("");
             (folder, extract::objects_of_commands(&build, &text))
         };
-        let extracted =
-            extract::write(&root, &objects.map_err(bad)?, command.as_deref(), &out).map_err(bad)?;
+        let objects = objects.map_err(bad)?;
+        let sources = objects.iter().chain([&build]).collect();
+        let folder = Folder::new(&out, [extract::DESCRIPTION], sources);
+        folder.check()?;
+        let (mut interrupts, staging) = (Interrupts::catch()?, folder.stage()?);
+        let has_thinlto = extract::has_thinlto(&objects);
+        let mut interrupted = Ok(());
+        let objects = objects.iter().take_while(|_| {
+            interrupted = interrupts.check();
+            interrupted.is_ok()
+        });
+        let extracted = extract::write(
+            &root,
+            objects,
+            has_thinlto,
+            command.as_deref(),
+            staging.path(),
+        );
+        interrupted?;
+        let extracted = extracted.map_err(bad)?;
         let (count, skips) = (extracted.modules.len(), skips(&extracted));
         if count == 0 {
             return Err(match skips.is_empty() {
@@ -55,6 +75,7 @@ impl Command {
                 ),
             });
         }
+        folder.commit(staging, Outcome::Succeeded)?;
         skips
             .iter()
             .for_each(|skip| note(format_args!("warning: left out {skip}")));

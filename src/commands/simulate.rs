@@ -1,13 +1,16 @@
 //! `kiln simulate`: times a pimsim-nn program on this machine, without the queue.
 
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use kiln_client::cli::destination::{check_place, write_whole};
+use kiln_client::cli::interrupts::Interrupts;
 use kiln_client::cli::terminal::{Output, note};
 use kiln_client::cli::text;
 use kiln_client::cli::values;
 use kiln_client::{Error, Result};
+use kiln_output::{NamedFiles, Outcome, Sources};
 use kiln_pim_machine::listing::{DEFAULT_MAX_BYTES, Listing};
 use kiln_pim_machine::simulator::{self, Mode, Options, Report, SimulationError, Timing};
 use kiln_pim_machine::target::{BUILTIN_NAMES, Target};
@@ -41,7 +44,7 @@ enum ModeChoice {
 
 impl Args {
     pub fn execute(self, output: Output) -> Result<()> {
-        self.timeline.as_deref().map(check_place).transpose()?;
+        let mut files = NamedFiles::new(self.timeline.clone(), &self.sources())?;
         let (target, mut warnings) = load_target(&self.target)?;
         let listing = Listing::read(&self.program, self.max_program.0)
             .map_err(|error| Error::BadInput(error.to_string()))?;
@@ -64,7 +67,16 @@ impl Args {
                 },
             )?;
         if let Some((path, timeline)) = self.timeline.as_ref().zip(report.timeline.as_ref()) {
-            write_whole(path, |file| timeline.write_trace(&listing.program, file))?;
+            let mut interrupts = Interrupts::catch()?;
+            let written = File::create(files.stage(0)?).and_then(|file| {
+                let mut file = BufWriter::new(file);
+                timeline.write_trace(&listing.program, &mut file)?;
+                file.flush()
+            });
+            written
+                .map_err(|error| Error::file(path, format_args!("cannot be written: {error}")))?;
+            interrupts.check()?;
+            files.commit(Outcome::Succeeded)?;
         }
 
         warnings.extend(report.warnings.iter().cloned());
@@ -78,6 +90,16 @@ impl Args {
             .iter()
             .for_each(|warning| note(format_args!("warning: {warning}")));
         output.print(|| to_json(&report, mode, &warnings), || to_text(&report))
+    }
+
+    fn sources(&self) -> Sources {
+        let in_folder = self.program.read_dir().into_iter().flatten().flatten();
+        let is_read = |name: &str| name == "config.json" || name.starts_with("core_");
+        let cores = in_folder.filter(|entry| is_read(&entry.file_name().to_string_lossy()));
+        let cores = cores.map(|entry| entry.path());
+        let named = [self.program.clone(), self.target.clone()];
+        let read = cores.chain(Target::noc_path(&self.target));
+        read.chain(named).collect()
     }
 }
 

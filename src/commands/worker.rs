@@ -10,6 +10,8 @@ use super::probes::ProbeOptions;
 use crate::options::{Globals, WorkerOptions, needed};
 use crate::signals;
 
+const OWN_FOLDER: &str = "kiln-worker-files";
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The folder for scratch files and cached inputs [default: KILN_HOME/work]
@@ -40,7 +42,8 @@ impl Args {
             globals.token(),
         )?;
         let work_dir = match self.work_dir {
-            Some(folder) => folder,
+            // The worker deletes what it finds in its folder, and this one may hold other things.
+            Some(folder) => folder.join(OWN_FOLDER),
             None => globals.home()?.join("work"),
         };
         let config = self.worker.config(work_dir, self.grace.into());

@@ -95,10 +95,7 @@ async fn a_result_is_not_committed_before_its_files_are_stored() {
         ScriptedWorker::join(&farm.client).await,
     );
     let local = LocalBlob::read(&farm.write("late", "content")).unwrap();
-    let files = vec![File {
-        name: "late".into(),
-        blob: Some(local.blob.into()),
-    }];
+    let files = vec![File::new("late", local.blob)];
     let outcome = Outcome::from(JobResult {
         files,
         ..JobResult::default()

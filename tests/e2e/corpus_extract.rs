@@ -46,7 +46,7 @@ async fn a_folder_s_objects_become_modules_that_compile_to_the_same_code() {
         ("corpus --out none", ["corpus", "no object files"]),
         ("nowhere --out none", ["nowhere", "no such file"]),
         ("a.c --out none", ["a.c", "not a list of compile commands"]),
-        ("build --out a.c", ["a.c", "cannot be written"]),
+        ("build --out a.c", ["a.c", "this is a file"]),
         (
             "build --out none --command -fplugin=x",
             ["--command", "-fplugin"],

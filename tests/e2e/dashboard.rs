@@ -180,10 +180,7 @@ async fn names_and_logs_stay_text_and_an_uploaded_page_runs_no_script() {
         .upload(std::slice::from_ref(&page))
         .await
         .unwrap();
-    let files = vec![File {
-        name: "report.html".into(),
-        blob: Some(page.blob.into()),
-    }];
+    let files = vec![File::new("report.html", page.blob)];
     let outcome = Outcome {
         result: Some(JobResult {
             files,

@@ -26,6 +26,7 @@ mod model;
 mod ordinary_files;
 mod other_clients;
 mod outages;
+mod output;
 mod pipeline;
 mod pools;
 mod readiness;

@@ -201,7 +201,6 @@ async fn when_selection_fails_the_report_is_still_delivered() {
     write_inputs(&farm, |chip| {
         chip["core_config"]["local_memory_config"]["memory_size"] = 128.into()
     });
-    farm.write("out/program.json.gz", "from last week");
 
     let failed = compile(&farm, &format!("--json {SMALL_SEARCH}"))
         .await
@@ -209,10 +208,7 @@ async fn when_selection_fails_the_report_is_still_delivered() {
     assert_eq!(failed.json()["attempts"].as_array().unwrap().len(), 1);
     assert_eq!(report(&farm)["status"], "backend-failure");
     assert_contains(farm.read("out/report.html"), "local memory");
-    assert_contains(
-        failed.stderr,
-        "out/program.json.gz is left from an earlier run",
-    );
+    assert!(!farm.path("out/program.json.gz").exists());
 }
 
 #[tokio::test]

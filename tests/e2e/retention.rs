@@ -157,3 +157,32 @@ async fn a_coordinator_applies_its_settings_periodically() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_file_that_was_put_stays_until_it_is_released() {
+    let farm = Farm::start().await;
+    let (file, loose) = (farm.sample("weights.bin", 1000), farm.sample("loose", 999));
+    let name = farm.run("blob put weights.bin").await.ok().stdout;
+    farm.client.upload(&[loose]).await.unwrap();
+    let_files_age(&farm).await;
+    assert_eq!(gc(&farm, "--keep-jobs 1s").await, [0, 0, 1, 0]);
+    farm.run(&format!("blob get {name} --out back")).await.ok();
+    let listed = farm.run("blob list --json").await.ok().json();
+    assert_eq!(listed[0]["name"], "weights.bin");
+    let over_rest = farm.http().get("/api/v1/kept-blobs").await.json(200);
+    assert_eq!(
+        over_rest["blobs"][0]["blob"]["sha256"],
+        file.blob.digest.to_string()
+    );
+
+    let worker = farm.client_with_role("worker").await;
+    let refusal = worker.release_blob(file.blob.digest).await.unwrap_err();
+    assert_eq!(refusal.code(), Some(Code::PermissionDenied));
+    farm.run(&format!("blob release {name}")).await.ok();
+    assert_eq!(gc(&farm, "").await, [0; 4]);
+    let_files_age(&farm).await;
+    assert_eq!(gc(&farm, "").await, [0, 0, 1, 0]);
+    farm.run(&format!("blob release {name}"))
+        .await
+        .fails(2, &["no kept blob"]);
+}

@@ -1,5 +1,7 @@
 //! `tool` jobs, and jobs that have a worker to themselves.
 
+mod files;
+
 use kiln_proto::v1::{JobRequest, JobState, Requirements};
 
 use crate::rig::{Farm, assert_contains, empty, endless, until};

@@ -82,7 +82,13 @@ async fn a_worker_with_a_full_disk_costs_jobs_nothing_and_recovers() {
         let jobs = farm.client.submit_all(vec![writing(1); 10]).await.unwrap();
         until_unready(&url, "less than 16.0 MiB free").await;
         let second = farm.run("worker --work-dir work").await;
-        second.fails(2, &["work: cannot be the work_dir", "make room"]);
+        second.fails(
+            2,
+            &[
+                "work/kiln-worker-files: cannot be the work_dir",
+                "make room",
+            ],
+        );
 
         disk.make_room();
         until_ready(&url).await;
@@ -95,9 +101,9 @@ async fn a_worker_with_a_full_disk_costs_jobs_nothing_and_recovers() {
         // Only the poll that was already waiting can have taken one.
         assert!(handed_back <= 1, "{handed_back}");
 
-        farm.write("work/inputs/cached", vec![0; 20 << 20]);
+        farm.write("work/kiln-worker-files/inputs/cached", vec![0; 20 << 20]);
         until("the cache is emptied to make room", async || {
-            !farm.path("work/inputs/cached").exists()
+            !farm.path("work/kiln-worker-files/inputs/cached").exists()
         })
         .await;
     })
@@ -161,7 +167,11 @@ async fn a_running_worker_removes_the_scratch_folder_of_one_that_was_killed() {
     let victim = farm.worker("--work-dir work").await;
     farm.submit(endless()).await;
     farm.until_sleeping(1).await;
-    let folders = || fs::read_dir(farm.path("work/scratch")).unwrap().count();
+    let folders = || {
+        fs::read_dir(farm.path("work/kiln-worker-files/scratch"))
+            .unwrap()
+            .count()
+    };
     assert_eq!(folders(), 2);
     drop(victim);
     until("only the survivor's is left", async || folders() == 1).await;

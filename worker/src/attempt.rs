@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
 use bytesize::ByteSize;
-use kiln_client::{Error, LocalBlob};
+use kiln_client::Error;
 use kiln_proto::trace::{Span, SpanKind};
-use kiln_proto::v1::{Assignment, Failure, FailureClass, File, JobRequest, Outcome};
+use kiln_proto::v1::{Assignment, Failure, FailureClass, JobRequest, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 use tracing::Instrument;
 
@@ -22,7 +21,7 @@ use crate::link::Link;
 use crate::messages::Task;
 use crate::report::Reporter;
 use crate::tools::Toolbox;
-use crate::{kinds, supervise};
+use crate::{kinds, result_files, supervise};
 
 /// What all of a worker's attempts share.
 pub struct Workshop {
@@ -129,9 +128,12 @@ impl Workshop {
         let mut outcome = run.unwrap_or_else(Outcome::from);
         if let Some(result) = &mut outcome.result {
             reporter.begin_stage("store the result");
-            match self.store_outputs(&scratch.path().join(OUTPUTS)).await {
+            match result_files::store(&self.link.client, &scratch.path().join(OUTPUTS)).await {
                 Ok(files) => result.files = files,
                 Err(error) => return Ok(unstored(error, scratch.path()).into()),
+            }
+            if let Err(invalid) = result.blobs() {
+                return Ok(Failure::from(invalid.within("result")).into());
             }
         }
         match &mut outcome.failure {
@@ -200,39 +202,6 @@ impl Workshop {
                 )
             })
     }
-
-    async fn store_outputs(&self, folder: &Path) -> Result<Vec<File>, Error> {
-        let root = folder.to_owned();
-        let listing = tokio::task::spawn_blocking(move || files_under(&root)).await;
-        let files = listing.map_err(|error| Error::Failed(error.to_string()))??;
-        self.link.client.upload(&files).await?;
-        let describe = |file: &LocalBlob| File {
-            name: file
-                .path
-                .strip_prefix(folder)
-                .unwrap_or(&file.path)
-                .to_string_lossy()
-                .into_owned(),
-            blob: Some(file.blob.into()),
-        };
-        Ok(files.iter().map(describe).collect())
-    }
-}
-
-/// Regular files only, by name. A link is not followed, since it could lead anywhere.
-fn files_under(folder: &Path) -> Result<Vec<LocalBlob>, Error> {
-    let unreadable = |error: io::Error| Error::unreadable(folder, &error);
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).map_err(unreadable)? {
-        let entry = entry.map_err(unreadable)?;
-        match entry.file_type().map_err(unreadable)? {
-            kind if kind.is_dir() => files.extend(files_under(&entry.path())?),
-            kind if kind.is_file() => files.push(LocalBlob::read(&entry.path())?),
-            _ => {}
-        }
-    }
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(files)
 }
 
 /// Why a file among the outputs in `scratch` was not stored.

@@ -37,7 +37,7 @@ impl InputCache {
         if let Ok(Ok(())) = spawn_blocking(move || cache.take(blob, &target)).await {
             return Ok(());
         }
-        client.download(blob, path).await?;
+        client.fetch(blob, path).await?;
         let (cache, source) = (self.clone(), path.to_owned());
         if let Ok(Err(error)) = spawn_blocking(move || cache.keep(blob, &source)).await {
             tracing::debug!("cannot cache blob {}: {error}", blob.digest);

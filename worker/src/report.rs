@@ -1,5 +1,5 @@
 //! An attempt's log and progress on their way to the coordinator. Writing never waits for the
-//! network, and a job that floods its log is cut off. Each stage of the progress is also a span.
+//! network. Each stage of the progress is also a span.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,10 +9,8 @@ use kiln_proto::v1::{LogLevel, LogLine, LogPosition, Progress};
 
 use crate::leases::Lease;
 use crate::link::{Link, patiently};
+use crate::log_limit::{Line, LogLimit};
 
-pub const MAX_LINE_BYTES: usize = 8 << 10;
-const MAX_LINES: u32 = 100_000;
-const MAX_BYTES: usize = 16 << 20;
 const SEND_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Reporter<'a> {
@@ -27,15 +25,13 @@ struct Pending {
     lines: Vec<LogLine>,
     progress: Option<Progress>,
     lines_written: u32,
-    bytes_written: usize,
-    cut_off: bool,
+    limit: LogLimit,
     stage: Option<(String, Span)>,
 }
 
 impl Pending {
-    fn push(&mut self, level: LogLevel, text: &str) {
+    fn push(&mut self, (level, text): Line) {
         self.lines_written += 1;
-        self.bytes_written += text.len();
         self.lines.push(LogLine {
             // The request names the attempt.
             position: Some(LogPosition {
@@ -44,8 +40,15 @@ impl Pending {
             }),
             time: None,
             level: level.into(),
-            text: text.to_owned(),
+            text,
         });
+    }
+
+    fn finish(&mut self) {
+        (self.progress, self.stage) = (None, None);
+        for line in std::mem::take(&mut self.limit).finish() {
+            self.push(line);
+        }
     }
 }
 
@@ -61,11 +64,8 @@ impl<'a> Reporter<'a> {
 
     pub fn log(&self, level: LogLevel, text: &str) {
         let mut pending = self.pending();
-        if pending.lines_written < MAX_LINES && pending.bytes_written < MAX_BYTES {
-            pending.push(level, &text[..text.floor_char_boundary(MAX_LINE_BYTES)]);
-        } else if !pending.cut_off {
-            pending.cut_off = true;
-            pending.push(LogLevel::Warning, "the log is full; the rest is dropped");
+        for line in pending.limit.admit(level, text) {
+            pending.push(line);
         }
     }
 
@@ -94,8 +94,7 @@ impl<'a> Reporter<'a> {
             done = work => done,
             never = keep_sending => never,
         };
-        self.pending().progress = None;
-        self.pending().stage = None;
+        self.pending().finish();
         self.send().await;
         done
     }

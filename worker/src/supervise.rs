@@ -21,9 +21,10 @@ use tokio_util::codec::LengthDelimitedCodec;
 
 use crate::child;
 use crate::errands::Errands;
+use crate::log_limit::MAX_LINE_BYTES;
 use crate::messages::{Event, Task, frame};
 use crate::process_tree::ProcessTree;
-use crate::report::{MAX_LINE_BYTES, Reporter};
+use crate::report::Reporter;
 
 const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
 /// If the child crashed, a process that had left its group may hold the output open.
@@ -137,8 +138,14 @@ async fn relay_printed(printed: pipe::Receiver, reporter: &Reporter<'_>) {
         .read_until(b'\n', &mut line)
         .await
     {
+        // A long line may have been cut inside a character, which then starts the next piece.
+        let cut = line.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+        let rest = line.split_off(line.len() - cut);
         reporter.log(LogLevel::Info, String::from_utf8_lossy(&line).trim_end());
-        line.clear();
+        line = rest;
+    }
+    if !line.is_empty() {
+        reporter.log(LogLevel::Info, &String::from_utf8_lossy(&line));
     }
 }
 

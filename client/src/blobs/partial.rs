@@ -25,11 +25,11 @@ pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
 }
 
 /// A hidden file in the destination's folder, which is made if need be.
-pub fn beside(destination: &Path) -> io::Result<(fs::File, TempPath)> {
+fn beside(destination: &Path) -> io::Result<(fs::File, TempPath)> {
     let folder = destination.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let file = tempfile::Builder::new()
-        .prefix(".kiln-partial-")
+        .prefix(kiln_output::STAGING_PREFIX)
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
     Ok(file.into_parts())

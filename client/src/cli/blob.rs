@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 
 use kiln_proto::BlobRef;
-use kiln_proto::v1::Blob;
+use kiln_proto::v1::{Blob, KeptBlob};
 use serde_json::json;
 
+use super::interrupts::Interrupts;
 use super::terminal::Output;
+use super::text::{moment, timestamp, titled_table};
 use crate::{Client, LocalBlob, Result};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Store a file, and print its name in the store as SHA256/SIZE
+    /// Store a file until it is released, and print its name in the store as SHA256/SIZE
     Put { file: PathBuf },
     /// Download a file from the store, and verify it
     Get {
@@ -21,6 +23,14 @@ pub enum Command {
         /// The file to write
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
+    },
+    /// List the files that were stored with `put`
+    List,
+    /// Stop keeping a file. It is removed once no job refers to it
+    Release {
+        /// As `kiln blob put` printed it
+        #[arg(value_name = "SHA256/SIZE", value_parser = blob)]
+        blob: BlobRef,
     },
 }
 
@@ -37,19 +47,55 @@ impl Command {
         match self {
             Self::Put { file } => {
                 client.check_size(&file).await?;
+                let name = file.file_name().unwrap_or_default().to_string_lossy();
+                let name = format!("{name:.60}").replace(char::is_control, " ");
                 let file = LocalBlob::read(&file)?;
-                let BlobRef { digest, size } = file.blob;
+                let blob @ BlobRef { digest, size } = file.blob;
                 let sent = client.upload(&[file]).await?;
+                client.keep_blob(blob, &name).await?;
                 output.print(
                     || json!({ "sha256": digest.to_string(), "size": size, "sent": sent }),
                     || format!("{digest}/{size}"),
                 )
             }
             Self::Get { blob, out } => {
-                client.download(blob, &out).await?;
+                Interrupts::catch()?
+                    .during(client.download(blob, &out))
+                    .await?;
                 let path = out.display().to_string();
                 output.print(|| json!({ "path": path }), || &path)
             }
+            Self::List => list(&client.kept_blobs().await?, output),
+            Self::Release { blob } => {
+                client.release_blob(blob.digest).await?;
+                let BlobRef { digest, size } = blob;
+                output.print(
+                    || json!({ "sha256": digest.to_string(), "size": size }),
+                    || format!("{digest}/{size} is released"),
+                )
+            }
         }
     }
+}
+
+fn list(kept: &[KeptBlob], output: Output) -> Result<()> {
+    let as_json = |one: &KeptBlob| {
+        let (blob, kept_at) = (
+            one.blob.clone().unwrap_or_default(),
+            one.kept_at.map(timestamp),
+        );
+        json!({ "sha256": blob.sha256, "size": blob.size, "name": one.name, "kept_at": kept_at })
+    };
+    let as_row = |one: &KeptBlob| {
+        let Blob { sha256, size } = one.blob.clone().unwrap_or_default();
+        [
+            format!("{sha256}/{size}"),
+            moment(one.kept_at),
+            one.name.clone(),
+        ]
+    };
+    output.print(
+        || kept.iter().map(as_json).collect(),
+        || titled_table(["BLOB", "STORED", "NAME"], kept.iter().map(as_row)),
+    )
 }

@@ -130,6 +130,7 @@ impl Source {
             )));
         }
         let mut inputs = Inputs::default();
+        inputs.protect(&index.path);
         let (manifest, corpus) = pack::pack(&modules, &mut inputs)?;
         let name = index.root.file_name().unwrap_or_default().to_string_lossy();
         let options = CompileOptions {

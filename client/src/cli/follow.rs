@@ -10,7 +10,7 @@ use tokio::sync::SetOnce;
 
 use super::corpus::progress;
 use super::job_text;
-use super::terminal::note;
+use super::terminal::{inert, note};
 use crate::{Client, Error, Result};
 
 /// The least time between two plain lines about one stage.
@@ -106,7 +106,7 @@ impl Display {
             if let Ok(style) = ProgressStyle::with_template(template) {
                 self.bar.set_style(style.progress_chars("=> "));
             }
-            self.bar.set_message(progress.stage.clone());
+            self.bar.set_message(inert(&progress.stage));
             self.bar.set_length(progress.total);
             self.bar.set_position(progress.done);
         } else if new_stage || self.last_line.elapsed() >= LINE_SPACING {

@@ -2,7 +2,6 @@
 
 pub mod bench;
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
@@ -66,23 +65,9 @@ impl Args {
             out,
             scheduling,
         } = self;
-        if let Some(out) = &out {
-            refuse_to_replace(out, [&gather.features, &gather.index])?;
-        }
         let place = out.map(|path| ("rows.npy", path));
         Run::new(gather.into_draft(Path::new(""), formats)?, scheduling, None)?
             .placing(Vec::from_iter(place))
-    }
-}
-
-fn refuse_to_replace(out: &Path, inputs: [&Path; 2]) -> Result<()> {
-    let identity = |path: &Path| path.metadata().ok().map(|facts| (facts.dev(), facts.ino()));
-    match identity(out) {
-        found @ Some(_) if inputs.map(identity).contains(&found) => Err(Error::file(
-            out,
-            "this is one of the inputs; give --out another name",
-        )),
-        _ => Ok(()),
     }
 }
 

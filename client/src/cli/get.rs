@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use kiln_proto::JobId;
 
+use super::interrupts::Interrupts;
 use super::terminal::{Output, note};
 use super::{json, run};
 use crate::{Client, Error, Result};
@@ -19,7 +20,6 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
-        super::destination::check_writable(&self.out)?;
         let (id, job) = (self.job, client.job(self.job).await?);
         if !job.state().has_ended() {
             return Err(Error::BadInput(format!(
@@ -27,10 +27,14 @@ impl Args {
                 job.state()
             )));
         }
-        let paths = client.download_result(&job, &self.out).await?;
-        if paths.is_empty() {
-            run::verdict(&job)?;
-            note("the job has no files");
+        let download = client.download_result(&job, &self.out);
+        let paths = Interrupts::catch()?.during(download).await?;
+        run::note_if_set_aside(&job, &paths);
+        match run::verdict(&job) {
+            Err(failure) if paths.is_empty() => return Err(failure),
+            Err(failure) => note(format_args!("note: the job did not succeed: {failure}")),
+            Ok(()) if paths.is_empty() => note("the job has no files"),
+            Ok(()) => {}
         }
         let lines = || {
             paths

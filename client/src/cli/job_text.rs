@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use bytesize::ByteSize;
 use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 
 use super::text::{moment, pairs, span, table, titled_table};
@@ -141,10 +140,7 @@ pub fn job_details(job: &Job) -> String {
         .result
         .iter()
         .flat_map(|result| &result.files)
-        .map(|file| {
-            let size = file.blob.as_ref().map_or(0, |blob| blob.size);
-            (&file.name, ByteSize(size).to_string())
-        });
+        .map(|file| (&file.name, file.note()));
     let sections = [
         (format!("{} job {}", job.kind, job.id), about),
         ("attempts".into(), table(job.attempts.iter().map(attempt))),

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use kiln_proto::time;
 use kiln_proto::v1::{Attempt, Failure, File, Job, LogLine, Measurement, Worker};
+use kiln_proto::{FileKind, time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -138,7 +138,13 @@ fn failure(failure: &Failure) -> Value {
 
 fn file(file: &File) -> Value {
     let blob = file.blob.clone().unwrap_or_default();
-    json!({ "name": file.name, "sha256": blob.sha256, "size": blob.size })
+    match file.kind() {
+        Ok(FileKind::Link(_)) => json!({ "name": file.name, "link_target": file.link_target }),
+        Ok(FileKind::EmptyFolder) => json!({ "name": file.name, "empty_folder": true }),
+        _ => {
+            json!({ "name": file.name, "sha256": blob.sha256, "size": blob.size, "executable": file.executable })
+        }
+    }
 }
 
 fn or_null(text: &str) -> Option<&str> {

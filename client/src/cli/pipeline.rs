@@ -16,9 +16,6 @@ use super::text::short;
 use super::values::Parsed;
 use crate::Result;
 
-/// Files that some runs write and others do not.
-const OCCASIONAL_FILES: &[&str] = &["program.json.gz", "outputs.npy", "outputs.npz"];
-
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -150,9 +147,6 @@ impl Pipeline {
             refusal_is_result: false,
         };
         let name = format!("{} on {}", short(&self.model), short(&self.target));
-        Ok(Draft {
-            occasional_files: OCCASIONAL_FILES,
-            ..Draft::new(&name, spec, files.inputs)
-        })
+        Ok(Draft::new(&name, spec, files.inputs))
     }
 }

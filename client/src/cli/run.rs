@@ -1,15 +1,15 @@
 //! What every job command does: upload, submit, show progress, wait, download and sum up.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use kiln_output::{FAILED_RUN, Folder, NamedFiles};
 use kiln_proto::JobId;
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{FailureClass, Job, JobRequest, JobSpec, JobState};
 use serde_json::{Value, json};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::destination::{check_place, check_writable};
+use super::interrupts::Interrupts;
 use super::scheduling::Scheduling;
 use super::terminal::{Output, note};
 use super::{follow, job_text, json};
@@ -19,8 +19,6 @@ use crate::{Client, Error, Inputs, Result};
 pub struct Draft {
     pub request: JobRequest,
     pub inputs: Inputs,
-    /// Files that only some runs write, so that an earlier run's could be taken for this one's.
-    pub occasional_files: &'static [&'static str],
 }
 
 impl Draft {
@@ -32,7 +30,6 @@ impl Draft {
                 ..JobRequest::new(spec)
             },
             inputs,
-            occasional_files: &[],
         }
     }
 }
@@ -40,41 +37,61 @@ impl Draft {
 /// A job command that has passed every check that needs no service.
 pub struct Run {
     draft: Draft,
-    out: Option<PathBuf>,
-    /// Files of the result, by name, that each go to a path of their own.
-    places: Vec<(&'static str, PathBuf)>,
+    destination: Destination,
     /// Words the summary of a job that succeeds, in place of the usual text.
     wording: Option<fn(&Value) -> String>,
     pub detach: bool,
+}
+
+enum Destination {
+    None,
+    Folder(Folder),
+    /// Files of the result, by name, that each go to a path of their own.
+    Files(Vec<&'static str>, NamedFiles),
+}
+
+impl Destination {
+    async fn receive(self, client: &Client, job: &Job) -> Result<Vec<PathBuf>> {
+        match self {
+            Self::None => Ok(Vec::new()),
+            Self::Folder(folder) => client.deliver(job, folder).await,
+            Self::Files(names, places) => client.deliver_named(job, &names, places).await,
+        }
+    }
 }
 
 impl Run {
     pub fn new(mut draft: Draft, scheduling: Scheduling, out: Option<PathBuf>) -> Result<Self> {
         let detach = scheduling.detach;
         draft.request = scheduling.apply(draft.request).normalized()?;
-        if let Some(folder) = out.as_ref().filter(|_| !detach) {
-            check_writable(folder)?;
+        let mut destination = Destination::None;
+        if let Some(out) = out {
+            let declared = draft.request.required_spec()?.outputs();
+            let folder = Folder::new(&out, declared, draft.inputs.sources());
+            if !detach {
+                folder.check()?;
+            }
+            destination = Destination::Folder(folder);
         }
         Ok(Self {
             draft,
-            out,
-            places: Vec::new(),
+            destination,
             wording: None,
             detach,
         })
     }
 
     pub(super) fn placing(self, places: Vec<(&'static str, PathBuf)>) -> Result<Self> {
-        for (index, (_, path)) in places.iter().enumerate().filter(|_| !self.detach) {
-            check_place(path)?;
-            if places[..index].iter().any(|(_, other)| other == path) {
-                return Err(Error::file(
-                    path,
-                    "two outputs go here; give each its own path",
-                ));
-            }
+        if places.is_empty() {
+            return Ok(self);
         }
-        Ok(Self { places, ..self })
+        let (names, paths): (_, Vec<_>) = places.into_iter().unzip();
+        let places = NamedFiles::new(paths, &self.draft.inputs.sources())?;
+        let destination = Destination::Files(names, places);
+        Ok(Self {
+            destination,
+            ..self
+        })
     }
 
     pub(super) fn printing(self, wording: fn(&Value) -> String) -> Self {
@@ -118,32 +135,24 @@ impl Run {
             note(format_args!("uploaded {}", ByteSize(sent)));
         }
         // Listening starts before the submit, so that no Ctrl-C can leave a job behind.
-        let mut interrupts = interrupts()?;
+        let mut interrupts = Interrupts::ctrl_c()?;
         let id = client.submit(self.draft.request).await?;
         span.set("kiln.job.id", id.to_string());
         if self.detach {
+            if !matches!(self.destination, Destination::None) {
+                note(format_args!(
+                    "note: with --detach nothing is downloaded; when the job has ended, run `kiln get {id} --out DIR`"
+                ));
+            }
             return print_id(id, output);
         }
         note(format_args!("job {id}"));
         let job = follow_or_cancel(client, id, &mut interrupts).await?;
-        let mut files = Vec::new();
-        if let Some(folder) = &self.out {
-            let download =
-                unless_interrupted(&mut interrupts, client.download_result(&job, folder));
-            let download = span.child("download").around(download);
-            files = download.await.map_err(|error| still_stored(error, id))?;
-            warn_of_leftovers(folder, self.draft.occasional_files, &files);
-        }
-        for (name, path) in self.places {
-            let mut delivered = job.result.iter().flat_map(|result| &result.files);
-            if let Some(file) = delivered.find(|file| file.name == name) {
-                let download = client.download(file.checked_blob()?, &path);
-                let download = unless_interrupted(&mut interrupts, download);
-                let download = span.child("download").around(download);
-                download.await.map_err(|error| still_stored(error, id))?;
-                files.push(path);
-            }
-        }
+        let mut interrupts = interrupts.and_termination()?;
+        let download = interrupts.during(self.destination.receive(client, &job));
+        let files = span.child("download").around(download).await;
+        let files = files.map_err(|error| still_stored(error, &job))?;
+        note_if_set_aside(&job, &files);
         match self.wording.filter(|_| job.state() == JobState::Succeeded) {
             Some(words) => output.print(
                 || json::delivery(&job, &files),
@@ -155,24 +164,31 @@ impl Run {
 }
 
 /// Says that a download which failed on this side needs no second run.
-fn still_stored(error: Error, id: JobId) -> Error {
+fn still_stored(error: Error, job: &Job) -> Error {
+    let id = &job.id;
     let advise =
         |cause| format!("{cause}. The result is kept; fetch it with `kiln get {id} --out DIR`");
-    match error {
-        Error::BadInput(cause) => Error::BadInput(advise(cause)),
-        Error::Unreachable(cause) => Error::Unreachable(advise(cause)),
-        other => other,
+    match (error, verdict(job)) {
+        (error, Err(failure)) => {
+            note(format_args!("warning: {}", advise(error.to_string())));
+            failure
+        }
+        (Error::BadInput(cause), _) => Error::BadInput(advise(cause)),
+        (Error::Unreachable(cause), _) => Error::Unreachable(advise(cause)),
+        (Error::Failed(cause), _) => Error::Failed(advise(cause)),
+        (other, _) => other,
     }
 }
 
-fn warn_of_leftovers(folder: &Path, names: &[&str], written: &[PathBuf]) {
-    for path in names.iter().map(|name| folder.join(name)) {
-        if !written.is_empty() && !written.contains(&path) && path.exists() {
-            note(format_args!(
-                "warning: {} is left from an earlier run",
-                path.display()
-            ));
-        }
+pub(super) fn note_if_set_aside(job: &Job, files: &[PathBuf]) {
+    let mut folders = files.iter().flat_map(|file| file.ancestors().skip(1));
+    if job.state() != JobState::Succeeded
+        && let Some(aside) = folders.find(|folder| folder.ends_with(FAILED_RUN))
+    {
+        note(format_args!(
+            "note: the earlier result is left as it was, and this run's files are in {}",
+            aside.display()
+        ));
     }
 }
 
@@ -180,28 +196,13 @@ pub(super) fn print_id(id: JobId, output: Output) -> Result<()> {
     output.print(|| json!({ "id": id.to_string() }), || id)
 }
 
-fn interrupts() -> Result<Signal> {
-    signal(SignalKind::interrupt())
-        .map_err(|error| Error::Failed(format!("cannot catch Ctrl-C: {error}")))
-}
-
-async fn follow_or_cancel(client: &Client, id: JobId, interrupts: &mut Signal) -> Result<Job> {
+async fn follow_or_cancel(client: &Client, id: JobId, interrupts: &mut Interrupts) -> Result<Job> {
     tokio::select! {
         job = follow::until_ended(client, id) => job,
-        _ = interrupts.recv() => {
+        _ = interrupts.next() => {
             note("cancelling; press Ctrl-C again to leave at once");
-            unless_interrupted(interrupts, client.cancel(id)).await
+            interrupts.during(client.cancel(id)).await
         }
-    }
-}
-
-async fn unless_interrupted<T>(
-    interrupts: &mut Signal,
-    step: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        done = step => done,
-        _ = interrupts.recv() => Err(Error::Failed("interrupted".into())),
     }
 }
 

@@ -32,7 +32,8 @@ pub struct Args {
 
 impl Args {
     pub fn prepare(self, formats: &Formats) -> Result<Run> {
-        let draft = read(&self.file, formats, &self.limits)?;
+        let mut draft = read(&self.file, formats, &self.limits)?;
+        draft.inputs.protect(&self.file);
         Run::new(draft, self.scheduling, self.out)
     }
 }

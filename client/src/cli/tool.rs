@@ -1,18 +1,19 @@
 //! `kiln tool`, and the `[tool]` table of a job file, which has the same keys.
 
+mod inputs;
+
 use std::num::NonZeroU32;
 use std::path::{Component, Path, PathBuf};
 
+use kiln_proto::v1::ToolSpec;
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{File, ToolSpec};
 use serde::Deserialize;
 use serde_json::Value;
-use walkdir::WalkDir;
 
 use super::measured::{self, word};
 use super::run::{Draft, Run};
 use super::scheduling::Scheduling;
-use crate::{Error, Inputs, Result};
+use crate::{Inputs, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -73,40 +74,12 @@ fn plain(path: &Path) -> String {
     PathBuf::from_iter(parts).to_string_lossy().into_owned()
 }
 
-/// A path below `folder` keeps its place, and any other goes at the top.
-fn add_input(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<Vec<File>> {
-    let path = folder.join(given);
-    path.metadata()
-        .map_err(|error| Error::unreadable(&path, &error))?;
-    let below = given
-        .components()
-        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    let place = if below {
-        given
-    } else {
-        Path::new(given.file_name().unwrap_or_default())
-    };
-    let mut files = Vec::new();
-    for entry in WalkDir::new(&path).follow_links(true).sort_by_file_name() {
-        let entry = entry.map_err(|error| Error::file(&path, error))?;
-        if !entry.file_type().is_dir() {
-            let inner = entry.path().strip_prefix(&path).unwrap_or(Path::new(""));
-            files.push(inputs.add_as(entry.path(), &plain(&place.join(inner)))?);
-        }
-    }
-    Ok(files)
-}
-
 impl Tool {
     /// Relative paths start at `folder`.
     pub(super) fn into_draft(self, folder: &Path) -> Result<Draft> {
         let mut inputs = Inputs::default();
-        let files = self
-            .inputs
-            .iter()
-            .map(|given| add_input(given, folder, &mut inputs));
         let spec = ToolSpec {
-            inputs: files.collect::<Result<Vec<_>>>()?.concat(),
+            inputs: inputs::gather(&self.inputs, folder, &mut inputs)?,
             tool: self.tool,
             args: self.args,
             outputs: self.outputs.iter().map(|path| plain(path)).collect(),

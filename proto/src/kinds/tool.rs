@@ -1,9 +1,12 @@
 //! The rules of a `tool` spec.
 
-use super::{Input, distinct_inputs};
-use crate::Invalid;
+use std::path::Path;
+
+use super::Input;
+use crate::files::check_places;
 use crate::v1::ToolSpec;
 use crate::validate::{self, ensure};
+use crate::{FileKind, Invalid};
 
 /// Linux's limit on one argument.
 const MAX_ARGUMENT_BYTES: usize = 128 << 10;
@@ -14,7 +17,20 @@ impl ToolSpec {
     }
 
     pub(super) fn all_inputs(&self) -> Result<Vec<Input>, Invalid> {
-        distinct_inputs("inputs", &self.inputs)
+        check_places(
+            "inputs",
+            self.inputs.iter().map(|file| Path::new(&file.name)),
+        )?;
+        let mut inputs = Vec::new();
+        for file in &self.inputs {
+            if let FileKind::Regular { blob, .. } =
+                file.kind().map_err(|error| error.within("inputs"))?
+            {
+                let path = file.name.clone().into();
+                inputs.push(Input { path, blob });
+            }
+        }
+        Ok(inputs)
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {

@@ -182,7 +182,7 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
             h2 { "Files" }
             ul.files { @for file in result.files.iter().take(FILES_SHOWN) { li {
                 a href={ "/api/v1/jobs/" (job.id) "/files/" (utf8_percent_encode(&file.name, NON_ALPHANUMERIC)) } { (file.name) }
-                span.note { (ByteSize(file.blob.as_ref().map_or(0, |blob| blob.size))) }
+                span.note { (file.note()) }
             } } }
             p.note { code { "kiln get " (job.id) " --out DIR" } " fetches all " (result.files.len()) "." }
         }

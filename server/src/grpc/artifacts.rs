@@ -64,6 +64,28 @@ impl ArtifactService for Artifacts {
         Ok(Response::new(messages.err_into().boxed()))
     }
 
+    async fn keep_blob(&self, request: Request<KeepBlobRequest>) -> Reply<KeepBlobResponse> {
+        self.keep(request.get_ref()).await?;
+        Ok(Response::new(KeepBlobResponse {}))
+    }
+
+    async fn release_blob(
+        &self,
+        request: Request<ReleaseBlobRequest>,
+    ) -> Reply<ReleaseBlobResponse> {
+        self.release(request.get_ref().sha256.parse()?).await?;
+        Ok(Response::new(ReleaseBlobResponse {}))
+    }
+
+    async fn list_kept_blobs(
+        &self,
+        request: Request<ListKeptBlobsRequest>,
+    ) -> Reply<ListKeptBlobsResponse> {
+        Ok(Response::new(
+            self.kept(&request.get_ref().page_token).await?,
+        ))
+    }
+
     async fn begin_upload(
         &self,
         request: Request<BeginUploadRequest>,

@@ -57,10 +57,7 @@ impl Queue {
             return Err(Error::Precondition(fault));
         }
         let result = JobResult {
-            files: vec![File {
-                name: "parts".into(),
-                blob: Some(blob.into()),
-            }],
+            files: vec![File::new("parts", blob)],
             ..JobResult::default()
         };
         sqlx::query(sql!("cache_write"))

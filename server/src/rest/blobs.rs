@@ -1,4 +1,4 @@
-//! `/api/v1/blobs`.
+//! `/api/v1/blobs` and `/api/v1/kept-blobs`.
 
 use axum::body::{Body, BodyDataStream};
 use axum::extract::{Path, State};
@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures::{StreamExt, stream};
 use kiln_proto::BlobRef;
-use kiln_proto::v1::Blob;
+use kiln_proto::v1::{Blob, KeepBlobRequest, ListKeptBlobsResponse};
 use tonic::Status;
 
 use super::BASE;
@@ -33,6 +33,20 @@ pub fn operations() -> Vec<Operation> {
             .fails(411, "The request has no Content-Length."),
         downloads(Operation::get("/blobs/{sha256}", fetch))
             .named("downloadBlob", "Download a file by its digest"),
+        Operation::post("/kept-blobs", keep)
+            .named(
+                "keepBlob",
+                "Keep a stored file although no job refers to it",
+            )
+            .takes(message::<KeepBlobRequest>())
+            .gives(204, "It stays until it is released.", Content::None),
+        Operation::get("/kept-blobs", kept)
+            .named("listKeptBlobs", "List the files that are kept")
+            .text_query("page_token", "The `next_page_token` of the page before.")
+            .gives(200, "By digest.", message::<ListKeptBlobsResponse>()),
+        Operation::post("/kept-blobs/{sha256}/release", release)
+            .named("releaseBlob", "Leave a kept file to retention")
+            .gives(204, "It goes once nothing refers to it.", Content::None),
     ]
 }
 
@@ -86,4 +100,18 @@ async fn next_chunk(
 
 async fn fetch(State(farm): Farm, Path(sha256): Path<String>, headers: HeaderMap) -> Answer {
     download::answer(&farm.artifacts, sha256.parse()?, &sha256, &headers).await
+}
+
+async fn keep(State(farm): Farm, Json(request): Json<KeepBlobRequest>) -> Answer<StatusCode> {
+    farm.artifacts.keep(&request).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn kept(State(farm): Farm, query: Query) -> Answer<Json<ListKeptBlobsResponse>> {
+    Ok(Json(farm.artifacts.kept(query.text("page_token")).await?))
+}
+
+async fn release(State(farm): Farm, Path(sha256): Path<String>) -> Answer<StatusCode> {
+    farm.artifacts.release(sha256.parse()?).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,23 +1,40 @@
 //! Stored files, whole or in part. Whatever a file holds, a browser only saves it.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use kiln_proto::v1::Job;
-use kiln_proto::{BlobRef, Digest};
+use kiln_proto::{BlobRef, Digest, FileKind, link_destination};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Answer, Problem};
 use crate::artifacts::Artifacts;
 use crate::{Error, Result};
 
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// Follows the result's links, to files or to folders.
 pub fn file_of(job: &Job, name: &str) -> Result<BlobRef> {
-    let mut files = job.result.iter().flat_map(|result| &result.files);
-    let file = files.find(|file| file.name == name);
-    let file = file.ok_or_else(|| Error::NotFound(format!("file {name:?} in job {}", job.id)))?;
-    Ok(file.checked_blob()?)
+    let missing = || Error::NotFound(format!("file {name:?} in job {}", job.id));
+    let mut path = PathBuf::from(name);
+    for _ in 0..=MAX_LINKS {
+        let mut files = job.result.iter().flat_map(|result| &result.files);
+        let found = files.find_map(|file| Some((file, path.strip_prefix(&file.name).ok()?)));
+        let (file, rest) = found.ok_or_else(missing)?;
+        path = match file.kind()? {
+            FileKind::Regular { blob, .. } if rest.as_os_str().is_empty() => return Ok(blob),
+            FileKind::Link(target) => {
+                let destination = link_destination(file.name.as_ref(), target);
+                destination.ok_or_else(missing)?.join(rest)
+            }
+            _ => break,
+        };
+    }
+    Err(missing())
 }
 
 /// A `content-disposition` for the last part of `name`.

@@ -90,7 +90,10 @@ async fn the_checker_passes_a_calm_run_and_sees_each_way_to_falsify_it() {
 
     cluster.stop().await;
     assert_eq!(leftovers::of_the_farm(farm), []);
-    farm.write("work/worker-0/scratch/worker-left/attempt-left", "");
+    farm.write(
+        "work/worker-0/kiln-worker-files/scratch/worker-left/attempt-left",
+        "",
+    );
     let _process = Process::spawn(&mut farm.command_of("sleep".as_ref(), "3000"));
     until("the process and the folder are seen", async || {
         [

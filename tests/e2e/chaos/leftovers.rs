@@ -20,7 +20,12 @@ pub fn of_the_farm(sandbox: &Sandbox) -> Vec<Violation> {
 }
 
 fn worker_folders(sandbox: &Sandbox) -> impl Iterator<Item = PathBuf> {
-    let scratch = |index| sandbox.path(&format!("work/{}/scratch", worker_name(index)));
+    let scratch = |index| {
+        sandbox.path(&format!(
+            "work/{}/kiln-worker-files/scratch",
+            worker_name(index)
+        ))
+    };
     (0..WORKERS).flat_map(move |index| entries(&scratch(index)))
 }
 

@@ -1,6 +1,7 @@
 //! The `tool` runner: a registered program, confined to a fresh copy of the job's inputs.
 
 mod files;
+mod outputs;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -101,7 +102,7 @@ impl Runner<'_> {
             folder(self.context, "run/work")?,
             folder(self.context, "run/home")?,
         );
-        files::copy(&self.context.inputs(), &work).map_err(storage)?;
+        files::lay_out(spec, &self.context.inputs(), &work).map_err(storage)?;
         let ran = self.execute(&work, &home);
 
         // The program may have left links, or a process that makes some, so this is confined too.
@@ -110,7 +111,7 @@ impl Runner<'_> {
             .writing(&outputs);
         // What a failed run has written helps to find out why.
         let collected = match last || ran.is_err() {
-            true => collector.run(|| files::collect(spec, &work, &outputs))?,
+            true => collector.run(|| outputs::collect(spec, &work, &outputs))?,
             false => Ok(()),
         };
         let seconds = ran?;
@@ -149,7 +150,11 @@ impl Runner<'_> {
         let start = Instant::now();
         let mut program = Program::start(&self.spec.tool, &mut command, &confinement)?;
         match program.wait()? {
-            status if status.success() => Ok(start.elapsed().as_secs_f64()),
+            status if status.success() => {
+                let seconds = start.elapsed().as_secs_f64();
+                program.finish_log();
+                Ok(seconds)
+            }
             status => Err(program.failure(status)),
         }
     }

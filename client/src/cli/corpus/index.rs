@@ -24,7 +24,7 @@ pub struct Index {
     pub command_override: Vec<String>,
     has_thinlto: bool,
     /// The file that all this is from.
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 pub struct Located {

@@ -46,6 +46,7 @@ pub(in crate::cli) fn draft(
     limits: &Limits,
 ) -> Result<Draft> {
     let mut inputs = Inputs::default();
+    inputs.protect(path);
     let mut job = |row: &Row| {
         let refuse = |problem| Error::file(path, problem);
         let content = template::job(file, occasion, row).map_err(refuse)?;

@@ -1,15 +1,15 @@
 //! Making a corpus from a build's objects.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use object::{Object, ObjectSection};
 use serde::Deserialize;
 use serde_json::json;
 use walkdir::WalkDir;
+
+pub const DESCRIPTION: &str = "corpus_description.json";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
@@ -106,17 +106,21 @@ pub fn objects_of_commands(path: &Path, text: &str) -> Result<BTreeSet<PathBuf>,
         .collect())
 }
 
-/// Writes a corpus, with each module named by its object's path from `root`. The description
-/// comes last, and only if there is a module. `command` replaces all modules' own.
-pub fn write(
+pub fn has_thinlto(objects: &BTreeSet<PathBuf>) -> bool {
+    let is_thin = |object: &PathBuf| object.with_added_extension("thinlto.bc").exists();
+    objects.iter().any(is_thin)
+}
+
+/// Writes a corpus into an empty folder, with each module named by its object's path from `root`.
+/// It has a description only if there is a module. `command` replaces all modules' own.
+pub fn write<'a>(
     root: &Path,
-    objects: &BTreeSet<PathBuf>,
+    objects: impl Iterator<Item = &'a PathBuf>,
+    has_thinlto: bool,
     command: Option<&[String]>,
     out: &Path,
 ) -> Result<Extracted, Error> {
     let root = root.canonicalize().map_err(at(root))?;
-    let is_thin = |object: &PathBuf| object.with_added_extension("thinlto.bc").exists();
-    let has_thinlto = objects.iter().any(is_thin);
     let mut extracted = Extracted::default();
     for object in objects {
         let files = match has_thinlto {
@@ -127,7 +131,7 @@ pub fn write(
         match files.and_then(|files| Ok((name(&root, object)?, files))) {
             Ok((name, files)) => {
                 for (ending, content) in files {
-                    write_whole(&out.join(format!("{name}.{ending}")), &content)?;
+                    write_nested(&out.join(format!("{name}.{ending}")), &content)?;
                 }
                 extracted.modules.push(name);
             }
@@ -145,8 +149,8 @@ pub fn write(
         if let Some(command) = command {
             description["global_command_override"] = command.into();
         }
-        let path = out.join("corpus_description.json");
-        write_whole(&path, format!("{description:#}\n").as_bytes())?;
+        let path = out.join(DESCRIPTION);
+        write_nested(&path, format!("{description:#}\n").as_bytes())?;
     }
     Ok(extracted)
 }
@@ -210,15 +214,8 @@ fn name(root: &Path, object: &Path) -> Result<String, Skip> {
         .map_err(|_| Skip::OddName)
 }
 
-fn write_whole(path: &Path, content: &[u8]) -> Result<(), Error> {
-    let write = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        file.write_all(content)?;
-        file.persist(path).map(drop).map_err(io::Error::from)
-    };
-    write().map_err(|error| at(path)(format!("cannot be written: {error}")))
+fn write_nested(path: &Path, content: &[u8]) -> Result<(), Error> {
+    let written =
+        (path.parent().map_or(Ok(()), fs::create_dir_all)).and_then(|()| fs::write(path, content));
+    written.map_err(|error| at(path)(format!("cannot be written: {error}")))
 }

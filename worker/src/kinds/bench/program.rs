@@ -11,7 +11,7 @@ use std::time::Duration;
 use kiln_proto::v1::{Failure, FailureClass};
 
 use crate::confine::Confinement;
-use crate::report::MAX_LINE_BYTES;
+use crate::log_limit::MAX_LINE_BYTES;
 
 const LINES_KEPT: usize = 5;
 /// A process that it left behind may hold its stderr open.
@@ -85,9 +85,14 @@ impl Program {
             .map_err(|error| Failure::new(FailureClass::Crash, error))
     }
 
+    /// Once it has ended, waits until all that it printed has been passed on.
+    pub fn finish_log(&self) {
+        let _ = self.silence.recv_timeout(LAST_WORDS);
+    }
+
     /// For an end that was not the expected one.
     pub fn failure(&self, status: ExitStatus) -> Failure {
-        let _ = self.silence.recv_timeout(LAST_WORDS);
+        self.finish_log();
         let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         let tail: String = tail.iter().map(String::as_str).collect();
         let class = match status.signal() {

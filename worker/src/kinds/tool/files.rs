@@ -1,48 +1,43 @@
-//! Moving files into a tool's folder, and out of it.
+//! Putting a tool's inputs in its folder, and reading its metrics from there.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use kiln_proto::v1::{Failure, FailureClass, ToolSpec};
-use walkdir::WalkDir;
-
-use crate::kinds::storage;
+use kiln_proto::FileKind;
+use kiln_proto::v1::ToolSpec;
 
 const MAX_METRICS_BYTES: u64 = 1 << 20;
 
-/// Copies a file or a folder. Links and devices in it are left out.
-pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in WalkDir::new(from) {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            let inner = entry.path().strip_prefix(from).map_err(io::Error::other)?;
-            let place: std::path::PathBuf = to.iter().chain(inner).collect();
-            fs::create_dir_all(place.parent().unwrap_or(to))?;
-            // A new file, since the input is a link into the worker's cache.
-            io::copy(&mut File::open(entry.path())?, &mut File::create(place)?)?;
+/// No input lies under another, so nothing is written through a link.
+pub fn lay_out(spec: &ToolSpec, fetched: &Path, work: &Path) -> io::Result<()> {
+    for file in &spec.inputs {
+        let place = work.join(&file.name);
+        match file.kind().map_err(io::Error::other)? {
+            // A copy, since the fetched file is a link into the worker's cache.
+            FileKind::Regular { executable, .. } => {
+                copy_file(&fetched.join(&file.name), &place, executable)?;
+            }
+            FileKind::Link(target) => {
+                fs::create_dir_all(place.parent().unwrap_or(work))?;
+                symlink(target, place)?;
+            }
+            FileKind::EmptyFolder => fs::create_dir_all(place)?,
         }
     }
     Ok(())
 }
 
-/// Copies every declared output that is there, and then names those that are not.
-pub fn collect(spec: &ToolSpec, work: &Path, outputs: &Path) -> Result<(), Failure> {
-    let root = work.canonicalize().map_err(storage)?;
-    let mut missing = Vec::new();
-    for name in &spec.outputs {
-        let real = root.join(name).canonicalize().ok();
-        match real.filter(|real| real.starts_with(&root) && (real.is_file() || real.is_dir())) {
-            Some(real) => copy(&real, &outputs.join(name)).map_err(storage)?,
-            None => missing.push(name.as_str()),
-        }
-    }
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let (tool, missing) = (&spec.tool, missing.join(", "));
-    let problem = format!("{tool} did not leave {missing} in its folder; check the job's outputs");
-    Err(Failure::new(FailureClass::Deterministic, problem))
+pub fn copy_file(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mode = if executable { 0o777 } else { 0o666 };
+    let mut copy = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(to)?;
+    io::copy(&mut File::open(from)?, &mut copy).map(drop)
 }
 
 pub fn read_metrics(path: &Path) -> Result<Vec<u8>, String> {

@@ -1,0 +1,176 @@
+//! A folder in which Kiln chooses the names. There it replaces only what it wrote itself, and each
+//! earlier run's files go together or not at all.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::earlier::Earlier;
+use crate::error::{Error, Result, unwritable};
+use crate::manifest::{self, Content, FileSet, MANIFEST};
+use crate::staging::{STAGING_PREFIX, check_writable};
+use crate::{Outcome, Sources, Staging};
+
+/// The folder, beside a good result, that takes the files of a later run which failed.
+pub const FAILED_RUN: &str = "failed-run";
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    path: PathBuf,
+    declared: Vec<PathBuf>,
+    sources: Sources,
+}
+
+impl Folder {
+    /// `declared` names the files and folders that the run may write there.
+    pub fn new(
+        path: &Path,
+        declared: impl IntoIterator<Item = impl Into<PathBuf>>,
+        sources: Sources,
+    ) -> Self {
+        let is_unnamed = path.as_os_str().is_empty();
+        Self {
+            path: if is_unnamed { ".".into() } else { path.into() },
+            declared: declared.into_iter().map(Into::into).collect(),
+            sources,
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Finds out before the work, and not after it, that its results have nowhere to go.
+    pub fn check(&self) -> Result<()> {
+        check_writable(&self.path)?;
+        let earlier = Earlier::find(&self.path, &self.sources, &self.no_files())?;
+        (self.declared.iter()).try_for_each(|name| earlier.check_declared(name))
+    }
+
+    pub fn stage(&self) -> Result<Staging> {
+        Staging::inside(&self.path)
+    }
+
+    /// Moves the staged files into place, and returns their paths. A refusal changes nothing.
+    pub fn commit(&self, staging: Staging, outcome: Outcome) -> Result<Vec<PathBuf>> {
+        let new = FileSet::scan(staging.path(), outcome, self.declared.clone())?;
+        self.refuse_reserved_names(&new)?;
+        let _lock = self.lock()?;
+        let earlier = Earlier::find(&self.path, &self.sources, &new)?;
+        if outcome == Outcome::Failed && earlier.has_a_good_result() {
+            return self.replace_failed_run(new, &staging);
+        }
+        let declared = Vec::from_iter(new.names().map(Path::to_owned));
+        let written = self.replace(earlier, new, &staging)?;
+        let superseded = FileSet {
+            declared,
+            ..self.no_files()
+        };
+        self.replace_failed_run(superseded, &staging)?;
+        Ok(written)
+    }
+
+    pub(crate) fn no_files(&self) -> FileSet {
+        FileSet {
+            outcome: Outcome::Failed,
+            declared: self.declared.clone(),
+            entries: BTreeMap::new(),
+        }
+    }
+
+    /// With no files, this only removes those of an earlier failure.
+    pub(crate) fn replace_failed_run(
+        &self,
+        new: FileSet,
+        staging: &Staging,
+    ) -> Result<Vec<PathBuf>> {
+        let path = self.path.join(FAILED_RUN);
+        if new.entries.is_empty() && !path.join(MANIFEST).exists() {
+            return Ok(Vec::new());
+        }
+        fs::create_dir_all(&path).map_err(unwritable(&path))?;
+        let aside = Self::new(&path, &self.declared, self.sources.clone());
+        let earlier = Earlier::find(&path, &self.sources, &new)?;
+        let written = aside.replace(earlier, new, staging)?;
+        // It stays unless it is empty.
+        let _ = fs::remove_dir(&path);
+        Ok(written)
+    }
+
+    /// The manifest lists both sets meanwhile, and the old files go before the new ones come. So
+    /// a process that is killed here leaves no mixture, and nothing that the next run cannot replace.
+    fn replace(
+        &self,
+        mut earlier: Earlier,
+        mut new: FileSet,
+        staging: &Staging,
+    ) -> Result<Vec<PathBuf>> {
+        (new.entries.iter()).try_for_each(|(name, content)| earlier.check_entry(name, content))?;
+        // A folder that was there already is not Kiln's to remove later.
+        new.entries.retain(|name, content| {
+            *content != Content::Folder || earlier.owns(name) || earlier.metadata(name).is_none()
+        });
+        earlier.spare_inputs();
+        let kept = Vec::from_iter(earlier.others.iter().chain([&new]));
+        let both = Vec::from_iter(earlier.replaced.iter().chain(kept.iter().copied()));
+        manifest::write(&self.path, &both, staging)?;
+
+        let old: BTreeMap<_, _> = earlier
+            .replaced
+            .iter()
+            .flat_map(|set| &set.entries)
+            .collect();
+        for (name, content) in old.into_iter().rev() {
+            let path = self.path.join(name);
+            match content {
+                // It stays if anything else is in it.
+                Content::Folder => drop(fs::remove_dir(&path)),
+                _ => fs::remove_file(&path).map_err(unwritable(&path))?,
+            }
+        }
+        for (name, content) in &new.entries {
+            let path = self.path.join(name);
+            let placed = match content {
+                Content::Folder => fs::create_dir_all(&path),
+                _ => fs::rename(staging.path().join(name), &path),
+            };
+            placed.map_err(unwritable(&path))?;
+        }
+        manifest::write(&self.path, &kept, staging)?;
+        Ok(new.files().map(|name| self.path.join(name)).collect())
+    }
+
+    fn refuse_reserved_names(&self, new: &FileSet) -> Result<()> {
+        let is_reserved = |name: &&PathBuf| {
+            name.starts_with(MANIFEST) || name.to_string_lossy().starts_with(STAGING_PREFIX)
+        };
+        match new.entries.keys().find(is_reserved) {
+            Some(name) => Err(Error::new(
+                &self.path.join(name),
+                "Kiln keeps this name for its own records; give the output another",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Two runs that end at once take turns.
+    fn lock(&self) -> Result<File> {
+        let folder = File::open(&self.path).map_err(unwritable(&self.path))?;
+        let since = Instant::now();
+        loop {
+            match folder.try_lock() {
+                Ok(()) => return Ok(folder),
+                Err(TryLockError::Error(error)) => return Err(unwritable(&self.path)(error)),
+                Err(TryLockError::WouldBlock) if since.elapsed() > LOCK_PATIENCE => {
+                    let problem = "another process keeps this folder locked; choose another";
+                    return Err(Error::new(&self.path, problem));
+                }
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(20)),
+            }
+        }
+    }
+}
