@@ -2,14 +2,15 @@
 
 mod digests;
 
+use std::fs;
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kiln_output::Sources;
 use kiln_proto::v1::File;
 use kiln_proto::{BlobRef, Hasher};
-use tempfile::NamedTempFile;
 
 use crate::blobs::UPLOADS_AT_ONCE;
 use crate::{Client, Error, LocalBlob, Result};
@@ -32,11 +33,12 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn follow(&self) -> io::Result<NamedTempFile> {
-        let mut whole = NamedTempFile::with_prefix("kiln-upload-")?;
+    /// The file has no name, so that nothing is left of it however the process ends.
+    fn follow(&self) -> io::Result<fs::File> {
+        let mut whole = tempfile::tempfile()?;
         whole.write_all(&self.bytes)?;
         for path in &self.files {
-            io::copy(&mut std::fs::File::open(path)?, whole.as_file_mut())?;
+            io::copy(&mut fs::File::open(path)?, &mut whole)?;
         }
         Ok(whole)
     }
@@ -51,7 +53,7 @@ impl Recipe {
                     "cannot gather the inputs in a temporary file: {error}; check TMPDIR"
                 ))
             })?;
-        let path = whole.path().to_owned();
+        let path = format!("/proc/self/fd/{}", whole.as_raw_fd()).into();
         client.upload_one(&LocalBlob { path, blob }).await?;
         Ok(blob.size)
     }

@@ -114,10 +114,10 @@ pub(crate) fn write(folder: &Path, sets: &[&FileSet], staging: &Staging) -> Resu
     let sets = Vec::from_iter(sets.iter().filter(|set| !set.entries.is_empty()));
     let save = || {
         if sets.is_empty() {
-            return path
-                .exists()
-                .then(|| fs::remove_file(&path))
-                .unwrap_or(Ok(()));
+            return match path.exists() {
+                true => fs::remove_file(&path),
+                false => Ok(()),
+            };
         }
         let draft = staging.path().with_file_name(MANIFEST);
         let mut file = BufWriter::new(File::create(&draft)?);
