@@ -3,6 +3,7 @@
 
 mod digest;
 mod files;
+mod host;
 mod ids;
 mod kinds;
 mod measurement;
@@ -17,6 +18,7 @@ mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use files::{FileKind, link_between, link_destination};
+pub use host::is_local_host;
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
 pub use kinds::{Input, MJX, MUJOCO, ONNXRUNTIME, PipelineFile, dataset_label};
 pub use measurement::Change;
