@@ -1,5 +1,7 @@
 //! Clients and coordinators of different versions.
 
+mod engines;
+
 use axum::http::HeaderValue;
 use axum::middleware::map_response;
 use axum::response::Response;

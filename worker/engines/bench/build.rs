@@ -13,5 +13,5 @@ fn main() -> std::io::Result<()> {
         "cargo::rustc-env=KILN_TRACT_VERSION={}",
         tract.unwrap_or("unknown")
     );
-    source_digest::export("KILN_BENCH_VERSION", &["src", "Cargo.toml", LOCK])
+    source_digest::export("KILN_BENCH_VERSION", &["."])
 }

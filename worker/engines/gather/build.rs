@@ -1,24 +1,8 @@
-//! Takes the engine's version, which is a digest of its sources.
+//! Takes the engine's version.
 
-use std::path::PathBuf;
-use std::{fs, io};
+#[path = "../source_digest.rs"]
+mod source_digest;
 
-use sha2::{Digest, Sha256};
-
-fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=src");
-    let (mut unvisited, mut digest) = (vec![PathBuf::from("src")], Sha256::new());
-    while let Some(path) = unvisited.pop() {
-        if path.is_dir() {
-            for entry in fs::read_dir(path)? {
-                unvisited.push(entry?.path());
-            }
-            unvisited.sort();
-        } else {
-            digest.update(Sha256::digest(fs::read(path)?));
-        }
-    }
-    let version = digest.finalize();
-    println!("cargo::rustc-env=KILN_GATHER_VERSION={version:x}");
-    Ok(())
+fn main() -> std::io::Result<()> {
+    source_digest::export("KILN_GATHER_VERSION", &["."])
 }

@@ -4,6 +4,5 @@
 mod source_digest;
 
 fn main() -> std::io::Result<()> {
-    let sources = ["src", "Cargo.toml", "../../../Cargo.lock"];
-    source_digest::export("KILN_MLGO_VERSION", &sources)
+    source_digest::export("KILN_MLGO_VERSION", &["."])
 }

@@ -1,21 +1,8 @@
-//! Takes the engine's version.
+//! Takes the engine's version, which sweeps share.
 
 #[path = "../source_digest.rs"]
 mod source_digest;
 
-const SOURCES: [&str; 10] = [
-    "src",
-    "Cargo.toml",
-    "machine/src",
-    "machine/Cargo.toml",
-    "model/src",
-    "model/Cargo.toml",
-    "sweep/src",
-    "../../../document/src",
-    "../../../report/src",
-    "../../../Cargo.lock",
-];
-
 fn main() -> std::io::Result<()> {
-    source_digest::export("KILN_PIM_VERSION", &SOURCES)
+    source_digest::export("KILN_PIM_VERSION", &[".", "sweep"])
 }

@@ -145,29 +145,56 @@ impl Python {
         Some(Self { program, ..python })
     }
 
-    fn version_of(&self, package: &str) -> Option<String> {
+    /// The package's version, and the folder with its metadata, which an upgrade replaces.
+    fn installed(&self, package: &str) -> Option<(String, String)> {
         let start = format!("{package}-");
         let found = self
             .folders
             .iter()
             .find_map(|folder| entry(Path::new(folder), &start))?;
-        Some(
-            found
-                .file_stem()?
-                .to_str()?
-                .strip_prefix(&start)?
-                .to_owned(),
-        )
+        let version = found.file_stem()?.to_str()?.strip_prefix(&start)?;
+        Some((version.to_owned(), text(&found).ok()?))
     }
 
     fn mjx(&self) -> Option<Tool> {
-        let (mjx, jax) = (self.version_of("mujoco_mjx")?, self.version_of("jax")?);
+        let ((mjx, mjx_folder), (jax, jax_folder)) =
+            (self.installed("mujoco_mjx")?, self.installed("jax")?);
+        let stamp = |folder: String| (folder.clone(), identity::stamp(&folder));
         Some(Tool {
             path: text(&self.program).ok()?,
             version: format!("{mjx} on JAX {jax}"),
             build: identity::build([self.program.as_path()].into_iter()).ok()?,
             libraries: [&self.folders[..], std::slice::from_ref(&self.executable)].concat(),
+            stamps: [mjx_folder, jax_folder].map(stamp).into(),
             ..Tool::default()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tools::Toolbox;
+
+    #[test]
+    fn mjx_is_refused_once_it_is_upgraded_under_a_running_worker() {
+        let packages = tempfile::tempdir().unwrap();
+        let path = |name: &str| packages.path().join(name);
+        for name in ["mujoco_mjx-3.1.dist-info", "jax-0.4.dist-info"] {
+            fs::create_dir(path(name)).unwrap();
+        }
+        let python = Python {
+            program: "/bin/sh".into(),
+            executable: "/bin/sh".into(),
+            folders: vec![text(packages.path()).unwrap()],
+        };
+        let toolbox = Toolbox {
+            tools: [(MJX.to_owned(), python.mjx().unwrap())].into(),
+            ..Toolbox::default()
+        };
+        assert_eq!(toolbox.require(MJX).unwrap().version, "3.1 on JAX 0.4");
+        fs::rename(path("jax-0.4.dist-info"), path("jax-0.5.dist-info")).unwrap();
+        let refusal = toolbox.require(MJX).unwrap_err();
+        assert!(refusal.contains("has changed"), "{refusal}");
     }
 }

@@ -1,0 +1,9 @@
+//! Takes the runners' version, which is part of every job kind's.
+
+#[path = "engines/source_digest.rs"]
+mod source_digest;
+
+fn main() -> std::io::Result<()> {
+    let roots = ["src/kinds.rs", "src/kinds", "../proto"];
+    source_digest::export("KILN_RUNNERS_VERSION", &roots)
+}
