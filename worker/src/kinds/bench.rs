@@ -19,7 +19,7 @@ pub const SIMULATED: &str = "simulated";
 
 /// Timings are never cached, so this only tells workers apart.
 pub fn version() -> String {
-    super::version_of(&[kiln_bench::VERSION])
+    super::version_of(kiln_bench::VERSION)
 }
 
 pub fn failure(error: kiln_bench::Error) -> Failure {

@@ -23,11 +23,7 @@ use crate::child::Context;
 use gather::Results;
 
 pub fn version() -> String {
-    super::version_of(&[
-        kiln_mlgo::VERSION,
-        include_str!("corpus.rs"),
-        include_str!("corpus/batch.rs"),
-    ])
+    super::version_of(kiln_mlgo::VERSION)
 }
 
 /// A spec of either kind.

@@ -22,7 +22,7 @@ const OUTPUT: &str = "rows.npy";
 const WINDOW_MEMORY: ByteSize = ByteSize::mib(512);
 
 pub fn version() -> String {
-    super::version_of(&[kiln_gather::VERSION, include_str!("gather.rs")])
+    super::version_of(kiln_gather::VERSION)
 }
 
 /// The engine's limits, with those that are given changed.

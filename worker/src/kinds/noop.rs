@@ -14,7 +14,7 @@ use crate::child::Context;
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub fn version() -> String {
-    super::version_of(&[include_str!("noop.rs")])
+    super::version_of("")
 }
 
 pub fn run(spec: &NoopSpec, context: &Context) -> Result<Outcome, Failure> {

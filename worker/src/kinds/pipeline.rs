@@ -20,7 +20,7 @@ pub const REFUSED: &str = "refused";
 
 /// This file counts too, since it decides what the engine is asked.
 pub fn version() -> String {
-    super::version_of(&[kiln_pim::VERSION, include_str!("pipeline.rs")])
+    super::version_of(kiln_pim::VERSION)
 }
 
 /// The engine's limits, with the named ones changed.

@@ -19,7 +19,7 @@ const NO_POWER_FIGURES: &str = "the target's crossbars have no power figures, so
 
 /// A sweep is never cached, as its points are, so this only tells workers apart.
 pub fn version() -> String {
-    super::version_of(&[kiln_pim::VERSION, include_str!("sweep.rs")])
+    super::version_of(kiln_pim::VERSION)
 }
 
 pub fn run(spec: &SweepSpec, context: &Context) -> Result<Outcome, Failure> {
