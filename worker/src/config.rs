@@ -23,7 +23,7 @@ pub struct Config {
     pub labels: BTreeMap<String, String>,
     pub tools: ToolSettings,
     /// No other worker will come, so this one takes every kind of job, and fails those that it
-    /// lacks something for. It runs tools even where it cannot confine them.
+    /// lacks something for.
     pub embedded: bool,
     /// Folders that jobs may read, by name.
     pub datasets: BTreeMap<String, PathBuf>,
@@ -41,9 +41,7 @@ impl Config {
     }
 
     pub(crate) async fn toolbox(&self) -> Result<Toolbox> {
-        let mut toolbox = Toolbox::discover(&self.tools).await?;
-        toolbox.allow_unconfined |= self.embedded;
-        Ok(toolbox)
+        Toolbox::discover(&self.tools).await
     }
 
     pub(crate) fn unusable_work_dir(&self, error: io::Error) -> Error {

@@ -66,14 +66,36 @@ const CONFINED: &[(&[&str], Trial)] = &[
     (&["model", "rollout", "tool"], |_, _| Ok(())),
 ];
 
-/// The kinds that a worker with these tools cannot run, each with the cause and the fix.
-pub fn lacks(toolbox: &Toolbox, scratch: &Path) -> BTreeMap<&'static str, String> {
-    let confinement = match toolbox.allow_unconfined {
+/// Whether other programs may be given users' input here, or else the cause and the fix.
+fn confinement(toolbox: &Toolbox) -> Result<(), String> {
+    match toolbox.allow_unconfined {
         true => Ok(()),
         false => confine::support().map(drop).map_err(|cause| {
-            format!("{cause}. To run them without confinement, set --allow-unconfined")
+            format!(
+                "{cause}. To run them without confinement, set KILN_ALLOW_UNCONFINED=true, or give \
+                 --allow-unconfined to `kiln worker` or `kiln up`"
+            )
         }),
-    };
+    }
+}
+
+/// The embedded worker takes every kind, so it refuses here those that a farm's would not take.
+fn check_confinement(context: &Context) -> Result<(), Failure> {
+    let spec = (context.assignment.request.as_ref()).and_then(|request| request.spec.as_ref());
+    match spec.and_then(|spec| spec.kind_name().ok()) {
+        Some(kind) if CONFINED.iter().any(|(kinds, _)| kinds.contains(&kind)) => {
+            confinement(&context.toolbox).map_err(|lack| {
+                let problem = format!("this worker runs no {kind} jobs: {lack}");
+                Failure::new(FailureClass::BadInput, problem)
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The kinds that a worker with these tools cannot run, each with the cause and the fix.
+pub fn lacks(toolbox: &Toolbox, scratch: &Path) -> BTreeMap<&'static str, String> {
+    let confinement = confinement(toolbox);
     let mut lacks = BTreeMap::new();
     for (kinds, trial) in CONFINED {
         if let Err(lack) = confinement.clone().and_then(|()| trial(toolbox, scratch)) {
@@ -97,8 +119,10 @@ pub(crate) fn fetches_for_itself(assignment: &Assignment) -> bool {
     )
 }
 
-fn version_of(sources: &[&str]) -> String {
-    format!("{:.16}", Digest::of(sources.concat()).to_string())
+/// The version of a kind, from that of its engine.
+fn version_of(engine: &str) -> String {
+    let digest = Digest::of([engine, env!("KILN_RUNNERS_VERSION")].concat());
+    format!("{:.16}", digest.to_string())
 }
 
 fn kind(assignment: &Assignment) -> Option<&Kind> {
@@ -113,6 +137,9 @@ pub(crate) fn is_empty(assignment: &Assignment) -> bool {
 
 /// Runs in the child process.
 pub(crate) fn run(context: &Context) -> Outcome {
+    if let Err(refusal) = check_confinement(context) {
+        return refusal.into();
+    }
     match kind(&context.assignment) {
         Some(Kind::Gather(spec)) => gather::run(spec, context),
         Some(Kind::GatherBench(spec)) => gather::bench::run(spec, context),

@@ -13,7 +13,8 @@ use prost::Message;
 
 use crate::machine;
 pub use engines::ENGINES;
-use search::{locate, newest_on_path, search_path};
+use search::search_path;
+pub use search::{locate, newest_on_path};
 
 pub const CLANG: &str = "clang";
 pub const LLVM_SIZE: &str = "llvm-size";

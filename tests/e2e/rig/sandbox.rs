@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use kiln::stack::Programs;
 use rustix::process::Pid;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use tempfile::TempDir;
 
 use super::{Finished, Process, until};
@@ -82,6 +83,22 @@ impl Sandbox {
 
     pub fn spawn(&self, line: &str) -> Process {
         Process::spawn(&mut self.command(line))
+    }
+
+    /// Starts `kiln` as on a kernel that was built without Landlock.
+    pub fn spawn_without_landlock(&self, line: &str) -> Process {
+        let mut command = self.command(line);
+        let spawn = move || {
+            let filter = SeccompFilter::new(
+                [(libc::SYS_landlock_create_ruleset, Vec::new())].into(),
+                SeccompAction::Allow,
+                SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
+                env::consts::ARCH.try_into().unwrap(),
+            );
+            seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+            Process::spawn(&mut command)
+        };
+        thread::spawn(spawn).join().unwrap()
     }
 
     pub async fn run(&self, line: &str) -> Finished {
