@@ -1,9 +1,6 @@
 //! A corpus is somebody else's input, and gets at nothing beyond itself.
 
 use std::os::unix::fs::symlink;
-use std::{env, thread};
-
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::*;
 
@@ -81,39 +78,27 @@ async fn no_name_or_link_leads_out_of_the_corpus() {
     assert!(!sandbox.path("home").exists());
 }
 
-/// Starts `kiln` as on a kernel that was built without Landlock.
-fn spawn_without_landlock(sandbox: &Sandbox, line: &str) -> Process {
-    let mut command = sandbox.command(line);
-    let spawn = move || {
-        let filter = SeccompFilter::new(
-            [(libc::SYS_landlock_create_ruleset, Vec::new())].into(),
-            SeccompAction::Allow,
-            SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
-            env::consts::ARCH.try_into().unwrap(),
-        );
-        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
-        Process::spawn(&mut command)
-    };
-    thread::spawn(spawn).join().unwrap()
-}
-
 #[tokio::test]
-async fn without_landlock_a_farm_s_worker_needs_leave_and_the_embedded_one_warns() {
+async fn without_landlock_a_farm_s_worker_and_the_embedded_one_need_leave() {
     let mut farm = Farm::start().await;
     farm.write_corpus(&[("a", &calling(1), "")]);
-    let mut strict = spawn_without_landlock(&farm, "worker");
+    let mut strict = farm.spawn_without_landlock("worker");
     assert_contains(
         strict.says("taking no trace jobs").await,
         "--allow-unconfined",
     );
     let mut command = farm.spawn(TRACE);
     command.says("lacks job kind trace").await;
-    let _lenient = spawn_without_landlock(&farm, "worker --allow-unconfined");
+    let _lenient = farm.spawn_without_landlock("worker --allow-unconfined");
     assert_contains(command.finish().await.ok().stderr, "clang runs unconfined");
 
     farm.variables.clear();
-    let embedded = spawn_without_landlock(&farm, TRACE).finish().await;
+    let refused = farm.spawn_without_landlock(TRACE).finish().await;
+    refused.fails(2, &["Landlock is missing", "KILN_ALLOW_UNCONFINED"]);
+    farm.variables
+        .push(("KILN_ALLOW_UNCONFINED", "true".into()));
+    let embedded = farm.spawn_without_landlock(TRACE).finish().await;
     assert_contains(embedded.ok().stderr, "clang runs unconfined");
-    let doctor = spawn_without_landlock(&farm, "doctor").finish().await;
+    let doctor = farm.spawn_without_landlock("doctor").finish().await;
     assert_contains(doctor.fails(3, &[]).stdout, "Landlock is missing");
 }
