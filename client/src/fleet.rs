@@ -1,7 +1,9 @@
 //! A farm's status, retention, workers and tokens.
 
+use std::time::Duration;
+
 use kiln_proto::v1::*;
-use kiln_proto::{TokenId, WorkerId};
+use kiln_proto::{TokenId, WorkerId, time};
 
 use crate::{Client, Result};
 
@@ -30,7 +32,7 @@ impl Client {
         Ok(self.call(list).await?.workers)
     }
 
-    /// The worker finishes its jobs and gets no more, until it is resumed.
+    /// The worker finishes its jobs and gets no more, even after a restart, until it is resumed.
     pub async fn drain_worker(&self, id: WorkerId) -> Result<()> {
         let request = || DrainWorkerRequest {
             worker_id: id.to_string(),
@@ -40,11 +42,34 @@ impl Client {
     }
 
     pub async fn resume_worker(&self, id: WorkerId) -> Result<()> {
-        let request = || ResumeWorkerRequest {
+        self.resume(ResumeWorkerRequest {
             worker_id: id.to_string(),
-        };
-        let resume = || async { self.worker_service().resume_worker(request()).await };
+            ..ResumeWorkerRequest::default()
+        })
+        .await
+    }
+
+    /// Resumes all the workers with this name, connected or not.
+    pub async fn resume_workers_named(&self, name: &str) -> Result<()> {
+        self.resume(ResumeWorkerRequest {
+            name: name.to_owned(),
+            ..ResumeWorkerRequest::default()
+        })
+        .await
+    }
+
+    async fn resume(&self, request: ResumeWorkerRequest) -> Result<()> {
+        let resume = || async { self.worker_service().resume_worker(request.clone()).await };
         self.call(resume).await.map(drop)
+    }
+
+    /// A link that signs one browser in to the dashboard as this client, and how long it waits.
+    pub async fn sign_in_link(&self) -> Result<(String, Duration)> {
+        let request = CreateSignInLinkRequest {};
+        let create = || async { self.token_service().create_sign_in_link(request).await };
+        let link = self.call(create).await?;
+        let url = format!("{}{}", self.address(), link.path);
+        Ok((url, time::from_wire(link.lifetime)))
     }
 
     pub async fn create_token(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {

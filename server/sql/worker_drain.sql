@@ -1,1 +1,7 @@
-UPDATE workers SET draining = $2 WHERE id = $1
+-- Returns whether there is such a worker.
+WITH drained AS (
+    UPDATE workers SET draining = true WHERE id = $1 RETURNING name
+), remembered AS (
+    INSERT INTO drained_workers SELECT name FROM drained ON CONFLICT DO NOTHING
+)
+SELECT EXISTS (SELECT FROM drained)

@@ -47,6 +47,7 @@ fn grpc_roles(method: (&str, &str)) -> Roles {
         | ("kiln.v1.QueueService", "ListQueues")
         | ("kiln.v1.PoolService", "ListPools")
         | ("kiln.v1.StatisticsService", "GetStatistics" | "ListBenchmarks" | "ReadBenchmark")
+        | ("kiln.v1.TokenService", "CreateSignInLink")
         | ("kiln.v1.WorkerService", "ListWorkers") => &[Viewer, Submitter],
         ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob")
         | ("kiln.v1.ArtifactService", "KeepBlob" | "ReleaseBlob") => &[Submitter],

@@ -1,5 +1,6 @@
 //! Bearer tokens: making, listing, revoking and checking them. Only their hashes are stored.
 
+pub(crate) mod links;
 pub(crate) mod sessions;
 
 use std::collections::{HashMap, HashSet};
@@ -133,7 +134,8 @@ impl Tokens {
     pub async fn adopt(&self, role: Role, secret: &str) -> Result<()> {
         let refuse = |problem: &str| Err(Invalid::new(format!("{role}_token"), problem).into());
         let plain = secret.bytes().all(|byte| byte.is_ascii_graphic());
-        if secret.len() < SHORTEST_SECRET || !plain || sessions::is_session(secret) {
+        let reserved = sessions::is_session(secret) || links::is_link(secret);
+        if secret.len() < SHORTEST_SECRET || !plain || reserved {
             return refuse("must be 32 or more random characters, as from `openssl rand -hex 32`");
         }
         let (known, good): (String, bool) = sqlx::query_as(sql!("token_adopt"))

@@ -132,3 +132,31 @@ async fn a_drained_worker_keeps_its_jobs_and_gets_no_more() {
         .await
         .fails(2, &["nobody", "kiln workers"]);
 }
+
+#[tokio::test]
+async fn a_drain_outlasts_its_worker_until_it_is_resumed() {
+    let farm = Farm::start().await;
+    farm.submit(empty()).await;
+    let first = ScriptedWorker::join(&farm.client).await;
+    let drain = format!("/api/v1/workers/{}/drain", first.id);
+    assert_eq!(farm.http().post(&drain, "").await.status, 204);
+    first.leave().await;
+
+    let restarted = ScriptedWorker::join(&farm.client).await;
+    assert_eq!(restarted.claim(10).await, []);
+    assert!(farm.client.workers().await.unwrap()[0].draining);
+    farm.run(&format!("workers resume {}", restarted.id))
+        .await
+        .ok();
+    restarted.leave().await;
+    let resumed = ScriptedWorker::join(&farm.client).await;
+    assert_eq!(resumed.claim(10).await.len(), 1);
+
+    farm.run("workers drain scripted").await.ok();
+    resumed.leave().await;
+    farm.run("workers resume scripted").await.ok();
+    let resumed_while_away = ScriptedWorker::join(&farm.client).await;
+    assert_eq!(resumed_while_away.claim(10).await.len(), 1);
+    let unknown = farm.run("workers resume nobody").await;
+    unknown.fails(2, &["nobody", "kiln workers"]);
+}

@@ -19,7 +19,7 @@ pub struct Args {
 enum Command {
     /// List the connected workers (the default)
     List,
-    /// Let the workers with this name or id finish their jobs, and give them no more
+    /// Let the workers with this name or id finish their jobs, and give them no more, even after a restart
     Drain { worker: String },
     /// Give them jobs again
     Resume { worker: String },
@@ -29,14 +29,21 @@ impl Args {
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self.command.unwrap_or(Command::List) {
             Command::List => {}
-            Command::Drain { worker } => set_draining(client, &worker, true).await?,
-            Command::Resume { worker } => set_draining(client, &worker, false).await?,
+            Command::Drain { worker } => drain(client, &worker).await?,
+            Command::Resume { worker } => match worker.parse() {
+                Ok(id) if is_connected(client, &worker).await? => client.resume_worker(id).await?,
+                _ => client.resume_workers_named(&worker).await?,
+            },
         }
         list(client, output).await
     }
 }
 
-async fn set_draining(client: &Client, wanted: &str, draining: bool) -> Result<()> {
+async fn is_connected(client: &Client, id: &str) -> Result<bool> {
+    Ok(client.workers().await?.iter().any(|worker| worker.id == id))
+}
+
+async fn drain(client: &Client, wanted: &str) -> Result<()> {
     let mut workers = client.workers().await?;
     workers.retain(|worker| worker.name == wanted || worker.id == wanted);
     if workers.is_empty() {
@@ -45,10 +52,7 @@ async fn set_draining(client: &Client, wanted: &str, draining: bool) -> Result<(
         )));
     }
     for worker in workers {
-        match draining {
-            true => client.drain_worker(worker.id.parse()?).await?,
-            false => client.resume_worker(worker.id.parse()?).await?,
-        }
+        client.drain_worker(worker.id.parse()?).await?;
     }
     Ok(())
 }

@@ -8,18 +8,10 @@ use axum::response::{Html, IntoResponse, Redirect};
 use maud::html;
 
 use super::layout;
+use crate::Error;
 use crate::access::browser;
+use crate::tokens::links::is_link;
 use crate::web::{Answer, Farm, Query};
-use crate::{Error, Result, Tokens};
-
-/// A link that signs in as `token` does, for as long as a session lasts. The secret is in the fragment,
-/// which a browser sends to no server.
-pub async fn sign_in_link(url: &str, tokens: &Tokens, token: &str) -> Result<String> {
-    Ok(format!(
-        "{url}/sign-in#{}",
-        tokens.open_session(token).await?
-    ))
-}
 
 /// Only a path on this server, so that a link cannot send someone elsewhere.
 pub fn own_page(wanted: &str) -> &str {
@@ -41,7 +33,7 @@ pub fn form(next: &str, refusal: Option<&str>) -> Html<String> {
             label { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
             button.primary { "Sign in" }
             p.note {
-                "On your own machine, open the link that " code { "kiln up" } " prints. On a farm, an admin makes a token with "
+                "Or open the link that " code { "kiln dashboard" } " prints. On a farm, an admin makes a token with "
                 code { "kiln token create --role viewer" } "."
             }
         }
@@ -57,13 +49,17 @@ pub async fn page() -> Html<String> {
 pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> Answer {
     let fields = Query::parse(&body);
     let next = own_page(fields.text("next"));
-    match farm.tokens.open_session(fields.text("token").trim()).await {
+    let secret = fields.text("token").trim();
+    match farm.tokens.open_session(secret).await {
         Ok(session) => {
             let cookie = [(header::SET_COOKIE, browser::cookie(&head, Some(&session)))];
             Ok((cookie, Redirect::to(next)).into_response())
         }
         Err(Error::Unauthenticated(_)) => {
-            let refusal = Some("That token is unknown, expired or revoked.");
+            let refusal = Some(match is_link(secret) {
+                true => "That link has been used, or has expired.",
+                false => "That token is unknown, expired or revoked.",
+            });
             Ok((StatusCode::UNAUTHORIZED, form(next, refusal)).into_response())
         }
         Err(error) => Err(error.into()),

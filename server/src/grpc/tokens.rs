@@ -5,7 +5,7 @@ use kiln_proto::v1::*;
 use tonic::{Request, Response};
 
 use super::Reply;
-use crate::Tokens;
+use crate::{Caller, Tokens};
 
 #[tonic::async_trait]
 impl TokenService for Tokens {
@@ -27,5 +27,13 @@ impl TokenService for Tokens {
     ) -> Reply<RevokeTokenResponse> {
         self.revoke(request.get_ref().token_id.parse()?).await?;
         Ok(Response::new(RevokeTokenResponse {}))
+    }
+
+    async fn create_sign_in_link(
+        &self,
+        request: Request<CreateSignInLinkRequest>,
+    ) -> Reply<CreateSignInLinkResponse> {
+        let token = Caller::of(&request)?.token;
+        Ok(Response::new(self.create_link(token).await?))
     }
 }

@@ -130,8 +130,12 @@ impl WorkerService for Workers {
         &self,
         request: Request<ResumeWorkerRequest>,
     ) -> Reply<ResumeWorkerResponse> {
-        let id = request.get_ref().worker_id.parse()?;
-        self.0.set_draining(id, false).await?;
+        let ResumeWorkerRequest { worker_id, name } = request.into_inner();
+        match (non_empty(&worker_id), non_empty(&name)) {
+            (_, None) => self.0.set_draining(worker_id.parse()?, false).await?,
+            (None, Some(name)) => self.0.resume_workers_named(name).await?,
+            _ => return Err(Status::invalid_argument("give worker_id or name, not both")),
+        }
         Ok(Response::new(ResumeWorkerResponse {}))
     }
 }

@@ -3,6 +3,7 @@
 use kiln_proto::{WorkerId, validate_queue_name};
 
 use super::Queue;
+use crate::columns::storable;
 use crate::{Error, Result};
 
 impl Queue {
@@ -22,11 +23,26 @@ impl Queue {
     }
 
     pub async fn set_draining(&self, id: WorkerId, draining: bool) -> Result<()> {
-        let query = sqlx::query(sql!("worker_drain")).bind(id.0).bind(draining);
-        if query.execute(&self.pool).await?.rows_affected() == 0 {
+        let statement = match draining {
+            true => sql!("worker_drain"),
+            false => sql!("worker_resume"),
+        };
+        let query = sqlx::query_scalar::<_, bool>(statement).bind(id.0);
+        if !query.fetch_one(&self.pool).await? {
             return Err(Error::NotFound(format!("worker {id}; see `kiln workers`")));
         }
         self.announce(!draining);
+        Ok(())
+    }
+
+    pub async fn resume_workers_named(&self, name: &str) -> Result<()> {
+        let query = sqlx::query_scalar::<_, bool>(sql!("workers_resume_named"));
+        if !query.bind(storable(name)).fetch_one(&self.pool).await? {
+            return Err(Error::NotFound(format!(
+                "connected or drained worker named {name:.255}; see `kiln workers`"
+            )));
+        }
+        self.announce(true);
         Ok(())
     }
 }

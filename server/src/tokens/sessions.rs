@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use kiln_proto::Digest;
 
-use super::{Tokens, new_secret};
+use super::links::is_link;
+use super::{NOT_VALID, Tokens, new_secret};
 use crate::Result;
 
 const PREFIX: &str = "kiln_session_";
@@ -16,16 +17,19 @@ pub fn is_session(secret: &str) -> bool {
 }
 
 impl Tokens {
-    /// A session's secret, for a valid token. A session gives itself, and so cannot be extended.
+    /// A new session's secret, for a token or a link. A session gives none, and so cannot be extended.
     pub(crate) async fn open_session(&self, secret: &str) -> Result<String> {
-        let caller = self.authenticate(secret).await?;
         if is_session(secret) {
-            return Ok(secret.to_owned());
+            return Err(NOT_VALID);
         }
+        let token = match is_link(secret) {
+            true => self.use_link(secret).await?,
+            false => self.authenticate(secret).await?.token,
+        };
         let session = new_secret(PREFIX)?;
         sqlx::query(sql!("session_open"))
             .bind(Digest::of(&session).0)
-            .bind(caller.token.0)
+            .bind(token.0)
             .bind(LIFETIME.as_secs_f64())
             .execute(&self.pool)
             .await?;

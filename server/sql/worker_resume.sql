@@ -1,0 +1,10 @@
+-- Returns whether there is such a worker. Its name stays drained while a connected namesake is.
+WITH resumed AS (
+    UPDATE workers SET draining = false WHERE id = $1 RETURNING name
+), forgotten AS (
+    DELETE FROM drained_workers AS drained
+    WHERE name IN (SELECT name FROM resumed) AND NOT EXISTS (
+        SELECT FROM workers WHERE name = drained.name AND id <> $1 AND draining AND expires_at > now()
+    )
+)
+SELECT EXISTS (SELECT FROM resumed)
