@@ -18,7 +18,6 @@ use axum::routing::{get, post};
 
 use crate::web::Routes;
 pub use layout::error_page;
-pub use session::sign_in_link;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SHEET: &str = "text/css; charset=utf-8";

@@ -35,7 +35,6 @@ mod versions;
 mod web;
 
 pub use coordinator::{Config, Coordinator, Limits};
-pub use dashboard::sign_in_link;
 pub use database::Database;
 pub use error::{Error, Result, explain};
 pub use queue::shortfalls;

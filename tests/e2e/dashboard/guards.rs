@@ -98,11 +98,18 @@ async fn a_session_has_its_tokens_role_and_ends_with_it() {
 #[tokio::test]
 async fn the_link_from_kiln_up_signs_in() {
     let farm = Farm::start().await;
-    let mut up = farm.spawn("up --listen 127.0.0.1:0");
+    let mut on_terminal = farm.command_of(&installed("python3"), "-c");
+    on_terminal.arg("import pty, sys; pty.spawn(sys.argv[1:])");
+    on_terminal.args([env!("CARGO_BIN_EXE_kiln"), "up", "--listen", "127.0.0.1:0"]);
+    let mut up = Process::spawn(&mut on_terminal);
     let (link, browser) = (up.says("dashboard at ").await, Browser::start(&farm).await);
-    browser.goto(&link).await.unwrap();
+    browser.goto(link.trim()).await.unwrap();
     browser.until_shown("h1", "Overview").await;
-    up.signal(rustix::process::Signal::TERM);
+    let stack = farm.processes("kiln up").into_iter();
+    let python = farm.processes("pty.spawn");
+    for process in stack.filter(|process| !python.contains(process)) {
+        rustix::process::kill_process(process, rustix::process::Signal::TERM).unwrap();
+    }
     up.finish().await.ok();
     browser.until_shown("#offline", "does not answer").await;
 }
