@@ -2,19 +2,18 @@
 
 mod bucket;
 mod fault;
+mod folder;
 mod write;
 
-use std::io::{Seek, SeekFrom};
+use std::io::{self, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{fs, io};
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use kiln_proto::{CHUNK_BYTES, Invalid};
-use object_store::local::LocalFileSystem;
+use kiln_proto::CHUNK_BYTES;
 use object_store::path::Path;
 use object_store::{GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt};
 use sqlx::PgPool;
@@ -78,7 +77,7 @@ impl Store {
     async fn attach(location: &Location, farm: Uuid, may_mark: bool) -> Result<Self> {
         let store = match location {
             Location::Folder(folder) => Self {
-                objects: Arc::new(open_folder(folder, may_mark)?),
+                objects: Arc::new(folder::open(folder, may_mark)?),
                 backend: Backend::Folder(folder.clone()),
                 prefix: Path::default(),
                 farm,
@@ -96,6 +95,9 @@ impl Store {
         match store.check_marker().await {
             Err(StoreFault::Unmarked) if may_mark => store.leave_note(&store.marker()).await?,
             other => other?,
+        }
+        if let Location::Folder(folder) = location {
+            folder::make_private(folder)?;
         }
         Ok(store)
     }
@@ -199,15 +201,4 @@ impl Store {
         self.found(self.objects.delete(&path).await).await?;
         Ok(())
     }
-}
-
-fn open_folder(folder: &std::path::Path, may_create: bool) -> Result<LocalFileSystem> {
-    if !may_create && !folder.exists() {
-        return Err(StoreFault::Unmarked.into());
-    }
-    fs::create_dir_all(folder).map_err(|error| {
-        let problem = format!("{} cannot be made: {error}", folder.display());
-        Invalid::new("store", problem)
-    })?;
-    Ok(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))
 }
