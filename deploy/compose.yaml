@@ -1,8 +1,9 @@
 # A farm on one machine, which only that machine can reach. docs/deploy.md has the steps.
 name: kiln
 
+# Nothing here has TLS, since the networks between the containers stay on this machine.
 x-database: &database
-  KILN_DATABASE_URL: postgres://kiln:${POSTGRES_PASSWORD:?see docs/deploy.md}@postgres/kiln
+  KILN_DATABASE_URL: postgres://kiln:${POSTGRES_PASSWORD:?see docs/deploy.md}@postgres/kiln?sslmode=disable
 
 x-confined: &confined
   read_only: true
@@ -71,6 +72,7 @@ services:
     build: { context: .., dockerfile: deploy/Dockerfile, target: worker }
     environment:
       KILN_SERVER: http://coordinator:7420
+      KILN_ALLOW_PLAINTEXT: "true"
       KILN_TOKEN: ${WORKER_TOKEN:?see docs/deploy.md}
       KILN_POOL: default
       KILN_GRACE: 25s

@@ -13,7 +13,7 @@ out=$root/tests/stored/$("$kiln" --version | cut -d' ' -f2)
 
 start_farm "${1:?usage: record-release.sh DATABASE_URL}"
 start_worker --worker-name recorder --pool small --slots 2 --memory 2GiB --labels rack=a4
-api() { curl --silent --show-error --fail-with-body -H "authorization: Bearer $KILN_TOKEN" "$KILN_SERVER$1" "${@:2}"; }
+api() { curl --silent --show-error --fail-with-body -H @<(echo "authorization: Bearer $KILN_TOKEN") "$KILN_SERVER$1" "${@:2}"; }
 submit() { echo "/api/v1/jobs/$(api /api/v1/jobs --json "$1" | jq -r .job_id)"; }
 run() { api "$(submit "$1")/events" >/dev/null; }
 

@@ -206,7 +206,7 @@ impl Client {
                 "check its certificate, the address and ca_cert"
             }
             true if cause.contains("corrupt message") => {
-                "it does not seem to serve TLS, so try http://"
+                "it does not seem to serve TLS, so try http://, which to another machine needs --allow-plaintext"
             }
             false if !cause.contains("refused") => {
                 "check the address, and use https:// if it serves TLS"

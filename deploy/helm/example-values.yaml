@@ -9,7 +9,7 @@ pools:
     replicas: 0
     resources:
       limits: { cpu: 16, memory: 64Gi }
-    labels: { disk: nvme, generation: 5 }
+    labels: { disk: nvme, generation: "5" }
     tools: { sort: /usr/bin/sort }
     datasets:
       papers: { persistentVolumeClaim: { claimName: papers } }

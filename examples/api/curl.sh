@@ -3,7 +3,11 @@
 #
 #   KILN_SERVER=... KILN_TOKEN=... curl.sh MODEL.onnx
 set -euo pipefail
-api() { curl --silent --show-error --fail-with-body -H "authorization: Bearer $KILN_TOKEN" "$KILN_SERVER/api/v1/$1" "${@:2}"; }
+# shellcheck source=examples/api/require-tls.sh
+. "$(dirname "$0")/require-tls.sh"
+
+# The header comes through a pipe, since any user of a machine can read a program's arguments.
+api() { curl --silent --show-error --fail-with-body -H @<(echo "authorization: Bearer $KILN_TOKEN") "$KILN_SERVER/api/v1/$1" "${@:2}"; }
 
 blob=$(api blobs --data-binary "@$1")
 id=$(jq -n --argjson blob "$blob" '{

@@ -1,9 +1,15 @@
 #!/usr/bin/env bash
 # Compiles a built-in network through gRPC, and saves its report. Needs grpcurl and jq.
 #
-#   KILN_SERVER=http://HOST:PORT KILN_TOKEN=... grpcurl.sh
+#   KILN_SERVER=... KILN_TOKEN=... grpcurl.sh
 set -euo pipefail
-call() { grpcurl -plaintext -H "authorization: Bearer $KILN_TOKEN" -d "$2" "${KILN_SERVER#http://}" "kiln.v1.$1"; }
+# shellcheck source=examples/api/require-tls.sh
+. "$(dirname "$0")/require-tls.sh"
+
+flags=()
+[[ $KILN_SERVER == https://* ]] || flags=(-plaintext)
+# grpcurl reads the variable itself, since any user of a machine can read a program's arguments.
+call() { grpcurl "${flags[@]}" -expand-headers -H "authorization: Bearer \${KILN_TOKEN}" -d "$2" "${KILN_SERVER#*://}" "kiln.v1.$1"; }
 
 id=$(call JobService/SubmitJobs '{"jobs": [{"spec": {"pipeline": {"zoo": "tiny", "builtin_target": "mesh64"}}}]}' |
     jq -r '.submissions[0].jobId')

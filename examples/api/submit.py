@@ -9,6 +9,7 @@ import hashlib
 import os
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import grpc
 from kiln.v1 import artifacts_pb2 as artifacts
@@ -22,6 +23,9 @@ def connect(url: str) -> grpc.Channel:
     scheme, address = url.split("://")
     if scheme == "https":
         return grpc.secure_channel(address, grpc.ssl_channel_credentials())
+    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+    if not is_local and os.environ.get("KILN_ALLOW_PLAINTEXT") != "true":
+        sys.exit("KILN_SERVER is not on this machine; use https://, or set KILN_ALLOW_PLAINTEXT=true")
     return grpc.insecure_channel(address)
 
 

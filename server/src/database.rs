@@ -36,11 +36,17 @@ impl Database {
     }
 
     /// Connects to the `postgres` database through the socket in `folder`.
-    pub async fn connect_socket(folder: &Path, port: u16, user: &str) -> Result<Self> {
+    pub async fn connect_socket(
+        folder: &Path,
+        port: u16,
+        user: &str,
+        password: &str,
+    ) -> Result<Self> {
         let options = PgConnectOptions::new_without_pgpass()
             .socket(folder)
             .port(port)
             .username(user)
+            .password(password)
             .database("postgres")
             .ssl_mode(PgSslMode::Disable);
         Self::open(options).await

@@ -27,11 +27,23 @@ impl DatabaseOptions {
             "KILN_DATABASE_URL",
         )?;
         Database::connect(url).await.map_err(|error| match error {
-            kiln_server::Error::Database(cause) => Error::Unreachable(format!(
-                "cannot connect with database_url: {}",
-                kiln_server::explain(&cause)
-            )),
+            kiln_server::Error::Database(cause) => {
+                let cause = kiln_server::explain(&cause);
+                let advice = tls_advice(&cause);
+                Error::Unreachable(format!("cannot connect with database_url: {cause}{advice}"))
+            }
             other => from_server(other),
         })
+    }
+}
+
+fn tls_advice(cause: &str) -> &'static str {
+    if cause.contains("does not support TLS") {
+        "; turn TLS on in Postgres or, if the network is trusted, add sslmode=disable to the URL"
+    } else if cause.contains("certificate") {
+        "; name the authority that signed it with sslrootcert=FILE in the URL, and use the host \
+         name that is in it"
+    } else {
+        ""
     }
 }

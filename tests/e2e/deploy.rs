@@ -3,6 +3,9 @@
 mod api_server;
 mod pods;
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::Value;
 
 use crate::rig::*;
@@ -59,7 +62,14 @@ async fn the_compose_file_is_valid_and_needs_its_secrets() {
         farm["services"]["coordinator"]["ports"][0]["host_ip"],
         "127.0.0.1"
     );
-    // Kiln would ignore a variable that is misspelt.
+    // Its containers reach each other by name, over networks that have no TLS.
+    let variable =
+        |service: &str, name: &str| farm["services"][service]["environment"][name].clone();
+    assert_eq!(variable("worker", "KILN_ALLOW_PLAINTEXT"), "true");
+    for service in ["migrate", "coordinator"] {
+        assert_contains(variable(service, "KILN_DATABASE_URL"), "?sslmode=disable");
+    }
+    // Kiln would ignore a variable that is far from any setting's name.
     for (service, command) in [
         ("migrate", "migrate"),
         ("coordinator", "server"),
@@ -73,5 +83,82 @@ async fn the_compose_file_is_valid_and_needs_its_secrets() {
         {
             assert_contains(&help, variable);
         }
+    }
+}
+
+#[tokio::test]
+async fn the_manuals_recipe_for_compose_keeps_its_secrets_private() {
+    let sandbox = Sandbox::new().await;
+    let manual = fs::read_to_string(in_repository("docs/deploy.md")).unwrap();
+    let (_, recipe) = manual.split_once("cd deploy\n").unwrap();
+    let (recipe, _) = recipe.split_once("docker compose").unwrap();
+    let mut shell = sandbox.launch(&installed("bash"), "-ec");
+    Process::spawn(shell.arg(format!("umask 022\n{recipe}")))
+        .finish()
+        .await
+        .ok();
+    assert_eq!(sandbox.read(".env").lines().count(), 4);
+    let mode = sandbox
+        .path(".env")
+        .metadata()
+        .unwrap()
+        .permissions()
+        .mode();
+    assert_eq!(mode & 0o777, 0o600);
+}
+
+/// A variable of the default pool's workers.
+fn worker_variable<'a>(objects: &'a [Value], name: &str) -> &'a Value {
+    let pool = objects
+        .iter()
+        .find(|object| object["metadata"]["name"] == "farm-kiln-pool-default");
+    let variables = &pool.unwrap()["spec"]["template"]["spec"]["containers"][0]["env"];
+    let mut variables = variables.as_array().unwrap().iter();
+    let found = variables.find(|variable| variable["name"] == name);
+    found.map_or(&Value::Null, |variable| &variable["value"])
+}
+
+#[tokio::test]
+async fn the_chart_passes_a_number_on_whole_or_refuses_it() {
+    let sandbox = Sandbox::new().await;
+    for (pool, key) in [
+        ("labels: {cuda: 12.4}", "labels.cuda"),
+        ("labels: {cuda: 12.0}", "labels.cuda"),
+        ("labels: {rack: 010}", "labels.rack"),
+        ("labels: {country: no}", "labels.country"),
+        ("settings: {worker_name: 1.10}", "worker_name"),
+        ("settings: {cache_size: 9007199254740993}", "cache_size"),
+    ] {
+        sandbox.write("values.yaml", format!("pools: {{default: {{{pool}}}}}"));
+        let refused = helm(&sandbox, "template --values values.yaml farm").await;
+        assert_eq!(refused.status, Some(1), "{pool}");
+        assert_contains(&refused.stderr, key);
+        assert_contains(&refused.stderr, "put it in quotes");
+    }
+
+    let pool = "labels: {cuda: '12.40'}, settings: {cache_size: 20000000000, health_public: false}, \
+        autoscaling: {cooldownSeconds: 1000000}";
+    sandbox.write("values.yaml", format!("pools: {{default: {{{pool}}}}}"));
+    let objects = render(&sandbox, "--values values.yaml").await;
+    assert_eq!(worker_variable(&objects, "KILN_LABELS"), "cuda=12.40");
+    assert_eq!(worker_variable(&objects, "KILN_CACHE_SIZE"), "20000000000");
+    assert_eq!(worker_variable(&objects, "KILN_HEALTH_PUBLIC"), "false");
+    let numeric = helm(
+        &sandbox,
+        "template --values values.yaml --namespace 2024 farm",
+    )
+    .await;
+    let numeric = numeric.ok().stdout;
+    assert_contains(&numeric, "cooldownPeriod: 1000000\n");
+    assert_contains(&numeric, "namespace: \"2024\"\n");
+}
+
+#[tokio::test]
+async fn the_charts_workers_go_without_tls_only_where_its_coordinators_do() {
+    let sandbox = Sandbox::new().await;
+    let plain = "--set tls.existingSecret=,tls.allowPlaintext=true";
+    for (flags, allowed) in [("", Value::Null), (plain, "true".into())] {
+        let objects = render(&sandbox, flags).await;
+        assert_eq!(*worker_variable(&objects, "KILN_ALLOW_PLAINTEXT"), allowed);
     }
 }

@@ -1,7 +1,8 @@
 //! The examples that reach a farm without Kiln's own client.
 
-use std::fs;
+use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use kiln_pim_model::zoo;
 
@@ -20,8 +21,37 @@ async fn curl_grpcurl_and_a_generated_python_client_each_fetch_a_result() {
     let _worker = farm.worker("").await;
     farm.write("model.onnx", zoo::model("tiny").unwrap().bytes());
     let example = |name| in_repository("examples/api").join(name);
-    assert_compiles(&farm, &mut farm.launch(&example("curl.sh"), "model.onnx")).await;
-    assert_compiles(&farm, &mut farm.launch(&example("grpcurl.sh"), "")).await;
+    for (program, script, line) in [
+        ("curl", "curl.sh", "model.onnx"),
+        ("grpcurl", "grpcurl.sh", ""),
+    ] {
+        // Any user of the machine can read a program's arguments.
+        let real = installed(program);
+        let recorder = format!(
+            "echo \"$@\" >>{program}.arguments; exec {} \"$@\"",
+            real.display()
+        );
+        farm.write_script(&format!("recorders/{program}"), &recorder);
+        let mut command = farm.launch(&example(script), line);
+        let jq = installed("jq");
+        let recorders = farm.path("recorders");
+        let folders: [&Path; 4] = [
+            &recorders,
+            jq.parent().unwrap(),
+            "/usr/bin".as_ref(),
+            "/bin".as_ref(),
+        ];
+        assert_compiles(
+            &farm,
+            command.env("PATH", env::join_paths(folders).unwrap()),
+        )
+        .await;
+        let arguments = farm.read(&format!("{program}.arguments"));
+        assert!(
+            arguments.contains("127.0.0.1") && !arguments.contains(&farm.token),
+            "{arguments}"
+        );
+    }
 
     let (python, protos) = (installed("python"), in_repository("proto"));
     let mut generate = farm.launch(

@@ -1,5 +1,7 @@
 //! TLS on the coordinator's port, and to Postgres.
 
+mod off_loopback;
+
 use std::net::TcpStream;
 
 use kiln::stack::Postgres;
@@ -144,10 +146,11 @@ async fn postgres_is_reached_over_verified_tls() {
         "ssl_cert_file=../cert.pem",
         "ssl_key_file=../key.pem",
     ];
+    let password = sandbox.database_password();
     let _postgres = Postgres::start_with(&sandbox.programs, &folder, port, &settings)
         .await
         .unwrap();
-    let url = |host, query| format!("postgres://kiln:hush-hush@{host}:{port}/postgres?{query}");
+    let url = |host, query| format!("postgres://kiln:{password}@{host}:{port}/postgres?{query}");
     let migrate = async |host, query| {
         sandbox
             .run(&format!("migrate --database-url {}", url(host, query)))
@@ -180,11 +183,17 @@ async fn postgres_is_reached_over_verified_tls() {
             2,
             "sslrootcert that cannot be read",
         ),
+        (
+            "127.0.0.1",
+            "sslmode=prefer&sslrootcert=ca.pem",
+            2,
+            "would not check",
+        ),
         ("127.0.0.1", "sslmode=verify", 2, "verify-full"),
         ("127.0.0.1", "ssl_mode=verify-full", 2, "unknown parameter"),
     ] {
         let refused = migrate(host, query).await.fails(status, &[cause]);
-        assert!(!refused.stderr.contains("hush-hush"), "{refused:#?}");
+        assert!(!refused.stderr.contains(password), "{refused:#?}");
     }
     migrate("127.0.0.1", "sslmode=require").await.ok();
     migrate("localhost", "sslmode=verify-ca&sslrootcert=ca.pem")

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use kiln_proto::is_local_host;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tonic::Status;
@@ -31,6 +32,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Connector {
     authorities: Vec<CertificateDer<'static>>,
     direct_transfers: bool,
+    allow_plaintext: bool,
     warn: fn(&str),
 }
 
@@ -39,6 +41,7 @@ impl Default for Connector {
         Self {
             authorities: Vec::new(),
             direct_transfers: true,
+            allow_plaintext: false,
             warn: |warning| tracing::warn!("{warning}"),
         }
     }
@@ -70,12 +73,21 @@ impl Connector {
         }
     }
 
+    /// Whether the token may go to another machine without TLS. Default: no.
+    pub fn with_plaintext(self, allow_plaintext: bool) -> Self {
+        Self {
+            allow_plaintext,
+            ..self
+        }
+    }
+
     /// Where warnings go, such as that of a coordinator of another version. Default: `tracing`.
     pub fn with_warnings(self, warn: fn(&str)) -> Self {
         Self { warn, ..self }
     }
 
     /// Connects to `http[s]://HOST:PORT`, and fails at once if no coordinator answers there.
+    /// A bare `HOST:PORT` uses TLS, unless it is on this machine or plaintext is allowed.
     pub async fn connect(self, server: &str, token: &str) -> Result<Client> {
         let client = self.lazy(server, token)?;
         let mut health = HealthClient::new(client.transport());
@@ -88,7 +100,7 @@ impl Connector {
 
     /// A client that connects at its first call.
     pub fn lazy(self, server: &str, token: &str) -> Result<Client> {
-        let mut endpoint = endpoint(server)?.connect_timeout(CONNECT_TIMEOUT);
+        let mut endpoint = endpoint(server, self.allow_plaintext)?.connect_timeout(CONNECT_TIMEOUT);
         if endpoint.uri().scheme_str() == Some("https") {
             endpoint = endpoint.tls_config(self.tls()).map_err(|error| {
                 let cause = deepest_cause(&error);
@@ -148,15 +160,29 @@ impl Dialler {
     }
 }
 
-fn endpoint(server: &str) -> Result<Endpoint> {
-    let url = match server.split_once("://") {
-        None => format!("http://{server}"),
-        Some(("http" | "https", _)) => server.to_owned(),
-        Some((scheme, _)) => {
-            let problem = format!("server uses {scheme}://; use https:// or http://");
-            return Err(Error::BadInput(problem));
-        }
+fn endpoint(server: &str, allow_plaintext: bool) -> Result<Endpoint> {
+    let (scheme, place) = match server.split_once("://") {
+        Some((scheme, place)) => (Some(scheme), place),
+        None => (None, server),
     };
+    let unencrypted = parse(format!("http://{place}"));
+    let may_be_unencrypted =
+        |endpoint: &Endpoint| allow_plaintext || endpoint.uri().host().is_some_and(is_local_host);
+    match (scheme, unencrypted) {
+        (None | Some("http"), Ok(endpoint)) if may_be_unencrypted(&endpoint) => Ok(endpoint),
+        (None | Some("https"), _) => parse(format!("https://{place}")),
+        (Some("http"), Ok(_)) => Err(Error::BadInput(format!(
+            "server {server} is not on this machine, and the token would cross the network \
+             unencrypted; use https://, or add --allow-plaintext if that network is trusted"
+        ))),
+        (Some("http"), malformed) => malformed,
+        (Some(scheme), _) => Err(Error::BadInput(format!(
+            "server uses {scheme}://; use https:// or http://"
+        ))),
+    }
+}
+
+fn parse(url: String) -> Result<Endpoint> {
     let plain = |endpoint: &Endpoint| endpoint.uri().path() == "/" && !url.contains('@');
     let endpoint = Endpoint::from_shared(url.clone()).ok().filter(plain);
     let malformed = "server must look like https://HOST:PORT or http://HOST:PORT";
@@ -172,4 +198,28 @@ fn bearer(token: &str) -> Result<Bearer> {
     })?;
     value.set_sensitive(true);
     Ok(Bearer(Some(value)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_machine_is_reached_without_tls_unless_that_is_allowed() {
+        for (server, allowed, scheme) in [
+            ("127.0.0.1:1", false, Some("http")),
+            ("localhost:1", false, Some("http")),
+            ("http://[::1]:1", false, Some("http")),
+            ("farm.example:1", false, Some("https")),
+            ("farm.example:1", true, Some("http")),
+            ("http://farm.example:1", false, None),
+            ("http://farm.example:1", true, Some("http")),
+            ("https://farm.example:1", true, Some("https")),
+            ("http://localhost@farm.example:1", false, None),
+        ] {
+            let endpoint = endpoint(server, allowed).ok();
+            let found = endpoint.as_ref().and_then(|found| found.uri().scheme_str());
+            assert_eq!(found, scheme, "{server}");
+        }
+    }
 }

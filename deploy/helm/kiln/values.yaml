@@ -8,7 +8,8 @@ images:
   pullSecrets: []
 
 database:
-  # Key `url`: postgres://USER:PASSWORD@HOST/NAME, direct or through a session pool.
+  # Key `url`: postgres://USER:PASSWORD@HOST/NAME, direct or through a session pool. Its certificate
+  # is verified. For a private authority, mount it with coordinator.volumes and add ?sslrootcert=FILE.
   existingSecret: kiln-database
 
 tokens:
@@ -62,6 +63,7 @@ poolDefaults:
   resources:
     limits: { cpu: 4, memory: 8Gi }
   queues: [default]
+  # Each value is text, so a number needs quotes: {cuda: "12.4"}
   labels: {}
   # NAME: PATH
   tools: {}

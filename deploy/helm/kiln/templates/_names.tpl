@@ -15,7 +15,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "kiln.metadata" -}}
 {{- $root := first . -}}
 name: {{ include "kiln.name" $root }}{{ last . }}
-namespace: {{ $root.Release.Namespace }}
+namespace: {{ quote $root.Release.Namespace }}
 labels:
   {{- include "kiln.selector" (initial .) | nindent 2 }}
   app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}

@@ -29,21 +29,31 @@ securityContext:
   capabilities: { drop: [ALL] }
 {{- end }}
 
-{{/* Helm reads a number as a float, which would print as 1e+06. */}}
+{{/* Helm reads every number as a float, which prints as 1e+06 and is exact only so far. (list KEY VALUE) */}}
 {{- define "kiln.word" -}}
-{{- if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end -}}
+{{- $value := last . }}
+{{- if not (kindIs "float64" $value) }}{{ $value }}
+{{- else if and (eq $value (floor $value)) (lt $value 9e15) (gt $value -9e15) }}{{ int64 $value }}
+{{- else }}{{ fail (printf "the setting %s is read as the number %v, which may have lost digits; put it in quotes" (first .) $value) }}
+{{- end -}}
 {{- end }}
 
+{{/* These are text. Once YAML has read 12.0 as 12 or `no` as false, the text is gone. (list PLACE PAIRS) */}}
 {{- define "kiln.pairs" -}}
-{{- $pairs := list }}
-{{- range $key, $value := . }}{{ $pairs = append $pairs (printf "%s=%s" $key (include "kiln.word" $value)) }}{{ end }}
+{{- $place := first . }}{{ $pairs := list }}
+{{- range $key, $value := last . }}
+{{- if not (kindIs "string" $value) }}
+{{- fail (printf "%s.%s is read as %v, which may not be what was written; put it in quotes, or use --set-string" $place $key $value) }}
+{{- end }}
+{{- $pairs = append $pairs (printf "%s=%s" $key $value) }}
+{{- end }}
 {{- join "," $pairs -}}
 {{- end }}
 
 {{/* Variables for the settings that are not empty, and then the chart's own `env`. (list ROOT SETTINGS) */}}
 {{- define "kiln.settings" -}}
 {{- range $key, $value := last . }}
-{{- with include "kiln.word" $value }}
+{{- with include "kiln.word" (list $key $value) }}
 - { name: KILN_{{ upper $key }}, value: {{ quote . }} }
 {{- end }}
 {{- end }}
@@ -64,10 +74,12 @@ securityContext:
 {{- $datasets := dict }}
 {{- range $dataset, $_ := $pool.datasets }}{{ $_ = set $datasets $dataset (print "/datasets/" $dataset) }}{{ end }}
 {{- $settings := dict "server" (include "kiln.url" $root) "pool" $name "queues" (join "," $pool.queues)
-  "labels" (include "kiln.pairs" $pool.labels) "tools" (include "kiln.pairs" $pool.tools)
-  "datasets" (include "kiln.pairs" $datasets) "work_dir" "/var/lib/kiln/work" "log_format" "json"
+  "labels" (include "kiln.pairs" (list (printf "pools.%s.labels" $name) $pool.labels))
+  "tools" (include "kiln.pairs" (list (printf "pools.%s.tools" $name) $pool.tools))
+  "datasets" (include "kiln.pairs" (list "datasets" $datasets)) "work_dir" "/var/lib/kiln/work" "log_format" "json"
   "grace" (printf "%ds" (int $pool.graceSeconds)) "health_listen" "0.0.0.0:7421" "health_public" true }}
-{{- if $values.tls.existingSecret }}{{ $_ := set $settings "ca_cert" "/etc/kiln/tls/ca.crt" }}{{ end }}
+{{- if $values.tls.existingSecret }}{{ $_ := set $settings "ca_cert" "/etc/kiln/tls/ca.crt" }}
+{{- else }}{{ $_ := set $settings "allow_plaintext" true }}{{ end }}
 {{- if and $values.networkPolicy.enabled (not $values.networkPolicy.workerEgress) }}{{ $_ := set $settings "no_presign" true }}{{ end -}}
 {{ include "kiln.pod" (list $root $pool) }}
 {{- if $declare }}
@@ -99,7 +111,7 @@ containers:
       - { name: dataset-{{ $dataset }}, mountPath: {{ $path }}, readOnly: true }
       {{- end }}
 volumes:
-  - { name: work, emptyDir: { sizeLimit: {{ $pool.workSize }} } }
+  - { name: work, emptyDir: { sizeLimit: {{ quote $pool.workSize }} } }
   {{- with $values.tls.existingSecret }}
   # The authority alone, and not the coordinators' key.
   - { name: tls, secret: { secretName: {{ quote . }}, items: [{ key: ca.crt, path: ca.crt }] } }

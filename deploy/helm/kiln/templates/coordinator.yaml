@@ -27,7 +27,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "kiln.metadata" (list . "coordinator" "-coordinator") | nindent 2 }}
 spec:
-  replicas: {{ $own.replicas }}
+  replicas: {{ int64 $own.replicas }}
   strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } }
   selector:
     matchLabels: {{- include "kiln.selector" (list . "coordinator") | nindent 6 }}

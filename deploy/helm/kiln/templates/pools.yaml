@@ -10,7 +10,7 @@ kind: Deployment
 metadata: {{- include "kiln.metadata" (list $ "worker" $suffix) | nindent 2 }}
 spec:
   {{- if not $pool.autoscaling.enabled }}
-  replicas: {{ $pool.replicas }}
+  replicas: {{ int64 $pool.replicas }}
   {{- end }}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
@@ -23,7 +23,7 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {{- include "kiln.metadata" (list $ "worker" $suffix) | nindent 2 }}
 spec:
-  maxUnavailable: {{ $pool.maxUnavailable }}
+  maxUnavailable: {{ toJson $pool.maxUnavailable }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- $labels | nindent 6 }}
@@ -47,10 +47,10 @@ kind: ScaledObject
 metadata: {{- include "kiln.metadata" (list $ "worker" $suffix) | nindent 2 }}
 spec:
   scaleTargetRef: { name: {{ include "kiln.name" $ }}{{ $suffix }} }
-  minReplicaCount: {{ $pool.autoscaling.minReplicas }}
-  maxReplicaCount: {{ $pool.autoscaling.maxReplicas }}
+  minReplicaCount: {{ int64 $pool.autoscaling.minReplicas }}
+  maxReplicaCount: {{ int64 $pool.autoscaling.maxReplicas }}
   pollingInterval: 10
-  cooldownPeriod: {{ $pool.autoscaling.cooldownSeconds }}
+  cooldownPeriod: {{ int64 $pool.autoscaling.cooldownSeconds }}
   triggers:
     - type: metrics-api
       authenticationRef: { name: {{ include "kiln.name" $ }} }
