@@ -78,7 +78,7 @@ fi
 
 # The embedded stack only lends its Postgres and its token.
 start stack 'listening on' "$binary" up --listen 127.0.0.1:0 --queues none --gc-every 0s
-start server 'listening on' "$binary" server --listen 127.0.0.1:0 --adopt-store "${store[@]}" \
+PGPASSWORD=$(cat "$KILN_HOME/stack/postgres.password") start server 'listening on' "$binary" server --listen 127.0.0.1:0 --adopt-store "${store[@]}" \
     --database-url "postgres://kiln@localhost/postgres?host=$KILN_HOME/stack/postgres"
 server=$!
 KILN_SERVER=$(sed -n 's/^listening on //p' server.log)

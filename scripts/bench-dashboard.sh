@@ -12,7 +12,7 @@ set -euo pipefail
 start_farm "${1:?usage: bench-dashboard.sh DATABASE_URL}"
 start_worker --slots 500
 
-api() { curl --silent --fail-with-body -H "authorization: Bearer $KILN_TOKEN" "$KILN_SERVER$1" "${@:2}"; }
+api() { curl --silent --fail-with-body -H @<(echo "authorization: Bearer $KILN_TOKEN") "$KILN_SERVER$1" "${@:2}"; }
 run() {
     local id
     id=$(api /api/v1/jobs --json "$1" | jq -r .job_id)
