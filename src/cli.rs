@@ -6,12 +6,15 @@ use kiln_client::cli::{
     blob, demo, gather, gc, get, jobs, matrix, pipeline, pools, queues, submit, sweep, tool, trace,
     tune, workers,
 };
-use kiln_client::{Client, Result};
+use kiln_client::{Client, Error, Result};
 
-use crate::commands::{bench, corpus, doctor, migrate, server, simulate, token, up, worker};
+use crate::commands::{
+    bench, corpus, dashboard, doctor, migrate, server, simulate, token, up, worker,
+};
 use crate::fleet_preflight;
 use crate::formats::FORMATS;
 use crate::options::Globals;
+use crate::stack::settings::Comparison;
 use crate::stack::{Visit, guest};
 
 /// A job farm for ML-compiler and accelerator engineers.
@@ -60,6 +63,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Run the embedded stack in the foreground
     Up(up::Args),
+    /// Print a link that signs one browser in to the dashboard
+    Dashboard,
     /// Run a farm's coordinator
     Server(server::Args),
     /// Run one of a farm's workers
@@ -97,6 +102,16 @@ enum FarmCommand {
 }
 
 impl FarmCommand {
+    /// Refuses settings that would bear on this command, and that a running stack would not heed.
+    fn check_settings(&self, globals: &Globals) -> Result<()> {
+        let check = match self {
+            Self::Jobs(jobs::Command::Retry(_)) => Comparison::check_all,
+            Self::Blob(_) | Self::Gc(_) => Comparison::check_coordinator,
+            _ => return Ok(()),
+        };
+        Comparison::new(globals)?.iter().try_for_each(check)
+    }
+
     async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self {
             Self::Jobs(command) => command.execute(client, output).await,
@@ -111,6 +126,10 @@ impl FarmCommand {
 }
 
 impl Cli {
+    pub fn is_stack(&self) -> bool {
+        matches!(self.command, Command::Up(_))
+    }
+
     /// What traces call this process.
     pub fn service_name(&self) -> &'static str {
         match self.command {
@@ -150,6 +169,7 @@ impl Cli {
             Command::Farm(command) => {
                 let leaves_a_job = matches!(command, FarmCommand::Jobs(jobs::Command::Retry(_)));
                 with_farm(globals, leaves_a_job, async |client| {
+                    command.check_settings(globals)?;
                     command.execute(client, output).await
                 })
                 .await
@@ -157,6 +177,7 @@ impl Cli {
             Command::Bench(command) => command.execute(globals).await,
             Command::Doctor(args) => doctor::execute(args, globals).await,
             Command::Up(args) => args.execute(globals).await,
+            Command::Dashboard => dashboard::execute(globals).await,
             Command::Server(args) => args.execute(globals).await,
             Command::Worker(args) => args.execute(globals).await,
             Command::Migrate(args) => args.execute(output).await,
@@ -184,8 +205,28 @@ pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
 }
 
 pub async fn run_on(client: &Client, globals: &Globals, run: Run) -> Result<()> {
+    if let Some(settings) = Comparison::new(globals)? {
+        settings.check_job(run.request(), run.detach)?;
+        if settings.is_on_demand() && !run.detach {
+            refuse_if_drained(client).await?;
+        }
+    }
     fleet_preflight::check(&run, client, globals.server().is_none()).await?;
     run.execute(client, globals.output()).await
+}
+
+/// A drain outlasts the stack, so without this a job would wait for ever for a forgotten one.
+async fn refuse_if_drained(client: &Client) -> Result<()> {
+    let workers = client.workers().await?;
+    match workers.first() {
+        Some(worker) if workers.iter().all(|worker| worker.draining) => {
+            Err(Error::BadInput(format!(
+                "the embedded stack's worker is drained; run `kiln workers resume {}`",
+                worker.name
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Runs `command` against the named farm, or else the embedded stack.

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod corpus;
+pub mod dashboard;
 pub mod doctor;
 pub mod migrate;
 mod probes;
@@ -11,7 +12,8 @@ pub mod token;
 pub mod up;
 pub mod worker;
 
-use kiln_client::Error;
+use kiln_client::{Error, Result};
+use rustix::fs::{FileType, Mode, fchmod, fstat};
 
 /// The exit status and message for a coordinator's error in this process.
 pub fn from_server(error: kiln_server::Error) -> Error {
@@ -21,4 +23,20 @@ pub fn from_server(error: kiln_server::Error) -> Error {
         }
         _ => Error::Unreachable(error.to_string()),
     }
+}
+
+/// For a command that prints a secret. A shell's `>` makes a file that every user can read.
+fn make_stdout_private() -> Result<()> {
+    let stdout = std::io::stdout();
+    let is_open_file = |mode: &_| FileType::from_raw_mode(*mode).is_file() && mode & 0o077 != 0;
+    let mode = fstat(&stdout).ok().map(|facts| facts.st_mode);
+    let Some(mode) = mode.filter(is_open_file) else {
+        return Ok(());
+    };
+    fchmod(&stdout, Mode::from_raw_mode(mode & 0o700)).map_err(|error| {
+        Error::BadInput(format!(
+            "the output goes to a file that others can read, and its mode cannot be changed: \
+             {error}; use a file of your own"
+        ))
+    })
 }

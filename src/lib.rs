@@ -49,6 +49,13 @@ fn run() -> Result<()> {
         });
     }
     let cli = settings::parse()?;
+    if cli.is_stack() {
+        // SAFETY: the first other thread starts with the runtime, below.
+        #[allow(unsafe_code)]
+        unsafe {
+            stack::forget_postgres_variables();
+        }
+    }
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?;
     let export = runtime.block_on(async { telemetry::Export::start(cli.service_name()) });

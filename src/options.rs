@@ -4,11 +4,13 @@
 mod coordinator;
 mod database;
 mod retention;
+mod stack;
 mod store;
 mod worker;
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kiln_client::cli::terminal::{Output, note};
 use kiln_client::{Connector, Error, Result};
@@ -17,6 +19,7 @@ use tracing::level_filters::LevelFilter;
 use crate::telemetry::{self, LogFormat};
 pub use coordinator::CoordinatorOptions;
 pub use database::DatabaseOptions;
+pub use stack::{StackOptions, Values};
 pub use store::StoreOptions;
 pub use worker::{ToolOptions, WorkerOptions};
 
@@ -27,7 +30,7 @@ pub fn needed<T>(value: Option<T>, flag: &str, variable: &str) -> Result<T> {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "General")]
 pub struct Globals {
-    /// A farm's coordinator, as https://HOST:PORT or http://HOST:PORT
+    /// A farm's coordinator, as https://HOST:PORT or, on this machine, http://HOST:PORT
     #[arg(long, global = true, env = "KILN_SERVER", value_name = "URL")]
     server: Option<String>,
     /// The token for that farm
@@ -36,6 +39,9 @@ pub struct Globals {
     /// The authorities to trust for that farm, in PEM [default: the system's]
     #[arg(long, global = true, env = "KILN_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
+    /// Connect or listen beyond this machine without TLS, although tokens then travel unencrypted
+    #[arg(long, global = true, env = "KILN_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_plaintext: bool,
     /// Move files through the coordinator, never straight to or from an S3 bucket
     #[arg(long, global = true, env = "KILN_NO_PRESIGN", value_parser = clap::builder::BoolishValueParser::new())]
     no_presign: bool,
@@ -45,6 +51,9 @@ pub struct Globals {
     /// The folder that holds initdb and postgres, for the embedded stack
     #[arg(long, global = true, env = "KILN_POSTGRES_BIN", value_name = "DIR")]
     pub postgres_bin: Option<PathBuf>,
+    /// The longest wait for each step of the embedded stack's start
+    #[arg(long, global = true, env = "KILN_STACK_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    pub stack_timeout: Duration,
     /// The settings file [default: ~/.config/kiln/config.toml]
     #[arg(long, global = true, env = "KILN_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -114,7 +123,9 @@ impl Globals {
 
     /// The way to the farm that `server` names.
     pub fn connector(&self) -> Result<Connector> {
-        let connector = connector().with_direct_transfers(!self.no_presign);
+        let connector = connector()
+            .with_direct_transfers(!self.no_presign)
+            .with_plaintext(self.allow_plaintext);
         match &self.ca_cert {
             Some(path) => connector.with_ca_cert(path),
             None => Ok(connector),

@@ -1,10 +1,12 @@
 //! The settings file. Its values become the defaults of the options with the same names, so flags
 //! and `KILN_*` variables win over it, and each setting is declared and parsed in one place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::error::Error as _;
 use std::path::{Path, PathBuf};
 
+use clap::parser::ValueSource;
 use clap::{Arg, Command, CommandFactory, FromArgMatches, Parser};
 use kiln_client::cli::document::{self, Format};
 use kiln_client::{Error, Result};
@@ -19,6 +21,7 @@ type Defaults = BTreeMap<String, Vec<String>>;
 /// Parses the command line over the settings file. Exits on `--help` or bad usage.
 pub fn parse() -> Result<Cli> {
     let cli = Cli::parse();
+    refuse_misspelt_variables()?;
     let Some(path) = file(&cli.globals) else {
         return Ok(cli);
     };
@@ -32,6 +35,43 @@ pub fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
     let command = T::augment_args(Command::new("kiln"));
     let matches = with_defaults(command, &defaults.unwrap_or_default()).get_matches_from(["kiln"]);
     Ok(T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+}
+
+/// The names of the settings that a variable or the settings file gives.
+pub fn given(globals: &Globals) -> Result<BTreeSet<String>> {
+    let in_file = file(globals).map(|path| read(&path)).transpose()?;
+    let in_variables = settings_of(&Cli::command()).into_keys();
+    let in_variables = in_variables.filter(|name| env::var_os(variable(name)).is_some());
+    let in_file = in_file.unwrap_or_default().into_keys();
+    Ok(in_variables.chain(in_file).collect())
+}
+
+/// Whether the command line itself gives this setting, which the command must have.
+pub fn is_flag(setting: &str) -> bool {
+    let matches = Cli::command().get_matches();
+    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    levels.last().and_then(|level| level.value_source(setting)) == Some(ValueSource::CommandLine)
+}
+
+pub fn variable(setting: &str) -> String {
+    format!("KILN_{}", setting.to_uppercase())
+}
+
+/// Scripts have `KILN_*` variables of their own, so only one slip from a setting's name is an error.
+fn refuse_misspelt_variables() -> Result<()> {
+    let settings = settings_of(&Cli::command()).into_keys();
+    let known = settings.chain(["config".to_owned()]);
+    let known: BTreeSet<_> = known.map(|name| variable(&name)).collect();
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(|name| name.starts_with("KILN_") && !known.contains(name)) {
+        let is_near = |valid: &&String| strsim::osa_distance(&name.to_uppercase(), valid) <= 1;
+        if let Some(valid) = known.iter().find(is_near) {
+            return Err(Error::BadInput(format!(
+                "the variable {name} is no setting; the nearest is {valid}. Correct it or unset it"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn file(globals: &Globals) -> Option<PathBuf> {

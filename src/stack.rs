@@ -7,17 +7,49 @@ pub(crate) mod guest;
 mod home;
 mod postgres;
 mod postgres_account;
+mod postgres_password;
 mod postgres_programs;
+pub(crate) mod settings;
 mod visit;
+mod wait;
 
 pub(crate) use home::{Endpoint, Home, Ownership};
 pub use postgres::Postgres;
 pub use postgres_programs::Programs;
 pub(crate) use visit::Visit;
+pub(crate) use wait::Wait;
 
+use std::env;
+use std::io::Write;
 use std::path::Path;
 
-use kiln_client::Error;
+use kiln_client::{Error, Result};
+
+/// Removes the `PG*` variables, which are meant for the user's own databases. sqlx reads them for
+/// every connection, and has no way to drop what `PGOPTIONS` says.
+///
+/// # Safety
+///
+/// The process must have no other thread.
+#[allow(unsafe_code)]
+pub(crate) unsafe fn forget_postgres_variables() {
+    let names = env::vars_os().map(|(name, _)| name);
+    for name in names.filter(|name| name.as_encoded_bytes().starts_with(b"PG")) {
+        // SAFETY: no other thread can be reading the environment.
+        unsafe { env::remove_var(name) };
+    }
+}
+
+/// The file appears whole, and readable by its owner alone.
+fn write_private(path: &Path, content: &str) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+        file.write_all(content.as_bytes())?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(unusable(path))
+}
 
 /// For `map_err`: a file or folder of the stack's cannot be used.
 fn unusable(path: &Path) -> impl Fn(std::io::Error) -> Error {

@@ -59,7 +59,7 @@ async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
         machine::cores(),
         machine::memory()
     );
-    let home = globals.home().and_then(|folder| Home::open(&folder));
+    let home = Home::open(globals);
     let data = home.as_ref().ok().map(Home::postgres);
     // A container may have nowhere else to write.
     let scratch =
@@ -77,7 +77,7 @@ async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
     ];
     let confinement = confine::support().map_err(|cause| {
         Error::Unreachable(format!(
-            "{cause}. The embedded worker runs tools unconfined, and a farm's needs --allow-unconfined"
+            "{cause}. Jobs that run tools are refused, unless allow_unconfined is set"
         ))
     });
     checks.push(("confinement".to_owned(), confinement));

@@ -52,7 +52,7 @@ impl Args {
             shutdown_delay: self.shutdown_delay.into(),
             ..self.coordinator.config(self.store.config(globals)?)
         };
-        let (listener, url) = self.coordinator.bind(config.tls.is_some())?;
+        let (listener, url) = self.coordinator.bind(config.tls.is_some(), globals)?;
         let database = self.database.connect().await?;
         let shutdown = signals::shutdown()?;
         let coordinator = Coordinator::new(database, config, shutdown.drain);

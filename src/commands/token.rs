@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use kiln_client::cli::terminal::Output;
 use kiln_client::cli::text;
-use kiln_client::{Client, Result};
+use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
 use kiln_proto::{TokenId, time};
 use kiln_server::Tokens;
@@ -15,6 +15,7 @@ use super::from_server;
 use crate::cli::with_farm;
 use crate::options::DatabaseOptions;
 use crate::options::Globals;
+use crate::settings::is_flag;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -55,7 +56,16 @@ enum Keeper<'a> {
 impl Args {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         let output = globals.output();
-        if self.database.database_url.is_none() {
+        // They may be different farms, so a flag decides before a variable or the file does.
+        let through_coordinator = match (is_flag("server"), is_flag("database_url")) {
+            (true, true) => {
+                return Err(Error::BadInput(
+                    "give either --server or --database-url, not both".into(),
+                ));
+            }
+            (flag, _) => flag || self.database.database_url.is_none(),
+        };
+        if through_coordinator {
             let run = async |client: &Client| {
                 self.command
                     .execute(Keeper::Coordinator(client), output)
@@ -79,6 +89,7 @@ impl Command {
                 name,
                 expires_in,
             } => {
+                super::make_stdout_private()?;
                 let lifetime = expires_in.map(|lifetime| time::to_wire(lifetime.into()));
                 let created = keeper
                     .create(CreateTokenRequest {

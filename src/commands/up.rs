@@ -1,19 +1,20 @@
 //! `kiln up`: the real coordinator and worker in one process, on a Postgres child.
 
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use kiln_client::cli::terminal::note;
-use kiln_client::{Client, Error, Result};
+use kiln_client::{Error, Result};
 use kiln_proto::v1::{CreateTokenRequest, Role};
-use kiln_server::{Coordinator, Database, Location, StoreConfig, Tokens, sign_in_link};
+use kiln_server::{Coordinator, Database, Location, StoreConfig, Tokens};
 use kiln_worker::{Shutdown, Worker};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::from_server;
-use crate::options::{CoordinatorOptions, Globals, WorkerOptions};
+use crate::options::{Globals, StackOptions};
 use crate::signals;
-use crate::stack::{Endpoint, Home, Ownership, Postgres, Programs};
+use crate::stack::settings::Settings;
+use crate::stack::{Endpoint, Home, Ownership, Postgres, Programs, Wait};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,26 +22,24 @@ pub struct Args {
     #[arg(long, hide = true)]
     on_demand: bool,
     #[command(flatten)]
-    coordinator: CoordinatorOptions,
-    #[command(flatten)]
-    worker: WorkerOptions,
+    stack: StackOptions,
 }
 
 impl Args {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
         crate::open_files::allow_all();
-        let home = Home::open(&globals.home()?)?;
-        let Some(mut ownership) = self.take_ownership(&home).await? else {
+        let home = Home::open(globals)?;
+        let Some(mut ownership) = self.take_ownership(&home, globals).await? else {
             return Ok(());
         };
         let shutdown = signals::shutdown()?;
         let programs =
             Programs::find(globals.postgres_bin.as_deref(), Some(&home.postgres())).await?;
         let folder = home.postgres();
-        let starting = shutdown
-            .drain
-            .run_until_cancelled(Postgres::start(&programs, &folder));
+        let wait = on_postgres("the embedded Postgres to start", &home, globals);
+        let starting = wait.until(Postgres::start(&programs, &folder));
+        let starting = shutdown.drain.run_until_cancelled(starting);
         let Some(mut postgres) = starting.await.transpose()? else {
             return Ok(());
         };
@@ -55,8 +54,9 @@ impl Args {
     }
 
     /// Returns nothing if this stack was started on demand and another has got there first.
-    async fn take_ownership(&self, home: &Home) -> Result<Option<Ownership>> {
-        let mut said_so = false;
+    async fn take_ownership(&self, home: &Home, globals: &Globals) -> Result<Option<Ownership>> {
+        let what = "the commands that are using the stack to finish";
+        let mut wait = Wait::new(what, "run `kiln up` after them", globals.stack_timeout);
         loop {
             let gate = home.gate()?;
             if let Some(ownership) = gate.try_own()? {
@@ -67,19 +67,16 @@ impl Args {
                 Some(Endpoint {
                     on_demand: false,
                     url,
+                    ..
                 }) => {
                     return Err(Error::BadInput(format!(
                         "`kiln up` is already running at {url}; use that one, or set another KILN_HOME"
                     )));
                 }
-                _ if !said_so => {
-                    note("waiting for the commands that are using the stack to finish")
-                }
-                _ => {}
+                _ => wait.announce(),
             }
-            said_so = true;
             drop(gate);
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            wait.pause().await?;
         }
     }
 
@@ -91,41 +88,42 @@ impl Args {
         database: Database,
         shutdown: Shutdown,
     ) -> Result<()> {
-        let (listener, url) = self.coordinator.bind(false)?;
-        database.migrate().await.map_err(from_server)?;
-        let tokens = Tokens::new(&database);
-        let admin = ensure_token(home, &tokens, Role::Admin).await?;
-        // What a stack on demand prints goes to a log, and so must hold no secret.
-        let link = match self.on_demand {
-            true => url.clone(),
-            false => sign_in_link(&url, &tokens, &admin)
-                .await
-                .map_err(from_server)?,
-        };
-        let client = Client::lazy(&url, &ensure_token(home, &tokens, Role::Worker).await?)?;
+        let settings = Settings::of(&self.stack, globals)?;
+        let (listener, url) = self.stack.coordinator.bind(false, globals)?;
         let stop_serving = CancellationToken::new();
-        let config = self.coordinator.config(StoreConfig {
+        let config = self.stack.coordinator.config(StoreConfig {
             location: Location::Folder(home.folder().join("store")),
             // Nobody else shares it, so one that is empty has been cleared on purpose.
             adopt: true,
         });
-        let coordinator = Coordinator::new(database, config, stop_serving.clone())
-            .await
-            .map_err(from_server)?;
+        let prepare = async {
+            database.migrate().await.map_err(from_server)?;
+            let tokens = Tokens::new(&database);
+            ensure_token(home, &tokens, Role::Admin).await?;
+            ensure_token(home, &tokens, Role::Worker).await?;
+            let coordinator = Coordinator::new(database, config, stop_serving.clone());
+            coordinator.await.map_err(from_server)
+        };
+        let wait = on_postgres("the embedded stack's database to be ready", home, globals);
+        let coordinator = wait.until(prepare).await?;
 
         let work = async {
             // The coordinator outlives the worker, so that unfinished jobs can be handed back.
             let _stop_serving = stop_serving.drop_guard();
             let mut config = self
+                .stack
                 .worker
                 .config(home.folder().join("work"), Duration::ZERO);
             config.embedded = true;
-            let worker = Worker::join(client, config).await?;
+            let joining = Worker::join(home.client(&url, Role::Worker)?, config);
+            let wait = on_postgres("the embedded worker to join", home, globals);
+            let worker = wait.until(joining).await?;
             ownership.publish(&Endpoint {
                 url: url.clone(),
                 on_demand: self.on_demand,
+                settings,
             })?;
-            announce(globals, home, &url, &link)?;
+            announce(globals, home, &url).await?;
             let until_unneeded = async {
                 let unneeded = async {
                     match self.on_demand {
@@ -145,20 +143,36 @@ impl Args {
     }
 }
 
-fn announce(globals: &Globals, home: &Home, url: &str, link: &str) -> Result<()> {
+fn on_postgres(what: &'static str, home: &Home, globals: &Globals) -> Wait {
+    let advice = format!("see {}", home.postgres().join("log").display());
+    Wait::new(what, advice, globals.stack_timeout)
+}
+
+async fn announce(globals: &Globals, home: &Home, url: &str) -> Result<()> {
     let token_file = home.token_file(Role::Admin).display().to_string();
+    // Whatever is no terminal may be a log, and so must get no secret.
+    let (link, hint) = match io::stdout().is_terminal() {
+        true => (
+            home.client(url, Role::Admin)?.sign_in_link().await?.0,
+            "that link signs in once; `kiln dashboard` prints another",
+        ),
+        false => (
+            url.to_owned(),
+            "`kiln dashboard` prints a link that signs in",
+        ),
+    };
     globals.output().print(
         || json!({ "url": url, "token_file": token_file, "dashboard": link }),
-        || format!("listening on {url}\nadmin token in {token_file}\ndashboard at {link}"),
+        || format!("listening on {url}\nadmin token in {token_file}\ndashboard at {link}\n{hint}"),
     )
 }
 
-/// The stack's own token for a role, made anew if it is lost or was revoked.
-async fn ensure_token(home: &Home, tokens: &Tokens, role: Role) -> Result<String> {
+/// Makes the stack's own token for a role anew, if it is lost or was revoked.
+async fn ensure_token(home: &Home, tokens: &Tokens, role: Role) -> Result<()> {
     if let Ok(secret) = home.read_token(role)
         && tokens.authenticate(&secret).await.is_ok()
     {
-        return Ok(secret);
+        return Ok(());
     }
     let request = CreateTokenRequest {
         name: "embedded stack".into(),
@@ -166,6 +180,5 @@ async fn ensure_token(home: &Home, tokens: &Tokens, role: Role) -> Result<String
         lifetime: None,
     };
     let secret = tokens.create(request).await.map_err(from_server)?.secret;
-    home.write_token(role, &secret)?;
-    Ok(secret)
+    home.write_token(role, &secret)
 }

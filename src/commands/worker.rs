@@ -1,7 +1,5 @@
 //! `kiln worker`: one of a farm's workers.
 
-use std::path::PathBuf;
-
 use kiln_client::Result;
 use kiln_worker::{Health, Worker};
 use serde_json::json;
@@ -10,13 +8,8 @@ use super::probes::ProbeOptions;
 use crate::options::{Globals, WorkerOptions, needed};
 use crate::signals;
 
-const OWN_FOLDER: &str = "kiln-worker-files";
-
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The folder for scratch files and cached inputs [default: KILN_HOME/work]
-    #[arg(long, env = "KILN_WORK_DIR", value_name = "DIR")]
-    work_dir: Option<PathBuf>,
     /// How long running jobs get to finish after SIGTERM, before they are handed back
     #[arg(
         long,
@@ -41,9 +34,8 @@ impl Args {
             needed(globals.server(), "--server", "KILN_SERVER")?,
             globals.token(),
         )?;
-        let work_dir = match self.work_dir {
-            // The worker deletes what it finds in its folder, and this one may hold other things.
-            Some(folder) => folder.join(OWN_FOLDER),
+        let work_dir = match &self.worker.work_dir {
+            Some(folder) => folder.clone(),
             None => globals.home()?.join("work"),
         };
         let config = self.worker.config(work_dir, self.grace.into());

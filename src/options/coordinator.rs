@@ -9,7 +9,9 @@ use kiln_client::{Error, Result};
 use kiln_server::{Config, StoreConfig};
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::Globals;
 use super::retention::RetentionOptions;
+use super::stack::{Values, setting};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Coordinator")]
@@ -22,9 +24,6 @@ pub struct CoordinatorOptions {
         default_value = "127.0.0.1:7420"
     )]
     listen: SocketAddr,
-    /// Allow an address other than loopback without TLS, although tokens then travel unencrypted
-    #[arg(long, env = "KILN_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
-    allow_plaintext: bool,
     /// How long a silent worker keeps its jobs; shorter costs more heartbeats
     #[arg(long, env = "KILN_LEASE", value_name = "DURATION", default_value = "15s", value_parser = lease)]
     lease: Duration,
@@ -105,10 +104,22 @@ impl CoordinatorOptions {
         }
     }
 
+    /// All but `listen`, since a command reaches a stack wherever it listens.
+    pub fn values(&self) -> Values {
+        let mut values = self.retention.values();
+        values.extend([
+            setting("lease", [humantime::format_duration(self.lease)]),
+            setting("max_blob", [self.max_blob.0]),
+            setting("max_spec", [self.max_spec.0]),
+            setting("max_children", [self.max_children]),
+        ]);
+        values
+    }
+
     /// The listener, and the URL at which this machine reaches it.
-    pub fn bind(&self, tls: bool) -> Result<(TcpListener, String)> {
+    pub fn bind(&self, tls: bool, globals: &Globals) -> Result<(TcpListener, String)> {
         let wanted = self.listen;
-        check_exposure(wanted, tls || self.allow_plaintext)?;
+        check_exposure(wanted, tls || globals.allow_plaintext)?;
         let unusable = |error| {
             Error::BadInput(format!(
                 "cannot listen on {wanted}: {error}; change --listen"

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use kiln_server::Policy;
 
+use super::stack::{Values, setting};
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Retention")]
 pub struct RetentionOptions {
@@ -38,6 +40,15 @@ impl RetentionOptions {
             keep_cache: self.keep_cache.map(Into::into),
             keep_files: self.keep_files.into(),
         }
+    }
+
+    pub fn values(&self) -> Values {
+        Values::from([
+            setting("keep_jobs", self.keep_jobs),
+            setting("keep_cache", self.keep_cache),
+            setting("keep_files", [self.keep_files]),
+            setting("gc_every", [self.gc_every]),
+        ])
     }
 
     pub fn period(&self) -> Option<Duration> {

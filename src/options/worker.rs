@@ -8,7 +8,10 @@ use kiln_client::cli::values;
 use kiln_worker::machine;
 use kiln_worker::tools::ToolSettings;
 
-#[derive(Debug, clap::Args)]
+/// A worker deletes what it finds in its folder, and one that the user names may hold other things.
+const OWN_FOLDER: &str = "kiln-worker-files";
+
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Worker")]
 pub struct WorkerOptions {
     /// The worker's name in lists [default: the host name]
@@ -32,6 +35,9 @@ pub struct WorkerOptions {
     /// Folders that jobs can read, as dataset:NAME/PATH
     #[arg(long, env = "KILN_DATASETS", value_name = "NAME=DIR,...", value_delimiter = ',', value_parser = values::pair)]
     datasets: Vec<(String, String)>,
+    /// The folder for scratch files and cached inputs [default: one in KILN_HOME]
+    #[arg(long, env = "KILN_WORK_DIR", value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
     /// The disk space for input files kept between jobs
     #[arg(
         long,
@@ -44,7 +50,7 @@ pub struct WorkerOptions {
     tools: ToolOptions,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct ToolOptions {
     /// Programs that jobs can use, beside those that are found; each must answer --version
     #[arg(long, env = "KILN_TOOLS", value_name = "NAME=PATH,...", value_delimiter = ',', value_parser = values::pair)]
@@ -75,7 +81,7 @@ impl From<ToolOptions> for ToolSettings {
 }
 
 impl WorkerOptions {
-    pub fn config(self, work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
+    pub fn config(self, usual_work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
         kiln_worker::Config {
             name: self.worker_name.unwrap_or_else(machine::host_name),
             pool: self.pool,
@@ -88,7 +94,7 @@ impl WorkerOptions {
             datasets: (self.datasets.into_iter())
                 .map(|(name, folder)| (name, folder.into()))
                 .collect(),
-            work_dir,
+            work_dir: (self.work_dir).map_or(usual_work_dir, |folder| folder.join(OWN_FOLDER)),
             cache_size: self.cache_size,
             grace,
         }

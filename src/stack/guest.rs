@@ -13,7 +13,7 @@ use kiln_worker::{Shutdown, Worker};
 
 use super::Home;
 use crate::cli::{run_job, run_on, with_farm};
-use crate::options::{Globals, WorkerOptions, connector};
+use crate::options::{Globals, WorkerOptions};
 
 /// Runs a job, with a guest worker if any program is named.
 pub async fn run_with(
@@ -46,7 +46,7 @@ pub async fn run_with(
             "{flag} lasts only as long as this command, so it cannot go with --detach; run `kiln up --tools {tool}=PATH` instead"
         )));
     }
-    let home = Home::open(&globals.home()?)?;
+    let home = Home::open(globals)?;
     let options: WorkerOptions = crate::settings::group(globals)?;
     let mut config = options.config(home.folder().join("work"), Duration::ZERO);
     (config.tools.programs).extend(
@@ -59,8 +59,9 @@ pub async fn run_with(
     (config.queues, config.embedded) = (vec![queue.clone()], true);
 
     with_farm(globals, false, async |client| {
-        let own = connector().lazy(client.address(), &home.read_token(Role::Worker)?)?;
-        let (worker, shutdown) = (Worker::join(own, config).await?, Shutdown::default());
+        let joining = Worker::join(home.client(client.address(), Role::Worker)?, config);
+        let wait = home.wait("this command's worker to join the embedded stack");
+        let (worker, shutdown) = (wait.until(joining).await?, Shutdown::default());
         let job = async {
             let outcome = run_on(client, globals, run.in_queue(queue)).await;
             shutdown.drain.cancel();

@@ -6,16 +6,18 @@
 //! - `gate.lock` is held for a moment by whoever tries the other two, so that one process's probe
 //!   is never mistaken for a holder by another.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use kiln_client::Result;
+use kiln_client::{Client, Result};
 use kiln_proto::v1::Role;
 use serde::{Deserialize, Serialize};
 
-use super::unusable;
+use super::settings::Settings;
+use super::{Wait, unusable, write_private};
+use crate::options::{Globals, connector};
 
 const OWNER: &str = "owner.lock";
 const USERS: &str = "users.lock";
@@ -24,13 +26,18 @@ const ENDPOINT: &str = "endpoint.json";
 
 /// Only its owner can enter it.
 #[derive(Clone)]
-pub struct Home(PathBuf);
+pub struct Home {
+    folder: PathBuf,
+    timeout: Duration,
+}
 
 /// Where a stack that is ready can be reached.
 #[derive(Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: String,
     pub on_demand: bool,
+    #[serde(default)]
+    pub settings: Settings,
 }
 
 pub struct Gate<'a> {
@@ -46,26 +53,37 @@ pub struct Ownership {
 }
 
 impl Home {
-    pub fn open(kiln_home: &Path) -> Result<Self> {
-        let folder = kiln_home.join("stack");
+    pub fn open(globals: &Globals) -> Result<Self> {
+        let folder = globals.home()?.join("stack");
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&folder)
             .map_err(unusable(&folder))?;
-        Ok(Self(folder))
+        // One that was unpacked from a backup may have lost its mode.
+        let mode = folder
+            .metadata()
+            .map_err(unusable(&folder))?
+            .permissions()
+            .mode();
+        if mode & 0o077 != 0 {
+            fs::set_permissions(&folder, Permissions::from_mode(0o700))
+                .map_err(unusable(&folder))?;
+        }
+        let timeout = globals.stack_timeout;
+        Ok(Self { folder, timeout })
     }
 
     pub fn folder(&self) -> &Path {
-        &self.0
+        &self.folder
     }
 
     pub fn postgres(&self) -> PathBuf {
-        self.0.join("postgres")
+        self.folder.join("postgres")
     }
 
     pub fn token_file(&self, role: Role) -> PathBuf {
-        self.0.join(format!("{role}.token"))
+        self.folder.join(format!("{role}.token"))
     }
 
     pub fn read_token(&self, role: Role) -> Result<String> {
@@ -76,33 +94,23 @@ impl Home {
             .to_owned())
     }
 
-    pub fn write_token(&self, role: Role, secret: &str) -> Result<()> {
-        self.write(&self.token_file(role), &format!("{secret}\n"))
+    /// The stack is on this machine at whichever address it listens, so it needs no TLS.
+    pub fn client(&self, url: &str, role: Role) -> Result<Client> {
+        (connector().with_plaintext(true)).lazy(url, &self.read_token(role)?)
     }
 
-    /// The file appears whole, and readable by its owner alone.
-    fn write(&self, path: &Path, content: &str) -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.0).map_err(unusable(path))?;
-        file.write_all(content.as_bytes()).map_err(unusable(path))?;
-        file.persist(path)
-            .map(drop)
-            .map_err(|error| unusable(path)(error.error))
+    pub fn write_token(&self, role: Role, secret: &str) -> Result<()> {
+        write_private(&self.token_file(role), &format!("{secret}\n"))
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
-        let path = self.0.join(name);
+        let path = self.folder.join(name);
         File::options()
             .create(true)
             .read(true)
             .append(true)
             .open(&path)
             .map_err(unusable(&path))
-    }
-
-    fn lock(&self, name: &str, how: fn(&File) -> io::Result<()>) -> Result<File> {
-        let file = self.lock_file(name)?;
-        how(&file).map_err(unusable(&self.0))?;
-        Ok(file)
     }
 
     fn try_lock(
@@ -114,20 +122,35 @@ impl Home {
         match how(&file) {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(unusable(&self.0)(error)),
+            Err(TryLockError::Error(error)) => Err(unusable(&self.folder)(error)),
         }
     }
 
-    pub fn gate(&self) -> Result<Gate<'_>> {
-        Ok(Gate {
-            home: self,
-            _lock: self.lock(GATE, File::lock)?,
-        })
+    /// A wait for something that only a process which is stuck would keep from happening.
+    pub fn wait(&self, what: &'static str) -> Wait {
+        let advice = format!("end any stuck process that uses {}", self.folder.display());
+        Wait::new(what, advice, self.timeout)
     }
 
-    /// Counts the caller as a user until the file is dropped. Blocks while a stack is stopping.
-    pub fn join_users(&self) -> Result<File> {
-        self.lock(USERS, File::lock_shared)
+    pub fn gate(&self) -> Result<Gate<'_>> {
+        let mut wait = self.wait("another command to let go of the embedded stack's gate.lock");
+        loop {
+            match self.try_lock(GATE, File::try_lock)? {
+                Some(_lock) => return Ok(Gate { home: self, _lock }),
+                None => wait.block()?,
+            }
+        }
+    }
+
+    /// Counts the caller as a user until the file is dropped. Waits while a stack is stopping.
+    pub async fn join_users(&self) -> Result<File> {
+        let mut wait = self.wait("the last embedded stack to stop");
+        loop {
+            match self.try_lock(USERS, File::try_lock_shared)? {
+                Some(membership) => return Ok(membership),
+                None => wait.pause().await?,
+            }
+        }
     }
 }
 
@@ -143,7 +166,7 @@ impl Gate<'_> {
 
     /// The stack's endpoint, if one is alive and ready.
     pub fn running(&self) -> Result<Option<Endpoint>> {
-        let read = || serde_json::from_slice(&fs::read(self.home.0.join(ENDPOINT)).ok()?).ok();
+        let read = || serde_json::from_slice(&fs::read(self.home.folder.join(ENDPOINT)).ok()?).ok();
         Ok(if self.is_owned()? { read() } else { None })
     }
 
@@ -161,20 +184,20 @@ impl Gate<'_> {
 
 impl Ownership {
     pub fn publish(&self, endpoint: &Endpoint) -> Result<()> {
-        self.home.write(
-            &self.home.0.join(ENDPOINT),
+        write_private(
+            &self.home.folder.join(ENDPOINT),
             &serde_json::json!(endpoint).to_string(),
         )
     }
 
     pub fn withdraw(&self) {
         // It may never have been published.
-        let _ = fs::remove_file(self.home.0.join(ENDPOINT));
+        let _ = fs::remove_file(self.home.folder.join(ENDPOINT));
     }
 
     pub async fn wait_until_unused(&mut self) {
-        let home = self.home.clone();
-        let alone = tokio::task::spawn_blocking(move || home.lock(USERS, File::lock)).await;
-        self.users = alone.ok().and_then(Result::ok);
+        let users = self.home.lock_file(USERS).ok();
+        let alone = tokio::task::spawn_blocking(|| users.filter(|users| users.lock().is_ok()));
+        self.users = alone.await.ok().flatten();
     }
 }

@@ -1,7 +1,7 @@
 //! A Postgres child with a private socket, which stops when this process does.
 //!
 //! Postgres inherits a descriptor of its folder, and knows the folder only as `/proc/self/fd/N`.
-//! That path is short enough for a socket however deep the folder lies, and works for `nobody`
+//! That path is short enough for a socket however deep the folder lies, and works for another user
 //! below a home that only root can enter. The descriptor also carries a lock, which is free only
 //! when every process of the last Postgres has gone, so a leftover pid file can safely be removed.
 
@@ -10,16 +10,20 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use kiln_client::cli::terminal::note;
 use kiln_client::{Error, Result};
 use kiln_server::Database;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use super::postgres_account::Account;
+use super::postgres_password::Password;
 use super::{Programs, unusable};
 
 const USER: &str = "kiln";
@@ -27,6 +31,9 @@ const USER: &str = "kiln";
 const PORT: u16 = 5432;
 const POLL: Duration = Duration::from_millis(10);
 const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
+/// The SQLSTATE of a server that is still starting.
+const CANNOT_CONNECT_NOW: &str = "57P03";
 /// Postgres's "fast" shutdown: it ends all sessions, and leaves nothing to recover.
 const STOP: Signal = Signal::INT;
 
@@ -46,7 +53,8 @@ struct Cluster {
 
 impl Postgres {
     /// Starts a server in `folder`, making its data first if there is none. Call this from a thread
-    /// that outlives the server: the kernel stops it when that thread ends.
+    /// that outlives the server: the kernel stops it when that thread ends. Recovery from a crash
+    /// can take any time, so the caller sets the deadline.
     pub async fn start(programs: &Programs, folder: &Path) -> Result<Self> {
         Self::start_with(programs, folder, PORT, &[]).await
     }
@@ -59,19 +67,28 @@ impl Postgres {
         settings: &[&str],
     ) -> Result<Self> {
         let cluster = Cluster::open(programs, folder).await?;
-        if !folder.join("data").exists() {
-            cluster.initialise().await?;
-        }
+        let password = cluster.set_up().await?;
         let mut server = cluster
             .spawn_server(port, settings)
             .map_err(unusable(folder))?;
         loop {
-            if let Ok(database) = Database::connect_socket(&cluster.alias(), port, USER).await {
-                return Ok(Self {
-                    database,
-                    server,
-                    cluster,
-                });
+            match Database::connect_socket(&cluster.alias(), port, USER, &password.secret).await {
+                Ok(database) => {
+                    return Ok(Self {
+                        database,
+                        server,
+                        cluster,
+                    });
+                }
+                Err(error) if is_refusal(&error) => {
+                    return Err(Error::Unreachable(format!(
+                        "the embedded Postgres refuses Kiln: {error}; see {}. If the password is \
+                         wrong, delete {}",
+                        folder.join("log").display(),
+                        password.file().display()
+                    )));
+                }
+                Err(_) => {}
             }
             if !matches!(server.try_wait(), Ok(None)) {
                 return Err(cluster.failure("did not start"));
@@ -87,6 +104,15 @@ impl Postgres {
     }
 }
 
+/// Whether the server has answered, and waiting would not change its answer.
+fn is_refusal(error: &kiln_server::Error) -> bool {
+    let kiln_server::Error::Database(error) = error else {
+        return false;
+    };
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| code != CANNOT_CONNECT_NOW)
+}
+
 /// Stops the server, and waits for it.
 impl Drop for Postgres {
     fn drop(&mut self) {
@@ -95,7 +121,13 @@ impl Drop for Postgres {
             .id()
             .and_then(|id| Pid::from_raw(id.cast_signed()));
         if pid.is_some_and(|pid| kill_process(pid, STOP).is_ok()) {
+            let since = Instant::now();
             while matches!(self.server.try_wait(), Ok(None)) {
+                if since.elapsed() > STOP_TIMEOUT {
+                    note("the embedded Postgres does not stop; killing it, which loses nothing");
+                    let _ = self.server.start_kill();
+                    return;
+                }
                 std::thread::sleep(POLL);
             }
         }
@@ -129,7 +161,6 @@ impl Cluster {
             let _ = fs::remove_file(path.join(stale));
         }
         let account = Account::choose(&programs.folder.join("postgres")).await?;
-        account.take_over(path).map_err(unusable(path))?;
         Ok(Self {
             path: path.to_owned(),
             handle,
@@ -143,20 +174,59 @@ impl Cluster {
         format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
     }
 
+    /// Makes the data if there is none, and has it ask for a password if it does not.
+    async fn set_up(&self) -> Result<Password> {
+        let (password, unusable) = (Password::of(&self.path)?, unusable(&self.path));
+        if !password.is_enforced {
+            let account = self.account.for_setup();
+            account.take_over(&self.path).map_err(&unusable)?;
+            if !self.path.join("data").exists() {
+                self.initialise(account).await?;
+            }
+            let told = self.execute(account, &password.statement(USER)).await;
+            if !told.map_err(&unusable)? {
+                return Err(self.failure("did not take its password"));
+            }
+            password.enforce()?;
+        }
+        self.account.take_over(&self.path).map_err(&unusable)?;
+        Ok(password)
+    }
+
+    /// Runs a statement with no server, and returns whether it succeeded. It is never logged.
+    async fn execute(&self, account: Account, statement: &str) -> io::Result<bool> {
+        let mut postgres = self.command(account, "postgres")?;
+        postgres
+            .args(["--single", "-D"])
+            .arg(self.alias().join("data"));
+        for setting in [
+            "exit_on_error=on",
+            "log_min_error_statement=panic",
+            "password_encryption=scram-sha-256",
+        ] {
+            postgres.args(["-c", setting]);
+        }
+        let mut postgres = postgres.arg("postgres").stdin(Stdio::piped()).spawn()?;
+        if let Some(mut input) = postgres.stdin.take() {
+            // If it has gone already, its status says so.
+            let _ = input.write_all(statement.as_bytes()).await;
+        }
+        Ok(postgres.wait().await?.success())
+    }
+
     /// Makes the data under another name first, so that it is never found half made.
-    async fn initialise(&self) -> Result<()> {
+    async fn initialise(&self, account: Account) -> Result<()> {
         let (draft, unusable) = (self.path.join("draft"), unusable(&self.path));
         if draft.exists() {
             fs::remove_dir_all(&draft).map_err(&unusable)?;
         }
-        let mut initdb = self.command("initdb").map_err(&unusable)?;
+        let mut initdb = self.command(account, "initdb").map_err(&unusable)?;
         initdb.arg("--pgdata").arg(self.alias().join("draft"));
-        // Only this user can enter the folder with the socket, so there is no need for a password.
         initdb.args([
             "--username",
             USER,
             "--auth",
-            "trust",
+            "reject",
             "--encoding",
             "UTF8",
             "--no-locale",
@@ -170,7 +240,7 @@ impl Cluster {
     }
 
     fn spawn_server(&self, port: u16, settings: &[&str]) -> io::Result<Child> {
-        let mut postgres = self.command("postgres")?;
+        let mut postgres = self.command(self.account, "postgres")?;
         postgres
             .arg("-D")
             .arg(self.alias().join("data"))
@@ -183,12 +253,12 @@ impl Cluster {
     }
 
     #[allow(unsafe_code)]
-    fn command(&self, program: &str) -> io::Result<Command> {
+    fn command(&self, account: Account, program: &str) -> io::Result<Command> {
         let log = File::options()
             .create(true)
             .append(true)
             .open(self.path.join("log"))?;
-        let mut command = self.account.command(&self.programs.join(program));
+        let mut command = account.command(&self.programs.join(program));
         // Its own group keeps Ctrl-C from it until the worker has handed its jobs back.
         command
             .process_group(0)

@@ -10,12 +10,17 @@ use rustix::process::geteuid;
 use tokio::process::Command;
 
 const NOBODY: u32 = 65534;
+/// Debian and systemd give this id to no user.
+const UNASSIGNED: u32 = 65533;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Account {
     /// The plain user who runs Kiln.
     Own,
-    /// `nobody`, who must be able to reach Postgres's programs.
+    /// An id that no other process has, since any that had could reach the data through `/proc`.
+    /// It must be able to reach Postgres's programs.
+    Unassigned,
+    /// `nobody`, for the moment that it takes to set the data up, which needs a user with a name.
     Nobody,
     /// Root under another name, in a user namespace. Containers often forbid this.
     Namespace,
@@ -26,10 +31,11 @@ impl Account {
         if !geteuid().is_root() {
             return Ok(Self::Own);
         }
-        for account in [Self::Nobody, Self::Namespace] {
+        for account in [Self::Unassigned, Self::Namespace] {
             let mut probe = account.command(postgres);
             if probe
                 .arg("--version")
+                .kill_on_drop(true)
                 .output()
                 .await
                 .is_ok_and(|output| output.status.success())
@@ -38,16 +44,33 @@ impl Account {
             }
         }
         Err(Error::Unreachable(format!(
-            "Postgres refuses to run as root, and {} works neither for the user nobody nor in a \
+            "Postgres refuses to run as root, and {} works neither for another user nor in a \
              user namespace; run Kiln as a plain user, or install Postgres where all can read it",
             postgres.display()
         )))
     }
 
+    pub fn for_setup(self) -> Self {
+        match self {
+            Self::Unassigned => Self::Nobody,
+            other => other,
+        }
+    }
+
+    /// The id that owns its files, unless that is the plain user's own.
+    fn id(self) -> Option<u32> {
+        match self {
+            Self::Own => None,
+            Self::Unassigned => Some(UNASSIGNED),
+            Self::Nobody => Some(NOBODY),
+            Self::Namespace => Some(0),
+        }
+    }
+
     /// A command with a clean environment, so that no `PG*` variable can redirect it.
     pub fn command(self, program: &Path) -> Command {
         let mut command = match self {
-            Self::Own | Self::Nobody => Command::new(program),
+            Self::Own | Self::Unassigned | Self::Nobody => Command::new(program),
             Self::Namespace => {
                 let mut unshare = Command::new("unshare");
                 let ids = [
@@ -58,8 +81,8 @@ impl Account {
                 unshare
             }
         };
-        if let Self::Nobody = self {
-            command.uid(NOBODY).gid(NOBODY);
+        if let Some(id) = self.id().filter(|&id| id != 0) {
+            command.uid(id).gid(id);
         }
         command
             .env_clear()
@@ -71,15 +94,9 @@ impl Account {
 
     /// Gives this account the folder and everything in it.
     pub fn take_over(self, folder: &Path) -> io::Result<()> {
-        let owner = match self {
-            Self::Own => return Ok(()),
-            Self::Nobody => NOBODY,
-            Self::Namespace => 0,
-        };
-        if folder.metadata()?.uid() == owner {
-            Ok(())
-        } else {
-            give(folder, owner)
+        match self.id() {
+            Some(owner) if folder.metadata()?.uid() != owner => give(folder, owner),
+            _ => Ok(()),
         }
     }
 }

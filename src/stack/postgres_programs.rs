@@ -1,14 +1,18 @@
 //! Finding `initdb` and `postgres` on this machine.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, fs};
 
 use kiln_client::{Error, Result};
 use kiln_worker::machine;
+use tokio::process::Command;
+use tokio::time::timeout;
 
 use crate::options::data_folder;
 
 const OLDEST_MAJOR_VERSION: u32 = 13;
+const PG_CONFIG_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A folder with a Postgres server in it.
 #[derive(Clone, Debug)]
@@ -24,9 +28,9 @@ impl Programs {
         let version_file = cluster.map(|folder| folder.join("data/PG_VERSION"));
         let required: Option<u32> =
             version_file.and_then(|path| fs::read_to_string(path).ok()?.trim().parse().ok());
-        let folders: Box<dyn Iterator<Item = PathBuf> + Send> = match setting {
-            Some(folder) => Box::new([folder.to_owned()].into_iter()),
-            None => Box::new(usual_folders()),
+        let folders = match setting {
+            Some(folder) => vec![folder.to_owned()],
+            None => usual_folders().await,
         };
         for folder in folders {
             if let Some(programs) = Self::probe(&folder).await
@@ -72,15 +76,9 @@ impl Programs {
 }
 
 /// PATH, what `make setup` installs without root, `pg_config`'s answer, and Debian's folders.
-fn usual_folders() -> impl Iterator<Item = PathBuf> {
+async fn usual_folders() -> Vec<PathBuf> {
     let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let configured = std::iter::once_with(|| {
-        let answer = std::process::Command::new("pg_config")
-            .arg("--bindir")
-            .output()
-            .ok()?;
-        Some(PathBuf::from(String::from_utf8(answer.stdout).ok()?.trim()))
-    });
+    let configured = configured_folder().await;
     let debian = fs::read_dir("/usr/lib/postgresql")
         .into_iter()
         .flatten()
@@ -89,7 +87,15 @@ fn usual_folders() -> impl Iterator<Item = PathBuf> {
     debian.sort();
     (on_path.into_iter())
         .chain(data_folder().map(|folder| folder.join("tools/bin")))
-        .chain(configured.flatten())
+        .chain(configured)
         .chain(debian.into_iter().rev())
         .filter(|folder| folder.is_absolute())
+        .collect()
+}
+
+async fn configured_folder() -> Option<PathBuf> {
+    let mut command = Command::new("pg_config");
+    let answer = command.arg("--bindir").kill_on_drop(true).output();
+    let answer = timeout(PG_CONFIG_TIMEOUT, answer).await.ok()?.ok()?;
+    Some(PathBuf::from(String::from_utf8(answer.stdout).ok()?.trim()))
 }

@@ -2,20 +2,18 @@
 
 use std::fs::{self, File};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use kiln_client::cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::Role;
 use tokio::process::{Child, Command};
-use tokio::time::sleep;
 
-use super::{Endpoint, Home, unusable};
-use crate::options::{Globals, connector};
+use super::{Endpoint, Home, Wait, unusable};
+use crate::options::Globals;
 
-const POLL: Duration = Duration::from_millis(10);
-/// Generous, since Postgres may have to recover from a crash first.
-const START_TIMEOUT: Duration = Duration::from_secs(300);
-const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+/// A stack has deadlines of its own. With this much longer, a command learns which one passed.
+const LAST_WORD: Duration = Duration::from_secs(5);
 /// A stack that is gone does not come back at the same address.
 const PATIENCE: Duration = Duration::from_secs(5);
 const LOG: &str = "stack.log";
@@ -32,12 +30,10 @@ pub struct Visit {
 
 impl Visit {
     pub async fn begin(globals: &Globals) -> Result<Self> {
-        let home = Home::open(&globals.home()?)?;
-        let membership = home.join_users()?;
+        let home = Home::open(globals)?;
+        let membership = home.join_users().await?;
         let endpoint = find_or_start(&home, globals).await?;
-        let client = connector()
-            .lazy(&endpoint.url, &home.read_token(Role::Admin)?)?
-            .with_patience(PATIENCE);
+        let client = (home.client(&endpoint.url, Role::Admin)?).with_patience(PATIENCE);
         Ok(Self {
             client,
             on_demand: endpoint.on_demand,
@@ -54,16 +50,21 @@ impl Visit {
             let replaced = gate.running()?.is_some_and(|endpoint| !endpoint.on_demand);
             Result::<_>::Ok(gate.is_owned()? && !gate.has_users()? && !replaced)
         };
-        let since = Instant::now();
-        while self.on_demand && stopping().unwrap_or(false) && since.elapsed() < STOP_TIMEOUT {
-            sleep(POLL).await;
+        let mut wait = self.home.wait("the embedded stack to stop");
+        while self.on_demand && stopping().unwrap_or(false) {
+            if let Err(error) = wait.pause().await {
+                return note(format_args!("warning: {error}"));
+            }
         }
     }
 }
 
 async fn find_or_start(home: &Home, globals: &Globals) -> Result<Endpoint> {
-    let (since, mut started) = (Instant::now(), None::<Child>);
-    while since.elapsed() < START_TIMEOUT {
+    let advice = format!("see {}", home.folder().join(LOG).display());
+    let limit = globals.stack_timeout.saturating_add(LAST_WORD);
+    let mut wait = Wait::new("the embedded stack to start", advice, limit);
+    let mut started = None::<Child>;
+    loop {
         let gate = home.gate()?;
         if let Some(endpoint) = gate.running()? {
             return Ok(endpoint);
@@ -77,9 +78,8 @@ async fn find_or_start(home: &Home, globals: &Globals) -> Result<Endpoint> {
             _ => started = Some(start(home, globals)?),
         }
         drop(gate);
-        sleep(POLL).await;
+        wait.pause().await?;
     }
-    Err(start_failure(home, None))
 }
 
 fn start(home: &Home, globals: &Globals) -> Result<Child> {
@@ -89,6 +89,8 @@ fn start(home: &Home, globals: &Globals) -> Result<Child> {
     let mut command = Command::new(std::env::current_exe().map_err(unusable(&path))?);
     command.args(["up", "--on-demand", "--listen", "127.0.0.1:0"]);
     command.env("KILN_HOME", globals.home()?);
+    let timeout = humantime::format_duration(globals.stack_timeout);
+    command.env("KILN_STACK_TIMEOUT", timeout.to_string());
     command.envs(globals.config.iter().map(|path| ("KILN_CONFIG", path)));
     command.envs(
         globals

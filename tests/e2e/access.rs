@@ -1,5 +1,8 @@
 //! Tokens, roles, and the routes that need none.
 
+mod local_users;
+mod sign_in_links;
+
 use futures::{StreamExt, stream};
 use kiln_client::Client;
 use kiln_proto::v1::*;
@@ -33,7 +36,7 @@ const ROLES: &[(&str, &str)] = &[
     ("vsw", "DownloadBlob SignDownload GetStatus"),
     (
         "vs",
-        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark",
+        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CreateSignInLink",
     ),
     (
         "sw",
@@ -263,4 +266,19 @@ async fn reflection_describes_the_api_to_those_with_a_token() {
         ask(&anonymous).await.unwrap_err().code(),
         Code::Unauthenticated
     );
+}
+
+#[tokio::test]
+async fn the_server_flag_outranks_a_database_in_the_environment() {
+    let (named, mut other) = (Farm::start().await, Farm::start().await);
+    let database = Farm::database_flag(&other);
+    let url = database.split_once(' ').unwrap().1.to_owned();
+    other.variables.push(("KILN_DATABASE_URL", url));
+    let (server, token) = (named.client.address(), &named.token);
+    let create = format!("token create --role viewer --server {server} --token {token}");
+    other.run(&create).await.ok();
+    assert_eq!(named.client.tokens().await.unwrap().len(), 2);
+    assert_eq!(other.client.tokens().await.unwrap().len(), 1);
+    let both = other.run(&format!("{create} {database}")).await;
+    both.fails(2, &["--server or --database-url"]);
 }

@@ -1,5 +1,10 @@
 //! The embedded stack.
 
+mod database;
+mod running_settings;
+mod unconfined;
+mod waits;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
@@ -44,6 +49,8 @@ async fn a_command_starts_and_stops_it_below_a_private_folder_with_a_long_name()
         ("KILN_HOME", home.clone()),
         ("PGPORT", "1".into()),
         ("PGUSER", "other".into()),
+        ("PGPASSWORD", "other".into()),
+        ("PGOPTIONS", "-c role=analyst".into()),
     ];
     sandbox.run("submit noop.toml --out out").await.ok();
     assert_eq!(sandbox.read("out/output.txt"), "Hello from a worker.\n");
@@ -198,4 +205,15 @@ async fn the_embedded_stack_refuses_a_job_that_would_wait_for_ever() {
     let lacks = ["queue other", "label a=b", "100.0 TiB of memory", "kiln up"];
     sandbox.run(line).await.fails(2, &lacks);
     sandbox.run(&format!("{line} --detach")).await.ok();
+}
+
+#[tokio::test]
+async fn a_drained_embedded_worker_refuses_jobs_until_it_is_resumed() {
+    let mut sandbox = with_example().await;
+    sandbox.variables = vec![("KILN_WORKER_NAME", "laptop".into())];
+    sandbox.run("workers drain laptop").await.ok();
+    let refused = sandbox.run("submit noop.toml").await;
+    refused.fails(2, &["drained", "`kiln workers resume laptop`"]);
+    sandbox.run("workers resume laptop").await.ok();
+    sandbox.run("submit noop.toml").await.ok();
 }

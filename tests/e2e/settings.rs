@@ -133,3 +133,28 @@ async fn limits_from_the_settings_hold_for_job_files_unless_those_have_their_own
         .await
         .ok();
 }
+
+#[tokio::test]
+async fn a_misspelt_variable_is_refused_and_a_scripts_own_is_not() {
+    let sandbox = Sandbox::new().await;
+    let run = async |name: &str| {
+        let mut command = sandbox.command("completions bash");
+        Process::spawn(command.env(name, "x")).finish().await
+    };
+    for (name, nearest) in [
+        ("KILN_SERVR", "KILN_SERVER"),
+        ("KILN_DATASET", "KILN_DATASETS"),
+    ] {
+        run(name)
+            .await
+            .fails(2, &[name, &format!("the nearest is {nearest}")]);
+    }
+    for name in [
+        "KILN_TEST_DATA",
+        "KILN_PORT",
+        "KILN_SERVICE_HOST",
+        "KILN_VERSION",
+    ] {
+        run(name).await.ok();
+    }
+}

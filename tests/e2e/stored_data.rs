@@ -1,11 +1,16 @@
 //! What each release stored, in `tests/stored`, must open whole in this build.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use kiln::stack::Postgres;
 use kiln_proto::Digest;
 use kiln_proto::v1::JobState;
+use rustix::process::{Signal, geteuid};
 use serde_json::Value;
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
 
 use crate::rig::*;
 
@@ -88,4 +93,89 @@ async fn every_releases_database_and_files_open_whole() {
     for release in releases {
         open(&release.unwrap().path()).await;
     }
+}
+
+/// Lays out a `KILN_HOME` as 0.1.0 left one: a Postgres that trusts all and, under root, is
+/// `nobody`'s; a session that `kiln up` printed; and a drained worker.
+async fn write_first_home(sandbox: &Sandbox, socket: &PgConnectOptions, session: &str) {
+    let release = in_repository("tests/stored/0.1.0");
+    let folder = sandbox.path("home/stack/postgres");
+    let postgres = Postgres::start(&sandbox.programs, &folder).await.unwrap();
+    let password = sandbox.read("home/stack/postgres.password");
+    let mut database = socket
+        .clone()
+        .password(password.trim())
+        .connect()
+        .await
+        .unwrap();
+    let statements = format!(
+        "{}
+        INSERT INTO public.sessions SELECT sha256('{session}'), id, 'infinity' FROM public.tokens;
+        INSERT INTO public.workers (id, token_id, name, capabilities, expires_at, draining)
+            SELECT id, id, 'laptop', '', now(), true FROM public.tokens;
+        ALTER ROLE kiln PASSWORD NULL",
+        fs::read_to_string(release.join("database.sql")).unwrap()
+    );
+    let load = sqlx::raw_sql(sqlx::AssertSqlSafe(statements));
+    load.execute(&mut database).await.unwrap();
+    drop((database, postgres));
+
+    fs::remove_file(sandbox.path("home/stack/postgres.password")).unwrap();
+    sandbox.write(
+        "home/stack/postgres/data/pg_hba.conf",
+        "local all all trust\n",
+    );
+    sandbox.write(
+        "home/stack/admin.token",
+        fs::read(release.join("token")).unwrap(),
+    );
+    let mut copy = sandbox.launch(&installed("cp"), "-r");
+    copy.arg(release.join("store")).arg("home/stack");
+    Process::spawn(&mut copy).finish().await.ok();
+    if geteuid().is_root() {
+        let mut give = sandbox.launch(&installed("chown"), "-R 65534:65534 home/stack/postgres");
+        Process::spawn(&mut give).finish().await.ok();
+    }
+}
+
+#[tokio::test]
+async fn the_first_releases_home_opens_whole_and_becomes_safe() {
+    let (sandbox, session) = (Sandbox::new().await, "kiln_session_printed");
+    let socket = PgConnectOptions::new_without_pgpass()
+        .socket(sandbox.path("home/stack/postgres"))
+        .port(5432)
+        .username("kiln")
+        .database("postgres");
+    write_first_home(&sandbox, &socket, session).await;
+    let mut up = sandbox.spawn("up --listen 127.0.0.1:0 --gc-every 0s --worker-name laptop");
+    let url = up.says("listening on ").await;
+
+    let jobs = sandbox
+        .run("jobs list --search naïve --json")
+        .await
+        .ok()
+        .json();
+    let get = format!("get {} --out got", jobs[0]["id"].as_str().unwrap());
+    sandbox.run(&get).await.ok();
+    assert_eq!(sandbox.read("got/output.txt"), "text");
+    let workers = sandbox.run("workers --json").await.ok().json();
+    assert_eq!(workers[0]["draining"], true);
+
+    assert_contains(socket.connect().await.unwrap_err(), "password");
+    for folder in ["home/stack", "home/stack/store"] {
+        let mode = sandbox
+            .path(folder)
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode();
+        assert_eq!(mode & 0o777, 0o700, "{folder}");
+    }
+    install_crypto();
+    let cookie = format!("kiln_{}={session}", url.rsplit_once(':').unwrap().1);
+    let browser = reqwest::Client::builder().no_proxy().build().unwrap();
+    let page = browser.get(&url).header("cookie", cookie).send().await;
+    assert_eq!(page.unwrap().status(), 401);
+    up.signal(Signal::TERM);
+    up.finish().await.ok();
 }

@@ -9,8 +9,19 @@ use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
 use super::{Proxy, Sandbox, Upstream, until};
 
+const PASSWORD: &str = "hush-hush";
+
 impl Sandbox {
+    /// The password that this sandbox's Postgres has, or will take when it first starts.
+    pub fn database_password(&self) -> &'static str {
+        if !self.path("postgres.password").exists() {
+            self.write("postgres.password", PASSWORD);
+        }
+        PASSWORD
+    }
+
     pub async fn start_postgres(&self) -> Postgres {
+        self.database_password();
         // A busy disk would stall heartbeats. What a killed process wrote survives without fsync.
         let (folder, settings) = (self.path("postgres"), ["fsync=off"]);
         let started = Postgres::start_with(&self.programs, &folder, 5432, &settings).await;
@@ -36,6 +47,7 @@ impl Sandbox {
             .socket(self.path("postgres"))
             .port(5432)
             .username("kiln")
+            .password(self.database_password())
             .database("postgres")
             .ssl_mode(PgSslMode::Disable);
         PgPool::connect_lazy_with(options)
@@ -58,7 +70,8 @@ impl Sandbox {
     pub async fn database_proxy(&self) -> (Proxy, String) {
         let socket = Upstream::Socket(self.path("postgres/.s.PGSQL.5432"));
         let proxy = Proxy::to(vec![socket]).await;
-        let flag = format!("--database-url postgres://kiln@{}/postgres", proxy.address);
+        let (password, address) = (self.database_password(), &proxy.address);
+        let flag = format!("--database-url postgres://kiln:{password}@{address}/postgres");
         (proxy, flag)
     }
 }

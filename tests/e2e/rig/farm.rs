@@ -66,7 +66,8 @@ impl Farm {
     pub fn database_flag(sandbox: &Sandbox) -> String {
         let socket = sandbox.path("postgres");
         format!(
-            "--database-url postgres://kiln@localhost/postgres?host={}",
+            "--database-url postgres://kiln:{}@localhost/postgres?host={}",
+            sandbox.database_password(),
             socket.display()
         )
     }
