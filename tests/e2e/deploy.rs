@@ -109,9 +109,10 @@ async fn the_manuals_recipe_for_compose_keeps_its_secrets_private() {
 
 /// A variable of the default pool's workers.
 fn worker_variable<'a>(objects: &'a [Value], name: &str) -> &'a Value {
-    let pool = objects
+    let mut deployments = objects
         .iter()
-        .find(|object| object["metadata"]["name"] == "farm-kiln-pool-default");
+        .filter(|object| object["kind"] == "Deployment");
+    let pool = deployments.find(|object| object["metadata"]["name"] == "farm-kiln-pool-default");
     let variables = &pool.unwrap()["spec"]["template"]["spec"]["containers"][0]["env"];
     let mut variables = variables.as_array().unwrap().iter();
     let found = variables.find(|variable| variable["name"] == name);
