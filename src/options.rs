@@ -52,7 +52,7 @@ pub struct Globals {
     #[arg(long, global = true, env = "KILN_POSTGRES_BIN", value_name = "DIR")]
     pub postgres_bin: Option<PathBuf>,
     /// The longest wait for each step of the embedded stack's start
-    #[arg(long, global = true, env = "KILN_STACK_TIMEOUT", value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, global = true, env = "KILN_STACK_TIMEOUT", value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
     pub stack_timeout: Duration,
     /// The settings file [default: ~/.config/kiln/config.toml]
     #[arg(long, global = true, env = "KILN_CONFIG", value_name = "FILE")]
