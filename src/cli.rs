@@ -204,9 +204,12 @@ pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
     .await
 }
 
-pub async fn run_on(client: &Client, globals: &Globals, run: Run) -> Result<()> {
+pub async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
     if let Some(settings) = Comparison::new(globals)? {
         settings.check_job(run.request(), run.detach)?;
+        if let Some(table) = settings.dataset_file(run.request()) {
+            run.protect(&table)?;
+        }
         if settings.is_on_demand() && !run.detach {
             refuse_if_drained(client).await?;
         }

@@ -51,6 +51,12 @@ impl Folder {
         (self.declared.iter()).try_for_each(|name| earlier.check_declared(name))
     }
 
+    /// For an input that was not known at first.
+    pub fn protect(&mut self, input: &Path) -> Result<()> {
+        self.sources.insert(input);
+        self.check()
+    }
+
     pub fn stage(&self) -> Result<Staging> {
         Staging::inside(&self.path)
     }

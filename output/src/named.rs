@@ -36,6 +36,13 @@ impl NamedFiles {
         Ok(Self { files })
     }
 
+    /// For an input that was not known at first.
+    pub fn protect(&self, input: &Path) -> Result<()> {
+        let sources = Sources::from_iter([input]);
+        let replaced = self.files.iter().find(|file| sources.contains(&file.path));
+        replaced.map_or(Ok(()), |file| Err(Error::input(&file.path)))
+    }
+
     /// Where to write the file that is to become the `index`th path.
     pub fn stage(&mut self, index: usize) -> Result<PathBuf> {
         let file = &mut self.files[index];

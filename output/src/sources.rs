@@ -10,6 +10,10 @@ use std::sync::Arc;
 pub struct Sources(Arc<HashSet<(u64, u64)>>);
 
 impl Sources {
+    pub(crate) fn insert(&mut self, path: &Path) {
+        Arc::make_mut(&mut self.0).extend(identity(path));
+    }
+
     pub(crate) fn contains(&self, path: &Path) -> bool {
         !self.0.is_empty() && identity(path).is_some_and(|it| self.0.contains(&it))
     }

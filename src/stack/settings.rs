@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::env;
+use std::path::{Path, PathBuf};
 
 use kiln_client::{Error, Result};
 use kiln_proto::v1::JobRequest;
@@ -91,6 +92,14 @@ impl Comparison {
             }
         }
         Ok(())
+    }
+
+    /// Where the stack's worker finds the file that the job reads from a dataset.
+    pub fn dataset_file(&self, request: &JobRequest) -> Option<PathBuf> {
+        let file = request.spec.as_ref()?.dataset()?;
+        let mut datasets = self.stack.settings.in_force.get(DATASETS)?.iter();
+        let folder = datasets.find_map(|it| it.strip_prefix(&file.name)?.strip_prefix('='))?;
+        Some(Path::new(folder).join(&file.path))
     }
 
     pub fn is_on_demand(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What every job command does: upload, submit, show progress, wait, download and sum up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use kiln_output::{FAILED_RUN, Folder, NamedFiles};
@@ -92,6 +92,16 @@ impl Run {
             destination,
             ..self
         })
+    }
+
+    /// For a file on this machine that the job reads without its being uploaded.
+    pub fn protect(&mut self, input: &Path) -> Result<()> {
+        match &mut self.destination {
+            Destination::None => {}
+            Destination::Folder(folder) => folder.protect(input)?,
+            Destination::Files(_, places) => places.protect(input)?,
+        }
+        Ok(())
     }
 
     pub(super) fn printing(self, wording: fn(&Value) -> String) -> Self {

@@ -110,3 +110,13 @@ async fn kiln_up_serves_every_command_that_asks_for_nothing_else() {
     up.signal(Signal::TERM);
     up.finish().await.ok();
 }
+
+#[tokio::test]
+async fn a_gather_never_replaces_the_datasets_table_that_it_reads() {
+    let sandbox = with_two_builds().await;
+    let table = || std::fs::read(sandbox.path("a/t.npy")).unwrap();
+    let (before, line) = (table(), GATHER.replace("rows.npy", "a/t.npy"));
+    let gather = spawn(&sandbox, "KILN_DATASETS=d=a", &line).finish().await;
+    gather.fails(2, &["a/t.npy", "one of the inputs"]);
+    assert_eq!(table(), before);
+}
