@@ -45,7 +45,8 @@ for model in "$@"; do
     "$kiln" pipeline "$model" --target "$target" --calibration "$samples" --no-cache --out "$out" >/dev/null
     interval=$(calculate "$(reported interval_ns) / 1e6")
     latency=$(calculate "$(reported latency_ns) / 1e6")
-    echo "$model: compiled in $(calculate "$(reported total_seconds)") s"
+    echo "$model: compiled in $(calculate "$(reported total_seconds) - $(reported verification_seconds)") s," \
+        "and checked in $(calculate "$(reported verification_seconds)") s"
     echo "  interval, ms: predicted $interval, simulated $(calculate "$(reported simulated_interval_ns) / 1e6")," \
         "first candidate $(calculate "$(reported first_candidate_interval_ns) / 1e6"), lower bound $(calculate "$(reported lower_bound_ns) / 1e6")"
 

@@ -43,11 +43,25 @@ pub fn seconds(value: f64) -> String {
 
 /// A time to four digits, in the unit that suits it.
 pub fn duration(ns: f64) -> String {
-    let (scale, unit) = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
-        .into_iter()
-        .find(|&(scale, _)| ns >= scale)
-        .unwrap_or((1.0, "ns"));
-    let value = ns / scale;
+    in_units(ns, ["ns", "µs", "ms", "s"])
+}
+
+/// An energy to four digits, in the unit that suits it.
+pub fn energy(pj: f64) -> String {
+    in_units(pj, ["pJ", "nJ", "µJ", "mJ"])
+}
+
+/// A throughput as a whole number, or to three digits if that has fewer.
+pub fn rate(samples_per_second: f64) -> String {
+    digits(samples_per_second)
+}
+
+/// `value` is in the first unit, and each is a thousand times the one before.
+fn in_units(value: f64, [least, larger @ ..]: [&str; 4]) -> String {
+    let (scale, unit) = ([1e3, 1e6, 1e9].into_iter().zip(larger))
+        .rfind(|&(scale, _)| value >= scale)
+        .unwrap_or((1.0, least));
+    let value = value / scale;
     let decimals = [100.0, 10.0]
         .into_iter()
         .take_while(|&limit| value < limit)
@@ -84,5 +98,10 @@ mod tests {
             [0.0, 2.5e-5, 0.99999, 90.0, 7200.0].map(seconds),
             ["0 s", "25 µs", "1 s", "1 min 30 s", "2 h"]
         );
+        assert_eq!(
+            [12.0, 28_900.0, 1.5e6, 2e12].map(energy),
+            ["12.00 pJ", "28.90 nJ", "1.500 µJ", "2000.0 mJ"]
+        );
+        assert_eq!([0.25, 23_519.4].map(rate), ["0.25", "23519"]);
     }
 }

@@ -73,6 +73,27 @@ async fn a_wrong_answer_fails_the_job_and_leaves_no_history() {
 }
 
 #[tokio::test]
+async fn on_pim_a_quantised_model_saturates_at_both_ends_and_inputs_set_the_scales() {
+    let sandbox = Sandbox::with_engines().await;
+    sandbox.python(include_str!("model/make_saturating.py"));
+    for (model, flag) in [
+        ("relu6", "--inputs"),
+        ("signed", "--inputs"),
+        ("trained", "--inputs"),
+        ("relu6", "--calibration"),
+    ] {
+        let line = format!("bench model {model}.onnx --backend pim {flag} x.npy --out out");
+        sandbox.run(&line).await.ok();
+        sandbox.python(&format!(
+            "
+import numpy as np
+found, right = np.load('out/outputs.npy'), np.load('{model}.npy')
+assert np.linalg.norm(found - right) < 0.05 * np.linalg.norm(right)"
+        ));
+    }
+}
+
+#[tokio::test]
 async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
     let sandbox = with_models().await;
     let run = async |flags: &str| sandbox.run(&format!("{QUICK} {flags}")).await;
@@ -87,6 +108,7 @@ async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
             ["x.npy", "output `y`"],
         ),
         ("float.onnx --reference float.npy", ["reference", "inputs"]),
+        ("float.onnx --target mesh64", ["target", "pim back end"]),
         (
             "dynamic.onnx --backend pim",
             ["dynamic.onnx", "float model"],
@@ -94,6 +116,16 @@ async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
     ] {
         run(flags).await.fails(2, &parts);
     }
+}
+
+#[cfg(feature = "real-networks")]
+#[tokio::test]
+async fn a_clip_that_a_quantiser_folded_into_its_range_is_kept_on_pim() {
+    let sandbox = Sandbox::new().await;
+    std::os::unix::fs::symlink(crate::rig::test_data().join("cases"), sandbox.path("c")).unwrap();
+    let files = "c/qdq_clip.onnx --inputs c/qdq_clip.x.npy --reference c/qdq_clip.y.npy";
+    let line = format!("bench model {files} --backend pim --tolerance 0.05");
+    sandbox.run(&line).await.ok();
 }
 
 #[cfg(feature = "real-networks")]

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
+mod answers;
+
 const SMALL_SEARCH: &str = "--evaluation-budget 8";
 
 /// Writes `nets/tiny.onnx`, and a changed mesh64 as `chips/chip.json` with its NoC file.
@@ -62,7 +64,7 @@ fn npy(samples: usize, shape: &[usize]) -> Vec<u8> {
 async fn a_model_comes_back_verified_and_the_same_submit_is_a_cache_hit() {
     let farm = Farm::start().await;
     let _worker = farm.worker("").await;
-    write_inputs(&farm, |chip| chip["core_config"]["rob_sise"] = 1.into());
+    write_inputs(&farm, |chip| chip["core_config"]["author"] = "me".into());
     let graph = zoo::model("tiny")
         .unwrap()
         .import(&Default::default())
@@ -96,11 +98,11 @@ async fn a_model_comes_back_verified_and_the_same_submit_is_a_cache_hit() {
         let warnings: Vec<_> = run
             .stderr
             .lines()
-            .filter(|line| line.contains("rob_sise"))
+            .filter(|line| line.contains("author"))
             .collect();
         assert_eq!(warnings.len(), 1, "{run:#?}");
         assert!(
-            warnings[0].starts_with("warning: chip.json") && warnings[0].contains("rob_size"),
+            warnings[0].starts_with("warning: chip.json") && warnings[0].contains("no effect"),
             "{run:#?}"
         );
     }
@@ -372,15 +374,15 @@ async fn the_demo_needs_nothing_but_the_binary_and_postgres() {
 mod real_networks {
     use super::*;
 
-    /// MobileNet keeps its weights in a second file.
+    /// MobileNet keeps its weights in a second file, and its seeded logits barely follow the input.
     #[tokio::test]
     async fn exported_networks_verify_with_nothing_started_by_hand() {
         let sandbox = Sandbox::new().await;
         std::os::unix::fs::symlink(test_data(), sandbox.path("data")).unwrap();
-        for network in ["resnet18", "mobilenet_v2"] {
+        for (network, flags) in [("resnet18", ""), ("mobilenet_v2", "--max-error 1")] {
             let line = format!(
                 "pipeline data/models/{network}.onnx --target data/chip64/chip.json --out out --json \
-                 --calibration data/models/photos.npy --verify data/models/photos.npy"
+                 --calibration data/models/photos.npy --verify data/models/photos.npy {flags}"
             );
             let job = sandbox.run(&line).await.ok().json();
             let verified = &job["summary"]["verification"];
@@ -388,6 +390,10 @@ mod real_networks {
                 (&verified["bit_exact"], &verified["samples"]),
                 (&true.into(), &8.into())
             );
+            if network == "resnet18" {
+                let interval_ns = job["summary"]["simulated_interval_ns"].as_f64().unwrap();
+                assert_eq!(format!("{:.2}", interval_ns / 1e6), "1.80");
+            }
             assert!(verified["cosine"].as_f64().unwrap() >= 0.99, "{verified}");
         }
     }

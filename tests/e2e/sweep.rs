@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use kiln_pim_machine::target::{Mesh, Target};
 use kiln_pim_model::builder::Builder;
 use kiln_pim_model::zoo;
 use kiln_proto::v1::{JobState, ListJobsRequest};
@@ -87,9 +88,7 @@ async fn widening_a_sweep_runs_only_the_new_points() {
     let farm = Farm::start().await;
     let _worker = farm.worker("").await;
     let narrow = format!("{TINY}cores = 4\nstages = [2, 9]");
-    let first = sweep(&farm, &narrow, "").await.ok();
-    assert_eq!(first.stderr.matches("no power figures").count(), 1);
-    assert_contains(farm.read("out/report.html"), "no power figures");
+    sweep(&farm, &narrow, "").await.ok();
     let before = rows(&farm);
     assert_eq!(column(&before, "status"), json!(["compiled", "refused"]));
     assert_eq!(before[0]["used_stages"], 2);
@@ -113,6 +112,72 @@ async fn widening_a_sweep_runs_only_the_new_points() {
         sweep(&farm, &file, flags).await.ok();
         assert_eq!(column(&rows(&farm), "cached"), json!([false, false]));
     }
+}
+
+#[tokio::test]
+async fn a_point_has_the_targets_noc_table_unless_a_mesh_is_asked_for_or_its_cores_differ() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    let config = json!({"chip_config": {"core_cnt": 4,
+        "core_config": {"matrix_config": {"xbar_array_count": 16}}}});
+    let slow = Mesh {
+        base_ns: 300.0,
+        memory_ns: 500.0,
+        ..Mesh::default()
+    };
+    let target = Target::from_json(&config, slow).unwrap().target;
+    target.write(&farm.path("")).unwrap();
+    let line = "pipeline zoo:tiny --target chip.json --evaluation-budget 4 --out alone --json";
+    let alone = farm.run(line).await.ok().json()["summary"]["samples_per_second"].take();
+
+    let file = "models = 'zoo:tiny'\ntarget = 'chip.json'\nevaluation_budget = 4\n";
+    let run = sweep(&farm, &format!("{file}cores = [4, 6]"), "")
+        .await
+        .ok();
+    assert_contains(&run.stdout, "a generated mesh at 1 of 2 points");
+    let swept = rows(&farm);
+    assert_eq!(column(&swept, "noc"), json!(["target", "mesh"]));
+    assert_eq!(swept[0]["samples_per_second"], alone);
+
+    // This chip has no power figures.
+    assert_eq!(column(&swept, "energy_pj"), json!([null, null]));
+    assert_eq!(run.stderr.matches("no power figures").count(), 1);
+    assert_contains(farm.read("out/report.html"), "no power figures");
+
+    std::fs::remove_file(farm.path("noc.json")).unwrap();
+    sweep(&farm, &format!("{file}mesh = {{}}"), "").await.ok();
+    assert_eq!(column(&rows(&farm), "noc"), json!(["mesh"]));
+    assert!(rows(&farm)[0]["samples_per_second"].as_f64() > alone.as_f64());
+    let lost = sweep(&farm, file, "").await;
+    lost.fails(2, &["chip.json", "noc.json", "mesh = {}"]);
+}
+
+#[tokio::test]
+async fn impossible_chips_are_refused_and_a_sweep_of_nothing_else_fails_with_its_table() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    let failed = sweep(
+        &farm,
+        &format!("{TINY}cores = 4\nadcs = [256, 512]"),
+        "--json",
+    )
+    .await;
+    let job = failed
+        .fails(1, &["every point was refused", "128 crossbar columns"])
+        .json();
+    assert_eq!(
+        (&job["state"], &job["measurements"]),
+        (&json!("failed"), &json!([]))
+    );
+    assert_eq!(
+        column(&rows(&farm), "status"),
+        json!(["refused", "refused"])
+    );
+
+    sweep(&farm, &format!("{TINY}cores = 4\nadcs = [2, 256]"), "")
+        .await
+        .ok();
+    assert_eq!(column(&rows(&farm), "pareto"), json!([true, false]));
 }
 
 #[tokio::test]

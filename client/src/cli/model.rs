@@ -39,7 +39,7 @@ pub(super) struct ModelBench {
     /// tract, ONNX Runtime, or Kiln's compiler and simulator [default: portable]
     #[arg(long, value_name = "portable|onnxruntime|pim")]
     backend: Option<Parsed<Backend>>,
-    /// Samples to run; .npz for several inputs [default: 4 seeded ones]
+    /// Samples to run; .npz for several inputs [default: those of --calibration, or 4 seeded ones]
     #[arg(long, value_name = "X.npy")]
     inputs: Option<PathBuf>,
     /// The right outputs for them [default: another back end's]
@@ -67,9 +67,12 @@ pub(super) struct ModelBench {
     /// For pim: a pimsim-nn config file, or a built-in chip [default: mesh64]
     #[arg(long)]
     target: Option<PathBuf>,
-    /// For pim: samples to take quantisation scales from [default: seeded inputs]
-    #[arg(long, value_name = "X.npy")]
+    /// For pim: samples to take quantisation scales from [default: the inputs]
+    #[arg(long, value_name = "X.npy|seeded")]
     calibration: Option<PathBuf>,
+    /// For pim: the largest error of an output or channel that passes, over its spread [default: 0.4]
+    #[arg(long, value_name = "FRACTION")]
+    max_error: Option<f64>,
     #[command(flatten)]
     #[serde(default)]
     pub limits: PimLimits,
@@ -115,8 +118,10 @@ impl ModelBench {
             Some(pipeline_spec::Target::BuiltinTarget(name)) => {
                 Some(model_spec::Target::BuiltinTarget(name))
             }
-            Some(pipeline_spec::Target::MeshTarget(_)) | None => None,
+            Some(pipeline_spec::Target::MeshTarget(_) | pipeline_spec::Target::TableTarget(_))
+            | None => None,
         };
+        let (calibration, seeded_calibration) = files.calibration(self.calibration.as_deref())?;
         let mut add = |given: Option<PathBuf>| {
             given
                 .map(|path| files.inputs.add(&folder.join(path)))
@@ -134,7 +139,9 @@ impl ModelBench {
             repeats: measured::count(self.repeats),
             round_time: self.round_time.map(|given| time::to_wire(given.0.into())),
             target,
-            calibration: add(self.calibration)?,
+            calibration,
+            seeded_calibration,
+            max_error: self.max_error,
             limits,
         };
         let name = self.model.file_name().unwrap_or_default().to_string_lossy();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
-use kiln_proto::v1::{OnnxModel, TargetFiles};
+use kiln_proto::v1::{File, OnnxModel, TargetFiles};
 
 use super::formats::Formats;
 use super::values;
@@ -61,6 +61,15 @@ impl<'a> Files<'a> {
         let config = Some(self.inputs.add(&path)?);
         let noc = Some(self.inputs.add(&(self.formats.noc_file)(&path)?)?);
         Ok(Target::TargetFiles(TargetFiles { config, noc }))
+    }
+
+    /// The file, or whether `seeded` was given in its place.
+    pub fn calibration(&mut self, given: Option<&Path>) -> Result<(Option<File>, bool)> {
+        match given {
+            None => Ok((None, false)),
+            Some(given) if values::after("seeded", given) == Some("") => Ok((None, true)),
+            Some(given) => Ok((Some(self.inputs.add(&self.folder.join(given))?), false)),
+        }
     }
 
     pub fn verify(&mut self, given: &Path) -> Result<Verify> {

@@ -35,12 +35,15 @@ pub(super) struct Pipeline {
     /// A pimsim-nn config file, or the name of a built-in chip such as mesh64
     #[arg(long)]
     target: PathBuf,
-    /// Samples to take quantisation scales from [default: seeded inputs]
-    #[arg(long, value_name = "X.npy")]
+    /// Samples to take quantisation scales from; some are also run and judged [default: those of --verify; with neither, an ONNX file gets a timing study without weights]
+    #[arg(long, value_name = "X.npy|seeded")]
     calibration: Option<PathBuf>,
     /// Run the emitted program on these samples, or on N seeded ones, and check its outputs
     #[arg(long, value_name = "X.npy|seeded:N")]
     verify: Option<PathBuf>,
+    /// The largest error of an output or channel that passes, over its spread [default: 0.4]
+    #[arg(long, value_name = "FRACTION")]
+    max_error: Option<f64>,
     /// The number of pipeline stages [default: auto]
     #[arg(long, value_name = "N|auto")]
     stages: Option<Parsed<Stages>>,
@@ -56,7 +59,7 @@ pub(super) struct Pipeline {
     /// How data moves between cores [default: auto]
     #[arg(long, value_name = "auto|global|direct")]
     transfers: Option<Parsed<Transfers>>,
-    /// Also report the cost with free synchronisation, and leave it out of the program, which may then be wrong
+    /// Also report the cost with free synchronisation, and leave it out of the program, which then serves only for timing
     #[arg(long)]
     #[serde(default)]
     sync_ablation: bool,
@@ -114,13 +117,13 @@ impl Pipeline {
     pub(super) fn into_draft(self, folder: &Path, formats: &Formats) -> Result<Draft> {
         let mut files = Files::new(folder, formats);
         let limits = self.limits.by_name();
+        let target = files.target(&self.target)?;
+        let model = files.model(&self.model, &limits)?;
+        let (calibration, seeded_calibration) = files.calibration(self.calibration.as_deref())?;
         let spec = PipelineSpec {
-            target: Some(files.target(&self.target)?),
-            model: Some(files.model(&self.model, &limits)?),
-            calibration: self
-                .calibration
-                .map(|path| files.inputs.add(&folder.join(path)))
-                .transpose()?,
+            target: Some(target),
+            model: Some(model),
+            calibration,
             verify: self
                 .verify
                 .map(|samples| files.verify(&samples))
@@ -143,6 +146,8 @@ impl Pipeline {
                 dataflow: self.dataflow,
                 critical_cycle: self.critical_cycle,
                 limits,
+                seeded_calibration,
+                max_error: self.max_error,
             }),
             refusal_is_result: false,
         };

@@ -61,8 +61,11 @@ pub(super) fn summary_rows(summary: &Value) -> Vec<(String, String)> {
         .filter_map(|end| Some(format!("{} {end}", count(end).filter(|&n| n > 0)?)))
         .collect();
     let share = |key| format!("{} of {points}", count(key).unwrap_or(0));
+    let meshes = count("generated_meshes").filter(|&meshes| meshes > 0);
+    let meshes = meshes.map(|meshes| format!("a generated mesh at {meshes} of {points} points"));
     vec![
         ("points".into(), format!("{points}: {}", ends.join(", "))),
+        ("NoC".into(), meshes.unwrap_or_default()),
         ("cache hits".into(), share("cache_hits")),
         ("Pareto front".into(), share("on_front")),
     ]

@@ -1,5 +1,6 @@
 //! The rules of a `model` spec, and where its files go on a worker.
 
+use super::pipeline::check_accuracy_settings;
 use super::{Input, PipelineFile};
 use crate::Invalid;
 use crate::v1::model_spec::{Model, Target};
@@ -66,6 +67,19 @@ impl ModelSpec {
             "threads",
             "is for the onnxruntime back end; leave it out",
         )?;
+        for (field, given) in [
+            ("target", self.target.is_some()),
+            (
+                "calibration",
+                self.calibration.is_some() || self.seeded_calibration,
+            ),
+            ("max_error", self.max_error.is_some()),
+        ] {
+            let problem = "is for the pim back end; choose that, or leave it out";
+            ensure(!given || backend == Backend::Pim, field, problem)?;
+        }
+        let calibration = self.calibration.as_ref();
+        check_accuracy_settings(calibration, self.seeded_calibration, self.max_error)?;
         at_most("threads", self.threads.into(), 1024)?;
         validate::duration("round_time", self.round_time, 1)?;
         super::check_repeats(self.warmup, self.repeats)

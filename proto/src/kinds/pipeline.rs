@@ -61,6 +61,9 @@ impl PipelineSpec {
             files.push((PipelineFile::Target, target.config.as_ref()));
             files.push((PipelineFile::Noc, target.noc.as_ref()));
         }
+        if let Some(Target::TableTarget(target)) = &self.target {
+            files.push((PipelineFile::Noc, target.noc.as_ref()));
+        }
         if let Some(file) = &self.calibration {
             files.push((PipelineFile::Calibration, Some(file)));
         }
@@ -89,8 +92,26 @@ impl PipelineSpec {
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
         }
         super::check_places("model", &self.inputs()?)?;
+        if let Some(options) = &self.options {
+            let file = self.calibration.as_ref();
+            check_accuracy_settings(file, options.seeded_calibration, options.max_error)?;
+        }
         self.options.iter().try_for_each(PipelineOptions::validate)
     }
+}
+
+pub(super) fn check_accuracy_settings(
+    calibration: Option<&File>,
+    seeded: bool,
+    max_error: Option<f64>,
+) -> Result<(), Invalid> {
+    ensure(
+        calibration.is_none() || !seeded,
+        "calibration",
+        "is both seeded and from a file; choose one",
+    )?;
+    let positive = max_error.is_none_or(|limit| limit.is_finite() && limit > 0.0);
+    ensure(positive, "max_error", "must be a number above 0")
 }
 
 impl Mesh {

@@ -33,6 +33,9 @@ impl SweepSpec {
         if let Some(Base::BaseConfig(file)) = &self.base {
             inputs.push(PipelineFile::Target.locate(Some(file))?);
         }
+        if let Some(file) = &self.base_noc {
+            inputs.push(PipelineFile::Noc.locate(Some(file))?);
+        }
         for (index, model) in self.models.iter().enumerate() {
             let Some(pipeline) = &model.pipeline else {
                 continue;
@@ -48,6 +51,12 @@ impl SweepSpec {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         ensure(!self.models.is_empty(), "models", "must name a model")?;
         ensure(self.base.is_some(), "target", "is missing")?;
+        let has_config = matches!(self.base, Some(Base::BaseConfig(_)));
+        ensure(
+            self.base_noc.is_none() || (has_config && self.mesh.is_none()),
+            "base_noc",
+            "goes with base_config, and not with mesh; leave one of them out",
+        )?;
         self.models.iter().try_for_each(SweepModel::validate)?;
         distinct("models", self.models.iter().map(|model| &model.name))?;
         self.axes.iter().try_for_each(SweepAxes::validate)?;

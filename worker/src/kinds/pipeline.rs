@@ -11,7 +11,7 @@ use kiln_pim_machine::target::{BUILTIN_NAMES, Loaded, Mesh, TargetError};
 use kiln_proto::v1::{self, Failure, FailureClass, File, JobResult, LogLevel, Outcome};
 use kiln_proto::v1::{PipelineOptions, PipelineSpec, pipeline_spec};
 use kiln_proto::{Invalid, PipelineFile};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::child::Context;
 
@@ -67,6 +67,11 @@ pub fn builtin_target(name: &str) -> Result<Target, Invalid> {
             format!("`{name}` is not built in; choose from {known}"),
         )
     })
+}
+
+fn config(json: &str) -> Result<Value, Invalid> {
+    serde_json::from_str(json)
+        .map_err(|error| Invalid::new("the target's config", format!("is not valid JSON: {error}")))
 }
 
 fn mesh(given: v1::Mesh) -> Mesh {
@@ -178,12 +183,14 @@ impl<'a> Runner<'a> {
                 self.accept(Target::load_files(&config, &noc))
             }
             pipeline_spec::Target::MeshTarget(target) => {
-                let config = serde_json::from_str(&target.config_json).map_err(|error| {
-                    Invalid::new("the target's config", format!("is not valid JSON: {error}"))
-                })?;
-                self.accept(Target::from_json(
-                    &config,
-                    mesh(target.mesh.unwrap_or_default()),
+                let mesh = mesh(target.mesh.unwrap_or_default());
+                self.accept(Target::from_json(&config(&target.config_json)?, mesh))
+            }
+            pipeline_spec::Target::TableTarget(target) => {
+                let noc = self.path(PipelineFile::Noc, target.noc.as_ref())?;
+                self.accept(Target::from_json_with_table(
+                    &config(&target.config_json)?,
+                    &noc,
                 ))
             }
         }
@@ -226,6 +233,8 @@ fn options(given: &PipelineOptions) -> Result<Options, Invalid> {
     let count = |value: Option<u32>| NonZeroUsize::new(value? as usize);
     let usual = Options::default();
     Ok(Options {
+        seeded_calibration: given.seeded_calibration,
+        max_error: given.max_error,
         stages: count(given.stages).map_or(Stages::Auto, Stages::Exactly),
         beam_width: count(given.beam_width).unwrap_or(usual.beam_width),
         evaluation_budget: count(given.evaluation_budget).unwrap_or(usual.evaluation_budget),

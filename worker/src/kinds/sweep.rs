@@ -3,10 +3,10 @@
 
 use std::fs;
 
-use kiln_pim_machine::target::{Loaded, TargetFile};
-use kiln_pim_sweep::{Axes, Figures, Point, Run, Space, Table, Verdict, read_base};
+use kiln_pim_machine::target::{Loaded, Target, TargetFile};
+use kiln_pim_sweep::{Axes, Figures, Noc, Point, Run, Space, Table, Verdict, read_base};
 use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobResult, JobState};
-use kiln_proto::v1::{LogLevel, MeshTarget, Outcome, SweepAxes, SweepSpec};
+use kiln_proto::v1::{LogLevel, MeshTarget, Outcome, SweepAxes, SweepSpec, TableTarget};
 use kiln_proto::v1::{pipeline_spec, sweep_spec};
 use kiln_proto::{Invalid, PipelineFile};
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::pipeline;
 use crate::child::Context;
 
-const NO_POWER_FIGURES: &str = "the target's crossbars have no power figures, so its energy means little; \
+const NO_POWER_FIGURES: &str = "the target's crossbars have no power figures, so the points have no energy; \
      set `xbar_read_power`, `adc_dynamic_power` and the like in its config";
 
 /// A sweep is never cached, as its points are, so this only tells workers apart.
@@ -32,7 +32,9 @@ pub fn run(spec: &SweepSpec, context: &Context) -> Result<Outcome, Failure> {
         models: spec.models.iter().map(|model| model.name.clone()).collect(),
         base,
         axes: axes(spec.axes.clone().unwrap_or_default()),
+        mesh: spec.mesh.is_some(),
     };
+    let space = settle_noc(spec, space)?;
     if context.assignment.step > 0 {
         return tabulate(&space, warnings, context);
     }
@@ -51,14 +53,54 @@ fn base(spec: &SweepSpec, context: &Context) -> Result<Loaded, Failure> {
             warnings: Vec::new(),
         }),
         sweep_spec::Base::BaseConfig(file) => {
-            let input = PipelineFile::Target.locate(Some(file))?;
-            let bytes = &fs::read(context.inputs().join(input.path))
-                .map_err(|error| Failure::new(FailureClass::Storage, error))?;
-            let name = &file.name;
-            read_base(TargetFile { name, bytes })
-                .map_err(|error| Failure::new(FailureClass::BadInput, error))
+            let path = |part: PipelineFile, file| {
+                Ok::<_, Invalid>(context.inputs().join(part.locate(Some(file))?.path))
+            };
+            let read =
+                |path| fs::read(path).map_err(|error| Failure::new(FailureClass::Storage, error));
+            let config = TargetFile {
+                name: &file.name,
+                bytes: &read(path(PipelineFile::Target, file)?)?,
+            };
+            let loaded = match &spec.base_noc {
+                Some(noc) => {
+                    let (name, bytes) = (&noc.name, &read(path(PipelineFile::Noc, noc)?)?);
+                    Target::parse(config, TargetFile { name, bytes })
+                }
+                None => read_base(config),
+            };
+            loaded.map_err(|error| Failure::new(FailureClass::BadInput, error))
         }
     }
+}
+
+/// A mesh never stands in for a table that is merely absent. A config that names no table can
+/// still be swept over core counts, and then all its points have meshes.
+fn settle_noc(spec: &SweepSpec, mut space: Space) -> Result<Space, Failure> {
+    let Some(sweep_spec::Base::BaseConfig(config)) = &spec.base else {
+        return Ok(space);
+    };
+    let points = space.points();
+    let has = |noc| points.iter().any(|point| space.noc(&point.design) == noc);
+    if spec.base_noc.is_some() || !has(Noc::Target) {
+        return Ok(space);
+    }
+    let problem = match space.base.chip.network_config.net_config_file_path.as_str() {
+        "" if has(Noc::Mesh) => {
+            space.mesh = true;
+            return Ok(space);
+        }
+        "" => "is missing; name the NoC file".to_owned(),
+        path => format!(
+            "names the NoC file {path}, which the sweep does not have; check its path from the \
+             config's folder (in the API, send it as `base_noc`)"
+        ),
+    };
+    let problem = format!(
+        "{}: `net_config_file_path` {problem}, or ask for a generated mesh with `mesh = {{}}` in the sweep",
+        config.name
+    );
+    Err(Failure::new(FailureClass::BadInput, problem))
 }
 
 fn axes(axes: SweepAxes) -> Axes {
@@ -97,10 +139,18 @@ fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Outcome {
     let child = |(number, Point { model, design }): (usize, Point)| {
         let model = &spec.models[model];
         let mut job = model.pipeline.clone().unwrap_or_default();
-        job.target = Some(pipeline_spec::Target::MeshTarget(MeshTarget {
-            config_json: space.config(&design).to_string(),
-            mesh: Some(pipeline::spelled_out(spec.mesh.unwrap_or_default())),
-        }));
+        let config_json = space.config(&design).to_string();
+        // A built-in chip's own table is the default mesh.
+        job.target = Some(match (space.noc(&design), &spec.base_noc) {
+            (Noc::Target, Some(noc)) => pipeline_spec::Target::TableTarget(TableTarget {
+                config_json,
+                noc: Some(noc.clone()),
+            }),
+            _ => pipeline_spec::Target::MeshTarget(MeshTarget {
+                config_json,
+                mesh: Some(pipeline::spelled_out(spec.mesh.unwrap_or_default())),
+            }),
+        });
         job.options.get_or_insert_default().stages = design.stages;
         job.refusal_is_result = true;
         JobRequest {
@@ -135,17 +185,10 @@ fn tabulate(
             let problem = format!("cannot write the sweep's files: {error}");
             Failure::new(FailureClass::Storage, problem)
         })?;
-    let summary = table.summary();
-    let failure = table.first_failure().map(|(number, reason)| {
-        let (failed, all) = (summary.failed, summary.points);
-        let problem = format!(
-            "{failed} of {all} points failed, and the table has the rest; point {number}: {reason}"
-        );
-        Failure::new(FailureClass::Deterministic, problem)
-    });
     Ok(Outcome {
-        result: Some(JobResult::new(json!(summary), warnings)),
-        failure,
+        result: Some(JobResult::new(json!(table.summary()), warnings)),
+        failure: (table.failure())
+            .map(|problem| Failure::new(FailureClass::Deterministic, problem)),
         fan_out: None,
     })
 }

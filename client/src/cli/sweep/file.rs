@@ -33,9 +33,10 @@ pub struct Sweep {
     rob_size: Axis<Parsed<Count>>,
     local_memory: Axis<Parsed<ByteSize>>,
     stages: Axis<Parsed<Stages>>,
-    mesh: Mesh,
+    mesh: Option<Mesh>,
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
+    max_error: Option<f64>,
     beam_width: Option<u32>,
     evaluation_budget: Option<u32>,
     selection_margin: Option<f64>,
@@ -43,7 +44,7 @@ pub struct Sweep {
     limits: PimLimits,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Mesh {
     base_ns: Option<f64>,
@@ -52,13 +53,14 @@ struct Mesh {
     flit_pj: Option<f64>,
 }
 
-/// A model, and the samples that it has in place of the sweep's.
+/// A model, and the samples and limit that it has in place of the sweep's.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Model {
     model: PathBuf,
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
+    max_error: Option<f64>,
 }
 
 /// A [`Model`], or its path alone.
@@ -102,11 +104,17 @@ impl Sweep {
         self.limits.fall_back_on(limits);
         let mut files = Files::new(path.parent().unwrap_or(Path::new("")), formats);
         let base = self.target.as_ref().map(|given| base(given, &mut files));
+        let base = base.transpose()?;
+        let base_noc = match (&base, &self.target, &self.mesh) {
+            (Some(Base::BaseConfig(_)), Some(given), None) => noc(given, &mut files)?,
+            _ => None,
+        };
         let models = self.models.0.iter();
         let models = models.map(|ModelEntry(model)| self.model(model, &mut files));
         let count = |Parsed(Count(count))| count;
         let spec = SweepSpec {
-            base: base.transpose()?,
+            base,
+            base_noc,
             models: models.collect::<Result<_>>()?,
             axes: Some(SweepAxes {
                 cores: self.cores.map(count),
@@ -118,11 +126,11 @@ impl Sweep {
                 local_memory_bytes: self.local_memory.map(|Parsed(size)| size.as_u64()),
                 stages: self.stages.map(|Parsed(Stages(n))| n.map_or(0, u32::from)),
             }),
-            mesh: Some(v1::Mesh {
-                base_ns: self.mesh.base_ns,
-                hop_ns: self.mesh.hop_ns,
-                memory_ns: self.mesh.memory_ns,
-                flit_pj: self.mesh.flit_pj,
+            mesh: self.mesh.map(|mesh| v1::Mesh {
+                base_ns: mesh.base_ns,
+                hop_ns: mesh.hop_ns,
+                memory_ns: mesh.memory_ns,
+                flit_pj: mesh.flit_pj,
             }),
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -132,7 +140,12 @@ impl Sweep {
 
     fn model(&self, given: &Model, files: &mut Files) -> Result<SweepModel> {
         let transfers = self.transfers.map_or(Transfers::Auto, |choice| choice.0);
+        let calibration = given.calibration.as_ref().or(self.calibration.as_ref());
+        let (calibration, seeded_calibration) =
+            files.calibration(calibration.map(PathBuf::as_path))?;
         let options = PipelineOptions {
+            seeded_calibration,
+            max_error: given.max_error.or(self.max_error),
             beam_width: self.beam_width,
             evaluation_budget: self.evaluation_budget,
             selection_margin: self.selection_margin,
@@ -140,13 +153,10 @@ impl Sweep {
             limits: self.limits.by_name(),
             ..PipelineOptions::default()
         };
-        let calibration = given.calibration.as_ref().or(self.calibration.as_ref());
         let verify = given.verify.as_ref().or(self.verify.as_ref());
         let pipeline = PipelineSpec {
             model: Some(files.model(&given.model, &options.limits)?),
-            calibration: calibration
-                .map(|path| files.inputs.add(&files.folder.join(path)))
-                .transpose()?,
+            calibration,
             verify: verify.map(|samples| files.verify(samples)).transpose()?,
             options: Some(options),
             ..PipelineSpec::default()
@@ -166,4 +176,10 @@ fn base(given: &Path, files: &mut Files) -> Result<Base> {
     let path = files.folder.join(given);
     values::require_target_file(&path, built_in)?;
     files.inputs.add(&path).map(Base::BaseConfig)
+}
+
+/// The config's NoC file, if it can be found. The job refuses a sweep that needs it and lacks it.
+fn noc(config: &Path, files: &mut Files) -> Result<Option<v1::File>> {
+    let path = (files.formats.noc_file)(&files.folder.join(config)).ok();
+    path.map(|path| files.inputs.add(&path)).transpose()
 }

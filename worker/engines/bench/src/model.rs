@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::process::{Message, Observer};
 use crate::{Error, Result};
 pub use agreement::Agreement;
-pub use pim::Chip;
+pub use pim::{Chip, Pim};
 pub use signature::Precision;
 use signature::Signature;
 pub use timing::{Latency, Timing};
@@ -57,10 +57,7 @@ pub enum Backend {
         threads: u32,
         optimise: bool,
     },
-    Pim {
-        chip: Chip,
-        calibration: Option<PathBuf>,
-    },
+    Pim(Pim),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -126,12 +123,8 @@ pub fn run(task: &Task, observer: Observer) -> Result<Report> {
             let load = || runtime.load(&model, *threads, *optimise);
             (runtime.version(), timed(load)?)
         }
-        Backend::Pim { chip, calibration } => {
-            let compilation = pim::Compilation {
-                task,
-                chip,
-                calibration: calibration.clone(),
-            };
+        Backend::Pim(settings) => {
+            let compilation = pim::Compilation { task, settings };
             return compilation.run(&model, &signature, &samples, observer);
         }
     };

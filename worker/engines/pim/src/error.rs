@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use kiln_pim_machine::bundle::BundleError;
 use kiln_pim_machine::samples::SampleError;
 use kiln_pim_machine::simulator::SimulationError;
+use kiln_pim_machine::target::TargetError;
 use kiln_pim_model::{ImportError, zoo};
 
 use crate::quantise::NotFinite;
@@ -16,6 +17,8 @@ pub enum Error {
     Model(#[from] ImportError),
     #[error("there is no built-in model `{0}`; choose from {names}", names = zoo::NAMES.join(", "))]
     UnknownZooModel(String),
+    #[error(transparent)]
+    Target(#[from] TargetError),
     #[error(transparent)]
     Samples(#[from] SampleError),
     #[error(transparent)]

@@ -1,14 +1,16 @@
-//! Reads a request's model and samples. A fault in any of them shows before compiling starts.
+//! Reads a request's model and samples, and decides what each sample is for. A fault in any of
+//! them shows before compiling starts.
 
 use std::ops::Range;
+use std::path::Path;
 
-use kiln_pim_machine::samples::{self, Sample};
-use kiln_pim_model::graph::{Graph, Port};
+use kiln_pim_machine::samples::{self, Sample, SampleError};
+use kiln_pim_model::graph::{Graph, Op, Port};
 use kiln_pim_model::{seeded_inputs, to_onnx_order, to_stored_order, zoo};
 
 use crate::error::Error;
 use crate::report::CalibrationSource;
-use crate::request::{Model, Request, Samples};
+use crate::request::{DEFAULT_MAX_ERROR, Limits, Model, Request, Samples};
 
 /// Seeded calibration takes as many samples as make about this many input elements, within bounds.
 const CALIBRATION_ELEMENTS: usize = 1 << 20;
@@ -16,19 +18,40 @@ const FEWEST_SEEDS: usize = 8;
 /// Seeds below this calibrate, and those from it on verify.
 const CALIBRATION_SEEDS: usize = 64;
 
+/// A spot check runs as many samples as make about this many multiplications, within bounds.
+const SPOT_CHECK_WORK: usize = 1 << 32;
+const FEWEST_SPOT_CHECKS: usize = 8;
+const MOST_SPOT_CHECKS: usize = 64;
+/// Checking one element of a tensor takes about as long as this many multiplications.
+const ELEMENT_WORK: usize = 256;
+
 pub struct Inputs {
     pub model: kiln_pim_model::Model,
     pub graph: Graph,
     /// In stored order.
     pub calibration: Vec<Sample>,
     pub calibration_source: CalibrationSource,
+    /// The samples that were given to verify on.
+    pub verify: Option<Check>,
+    /// Some of the calibration file's, unless `verify` has as many of the user's.
+    pub spot_check: Option<Check>,
+    /// What the program computes means nothing, so its weights are not delivered.
+    pub timing_study: bool,
+}
+
+/// Samples to run through the emitted program.
+pub struct Check {
     /// In ONNX order.
-    pub checks: Option<Vec<Sample>>,
+    pub samples: Vec<Sample>,
+    pub held_out: bool,
+    /// None if they are too unlike real inputs to judge accuracy by.
+    pub max_error: Option<f64>,
 }
 
 impl Inputs {
     pub fn read(request: &Request) -> Result<Self, Error> {
-        let limits = request.options.limits;
+        let options = &request.options;
+        let limits = &options.limits;
         let model = match &request.model {
             Model::File(path) => kiln_pim_model::Model::open(path, &limits.model)?,
             Model::Zoo(name) => {
@@ -36,52 +59,138 @@ impl Inputs {
             }
         };
         let graph = model.import(&limits.model)?;
-        let read = |path| samples::read(path, &ports(&graph.inputs), limits.sample_bytes);
-        let elements = graph
-            .inputs
-            .iter()
-            .map(|port| graph.shape(port.tensor).elements())
-            .sum::<usize>()
-            .max(1);
-        let (source, calibration) = match &request.calibration {
-            Some(path) => ("file", read(path)?),
-            None => (
-                "seeded",
-                seeded(
-                    &graph,
-                    0..(CALIBRATION_ELEMENTS / elements).clamp(FEWEST_SEEDS, CALIBRATION_SEEDS),
-                ),
-            ),
-        };
-        let checks = match &request.verify {
-            Some(Samples::File(path)) => Some(read(path)?),
-            Some(Samples::Seeded(count)) => {
-                let most = limits.sample_bytes / (4 * elements as u64);
-                if !(1..=most).contains(&(*count as u64)) {
-                    return Err(Error::Option(format!(
-                        "{count} seeded samples were asked for; give a number from 1 to {most}"
-                    )));
-                }
-                Some(seeded(&graph, CALIBRATION_SEEDS..CALIBRATION_SEEDS + count))
+
+        let calibration_file = calibration_file(request)?;
+        let calibration = match calibration_file {
+            Some(path) => read_calibration(path, &graph, limits)?,
+            None => {
+                let count = CALIBRATION_ELEMENTS / input_elements(&graph);
+                seeded(&graph, 0..count.clamp(FEWEST_SEEDS, CALIBRATION_SEEDS))
             }
+        };
+        let max_error = Some(options.max_error.unwrap_or(DEFAULT_MAX_ERROR));
+        let check = |samples: Vec<Sample>, max_error| Check {
+            held_out: !samples.iter().any(|sample| calibration.contains(sample)),
+            samples,
+            max_error,
+        };
+        let verify = match &request.verify {
+            Some(Samples::File(path)) => Some(check(read(path, &graph, limits)?, max_error)),
+            Some(Samples::Seeded(count)) => Some(check(
+                seeded_to_verify(*count, &graph, limits)?,
+                max_error.filter(|_| calibration_file.is_none()),
+            )),
             None => None,
         };
-        let calibration: Vec<Sample> = calibration
-            .into_iter()
-            .map(|sample| stored(&graph, &sample))
-            .collect();
-        let calibration_source = CalibrationSource {
-            source,
-            samples: calibration.len(),
+        let judged = verify.iter().filter(|it| it.max_error.is_some());
+        let judged: usize = judged.map(|it| it.samples.len()).sum();
+        let spots = spot_checks(&graph).min(calibration.len());
+        let spot_check = (calibration_file.is_some() && !options.sync_ablation && judged < spots)
+            .then(|| (0..spots).map(|nth| calibration[nth * calibration.len() / spots].clone()))
+            .map(|samples| check(samples.collect(), max_error));
+        if options.max_error.is_some() && verify.is_none() && spot_check.is_none() {
+            let problem = "--max-error has no samples to judge; give --verify, or leave it out";
+            return Err(Error::Option(problem.into()));
+        }
+
+        let wants_seeds = options.seeded_calibration
+            || verify.is_some()
+            || matches!(request.model, Model::Zoo(_));
+        let (source, samples) = match calibration_file {
+            Some(_) => ("file", calibration.len()),
+            None if wants_seeds => ("seeded", calibration.len()),
+            None => ("none", 0),
         };
         Ok(Self {
+            calibration: calibration
+                .into_iter()
+                .map(|it| stored(&graph, &it))
+                .collect(),
+            calibration_source: CalibrationSource { source, samples },
+            timing_study: verify.is_none() && (samples == 0 || options.sync_ablation),
             model,
             graph,
-            calibration,
-            calibration_source,
-            checks,
+            verify,
+            spot_check,
         })
     }
+}
+
+/// Whichever samples the user gave set the scales, unless seeded ones were asked for.
+fn calibration_file(request: &Request) -> Result<Option<&Path>, Error> {
+    match (&request.calibration, &request.verify) {
+        (Some(_), _) if request.options.seeded_calibration => Err(Error::Option(
+            "calibration is both seeded and from a file; choose one".into(),
+        )),
+        _ if request.options.seeded_calibration => Ok(None),
+        (Some(path), _) | (None, Some(Samples::File(path))) => Ok(Some(path)),
+        (None, _) => Ok(None),
+    }
+}
+
+fn read(path: &Path, graph: &Graph, limits: &Limits) -> Result<Vec<Sample>, SampleError> {
+    let samples = samples::read(path, &ports(&graph.inputs), limits.sample_bytes)?;
+    if (0..graph.inputs.len()).all(|input| is_blank(&samples, input)) {
+        return Err(SampleError {
+            file: path.to_owned(),
+            problem: "the samples are all zeros, which set no scale and test nothing; \
+                      save real inputs of the model"
+                .to_owned(),
+        });
+    }
+    Ok(samples)
+}
+
+fn read_calibration(
+    path: &Path,
+    graph: &Graph,
+    limits: &Limits,
+) -> Result<Vec<Sample>, SampleError> {
+    let samples = read(path, graph, limits)?;
+    match (0..graph.inputs.len()).find(|&input| is_blank(&samples, input)) {
+        Some(input) => Err(SampleError {
+            file: path.to_owned(),
+            problem: format!(
+                "input `{}` is all zeros, which gives it no scale; add a sample in which it is not",
+                graph.inputs[input].name
+            ),
+        }),
+        None => Ok(samples),
+    }
+}
+
+fn is_blank(samples: &[Sample], input: usize) -> bool {
+    (samples.iter().flat_map(|sample| &sample[input])).all(|&value| value == 0.0)
+}
+
+fn seeded_to_verify(count: usize, graph: &Graph, limits: &Limits) -> Result<Vec<Sample>, Error> {
+    let most = limits.sample_bytes / (4 * input_elements(graph) as u64);
+    if !(1..=most).contains(&(count as u64)) {
+        return Err(Error::Option(format!(
+            "{count} seeded samples were asked for; give a number from 1 to {most}"
+        )));
+    }
+    Ok(seeded(graph, CALIBRATION_SEEDS..CALIBRATION_SEEDS + count))
+}
+
+fn input_elements(graph: &Graph) -> usize {
+    let sizes = graph
+        .inputs
+        .iter()
+        .map(|port| graph.shape(port.tensor).elements());
+    sizes.sum::<usize>().max(1)
+}
+
+fn spot_checks(graph: &Graph) -> usize {
+    let work = graph.nodes.iter().map(|node| {
+        let shape = graph.shape(node.output);
+        let weights = match &node.op {
+            Op::Conv(conv) => conv.weights.len(),
+            _ => 0,
+        };
+        weights * shape.height * shape.width + ELEMENT_WORK * shape.elements()
+    });
+    (SPOT_CHECK_WORK / work.sum::<usize>().max(1)).clamp(FEWEST_SPOT_CHECKS, MOST_SPOT_CHECKS)
 }
 
 pub fn ports(ports: &[Port]) -> Vec<samples::Port<'_>> {

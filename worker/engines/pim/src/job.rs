@@ -5,14 +5,13 @@ use std::path::Path;
 
 use kiln_pim_machine::bundle::Bundle;
 use kiln_pim_machine::samples;
-use kiln_pim_machine::simulator::{self, Mode, simulate};
 use serde::Serialize;
 
 use crate::chip::Chip;
 use crate::error::Error;
 use crate::export;
 use crate::inputs::{Inputs, ports};
-use crate::report::{Report, Resources, Timeline, Winner, page};
+use crate::report::{CalibrationSource, Report, Resources, Simulated, Timeline, Winner, page};
 use crate::request::{Event, Observer, Request};
 use crate::stopwatch::Timers;
 use crate::verify::{Verification, Verifier};
@@ -25,10 +24,14 @@ pub const REPORT_PAGE: &str = "report.html";
 pub struct Summary {
     pub model: String,
     pub candidates: usize,
+    pub calibration: CalibrationSource,
+    /// Only the instructions and the reports were written.
+    pub timing_study: bool,
+    #[serde(flatten)]
+    pub simulated: Simulated,
+    /// The cost model's predictions.
     pub interval_ns: f64,
-    pub simulated_interval_ns: Option<f64>,
     pub latency_ns: f64,
-    pub energy_pj: Option<f64>,
     pub lower_bound_ns: f64,
     pub resources: Resources,
     /// Without its layers.
@@ -55,6 +58,7 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
     let (options, timers) = (&request.options, &Timers::default());
     let total = timers.total_seconds.start();
     options.check()?;
+    request.target.check()?;
     let (cores, limit) = (request.target.cores(), options.limits.cores);
     if cores > limit {
         return Err(Error::TooManyCores { cores, limit });
@@ -78,14 +82,7 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
         timers,
         observer,
     )?;
-    let mut report = Report::new(
-        inputs.model.name(),
-        inputs.calibration_source,
-        &compilation,
-        &chip,
-        options,
-        timers,
-    );
+    let mut report = Report::new(inputs, &compilation, &chip, options, timers);
     observer(Event::Log(format!("{}: {}", report.status, report.reason)));
     let winner = Winner::of(&compilation, &chip);
     let timeline = winner.as_ref().ok().map(Timeline::new);
@@ -111,7 +108,11 @@ impl Job<'_> {
     fn deliver(&self, winner: &Winner, timeline: &Timeline) -> Result<(), Error> {
         (self.observer)(Event::progress("write", 0, 1));
         let _timing = self.timers.finalization_seconds.start();
-        winner.bundle.write(self.out)?;
+        if self.inputs.timing_study {
+            winner.bundle.write_program(self.out)?;
+        } else {
+            winner.bundle.write(self.out)?;
+        }
         self.request
             .target
             .write(self.out)
@@ -128,38 +129,37 @@ impl Job<'_> {
     fn simulate(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
         (self.observer)(Event::progress("simulate", 0, 1));
         let _timing = self.timers.simulation_seconds.start();
-        let simulated = simulate(
-            &winner.bundle.program,
-            &self.request.target,
-            &simulator::Options::new(Mode::Repeat),
-        );
-        let simulated = simulated.map_err(Error::Simulation)?;
-        report.simulated_interval_ns = Some(simulated.timing.ns());
-        report.warnings.extend(simulated.warnings);
-        report.energy_pj = Some(simulated.energy.total_pj());
+        let simulated = Simulated::of(&winner.bundle.program, &self.request.target);
+        let (figures, warnings) = simulated.map_err(Error::Simulation)?;
+        report.simulated = figures;
+        report.warnings.extend(warnings);
         Ok(())
     }
 
+    /// The report has the check that failed, or else the one that was asked for.
     fn verify(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
         let Inputs {
             model,
             graph,
-            checks,
+            verify,
+            spot_check,
             ..
         } = self.inputs;
-        let Some(checks) = checks else { return Ok(()) };
+        let mut checks = verify.iter().chain(spot_check);
+        let Some(first) = checks.next() else {
+            return Ok(());
+        };
         (self.observer)(Event::progress("verify", 0, 1));
         let _timing = self.timers.verification_seconds.start();
-        let bundle = &Bundle::read(self.out)?;
-        let verdict = Verifier {
+        let verifier = Verifier {
             model,
             graph,
             network: winner.network,
-            bundle,
+            bundle: &Bundle::read(self.out)?,
             target: &self.request.target,
-        }
-        .verify(checks);
-        if let Some(outputs) = &verdict.outputs {
+        };
+        let verdict = verifier.verify(first);
+        if let Some(outputs) = verdict.outputs.as_ref().filter(|_| verify.is_some()) {
             let path = self.out.join(format!(
                 "outputs.{}",
                 samples::extension(graph.outputs.len())
@@ -168,7 +168,13 @@ impl Job<'_> {
                 .map_err(|source| Error::Write { path, source })?;
         }
         report.warnings.extend(verdict.warnings);
-        report.verification = Some(verdict.verification);
+        let second = checks.next().filter(|_| verdict.verification.passed);
+        let second = second.map(|check| verifier.verify(check).verification);
+        report.verification = Some(
+            second
+                .filter(|it| !it.passed)
+                .unwrap_or(verdict.verification),
+        );
         Ok(())
     }
 
@@ -189,10 +195,11 @@ fn summarise(winner: &Winner, report: Report) -> Result<Summary, Error> {
     Ok(Summary {
         model: report.model.to_owned(),
         candidates: report.candidates.len(),
+        calibration: report.calibration,
+        timing_study: report.timing_study,
+        simulated: report.simulated,
         interval_ns: winner.chip.ns(winner.cost.interval),
-        simulated_interval_ns: report.simulated_interval_ns,
         latency_ns: winner.chip.ns(winner.cost.latency as f64),
-        energy_pj: report.energy_pj,
         lower_bound_ns: report.lower_bound_ns,
         resources: winner.resources(),
         verification: report.verification.map(|verification| Verification {

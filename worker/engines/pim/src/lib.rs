@@ -48,12 +48,14 @@ pub use error::Error;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run};
 use quantise::Calibration;
 use quantise::network::Network;
-pub use report::Resources;
-pub use request::{Event, Limits, Model, Observer, Options, Request, Samples, Stages, Transfers};
+pub use report::{CalibrationSource, Resources, Simulated};
+pub use request::{
+    DEFAULT_MAX_ERROR, Event, Limits, Model, Observer, Options, Request, Samples, Stages, Transfers,
+};
 use search::Search;
 use select::Selection;
 use stopwatch::Timers;
-pub use verify::{LayerAccuracy, Verification};
+pub use verify::{LayerAccuracy, OutputAccuracy, Verification};
 
 /// A digest of the engine's sources. Results are only comparable, and cached, within one version.
 pub const VERSION: &str = env!("KILN_PIM_VERSION");

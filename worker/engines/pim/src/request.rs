@@ -8,11 +8,15 @@ use kiln_pim_machine::target::Target;
 
 use crate::error::Error;
 
+/// An output's error may be this share of its spread, which is a signal-to-noise ratio of 8 dB.
+pub const DEFAULT_MAX_ERROR: f64 = 0.4;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub model: Model,
     pub target: Target,
-    /// Samples that set the quantisation scales. Without them, seeded inputs do.
+    /// Samples that set the quantisation scales. Without them, those of `verify` do. With neither,
+    /// a model from a file gets a timing study: the instructions and the report, and no weights.
     pub calibration: Option<PathBuf>,
     /// Samples to run through the emitted program.
     pub verify: Option<Samples>,
@@ -55,6 +59,10 @@ pub enum Transfers {
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Takes the scales from seeded inputs, as is done for the zoo when no samples are given.
+    pub seeded_calibration: bool,
+    /// The largest error of an output or channel, over its spread: [`DEFAULT_MAX_ERROR`] if unset.
+    pub max_error: Option<f64>,
     pub stages: Stages,
     /// The candidates whose neighbours are tried in each round: 4 by default.
     pub beam_width: NonZeroUsize,
@@ -63,7 +71,8 @@ pub struct Options {
     /// The fraction by which a candidate must beat an earlier one: 0.01 by default.
     pub selection_margin: f64,
     pub transfers: Transfers,
-    /// Leaves `sync` and `wait` out of the program, which may then be wrong.
+    /// Leaves `sync` and `wait` out of the program, which may then be wrong. Unless it is to be
+    /// verified, the result is a timing study.
     pub sync_ablation: bool,
     /// Reports the time of each phase of lowering, and the size of its input.
     pub lowering_times: bool,
@@ -78,6 +87,14 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<(), Error> {
+        if let Some(limit) = self
+            .max_error
+            .filter(|limit| limit.is_nan() || *limit <= 0.0)
+        {
+            return Err(Error::Option(format!(
+                "the largest error is {limit}; make it a number above 0, such as {DEFAULT_MAX_ERROR}"
+            )));
+        }
         let margin = self.selection_margin;
         if (0.0..1.0).contains(&margin) {
             return Ok(());
@@ -91,6 +108,8 @@ impl Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            seeded_calibration: false,
+            max_error: None,
             stages: Stages::Auto,
             beam_width: const { NonZeroUsize::new(4).unwrap() },
             evaluation_budget: const { NonZeroUsize::new(400).unwrap() },

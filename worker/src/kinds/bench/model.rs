@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kiln_bench::model::{Agreement, Backend, Chip, Report, Rounds, Source, Task};
+use kiln_bench::model::{Agreement, Backend, Chip, Pim, Report, Rounds, Source, Task};
 use kiln_bench::process;
 use kiln_proto::v1::model_spec::{Model, Target};
 use kiln_proto::v1::{self, Failure, FailureClass, File, ModelSpec, Outcome};
@@ -59,14 +59,17 @@ pub fn run(spec: &ModelSpec, context: &Context) -> Result<Outcome, Failure> {
         &[peak_memory_bytes as f64],
     );
     let simulated = spec.backend() == v1::Backend::Pim;
+    if simulated && (spec.warmup.is_some() || spec.repeats > 0 || spec.round_time.is_some()) {
+        record.warn("warmup, repeats and round time have no effect on pim: its simulator is exact, and runs once".into());
+    }
     if let Some(timing) = &report.timing {
         let rounds = &timing.rounds_ms.samples;
         if simulated {
             // A pipeline's throughput does not follow from its latency, and no machine changes either.
             let real = std::mem::replace(&mut record.machine_class, SIMULATED.into());
-            let rates = vec![timing.inferences_per_second; rounds.len()];
+            let rate = [timing.inferences_per_second];
             record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
-            record.measure(&benchmark, ["throughput", "1/s"], Better::Higher, &rates);
+            record.measure(&benchmark, ["throughput", "1/s"], Better::Higher, &rate);
             record.machine_class = real;
         } else {
             record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
@@ -129,7 +132,8 @@ impl Runner<'_> {
                 v1::Backend::Pim => self.pim()?,
                 _ => Backend::Portable { optimise: true },
             },
-            inputs: self.optional(PipelineFile::Verify, spec.inputs.as_ref())?,
+            inputs: (self.optional(PipelineFile::Verify, spec.inputs.as_ref())?)
+                .or(self.optional(PipelineFile::Calibration, spec.calibration.as_ref())?),
             dims: spec.dims.clone(),
             limits: spec.limits.clone(),
             rounds: Some(Rounds {
@@ -156,7 +160,7 @@ impl Runner<'_> {
     }
 
     fn pim(&self) -> Result<Backend, Invalid> {
-        Ok(Backend::Pim {
+        Ok(Backend::Pim(Pim {
             chip: match &self.spec.target {
                 None => Chip::Builtin(DEFAULT_CHIP.into()),
                 Some(Target::BuiltinTarget(name)) => Chip::Builtin(name.clone()),
@@ -167,7 +171,9 @@ impl Runner<'_> {
             },
             calibration: self
                 .optional(PipelineFile::Calibration, self.spec.calibration.as_ref())?,
-        })
+            seeded_calibration: self.spec.seeded_calibration,
+            max_error: self.spec.max_error,
+        }))
     }
 
     fn execute(&mut self, task: &Task) -> Result<Finished<Report>, Failure> {

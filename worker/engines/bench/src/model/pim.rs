@@ -18,8 +18,15 @@ use crate::{Error, Result, Spread};
 
 /// The compiler's first stage after it has the program.
 const COMPILED: &str = "write";
-/// The simulator is exact, so rounds would all be alike. This many give a comparison its interval.
-const ROUNDS: usize = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pim {
+    pub chip: Chip,
+    /// Without it, the task's inputs set the scales.
+    pub calibration: Option<PathBuf>,
+    pub seeded_calibration: bool,
+    pub max_error: Option<f64>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Chip {
@@ -29,8 +36,7 @@ pub enum Chip {
 
 pub struct Compilation<'a> {
     pub task: &'a Task,
-    pub chip: &'a Chip,
-    pub calibration: Option<PathBuf>,
+    pub settings: &'a Pim,
 }
 
 impl Compilation<'_> {
@@ -42,11 +48,18 @@ impl Compilation<'_> {
         observer: Observer,
     ) -> Result<Report> {
         let (scratch, out) = (&self.task.scratch, &self.task.out);
-        let checks = scratch.join("inputs");
-        samples::write(&checks, &borrowed(&signature.inputs), inputs)?;
-        let mut calibration = self.calibration.clone();
+        let on_noise = self.task.inputs.is_none();
+        let checks = match &self.task.inputs {
+            Some(file) => file.clone(),
+            None => {
+                let file = scratch.join("inputs");
+                samples::write(&file, &borrowed(&signature.inputs), inputs)?;
+                file
+            }
+        };
+        let mut calibration = self.settings.calibration.clone();
         // The compiler's own seeded samples are like photographs, and these are not.
-        if calibration.is_none() && self.task.inputs.is_none() {
+        if calibration.is_none() && on_noise {
             let path = calibration.insert(scratch.join("calibration"));
             samples::write(
                 path,
@@ -59,10 +72,17 @@ impl Compilation<'_> {
         let graph = float.import(&limits.model).map_err(bad_input)?;
         let request = Request {
             model: source,
-            target: self.chip.load(observer)?,
+            target: self.settings.chip.load(observer)?,
             calibration,
             verify: Some(Samples::File(checks)),
             options: Options {
+                seeded_calibration: self.settings.seeded_calibration && !on_noise,
+                // Noise averages out in a network, which leaves no spread to judge by. The
+                // benchmark's own tolerance still holds.
+                max_error: self
+                    .settings
+                    .max_error
+                    .or(on_noise.then_some(f64::INFINITY)),
                 limits,
                 ..Options::default()
             },
@@ -93,17 +113,17 @@ impl Compilation<'_> {
         let ports: Vec<_> = ports.collect();
         let file = Outputs::path(out, ports.len());
         fs::copy(Outputs::path(scratch, ports.len()), &file)?;
-        let latency_ms = summary.latency_ns / 1e6;
-        let interval_ns = summary.simulated_interval_ns.unwrap_or(summary.interval_ns);
+        let simulated = summary.simulated;
+        let timing = simulated.latency_ns.zip(simulated.samples_per_second);
         Ok(Report {
             versions: [("kiln-pim".into(), format!("{:.16}", kiln_pim::VERSION))].into(),
             precision: Precision::Int8,
             load_seconds: compiled.get_or_init(|| start.elapsed()).as_secs_f64(),
-            timing: Some(Timing {
+            timing: timing.map(|(latency_ns, inferences_per_second)| Timing {
                 inferences: 0,
-                latency_ms: Latency::of(&[latency_ms]),
-                inferences_per_second: 1e9 / interval_ns,
-                rounds_ms: Spread::of(vec![latency_ms; ROUNDS]),
+                latency_ms: Latency::of(&[latency_ns / 1e6]),
+                inferences_per_second,
+                rounds_ms: Spread::of(vec![latency_ns / 1e6]),
             }),
             outputs: Outputs { file, ports },
         })

@@ -25,8 +25,6 @@ pub struct Listing {
     pub program: Program,
     /// For each of the program's cores, by ascending instruction.
     pub quirks: Vec<Vec<Quirk>>,
-    /// Sentences about parts of the file that are ignored.
-    pub warnings: Vec<String>,
 }
 
 /// What a file says of one instruction that [`Instruction`](crate::isa::Instruction) cannot hold.

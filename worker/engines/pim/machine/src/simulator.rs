@@ -140,11 +140,7 @@ pub fn simulate_listing(
     target: &Target,
     options: &Options,
 ) -> Result<Report, SimulationError> {
-    let mut report = run(&listing.program, &listing.quirks, target, options)?;
-    report
-        .warnings
-        .splice(..0, listing.warnings.iter().cloned());
-    Ok(report)
+    run(&listing.program, &listing.quirks, target, options)
 }
 
 fn run(

@@ -4,6 +4,8 @@ mod check;
 mod config;
 mod file;
 mod noc;
+mod power;
+mod spelling;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -112,7 +114,22 @@ impl Target {
 
     /// Parses the two files' contents, and opens nothing.
     pub fn parse(config: TargetFile, noc: TargetFile) -> Result<Loaded, TargetError> {
-        let (config, warnings) = parse_config(config, &config.json()?)?;
+        Self::with_table(parse_config(config, &config.json()?)?, noc)
+    }
+
+    /// A config with the NoC file at `noc_path`.
+    pub fn from_json_with_table(config: &Value, noc_path: &Path) -> Result<Loaded, TargetError> {
+        let noc = TargetFile {
+            name: &noc_path.to_string_lossy(),
+            bytes: &read(noc_path)?,
+        };
+        Self::with_table(parse_config(TargetFile::named("the target"), config)?, noc)
+    }
+
+    fn with_table(
+        (config, warnings): (Config, Vec<String>),
+        noc: TargetFile,
+    ) -> Result<Loaded, TargetError> {
         let table =
             Noc::parse(&noc.json()?, &config.chip_config).map_err(|remark| noc.locate(remark))?;
         let target = Self::new(config, table);
@@ -133,6 +150,11 @@ impl Target {
     /// 8-bit cells.
     pub fn builtin(name: &str) -> Option<Self> {
         (name == "mesh64").then(|| Self::with_mesh(mesh64(), Mesh::default()))
+    }
+
+    /// Applies a config's rules to a target whose fields were set in code.
+    pub fn check(&self) -> Result<(), TargetError> {
+        parse_config(TargetFile::named("the target"), &self.config_json()).map(drop)
     }
 
     fn new(config: Config, noc: Noc) -> Self {
@@ -201,11 +223,6 @@ impl Target {
     pub fn global_memory_bytes(&self) -> Option<u64> {
         self.chip.global_memory_config.memory_size
     }
-
-    /// Whether the crossbars have power figures. Without them, energy means little.
-    pub fn has_power_figures(&self) -> bool {
-        self.chip.core_config.matrix_config.power != MatrixPower::default()
-    }
 }
 
 fn parse_config(file: TargetFile, json: &Value) -> Result<(Config, Vec<String>), TargetError> {
@@ -226,11 +243,15 @@ fn layout(chip: &ChipConfig) -> [u32; 2] {
     [rows, chip.core_cnt.div_ceil(rows)]
 }
 
+/// The power figures are those of `examples/sweep/chip.json`. `docs/sweeps.md` gives their source.
 fn mesh64() -> Config {
     let memory = |data_width| MemoryConfig {
         data_width,
         read_latency_cycle: 1,
         write_latency_cycle: 1,
+        read_dynamic_energy: 17.2,
+        write_dynamic_energy: 17.2,
+        static_power: 0.46,
         ..MemoryConfig::default()
     };
     let mut config = Config::default();
@@ -241,6 +262,8 @@ fn mesh64() -> Config {
     chip.network_config.bus_width = 8;
     chip.network_config.layout = [8, 8];
     chip.core_config.vector_latency_cycle = 4;
+    chip.core_config.power.vector_alu_dynamic_energy = 27.3;
+    chip.core_config.power.vector_alu_static_power = 3.07;
     chip.core_config.local_memory_config = memory(64);
     chip.core_config.matrix_config = MatrixConfig {
         xbar_array_count: 64,
@@ -249,6 +272,15 @@ fn mesh64() -> Config {
         adc_resolution: 8,
         adc_count: 2,
         adc_latency_cycle: 10,
+        power: MatrixPower {
+            xbar_read_power: 0.3,
+            dac_dynamic_power: 0.003_506_25,
+            sample_hold_dynamic_power: 0.000_008_73,
+            adc_dynamic_power: 1.8,
+            shift_adder_dynamic_power: 0.045,
+            output_buffer_dynamic_power: 0.16,
+            ..MatrixPower::default()
+        },
         ..MatrixConfig::default()
     };
     config

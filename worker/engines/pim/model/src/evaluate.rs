@@ -5,13 +5,13 @@ use std::ops::Range;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView1, ArrayView2, s};
 
-use crate::graph::{Conv, Graph, Node, Op, Shape, Source, Window};
+use crate::graph::{Conv, Graph, Node, Op, Shape, Source, TensorId, Window};
 
 /// Floats in one band of unrolled windows: small enough for the cache, and large enough to
 /// repay packing the weights.
 const BAND_FLOATS: usize = 1 << 20;
 
-/// Every tensor's elements, indexed by [`TensorId`](crate::graph::TensorId), given those of each
+/// Every tensor's elements, indexed by [`TensorId`], given those of each
 /// input port. All are in stored order.
 ///
 /// It runs on one thread, and gives the same bits every time on the same kind of processor.
@@ -19,16 +19,28 @@ const BAND_FLOATS: usize = 1 << 20;
 /// # Panics
 /// If `inputs` does not match the graph's ports in number and size.
 pub fn evaluate(graph: &Graph, inputs: &[Vec<f32>]) -> Vec<Vec<f32>> {
+    evaluate_with(graph, inputs, |_, _| {})
+}
+
+/// As [`evaluate`], but `observe` sees each tensor as soon as it is known, and may change it for
+/// those that follow.
+pub fn evaluate_with(
+    graph: &Graph,
+    inputs: &[Vec<f32>],
+    mut observe: impl FnMut(TensorId, &mut [f32]),
+) -> Vec<Vec<f32>> {
     assert_eq!(inputs.len(), graph.inputs.len(), "one input for each port");
     let mut tensors = vec![Vec::new(); graph.tensors.len()];
     for (port, values) in graph.inputs.iter().zip(inputs) {
         let elements = graph.shape(port.tensor).elements();
         assert_eq!(values.len(), elements, "the size of `{}`", port.name);
         tensors[port.tensor.index()].clone_from(values);
+        observe(port.tensor, &mut tensors[port.tensor.index()]);
     }
     for node in &graph.nodes {
         let inputs: Vec<&[f32]> = node.inputs.iter().map(|id| &*tensors[id.index()]).collect();
         tensors[node.output.index()] = apply(graph, node, &inputs);
+        observe(node.output, &mut tensors[node.output.index()]);
     }
     tensors
 }

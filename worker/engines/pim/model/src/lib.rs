@@ -25,7 +25,7 @@ mod seeded;
 pub mod zoo;
 
 pub use error::{ErrorKind, ImportError};
-pub use evaluate::evaluate;
+pub use evaluate::{evaluate, evaluate_with};
 pub use import::supported_operators;
 pub use limits::Limits;
 pub use model::{Model, external_files, import};

@@ -3,6 +3,7 @@
 mod bottleneck;
 mod candidate;
 pub mod page;
+mod simulated;
 mod timeline;
 mod winner;
 
@@ -11,6 +12,7 @@ use serde::Serialize;
 use crate::backend::Measurement;
 use crate::chip::Chip;
 use crate::cost::bound;
+use crate::inputs::Inputs;
 use crate::quantise::network::Network;
 use crate::request::Options;
 use crate::search::Termination;
@@ -19,6 +21,7 @@ use crate::stopwatch::Timers;
 use crate::verify::Verification;
 use crate::{Compilation, VERSION};
 pub use candidate::CandidateReport;
+pub use simulated::Simulated;
 pub use timeline::{Activity, Timeline};
 pub use winner::{Resources, Winner};
 
@@ -41,12 +44,15 @@ pub struct Report<'a> {
     pub model: &'a str,
     engine_version: &'static str,
     pub calibration: CalibrationSource,
-    pub interval_ns: Option<f64>,
-    pub simulated_interval_ns: Option<f64>,
-    pub latency_ns: Option<f64>,
-    pub energy_pj: Option<f64>,
-    /// Without them, the energy means little.
+    pub timing_study: bool,
+    /// `table`, or `mesh` if it was generated.
+    pub noc: &'static str,
+    #[serde(flatten)]
+    pub simulated: Simulated,
     has_power_figures: bool,
+    /// The cost model's predictions.
+    pub interval_ns: Option<f64>,
+    pub latency_ns: Option<f64>,
     pub lower_bound_ns: f64,
     pub lower_bound_assumptions: &'static str,
     pub first_candidate_interval_ns: Option<f64>,
@@ -79,9 +85,9 @@ struct Ablation {
     cost_model_program: &'static str,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct CalibrationSource {
-    /// `file` or `seeded`.
+    /// `file`, `seeded` or `none`.
     pub source: &'static str,
     pub samples: usize,
 }
@@ -99,8 +105,7 @@ pub struct AttemptReport<'a> {
 impl<'a> Report<'a> {
     /// The figures that come from running the program are left empty.
     pub fn new(
-        model: &'a str,
-        calibration: CalibrationSource,
+        inputs: &'a Inputs,
         compilation: &'a Compilation,
         chip: &'a Chip,
         options: &Options,
@@ -144,15 +149,20 @@ impl<'a> Report<'a> {
                 synchronization_ablation: true,
                 cost_model_program: "synchronized",
             }),
-            model,
+            model: inputs.model.name(),
             engine_version: VERSION,
-            calibration,
+            calibration: inputs.calibration_source,
+            timing_study: inputs.timing_study,
+            noc: if chip.target.noc.is_generated() {
+                "mesh"
+            } else {
+                "table"
+            },
             interval_ns: winner.as_ref().map(|winner| chip.ns(winner.cost.interval)),
-            simulated_interval_ns: None,
+            simulated: Simulated::default(),
             latency_ns: winner
                 .as_ref()
                 .map(|winner| chip.ns(winner.cost.latency as f64)),
-            energy_pj: None,
             has_power_figures: chip.target.has_power_figures(),
             lower_bound_ns: bound::lower_bound_ns(network, chip),
             lower_bound_assumptions: bound::ASSUMPTIONS,

@@ -1,13 +1,15 @@
-//! The proof that a program is right, as a chain of three comparisons.
+//! The proof that a program is right, as a chain of three comparisons. Each can fail a job.
 //!
 //! 1. The executor's outputs, from the emitted files alone, equal the integer reference's.
-//! 2. The integer reference is close to an independent runtime's values for the original file.
-//! 3. The imported float graph equals those values, which tells a fault in import from rounding.
-//!
-//! The first and third fail a job. The second depends on the model and its calibration, and warns.
+//! 2. The imported float graph equals an independent runtime's values for the original file,
+//!    which tells a fault in import from rounding.
+//! 3. The program's outputs follow that runtime's.
 
+mod accuracy;
+mod cause;
 mod floats;
 mod similarity;
+mod spread;
 
 use kiln_pim_machine::bundle::{Bundle, Region};
 use kiln_pim_machine::executor::{Frame, execute};
@@ -15,19 +17,18 @@ use kiln_pim_machine::samples::Sample;
 use kiln_pim_machine::target::Target;
 use kiln_pim_model::Model;
 use kiln_pim_model::graph::Graph;
-use kiln_pim_model::runtime::{Reference, Runtime};
+use kiln_pim_model::runtime::{Runtime, RuntimeError};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::quantise::network::{Network, Value};
-use crate::quantise::reference;
+use crate::inputs::Check;
+use crate::quantise::network::Network;
+pub use accuracy::OutputAccuracy;
+use accuracy::{Comparison, Finding, Part};
+use cause::{Diagnosis, figure};
 use floats::FloatComparison;
-use similarity::{Moments, centred, worst_cosine};
-
-/// Float evaluations that sum in different orders stay far within this relative error.
-const IMPORT_TOLERANCE: f64 = 0.01;
-/// An output whose cosine with the float model's is lower than this gets a warning.
-const GOOD_COSINE: f64 = 0.99;
+pub use floats::LayerAccuracy;
+use similarity::{centred, worst_cosine};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Verification {
@@ -35,24 +36,21 @@ pub struct Verification {
     /// Why it did not pass.
     pub reason: Option<String>,
     pub samples: usize,
+    /// Whether calibration saw none of them.
+    pub held_out: bool,
     /// Whether every output of the program equals the integer reference's.
     pub bit_exact: bool,
+    /// The largest error over spread that the samples prove of any output or channel.
+    pub proven_error: Option<f64>,
+    /// The most that passes. None if these samples say nothing of accuracy.
+    pub max_error: Option<f64>,
+    pub outputs: Vec<OutputAccuracy>,
     /// The lowest cosine of any sample's outputs with the float model's.
     pub cosine: Option<f64>,
     /// The same after each side's mean over the samples is subtracted. It needs two samples.
     pub centred_cosine: Option<f64>,
     /// The integer reference against the float model, over all samples.
     pub layers: Vec<LayerAccuracy>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct LayerAccuracy {
-    pub name: String,
-    /// With the errors of all earlier layers.
-    pub cosine: f64,
-    pub relative_error: f64,
-    /// The layer alone, given the float model's values, rounded, as its inputs.
-    pub isolated_cosine: f64,
 }
 
 pub struct Verdict {
@@ -71,18 +69,21 @@ pub struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    pub fn verify(&self, samples: &[Sample]) -> Verdict {
+    pub fn verify(&self, check: &Check) -> Verdict {
+        let samples = &check.samples;
         let frames: Vec<Frame> = samples
             .iter()
             .map(|sample| convert(&self.bundle.inputs, sample, Region::quantise))
             .collect();
-        let (executed, (expected, floats)) = rayon::join(
+        let (executed, (expected, floats, unchecked)) = rayon::join(
             || execute(self.bundle, self.target, &frames),
             || self.references(samples, &frames),
         );
 
         let mut verification = Verification {
             samples: samples.len(),
+            held_out: check.held_out,
+            max_error: check.max_error,
             ..Verification::default()
         };
         verification.reason = match &executed {
@@ -90,16 +91,27 @@ impl Verifier<'_> {
             Err(fault) => Some(fault.to_string()),
         };
         verification.bit_exact = verification.reason.is_none();
+        let executed = executed.ok();
         let dequantise = |frame: &Frame| convert(&self.bundle.outputs, frame, Region::dequantise);
-        let outputs: Option<Vec<Sample>> = executed
-            .ok()
-            .map(|frames| frames.iter().map(dequantise).collect());
+        let outputs: Option<Vec<Sample>> =
+            (executed.as_ref()).map(|frames| frames.iter().map(dequantise).collect());
 
-        let warning = match floats {
-            Ok(floats) => self.judge_accuracy(&mut verification, outputs.as_deref(), &floats),
-            Err(error) => Some(format!("accuracy was not measured: {error}")),
-        };
+        if floats.iter().all(|sample| sample.is_finite) {
+            let import_fault = floats::import_fault(self.graph, &floats);
+            verification.reason = verification.reason.take().or(import_fault);
+            verification.layers = floats::layers(self.network, &floats);
+            if let Some((executed, outputs)) = executed.as_ref().zip(outputs.as_ref()) {
+                measure_cosines(&mut verification, outputs, &floats);
+                self.judge(&mut verification, samples, executed, &floats);
+            }
+        } else {
+            let overflow = "the float model overflows on these samples; check their scale";
+            verification.reason.get_or_insert_with(|| overflow.into());
+        }
         verification.passed = verification.reason.is_none();
+        let warning = unchecked.map(|error| {
+            format!("import was not checked, and accuracy is judged by the imported graph: {error}")
+        });
         Verdict {
             verification,
             outputs,
@@ -107,33 +119,25 @@ impl Verifier<'_> {
         }
     }
 
-    /// Each sample's integer outputs, and its comparison with the float model.
+    /// Each sample's integer outputs and its comparison with the float model, and why the
+    /// independent runtime did not supply that.
     fn references(
         &self,
         samples: &[Sample],
         frames: &[Frame],
-    ) -> (Vec<Frame>, Result<Vec<FloatComparison>, String>) {
-        let runtime = Runtime::new(self.model, self.graph).map_err(|error| error.to_string());
+    ) -> (Vec<Frame>, Vec<FloatComparison>, Option<RuntimeError>) {
+        let runtime = Runtime::new(self.model, self.graph);
         let one = |(sample, frame): (&Sample, &Frame)| {
-            let truth = runtime
-                .as_ref()
-                .map_err(String::clone)
-                .and_then(|runtime| runtime.run(sample).map_err(|error| error.to_string()))
-                .and_then(finite);
-            match truth {
-                Ok(truth) => {
-                    let (outputs, comparison) =
-                        FloatComparison::new(self.graph, self.network, sample, frame, &truth);
-                    (outputs, Ok(comparison))
-                }
-                Err(error) => (
-                    reference::evaluate(self.network, frame, |_, _| {}),
-                    Err(error),
-                ),
-            }
+            let runtime = runtime.as_ref().map_err(RuntimeError::clone);
+            let truth = runtime.and_then(|runtime| runtime.run(sample));
+            let error = truth.as_ref().err().cloned();
+            let compared =
+                FloatComparison::new(self.graph, self.network, sample, frame, truth.ok());
+            (compared, error)
         };
-        let (outputs, floats): (Vec<_>, Vec<_>) = samples.par_iter().zip(frames).map(one).unzip();
-        (outputs, floats.into_iter().collect())
+        let ((outputs, floats), errors): ((Vec<_>, Vec<_>), Vec<_>) =
+            samples.par_iter().zip(frames).map(one).unzip();
+        (outputs, floats, errors.into_iter().flatten().next())
     }
 
     fn first_difference(&self, executed: &[Frame], expected: &[Frame]) -> Option<String> {
@@ -158,70 +162,83 @@ impl Verifier<'_> {
         ))
     }
 
-    /// Fills in the accuracy, and returns a warning if it is poor.
-    fn judge_accuracy(
+    /// Fills in each output's accuracy, and fails the verification for the first that is too poor.
+    ///
+    /// A final Softmax is the host's, and exact. It would hide all but a sample's likeliest
+    /// classes, so what the chip gives it is judged.
+    fn judge(
         &self,
         verification: &mut Verification,
-        outputs: Option<&[Sample]>,
+        samples: &[Sample],
+        executed: &[Frame],
         floats: &[FloatComparison],
-    ) -> Option<String> {
-        let total = |pick: &dyn Fn(&FloatComparison) -> Option<Moments>| {
-            floats.iter().filter_map(pick).reduce(Moments::plus)
-        };
-        for (index, tensor) in self.graph.tensors.iter().enumerate() {
-            if let Some(error) = total(&|sample| sample.imported[index])
-                .map(Moments::relative_error)
-                .filter(|&error| error > IMPORT_TOLERANCE)
-            {
-                let name = &tensor.name;
-                verification.reason.get_or_insert_with(|| {
-                    format!(
-                        "as imported, `{name}` differs from the original model's by {:.1}%",
-                        error * 100.0
-                    )
-                });
+    ) {
+        for (index, port) in self.graph.outputs.iter().enumerate() {
+            let region = Region {
+                softmax_axes: None,
+                ..self.bundle.outputs[index].clone()
+            };
+            let found = &Vec::from_iter(executed.iter().map(|it| region.dequantise(&it[index])));
+            let truth = &Vec::from_iter(floats.iter().map(|it| it.targets[index].clone()));
+            let dims = &port.dims;
+            let findings = Comparison { dims, found, truth }.findings();
+            (verification.outputs).push(OutputAccuracy::new(&port.name, &findings));
+            let Some(finding) = accuracy::worst(findings) else {
+                continue;
+            };
+            let proven = verification.proven_error.get_or_insert(0.0);
+            *proven = proven.max(finding.proven);
+            if verification.passes(finding) || verification.reason.is_some() {
+                continue;
             }
+            let diagnosis = Diagnosis {
+                graph: self.graph,
+                network: self.network,
+                samples,
+                port,
+                truth,
+                finding,
+            };
+            verification.reason = Some(format!(
+                "{} is off by {} times its spread: {}. To accept that, raise --max-error above {}",
+                place(finding.part, &port.name),
+                figure(finding.spread.ratio()),
+                diagnosis.in_words(),
+                figure(finding.proven),
+            ));
         }
-        let layer = |(index, value): (usize, &Value)| {
-            let moments = total(&|sample| sample.quantised[index])?;
-            Some(LayerAccuracy {
-                name: value.name.clone(),
-                cosine: moments.cosine(),
-                relative_error: moments.relative_error(),
-                isolated_cosine: total(&|sample| sample.isolated[index])?.cosine(),
-            })
-        };
-        verification.layers = self
-            .network
-            .values
-            .iter()
-            .enumerate()
-            .filter_map(layer)
-            .collect();
-
-        let found: Vec<Vec<f32>> = outputs?.iter().map(|sample| sample.concat()).collect();
-        let wanted: Vec<Vec<f32>> = floats.iter().map(|sample| sample.outputs.clone()).collect();
-        let cosine = *verification.cosine.insert(worst_cosine(&found, &wanted));
-        verification.centred_cosine =
-            (found.len() > 1).then(|| worst_cosine(&centred(&found), &centred(&wanted)));
-        let drift = verification
-            .layers
-            .iter()
-            .find(|layer| layer.cosine < GOOD_COSINE);
-        let drift = drift.map_or(String::new(), |layer| {
-            format!(", and the loss begins at `{}`", layer.name)
-        });
-        (cosine < GOOD_COSINE).then(|| format!("the outputs' cosine with the float model is only {cosine:.4}{drift}; calibrate on inputs like those to be run"))
     }
 }
 
-/// No comparison with a NaN fails, so it would pass for agreement.
-fn finite(truth: Reference) -> Result<Reference, String> {
-    let arrays = truth.tensors.iter().flatten().chain(&truth.outputs);
-    match arrays.flatten().all(|value| value.is_finite()) {
-        true => Ok(truth),
-        false => Err("the float model overflows on these samples; check their scale".into()),
+impl Verification {
+    fn passes(&self, finding: Finding) -> bool {
+        self.max_error.is_none_or(|limit| finding.proven <= limit)
     }
+}
+
+fn place(part: Part, output: &str) -> String {
+    match part {
+        Part::Whole | Part::Changes => format!("output `{output}`"),
+        Part::Channel { axis: 1, index } => format!("channel {index} of output `{output}`"),
+        Part::Channel { axis, index } => {
+            format!("index {index} on axis {axis} of output `{output}`")
+        }
+    }
+}
+
+fn measure_cosines(
+    verification: &mut Verification,
+    outputs: &[Sample],
+    floats: &[FloatComparison],
+) {
+    let wanted = floats.iter().map(|sample| sample.outputs.clone());
+    let Some(wanted) = wanted.collect::<Option<Vec<_>>>() else {
+        return;
+    };
+    let found: Vec<Vec<f32>> = outputs.iter().map(|sample| sample.concat()).collect();
+    verification.cosine = Some(worst_cosine(&found, &wanted));
+    verification.centred_cosine =
+        (found.len() > 1).then(|| worst_cosine(&centred(&found), &centred(&wanted)));
 }
 
 fn convert<A, B>(

@@ -1,5 +1,7 @@
 //! How alike two sets of numbers are.
 
+use super::spread::FLOAT_NOISE;
+
 /// Sums from which the cosine of two long vectors follows, piece by piece.
 #[derive(Clone, Copy, Default)]
 pub struct Moments {
@@ -7,6 +9,9 @@ pub struct Moments {
     found: f64,
     expected: f64,
     difference: f64,
+    /// The sum of the expected values, and their number.
+    sum: f64,
+    count: f64,
 }
 
 impl Moments {
@@ -24,8 +29,23 @@ impl Moments {
                 found: a * a,
                 expected: b * b,
                 difference: (a - b) * (a - b),
+                sum: b,
+                count: 1.0,
             })
         })
+    }
+
+    /// One for each channel of two tensors in stored order.
+    pub fn by_channel(
+        found: impl Iterator<Item = f32>,
+        expected: &[f32],
+        channels: usize,
+    ) -> Vec<Self> {
+        let mut sums = vec![Self::default(); channels];
+        for ((a, &b), channel) in found.zip(expected).zip((0..channels).cycle()) {
+            sums[channel] = sums[channel].plus(Self::of([a], [b]));
+        }
+        sums
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -34,6 +54,8 @@ impl Moments {
             found: self.found + other.found,
             expected: self.expected + other.expected,
             difference: self.difference + other.difference,
+            sum: self.sum + other.sum,
+            count: self.count + other.count,
         }
     }
 
@@ -48,6 +70,12 @@ impl Moments {
     /// The length of the difference, over that of the longer vector.
     pub fn relative_error(self) -> f64 {
         (self.difference / self.found.max(self.expected).max(f64::MIN_POSITIVE)).sqrt()
+    }
+
+    /// The error over the expected values' standard deviation, unless they are constant.
+    pub fn error_over_spread(self) -> Option<f64> {
+        let squares = self.expected - self.sum * self.sum / self.count;
+        (squares > FLOAT_NOISE.powi(2) * self.expected).then(|| (self.difference / squares).sqrt())
     }
 }
 

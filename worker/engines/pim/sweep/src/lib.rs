@@ -6,5 +6,5 @@ mod pareto;
 mod space;
 mod table;
 
-pub use space::{Axes, Design, Point, Space, read_base};
+pub use space::{Axes, Design, Noc, Point, Space, read_base};
 pub use table::{Figures, Run, Summary, Table, Verdict};

@@ -3,10 +3,10 @@
 mod scatter;
 
 use bytesize::ByteSize;
-use kiln_report::figures::duration;
+use kiln_report::figures::{duration, energy, rate};
 use maud::{Markup, html};
 
-use crate::space::Design;
+use crate::space::{Design, Noc, Space};
 use crate::table::{Entry, Figures, Table};
 use scatter::{Axis, Dot};
 
@@ -39,6 +39,8 @@ pub fn render(table: &Table, warnings: &[String]) -> String {
             let mut pairs = table.entries.windows(2);
             pairs.any(|pair| value(&pair[0].point.design) != value(&pair[1].point.design))
         });
+    let omits = Vec::from_iter(table.energy_omits());
+    let has_energy = table.space.base.has_power_figures();
     let body = html! {
         h1 { "Design-space sweep" }
         p.note {
@@ -48,13 +50,18 @@ pub fn render(table: &Table, warnings: &[String]) -> String {
         @if let Some(first) = table.entries.first().filter(|_| !fixed.is_empty()) {
             p.note { "The same at every point. " (describe(&first.point.design, &fixed)) "." }
         }
+        @if summary.generated_meshes > 0 {
+            p.note { (summary.generated_meshes) " of the points have a generated mesh, and not the target's NoC table." }
+        }
+        @if !omits.is_empty() { p.note { "Energy leaves out: " (omits.join(", ")) "." } }
         @for warning in warnings { p.alert { "Warning: " (warning) } }
         p {
-            "A point is on its model's Pareto front unless another is at least as good in throughput, energy and "
-            "the chip's crossbars, and better in one. Throughput and energy are simulated. "
+            "A point is on its model's Pareto front unless another is at least as good in throughput"
+            @if has_energy { ", energy" }
+            " and the chip's crossbars, and better in one. All figures are simulated. "
             code { "kiln get JOB --out DIR" } " fetches a point's program and report."
         }
-        @for (name, entries) in table.by_model() { h2 { (name) } (model(entries, &swept)) }
+        @for (name, entries) in table.by_model() { h2 { (name) } (model(table.space, entries, &swept)) }
     };
     let title = format!("Kiln sweep of {}", table.space.models.join(", "));
     kiln_report::page(&title, include_str!("page/sweep.css"), body)
@@ -67,7 +74,7 @@ fn describe(design: &Design, parameters: &[Parameter]) -> String {
     parts.collect::<Vec<_>>().join(". ")
 }
 
-fn model(entries: &[Entry], swept: &[Parameter]) -> Markup {
+fn model(space: &Space, entries: &[Entry], swept: &[Parameter]) -> Markup {
     let mut compiled: Vec<Compiled> = entries
         .iter()
         .filter_map(|entry| Some((entry, entry.figures()?)))
@@ -81,10 +88,10 @@ fn model(entries: &[Entry], swept: &[Parameter]) -> Markup {
             (extremes(&front))
             (plots(&compiled, swept))
             h3 { "The Pareto front, fastest first (" (front.len()) ")" }
-            (results(&front, swept))
+            (results(space, &front, swept))
         }
         @if !beaten.is_empty() {
-            details { summary { "Points that the front beats (" (beaten.len()) ")" } (results(&beaten, swept)) }
+            details { summary { "Points that the front beats (" (beaten.len()) ")" } (results(space, &beaten, swept)) }
         }
         @if !rest.is_empty() {
             details open { summary { "Points without a program (" (rest.len()) ")" } (reasons(&rest, swept)) }
@@ -92,7 +99,7 @@ fn model(entries: &[Entry], swept: &[Parameter]) -> Markup {
     }
 }
 
-/// The best point in each of the three figures. `front` is fastest first, which settles ties.
+/// The best point in each figure. `front` is fastest first, which settles ties.
 fn extremes(front: &[Compiled]) -> Markup {
     let card = |title: &str, cost: fn(&Compiled) -> f64, show: fn(f64) -> String| {
         let best = front.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)));
@@ -101,8 +108,8 @@ fn extremes(front: &[Compiled]) -> Markup {
         } }
     };
     html! { dl {
-        (card("Highest throughput", |(_, at)| at.simulated_interval_ns, |ns| format!("{} samples/s", figure(1e9 / ns))))
-        (card("Least energy", |(_, at)| at.energy_pj, |pj| format!("{} µJ a sample", figure(pj / 1e6))))
+        (card("Highest throughput", |(_, at)| at.simulated_interval_ns, |ns| format!("{} samples/s", rate(1e9 / ns))))
+        @if has_energy(front) { (card("Least energy", |(_, at)| at.energy_pj.unwrap_or_default(), |pj| format!("{} a sample", energy(pj)))) }
         (card("Smallest chip", |(at, _)| at.point.design.crossbars() as f64, |count| format!("{count} crossbars")))
     } }
 }
@@ -122,25 +129,26 @@ fn plots(compiled: &[Compiled], swept: &[Parameter]) -> Markup {
     html! {
         div.plots {
             (plot("Crossbars on the chip", |(at, _)| at.point.design.crossbars() as f64))
-            (plot("Energy for a sample, µJ", |(_, at)| at.energy_pj / 1e6))
+            @if has_energy(compiled) { (plot("Energy for a sample, µJ", |(_, at)| at.energy_pj.unwrap_or_default() / 1e6)) }
         }
         p.note { "Up and to the left is better." span.key.front {} "on the front" span.key.crossbar {} "beaten" }
     }
 }
 
-fn results(points: &[Compiled], swept: &[Parameter]) -> Markup {
+fn results(space: &Space, points: &[Compiled], swept: &[Parameter]) -> Markup {
     html! { div.wide { table {
         tr {
             (titles(swept))
-            th { "Samples/s" } th { "Interval" } th { "Latency" } th { "Energy, µJ" }
+            th.text { "NoC" } th { "Samples/s" } th { "Interval" } th { "Latency" } @if has_energy(points) { th { "Energy" } }
             th { "Crossbars on chip" } th { "Crossbars used" } th { "Stages used" } th.text { "Job" }
         }
         @for (entry, figures) in points {
             tr id={ "point-" (entry.number) } {
                 (cells(entry, swept))
-                td { (figure(figures.samples_per_second())) }
-                td { (duration(figures.simulated_interval_ns)) } td { (duration(figures.latency_ns)) }
-                td { (figure(figures.energy_pj / 1e6)) }
+                td.text { @if space.noc(&entry.point.design) == Noc::Mesh { "mesh" } @else { "target" } }
+                td { (rate(figures.samples_per_second())) }
+                td { (duration(figures.simulated_interval_ns)) } td { (duration(figures.simulated_latency_ns)) }
+                @if let Some(pj) = figures.energy_pj { td { (energy(pj)) } }
                 td { (entry.point.design.crossbars()) } td { (figures.resources.crossbars) }
                 td { (figures.resources.stages) } td.job { (entry.run.job) }
             }
@@ -166,8 +174,8 @@ fn cells(entry: &Entry, swept: &[Parameter]) -> Markup {
     html! { td { (entry.number) } @for (_, value) in swept { td { (value(&entry.point.design)) } } }
 }
 
-/// At least four significant digits.
-fn figure(value: f64) -> String {
-    let decimals = (3.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
-    format!("{value:.decimals$}")
+fn has_energy(points: &[Compiled]) -> bool {
+    points
+        .iter()
+        .all(|(_, figures)| figures.energy_pj.is_some())
 }

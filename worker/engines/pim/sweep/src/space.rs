@@ -1,6 +1,7 @@
 //! The points of a sweep, and the chip that each one stands for.
 
 use kiln_pim_machine::target::{Loaded, Target, TargetError, TargetFile};
+use serde::Serialize;
 use serde_json::Value;
 
 /// Every combination of a model and one value from each axis.
@@ -8,9 +9,20 @@ use serde_json::Value;
 pub struct Space {
     /// Their names.
     pub models: Vec<String>,
-    /// Supplies all that the axes leave alone. Its NoC table plays no part.
+    /// Supplies all that the axes leave alone.
     pub base: Target,
     pub axes: Axes,
+    /// Whether every point is to have a generated mesh.
+    pub mesh: bool,
+}
+
+/// Where a point's NoC table comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Noc {
+    /// It is the base's own.
+    Target,
+    Mesh,
 }
 
 /// The values to try. An empty axis keeps the base's value.
@@ -48,7 +60,7 @@ pub struct Point {
     pub design: Design,
 }
 
-/// Parses a pimsim-nn config to sweep over. The NoC file that it names need not exist.
+/// Parses a pimsim-nn config to sweep over, without its NoC file.
 pub fn read_base(config: TargetFile) -> Result<Loaded, TargetError> {
     let no_links = TargetFile {
         name: config.name,
@@ -100,6 +112,15 @@ impl Space {
             .collect()
     }
 
+    /// The base's table describes a chip of the base's cores, and no other.
+    pub fn noc(&self, design: &Design) -> Noc {
+        if self.mesh || design.cores != self.base.chip.core_cnt {
+            Noc::Mesh
+        } else {
+            Noc::Target
+        }
+    }
+
     /// The design's pimsim-nn config, with every key spelled out. It depends on the base and the
     /// design alone, so it is the same in every sweep that has this design.
     pub fn config(&self, design: &Design) -> Value {
@@ -110,7 +131,7 @@ impl Space {
         core.local_memory_config.memory_size = Some(design.local_memory_bytes);
         let matrix = &mut core.matrix_config;
         if matrix.xbar_size[0] != design.crossbar_size[0] {
-            // The DACs follow the rows. With more DACs than rows, pimsim-nn would count no drives.
+            // The DACs follow the rows, since there cannot be more of them.
             let rows_per_dac = (matrix.xbar_size[0] / matrix.dac_count).max(1);
             matrix.dac_count = (design.crossbar_size[0] / rows_per_dac).max(1);
         }
@@ -149,6 +170,7 @@ mod tests {
             models: vec!["a".into(), "b".into()],
             base: Target::builtin("mesh64").unwrap(),
             axes,
+            mesh: false,
         }
     }
 

@@ -1,6 +1,6 @@
 //! What became of each point, as rows for CSV and JSON, and summed up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::{fs, io};
 
@@ -8,7 +8,7 @@ use kiln_report::inert_cell;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::space::{Point, Space};
+use crate::space::{Noc, Point, Space};
 use crate::{page, pareto};
 
 /// A warning names this many of the points that gave it.
@@ -34,13 +34,15 @@ pub enum Verdict {
 }
 
 /// The part of the compiler's summary that a sweep reports, read from that summary's JSON.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Figures {
     pub(crate) interval_ns: f64,
     pub(crate) simulated_interval_ns: f64,
     pub(crate) lower_bound_ns: f64,
     pub(crate) latency_ns: f64,
-    pub(crate) energy_pj: f64,
+    pub(crate) simulated_latency_ns: f64,
+    pub(crate) energy_pj: Option<f64>,
+    energy_omits: Option<Vec<String>>,
     pub(crate) resources: Used,
     verification: Option<Accuracy>,
 }
@@ -56,6 +58,7 @@ pub(crate) struct Used {
 struct Accuracy {
     bit_exact: bool,
     cosine: Option<f64>,
+    proven_error: Option<f64>,
 }
 
 impl Figures {
@@ -89,10 +92,14 @@ impl Entry {
         }
     }
 
-    /// What the front minimises.
+    /// What the front minimises. Either all points have an energy or none has.
     fn costs(&self) -> Option<[f64; 3]> {
         let (figures, crossbars) = (self.figures()?, self.point.design.crossbars() as f64);
-        Some([figures.simulated_interval_ns, figures.energy_pj, crossbars])
+        Some([
+            figures.simulated_interval_ns,
+            figures.energy_pj.unwrap_or(0.0),
+            crossbars,
+        ])
     }
 }
 
@@ -110,6 +117,8 @@ pub struct Summary {
     pub cache_hits: usize,
     /// Over all the models' fronts.
     pub on_front: usize,
+    /// The points that have a generated mesh in place of the target's NoC table.
+    pub generated_meshes: usize,
 }
 
 impl<'a> Table<'a> {
@@ -150,15 +159,44 @@ impl<'a> Table<'a> {
             failed: count(|at| matches!(at.run.verdict, Verdict::Failed(_))),
             cache_hits: count(|at| at.run.cached),
             on_front: count(|at| at.on_front),
+            generated_meshes: (self.entries.iter())
+                .filter(|at| self.space.noc(&at.point.design) == Noc::Mesh)
+                .count(),
         }
     }
 
-    /// The number of the first point that failed, and why it did.
-    pub fn first_failure(&self) -> Option<(usize, &str)> {
-        self.entries.iter().find_map(|at| match &at.run.verdict {
-            Verdict::Failed(reason) => Some((at.number, reason.as_str())),
-            _ => None,
-        })
+    /// What the energy of any point leaves out.
+    pub(crate) fn energy_omits(&self) -> BTreeSet<&str> {
+        let figures = self.entries.iter().filter_map(Entry::figures);
+        let omitted = figures.flat_map(|it| it.energy_omits.iter().flatten());
+        omitted.map(String::as_str).collect()
+    }
+
+    /// Why the sweep has no answer, or only part of one.
+    pub fn failure(&self) -> Option<String> {
+        let Summary {
+            points,
+            compiled,
+            failed,
+            ..
+        } = self.summary();
+        let is_failed = |at: &&Entry| matches!(at.run.verdict, Verdict::Failed(_));
+        let (problem, first) = match self.entries.iter().find(is_failed) {
+            Some(first) => (
+                format!("{failed} of {points} points failed, and the table has the rest"),
+                first,
+            ),
+            None if compiled == 0 => (
+                "every point was refused, and the table has each one's reason".to_owned(),
+                self.entries.first()?,
+            ),
+            None => return None,
+        };
+        Some(format!(
+            "{problem}; point {}: {}",
+            first.number,
+            first.status().1?
+        ))
     }
 
     /// Each thing that points warned of, once, and each model that no point compiled.
@@ -201,6 +239,7 @@ impl<'a> Table<'a> {
         let json = json!({
             "summary": self.summary(),
             "has_power_figures": self.space.base.has_power_figures(),
+            "energy_omits": self.energy_omits(),
             "warnings": warnings,
             "points": rows,
         });
@@ -224,10 +263,11 @@ impl<'a> Table<'a> {
             rob_size: design.rob_size,
             local_memory_bytes: design.local_memory_bytes,
             stages: design.stages,
+            noc: self.space.noc(design),
             status,
             pareto: entry.on_front,
             samples_per_second: figures.map(Figures::samples_per_second),
-            energy_pj: figures.map(|figures| figures.energy_pj),
+            energy_pj: figures.and_then(|figures| figures.energy_pj),
             chip_crossbars: design.crossbars(),
             used_crossbars: figures.map(|figures| figures.resources.crossbars),
             used_cores: figures.map(|figures| figures.resources.cores),
@@ -242,6 +282,8 @@ impl<'a> Table<'a> {
             job: &entry.run.job,
             // One line for each row keeps the CSV fit for `grep` and `sort`.
             reason: reason.map(|text| text.lines().map(str::trim).collect::<Vec<_>>().join("; ")),
+            simulated_latency_ns: figures.map(|figures| figures.simulated_latency_ns),
+            proven_error: accuracy.and_then(|accuracy| accuracy.proven_error),
         }
     }
 }
@@ -277,6 +319,9 @@ struct Row<'a> {
     cached: bool,
     job: &'a str,
     reason: Option<String>,
+    noc: Noc,
+    simulated_latency_ns: Option<f64>,
+    proven_error: Option<f64>,
 }
 
 #[cfg(test)]

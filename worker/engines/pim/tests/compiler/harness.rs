@@ -1,11 +1,15 @@
 //! Runs the engine in a folder of its own.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
-use kiln_pim::{Error, Event, Model, Options, REPORT_FILE, Request, Samples, Summary, Target};
+use kiln_pim::{
+    Error, Event, Model, Options, REPORT_FILE, REPORT_PAGE, Request, Samples, Summary, Target,
+};
+use kiln_pim_machine::samples::{self, Port};
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 pub struct Outcome {
     pub result: Result<Summary, Error>,
@@ -51,7 +55,7 @@ pub fn run(request: &Request) -> Outcome {
 
 /// Runs `request` on a model in memory instead of its own.
 pub fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outcome {
-    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    let file = NamedTempFile::new().expect("a temporary file");
     std::fs::write(&file, model.bytes()).expect("the model is written");
     run(&Request {
         model: Model::File(file.path().to_owned()),
@@ -59,7 +63,53 @@ pub fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outcome {
     })
 }
 
+/// A file of samples for a model with one input.
+pub struct SampleFile(NamedTempFile);
+
+impl SampleFile {
+    /// Each value is `shape(element, draw)`, where the draws are spread evenly from -1 to 1.
+    pub fn new(count: usize, dims: &[usize], shape: impl Fn(usize, f32) -> f32) -> Self {
+        let mut state = count as u32;
+        let mut draw = || {
+            state = state.wrapping_mul(747_796_405).wrapping_add(2_891_336_453);
+            (state >> 8) as f32 / (1 << 23) as f32 - 1.0
+        };
+        let elements = dims.iter().product();
+        let sample = |_| vec![(0..elements).map(|at| shape(at, draw())).collect()];
+        let rows: Vec<_> = (0..count).map(sample).collect();
+        let file = NamedTempFile::new().expect("a temporary file");
+        let port = Port {
+            name: "x",
+            shape: dims,
+        };
+        samples::write(file.path(), &[port], &rows).expect("the samples are written");
+        Self(file)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.0.path().to_owned()
+    }
+}
+
 impl Outcome {
+    pub fn has(&self, name: &str) -> bool {
+        self.folder.path().join(name).exists()
+    }
+
+    /// The message of a run whose program was exact, and too far from the float model.
+    #[track_caller]
+    pub fn inaccuracy(&self) -> String {
+        let error = self.result.as_ref().expect_err("the job fails");
+        assert!(matches!(error, Error::Verification(_)), "{error}");
+        let verification = &self.report()["verification"];
+        assert_eq!(
+            (&verification["bit_exact"], &verification["passed"]),
+            (&true.into(), &false.into())
+        );
+        assert!(self.text(REPORT_PAGE).contains("Verification failed"));
+        error.to_string()
+    }
+
     pub fn bytes(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.folder.path().join(name))
             .unwrap_or_else(|error| panic!("{name}: {error}"))
@@ -95,7 +145,7 @@ impl Outcome {
                 .as_ref()
                 .is_some_and(|verification| verification.bit_exact)
         );
-        let ratio = summary.interval_ns / summary.simulated_interval_ns.expect("it was simulated");
+        let ratio = summary.interval_ns / summary.simulated.interval_ns.expect("it was simulated");
         assert!(
             (ratio - 1.0).abs() <= error,
             "the prediction is {ratio} of the simulator's"

@@ -1,6 +1,9 @@
 //! The compiler from files to files. Every program here runs in the executor.
 
+mod accuracy;
+mod calibration;
 mod chips;
+mod figures;
 mod harness;
 mod limits;
 mod operators;

@@ -6,7 +6,7 @@ use kiln_pim_model::builder::Builder;
 use kiln_pim_model::cases;
 
 use crate::chips::{Chip, SMALL};
-use crate::harness::{run_model, tiny};
+use crate::harness::{count, run_model, tiny};
 
 fn check_all(target: &Target) {
     let mut faults = Vec::new();
@@ -45,7 +45,22 @@ fn every_operator_runs_on_small_crossbars_and_memories() {
 }
 
 #[test]
-fn samples_on_which_the_float_model_overflows_give_no_cosine() {
+fn every_operator_is_accurate_enough_however_many_samples_judge_it() {
+    let mut request = tiny(Target::builtin("mesh64").unwrap());
+    request.options.evaluation_budget = count(1);
+    let mut faults = Vec::new();
+    for samples in [1, 100] {
+        request.verify = Some(Samples::Seeded(samples));
+        for model in cases::all() {
+            let failure = run_model(&model, request.clone()).result.err();
+            faults.extend(failure.map(|error| format!("{} on {samples}: {error}", model.name())));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn samples_on_which_the_float_model_overflows_fail() {
     let mut net = Builder::new("sum", 13);
     let (input, weights) = (net.input("x", &[1, 4]), net.floats(&[4, 2], &[2.0; 8]));
     let product = net.apply("MatMul", &[&input, &weights]);
@@ -59,14 +74,13 @@ fn samples_on_which_the_float_model_overflows_give_no_cosine() {
     samples::write(&huge, &[port], &[vec![vec![f32::MAX; 4]]]).unwrap();
 
     let mut request = tiny(SMALL.target());
+    request.options.seeded_calibration = true;
     request.verify = Some(Samples::File(huge.clone()));
     let outcome = run_model(&model, request.clone());
-    assert_eq!(
-        outcome.verified().verification.as_ref().unwrap().cosine,
-        None
-    );
-    assert!(outcome.warnings.iter().any(|it| it.contains("overflows")));
+    assert!(outcome.inaccuracy().contains("overflows"));
+    assert!(outcome.report()["verification"]["cosine"].is_null());
 
+    request.options.seeded_calibration = false;
     request.calibration = Some(huge);
     assert!(
         run_model(&model, request)

@@ -236,7 +236,9 @@ proptest! {
     ) {
         let stages = if stages == 0 { Stages::Auto } else { Stages::Exactly(count(stages)) };
         let request = tiny(chip.target());
-        let outcome = run_model(&network(shape, &ops), Request { options: Options { stages, transfers, ..request.options }, ..request });
+        // A random network may well have a channel that 8 bits cannot hold. It must still be exact.
+        let max_error = Some(f64::INFINITY);
+        let outcome = run_model(&network(shape, &ops), Request { options: Options { stages, transfers, max_error, ..request.options }, ..request });
         match &outcome.result {
             Err(Error::TooLarge { needed, .. }) => prop_assert!(*needed > chip.cores * chip.crossbars),
             Err(Error::TooManyStages { asked, most }) => prop_assert!(asked > most),

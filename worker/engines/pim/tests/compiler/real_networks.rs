@@ -80,7 +80,41 @@ fn check(request: &Request, network: &str, most_ms: f64) {
 
 #[test]
 fn resnet18() {
-    check(&request("resnet18"), "resnet18", 2.0);
+    check(&request("resnet18"), "resnet18", 1.805);
+}
+
+#[test]
+fn every_model_whose_channels_differ_in_range_fails_with_its_cause() {
+    for (model, tensor, cause) in [
+        ("boxes_and_scores", "y", "other channels reach"),
+        ("offset_input", "x", "its offset of"),
+        ("offset_output", "y", "its offset of"),
+        ("raw_features", "x", "other channels reach"),
+        ("uneven_channels", "r", "other channels reach"),
+    ] {
+        let samples = data(&format!("ranges/{model}.x.npy"));
+        let message = run(&Request {
+            model: Model::File(data(&format!("ranges/{model}.onnx"))),
+            calibration: None,
+            verify: Some(Samples::File(samples)),
+            ..request(model)
+        })
+        .inaccuracy();
+        let place = format!("`{tensor}` varies by");
+        assert!(
+            message.contains(&place) && message.contains(cause),
+            "{message}"
+        );
+        assert!(!message.contains("calibrat"), "{message}");
+    }
+}
+
+#[test]
+fn the_example_chips_load_without_a_warning() {
+    for chip in ["chip64", "chip136"] {
+        let loaded = Target::load(&data(&format!("{chip}/chip.json"))).unwrap();
+        assert_eq!(loaded.warnings, [""; 0]);
+    }
 }
 
 #[test]
@@ -108,7 +142,14 @@ fn resnet18_in_128_kib_of_local_memory() {
 /// Its seeded weights leave the logits almost independent of the input, so layers are judged.
 #[test]
 fn mobilenet() {
-    let outcome = run(&request("mobilenet_v2"));
+    let mut request = request("mobilenet_v2");
+    assert!(
+        run(&request)
+            .inaccuracy()
+            .contains("adds up over the layers")
+    );
+    request.options.max_error = Some(1.0);
+    let outcome = run(&request);
     outcome.verified();
     assert!(worst_cosine(&outcome, "mobilenet_v2", false) >= 0.99);
     let report = outcome.report();

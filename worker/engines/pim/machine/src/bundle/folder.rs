@@ -75,9 +75,7 @@ impl Bundle {
             matrices: matrices.iter().map(|it| [it.rows, it.columns]).collect(),
             cores,
         };
-        create(folder, PROGRAM_FILE, |file| {
-            listing::write(&self.program, file)
-        })?;
+        self.write_program(folder)?;
         create(folder, MEMORY_FILE, |file| file.write_all(&self.constants))?;
         create(folder, WEIGHTS_FILE, |file| {
             let bytes = |it: &Matrix| Vec::from_iter(it.weights.iter().map(|&weight| weight as u8));
@@ -88,6 +86,13 @@ impl Bundle {
         create(folder, LAYOUT_FILE, |file| {
             serde_json::to_writer_pretty(&mut *file, &layout)?;
             writeln!(file)
+        })
+    }
+
+    /// Writes [`PROGRAM_FILE`] alone, which can be timed but computes nothing.
+    pub fn write_program(&self, folder: &Path) -> Result<(), BundleError> {
+        create(folder, PROGRAM_FILE, |file| {
+            listing::write(&self.program, file)
         })
     }
 
@@ -235,8 +240,5 @@ fn read_program(file: &Path) -> Result<Program, BundleError> {
             )));
         }
     }
-    match listing.warnings.into_iter().next() {
-        Some(ignored) => Err(invalid(file)(ignored)),
-        None => Ok(listing.program),
-    }
+    Ok(listing.program)
 }

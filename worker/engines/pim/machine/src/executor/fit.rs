@@ -10,9 +10,6 @@ use crate::target::Target;
 pub fn check(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<(), String> {
     bundle.check()?;
     bundle.program.check(target).map_err(|error| error.0)?;
-    if let Some((from, to)) = bundle.program.missing_link(target) {
-        return Err(format!("the NoC table has no entry from {from} to {to}"));
-    }
     let memories = [
         (
             "local",

@@ -14,7 +14,7 @@ impl Program {
         self.cores.binary_search_by_key(&core, |it| it.core).ok()
     }
 
-    /// Checks that every core, crossbar, group, register and peer that the program names exists.
+    /// Checks that every core, crossbar, group, register, peer and link that the program uses exists.
     pub fn check(&self, target: &Target) -> Result<(), ProgramError> {
         if self.cores.is_empty() {
             return Err(ProgramError("the program has no cores".to_owned()));
@@ -34,11 +34,17 @@ impl Program {
                 })?;
             }
         }
-        Ok(())
+        match self.missing_link(target) {
+            Some((from, to)) => Err(ProgramError(format!(
+                "the NoC table has no entry from {from} to {to}, which the program needs; \
+                 add it under `latency` in the NoC file"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// A pair that the program uses and the NoC table lacks, for which pimsim-nn charges nothing.
-    pub fn missing_link(&self, target: &Target) -> Option<(Endpoint, Endpoint)> {
+    fn missing_link(&self, target: &Target) -> Option<(Endpoint, Endpoint)> {
         use Instruction::*;
         self.cores.iter().find_map(|on| {
             let peers = on.instructions.iter().filter_map(|it| match *it {

@@ -29,10 +29,15 @@ impl Config {
         let count = self.cores()?;
         let mut listing = Listing::default();
         for (id, stream) in streams {
-            if id >= count {
-                let warning = format!("core {id} is ignored, because `core_cnt` is {count}");
-                listing.warnings.push(warning);
+            if id >= count && stream.instructions.is_empty() {
                 continue;
+            }
+            // pimsim-nn would leave it out, and time the rest as if that were the program.
+            if id >= count {
+                return Err(format!(
+                    "core {id} has instructions, but `core_cnt` is {count}; \
+                     make that the highest id plus 1"
+                ));
             }
             let groups = self.array_group_map.get(&format!("core{id}"));
             let groups = groups.into_iter().flatten().flatten();

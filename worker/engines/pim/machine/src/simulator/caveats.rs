@@ -6,16 +6,11 @@ use crate::target::Target;
 
 /// A sentence for each kind of flaw, about its first instance.
 pub fn of(program: &Program, target: &Target, mode: Mode) -> Vec<String> {
-    let free_link = program.missing_link(target).map(|(from, to)| {
-        format!(
-            "the NoC table has no entry from {from} to {to}; as in pimsim-nn, such pairs cost nothing"
-        )
-    });
     let hang = program.cores.iter().find_map(|core| hang(core, mode));
     let power = &target.chip.core_config.power;
     let registers_matter = target.rob_size() > 1 || power.scalar_dynamic_power > 0.0;
     let mut cores = program.cores.iter().filter(|_| registers_matter);
-    [free_link, hang, cores.find_map(runaway_scalar)]
+    [hang, cores.find_map(runaway_scalar)]
         .into_iter()
         .flatten()
         .collect()

@@ -311,7 +311,7 @@ impl Meter<'_> {
         Time::from_ns(memory.write_ns(bytes))
     }
 
-    /// A pair that the NoC table lacks costs nothing.
+    /// The program was checked to use only pairs that the NoC table has.
     fn message(&mut self, to: Endpoint, bytes: u64) -> Time {
         let target = self.planner.target;
         let link = target.noc.link(self.core.core, to);

@@ -5,7 +5,7 @@
 use serde_json::{Map, Value, json};
 
 use super::config::Config;
-use super::{MAX_CORES, Remark, number_in};
+use super::{MAX_CORES, Remark, number_in, spelling};
 
 /// Keys for which zero describes no chip.
 const POSITIVE: &[&str] = &[
@@ -45,10 +45,15 @@ pub(super) fn parse(config: &Value) -> Result<(Config, Vec<Remark>), Remark> {
         let advice = "is missing, so this is not a pimsim-nn config; describe the chip under it";
         return Err(Remark::new("chip_config", advice));
     }
-    let config: Config =
+    let states_dacs = clean["chip_config"]["core_config"]["matrix_config"]["dac_count"].is_number();
+    let mut config: Config =
         serde_json::from_value(clean).map_err(|error| Remark::new("", error.to_string()))?;
+    let matrix = &mut config.chip_config.core_config.matrix_config;
+    if !states_dacs {
+        matrix.dac_count = matrix.xbar_size[0];
+    }
     check_relations(&config)?;
-    checker.warnings.extend(flattering_settings(&config));
+    checker.warnings.extend(check_converters(&config)?);
     Ok((config, checker.warnings))
 }
 
@@ -102,17 +107,27 @@ impl Checker<'_> {
                 clean.insert(key.clone(), self.value(&path, value, default)?);
                 continue;
             }
-            // A key that is spelled right but sits in the wrong object is best shown its place.
-            let nearest = find_key(self.schema, "", key).unwrap_or_else(|| {
-                let names = known.keys().map(String::as_str);
-                kiln_document::nearest(key, names)
-                    .unwrap_or_default()
-                    .into()
-            });
-            let advice = format!("is not a known key and is ignored; the nearest is `{nearest}`");
-            self.warnings.push(Remark::new(&path, advice));
+            if let Some(meant) = self.meant_by(key, known) {
+                return Err(Remark::new(&path, spelling::advice(&meant)));
+            }
+            if !spelling::is_note(key) {
+                let advice = "is no setting that pimsim-nn reads, and has no effect";
+                self.warnings.push(Remark::new(&path, advice));
+            }
         }
         Ok(Value::Object(clean))
+    }
+
+    /// The known key that an unknown one stands for, among its `neighbours` or by its path.
+    fn meant_by(&self, key: &str, neighbours: &Map<String, Value>) -> Option<String> {
+        let all = spelling::paths(self.schema);
+        let path_of = |name: &str| Some(all.iter().find(|(known, _)| *known == name)?.1.clone());
+        let nearby = || spelling::lookalike(key, neighbours.keys().map(String::as_str));
+        let elsewhere = || path_of(spelling::lookalike(key, all.iter().map(|(name, _)| *name))?);
+        // A key that is spelled right but sits in the wrong object is best shown its place.
+        path_of(key)
+            .or_else(|| nearby().map(str::to_owned))
+            .or_else(elsewhere)
     }
 }
 
@@ -121,16 +136,6 @@ fn join(path: &str, key: &str) -> String {
         "" => key.to_owned(),
         _ => format!("{path}.{key}"),
     }
-}
-
-/// The path of the outermost key called `name`.
-fn find_key(schema: &Value, path: &str, name: &str) -> Option<String> {
-    let object = schema.as_object()?;
-    if object.contains_key(name) {
-        return Some(join(path, name));
-    }
-    let mut children = object.iter();
-    children.find_map(|(key, child)| find_key(child, &join(path, key), name))
 }
 
 fn number(path: &str, given: &Value, whole: bool) -> Result<Value, Remark> {
@@ -202,22 +207,29 @@ fn check_relations(config: &Config) -> Result<(), Remark> {
     Ok(())
 }
 
-/// Settings for which pimsim-nn's floor division counts no conversions at all.
-fn flattering_settings(config: &Config) -> impl Iterator<Item = Remark> {
+/// pimsim-nn shares the work out among the converters by a division that rounds down. With more
+/// converters than work it would count none at all, and with a remainder it leaves that out.
+fn check_converters(config: &Config) -> Result<Vec<Remark>, Remark> {
     let matrix = &config.chip_config.core_config.matrix_config;
     let [rows, columns] = matrix.xbar_size;
-    [
+    let mut warnings = Vec::new();
+    for (key, value, most, what) in [
         ("dac_count", matrix.dac_count, rows, "crossbar rows"),
         ("adc_count", matrix.adc_count, columns, "crossbar columns"),
         ("dac_resolution", matrix.dac_resolution, 8, "input bits"),
-    ]
-    .into_iter()
-    .filter(|(_, value, most, _)| value > most)
-    .map(|(key, value, most, what)| {
-        let advice = format!(
-            "is {value}, more than the {most} {what}, which makes mvmul unrealistically fast; \
-             set it to {most} or less"
-        );
-        Remark::new(&format!("{MATRIX}.{key}"), advice)
-    })
+    ] {
+        let key = format!("{MATRIX}.{key}");
+        if value > most {
+            let advice = format!("is {value}, more than the {most} {what}; make it {most} or less");
+            return Err(Remark::new(&key, advice));
+        }
+        if most % value != 0 {
+            let advice = format!(
+                "is {value}, so pimsim-nn times only {} of the {most} {what}; make it a divisor of {most}",
+                most - most % value
+            );
+            warnings.push(Remark::new(&key, advice));
+        }
+    }
+    Ok(warnings)
 }

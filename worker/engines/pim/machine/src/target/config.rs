@@ -1,4 +1,5 @@
-//! The settings of a pimsim-nn config. Fields are named after its keys and share its defaults.
+//! The settings of a pimsim-nn config. Fields are named after its keys and share its defaults,
+//! but for `dac_count`.
 //!
 //! Times are in ns, powers in mW, energies in pJ and sizes in bytes.
 
@@ -108,6 +109,7 @@ pub struct MatrixConfig {
     pub pipeline_mode: bool,
     pub xbar_latency: f64,
     pub dac_resolution: u32,
+    /// A config that leaves it out has one for each row.
     pub dac_count: u32,
     pub adc_resolution: u32,
     pub adc_count: u32,

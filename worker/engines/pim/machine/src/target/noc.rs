@@ -4,12 +4,13 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use super::Remark;
 use super::config::ChipConfig;
+use super::{Remark, spelling};
 use crate::isa::CoreId;
 
 /// In ns or pJ. Sums of far larger ones would overflow a count of cycles.
 const MAX_FIGURE: f64 = 1e6;
+const TABLES: [&str; 2] = ["latency", "energy"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Endpoint {
@@ -90,6 +91,21 @@ impl Noc {
         self.between(self.slot(from.into())?, self.slot(to.into())?)
     }
 
+    /// Whether it was generated, and not read from a file.
+    pub fn is_generated(&self) -> bool {
+        matches!(self.links, Links::Mesh { .. })
+    }
+
+    /// Whether every link between two endpoints has an energy.
+    pub(super) fn has_energy(&self) -> bool {
+        match &self.links {
+            Links::Mesh { mesh, .. } => mesh.flit_pj > 0.0,
+            Links::Table(rows) => (0..).zip(rows).all(|(from, row)| {
+                (row.iter()).all(|&(to, link)| to == from || link.energy_pj > 0.0)
+            }),
+        }
+    }
+
     fn slot(&self, endpoint: Endpoint) -> Option<u32> {
         match endpoint {
             Endpoint::Core(core) => (core.0 < self.cores).then_some(core.0),
@@ -131,6 +147,15 @@ impl Noc {
 
     /// Reads a NoC file. Ids that the chip lacks are ignored, so a larger chip's table serves.
     pub(super) fn parse(file: &Value, chip: &ChipConfig) -> Result<Self, Remark> {
+        let keys = file
+            .as_object()
+            .into_iter()
+            .flat_map(|object| object.keys());
+        for key in keys.filter(|key| !TABLES.contains(&key.as_str())) {
+            if let Some(meant) = spelling::lookalike(key, TABLES.into_iter()) {
+                return Err(Remark::new(key, spelling::advice(meant)));
+            }
+        }
         let Some(latency) = file.get("latency") else {
             let advice = r#"is missing; a NoC file reads {"latency": {"SRC": {"DST": ns}}}"#;
             return Err(Remark::new("latency", advice));

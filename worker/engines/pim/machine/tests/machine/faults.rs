@@ -326,6 +326,7 @@ fn a_pair_that_the_noc_table_lacks_is_refused() {
     let fault = execute(&bundle, &target, &samples(1)).unwrap_err();
     assert_eq!(
         fault.to_string(),
-        "the NoC table has no entry from core 1 to core 0"
+        "the NoC table has no entry from core 1 to core 0, which the program needs; \
+         add it under `latency` in the NoC file"
     );
 }

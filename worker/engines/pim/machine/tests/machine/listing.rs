@@ -71,10 +71,14 @@ fn other_compilers_habits_are_accepted() {
         was_sld: false,
     };
     assert_eq!(read.quirks, [vec![], vec![quirk]]);
-    assert_eq!(
-        read.warnings,
-        ["core 3 is ignored, because `core_cnt` is 3"]
-    );
+}
+
+#[test]
+fn instructions_for_a_core_beyond_the_count_are_refused() {
+    let mut program = program_json(&["lldi", "lldi"], &[]);
+    program["config"]["core_cnt"] = 1.into();
+    let refusal = read_listing(program.to_string()).unwrap_err().to_string();
+    assert!(refusal.contains("core 1 has instructions, but `core_cnt` is 1"));
 }
 
 #[test]

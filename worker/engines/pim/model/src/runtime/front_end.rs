@@ -3,7 +3,7 @@
 use tract_onnx::Onnx;
 use tract_onnx::model::{ParseResult, ParsingContext};
 use tract_onnx::pb::attribute_proto::AttributeType;
-use tract_onnx::pb::{AttributeProto, NodeProto};
+use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto, TensorProto};
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::bail;
 use tract_onnx::tract_hir::infer::InferenceOp;
@@ -23,6 +23,7 @@ pub fn parse(model: &Model) -> TractResult<ParseResult> {
     let mut proto = reader.proto_model_for_read(&mut model.bytes())?;
     let nodes = proto.graph.iter_mut().flat_map(|graph| &mut graph.node);
     nodes.for_each(drop_unused_pad_value);
+    proto.graph.iter_mut().for_each(spell_out_zero_points);
     reader.parse(&proto, model.folder().and_then(|folder| folder.to_str()))
 }
 
@@ -34,6 +35,27 @@ fn drop_unused_pad_value(node: &mut NodeProto) {
         && let Some(value) = node.input.get_mut(2)
     {
         value.clear();
+    }
+}
+
+/// tract takes a QuantizeLinear's type from its zero point alone, and ignores `output_dtype`.
+fn spell_out_zero_points(graph: &mut GraphProto) {
+    for node in &mut graph.node {
+        let stated = |it: &&AttributeProto| it.name == "output_dtype" && it.i != 0;
+        if node.op_type == "QuantizeLinear"
+            && node.input.get(2).is_none_or(String::is_empty)
+            && let Some(element) = node.attribute.iter().find(stated)
+        {
+            let name = format!("{}:zero_point", node.output.concat());
+            node.input.truncate(2);
+            node.input.push(name.clone());
+            graph.initializer.push(TensorProto {
+                name,
+                data_type: element.i as i32,
+                int32_data: vec![0],
+                ..Default::default()
+            });
+        }
     }
 }
 

@@ -3,8 +3,7 @@
 mod figures;
 
 use kiln_report::card;
-use kiln_report::figures::duration;
-use kiln_report::figures::percent;
+use kiln_report::figures::{duration, energy, percent, rate};
 use maud::{Markup, html};
 
 use super::{Activity, CandidateReport, Report, Timeline, Winner};
@@ -18,7 +17,12 @@ const FASTEST_LISTED: usize = 3;
 pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
     let body = html! {
         h1 { (report.model) }
-        p.note { "Pipeline selection. Calibration: " (report.calibration.source) ", " (report.calibration.samples) " samples." }
+        p.note {
+            @if report.timing_study { "A timing study: the instructions without weights, and no accuracy. " }
+            @else { "Pipeline selection. Calibration: " (report.calibration.source) ", " (report.calibration.samples) " samples. " }
+            @if report.noc == "mesh" { "The NoC is a generated mesh." }
+        }
+        @if let Some(reason) = report.verification.as_ref().and_then(|it| it.reason.as_ref()) { p.alert { "Verification failed: " (reason) } }
         @if shown.is_none() { p.alert { (report.status) ": " (report.reason) } }
         @for warning in &report.warnings { p.alert { "Warning: " (warning) } }
         @if let Some((winner, timeline)) = shown {
@@ -33,16 +37,19 @@ pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
 
 fn headline(report: &Report, winner: &Winner) -> Markup {
     let (chip, used) = (winner.chip, winner.resources());
-    let interval = chip.ns(winner.cost.interval);
+    let simulated = &report.simulated;
+    let omits = match simulated.energy_omits.as_deref() {
+        None | Some([]) => String::new(),
+        Some(parts) => format!(", without {}", parts.join(", ")),
+    };
     html! {
         dl {
-            (card("Interval", duration(interval), format!("{:.1} samples a second", 1e9 / interval)))
-            @if let Some(simulated) = report.simulated_interval_ns {
-                (card("Simulated", duration(simulated), format!("predicted {:+.2}%", 100.0 * (interval / simulated - 1.0))))
+            @if let Some((interval, samples)) = simulated.interval_ns.zip(simulated.samples_per_second) {
+                (card("Interval", duration(interval), format!("{} samples/s, simulated", rate(samples))))
+                (card("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
             }
-            (card("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
-            (card("Latency", duration(chip.ns(winner.cost.latency as f64)), format!("{} stages", used.stages)))
-            @if let Some(energy) = report.energy_pj { (card("Energy", format!("{:.1} µJ", energy / 1e6), if chip.target.has_power_figures() { "for each sample" } else { "the crossbars have no power figures" }.to_owned())) }
+            @if let Some(ns) = simulated.latency_ns { (card("Latency", duration(ns), format!("{} stages, simulated", used.stages))) }
+            @if let Some(pj) = simulated.energy_pj { (card("Energy", energy(pj), format!("for each sample{omits}"))) }
             (card("Crossbars", used.crossbars.to_string(), format!("of {}, in {} cores", chip.cores * chip.crossbars, used.cores)))
         }
     }
@@ -131,12 +138,12 @@ fn candidates(report: &Report) -> Markup {
     html! {
         h2 { "Candidates" }
         @if let (Some(winner), Some(interval), Some(first)) = (report.selection, report.interval_ns, report.first_candidate_interval_ns) {
-            p { "Why it won: " (report.reason) ". The interval of candidate " (winner) " is " (percent(interval / first)) " of the first candidate's." }
+            p { "Why it won: " (report.reason) ". The cost model predicts " (duration(interval)) " for candidate " (winner) ", which is " (percent(interval / first)) " of the first candidate's." }
         }
         (figures::candidates(report))
         p.note { "The packed starting points, the winner's ancestors and the fastest. pipeline_selection.json has them all." }
         div.wide { table {
-            tr { th { "Candidate" } th { "From" } th.text { "Change" } th { "Stages" } th { "Interval" } th { "Other tie order" } th.text { "Outcome" } }
+            tr { th { "Candidate" } th { "From" } th.text { "Change" } th { "Stages" } th { "Predicted interval" } th { "Other tie order" } th.text { "Outcome" } }
             @for candidate in listed.into_iter().map(|index| &all[index]) {
                 tr.won[report.selection == Some(candidate.index)] {
                     td { (candidate.index) } td { @if let Some(parent) = candidate.parent { (parent) } } td.text { (candidate.origin) }
@@ -150,21 +157,34 @@ fn candidates(report: &Report) -> Markup {
 }
 
 fn accuracy(verification: &Verification) -> Markup {
+    let ratio = |error: f64| format!("{error:.3}");
     html! {
         h2 { "Verification" }
-        @if let Some(reason) = &verification.reason { p.alert { "Failed: " (reason) } }
         p {
             @if verification.bit_exact { "On " (verification.samples) " samples the program equals the integer reference bit for bit. " }
             @if let Some(cosine) = verification.cosine { "The lowest cosine with the float model is " (format!("{cosine:.4}")) }
             @if let Some(centred) = verification.centred_cosine { ", and " (format!("{centred:.4}")) " with each side's mean subtracted" }
-            @if verification.cosine.is_some() { "." }
+            @if verification.cosine.is_some() { ". " }
+            @if verification.held_out { "Calibration saw none of these samples." } @else { "Calibration saw these samples, which flatters the figures." }
         }
+        @if let Some((error, limit)) = verification.proven_error.zip(verification.max_error) {
+            p { "The largest error that the samples prove is " (ratio(error)) " of the spread, and the limit is " (limit) "." }
+        }
+        div.wide { table {
+            tr { th.text { "Output" } th { "Error over spread" } th { "Median channel" } th { "Worst channel" } }
+            @for output in &verification.outputs {
+                tr {
+                    td.text { (output.name) }
+                    @for error in [output.error, output.median_channel_error, output.worst_channel_error] { td { (error.map(ratio).unwrap_or_default()) } }
+                }
+            }
+        } }
         details {
             summary { "Layer by layer" }
             div.wide { table {
-                tr { th.text { "Value" } th { "Cosine" } th { "Relative error" } th { "Cosine, given exact inputs" } }
+                tr { th.text { "Value" } th { "Cosine" } th { "Mean channel's error over spread" } th { "Worst channel's" } th { "Cosine, given exact inputs" } }
                 @for layer in &verification.layers {
-                    tr { td.text { (layer.name) } td { (format!("{:.5}", layer.cosine)) } td { (format!("{:.2}%", 100.0 * layer.relative_error)) } td { (format!("{:.5}", layer.isolated_cosine)) } }
+                    tr { td.text { (layer.name) } td { (format!("{:.5}", layer.cosine)) } td { (ratio(layer.relative_error)) } td { (ratio(layer.worst_channel_error)) } td { (format!("{:.5}", layer.isolated_cosine)) } }
                 }
             } }
         }

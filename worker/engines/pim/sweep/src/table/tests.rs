@@ -13,6 +13,7 @@ fn space() -> Space {
             cores: vec![4, 8, 16],
             ..Axes::default()
         },
+        mesh: false,
     }
 }
 
@@ -25,9 +26,9 @@ fn run(verdict: Verdict) -> Run {
     }
 }
 
-fn compiled(ns: f64, energy_pj: f64) -> Run {
+fn compiled(ns: f64, energy_pj: impl Serialize) -> Run {
     let summary = json!({
-        "interval_ns": 1, "simulated_interval_ns": ns, "lower_bound_ns": 1, "latency_ns": 1,
+        "interval_ns": 1, "simulated_interval_ns": ns, "lower_bound_ns": 1, "latency_ns": 1, "simulated_latency_ns": 2,
         "energy_pj": energy_pj, "resources": { "stages": 1, "cores": 1, "crossbars": 1 },
     });
     run(Verdict::Compiled(serde_json::from_value(summary).unwrap()))
@@ -50,7 +51,7 @@ fn each_model_has_its_own_front_of_the_points_that_compiled() {
     let table = Table::new(&space, runs).unwrap();
     let front: Vec<_> = table.entries.iter().map(|entry| entry.on_front).collect();
     assert_eq!(front, [true, false, true, false, true, true]);
-    assert_eq!(table.first_failure(), None);
+    assert_eq!(table.failure(), None);
 }
 
 #[test]
@@ -69,8 +70,20 @@ fn a_shared_warning_is_given_once_and_the_page_escapes_what_users_wrote() {
             "no point of b.onnx compiled; each row gives its reason"
         ]
     );
-    assert_eq!(table.first_failure(), Some((4, "<b>lost")));
+    assert!(table.failure().unwrap().ends_with("point 4: <b>lost"));
     let page = page::render(&table, &[]);
     assert!(page.contains("&lt;a&gt;.onnx") && page.contains("&lt;b&gt;lost"));
     assert!(!page.contains("NaN"), "equal or zero figures broke an axis");
+}
+
+#[test]
+fn without_power_figures_neither_the_front_nor_the_page_has_energy() {
+    let runs = [10.0, 10.0, 5.0].repeat(2).into_iter();
+    let mut space = space();
+    space.base.chip.core_config.matrix_config.power = Default::default();
+    let table = Table::new(&space, runs.map(|ns| compiled(ns, ())).collect()).unwrap();
+    let front: Vec<_> = table.entries.iter().map(|entry| entry.on_front).collect();
+    assert_eq!(front, [true, false, true].repeat(2));
+    let page = page::render(&table, &[]);
+    assert!(!page.contains("Energy") && !page.contains("Least energy"));
 }

@@ -1,0 +1,42 @@
+//! The headline figures. They are the simulator's, and everything that shows one takes it from here.
+
+use kiln_pim_machine::isa::Program;
+use kiln_pim_machine::simulator::{Mode, Options, SimulationError, simulate};
+use kiln_pim_machine::target::Target;
+use serde::Serialize;
+
+/// All are None until a program has been simulated.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Simulated {
+    #[serde(rename = "simulated_interval_ns")]
+    pub interval_ns: Option<f64>,
+    pub samples_per_second: Option<f64>,
+    /// Of one sample through an empty pipeline.
+    #[serde(rename = "simulated_latency_ns")]
+    pub latency_ns: Option<f64>,
+    /// For each sample. None if the target has no power figures for its crossbars.
+    pub energy_pj: Option<f64>,
+    /// The parts and figures that `energy_pj` leaves out.
+    pub energy_omits: Option<Vec<&'static str>>,
+}
+
+impl Simulated {
+    /// Also returns the simulator's warnings.
+    pub(crate) fn of(
+        program: &Program,
+        target: &Target,
+    ) -> Result<(Self, Vec<String>), SimulationError> {
+        let run = |mode| simulate(program, target, &Options::new(mode));
+        let (repeated, once) = rayon::join(|| run(Mode::Repeat), || run(Mode::OnePass));
+        let (repeated, once) = (repeated?, once?);
+        let has_energy = target.has_power_figures();
+        let figures = Self {
+            interval_ns: Some(repeated.timing.ns()),
+            samples_per_second: Some(1e9 / repeated.timing.ns()),
+            latency_ns: Some(once.timing.ns()),
+            energy_pj: has_energy.then(|| repeated.energy.total_pj()),
+            energy_omits: has_energy.then(|| target.energy_omissions()),
+        };
+        Ok((figures, repeated.warnings))
+    }
+}
