@@ -6,6 +6,7 @@
 # The interval comes from the slowest core's round count at two simulated times, so that the fill
 # drops out. They are ROUNDS intervals apart (40 by default), and the count is good to one round.
 # The mean of all cores' gains between those times is finer, since their rounds end at different moments.
+# MAX_ERROR moves the limit on accuracy, for a network whose outputs hardly follow its input.
 set -euo pipefail
 
 : "${PIMSIM:?must name the ChipTest program of pimsim-nn}"
@@ -42,7 +43,8 @@ timed() {
 }
 
 for model in "$@"; do
-    "$kiln" pipeline "$model" --target "$target" --calibration "$samples" --no-cache --out "$out" >/dev/null
+    "$kiln" pipeline "$model" --target "$target" --calibration "$samples" ${MAX_ERROR:+--max-error "$MAX_ERROR"} \
+        --no-cache --out "$out" >/dev/null
     interval=$(calculate "$(reported interval_ns) / 1e6")
     latency=$(calculate "$(reported latency_ns) / 1e6")
     echo "$model: compiled in $(calculate "$(reported total_seconds) - $(reported verification_seconds)") s," \

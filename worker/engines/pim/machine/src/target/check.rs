@@ -223,7 +223,7 @@ fn check_converters(config: &Config) -> Result<Vec<Remark>, Remark> {
             let advice = format!("is {value}, more than the {most} {what}; make it {most} or less");
             return Err(Remark::new(&key, advice));
         }
-        if most % value != 0 {
+        if !most.is_multiple_of(value) {
             let advice = format!(
                 "is {value}, so pimsim-nn times only {} of the {most} {what}; make it a divisor of {most}",
                 most - most % value

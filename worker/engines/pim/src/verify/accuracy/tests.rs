@@ -106,7 +106,9 @@ fn one_sample_is_judged_as_a_whole() {
 #[test]
 fn some_of_many_classes_may_be_quiet_but_not_one_value_in_three() {
     let with_every = |nth: usize| {
-        let model = |sample, at| noise(7, sample, at) * if at % nth == 0 { 0.01 } else { 3.0 };
+        let model = |sample, at: usize| {
+            noise(7, sample, at) * if at.is_multiple_of(nth) { 0.01 } else { 3.0 }
+        };
         failing(&[1, 300], 64, model, rounded(0.1))
     };
     assert_eq!(with_every(10), None);
