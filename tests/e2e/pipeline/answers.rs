@@ -23,7 +23,6 @@ async fn weights_are_delivered_only_for_samples_or_when_seeded_ones_are_asked_fo
         ("--calibration x.npy", "file", json!(3)),
         ("--verify x.npy", "file", json!(3)),
     ] {
-        std::fs::remove_dir_all(farm.path("out")).unwrap();
         compile(&farm, &format!("{flags} {SMALL_SEARCH}"))
             .await
             .ok();
@@ -118,5 +117,29 @@ async fn a_misspelt_key_or_an_impossible_chip_is_refused_by_every_command() {
                 .await
                 .fails(2, &["chips/chip.json", key, advice]);
         }
+    }
+}
+
+#[tokio::test]
+async fn escape_codes_in_a_models_names_never_reach_a_terminal() {
+    let farm = Farm::start().await;
+    let worker = farm.worker("").await;
+    let mut net = Builder::new("m", 13);
+    let input = net.input("x", &[1, 4]);
+    let output = net.apply("No\u{1b}[2JSuch\u{9b}Op", &[&input]);
+    net.output(&output);
+    farm.write("m.onnx", net.finish().bytes());
+    let refused = farm
+        .run("pipeline m.onnx --target mesh64 --out out --json")
+        .await;
+    let refused = refused.fails(2, &[r"No\u001b[2JSuch\u009bOp"]);
+    let coordinator = farm.server.as_ref().unwrap().printed();
+    for printed in [
+        refused.stdout,
+        refused.stderr,
+        worker.printed(),
+        coordinator,
+    ] {
+        assert!(!printed.contains(['\u{1b}', '\u{9b}']), "{printed:?}");
     }
 }

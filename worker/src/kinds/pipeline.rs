@@ -113,7 +113,7 @@ impl<'a> Runner<'a> {
 
     fn compile(&self, spec: &PipelineSpec) -> Result<kiln_pim::Summary, Failure> {
         let request = self.request(spec, self.target(spec)?)?;
-        kiln_pim::run(&request, &self.context.outputs(), &|event| {
+        kiln_pim::run_in_scratch(&request, &self.context.outputs(), &|event| {
             self.observe(event)
         })
         .map_err(|error| self.failure(error))

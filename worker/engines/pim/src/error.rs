@@ -59,6 +59,8 @@ pub enum Error {
     #[error("verification failed: {0}")]
     Verification(String),
     #[error(transparent)]
+    Destination(#[from] kiln_output::Error),
+    #[error(transparent)]
     Bundle(#[from] BundleError),
     #[error("cannot write {}: {source}", path.display())]
     Write {

@@ -52,9 +52,8 @@ pub fn check_inputs(request: &Request) -> Result<(), Error> {
     Inputs::read(request).map(drop)
 }
 
-/// Writes the program and its report into `out`, which must exist. The report is written even
-/// when selection, simulation or verification fails.
-pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary, Error> {
+/// Like [`crate::run`], for a scratch folder that exists and holds nothing of anyone else's.
+pub fn run_in_scratch(request: &Request, out: &Path, observer: Observer) -> Result<Summary, Error> {
     let (options, timers) = (&request.options, &Timers::default());
     let total = timers.total_seconds.start();
     options.check()?;

@@ -21,6 +21,7 @@
 mod backend;
 mod chip;
 mod cost;
+mod destination;
 mod error;
 mod export;
 mod id;
@@ -44,8 +45,9 @@ use kiln_pim_model::graph::Graph;
 
 use backend::{Backend, Lowered};
 use chip::Chip;
+pub use destination::run;
 pub use error::Error;
-pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run};
+pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run_in_scratch};
 use quantise::Calibration;
 use quantise::network::Network;
 pub use report::{CalibrationSource, Resources, Simulated};

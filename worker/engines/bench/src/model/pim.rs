@@ -100,11 +100,12 @@ impl Compilation<'_> {
             Event::Warning(text) => observer(Message::Warning(text)),
             Event::Log(_) => {}
         };
-        let summary = kiln_pim::run(&request, scratch, &relay).map_err(|error| match error {
-            error if error.is_bad_input() => bad_input(error),
-            error if error.is_storage() => Error::Storage(error.to_string()),
-            error => Error::Engine(error.to_string()),
-        })?;
+        let summary =
+            kiln_pim::run_in_scratch(&request, scratch, &relay).map_err(|error| match error {
+                error if error.is_bad_input() => bad_input(error),
+                error if error.is_storage() => Error::Storage(error.to_string()),
+                error => Error::Engine(error.to_string()),
+            })?;
 
         let ports = graph.outputs.into_iter().map(|port| Port {
             name: port.name,

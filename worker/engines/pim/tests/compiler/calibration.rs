@@ -1,6 +1,6 @@
 //! Which samples set the scales, which are run, and what is delivered without any.
 
-use kiln_pim::{REPORT_PAGE, Samples};
+use kiln_pim::{REPORT_PAGE, Request, Samples};
 use kiln_pim_machine::bundle::{FILES, PROGRAM_FILE, WEIGHTS_FILE};
 use serde_json::{Value, json};
 
@@ -113,4 +113,30 @@ fn a_program_without_its_synchronisation_gets_no_weights() {
     let outcome = run_model(&plain(), request);
     assert!(outcome.result.as_ref().unwrap().timing_study);
     assert!(outcome.has(PROGRAM_FILE) && !outcome.has(WEIGHTS_FILE));
+}
+
+#[test]
+fn the_library_never_replaces_its_samples_or_mixes_two_runs() {
+    let verifying = |verify| Request {
+        verify,
+        ..request(None, None)
+    };
+    let first = run(&verifying(Some(Samples::Seeded(2))));
+    let (out, samples) = (first.folder.path(), first.folder.path().join("outputs.npy"));
+    let again = |request: &Request| kiln_pim::run(request, out, &|_| {});
+    assert!(first.has("outputs.npy"));
+    again(&verifying(None)).unwrap();
+    assert!(!first.has("outputs.npy") && first.has("weights.bin"));
+
+    let mine = SampleFile::new(2, &[3, 16, 16], |_, draw| draw);
+    std::fs::copy(mine.path(), &samples).unwrap();
+    let refusal = again(&verifying(Some(Samples::File(samples.clone())))).unwrap_err();
+    assert!(
+        refusal.to_string().contains("one of the inputs"),
+        "{refusal}"
+    );
+    assert_eq!(
+        std::fs::read(samples).unwrap(),
+        std::fs::read(mine.path()).unwrap()
+    );
 }
