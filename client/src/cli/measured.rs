@@ -1,12 +1,25 @@
-//! The wording that benchmarks' summaries share.
+//! What the benchmark commands share: parts of their specs, and the wording of their summaries.
 
 use std::num::NonZeroU32;
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
 /// In a spec, 0 stands for the default.
 pub(super) fn count(given: Option<NonZeroU32>) -> u32 {
     given.map_or(0, u32::from)
+}
+
+/// The folder that names a file's benchmark: from the current one, if it lies in there. It is empty
+/// for what is no file, such as a built-in network.
+pub(super) fn folder_of(file: &Path) -> String {
+    let Some(folder) = file.parent().filter(|_| file.is_file()) else {
+        return String::new();
+    };
+    let here = std::env::current_dir().unwrap_or_default();
+    let parts = folder.strip_prefix(here).unwrap_or(folder).components();
+    let folder = PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir));
+    folder.to_string_lossy().into_owned()
 }
 
 pub(super) fn number(object: &Value, key: &str) -> f64 {

@@ -129,6 +129,7 @@ impl ModelBench {
         };
         let spec = ModelSpec {
             model: Some(model),
+            folder: measured::folder_of(&folder.join(&self.model)),
             backend: backend.into(),
             inputs: add(self.inputs)?,
             reference: add(self.reference)?,
