@@ -62,6 +62,42 @@ assert [row for row, state in enumerate(first) if resets(state)] == {diverged}"
 }
 
 #[tokio::test]
+async fn rollouts_that_diverge_or_drop_contacts_fail_and_leave_no_history() {
+    let sandbox = Sandbox::with_engines().await;
+    sandbox.write(
+        "stiff.xml",
+        r#"<mujoco><worldbody><body><joint type="slide" stiffness="1e9"/><geom size=".1"/></body></worldbody></mujoco>"#,
+    );
+    let line = format!("{QUICK} --nstep 50 --batch_size 8 --label run=x --json --mjcf");
+    let run = sandbox.run(&format!("{line} stiff.xml")).await;
+    let job = run
+        .fails(1, &["8 of 8 rollouts diverged", "--max_diverged"])
+        .json();
+    assert_eq!(
+        json!([job["state"], job["measurements"]]),
+        json!(["failed", []])
+    );
+
+    let body = |x| {
+        format!(r#"<body pos="{x} 0 .09"><freejoint/><geom type="box" size=".1 .1 .1"/></body>"#)
+    };
+    let bodies = String::from_iter((0..20).map(body));
+    sandbox.write(
+        "crowded.xml",
+        format!(r#"<mujoco><size memory="60K"/><worldbody><geom type="plane" size="50 50 1"/>{bodies}</worldbody></mujoco>"#),
+    );
+    let run = sandbox.run(&format!("{line} crowded.xml")).await;
+    run.fails(2, &["crowded.xml", "left out contacts", "`memory`"]);
+    let history = sandbox.run("bench compare label:run=x label:run=x").await;
+    history.fails(2, &["no measurements"]);
+
+    let run = sandbox
+        .run(&format!("{line} stiff.xml --max_diverged 1"))
+        .await;
+    assert_eq!(run.ok().json()["summary"]["diverged"], 8);
+}
+
+#[tokio::test]
 async fn a_model_travels_with_its_files_and_a_bad_one_gets_mujoco_s_message() {
     let sandbox = Sandbox::with_engines().await;
     sandbox.write(

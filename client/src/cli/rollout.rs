@@ -75,6 +75,9 @@ pub(super) struct Rollout {
     /// Those that are [default: 5]
     #[arg(long, value_name = "N")]
     repeats: Option<NonZeroU32>,
+    /// Fail if more than this share of the rollouts diverge [default: 0.25]
+    #[arg(long = "max_diverged", alias = "max-diverged", value_name = "FRACTION")]
+    max_diverged: Option<f64>,
 }
 
 impl Args {
@@ -110,7 +113,14 @@ impl Rollout {
             }
             false => assets::gather(&path, &mut inputs)?,
         };
+        // The model's name holds those of its folders that lie below its other files.
+        let mut root = PathBuf::from(measured::folder_of(&path));
+        for _ in mjcf.matches('/') {
+            root.pop();
+        }
         let spec = RolloutSpec {
+            folder: root.to_string_lossy().into_owned(),
+            max_diverged: self.max_diverged,
             mjcf,
             files,
             engine: self.engine.map_or(0, |engine| engine.0.into()),

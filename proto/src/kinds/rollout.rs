@@ -5,7 +5,15 @@ use crate::Invalid;
 use crate::v1::{RolloutEngine, RolloutSpec, Solver};
 use crate::validate::{self, at_most, ensure};
 
+/// Well above the 4% or so of the humanoid's rollouts that diverge with testspeed's defaults.
+const USUAL_MAX_DIVERGED: f64 = 0.25;
+
 impl RolloutSpec {
+    /// The largest share of the rollouts that may diverge.
+    pub fn divergence_limit(&self) -> f64 {
+        self.max_diverged.unwrap_or(USUAL_MAX_DIVERGED)
+    }
+
     /// With its defaults filled in, except `threads`, which depends on the worker.
     pub fn spelled_out(&self) -> Self {
         let or = |given, usual| if given == 0 { usual } else { given };
@@ -55,6 +63,11 @@ impl RolloutSpec {
             !mjx || self.threads == 0,
             "threads",
             "is for the native engine; leave it out",
+        )?;
+        ensure(
+            (0.0..=1.0).contains(&self.divergence_limit()),
+            "max_diverged",
+            "must be from 0 to 1",
         )?;
         let limits = [
             ("nstep", self.nstep, 100_000_000),

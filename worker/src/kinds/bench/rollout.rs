@@ -40,35 +40,25 @@ pub fn run(spec: &RolloutSpec, context: &Context) -> Result<Outcome, Failure> {
         .run(&task, &mut record)?;
     let timings: Timings = finished.report;
     let (figures, diverged) = (timings.figures(&settings), timings.diverged_rollouts.len());
-    if diverged > 0 {
-        let fate = if native {
-            "MuJoCo reset them"
-        } else {
-            "their states are no longer finite"
-        };
-        record.warn(format!(
-            "{diverged} of {} rollouts diverged, and {fate}; try --solver newton, or more iterations",
-            spec.batch_size
-        ));
-    }
+    let failure = judge_divergence(spec, diverged, &mut record);
 
     let benchmark = name(spec, &settings);
     if let Some(device) = timings.devices.first() {
         record.machine_class += &format!(", {} x {device}", timings.devices.len());
     }
-    let rates = &figures.steps_per_second_spread.samples;
-    record.measure(
-        &benchmark,
-        ["steps_per_second", "steps/s"],
-        Better::Higher,
-        rates,
-    );
-    record.measure(
-        &benchmark,
-        ["jit_time", "s"],
-        Better::Lower,
-        &[figures.jit_seconds],
-    );
+    if failure.is_none() {
+        let (rates, jit) = (
+            &figures.steps_per_second_spread.samples,
+            figures.jit_seconds,
+        );
+        record.measure(
+            &benchmark,
+            ["steps_per_second", "steps/s"],
+            Better::Higher,
+            rates,
+        );
+        record.measure(&benchmark, ["jit_time", "s"], Better::Lower, &[jit]);
+    }
     let about = json!({
         "benchmark": benchmark,
         "mjcf": spec.mjcf,
@@ -77,9 +67,32 @@ pub fn run(spec: &RolloutSpec, context: &Context) -> Result<Outcome, Failure> {
         "diverged": diverged,
         "peak_memory_bytes": finished.peak_memory_bytes,
     });
-    Ok(record
-        .finish([json!(settings), json!(timings), json!(figures), about])
-        .into())
+    Ok(Outcome {
+        result: Some(record.finish([json!(settings), json!(timings), json!(figures), about])),
+        failure,
+        fan_out: None,
+    })
+}
+
+/// A rollout that has diverged no longer does the model's work, so many of them spoil the figures.
+fn judge_divergence(spec: &RolloutSpec, diverged: usize, record: &mut Record) -> Option<Failure> {
+    let fate = match spec.engine() {
+        RolloutEngine::Mjx => "their states are no longer finite",
+        _ => "MuJoCo reset them",
+    };
+    let (all, limit) = (spec.batch_size, spec.divergence_limit());
+    let finding = format!("{diverged} of {all} rollouts diverged, and {fate}");
+    let advice = "try --solver newton, more --iterations or a shorter timestep";
+    if diverged as f64 / f64::from(all) > limit {
+        let problem = format!(
+            "{finding}. That is over the share of {limit} that --max_diverged allows, so the timings do not count; {advice}"
+        );
+        return Some(Failure::new(FailureClass::Deterministic, problem));
+    }
+    if diverged > 0 {
+        record.warn(format!("{finding}; {advice}"));
+    }
+    None
 }
 
 fn settings(spec: &RolloutSpec) -> Settings {

@@ -14,6 +14,8 @@ const VELOCITY_DEVIATION: f64 = 0.01;
 const HUGE: f64 = 1e10;
 /// In each warning that comes with a reset.
 const UNSTABLE: &str = "simulation is unstable";
+/// In each warning that contacts or constraints were left out.
+const OUT_OF_ROOM: &str = "arena memory";
 
 struct Rollout {
     velocities: Vec<f64>,
@@ -66,11 +68,19 @@ pub fn run(task: &Task, observer: Observer) -> Result<Timings> {
     let run_seconds = Vec::from_iter(timed).split_off(settings.warmup as usize);
     save("final_states.npy", &batch)?;
 
+    let timestep = model.timestep(layout);
+    let sound = (batch.iter()).filter(|one| !one.diverged(settings.nstep, timestep));
+    let mut warnings = sound.flat_map(|one| &one.warnings);
+    if let Some(warning) = warnings.find(|warning| warning.contains(OUT_OF_ROOM)) {
+        return Err(Error::BadInput(format!(
+            "{}: MuJoCo left out contacts or constraints; raise `memory` in the model's <size>. It says: {warning}",
+            task.model.display()
+        )));
+    }
     let mut warnings = batch.iter().flat_map(|one| &one.warnings);
     if let Some(warning) = warnings.find(|warning| !warning.contains(UNSTABLE)) {
         observer(Message::Warning(format!("MuJoCo says: {warning}")));
     }
-    let timestep = model.timestep(layout);
     let diverged = (0..)
         .zip(&batch)
         .filter(|(_, one)| one.diverged(settings.nstep, timestep));
