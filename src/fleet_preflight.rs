@@ -33,23 +33,34 @@ pub async fn check(run: &Run, client: &Client, embedded: bool) -> Result<()> {
         }
         return Ok(());
     }
-    let kind = spec.kind_name()?;
     // A detached job can wait for another worker, and one with a key may have run already.
     let needs_one_now = !run.detach && request.idempotency_key.is_empty();
-    let nearest = (offers.iter().filter(|_| needs_one_now))
-        .map(|offer| shortfalls(offer, kind, request))
-        .min_by_key(Vec::len)
-        .filter(|lacks| !lacks.is_empty());
-    let other = nearest.map(|lacks| {
-        let lacks = lacks.join(", ");
-        format!("the worker lacks {lacks}; with --detach, the job would wait for another")
-    });
+    let in_its_queue = |job: JobRequest| JobRequest {
+        queue: request.queue.clone(),
+        ..job
+    };
+    let other = (jobs.into_iter().map(in_its_queue).chain([request.clone()]))
+        .filter(|_| needs_one_now)
+        .find_map(|job| misfit(&job, &offers));
     match lacks.into_iter().next().or(other) {
         Some(lack) => Err(Error::BadInput(format!(
             "{lack}. The embedded stack takes such settings from the flags of `kiln up`, or from KILN_TOOLS, KILN_LABELS, KILN_DATASETS and the like when it starts"
         ))),
         None => Ok(()),
     }
+}
+
+/// What the nearest worker lacks, if none fits.
+fn misfit(job: &JobRequest, offers: &[Capabilities]) -> Option<String> {
+    let kind = job.spec.as_ref()?.kind_name().ok()?;
+    let lacks = offers.iter().map(|offer| shortfalls(offer, kind, job));
+    let lacks = lacks
+        .min_by_key(Vec::len)
+        .filter(|lacks| !lacks.is_empty())?;
+    Some(format!(
+        "the worker lacks {}; with --detach, the job would wait for another",
+        lacks.join(", ")
+    ))
 }
 
 fn lack(job: &JobRequest, offers: &[Capabilities], by_labels: bool) -> Option<String> {

@@ -1,5 +1,6 @@
 //! `kiln matrix` without a service: printing, explaining and refusing.
 
+mod rerun;
 mod running;
 
 use serde_json::{Value, json};

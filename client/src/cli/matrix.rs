@@ -3,6 +3,7 @@
 pub(super) mod check;
 pub(super) mod file;
 pub(super) mod plan;
+mod rerun;
 pub(super) mod submit;
 mod template;
 
@@ -11,6 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use kiln_proto::JobId;
+use kiln_proto::v1::JobRequest;
 use serde_json::{Value, json};
 
 use super::document;
@@ -44,7 +46,7 @@ pub struct Args {
     /// Run each row as a job
     #[arg(long)]
     submit: bool,
-    /// Keep the rows that passed in this earlier matrix job, and run the rest
+    /// Keep the rows that passed in this earlier matrix job and have not changed, and run the rest
     #[arg(long, value_name = "JOB", requires = "submit")]
     rerun: Option<JobId>,
     /// The folder for matrix.json, matrix.md, junit.xml and report.html
@@ -68,6 +70,12 @@ impl Args {
     /// Prints the matrix or, with `--submit`, returns what to run.
     pub fn execute(self, formats: &Formats, output: Output) -> Result<Option<Submission>> {
         let refuse = |problem| Error::file(&self.file, problem);
+        if !self.submit && says_anything(&self.scheduling) {
+            return Err(Error::BadInput(
+                "the scheduling flags are for running a matrix; add --submit, or leave them out"
+                    .into(),
+            ));
+        }
         let file: MatrixFile = document::read(&self.file, document::format_of(&self.file)?)?;
         check::file(&file, self.max_rows).map_err(refuse)?;
         let occasion = Occasion::new(
@@ -85,9 +93,19 @@ impl Args {
         if !self.submit {
             return announce(&file, &rows, output).map(|()| None);
         }
+        if rows.is_empty() {
+            return Err(refuse(
+                "no row is left to run; give --explain in place of --submit to see why".into(),
+            ));
+        }
         let draft = submit::draft(&file, &self.file, &occasion, &rows, formats, &self.limits)?;
         Submission::new(draft, self.scheduling, self.out, self.rerun).map(Some)
     }
+}
+
+fn says_anything(scheduling: &Scheduling) -> bool {
+    let request = |given: Scheduling| given.apply(JobRequest::default());
+    scheduling.detach || request(scheduling.clone()) != request(Scheduling::default())
 }
 
 /// Keys are in the order of the axes, and spaced as Python spaces them.

@@ -20,6 +20,18 @@ impl MatrixRow {
         job
     }
 
+    /// Moves it to its next runner, and returns whether it has one.
+    pub fn move_to_larger_runner(&mut self) -> bool {
+        if self.runners.len() < 2 {
+            return false;
+        }
+        self.outgrew.push(self.runners.remove(0).name);
+        // Its request has proved too small, so it may use all that the next runner has.
+        let job = self.job.get_or_insert_default();
+        job.requirements.get_or_insert_default().memory_bytes = 0;
+        true
+    }
+
     fn validate(&self, axes: usize) -> Result<(), Invalid> {
         ensure(
             self.values.len() == axes,
@@ -66,6 +78,7 @@ impl MatrixSpec {
         self.axes
             .iter()
             .try_for_each(|axis| validate::word("axes", axis))?;
+        ensure(!self.rows.is_empty(), "rows", "must hold a row to run")?;
         let mut seen = HashSet::new();
         for row in &self.rows {
             let name = format!("rows[{}]", row.values.join(" / "));

@@ -50,20 +50,13 @@ fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> JobRequest {
 /// The queue has already tried more memory on the row's own runner.
 fn settle(row: &mut MatrixRow, job: &Job, context: &Context) {
     let failure = job.failure.clone().unwrap_or_default();
-    if failure.class() == FailureClass::OutOfMemory && row.runners.len() > 1 {
-        let left = row.runners.remove(0).name;
-        let (name, next) = (row.values.join(" / "), &row.runners[0].name);
+    if failure.class() == FailureClass::OutOfMemory && row.move_to_larger_runner() {
+        let (name, left) = (row.values.join(" / "), row.outgrew.join(" and "));
+        let next = &row.runners[0].name;
         context.log(
             LogLevel::Warning,
             format!("{name} ran out of memory on {left}, and moves to {next}"),
         );
-        row.outgrew.push(left);
-        // Its request has proved too small, so it may use all that the next runner has.
-        row.job
-            .get_or_insert_default()
-            .requirements
-            .get_or_insert_default()
-            .memory_bytes = 0;
         return;
     }
     let detail = match (job.state(), failure.class()) {

@@ -1,40 +1,26 @@
 //! Turns a matrix's rows into one job.
 
-use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{JobState, MatrixOutcome, MatrixRow, MatrixRunner, MatrixSpec};
+use kiln_proto::v1::{JobRequest, MatrixRow, MatrixRunner, MatrixSpec};
 use kiln_proto::{JobId, time};
-use serde::Deserialize;
 
 use super::file::MatrixFile;
 use super::plan::{Occasion, Row};
-use super::{check, template};
+use super::{check, rerun, template};
 use crate::cli::formats::Formats;
+use crate::cli::job_file;
 use crate::cli::limits::Limits;
 use crate::cli::run::{Draft, Run};
 use crate::cli::scheduling::Scheduling;
 use crate::cli::terminal::note;
-use crate::cli::{job_file, json};
 use crate::{Client, Error, Inputs, Result};
 
 /// A matrix that has passed every check that needs no service.
 pub struct Submission {
     run: Run,
     rerun: Option<JobId>,
-}
-
-/// As a matrix's summary has it.
-#[derive(Deserialize)]
-struct EarlierRow {
-    values: BTreeMap<String, String>,
-    runner: String,
-    outgrew: Vec<String>,
-    verdict: String,
-    detail: String,
-    seconds: f64,
-    job: String,
 }
 
 pub(in crate::cli) fn draft(
@@ -89,11 +75,20 @@ fn runner(file: &MatrixFile, name: &str) -> MatrixRunner {
 
 impl Submission {
     pub(super) fn new(
-        draft: Draft,
+        mut draft: Draft,
         scheduling: Scheduling,
         out: Option<PathBuf>,
         rerun: Option<JobId>,
     ) -> Result<Self> {
+        // The rows do the work, so the flags that say where and for how long are theirs too.
+        let rows = matrix_of(&mut draft.request)
+            .into_iter()
+            .flat_map(|spec| &mut spec.rows);
+        for job in rows.flat_map(|row| &mut row.job) {
+            let asked = scheduling.clone().apply(job.clone());
+            (job.requirements, job.timeout, job.retry) =
+                (asked.requirements, asked.timeout, asked.retry);
+        }
         let run = Run::new(draft, scheduling, out)?;
         Ok(Self { run, rerun })
     }
@@ -104,18 +99,8 @@ impl Submission {
 
     /// Takes over the rows that have passed before.
     pub async fn into_run(mut self, client: &Client) -> Result<Run> {
-        let kind = self
-            .run
-            .request_mut()
-            .spec
-            .as_mut()
-            .and_then(|spec| spec.kind.as_mut());
-        if let (Some(id), Some(Kind::Matrix(spec))) = (self.rerun, kind) {
-            let earlier = client.job(id).await?;
-            let rows = Vec::<EarlierRow>::deserialize(&json::summary(&earlier)["rows"]).map_err(|_| {
-                Error::BadInput(format!("job {id} has no table of rows; give --rerun a matrix that has run to its end"))
-            })?;
-            keep_passed(spec, rows);
+        if let (Some(id), Some(spec)) = (self.rerun, matrix_of(self.run.request_mut())) {
+            rerun::keep_passed(spec, id, client).await?;
             note(format_args!(
                 "running {} of {} rows again",
                 spec.open_rows().count(),
@@ -126,28 +111,9 @@ impl Submission {
     }
 }
 
-fn keep_passed(spec: &mut MatrixSpec, earlier: Vec<EarlierRow>) {
-    let passed = earlier.into_iter().filter(|row| row.verdict == "passed");
-    let mut passed: HashMap<_, _> = passed.map(|row| (row.values.clone(), row)).collect();
-    for row in &mut spec.rows {
-        let values: BTreeMap<_, _> = spec.axes.iter().cloned().zip(row.values.clone()).collect();
-        // A row that belongs on another runner now, as on another OS, has not passed there.
-        let same_runner =
-            |old: &EarlierRow| *old.outgrew.first().unwrap_or(&old.runner) == row.runners[0].name;
-        let Some(old) = passed.remove(&values).filter(same_runner) else {
-            continue;
-        };
-        row.runners = vec![MatrixRunner {
-            name: old.runner,
-            ..MatrixRunner::default()
-        }];
-        (row.job, row.outgrew) = (None, old.outgrew);
-        row.outcome = Some(MatrixOutcome {
-            job_id: old.job,
-            state: JobState::Succeeded.into(),
-            detail: old.detail,
-            seconds: old.seconds,
-            ..MatrixOutcome::default()
-        });
+fn matrix_of(request: &mut JobRequest) -> Option<&mut MatrixSpec> {
+    match request.spec.as_mut()?.kind.as_mut()? {
+        Kind::Matrix(spec) => Some(spec),
+        _ => None,
     }
 }
