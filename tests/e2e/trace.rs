@@ -169,9 +169,6 @@ async fn upstream_s_flags_work_in_both_spellings() {
     assert_eq!(samples[0], samples[1]);
     assert!(samples[0].lines().all(|row| row.starts_with("a/")));
 
-    let run = trace(&farm, "--key_filter other").await.ok();
-    assert_contains(run.stderr, "there will be no records");
-    assert_eq!(farm.read("out"), "");
     farm.write(
         "jobs/job.yaml",
         "trace: {data_path: ../corpus, module_filter: b, compilation_timeout: 200}",
@@ -192,6 +189,7 @@ async fn upstream_s_flags_work_in_both_spellings() {
             "--launcher_path x",
             ["--launcher_path", "--tools launcher=PATH"],
         ),
+        ("--key_filter other", ["key_filter", "no records"]),
         ("--compile_task regalloc", ["regalloc", "inlining"]),
         ("--sampling_rate 1.5", ["sampling_rate", "at most 1"]),
         ("--sampling_rate nan", ["sampling_rate", "above 0"]),

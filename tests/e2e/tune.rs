@@ -178,3 +178,20 @@ async fn tuning_works_around_clang_19_and_goes_on_after_a_failure() {
         .await;
     stingy.fails(2, &["budget", "at least 5"]);
 }
+
+#[tokio::test]
+async fn tuning_fails_when_most_modules_do() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker(&clang_flag("clang-22")).await;
+    farm.write_corpus(&[
+        ("good", &calling(1), ""),
+        ("garbage", "no IR at all", ""),
+        ("plugin", &calling(2), "-load ./x.so"),
+        ("unknown", &calling(3), "-fno-such-flag"),
+    ]);
+    let line = "tune --data_path corpus --out out --budget 5 --json";
+    let run = farm.run(line).await;
+    let job = run.fails(1, &["3 of 4 modules failed", "garbage"]).json();
+    assert_eq!(job["state"], "failed");
+    farm.run(&format!("{line} --module_filter good")).await.ok();
+}

@@ -7,7 +7,6 @@ use kiln_proto::v1::TraceSpec;
 use super::corpus::{Pattern, Programs, Source};
 use super::run::{Draft, Run};
 use super::scheduling::Scheduling;
-use super::terminal::note;
 use crate::{Error, Result};
 
 /// Inlining's one key.
@@ -44,11 +43,10 @@ pub struct Args {
 
 impl Args {
     pub fn prepare(self) -> Result<Run> {
-        let omit_records = self.key_filter.is_some_and(|filter| !filter.matches(KEY));
-        if omit_records {
-            note(format_args!(
-                "warning: key_filter does not match `{KEY}`, inlining's only key, so there will be no records"
-            ));
+        if self.key_filter.is_some_and(|filter| !filter.matches(KEY)) {
+            return Err(Error::BadInput(format!(
+                "key_filter does not match `{KEY}`, inlining's only key, so there would be no records; leave it out"
+            )));
         }
         let beside = |records: &PathBuf| records.with_added_extension("report.json");
         let report = self.report_path.or(self.output_path.as_ref().map(beside));
@@ -60,8 +58,7 @@ impl Args {
         let places = places
             .into_iter()
             .filter_map(|(name, path)| Some((name, path?)));
-        Run::new(draft(self.source, omit_records)?, self.scheduling, None)?
-            .placing(places.collect())
+        Run::new(draft(self.source)?, self.scheduling, None)?.placing(places.collect())
     }
 }
 
@@ -71,17 +68,16 @@ pub(super) fn draft_of_table(table: Source, job_file: &Path) -> Result<Draft> {
             job_file,
             "`trace.budget`: only `tune` has a budget",
         )),
-        None => draft(table.beside(job_file), false),
+        None => draft(table.beside(job_file)),
     }
 }
 
-fn draft(source: Source, omit_records: bool) -> Result<Draft> {
+fn draft(source: Source) -> Result<Draft> {
     source.into_draft(|_, corpus, options| {
         let spec = TraceSpec {
             corpus: Some(corpus),
             options: Some(options),
-            omit_records,
-            step: None,
+            ..TraceSpec::default()
         };
         Ok(spec.into())
     })

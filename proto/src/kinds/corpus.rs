@@ -88,6 +88,8 @@ corpus_kind!(TuneSpec, Tune);
 
 impl TraceSpec {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
+        let problem = "would leave the trace empty; leave it out";
+        ensure(!self.omit_records, "omit_records", problem)?;
         self.validate_corpus()
     }
 }

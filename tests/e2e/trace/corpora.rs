@@ -50,17 +50,12 @@ async fn both_kinds_of_index_are_read_as_people_write_them() {
     trace(&farm, "")
         .await
         .fails(2, &["twin.o.cmd", "take the module off the list"]);
-    for (command, count) in [
-        (json!(["-Oz", "-fPIC"]), 5),
-        (json!(["-cc1", "-emit-obj", "-O0"]), 0),
-    ] {
-        describe(command);
-        assert_contains(
-            trace(&farm, "").await.ok().stdout,
-            "5 of 5 modules succeeded.",
-        );
-        assert_eq!(farm.read_records("out").len(), count);
-    }
+    describe(json!(["-Oz", "-fPIC"]));
+    assert_contains(
+        trace(&farm, "").await.ok().stdout,
+        "5 of 5 modules succeeded.",
+    );
+    assert_eq!(farm.read_records("out").len(), 5);
     describe(json!(["<UNSPECIFIED>"]));
     trace(&farm, "")
         .await

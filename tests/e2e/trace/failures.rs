@@ -113,3 +113,53 @@ async fn progress_counts_modules_and_clang_never_outlives_its_worker() {
     }
     command.says("no worker is connected").await;
 }
+
+#[tokio::test]
+async fn a_corpus_without_a_call_site_fails_and_leaves_the_good_records() {
+    let (farm, _worker) = farm_with_worker("").await;
+    farm.write_corpus(&[("a", &calling(1), "")]);
+    let flags = "--output_performance_path sizes.csv --json";
+    trace(&farm, flags).await.ok();
+    let files = || ["out", "sizes.csv"].map(|name| fs::read(farm.path(name)).unwrap());
+    let good = files();
+    for (code, level) in [(&*calling(1), "-O0"), ("define void @f() { ret void }", "")] {
+        farm.write_corpus(&[("a", code, level)]);
+        let run = trace(&farm, flags).await.fails(1, &["no call site", "-O0"]);
+        assert_eq!(run.json()["state"], "failed");
+        assert_eq!(files(), good);
+    }
+    let tuned = farm.run("tune --data_path corpus --out tuned").await;
+    tuned.fails(1, &["no call site"]);
+}
+
+#[tokio::test]
+async fn modules_that_are_lost_with_their_child_job_fail_a_trace_and_a_tuning() {
+    let (farm, _worker) = farm_with_worker("--slots 2").await;
+    let large = format!("{ENDLESS}{}", "\n".repeat(400_000));
+    let codes = [1, 2].map(calling);
+    farm.write_corpus(&[
+        ("a", &codes[0], ""),
+        ("b", &codes[1], ""),
+        ("large", &large, ""),
+    ]);
+    for line in [TRACE, "tune --data_path corpus --out tuned"] {
+        let mut command = farm.spawn(&format!("{line} --compilation_timeout 1h"));
+        let filter = kiln_proto::v1::ListJobsRequest {
+            parent_id: command.says("job ").await,
+            ..Default::default()
+        };
+        let child = eventually("the large module has its job", async || {
+            let mut children = farm
+                .client
+                .jobs(filter.clone(), 9)
+                .await
+                .unwrap()
+                .into_iter();
+            children.find(|child| child.request.as_ref().unwrap().name == "large")
+        });
+        let child = child.await.id;
+        farm.client.cancel(child.parse().unwrap()).await.unwrap();
+        let run = command.finish().await;
+        run.fails(1, &["1 of 3 modules were lost", &child, "cancelled"]);
+    }
+}

@@ -32,7 +32,6 @@ pub struct Work {
     corpus: Corpus,
     options: CompileOptions,
     step: CorpusStep,
-    omit_records: bool,
     /// Only tuning has one.
     budget: Option<u32>,
 }
@@ -43,7 +42,6 @@ impl From<&TraceSpec> for Work {
             corpus: spec.corpus.clone().unwrap_or_default(),
             options: spec.options.clone().unwrap_or_default(),
             step: spec.step.clone().unwrap_or_default(),
-            omit_records: spec.omit_records,
             budget: None,
         }
     }
@@ -55,7 +53,6 @@ impl From<&TuneSpec> for Work {
             corpus: spec.corpus.clone().unwrap_or_default(),
             options: spec.options.clone().unwrap_or_default(),
             step: spec.step.clone().unwrap_or_default(),
-            omit_records: false,
             budget: Some(spec.budget),
         }
     }
@@ -86,6 +83,10 @@ pub fn run(mut work: Work, context: &Context) -> Result<Outcome, Failure> {
     }
     if let (Some(budget), []) = (work.budget, work.step.trials.as_slice()) {
         let traced = Results::read(&work, children, context)?;
+        // Such modules would get no trials, and pass for ones that cannot shrink.
+        if let Some(failure) = traced.loss(&manifest, &[]) {
+            return Err(failure);
+        }
         let traces = manifest
             .modules
             .iter()
@@ -190,8 +191,8 @@ impl Work {
             None => TraceSpec {
                 corpus,
                 options,
-                omit_records: self.omit_records,
                 step,
+                ..TraceSpec::default()
             }
             .into(),
         }

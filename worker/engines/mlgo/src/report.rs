@@ -37,8 +37,6 @@ pub struct Setting<'a> {
     /// Compiles that no row counts.
     #[serde(skip)]
     pub earlier_compiles: u64,
-    #[serde(skip)]
-    pub omit_records: bool,
 }
 
 /// Sizes and decisions are those of the modules that succeeded.
@@ -100,7 +98,7 @@ impl Totals {
     }
 }
 
-/// Writes the files in the order of `rows`. If no module succeeded, there are only the reports.
+/// Writes the files in the order of `rows`. Without a record, there is no TFRecord and no table.
 pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Totals> {
     let mut records = BufWriter::new(File::create(folder.join(RECORDS))?);
     let mut performance = csv::Writer::from_path(folder.join(PERFORMANCE))?;
@@ -125,7 +123,7 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
             }
         };
         let [example, object, answers] = entry.parts()?;
-        let record = (!example.is_empty() && !setting.omit_records).then_some(totals.records);
+        let record = (!example.is_empty()).then_some(totals.records);
         if record.is_some() {
             tfrecord::write(&mut records, &example)?;
             let name = kiln_report::inert_cell(name);
@@ -148,7 +146,7 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
     }
     records.flush()?;
     performance.flush()?;
-    if modules.is_empty() {
+    if totals.records == 0 {
         fs::remove_file(folder.join(RECORDS))?;
         fs::remove_file(folder.join(PERFORMANCE))?;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use kiln_mlgo::report::{self, Row, Setting};
+use kiln_mlgo::report::{self, Row, Setting, Totals};
 use kiln_mlgo::shelf::{self, Entry};
 use kiln_mlgo::{Cause, Fault};
 use kiln_proto::v1::{Blob, Failure, FailureClass, Job, JobResult, JobState, LogLevel};
@@ -53,6 +53,22 @@ impl Results {
         found.map_or((&self.lost, false), |(entry, cached)| (entry, *cached))
     }
 
+    /// The job's failure if a child ended without results, which is no fault of its modules.
+    pub fn loss(&self, manifest: &Manifest, trials: &[u32]) -> Option<Failure> {
+        let modules = manifest.modules.iter().enumerate();
+        let lost = modules.filter(|(number, module)| {
+            !(self.entries).contains_key(&label(module, trials.get(*number).copied()))
+        });
+        let (lost, all) = (lost.count(), manifest.modules.len());
+        let cause = &self.lost.outcome.as_ref().err()?.message;
+        (lost > 0).then(|| {
+            let problem = format!(
+                "{lost} of {all} modules were lost, because {cause}; run it again, and the cache will have the others"
+            );
+            Failure::new(FailureClass::Deterministic, problem)
+        })
+    }
+
     pub fn deliver(
         &self,
         work: &Work,
@@ -76,16 +92,10 @@ impl Results {
             clang: &work.step.clang_version,
             budget: work.budget,
             earlier_compiles: work.step.earlier_compiles,
-            omit_records: work.omit_records,
         };
         let totals = report::write(&context.outputs(), &setting, &rows).map_err(storage)?;
-        let failure = warnings
-            .first()
-            .filter(|_| totals.succeeded == 0)
-            .map(|first| {
-                let problem = format!("no module succeeded; the first failure is {first}");
-                Failure::new(FailureClass::Deterministic, problem)
-            });
+        let failure = (self.loss(manifest, &work.step.trials))
+            .or_else(|| shortfall(&totals, work.budget.is_some(), warnings.first()));
         if let more @ 1.. = totals.failed - warnings.len() as u64 {
             warnings.push(format!("{more} more modules failed; the report lists them"));
         }
@@ -100,6 +110,26 @@ impl Results {
             fan_out: None,
         })
     }
+}
+
+/// Why the modules that succeeded are no answer, if they are not.
+fn shortfall(totals: &Totals, tuning: bool, first_failure: Option<&String>) -> Option<Failure> {
+    let (failed, all) = (totals.failed, totals.modules);
+    let problem = match first_failure {
+        Some(first) if totals.succeeded == 0 => {
+            format!("no module succeeded; the first failure is {first}")
+        }
+        Some(first) if tuning && failed >= totals.succeeded => format!(
+            "{failed} of {all} modules failed, and have no object; mend them, or leave them out with --module_filter. The first failure is {first}"
+        ),
+        _ if totals.records == 0 => format!(
+            "clang offered no call site to inline in the {} modules that it compiled, so there are no records; \
+             build the corpus with -Oz or -O2, since -O0 and -fno-inline leave none",
+            totals.succeeded
+        ),
+        _ => return None,
+    };
+    Some(Failure::new(FailureClass::Deterministic, problem))
 }
 
 pub fn describe(module: &Module, fault: &Fault) -> String {
