@@ -27,3 +27,15 @@ async fn it_leaves_alone_a_queue_that_others_serve() {
     let refused = farm.run("bench queue --queue default").await;
     refused.fails(2, &["busy", "--queue"]);
 }
+
+#[tokio::test]
+async fn it_leaves_alone_a_paused_queue_that_holds_real_jobs() {
+    let farm = Farm::start().await;
+    farm.client.pause_queue("night").await.unwrap();
+    farm.run("bench model zoo:tiny --queue night --detach")
+        .await
+        .ok();
+    let refused = farm.run("bench queue --queue night").await;
+    refused.fails(2, &["the model job", "--queue"]);
+    assert!(farm.client.queues().await.unwrap()[0].paused_at.is_some());
+}

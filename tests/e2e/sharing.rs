@@ -149,6 +149,8 @@ async fn a_paused_queue_takes_jobs_in_and_starts_none_until_it_is_resumed() {
     assert!(listed[0]["paused_at"].is_null() && listed[1]["paused_at"].is_string());
     assert_eq!([&listed[1]["queued"], &listed[1]["running"]], [1, 1]);
 
+    let misspelt = farm.run("queues resume nihgt").await;
+    misspelt.fails(2, &["no queue nihgt", "paused: night"]);
     farm.run("queues resume night").await.ok();
     assert_eq!(farm.ended(held).await.state(), JobState::Succeeded);
     assert_contains(farm.run("queues pause nihgt").await.ok().stderr, "spelling");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::terminal::{Output, note};
 use super::text;
-use crate::{Client, Result};
+use crate::{Client, Error, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,13 +39,23 @@ impl Args {
     }
 }
 
+/// A queue may be paused before anything uses it.
 async fn set_paused(client: &Client, name: &str, paused: bool) -> Result<()> {
     let in_use = client.queues().await?;
+    let unknown = !in_use.iter().any(|queue| queue.name == name);
+    let held = in_use.iter().filter(|queue| queue.paused_at.is_some());
+    let held = Vec::from_iter(held.map(|queue| queue.name.as_str()));
     match paused {
         true => client.pause_queue(name).await?,
+        false if unknown && !held.is_empty() => {
+            return Err(Error::BadInput(format!(
+                "there is no queue {name} to resume; name one that is paused: {}",
+                held.join(", ")
+            )));
+        }
         false => client.resume_queue(name).await?,
     }
-    if !in_use.iter().any(|queue| queue.name == name) {
+    if unknown {
         note(format_args!(
             "warning: no job or worker uses the queue {name}; check its spelling"
         ));

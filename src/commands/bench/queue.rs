@@ -6,7 +6,7 @@ use clap::value_parser;
 use kiln_client::cli::terminal::{Output, note};
 use kiln_client::cli::text;
 use kiln_client::{Client, Error, Result};
-use kiln_proto::v1::{JobRequest, NoopSpec};
+use kiln_proto::v1::{Capabilities, JobRequest, JobState, ListJobsRequest, NoopSpec};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -17,6 +17,8 @@ use crate::open_files;
 /// Its connection, and the lock on its scratch folder.
 const FILES_PER_WORKER: u64 = 2;
 const SPARE_FILES: u64 = 200;
+/// Of those that are in the queue at the start.
+const JOBS_EXAMINED: usize = 1000;
 const WARM_UP_SAMPLES: u32 = 20;
 /// After this long without a start, the jobs must have gone elsewhere.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
@@ -83,13 +85,33 @@ impl Args {
 
     /// Checks that the queue is ours alone, since the benchmark pauses and drains it.
     async fn claim_queue(&self, client: &Client) -> Result<()> {
-        let mut workers = client.workers().await?.into_iter();
-        let serves = |offer: &kiln_proto::v1::Capabilities| offer.queues.contains(&self.queue);
-        match workers.find(|worker| worker.capabilities.as_ref().is_some_and(serves)) {
+        let serves = |offer: &Option<Capabilities>| {
+            (offer.iter()).any(|offer| offer.queues.contains(&self.queue))
+        };
+        let workers = client.workers().await?.into_iter();
+        let workers = workers.filter(|worker| serves(&worker.capabilities));
+        let pools = client.pools().await?.into_iter();
+        let pools = pools.filter(|pool| serves(&pool.capabilities));
+        let mut users: Vec<_> = (workers
+            .map(|worker| format!("the worker {} serves", worker.name)))
+        .chain(pools.map(|pool| format!("the pool {} serves", pool.name)))
+        .collect();
+        for state in [JobState::Queued, JobState::Waiting] {
+            let filter = ListJobsRequest {
+                queue: self.queue.clone(),
+                state: state.into(),
+                ..ListJobsRequest::default()
+            };
+            // Those that an interrupted run has left are `noop` jobs.
+            let jobs = client.jobs(filter, JOBS_EXAMINED).await?.into_iter();
+            let jobs = jobs.filter(|job| job.kind != "noop");
+            users.extend(jobs.map(|job| format!("the {} job {} waits in", job.kind, job.id)));
+        }
+        match users.first() {
             None => client.resume_queue(&self.queue).await,
-            Some(other) => Err(Error::BadInput(format!(
-                "the worker {} serves the queue {}; name an unused one with --queue",
-                other.name, self.queue
+            Some(user) => Err(Error::BadInput(format!(
+                "{user} the queue {}; name an unused one with --queue",
+                self.queue
             ))),
         }
     }
