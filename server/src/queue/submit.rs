@@ -85,7 +85,8 @@ impl Queue {
         Ok(jobs.iter().map(submission).collect())
     }
 
-    /// Submits an unsuccessful job's request again. The job itself stays as it ended.
+    /// Submits an unsuccessful job's request again. The job itself stays as it ended. While an
+    /// earlier retry of it has not ended, that one is the answer, so a repeated call makes no twin.
     pub async fn resubmit(&self, id: JobId, caller: &Span) -> Result<Submission> {
         let job = self.get(id).await?;
         if !matches!(job.state(), JobState::Failed | JobState::Cancelled) {
@@ -100,8 +101,15 @@ impl Queue {
                 "the command of job {id} brought its own programs, so run that command again"
             )));
         }
-        request.idempotency_key.clear();
-        Ok(self.submit(vec![request], caller).await?.remove(0))
+        let mut number = 0;
+        loop {
+            number += 1;
+            request.idempotency_key = format!("retry-{id}-{number}");
+            let retry = self.submit(vec![request.clone()], caller).await?.remove(0);
+            if !retry.existing || !self.get(retry.job_id.parse()?).await?.state().has_ended() {
+                return Ok(retry);
+            }
+        }
     }
 
     pub(super) fn admit(

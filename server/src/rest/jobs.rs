@@ -42,7 +42,12 @@ pub fn operations() -> Vec<Operation> {
             .gives(200, "The job, as it ended.", message::<Job>()),
         Operation::post("/jobs/{id}/retry", retry)
             .named("retryJob", "Submit a failed or cancelled job again")
-            .gives(201, "The new job.", message::<Submission>()),
+            .gives(201, "The new job.", message::<Submission>())
+            .gives(
+                200,
+                "An earlier retry, which has not ended.",
+                message::<Submission>(),
+            ),
         after(Operation::get("/jobs/{id}/logs", logs))
             .named("readLog", "Read a page of a job's log")
             .gives(
