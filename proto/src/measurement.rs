@@ -1,5 +1,7 @@
 //! A measurement's rules, and the change from one to another.
 
+mod unit;
+
 use crate::Invalid;
 use crate::v1::Measurement;
 use crate::validate::{self, ensure};
@@ -8,6 +10,14 @@ use crate::validate::{self, ensure};
 const LEAST_FOR_AN_INTERVAL: usize = 3;
 /// For 95% confidence.
 const Z: f64 = 1.96;
+/// The figures that a job takes once by the way, and that swing widely between like runs. Without
+/// an interval, each may grow by a factor and then by an amount: metric, unit, factor, amount.
+const ALLOWANCES: [(&str, &str, f64, f64); 4] = [
+    ("jit_time", "s", 3.0, 0.02),
+    ("load_time", "s", 3.0, 0.02),
+    ("peak_memory", "B", 1.25, 0.0),
+    ("wall_time", "s", 3.0, 0.25),
+];
 
 /// The change of a median or another quantile, as a fraction of the earlier one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +25,8 @@ pub struct Change {
     pub estimate: f64,
     /// Its 95% confidence interval, if both sides have enough samples.
     pub interval: Option<[f64; 2]>,
+    /// The worsening that noise can explain where there is no interval.
+    allowance: f64,
     higher_is_better: bool,
 }
 
@@ -22,19 +34,22 @@ impl Change {
     /// The usual threshold of a regression.
     pub const THRESHOLD: f64 = 0.05;
 
-    /// Whether it is worse by more than `threshold`, with an interval that rules out no change.
+    /// Whether it is worse by more than `threshold`, and by more than noise explains.
     pub fn is_regression(&self, threshold: f64) -> bool {
-        self.interval
-            .is_some_and(|[low, high]| match self.higher_is_better {
-                true => self.estimate < -threshold && high < 0.0,
-                false => self.estimate > threshold && low > 0.0,
-            })
+        let sign = if self.higher_is_better { -1.0 } else { 1.0 };
+        let beyond_noise = match self.interval {
+            Some(ends) => ends.iter().all(|end| sign * end > 0.0),
+            None => sign * self.estimate > self.allowance,
+        };
+        sign * self.estimate > threshold && beyond_noise
     }
 }
 
 impl Measurement {
     pub const MAX_SAMPLES: usize = 10_000;
     pub const MAX_NAME_BYTES: usize = validate::MAX_TEXT_BYTES;
+    /// The machine class of figures that no machine changes, and that have no noise.
+    pub const SIMULATED: &str = "simulated";
 
     pub fn validate(&self) -> Result<(), Invalid> {
         let names = [
@@ -47,10 +62,22 @@ impl Measurement {
             validate::text(field, name)?;
         }
         validate::text("unit", &self.unit)?;
+        validate::text("family", &self.family)?;
+        validate::text("workload", &self.workload)?;
         let counted = (1..=Self::MAX_SAMPLES).contains(&self.samples.len());
         let positive = self.samples.iter().all(|x| x.is_finite() && *x > 0.0);
         let problem = "must be 1 to 10,000 numbers above zero";
         ensure(counted && positive, "samples", problem)
+    }
+
+    /// The same figure in `other`'s unit, unless the two measure different things.
+    pub fn in_unit_of(&self, other: &Self) -> Option<Self> {
+        let factor = unit::factor(&self.unit, &other.unit)?;
+        (self.higher_is_better == other.higher_is_better).then(|| Self {
+            unit: other.unit.clone(),
+            samples: self.samples.iter().map(|sample| sample * factor).collect(),
+            ..self.clone()
+        })
     }
 
     /// Not a number if there are no samples.
@@ -69,6 +96,7 @@ impl Measurement {
         before * (1.0 - place.fract()) + after * place.fract()
     }
 
+    /// Both must be [in one unit](Self::in_unit_of).
     pub fn change_from(&self, earlier: &Self) -> Change {
         self.change_of_quantile(earlier, 0.5)
     }
@@ -77,9 +105,14 @@ impl Measurement {
         let ratio = self.quantile(share) / earlier.quantile(share);
         let errors = self.log_error(share).zip(earlier.log_error(share));
         let reach = errors.map(|(new, old)| (Z * new.hypot(old)).exp());
+        let allowed = (ALLOWANCES.iter())
+            .find(|(metric, unit, ..)| self.metric == *metric && self.unit == *unit);
         Change {
             estimate: ratio - 1.0,
             interval: reach.map(|reach| [ratio / reach - 1.0, ratio * reach - 1.0]),
+            allowance: allowed.map_or(0.0, |(_, _, factor, amount)| {
+                factor - 1.0 + amount / earlier.quantile(share)
+            }),
             higher_is_better: self.higher_is_better,
         }
     }
@@ -88,6 +121,9 @@ impl Measurement {
     /// the distribution-free interval between two order statistics, taken as 2 Z standard errors.
     fn log_error(&self, share: f64) -> Option<f64> {
         let (sorted, n) = (self.best_first(), self.samples.len());
+        if self.machine_class == Self::SIMULATED {
+            return Some(0.0);
+        }
         if n < LEAST_FOR_AN_INTERVAL {
             return None;
         }
@@ -181,7 +217,40 @@ mod tests {
         assert!(!high.change_from(&low).is_regression(0.5));
         (low.higher_is_better, high.higher_is_better) = (true, true);
         assert!(regressed(&low, &high) && !regressed(&high, &low));
-        low.samples.truncate(2);
-        assert!(!regressed(&low, &high));
+    }
+
+    #[test]
+    fn a_single_sample_is_judged_by_the_threshold_or_by_its_allowance() {
+        for (metric, unit, before, after, regressed) in [
+            ("size", "B", 100.0, 1000.0, true),
+            ("size", "B", 100.0, 106.0, true),
+            ("size", "B", 100.0, 104.0, false),
+            ("size", "B", 1000.0, 100.0, false),
+            ("load_time", "s", 0.05, 0.5, true),
+            ("load_time", "s", 0.05, 0.1, false),
+            ("wall_time", "s", 1.0, 10.0, true),
+            ("wall_time", "s", 0.002, 0.02, false),
+            ("peak_memory", "B", 1e8, 1.3e8, true),
+            ("peak_memory", "B", 1e8, 1.1e8, false),
+        ] {
+            let [old, new] = [before, after].map(|sample| Measurement {
+                metric: metric.into(),
+                unit: unit.into(),
+                samples: vec![sample],
+                ..Measurement::default()
+            });
+            let found = new.change_from(&old).is_regression(0.05);
+            assert_eq!(found, regressed, "{metric} from {before} to {after}");
+        }
+    }
+
+    #[test]
+    fn a_simulated_figure_is_exact() {
+        let [old, new] = [2.0, 3.0].map(|sample| Measurement {
+            machine_class: Measurement::SIMULATED.into(),
+            samples: vec![sample],
+            ..Measurement::default()
+        });
+        assert_eq!(new.change_from(&old).interval, Some([0.5, 0.5]));
     }
 }

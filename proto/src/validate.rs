@@ -173,6 +173,7 @@ impl ReadBenchmarkRequest {
         text("benchmark", &self.benchmark)?;
         text("machine_class", &self.machine_class)?;
         text("metric", &self.metric)?;
+        labels("labels", &self.labels)?;
         at_most("limit", self.limit.into(), 1000)
     }
 }

@@ -1,14 +1,19 @@
 //! `kiln bench compare`, on results that real jobs have stored. Their figures are the test's own,
 //! so that the machine's load cannot change a verdict.
 
-use kiln_proto::v1::{JobResult, Measurement};
+mod series;
+mod verdicts;
+
+use kiln_proto::v1::{JobRequest, JobResult, Measurement};
 
 use crate::rig::*;
 
 async fn measure(farm: &Farm, commit: &str, scale: f64) -> Finished {
     let samples = [100.0, 101.0, 99.0, 102.0, 98.0, 100.5].map(|sample| sample * scale);
-    let metrics =
-        serde_json::json!({ "latency": { "value": samples, "unit": "ms", "better": "lower" } });
+    let metrics = serde_json::json!({
+        "latency": { "value": samples, "unit": "ms", "better": "lower" },
+        "wall_time": { "value": 1, "unit": "s", "better": "lower" },
+    });
     farm.write("given.json", metrics.to_string());
     let flags = format!("--benchmark net --warmup 0 --repeats 1 --label commit={commit} --json");
     farm.run(&format!(

@@ -1,18 +1,18 @@
 //! `kiln bench compare`: the change between two sets of results, and whether it is a regression.
 
+mod pairing;
+mod report;
 mod side;
 
 use std::str::FromStr;
 
-use kiln_proto::Change;
 use kiln_proto::v1::Measurement;
-use serde_json::{Value, json};
 
-use super::measured::rounded;
-use super::terminal::{Output, note};
-use super::text;
+use super::document;
+use super::terminal::Output;
 use crate::{Client, Error, Result};
-use side::{Results, Side};
+use report::{Pair, Report, Verdict};
+use side::Side;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,6 +31,9 @@ pub struct Args {
     /// Judge only this metric; repeatable
     #[arg(long, value_name = "NAME")]
     metric: Vec<String>,
+    /// Pass even if B lacks figures that A has, as when a benchmark was removed
+    #[arg(long)]
+    allow_missing: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,146 +54,105 @@ impl FromStr for Percent {
     }
 }
 
-struct Pair {
-    before: Measurement,
-    after: Measurement,
-    /// Which is judged, as the share of the samples that are better.
-    quantile: f64,
-    change: Change,
-    verdict: &'static str,
-}
-
-const REGRESSED: &str = "regressed";
-const UNJUDGED: &str = "too few samples";
-
 impl Args {
     pub fn needs_farm(&self) -> bool {
         self.before.needs_farm() || self.after.needs_farm()
     }
 
     pub async fn execute(self, client: Option<&Client>, output: Output) -> Result<()> {
-        let before = self.before.read(client, &self.metric).await?;
-        let after = self.after.read(client, &self.metric).await?;
-        let pairs = before
-            .iter()
-            .filter_map(|(key, old)| Some(side::pooled(old, after.get(key)?)));
-        let pairs: Vec<_> = pairs
-            .map(|[old, new]| {
-                Pair::new(
-                    old,
-                    new,
-                    self.threshold.0,
-                    if self.quartile { 0.25 } else { 0.5 },
-                )
-            })
-            .collect();
-        if pairs.is_empty() {
-            let first = |side: &Results| {
-                side.keys()
-                    .next()
-                    .map(|key| key.join("; "))
-                    .unwrap_or_default()
-            };
+        let before = self.before.read(client).await?;
+        if let (Side::Files(_), [first, ..]) = (&self.before, before.failures.as_slice()) {
             return Err(Error::BadInput(format!(
-                "the two sides share no benchmark, machine class and metric: A has [{}], and B has [{}]",
-                first(&before),
-                first(&after)
+                "{}: its job is {}, so it is no baseline; run it again",
+                first.name, first.state
             )));
         }
-        for (name, own, other) in [("A", &before, &after), ("B", &after, &before)] {
-            for key in own.keys().filter(|key| !other.contains_key(*key)) {
-                note(format_args!(
-                    "warning: only {name} has [{}]",
-                    key.join("; ")
-                ));
-            }
+        let baseline = self.chosen(&self.before, before.measurements)?;
+        let after = self.after.read(client).await?;
+        let candidate = match self.chosen(&self.after, after.measurements.clone()) {
+            // The failures say why there is too little.
+            Err(_) if !after.failures.is_empty() => self.filtered(after.measurements),
+            chosen => chosen?,
+        };
+        let found = pairing::pair([baseline, candidate])?;
+        if found.pairs.is_empty() && after.failures.is_empty() {
+            let [old, new] = [&found.missing, &found.new].map(|runs| {
+                let series = |run: &Measurement| {
+                    format!("{}; {}; {}", run.benchmark, run.machine_class, run.metric)
+                };
+                runs.first().map(series).unwrap_or_default()
+            });
+            return Err(Error::BadInput(format!(
+                "the two sides share no benchmark, machine class and metric: A has [{old}], and B has [{new}]"
+            )));
         }
-        let count = |verdict| pairs.iter().filter(|pair| pair.verdict == verdict).count();
-        let regressions = count(REGRESSED);
-        let titles = [
-            "BENCHMARK",
-            "METRIC",
-            "A",
-            "B",
-            "CHANGE",
-            "95% INTERVAL",
-            "VERDICT",
-        ];
-        output.print(
-            || {
-                let changes: Value = pairs.iter().map(Pair::json).collect();
-                json!({ "threshold": self.threshold.0, "regressions": regressions, "changes": changes })
-            },
-            || text::titled_table(titles, pairs.iter().map(Pair::row)),
-        )?;
-        match (regressions, pairs.len() - count(UNJUDGED)) {
-            (_, 0) => Err(Error::BadInput(
+        let (threshold, quantile) = (self.threshold.0, if self.quartile { 0.25 } else { 0.5 });
+        let judge = |[old, new]: [Measurement; 2]| Pair::new(old, new, threshold, quantile);
+        let report = Report {
+            threshold,
+            pairs: found.pairs.into_iter().map(judge).collect(),
+            missing: found.missing,
+            new: found.new,
+            failed: after.failures,
+        };
+        output.print(|| report.json(), || report.text())?;
+        self.conclude(&report)
+    }
+
+    /// Those of a side's measurements that are to be judged, which must be some.
+    fn chosen(&self, side: &Side, all: Vec<Measurement>) -> Result<Vec<Measurement>> {
+        if all.is_empty() {
+            let problem =
+                "has no measurements; name a benchmark or a matrix of them that has succeeded";
+            return Err(Error::BadInput(format!("{side} {problem}")));
+        }
+        if let Some(name) =
+            (self.metric.iter()).find(|name| all.iter().all(|one| one.metric != **name))
+        {
+            let known = all.iter().map(|one| one.metric.as_str());
+            let problem = document::unknown_key(name, name, known).replace(" key", " metric");
+            return Err(Error::BadInput(format!("{side}: {problem}")));
+        }
+        Ok(self.filtered(all))
+    }
+
+    fn filtered(&self, mut all: Vec<Measurement>) -> Vec<Measurement> {
+        all.retain(|one| self.metric.is_empty() || self.metric.contains(&one.metric));
+        all
+    }
+
+    fn conclude(&self, report: &Report) -> Result<()> {
+        let judged = report.pairs.len() - report.count(Verdict::TooFewSamples);
+        let mut problems = Vec::new();
+        if let regressions @ 1.. = report.count(Verdict::Regressed) {
+            let percent = (report.threshold * 1e8).round() / 1e6;
+            problems.push(format!(
+                "{regressions} of {judged} figures regressed by more than {percent}%"
+            ));
+        }
+        if let [first, ..] = report.failed.as_slice() {
+            problems.push(format!(
+                "{} of B's benchmarks did not succeed, such as `{}`; see `kiln jobs show {}`",
+                report.failed.len(),
+                first.name,
+                first.job
+            ));
+        }
+        if let ([first, ..], false) = (report.missing.as_slice(), self.allow_missing) {
+            problems.push(format!(
+                "{} of A's figures are missing in B, such as `{}` of `{}` on {}; measure them, or give --allow-missing",
+                report.missing.len(),
+                first.metric,
+                first.benchmark,
+                first.machine_class
+            ));
+        }
+        match (problems.is_empty(), judged) {
+            (false, _) => Err(Error::Failed(problems.join(". "))),
+            (true, 0) => Err(Error::BadInput(
                 "nothing can be judged; give each side 3 or more --repeats".into(),
             )),
-            (0, _) => Ok(()),
-            (_, judged) => Err(Error::Failed(format!(
-                "{regressions} of {judged} figures regressed by more than {}%",
-                (self.threshold.0 * 1e8).round() / 1e6
-            ))),
+            (true, _) => Ok(()),
         }
-    }
-}
-
-impl Pair {
-    fn new(before: Measurement, after: Measurement, threshold: f64, quantile: f64) -> Self {
-        let change = after.change_of_quantile(&before, quantile);
-        let worse = if after.higher_is_better {
-            -change.estimate
-        } else {
-            change.estimate
-        };
-        let verdict = match change.interval {
-            None => UNJUDGED,
-            _ if change.is_regression(threshold) => REGRESSED,
-            _ if worse.abs() <= threshold => "unchanged",
-            Some([low, high]) if low > 0.0 || high < 0.0 => "improved",
-            Some(_) => "within the noise",
-        };
-        Self {
-            before,
-            after,
-            quantile,
-            change,
-            verdict,
-        }
-    }
-
-    fn row(&self) -> [String; 7] {
-        let percent = |share: f64| format!("{:+.1}%", share * 100.0);
-        let figure =
-            |one: &Measurement| format!("{} {}", rounded(one.quantile(self.quantile)), one.unit);
-        let interval = self
-            .change
-            .interval
-            .map(|ends| ends.map(percent).join(" to "));
-        [
-            self.after.benchmark.clone(),
-            self.after.metric.clone(),
-            figure(&self.before),
-            figure(&self.after),
-            percent(self.change.estimate),
-            interval.unwrap_or_default(),
-            self.verdict.to_owned(),
-        ]
-    }
-
-    fn json(&self) -> Value {
-        json!({
-            "benchmark": self.after.benchmark,
-            "machine_class": self.after.machine_class,
-            "metric": self.after.metric,
-            "unit": self.after.unit,
-            "a": { "median": self.before.median(), "samples": self.before.samples.len() },
-            "b": { "median": self.after.median(), "samples": self.after.samples.len() },
-            "quantile": self.quantile,
-            "change": self.change.estimate,
-            "interval": self.change.interval,
-            "verdict": self.verdict,
-        })
     }
 }

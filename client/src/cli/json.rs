@@ -22,6 +22,10 @@ struct MeasurementFields {
     unit: String,
     higher_is_better: bool,
     samples: Vec<f64>,
+    #[serde(default)]
+    family: String,
+    #[serde(default)]
+    workload: String,
 }
 
 pub fn job(job: &Job) -> Value {

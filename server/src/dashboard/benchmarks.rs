@@ -1,5 +1,7 @@
 //! Benchmarks: the latest result of each, and one's history with its regressions marked.
 
+use std::collections::BTreeSet;
+
 use axum::Extension;
 use axum::extract::State;
 use bytesize::ByteSize;
@@ -78,33 +80,22 @@ pub async fn list(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
 }
 
 pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
-    let mut runs: Vec<Run> = Vec::new();
-    for mut result in farm
-        .queue
-        .results_of(&query.series()?)
-        .await?
-        .into_iter()
-        .rev()
-    {
-        let measurement = result.measurement.take().unwrap_or_default();
-        let change = runs
-            .last()
-            .map(|last| measurement.change_from(&last.measurement));
-        runs.push(Run {
-            result,
-            measurement,
-            change,
-        });
-    }
-    let latest = runs.last().map(|run| &run.measurement);
+    let lines = lines(farm.queue.results_of(&query.series()?).await?);
+    let latest = lines.first().and_then(|runs| runs.last());
     let latest = latest.ok_or_else(|| Error::NotFound("such benchmark".into()))?;
+    let latest = &latest.measurement;
     let content = html! {
         h1 { (latest.benchmark) }
         p.note {
-            "On " (latest.machine_class) ". " @if latest.higher_is_better { "Higher" } @else { "Lower" } " is better. A run is marked if it is over "
-            (percent(Change::THRESHOLD)) " worse than the one before, and its 95% interval rules out no change."
+            "On " (latest.machine_class) ". A run is marked if it is over " (percent(Change::THRESHOLD))
+            " worse than the one before, and by more than noise explains."
         }
-        div #history data-live { div.lone { (chart(&runs, latest)) } (table(&runs)) }
+        div #history data-live {
+            @if lines.len() > 1 { p.alert.caution { "Different files, commands or units have been measured under this name, so each is shown apart." } }
+            @for runs in &lines { @if let Some(Run { measurement: latest, .. }) = runs.last() {
+                div.lone { (chart(runs, latest)) } (table(runs))
+            } }
+        }
     };
     Ok(layout::page(
         visitor,
@@ -112,6 +103,41 @@ pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Quer
         &latest.benchmark,
         content,
     ))
+}
+
+/// Parts a series, given newest first, into lines of runs that can be compared: each oldest first,
+/// and in the unit of its latest.
+///
+/// Workloads that follow one another are versions of one thing. If one comes back after another,
+/// they are different things with one name.
+fn lines(results: Vec<BenchmarkResult>) -> Vec<Vec<Run>> {
+    let measurements = results.iter().flat_map(|result| &result.measurement);
+    let mut turns = Vec::from_iter(measurements.map(|one| one.workload.as_str()));
+    turns.retain(|workload| !workload.is_empty());
+    turns.dedup();
+    let take_turns = BTreeSet::from_iter(&turns).len() < turns.len();
+
+    let mut lines: Vec<Vec<Run>> = Vec::new();
+    for mut result in results {
+        let own = result.measurement.take().unwrap_or_default();
+        let fitting = lines.iter().enumerate().find_map(|(place, line)| {
+            let latest = &line.first()?.measurement;
+            let converted = own.in_unit_of(latest)?;
+            (!take_turns || own.workload == latest.workload).then_some((place, converted))
+        });
+        let (place, measurement) = fitting.unwrap_or((lines.len(), own));
+        lines.resize_with(lines.len().max(place + 1), Vec::new);
+        if let Some(next) = lines[place].last_mut() {
+            next.change = Some(next.measurement.change_from(&measurement));
+        }
+        lines[place].push(Run {
+            result,
+            measurement,
+            change: None,
+        });
+    }
+    lines.iter_mut().for_each(|line| line.reverse());
+    lines
 }
 
 fn chart(runs: &[Run], latest: &Measurement) -> Markup {
@@ -125,8 +151,13 @@ fn chart(runs: &[Run], latest: &Measurement) -> Markup {
         .iter()
         .map(|run| Some(run.measurement.median()))
         .collect();
+    let better = if latest.higher_is_better {
+        "higher"
+    } else {
+        "lower"
+    };
     let chart = Chart {
-        title: &format!("{}, {}", latest.metric, latest.unit),
+        title: &format!("{}, {}; {better} is better", latest.metric, latest.unit),
         shape: Shape::Lines,
         columns: &Vec::from_iter(runs.iter().map(column)),
         series: vec![Series {
@@ -141,11 +172,12 @@ fn chart(runs: &[Run], latest: &Measurement) -> Markup {
 }
 
 fn table(runs: &[Run]) -> Markup {
-    html! { div.wide { table {
-        tr { th.text { "Run" } th { "Median" } th.extra { "Samples" } th { "Change" } th.extra { "95% interval" } td {} }
+    html! { div.wide { table.runs {
+        tr { th.text { "Run" } th { "Median" } th.extra { "Workload" } th.extra { "Samples" } th { "Change" } th.extra { "95% interval" } td {} }
         @for run in runs.iter().rev() { tr {
             td.text.name { a href={ "/jobs/" (run.result.job_id) } { (words::moment(run.result.time)) } " " (words::chips(&run.result.labels)) }
-            td { (median(&run.measurement)) } td.extra { (run.measurement.samples.len()) }
+            td { (median(&run.measurement)) } td.extra { code { (format!("{:.8}", run.measurement.workload)) } }
+            td.extra { (run.measurement.samples.len()) }
             td { @if let Some(change) = run.change { (signed(change.estimate)) } }
             td.extra { @if let Some([low, high]) = run.change.and_then(|change| change.interval) { (signed(low)) " to " (signed(high)) } }
             td { @if run.regressed() { (words::badge(Tone::Bad, "regression")) } }

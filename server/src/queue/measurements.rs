@@ -93,6 +93,7 @@ impl Queue {
             .bind(&series.machine_class)
             .bind(&series.metric)
             .bind(i64::from(limit.unwrap_or(DEFAULT_LIMIT)))
+            .bind((!series.labels.is_empty()).then_some(Json(&series.labels)))
             .fetch_all(&self.pool)
             .await?;
         rows.into_iter().map(Row::into_result).collect()

@@ -105,6 +105,7 @@ impl Query {
             machine_class: self.text("machine_class").into(),
             metric: self.text("metric").into(),
             limit: self.parsed("limit")?.unwrap_or(0),
+            ..ReadBenchmarkRequest::default()
         })
     }
 }

@@ -4,6 +4,7 @@ pub mod engine;
 pub mod model;
 pub mod program;
 pub mod rollout;
+mod series;
 
 use std::fs;
 
@@ -13,9 +14,9 @@ use serde_json::{Value, json};
 
 use crate::child::Context;
 use crate::machine;
+use series::Subject;
 
-/// The machine class of figures that no machine changes.
-pub const SIMULATED: &str = "simulated";
+pub const SIMULATED: &str = Measurement::SIMULATED;
 
 /// Timings are never cached, so this only tells workers apart.
 pub fn version() -> String {
@@ -42,13 +43,17 @@ pub struct Record<'a> {
     pub context: &'a Context,
     /// Results are compared only within one.
     pub machine_class: String,
+    subject: Subject,
     result: JobResult,
 }
 
 impl<'a> Record<'a> {
     pub fn new(context: &'a Context) -> Self {
+        let request = context.assignment.request.as_ref();
         Self {
             context,
+            subject: (request.and_then(|job| job.spec.as_ref()).map(Subject::of))
+                .unwrap_or_default(),
             machine_class: format!("{}, {} cores", processor(), machine::cores()),
             result: JobResult::default(),
         }
@@ -68,8 +73,14 @@ impl<'a> Record<'a> {
         samples: &[f64],
     ) {
         let stride = samples.len().div_ceil(Measurement::MAX_SAMPLES).max(1);
+        let name = self.subject.name(benchmark);
         let measurement = Measurement {
-            benchmark: fitted(benchmark),
+            benchmark: fitted(&name),
+            family: match name == benchmark {
+                true => String::new(),
+                false => fitted(benchmark),
+            },
+            workload: self.subject.workload.clone(),
             machine_class: fitted(&self.machine_class),
             metric: fitted(metric),
             unit: fitted(unit),
@@ -100,6 +111,9 @@ impl<'a> Record<'a> {
             for (key, value) in part.as_object().into_iter().flatten() {
                 summary[key] = value.clone();
             }
+        }
+        if let Some(Value::String(benchmark)) = summary.get_mut("benchmark") {
+            *benchmark = self.subject.name(benchmark);
         }
         JobResult {
             summary_json: summary.to_string(),

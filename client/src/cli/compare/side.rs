@@ -1,26 +1,39 @@
 //! One side of a comparison, and where its measurements come from.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, fs};
 
 use kiln_proto::JobId;
-use kiln_proto::v1::{JobState, Measurement, ReadBenchmarkRequest};
-use serde::Deserialize;
+use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::v1::{Job, JobState, ListJobsRequest, Measurement, ReadBenchmarkRequest};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::cli::document::{self, Format};
 use crate::cli::json::{self, MeasurementJson};
 use crate::cli::values;
 use crate::{Client, Error, Result};
 
-/// With this many runs on each side, the variation between runs can be seen.
-const RUNS_FOR_THEIR_OWN_SPREAD: usize = 3;
 /// The most that the coordinator gives at once.
 const HISTORY: u32 = 1000;
 
-/// Each run's measurement, by benchmark, machine class and metric.
-pub type Results = BTreeMap<[String; 3], Vec<Measurement>>;
+#[derive(Default)]
+pub struct Results {
+    /// One for each figure of each run.
+    pub measurements: Vec<Measurement>,
+    pub failures: Vec<Unsuccessful>,
+}
+
+/// A benchmark's job that has failed, or has not ended.
+#[derive(Serialize)]
+pub struct Unsuccessful {
+    pub name: String,
+    pub job: String,
+    pub state: String,
+    pub message: String,
+}
 
 #[derive(Clone, Debug)]
 pub enum Side {
@@ -56,116 +69,150 @@ impl Side {
         !matches!(self, Self::Files(_))
     }
 
-    /// With no `metrics` named, all are read.
-    pub async fn read(&self, client: Option<&Client>, metrics: &[String]) -> Result<Results> {
-        let all = match (self, client) {
-            (Self::Files(path), _) => of_files(path)?,
-            (Self::Job(id), Some(client)) => of_job(client, *id).await?,
-            (Self::Label(key, value), Some(client)) => of_label(client, key, value).await?,
-            (_, None) => Vec::new(),
-        };
-        if all.is_empty() {
-            let problem =
-                "has no measurements; name a benchmark or a matrix of them that has succeeded";
-            return Err(Error::BadInput(format!("{self} {problem}")));
-        }
-        if let Some(name) = metrics
-            .iter()
-            .find(|name| all.iter().all(|one| one.metric != **name))
-        {
-            let known = all.iter().map(|one| one.metric.as_str());
-            let problem = document::unknown_key(name, name, known).replace(" key", " metric");
-            return Err(Error::BadInput(format!("{self}: {problem}")));
-        }
-        let mut results = Results::new();
-        for one in all
-            .into_iter()
-            .filter(|one| metrics.is_empty() || metrics.contains(&one.metric))
-        {
-            let key = [&one.benchmark, &one.machine_class, &one.metric].map(String::clone);
-            results.entry(key).or_default().push(one);
+    pub async fn read(&self, client: Option<&Client>) -> Result<Results> {
+        let mut results = Results::default();
+        match (self, client) {
+            (Self::Files(path), _) => results.add_files(path)?,
+            (Self::Job(id), Some(client)) => {
+                let job = client.job(*id).await?;
+                results.add_job(client, job, &HashSet::new()).await?;
+            }
+            (Self::Label(key, value), Some(client)) => {
+                results.add_label(client, key, value).await?;
+            }
+            (_, None) => {}
         }
         Ok(results)
     }
 }
 
-/// One measurement for each side. Runs differ from each other by more than their samples do, so
-/// where there are enough runs, each counts as one sample.
-pub fn pooled(before: &[Measurement], after: &[Measurement]) -> [Measurement; 2] {
-    let by_run = before.len().min(after.len()) >= RUNS_FOR_THEIR_OWN_SPREAD;
-    [before, after].map(|runs| Measurement {
-        samples: match by_run {
-            true => runs.iter().map(Measurement::median).collect(),
-            false => runs.iter().flat_map(|run| &run.samples).copied().collect(),
-        },
-        ..runs.first().cloned().unwrap_or_default()
-    })
-}
-
-fn of_files(path: &Path) -> Result<Vec<Measurement>> {
-    #[derive(Deserialize)]
-    struct Saved {
-        state: Option<String>,
-        #[serde(default)]
-        measurements: Vec<MeasurementJson>,
-    }
-    let files = match fs::read_dir(path) {
-        Ok(entries) => (entries.flatten().map(|entry| entry.path()))
-            .filter(|file| matches!(document::format_of(file), Ok(Format::Json)))
-            .collect(),
-        Err(_) => vec![path.to_owned()],
-    };
-    let mut all = Vec::new();
-    for file in files {
-        let saved: Saved = document::read(&file, Format::Json)?;
-        if let Some(state) = saved
-            .state
-            .filter(|state| state != JobState::Succeeded.name())
-        {
-            return Err(Error::file(
-                &file,
-                format!("its job is {state}, so its figures do not count"),
-            ));
+impl Results {
+    fn add_files(&mut self, path: &Path) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Saved {
+            #[serde(default)]
+            id: String,
+            state: Option<String>,
+            #[serde(default)]
+            failure: Value,
+            #[serde(default)]
+            measurements: Vec<MeasurementJson>,
         }
-        for MeasurementJson(one) in saved.measurements {
-            one.validate()
-                .map_err(|error| Error::file(&file, error.within("measurements")))?;
-            all.push(one);
-        }
-    }
-    Ok(all)
-}
-
-/// A matrix stands for its rows.
-async fn of_job(client: &Client, id: JobId) -> Result<Vec<Measurement>> {
-    let mut jobs = vec![client.job(id).await?];
-    let summary = json::summary(&jobs[0]);
-    let rows = summary["rows"].as_array().into_iter().flatten();
-    for row in rows.filter_map(|row| row["job"].as_str()?.parse().ok()) {
-        jobs.push(client.job(row).await?);
-    }
-    let results = jobs
-        .into_iter()
-        .filter(|job| job.state() == JobState::Succeeded);
-    Ok(results
-        .flat_map(|job| job.result)
-        .flat_map(|result| result.measurements)
-        .collect())
-}
-
-async fn of_label(client: &Client, key: &str, value: &str) -> Result<Vec<Measurement>> {
-    let mut all = Vec::new();
-    let benchmarks = client.latest_benchmark_results().await?;
-    for latest in benchmarks.into_iter().flat_map(|one| one.measurement) {
-        let series = ReadBenchmarkRequest {
-            benchmark: latest.benchmark,
-            machine_class: latest.machine_class,
-            metric: latest.metric,
-            limit: HISTORY,
+        let mut files = match fs::read_dir(path) {
+            Ok(entries) => (entries.flatten().map(|entry| entry.path()))
+                .filter(|file| matches!(document::format_of(file), Ok(Format::Json)))
+                .collect(),
+            Err(_) => vec![path.to_owned()],
         };
-        let results = client.benchmark_results(series).await?.into_iter();
-        let labelled = results.filter(|one| one.labels.get(key).is_some_and(|has| has == value));
-        all.extend(labelled.flat_map(|one| one.measurement));
+        files.sort();
+        for file in files {
+            let saved: Saved = document::read(&file, Format::Json)?;
+            if let Some(state) = (saved.state).filter(|state| state != JobState::Succeeded.name()) {
+                self.failures.push(Unsuccessful {
+                    name: file.display().to_string(),
+                    job: saved.id,
+                    state,
+                    message: saved.failure["message"].as_str().unwrap_or_default().into(),
+                });
+                continue;
+            }
+            for MeasurementJson(one) in saved.measurements {
+                one.validate()
+                    .map_err(|error| Error::file(&file, error.within("measurements")))?;
+                self.measurements.push(one);
+            }
+        }
+        Ok(())
     }
-    Ok(all)
+
+    /// A matrix stands for those of its rows that are benchmarks, and whose jobs are not `known`.
+    async fn add_job(&mut self, client: &Client, job: Job, known: &HashSet<String>) -> Result<()> {
+        let summary = json::summary(&job);
+        let Some(rows) = summary["rows"].as_array().filter(|_| job.kind == "matrix") else {
+            self.add_run(job);
+            return Ok(());
+        };
+        let ids = rows.iter().filter_map(|row| row["job"].as_str());
+        for id in ids.filter(|id| !known.contains(*id)) {
+            let row = client.job(id.parse()?).await?;
+            let spec = row.request.as_ref().and_then(|job| job.spec.as_ref());
+            if spec.is_some_and(|spec| spec.is_benchmark()) {
+                self.add_run(row);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, job: Job) {
+        match job.state() {
+            JobState::Succeeded => {
+                let result = job.result.unwrap_or_default();
+                self.measurements.extend(result.measurements);
+            }
+            state => self.failures.push(Unsuccessful {
+                name: job.request.unwrap_or_default().name,
+                job: job.id,
+                state: state.to_string(),
+                message: job.failure.unwrap_or_default().message,
+            }),
+        }
+    }
+
+    async fn add_label(&mut self, client: &Client, key: &str, value: &str) -> Result<()> {
+        let label = (key.to_owned(), value.to_owned());
+        let mut known = HashSet::new();
+        let benchmarks = client.latest_benchmark_results().await?;
+        for latest in benchmarks.into_iter().flat_map(|one| one.measurement) {
+            let series = ReadBenchmarkRequest {
+                benchmark: latest.benchmark,
+                machine_class: latest.machine_class,
+                metric: latest.metric,
+                limit: HISTORY,
+                labels: [label.clone()].into(),
+            };
+            for result in client.benchmark_results(series).await? {
+                // A coordinator of an earlier release does not filter.
+                if result.labels.get(key) == Some(&label.1) {
+                    known.insert(result.job_id);
+                    self.measurements.extend(result.measurement);
+                }
+            }
+        }
+
+        // The history lacks failures, and has the rows that a matrix took over under older labels.
+        let filter = ListJobsRequest {
+            labels: [label].into(),
+            ..ListJobsRequest::default()
+        };
+        let mut seen = HashSet::new();
+        for job in client.jobs(filter, usize::MAX).await? {
+            let Some(name) = benchmark_name(client, &job).await? else {
+                continue;
+            };
+            let is_latest =
+                job.state() != JobState::Cancelled && seen.insert((job.kind.clone(), name));
+            if is_latest && (job.kind == "matrix" || job.state() != JobState::Succeeded) {
+                self.add_job(client, job, &known).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a listed job shares with later tries at the same benchmark or matrix, if it is one.
+async fn benchmark_name(client: &Client, job: &Job) -> Result<Option<String>> {
+    Ok(match job.kind.as_str() {
+        "gather_bench" | "matrix" | "model" | "rollout" => {
+            job.request.as_ref().map(|request| request.name.clone())
+        }
+        "tool" if job.result.is_some() => json::summary(job)["benchmark"].as_str().map(Into::into),
+        "tool" => {
+            let request = client.job(job.id.parse()?).await?.request;
+            match request.and_then(|request| request.spec?.kind) {
+                Some(Kind::Tool(tool)) if tool.is_benchmark() => Some(tool.benchmark),
+                _ => None,
+            }
+        }
+        _ => None,
+    })
 }

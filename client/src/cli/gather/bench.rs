@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::{bytes, table};
 use crate::cli::run::{Draft, Run};
 use crate::cli::scheduling::Scheduling;
-use crate::cli::text;
 use crate::cli::values::Parsed;
+use crate::cli::{measured, text};
 use crate::{Error, Inputs, Result};
 
 #[derive(Debug, clap::Args)]
@@ -97,6 +97,9 @@ impl GatherBench {
         };
         let spec = GatherBenchSpec {
             table: Some(table),
+            folder: (self.features.as_ref())
+                .map(|given| measured::folder_of(&folder.join(given)))
+                .unwrap_or_default(),
             distributions: chosen(&self.distributions, &[Uniform, Zipf], i32::from),
             engines: chosen(&self.engines, engines, i32::from),
             indices: self.indices.unwrap_or(10_000),

@@ -15,7 +15,7 @@ pub struct Metrics {
     pub figures: BTreeMap<String, Figure>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Figure {
     pub unit: String,
     pub higher_is_better: bool,
@@ -63,12 +63,38 @@ impl Metrics {
                 .ok_or_else(|| {
                     format!("`{name}`: its value must be a number above zero, or a list of them")
                 })?;
-            let figure = self.figures.entry(name.clone()).or_default();
-            figure.unit = declared.unit;
-            figure.higher_is_better = declared.better == Direction::Higher;
+            let higher_is_better = declared.better == Direction::Higher;
+            let figure = self.figures.entry(name.clone()).or_insert_with(|| Figure {
+                unit: declared.unit.clone(),
+                higher_is_better,
+                samples: Vec::new(),
+            });
+            if figure.unit != declared.unit || figure.higher_is_better != higher_is_better {
+                return Err(format!(
+                    "`{name}`: its `unit` or `better` differs from an earlier run's; write the same in every run"
+                ));
+            }
             figure.samples.extend(samples);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Metrics;
+
+    #[test]
+    fn runs_in_different_units_are_not_pooled() {
+        let mut metrics = Metrics::default();
+        let mut add = |value: f64, unit: &str| {
+            let file =
+                serde_json::json!({ "t": { "value": value, "unit": unit, "better": "lower" } });
+            metrics.add(file.to_string().as_bytes())
+        };
+        assert_eq!((add(990.0, "ms"), add(995.0, "ms")), (Ok(()), Ok(())));
+        assert!(add(1.0, "s").unwrap_err().contains("`unit`"));
+        assert_eq!(metrics.figures["t"].samples, [990.0, 995.0]);
     }
 }
 

@@ -116,6 +116,11 @@ impl Bench<'_> {
             if spec.warm { "warm" } else { "cold" },
             options(spec.gap_bytes).gap,
         );
+        // What stands in for an engine must not join that engine's history.
+        let engine = match measured.fallback {
+            Some(_) => format!("{engine} (by {})", measured.served_by),
+            None => engine.to_string(),
+        };
         let name = format!(
             "gather {table} {cache} {engine} {distribution} row={} indices={} gap={gap}",
             measured.row_bytes, spec.indices

@@ -1,0 +1,45 @@
+//! What tells a benchmark from others whose files have the same names.
+
+use kiln_proto::Digest;
+use kiln_proto::v1::JobSpec;
+use kiln_proto::v1::job_spec::Kind;
+use serde_json::json;
+
+/// What a job measures.
+#[derive(Default)]
+pub struct Subject {
+    /// Where the submitter keeps its files.
+    folder: String,
+    /// As in a measurement.
+    pub workload: String,
+}
+
+impl Subject {
+    pub fn of(spec: &JobSpec) -> Self {
+        let inputs = spec.inputs().unwrap_or_default();
+        let contents = inputs.iter().map(|input| input.blob.digest.to_string());
+        let (folder, workload) = match &spec.kind {
+            Some(Kind::GatherBench(bench)) => (&*bench.folder, contents.collect()),
+            Some(Kind::Rollout(rollout)) => (&*rollout.folder, contents.collect()),
+            Some(Kind::Model(model)) => (&*model.folder, contents.collect()),
+            // Its user has named it, and its inputs may be built anew for each run.
+            Some(Kind::Tool(tool)) => {
+                let names = Vec::from_iter(tool.inputs.iter().map(|file| &file.name));
+                ("", json!([tool.tool, tool.args, names]).to_string())
+            }
+            _ => ("", String::new()),
+        };
+        Self {
+            folder: folder.to_owned(),
+            workload: format!("{:.16}", Digest::of(workload).to_string()),
+        }
+    }
+
+    /// The name of its series.
+    pub fn name(&self, benchmark: &str) -> String {
+        match self.folder.as_str() {
+            "" => benchmark.to_owned(),
+            folder => format!("{benchmark} in {folder}"),
+        }
+    }
+}
