@@ -21,7 +21,7 @@ pub use layout::error_page;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SHEET: &str = "text/css; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 7] = [
+const ASSETS: [(&str, &str, &str); 8] = [
     ("/assets/shared.css", SHEET, kiln_report::STYLE),
     (
         "/assets/dashboard.css",
@@ -32,6 +32,11 @@ const ASSETS: [(&str, &str, &str); 7] = [
         "/assets/icon.svg",
         "image/svg+xml",
         include_str!("dashboard/assets/icon.svg"),
+    ),
+    (
+        "/assets/actions.js",
+        SCRIPT,
+        include_str!("dashboard/assets/actions.js"),
     ),
     (
         "/assets/live.js",

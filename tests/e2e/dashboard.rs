@@ -1,5 +1,6 @@
 //! The dashboard, in a real browser.
 
+mod actions;
 mod guards;
 
 use std::fs;
@@ -31,6 +32,17 @@ async fn a_model_goes_from_the_form_to_a_report_and_a_download() {
     let model = farm.write("my net.onnx", zoo::model("tiny").unwrap().bytes());
     browser
         .type_in("[name=model]", model.to_str().unwrap())
+        .await;
+    farm.python(
+        "
+import numpy as np, onnx
+dims = onnx.load('my net.onnx').graph.input[0].type.tensor_type.shape.dim
+shape, random = [16] + [dim.dim_value for dim in dims[1:]], np.random.default_rng(0)
+np.save('x.npy', (random.normal(size=shape) + random.normal(size=shape[:2] + [1, 1])).astype('f4'))",
+    );
+    let samples = farm.path("x.npy");
+    browser
+        .type_in("[name=calibration]", samples.to_str().unwrap())
         .await;
     browser.click("button.primary").await;
     browser.until_shown("h1", "my net.onnx on mesh64").await;
@@ -225,6 +237,7 @@ async fn a_benchmarks_history_marks_its_regression() {
             unit: "ms".into(),
             higher_is_better: false,
             samples: (0..20).map(|n| scale + f64::from(n % 5)).collect(),
+            ..Measurement::default()
         }];
         let result = JobResult {
             measurements,
@@ -250,4 +263,48 @@ async fn a_benchmarks_history_marks_its_regression() {
     );
     browser.click("tr:has(.bad) a").await;
     browser.until_shown("#status", &jobs[2].to_string()).await;
+}
+
+#[tokio::test]
+async fn a_history_keeps_different_workloads_apart_and_converts_units() {
+    let farm = Farm::start().await;
+    let worker = ScriptedWorker::join(&farm.client).await;
+    for (workload, value, unit) in [
+        ("small", 1.0, "ms"),
+        ("large", 1000.0, "ms"),
+        ("small", 10.0, "ms"),
+        ("large", 1.0, "s"),
+        ("large", 5.0, "cycles"),
+    ] {
+        farm.submit(empty()).await;
+        let measurements = vec![Measurement {
+            benchmark: "model.onnx".into(),
+            machine_class: "laptop".into(),
+            metric: "latency".into(),
+            unit: unit.into(),
+            samples: vec![value],
+            workload: workload.into(),
+            ..Measurement::default()
+        }];
+        let result = JobResult {
+            measurements,
+            ..JobResult::default()
+        };
+        let claimed = worker.claim_one().await;
+        assert!(worker.complete(&claimed, result.into()).await);
+    }
+    let browser = Browser::signed_in(&farm).await;
+    browser.open("/benchmarks").await;
+    browser.click("#benchmarks a").await;
+    browser.until_shown("#history", "shown apart").await;
+    let changes = "[...document.querySelectorAll('#history table.runs')].map((table) =>
+        [...table.rows].slice(1).map(({ cells }) => `${cells[2].textContent}${cells[4].textContent}${cells[6].textContent}`))";
+    assert_eq!(
+        browser.value_of(changes).await,
+        serde_json::json!([
+            ["large"],
+            ["large+0.0%", "large"],
+            ["small+900.0%regression", "small"]
+        ])
+    );
 }

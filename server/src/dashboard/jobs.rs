@@ -87,10 +87,12 @@ fn filters(query: &Query) -> Markup {
     }
 }
 
+/// With autocomplete, a browser would restore ticks by their place in the list, where other jobs may be
+/// by then.
 pub fn table(jobs: &[Job], selectable: bool) -> Markup {
     html! { div.wide { table.jobs {
         tr {
-            @if selectable { td.pick { input #all type="checkbox" aria-label="Select all"; } }
+            @if selectable { td.pick { input #all type="checkbox" autocomplete="off" aria-label="Select all"; } }
             th.text { "Job" } th.text { "State" } th.text.extra { "Kind" } th.text.extra { "Queue" } th.extra { "Submitted" } th { "Took" }
         }
         @for job in jobs { (row(job, selectable)) }
@@ -100,7 +102,7 @@ pub fn table(jobs: &[Job], selectable: bool) -> Markup {
 fn row(job: &Job, selectable: bool) -> Markup {
     let (name, request) = (words::name(job), job.request.clone().unwrap_or_default());
     html! { tr {
-        @if selectable { td.pick { input type="checkbox" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
+        @if selectable { td.pick { input type="checkbox" autocomplete="off" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
         td.text.name {
             a href={ "/jobs/" (job.id) } { (name) } " " (words::chips(&request.labels))
             @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", failure.message)) } }

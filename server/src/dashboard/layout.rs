@@ -57,7 +57,7 @@ pub fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {
                 link rel="icon" href="/assets/icon.svg";
                 link rel="stylesheet" href="/assets/shared.css";
                 link rel="stylesheet" href="/assets/dashboard.css";
-                script type="module" src="/assets/live.js" {}
+                script type="module" src="/assets/live.js" blocking="render" {}
             }
             body {
                 a.skip href="#content" { "Skip to the content" }

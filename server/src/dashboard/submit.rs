@@ -16,19 +16,19 @@ pub async fn page(Extension(visitor): Visitor) -> Response {
         p.note { "Compiles a network for a crossbar chip, and searches for its fastest pipeline." }
         @if !may_submit(visitor) { p.alert { "A " (visitor.role) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
         noscript { p.alert { "This form needs JavaScript. " code { "kiln pipeline" } " does the same." } }
-        form #pipeline {
+        form #pipeline autocomplete="off" {
             fieldset.panel {
                 legend { "Network" }
                 (file("model", "Model", None, "An ONNX file, with any external data that lies beside it."))
                 label { "Or a built-in one" input name="zoo" list="zoo" placeholder="resnet18"; small { "These have seeded weights." } }
                 datalist #zoo { @for name in ["resnet18", "squeezenet1_1", "tiny"] { option value=(name) {} } }
-                (file("calibration", "Samples", Some(".npy,.npz"), "They set the quantisation scales. Without them, seeded inputs do."))
-                label.check { input type="checkbox" name="verify" checked; "Run the emitted program on the samples, and check it" }
+                (file("calibration", "Samples", Some(".npy,.npz"), "They set the quantisation scales. Without them, a model file gets a timing study, which has no weights."))
+                label.check { input type="checkbox" name="verify" checked; "Check the program on every sample, if there are any" }
             }
             fieldset.panel {
                 legend { "Chip" }
                 (file("config", "Config", Some(".json"), "A pimsim-nn config. Without one, the built-in mesh64 is used."))
-                (file("noc", "NoC table", Some(".json"), "The file that the config names. Without it, a mesh is generated."))
+                (file("noc", "NoC table", Some(".json"), "The file that the config names. A config that names none gets a generated mesh."))
                 label { "Stages" input type="number" name="stages" min="1" placeholder="auto"; }
             }
             fieldset.panel {

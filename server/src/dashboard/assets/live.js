@@ -1,4 +1,6 @@
 // Keeps a page fresh: it is fetched again, and each part marked `data-live` that has changed is replaced.
+import { holdNewControls, identity, isSubmitting } from "./actions.js";
+
 const PERIOD_MS = 3000;
 const FOCUSABLE = "a[href], button, input, summary";
 const parts = (page) => [...page.querySelectorAll("[data-live]")];
@@ -15,13 +17,12 @@ function localise(root) {
 
 function isInUse(part) {
   const selection = getSelection();
-  return part.querySelector(":checked, :active") || (!selection.isCollapsed && selection.containsNode(part, true));
+  return isSubmitting() || part.querySelector(":checked, :active") || (!selection.isCollapsed && selection.containsNode(part, true));
 }
 
 // The reader's place is kept: the focus, what is unfolded, and how far tables are scrolled.
 function replace(old, fresh) {
   const all = (part, selector) => [...part.querySelectorAll(selector)];
-  const identity = (element) => [element.tagName, element.id, element.getAttribute("href"), element.value].join();
   const focused = old.contains(document.activeElement) && identity(document.activeElement);
   const kept = [["details", "open"], [".wide", "scrollLeft"]].map(([selector, property]) => (
     [selector, property, all(old, selector).map((element) => element[property])]
@@ -46,6 +47,7 @@ async function fetchAndReplace() {
       replace(old, fresh);
     }
   }
+  holdNewControls();
 }
 
 let running = false;
@@ -72,6 +74,7 @@ function poll() {
 }
 
 localise(document);
+holdNewControls();
 setInterval(poll, PERIOD_MS);
 document.addEventListener("visibilitychange", poll);
 document.addEventListener("change", ({ target }) => {

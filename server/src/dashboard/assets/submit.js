@@ -4,6 +4,8 @@ const field = (name) => form.elements.namedItem(name);
 const sending = document.getElementById("sending");
 const refusal = document.getElementById("refusal");
 const SEEDED_SAMPLES = 2;
+// It lasts until the form is changed, so that starting again after a lost answer makes no second job.
+let idempotencyKey;
 
 // fetch cannot tell how far an upload has come.
 function post(path, body, onShare = () => {}) {
@@ -38,19 +40,32 @@ async function model() {
   return [graphs[0].name, { onnx }];
 }
 
+function nocFileOf(name, config) {
+  try {
+    return JSON.parse(config)?.chip_config?.network_config?.net_config_file_path;
+  } catch (error) {
+    throw new Error(`${name} is not valid JSON: ${error.message}`);
+  }
+}
+
 async function target() {
   const [config, noc] = ["config", "noc"].map((name) => field(name).files[0]);
   if (noc && !config) throw new Error("A NoC table needs its config.");
   if (!config) return ["mesh64", { builtin_target: "mesh64" }];
-  if (!noc) return [config.name, { mesh_target: { config: await config.text() } }];
-  return [config.name, { target_files: { config: await upload(config), noc: await upload(noc) } }];
+  if (noc) return [config.name, { target_files: { config: await upload(config), noc: await upload(noc) } }];
+  const text = await config.text();
+  const named = nocFileOf(config.name, text);
+  if (named) throw new Error(`${config.name} names the NoC file ${named}. Choose that file as the NoC table.`);
+  return [`${config.name} with a generated mesh`, { mesh_target: { config: text } }];
 }
 
-async function samples() {
+// Seeded inputs suit only the built-in networks: they would set a trained one's scales from noise.
+async function samples(isBuiltIn) {
   const file = field("calibration").files[0];
   const calibration = file && (await upload(file));
   if (!field("verify").checked) return { calibration };
-  return calibration ? { calibration, verify_samples: calibration } : { verify_seeded: SEEDED_SAMPLES };
+  if (calibration) return { calibration, verify_samples: calibration };
+  return isBuiltIn ? { verify_seeded: SEEDED_SAMPLES } : {};
 }
 
 async function start() {
@@ -60,21 +75,32 @@ async function start() {
   const job = {
     name: field("name").value || `${network} on ${chip}`.slice(0, 80),
     queue: field("queue").value.trim(),
+    idempotency_key: (idempotencyKey ??= `form-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`),
     no_cache: field("no_cache").checked,
-    spec: { pipeline: { ...modelFields, ...targetFields, ...(await samples()), options } },
+    spec: { pipeline: { ...modelFields, ...targetFields, ...(await samples("zoo" in modelFields)), options } },
   };
   location.assign(`/jobs/${(await post("jobs", JSON.stringify(job))).job_id}`);
 }
 
-form.addEventListener("submit", async (event) => {
+// The fields are read between uploads, so they are locked too. So it stays while the job's page loads.
+function lock(locked) {
+  for (const part of form.querySelectorAll("fieldset, button")) part.disabled = locked;
+  sending.textContent = "";
+}
+
+form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const button = form.querySelector("button");
-  button.disabled = true;
+  lock(true);
   refusal.hidden = true;
-  await start().catch((error) => {
+  start().catch((error) => {
     refusal.textContent = error.message;
     refusal.hidden = false;
+    lock(false);
   });
-  sending.textContent = "";
-  button.disabled = false;
+});
+form.addEventListener("input", () => { idempotencyKey = undefined; });
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted || !form.querySelector("fieldset").disabled) return;
+  idempotencyKey = undefined;
+  lock(false);
 });
