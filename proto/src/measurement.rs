@@ -10,7 +10,7 @@ use crate::validate::{self, ensure};
 const LEAST_FOR_AN_INTERVAL: usize = 3;
 /// For 95% confidence.
 const Z: f64 = 1.96;
-/// The figures that a job takes once by the way, and that swing widely between like runs. Without
+/// The figures that often have one sample, and that swing widely between like runs. Without
 /// an interval, each may grow by a factor and then by an amount: metric, unit, factor, amount.
 const ALLOWANCES: [(&str, &str, f64, f64); 4] = [
     ("jit_time", "s", 3.0, 0.02),
