@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kiln_output::{Folder, NamedFiles, Outcome, Sources};
-use kiln_proto::v1::{File, Job, JobState};
+use kiln_proto::v1::{File, Job, JobSpec, JobState};
 use kiln_proto::{BlobRef, FileKind};
 
 use crate::blobs::partial::unwritable;
@@ -18,7 +18,7 @@ impl Client {
     /// Writes a blob to `path`, where it appears whole and verified or not at all.
     pub async fn download(&self, blob: BlobRef, path: &Path) -> Result<()> {
         let mut file = NamedFiles::new([path.to_owned()], &Sources::default())?;
-        self.fetch(blob, &file.stage(0)?).await?;
+        self.stage_named(blob, &mut file, 0).await?;
         file.commit(Outcome::Succeeded)?;
         Ok(())
     }
@@ -27,16 +27,13 @@ impl Client {
     /// as a set, and never a file that Kiln did not write there. A failed job's go into
     /// `failed-run` if the folder has a good result.
     pub async fn download_result(&self, job: &Job, folder: &Path) -> Result<Vec<PathBuf>> {
-        // Only what the job did deliver can be in the way.
-        Folder::new(
-            folder,
-            files_of(job).map(|file| &file.name),
-            Sources::default(),
-        )
-        .check()?;
         let spec = job.request.as_ref().and_then(|it| it.spec.as_ref());
-        let declared = spec.map(|spec| spec.outputs()).unwrap_or_default();
-        let folder = Folder::new(folder, declared, Sources::default());
+        let producer = spec.map_or(job.kind.clone(), JobSpec::producer);
+        let expecting =
+            |names: Vec<&str>| Folder::new(folder, &producer, names, Sources::default());
+        // Only what the job did deliver can be in the way.
+        expecting(files_of(job).map(|file| file.name.as_str()).collect()).check()?;
+        let folder = expecting(spec.map(JobSpec::outputs).unwrap_or_default());
         self.deliver(job, folder).await
     }
 
@@ -49,7 +46,8 @@ impl Client {
         stream::iter(downloads)
             .buffer_unordered(DOWNLOADS_AT_ONCE)
             .try_collect::<()>()
-            .await?;
+            .await
+            .map_err(naming(staging.path(), folder.path()))?;
         let commit = tokio::task::spawn_blocking(move || folder.commit(staging, outcome));
         Ok((commit.await).map_err(|error| Error::Failed(error.to_string()))??)
     }
@@ -63,11 +61,17 @@ impl Client {
     ) -> Result<Vec<PathBuf>> {
         for (index, name) in names.iter().enumerate() {
             if let Some(file) = files_of(job).find(|file| file.name == *name) {
-                let path = places.stage(index)?;
-                self.fetch(file.checked_blob()?, &path).await?;
+                self.stage_named(file.checked_blob()?, &mut places, index)
+                    .await?;
             }
         }
         Ok(places.commit(outcome_of(job))?)
+    }
+
+    async fn stage_named(&self, blob: BlobRef, files: &mut NamedFiles, index: usize) -> Result<()> {
+        let staged = files.stage(index)?;
+        let fetched = self.fetch(blob, &staged).await;
+        fetched.map_err(naming(&staged, files.path(index)))
     }
 
     async fn stage(&self, file: &File, path: PathBuf) -> Result<()> {
@@ -84,6 +88,16 @@ impl Client {
             FileKind::EmptyFolder => fs::create_dir_all(&path),
         };
         staged.map_err(unwritable(&path))
+    }
+}
+
+/// Makes a message speak of the path that the user knows.
+fn naming(staged: &Path, destination: &Path) -> impl Fn(Error) -> Error {
+    let (from, to) = (staged.to_string_lossy(), destination.to_string_lossy());
+    move |error| match error {
+        Error::BadInput(message) => Error::BadInput(message.replace(&*from, &to)),
+        Error::Failed(message) => Error::Failed(message.replace(&*from, &to)),
+        other => other,
     }
 }
 

@@ -70,11 +70,6 @@ impl Inputs {
 
     pub fn add_as(&mut self, path: &Path, name: &str) -> Result<File> {
         self.protect(path);
-        self.add_unprotected(path, name)
-    }
-
-    /// For a file that merely lies in a folder that is sent, as an earlier run's result may.
-    pub(crate) fn add_unprotected(&mut self, path: &Path, name: &str) -> Result<File> {
         let local = digests::read(path)?;
         let file = File::new(name, local.blob);
         self.files.push(local);

@@ -13,7 +13,7 @@ use crate::{Outcome, Sources};
 pub(crate) struct Earlier<'a> {
     folder: &'a Path,
     sources: &'a Sources,
-    /// The sets that share a name with the run, less what has changed or gone since.
+    /// The sets of the run's own sort that share a name with it, less what has changed or gone since.
     pub replaced: Vec<FileSet>,
     /// The sets of other runs, which stay.
     pub others: Vec<FileSet>,
@@ -24,8 +24,9 @@ pub(crate) struct Earlier<'a> {
 impl<'a> Earlier<'a> {
     pub fn find(folder: &'a Path, sources: &'a Sources, new: &FileSet) -> Result<Self> {
         let sets = manifest::read(folder)?.into_iter();
-        let (mut replaced, others): (Vec<_>, _) =
-            sets.partition(|old| lies_in(old, new) || lies_in(new, old));
+        let (mut replaced, others): (Vec<_>, _) = sets.partition(|old| {
+            old.producer == new.producer && (lies_in(old, new) || lies_in(new, old))
+        });
         let mut changed = HashSet::new();
         for set in &mut replaced {
             set.entries.retain(|name, content| {
@@ -74,6 +75,7 @@ impl<'a> Earlier<'a> {
                 (entries.into_iter()).partition(|(name, _)| self.is_input(name));
             self.replaced[index].entries = rest;
             self.others.push(FileSet {
+                producer: self.replaced[index].producer.clone(),
                 outcome: self.replaced[index].outcome,
                 declared: Vec::new(),
                 entries: inputs,
@@ -116,9 +118,11 @@ impl<'a> Earlier<'a> {
         } else if self.owns(name) {
             return Ok(());
         } else if self.changed.contains(name) {
-            "this has changed since Kiln wrote it"
+            "this has changed since Kiln wrote it".to_owned()
+        } else if let Some(set) = self.others.iter().find(|it| it.entries.contains_key(name)) {
+            format!("this is from a run of `{}`", set.producer)
         } else {
-            "Kiln has no record of writing this"
+            "Kiln has no record of writing this".to_owned()
         };
         let problem = format!(
             "{cause}, and the result would replace it; move it away, or choose another folder"

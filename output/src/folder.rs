@@ -1,7 +1,7 @@
 //! A folder in which Kiln chooses the names. There it replaces only what it wrote itself, and each
 //! earlier run's files go together or not at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -21,20 +21,24 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
+    producer: String,
     declared: Vec<PathBuf>,
     sources: Sources,
 }
 
 impl Folder {
-    /// `declared` names the files and folders that the run may write there.
+    /// `producer` is the sort of run, such as `pipeline`: one run is a rerun only of its own sort.
+    /// `declared` names the files and folders that it may write there.
     pub fn new(
         path: &Path,
+        producer: &str,
         declared: impl IntoIterator<Item = impl Into<PathBuf>>,
         sources: Sources,
     ) -> Self {
         let is_unnamed = path.as_os_str().is_empty();
         Self {
             path: if is_unnamed { ".".into() } else { path.into() },
+            producer: producer.to_owned(),
             declared: declared.into_iter().map(Into::into).collect(),
             sources,
         }
@@ -51,6 +55,23 @@ impl Folder {
         (self.declared.iter()).try_for_each(|name| earlier.check_declared(name))
     }
 
+    /// What earlier runs left under the declared names, with the folders that hold it. The paths
+    /// have no link above their last part.
+    pub fn earlier_results(&self) -> Result<HashSet<PathBuf>> {
+        let is_declared = |name: &&Path| self.declared.iter().any(|it| name.starts_with(it));
+        let mut results = HashSet::new();
+        for folder in [self.path.clone(), self.path.join(FAILED_RUN)] {
+            let Some(root) = folder.canonicalize().ok().filter(|root| root.is_dir()) else {
+                continue;
+            };
+            let earlier = Earlier::find(&root, &self.sources, &self.no_files())?;
+            let names = earlier.replaced.iter().flat_map(|set| set.entries.keys());
+            let declared = names.flat_map(|name| name.ancestors()).filter(is_declared);
+            results.extend(declared.map(|name| root.join(name)));
+        }
+        Ok(results)
+    }
+
     /// For an input that was not known at first.
     pub fn protect(&mut self, input: &Path) -> Result<()> {
         self.sources.insert(input);
@@ -63,7 +84,11 @@ impl Folder {
 
     /// Moves the staged files into place, and returns their paths. A refusal changes nothing.
     pub fn commit(&self, staging: Staging, outcome: Outcome) -> Result<Vec<PathBuf>> {
-        let new = FileSet::scan(staging.path(), outcome, self.declared.clone())?;
+        let new = FileSet {
+            outcome,
+            ..self.no_files()
+        }
+        .with_files_of(staging.path())?;
         self.refuse_reserved_names(&new)?;
         let _lock = self.lock()?;
         let earlier = Earlier::find(&self.path, &self.sources, &new)?;
@@ -82,6 +107,7 @@ impl Folder {
 
     pub(crate) fn no_files(&self) -> FileSet {
         FileSet {
+            producer: self.producer.clone(),
             outcome: Outcome::Failed,
             declared: self.declared.clone(),
             entries: BTreeMap::new(),
@@ -99,7 +125,10 @@ impl Folder {
             return Ok(Vec::new());
         }
         fs::create_dir_all(&path).map_err(unwritable(&path))?;
-        let aside = Self::new(&path, &self.declared, self.sources.clone());
+        let aside = Self {
+            path: path.clone(),
+            ..self.clone()
+        };
         let earlier = Earlier::find(&path, &self.sources, &new)?;
         let written = aside.replace(earlier, new, staging)?;
         // It stays unless it is empty.

@@ -8,7 +8,7 @@
 //! use kiln_output::{Folder, Outcome, Sources};
 //!
 //! let out = tempfile::tempdir()?;
-//! let folder = Folder::new(out.path(), ["report.txt"], Sources::default());
+//! let folder = Folder::new(out.path(), "example", ["report.txt"], Sources::default());
 //! folder.check()?;
 //! let staging = folder.stage()?;
 //! std::fs::write(staging.path().join("report.txt"), "done")?;

@@ -17,6 +17,7 @@ pub const MANIFEST: &str = ".kiln-files.json";
 /// What one run wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileSet {
+    pub producer: String,
     pub outcome: Outcome,
     /// The files and folders that such a run may write, whether or not this one did.
     pub declared: Vec<PathBuf>,
@@ -58,18 +59,14 @@ impl Content {
 
 impl FileSet {
     /// Lists all that is under `root`.
-    pub fn scan(root: &Path, outcome: Outcome, declared: Vec<PathBuf>) -> Result<Self> {
+    pub fn with_files_of(self, root: &Path) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for entry in WalkDir::new(root).min_depth(1) {
             let path = entry.map_err(unreadable(root))?.into_path();
             let content = Content::of(&path).map_err(unreadable(&path))?;
             entries.insert(path.strip_prefix(root).unwrap_or(&path).into(), content);
         }
-        Ok(Self {
-            outcome,
-            declared,
-            entries,
-        })
+        Ok(Self { entries, ..self })
     }
 
     /// Its files and links.

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result, unwritable};
-use crate::manifest::FileSet;
 use crate::staging::check_writable;
 use crate::{Folder, Outcome, Sources, Staging};
 
@@ -43,6 +42,10 @@ impl NamedFiles {
         replaced.map_or(Ok(()), |file| Err(Error::input(&file.path)))
     }
 
+    pub fn path(&self, index: usize) -> &Path {
+        &self.files[index].path
+    }
+
     /// Where to write the file that is to become the `index`th path.
     pub fn stage(&mut self, index: usize) -> Result<PathBuf> {
         let file = &mut self.files[index];
@@ -61,7 +64,7 @@ impl NamedFiles {
             };
             let mut failure = file.folder.no_files();
             if outcome == Outcome::Failed && occupied {
-                failure = FileSet::scan(staging.path(), outcome, failure.declared)?;
+                failure = failure.with_files_of(staging.path())?;
             } else {
                 let staged = staging.path().join(&file.name);
                 fs::rename(staged, &file.path).map_err(unwritable(&file.path))?;
@@ -85,7 +88,7 @@ impl NamedFile {
             return Err(Error::input(&path));
         }
         let parent = path.parent().unwrap_or(Path::new(""));
-        let folder = Folder::new(parent, [name], sources.clone());
+        let folder = Folder::new(parent, "named file", [name], sources.clone());
         check_writable(folder.path())?;
         Ok(Self {
             name: name.into(),

@@ -80,7 +80,7 @@ pub(crate) fn check_writable(folder: &Path) -> Result<()> {
     let existing = folder.ancestors().find(|path| path.exists());
     let existing = existing.unwrap_or(Path::new("."));
     if !existing.is_dir() {
-        let problem = "this is a file, so no output can go in it; name a folder";
+        let problem = "this is a file, so no output can go in it; give --out a folder";
         return Err(Error::new(existing, problem));
     }
     let probe = tempfile::tempfile_in(existing);

@@ -27,7 +27,12 @@ impl Disk {
 
     fn folder(&self, declared: &str, inputs: &str) -> Folder {
         let inputs = inputs.split_whitespace().map(|name| self.path(name));
-        Folder::new(self.0.path(), declared.split_whitespace(), inputs.collect())
+        Folder::new(
+            self.0.path(),
+            "compile",
+            declared.split_whitespace(),
+            inputs.collect(),
+        )
     }
 
     fn run(&self, declared: &str, files: &str, outcome: Outcome) -> Result<Vec<PathBuf>> {
@@ -125,6 +130,20 @@ fn what_kiln_did_not_write_is_refused_before_the_work_and_after_it() {
         }
         assert_eq!(disk.holds(), there);
     }
+}
+
+#[test]
+fn a_run_of_another_sort_is_no_rerun() {
+    let disk = Disk::new();
+    disk.run("", "program=1 report=1", Succeeded).unwrap();
+    let sweep = |name| Folder::new(disk.0.path(), "sweep", [name], Sources::default());
+    refused(sweep("report").check(), "a run of `compile`");
+    refused(
+        run(&sweep("table"), "report=2", Succeeded),
+        "a run of `compile`",
+    );
+    run(&sweep("table"), "table=2", Succeeded).unwrap();
+    assert_eq!(disk.holds(), "program=1 report=1 table=2");
 }
 
 #[test]

@@ -47,7 +47,7 @@ impl Command {
         };
         let objects = objects.map_err(bad)?;
         let sources = objects.iter().chain([&build]).collect();
-        let folder = Folder::new(&out, [extract::DESCRIPTION], sources);
+        let folder = Folder::new(&out, "corpus extract", [extract::DESCRIPTION], sources);
         folder.check()?;
         let (mut interrupts, staging) = (Interrupts::catch()?, folder.stage()?);
         let has_thinlto = extract::has_thinlto(&objects);

@@ -36,13 +36,13 @@ const ROLES: &[(&str, &str)] = &[
     ("vsw", "DownloadBlob SignDownload GetStatus"),
     (
         "vs",
-        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CreateSignInLink",
+        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CreateSignInLink ListKeptBlobs",
     ),
     (
         "sw",
         "FindMissingBlobs UploadBlob BeginUpload SignUpload FinishUpload AbortUpload",
     ),
-    ("s", "CancelJob RetryJob SubmitJobs"),
+    ("s", "CancelJob RetryJob SubmitJobs KeepBlob ReleaseBlob"),
     (
         "w",
         "Claim Complete Deregister FindParts Heartbeat KeepParts ReadChildren Register Report DeclarePool",

@@ -77,7 +77,7 @@ async fn a_damaged_blob_is_never_delivered_and_the_next_run_replaces_it() {
         .await
         .unwrap_err();
     assert_eq!(error.code(), Some(Code::DataLoss));
-    assert_eq!(fs::read_dir(farm.path("out")).unwrap().count(), 0);
+    assert!(!farm.path("out").exists());
 
     assert!(!farm.run_job(request).await.cached);
     farm.client

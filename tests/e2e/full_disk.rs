@@ -56,13 +56,20 @@ async fn a_full_output_folder_gets_no_part_of_a_file_and_the_result_can_be_fetch
     SmallDisk::of(1, async |disk| {
         let farm = farm_with(&disk, "out", "").await;
         let _worker = farm.worker("").await;
-        farm.write("out/output.txt", "old");
+        farm.write("job.toml", "[noop]\noutput = 'old'");
+        farm.run("submit job.toml --out out").await.ok();
         farm.write("job.toml", "[noop]\noutput = 'new'");
         disk.fill();
 
         let run = farm.run("submit job.toml --out out").await;
         let run = run.fails(2, &["out/output.txt", FULL, "`kiln get "]);
-        assert_eq!(fs::read_dir(farm.path("out")).unwrap().count(), 1);
+        let names = fs::read_dir(farm.path("out"))
+            .unwrap()
+            .map(|it| it.unwrap().file_name());
+        assert_eq!(
+            Vec::from_iter(names.filter(|name| name != kiln_output::MANIFEST)),
+            ["output.txt"]
+        );
         assert_eq!(farm.read("out/output.txt"), "old");
 
         disk.make_room();

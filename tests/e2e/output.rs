@@ -141,6 +141,8 @@ async fn a_rerun_replaces_the_earlier_result_whole_and_a_failed_one_leaves_it_al
         );
     }
     assert!(farm.path("out/outputs.npy").exists() && farm.path("out/ir-tile.txt").exists());
+    let bench = farm.run("bench model zoo:tiny --out out").await;
+    bench.fails(2, &["out/outputs.npy", "a run of `pipeline`"]);
 
     farm.write("out/notes.txt", "mine");
     farm.write("fresh/notes.txt", "mine");

@@ -174,6 +174,7 @@ async fn every_operation_admits_just_its_roles() {
                 "downloadBlob" => "viewer, submitter, worker, ",
                 "uploadBlob" => "submitter, worker, ",
                 "submitJob" | "submitJobs" | "cancelJob" | "retryJob" => "submitter, ",
+                "keepBlob" | "releaseBlob" => "submitter, ",
                 _ if method == "get" => "viewer, submitter, ",
                 _ => "",
             };

@@ -33,7 +33,10 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
         json!(facts),
         json!(["flag", 5, 3_u64 << 30, ["a", "b"], "4"])
     );
-    assert!(farm.path(".config/kiln/here/scratch").is_dir());
+    assert!(
+        farm.path(".config/kiln/here/kiln-worker-files/scratch")
+            .is_dir()
+    );
 }
 
 #[tokio::test]

@@ -74,7 +74,7 @@ fn job_and_sweep_files() {
     check(&samples, |input| {
         let (format, text) = reader_of(input, 3);
         let path = folder.write(NAMES[usize::from(format)], text);
-        stays_inside(text) && accepted(job_file::read(&path, &FORMATS, &Limits::default()))
+        stays_inside(text) && accepted(job_file::read(&path, None, &FORMATS, &Limits::default()))
     });
 }
 

@@ -106,10 +106,12 @@ fn later<'a>(make: impl FnOnce() -> Result<Draft> + 'a) -> Box<dyn FnOnce() -> R
     Box::new(make)
 }
 
-pub fn read(path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
+/// `out` is where the results are to go.
+pub fn read(path: &Path, out: Option<&Path>, formats: &Formats, limits: &Limits) -> Result<Draft> {
     draft(
         document::read(path, document::format_of(path)?)?,
         path,
+        out,
         formats,
         limits,
     )
@@ -123,10 +125,16 @@ pub fn from_value(
     limits: &Limits,
 ) -> Result<Draft> {
     let file = document::typed(content).map_err(|problem| Error::file(path, problem))?;
-    draft(file, path, formats, limits)
+    draft(file, path, None, formats, limits)
 }
 
-fn draft(mut file: JobFile, path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
+fn draft(
+    mut file: JobFile,
+    path: &Path,
+    out: Option<&Path>,
+    formats: &Formats,
+    limits: &Limits,
+) -> Result<Draft> {
     file.fall_back_on(limits);
     let folder = path.parent().unwrap_or(Path::new(""));
     let kinds = [
@@ -139,7 +147,7 @@ fn draft(mut file: JobFile, path: &Path, formats: &Formats, limits: &Limits) -> 
             .map(|sweep| later(|| sweep.into_draft(path, formats, limits))),
         (file.model).map(|model| later(|| model.into_draft(folder, formats))),
         (file.rollout).map(|rollout| later(|| rollout.into_draft(folder))),
-        (file.tool).map(|tool| later(|| tool.into_draft(folder))),
+        (file.tool).map(|tool| later(|| tool.into_draft(folder, out))),
         (file.trace).map(|table| later(|| trace::draft_of_table(table, path))),
         (file.tune).map(|table| later(|| tune::draft_of_table(table, path))),
     ];

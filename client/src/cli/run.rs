@@ -66,8 +66,13 @@ impl Run {
         draft.request = scheduling.apply(draft.request).normalized()?;
         let mut destination = Destination::None;
         if let Some(out) = out {
-            let declared = draft.request.required_spec()?.outputs();
-            let folder = Folder::new(&out, declared, draft.inputs.sources());
+            let spec = draft.request.required_spec()?;
+            let folder = Folder::new(
+                &out,
+                &spec.producer(),
+                spec.outputs(),
+                draft.inputs.sources(),
+            );
             if !detach {
                 folder.check()?;
             }

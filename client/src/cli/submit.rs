@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn prepare(self, formats: &Formats) -> Result<Run> {
-        let mut draft = job_file::read(&self.file, formats, &self.limits)?;
+        let mut draft = job_file::read(&self.file, self.out.as_deref(), formats, &self.limits)?;
         draft.inputs.protect(&self.file);
         Run::new(draft, self.scheduling, self.out)
     }

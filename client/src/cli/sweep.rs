@@ -43,7 +43,7 @@ fn read(path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
     let format = document::format_of(path)?;
     let keys: BTreeMap<String, IgnoredAny> = document::read(path, format)?;
     if keys.contains_key("sweep") {
-        return job_file::read(path, formats, limits);
+        return job_file::read(path, None, formats, limits);
     }
     let draft = document::read::<file::Sweep>(path, format)?.into_draft(path, formats, limits)?;
     let checked = draft.request.required_spec()?.validate();

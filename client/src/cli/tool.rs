@@ -5,8 +5,9 @@ mod inputs;
 use std::num::NonZeroU32;
 use std::path::{Component, Path, PathBuf};
 
-use kiln_proto::v1::ToolSpec;
+use kiln_output::{Folder, Sources};
 use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::v1::{JobSpec, ToolSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -61,7 +62,7 @@ pub(super) struct Tool {
 impl Args {
     pub fn prepare(self) -> Result<Run> {
         Run::new(
-            self.tool.into_draft(Path::new(""))?,
+            self.tool.into_draft(Path::new(""), self.out.as_deref())?,
             self.scheduling,
             self.out,
         )
@@ -75,11 +76,11 @@ fn plain(path: &Path) -> String {
 }
 
 impl Tool {
-    /// Relative paths start at `folder`.
-    pub(super) fn into_draft(self, folder: &Path) -> Result<Draft> {
+    /// Relative paths start at `folder`. `out` is where the results are to go.
+    pub(super) fn into_draft(self, folder: &Path, out: Option<&Path>) -> Result<Draft> {
         let mut inputs = Inputs::default();
-        let spec = ToolSpec {
-            inputs: inputs::gather(&self.inputs, folder, &mut inputs)?,
+        let mut spec = ToolSpec {
+            inputs: Vec::new(),
             tool: self.tool,
             args: self.args,
             outputs: self.outputs.iter().map(|path| plain(path)).collect(),
@@ -88,6 +89,15 @@ impl Tool {
             warmup: self.warmup,
             repeats: measured::count(self.repeats),
         };
+        let producer = JobSpec::from(Kind::Tool(spec.clone().into())).producer();
+        let out = out.map(|out| Folder::new(out, &producer, &spec.outputs, Sources::default()));
+        let earlier = out.map(|out| out.earlier_results()).transpose()?;
+        spec.inputs = inputs::gather(
+            &self.inputs,
+            folder,
+            &earlier.unwrap_or_default(),
+            &mut inputs,
+        )?;
         Ok(Draft::new(
             &spec.tool.clone(),
             Kind::Tool(spec.into()),

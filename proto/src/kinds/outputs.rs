@@ -12,6 +12,14 @@ const TRACE: [&str; 4] = [
 ];
 
 impl JobSpec {
+    /// Jobs with the same producer are reruns of each other, and replace each other's files.
+    pub fn producer(&self) -> String {
+        match &self.kind {
+            Some(Kind::Tool(tool)) => format!("tool {}", tool.tool),
+            _ => self.kind_name().unwrap_or_default().to_owned(),
+        }
+    }
+
     /// The files, and folders of files, that it may deliver.
     pub fn outputs(&self) -> Vec<&str> {
         match &self.kind {

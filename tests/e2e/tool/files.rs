@@ -150,3 +150,31 @@ async fn a_log_that_is_too_long_keeps_its_end_and_none_can_drive_the_terminal() 
     assert_contains(&details, shown);
     assert!(!(failed.stderr + &failed.stdout + &details).contains(['\u{1b}', '\u{7}']));
 }
+
+#[tokio::test]
+async fn a_run_in_its_own_tree_keeps_what_it_reads_and_never_gets_its_last_outputs() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools bash=bash").await;
+    farm.write("src/a.c", "source");
+    let flags = "--input src --output src/built --output log --out .";
+    for name in ["old", "new"] {
+        let script = format!("mkdir src/built; cat src/a.c | tee log > src/built/{name}");
+        run(&farm, &script, flags).await.ok();
+    }
+    assert!(!farm.path("src/built/old").exists());
+    run(
+        &farm,
+        "cat src/built/new > log",
+        "--input src --output log --out .",
+    )
+    .await
+    .ok();
+    assert_eq!(farm.read("src/built/new"), "source");
+    let in_place = run(
+        &farm,
+        "true",
+        "--input src/built --output src/built --out .",
+    )
+    .await;
+    in_place.fails(2, &["src/built/new", "one of the inputs"]);
+}

@@ -1,7 +1,7 @@
 //! Choosing what to send for a tool's `--input`s. A path that is named is sent, whatever it is.
 //! Inside a folder, links stay links, and what commonly holds secrets is left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
@@ -56,15 +56,20 @@ struct Selection {
     leading_out: Vec<PathBuf>,
 }
 
-/// Relative paths start at `folder`.
-pub fn gather(given: &[PathBuf], folder: &Path, inputs: &mut Inputs) -> Result<Vec<File>> {
+/// Relative paths start at `folder`. `earlier` holds the results that this run is to replace: a
+/// tool that found them in its folder would deliver them again as new.
+pub fn gather(
+    given: &[PathBuf],
+    folder: &Path,
+    earlier: &HashSet<PathBuf>,
+    inputs: &mut Inputs,
+) -> Result<Vec<File>> {
     let mut placed = Vec::from_iter(given.iter().map(|path| (place_of(path), folder.join(path))));
     // What is named comes after the folder that it is in, and so overrules it.
     placed.sort();
     let mut selection = Selection::default();
     for (place, path) in &placed {
-        selection.add(place, path)?;
-        inputs.protect(path);
+        selection.add(place, path, earlier)?;
     }
     let is_named = |place: &PathBuf| placed.iter().any(|(named, _)| named == place);
     for (mut places, what) in [
@@ -94,7 +99,7 @@ fn place_of(given: &Path) -> PathBuf {
 }
 
 impl Selection {
-    fn add(&mut self, place: &Path, root: &Path) -> Result<()> {
+    fn add(&mut self, place: &Path, root: &Path, earlier: &HashSet<PathBuf>) -> Result<()> {
         let real_root = root
             .canonicalize()
             .map_err(|error| Error::unreadable(root, &error))?;
@@ -112,6 +117,9 @@ impl Selection {
                 if entry.file_type().is_dir() {
                     walk.skip_current_dir();
                 }
+                continue;
+            }
+            if earlier.contains(entry.path()) && !earlier.contains(&real_root) {
                 continue;
             }
             let mut link_target = entry.path().read_link().ok();
@@ -182,7 +190,7 @@ impl Found {
         } else if self.facts.is_dir() {
             file.empty_folder = true;
         } else {
-            file = inputs.add_unprotected(&self.path, &file.name)?;
+            file = inputs.add_as(&self.path, &file.name)?;
             file.executable = self.facts.permissions().mode() & 0o111 != 0;
         }
         Ok(file)

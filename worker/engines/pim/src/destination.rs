@@ -20,7 +20,12 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
         REPORT_PAGE,
     ];
     let names = bundle::FILES.into_iter().chain(always);
-    let folder = Folder::new(out, names, files_read(request).into_iter().collect());
+    let folder = Folder::new(
+        out,
+        "pipeline",
+        names,
+        files_read(request).into_iter().collect(),
+    );
     folder.check()?;
     let staging = folder.stage()?;
     let summary = run_in_scratch(request, staging.path(), observer);
