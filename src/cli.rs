@@ -103,13 +103,20 @@ enum FarmCommand {
 
 impl FarmCommand {
     /// Refuses settings that would bear on this command, and that a running stack would not heed.
-    fn check_settings(&self, globals: &Globals) -> Result<()> {
-        let check = match self {
-            Self::Jobs(jobs::Command::Retry(_)) => Comparison::check_all,
-            Self::Blob(_) | Self::Gc(_) => Comparison::check_coordinator,
-            _ => return Ok(()),
-        };
-        Comparison::new(globals)?.iter().try_for_each(check)
+    async fn check_settings(&self, client: &Client, globals: &Globals) -> Result<()> {
+        match self {
+            Self::Jobs(jobs::Command::Retry(which)) => {
+                let Some(settings) = Comparison::new(globals)? else {
+                    return Ok(());
+                };
+                let request = client.job(which.job).await?.request.unwrap_or_default();
+                settings.check_job(&request, Some("`kiln jobs retry`"))
+            }
+            Self::Blob(_) | Self::Gc(_) => Comparison::new(globals)?
+                .iter()
+                .try_for_each(Comparison::check_coordinator),
+            _ => Ok(()),
+        }
     }
 
     async fn execute(self, client: &Client, output: Output) -> Result<()> {
@@ -169,7 +176,7 @@ impl Cli {
             Command::Farm(command) => {
                 let leaves_a_job = matches!(command, FarmCommand::Jobs(jobs::Command::Retry(_)));
                 with_farm(globals, leaves_a_job, async |client| {
-                    command.check_settings(globals)?;
+                    command.check_settings(client, globals).await?;
                     command.execute(client, output).await
                 })
                 .await
@@ -206,7 +213,7 @@ pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
 
 pub async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
     if let Some(settings) = Comparison::new(globals)? {
-        settings.check_job(run.request(), run.detach)?;
+        settings.check_job(run.request(), run.detach.then_some("--detach"))?;
         if let Some(table) = settings.dataset_file(run.request()) {
             run.protect(&table)?;
         }

@@ -46,6 +46,27 @@ pub fn given(globals: &Globals) -> Result<BTreeSet<String>> {
     Ok(in_variables.chain(in_file).collect())
 }
 
+/// What gives this command another value of the setting than the next command would have: its
+/// variable, or a settings file that is not the usual one.
+pub fn passing_source(globals: &Globals, setting: &str) -> Result<Option<String>> {
+    if env::var_os(variable(setting)).is_some() {
+        return Ok(Some(variable(setting)));
+    }
+    let Some(named) = &globals.config else {
+        return Ok(None);
+    };
+    let usual = usual_file();
+    if usual
+        .as_ref()
+        .is_some_and(|usual| usual.canonicalize().ok() == named.canonicalize().ok())
+    {
+        return Ok(None);
+    }
+    let mut usual = usual.and_then(|path| read(&path).ok()).unwrap_or_default();
+    let differs = read(named)?.remove(setting) != usual.remove(setting);
+    Ok(differs.then(|| format!("the `{setting}` of {}", named.display())))
+}
+
 /// Whether the command line itself gives this setting, which the command must have.
 pub fn is_flag(setting: &str) -> bool {
     let matches = Cli::command().get_matches();
@@ -75,8 +96,11 @@ fn refuse_misspelt_variables() -> Result<()> {
 }
 
 fn file(globals: &Globals) -> Option<PathBuf> {
-    let usual = || Some(config_folder()?.join("config.toml")).filter(|path| path.exists());
-    globals.config.clone().or_else(usual)
+    globals.config.clone().or_else(usual_file)
+}
+
+fn usual_file() -> Option<PathBuf> {
+    Some(config_folder()?.join("config.toml")).filter(|path| path.exists())
 }
 
 fn is_setting(option: &Arg) -> bool {

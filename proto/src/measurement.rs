@@ -64,10 +64,19 @@ impl Measurement {
         validate::text("unit", &self.unit)?;
         validate::text("family", &self.family)?;
         validate::text("workload", &self.workload)?;
+        validate::text("content", &self.content)?;
         let counted = (1..=Self::MAX_SAMPLES).contains(&self.samples.len());
         let positive = self.samples.iter().all(|x| x.is_finite() && *x > 0.0);
         let problem = "must be 1 to 10,000 numbers above zero";
         ensure(counted && positive, "samples", problem)
+    }
+
+    /// What the runs of a series share if they are repeats of each other.
+    pub fn fingerprint(&self) -> &str {
+        match self.content.is_empty() {
+            true => &self.workload,
+            false => &self.content,
+        }
     }
 
     /// The same figure in `other`'s unit, unless the two measure different things.

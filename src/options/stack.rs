@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use kiln_proto::MJX;
 use kiln_worker::tools::{self, CLANG};
 
 use super::{CoordinatorOptions, WorkerOptions};
@@ -43,6 +44,7 @@ impl StackOptions {
         };
         let clang = tools::newest_on_path(CLANG).filter(|_| !programs.contains_key(CLANG));
         let python = tools::locate(Path::new("python3")).ok();
+        let python = python.filter(|_| !programs.contains_key(MJX));
         let mut values = self.coordinator.values();
         values.extend([
             setting("worker_name", [&worker.name]),

@@ -2,21 +2,21 @@
 //! it with others is refused, where it would otherwise get an answer that it did not ask for.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::path::{Path, PathBuf};
 
 use kiln_client::{Error, Result};
-use kiln_proto::v1::JobRequest;
 use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::v1::{JobRequest, JobSpec};
 use kiln_worker::tools::ENGINES;
 use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Home};
 use crate::options::{Globals, StackOptions, Values};
-use crate::settings::{given, group, variable};
+use crate::settings::{given, group, passing_source, variable};
 
 const DATASETS: &str = "datasets";
 const TOOLS: &str = "tools";
+const ON_PATH: [&str; 2] = [StackOptions::CLANG_ON_PATH, StackOptions::PYTHON_ON_PATH];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Settings {
@@ -35,16 +35,17 @@ impl Settings {
 }
 
 /// A command's settings, beside those of the stack that it has joined.
-pub struct Comparison {
+pub struct Comparison<'a> {
+    globals: &'a Globals,
     stack: Endpoint,
     options: StackOptions,
     own: Values,
     given: BTreeSet<String>,
 }
 
-impl Comparison {
+impl<'a> Comparison<'a> {
     /// Nothing, if the command uses a farm.
-    pub fn new(globals: &Globals) -> Result<Option<Self>> {
+    pub fn new(globals: &'a Globals) -> Result<Option<Self>> {
         if globals.server().is_some() {
             return Ok(None);
         }
@@ -54,6 +55,7 @@ impl Comparison {
         })?;
         let options: StackOptions = group(globals)?;
         Ok(Some(Self {
+            globals,
             stack,
             own: options.values(),
             options,
@@ -66,32 +68,66 @@ impl Comparison {
         self.check_given(self.options.coordinator.values().keys())
     }
 
-    pub fn check_all(&self) -> Result<()> {
-        self.check_given(self.own.keys())
-    }
-
-    pub fn check_job(&self, request: &JobRequest, detach: bool) -> Result<()> {
+    /// `leaving` names the flag or the command, if any, that leaves the job to run later.
+    pub fn check_job(&self, request: &JobRequest, leaving: Option<&str>) -> Result<()> {
         if request.queue.starts_with(JobRequest::ONE_OFF_QUEUE) {
             return self.check_coordinator();
         }
-        self.check_all()?;
-        // What `kiln up` was given is meant for all commands. What another command was given is not.
-        if !self.stack.on_demand {
-            return Ok(());
-        }
-        for name in decisive_settings(request) {
-            if self.stack.settings.in_force.get(name) != self.own.get(name) {
+        self.check_given(self.own.keys())?;
+        let in_force = &self.stack.settings.in_force;
+        let specs = specs_of(request).into_iter();
+        let mut checked = BTreeSet::new();
+        let names = specs.flat_map(|spec| self.decisive_settings(spec));
+        for name in names.filter(|name| checked.insert(*name)) {
+            let values = [in_force.get(name), self.own.get(name)];
+            // What `kiln up` was given is meant for all commands. What it found by itself is not,
+            // and nor is what another command was given.
+            let both_found = ON_PATH.contains(&name)
+                && (values.iter()).all(|found| found.is_some_and(|found| !found.is_empty()));
+            if values[0] != values[1] && (self.stack.on_demand || both_found) {
                 return Err(self.refusal(name));
             }
-            let variable = variable(name);
-            if detach && matches!(name, DATASETS | TOOLS) && env::var_os(&variable).is_some() {
+            if let Some(leaving) = leaving
+                && self.stack.on_demand
+                && matches!(name, DATASETS | TOOLS)
+                && let Some(source) = passing_source(self.globals, name)?
+            {
                 return Err(Error::BadInput(format!(
-                    "{variable} lasts only as long as this command, so it cannot go with --detach; \
-                     run `kiln up` with it first, or put `{name}` in the settings file"
+                    "{source} lasts only as long as this command, so it cannot go with {leaving}; \
+                     run `kiln up` with it first, or put `{name}` in ~/.config/kiln/config.toml"
                 )));
             }
         }
         Ok(())
+    }
+
+    /// The settings that say which data a job reads, and which programs it runs and how.
+    fn decisive_settings(&self, spec: &JobSpec) -> Vec<&'static str> {
+        let compiles = matches!(spec.kind, Some(Kind::Trace(_) | Kind::Tune(_)));
+        let tools = spec.tools();
+        let named = self
+            .stack
+            .settings
+            .in_force
+            .get(TOOLS)
+            .into_iter()
+            .flatten();
+        let named = Vec::from_iter(named.filter_map(|tool| Some(tool.split_once('=')?.0)));
+        let is_searched = |engine: &str| tools.contains(&engine) && !named.contains(&engine);
+        let mut names = Vec::new();
+        if spec.dataset().is_some() {
+            names.push(DATASETS);
+        }
+        if compiles || !tools.is_empty() {
+            names.extend([TOOLS, "tool_reads", "allow_unconfined"]);
+        }
+        if compiles {
+            names.push(StackOptions::CLANG_ON_PATH);
+        }
+        if ENGINES.iter().any(|engine| is_searched(engine.name)) {
+            names.push(StackOptions::PYTHON_ON_PATH);
+        }
+        names
     }
 
     /// Where the stack's worker finds the file that the job reads from a dataset.
@@ -106,7 +142,7 @@ impl Comparison {
         self.stack.on_demand
     }
 
-    fn check_given<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<()> {
+    fn check_given<'n>(&self, names: impl Iterator<Item = &'n String>) -> Result<()> {
         let Settings {
             in_force,
             inherited,
@@ -130,13 +166,14 @@ impl Comparison {
             None => "none".to_owned(),
         };
         let (theirs, ours) = (show(&self.stack.settings.in_force), show(&self.own));
+        let fix = match self.stack.on_demand {
+            true => "wait until the other commands that use it have ended",
+            false if ON_PATH.contains(&name) => "restart `kiln up` with this PATH or with --tools",
+            false => "restart `kiln up` with this setting",
+        };
         let name = match self.given.contains(name) {
             true => format!("{name} ({})", variable(name)),
             false => name.to_owned(),
-        };
-        let fix = match self.stack.on_demand {
-            true => "wait until the other commands that use it have ended",
-            false => "restart `kiln up` with this setting",
         };
         Error::BadInput(format!(
             "{name}: this command has {ours}, but the embedded stack is already running with \
@@ -145,25 +182,10 @@ impl Comparison {
     }
 }
 
-/// The settings that say which data a job reads, and which programs it runs and how.
-fn decisive_settings(request: &JobRequest) -> Vec<&'static str> {
-    let spec = request.spec.as_ref();
-    let kind = spec.and_then(|spec| spec.kind.as_ref());
-    let is_matrix = matches!(kind, Some(Kind::Matrix(_)));
-    let compiles = is_matrix || matches!(kind, Some(Kind::Trace(_) | Kind::Tune(_)));
-    let tools = spec.map(|spec| spec.tools()).unwrap_or_default();
-    let mut names = Vec::new();
-    if is_matrix || spec.is_some_and(|spec| spec.dataset().is_some()) {
-        names.push(DATASETS);
+/// The job's own spec or, for a matrix, those of its rows.
+fn specs_of(request: &JobRequest) -> Vec<&JobSpec> {
+    match request.spec.as_ref().and_then(|spec| spec.kind.as_ref()) {
+        Some(Kind::Matrix(matrix)) => matrix.open_specs().collect(),
+        _ => request.spec.iter().collect(),
     }
-    if compiles || !tools.is_empty() {
-        names.extend([TOOLS, "tool_reads", "allow_unconfined"]);
-    }
-    if compiles {
-        names.push(StackOptions::CLANG_ON_PATH);
-    }
-    if is_matrix || ENGINES.iter().any(|engine| tools.contains(&engine.name)) {
-        names.push(StackOptions::PYTHON_ON_PATH);
-    }
-    names
 }

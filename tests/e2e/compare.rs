@@ -8,25 +8,37 @@ use kiln_proto::v1::{JobRequest, JobResult, Measurement};
 
 use crate::rig::*;
 
+/// Its `cp` can read `figures`, so that runs of one job can report different things.
+async fn worker_with_figures(farm: &Farm) -> Process {
+    farm.write("figures/given.json", "");
+    farm.worker("--tools cp=cp --tool-reads figures").await
+}
+
+async fn report_figures(farm: &Farm, name: &str, commit: &str, metrics: &str) -> Finished {
+    let given = farm.write("figures/given.json", metrics);
+    let flags = format!("--benchmark {name} --warmup 0 --repeats 1 --label commit={commit} --json");
+    let line = format!(
+        "tool cp --metrics m.json {flags} -- {} m.json",
+        given.display()
+    );
+    farm.run(&line).await
+}
+
 async fn measure(farm: &Farm, commit: &str, scale: f64) -> Finished {
     let samples = [100.0, 101.0, 99.0, 102.0, 98.0, 100.5].map(|sample| sample * scale);
     let metrics = serde_json::json!({
         "latency": { "value": samples, "unit": "ms", "better": "lower" },
         "wall_time": { "value": 1, "unit": "s", "better": "lower" },
     });
-    farm.write("given.json", metrics.to_string());
-    let flags = format!("--benchmark net --warmup 0 --repeats 1 --label commit={commit} --json");
-    farm.run(&format!(
-        "tool cp --input given.json --metrics m.json {flags} -- given.json m.json"
-    ))
-    .await
-    .ok()
+    report_figures(farm, "net", commit, &metrics.to_string())
+        .await
+        .ok()
 }
 
 #[tokio::test]
 async fn like_runs_pass_and_a_slowdown_fails_by_id_by_label_and_from_files() {
     let farm = Farm::start().await;
-    let _worker = farm.worker("--tools cp=cp").await;
+    let _worker = worker_with_figures(&farm).await;
     let mut sides = Vec::new();
     for (commit, scale) in [("a", 1.0), ("b", 1.01), ("c", 1.2)] {
         let run = measure(&farm, commit, scale).await;
@@ -79,7 +91,7 @@ async fn like_runs_pass_and_a_slowdown_fails_by_id_by_label_and_from_files() {
 #[tokio::test]
 async fn runs_that_scatter_among_themselves_are_no_regression() {
     let farm = Farm::start().await;
-    let _worker = farm.worker("--tools cp=cp").await;
+    let _worker = worker_with_figures(&farm).await;
     for scale in [0.8, 1.0, 1.3] {
         measure(&farm, "a", scale).await;
         measure(&farm, "b", scale * 1.1).await;

@@ -125,6 +125,20 @@ fn version_of(engine: &str) -> String {
     format!("{:.16}", digest.to_string())
 }
 
+/// Names this worker's engine for `kind`, with the tools that the job requires. Nothing, if one of
+/// them has changed since the worker started.
+fn build(kind: &str, context: &Context) -> Option<String> {
+    let request = context.assignment.request.as_ref()?;
+    let mut versions = vec![engines().remove(kind)?];
+    for name in request.requirements.iter().flat_map(|needs| &needs.tools) {
+        versions.push(context.toolbox.require(name).ok()?.full_version());
+    }
+    Some(format!(
+        "{:.16}",
+        Digest::of(versions.join("\n")).to_string()
+    ))
+}
+
 fn kind(assignment: &Assignment) -> Option<&Kind> {
     assignment.request.as_ref()?.spec.as_ref()?.kind.as_ref()
 }

@@ -26,7 +26,7 @@ pub enum Command {
 #[derive(Debug, clap::Args)]
 pub struct Which {
     /// The job's id
-    job: JobId,
+    pub job: JobId,
 }
 
 #[derive(Debug, clap::Args)]

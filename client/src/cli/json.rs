@@ -26,6 +26,8 @@ struct MeasurementFields {
     family: String,
     #[serde(default)]
     workload: String,
+    #[serde(default)]
+    content: String,
 }
 
 pub fn job(job: &Job) -> Value {

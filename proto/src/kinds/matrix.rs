@@ -62,7 +62,7 @@ impl MatrixSpec {
         self.rows.iter().filter(|row| row.outcome.is_none())
     }
 
-    pub(super) fn open_specs(&self) -> impl Iterator<Item = &crate::v1::JobSpec> {
+    pub fn open_specs(&self) -> impl Iterator<Item = &crate::v1::JobSpec> {
         self.open_rows()
             .filter_map(|row| row.job.as_ref()?.spec.as_ref())
     }
@@ -74,6 +74,10 @@ impl MatrixSpec {
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
+        if !self.check_kind.is_empty() {
+            ensure(self.rows.is_empty(), "check_kind", "cannot go with rows")?;
+            return validate::word("check_kind", &self.check_kind);
+        }
         ensure(!self.axes.is_empty(), "axes", "must name an axis")?;
         self.axes
             .iter()

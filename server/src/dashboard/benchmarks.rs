@@ -112,7 +112,7 @@ pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Quer
 /// they are different things with one name.
 fn lines(results: Vec<BenchmarkResult>) -> Vec<Vec<Run>> {
     let measurements = results.iter().flat_map(|result| &result.measurement);
-    let mut turns = Vec::from_iter(measurements.map(|one| one.workload.as_str()));
+    let mut turns = Vec::from_iter(measurements.map(Measurement::fingerprint));
     turns.retain(|workload| !workload.is_empty());
     turns.dedup();
     let take_turns = BTreeSet::from_iter(&turns).len() < turns.len();
@@ -123,7 +123,7 @@ fn lines(results: Vec<BenchmarkResult>) -> Vec<Vec<Run>> {
         let fitting = lines.iter().enumerate().find_map(|(place, line)| {
             let latest = &line.first()?.measurement;
             let converted = own.in_unit_of(latest)?;
-            (!take_turns || own.workload == latest.workload).then_some((place, converted))
+            (!take_turns || own.fingerprint() == latest.fingerprint()).then_some((place, converted))
         });
         let (place, measurement) = fitting.unwrap_or((lines.len(), own));
         lines.resize_with(lines.len().max(place + 1), Vec::new);
@@ -176,7 +176,7 @@ fn table(runs: &[Run]) -> Markup {
         tr { th.text { "Run" } th { "Median" } th.extra { "Workload" } th.extra { "Samples" } th { "Change" } th.extra { "95% interval" } td {} }
         @for run in runs.iter().rev() { tr {
             td.text.name { a href={ "/jobs/" (run.result.job_id) } { (words::moment(run.result.time)) } " " (words::chips(&run.result.labels)) }
-            td { (median(&run.measurement)) } td.extra { code { (format!("{:.8}", run.measurement.workload)) } }
+            td { (median(&run.measurement)) } td.extra { code { (format!("{:.8}", run.measurement.fingerprint())) } }
             td.extra { (run.measurement.samples.len()) }
             td { @if let Some(change) = run.change { (signed(change.estimate)) } }
             td.extra { @if let Some([low, high]) = run.change.and_then(|change| change.interval) { (signed(low)) " to " (signed(high)) } }

@@ -72,10 +72,7 @@ async fn a_row_that_slows_fails_or_is_missing_fails_the_comparison() {
 }
 
 async fn bench(farm: &Farm, name: &str, commit: &str, metrics: &str) -> Finished {
-    farm.write("given.json", metrics);
-    let flags = format!("--benchmark {name} --warmup 0 --repeats 1 --label commit={commit} --json");
-    let line = format!("tool cp --input given.json --metrics m.json {flags} -- given.json m.json");
-    let run = farm.run(&line).await;
+    let run = report_figures(farm, name, commit, metrics).await;
     farm.write(&format!("{commit}/{name}.json"), &run.stdout);
     run
 }
@@ -83,7 +80,7 @@ async fn bench(farm: &Farm, name: &str, commit: &str, metrics: &str) -> Finished
 #[tokio::test]
 async fn a_failed_benchmark_counts_until_it_has_succeeded() {
     let farm = Farm::start().await;
-    let _worker = farm.worker("--tools cp=cp").await;
+    let _worker = worker_with_figures(&farm).await;
     bench(&farm, "old", "a", &around(1.0, "ms")).await.ok();
     bench(&farm, "added", "b", "damaged")
         .await
@@ -105,10 +102,78 @@ async fn a_failed_benchmark_counts_until_it_has_succeeded() {
     }
 }
 
+/// Every such run has the same command, and the same name for its input.
+async fn bench_input(farm: &Farm, commit: &str, input: &str) -> Finished {
+    farm.write("given.json", input);
+    let flags = format!("--benchmark net --warmup 0 --repeats 1 --label commit={commit}");
+    let line = format!("tool cp --input given.json --metrics m.json {flags} -- given.json m.json");
+    farm.run(&line).await
+}
+
+#[tokio::test]
+async fn a_tools_inputs_with_one_name_are_never_pooled() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools cp=cp").await;
+    for (commit, latencies) in [
+        ("base", &[1.0, 20.0, 100.0][..]),
+        ("one", &[10.0, 20.0, 100.0]),
+        ("all", &[10.0, 21.0, 101.0]),
+        ("old", &[1.0]),
+        ("new", &[2.0]),
+    ] {
+        for latency in latencies {
+            bench_input(&farm, commit, &around(*latency, "ms"))
+                .await
+                .ok();
+        }
+    }
+    for (before, after, status, message) in [
+        ("base", "one", 1, "1 of 3 figures regressed"),
+        ("base", "all", 2, "3 in A and 3 in B"),
+        ("old", "new", 1, "1 of 1 figures regressed"),
+    ] {
+        let line = format!("bench compare label:commit={before} label:commit={after}");
+        farm.run(&line).await.fails(status, &[message]);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_is_not_hidden_by_the_success_of_something_else() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools cp=cp --labels runner=here").await;
+    let good = around(1.0, "ms");
+    bench_input(&farm, "base", &good).await.ok();
+
+    bench_input(&farm, "input", "damaged").await.fails(1, &[]);
+
+    let model =
+        "bench model zoo:tiny --warmup 0 --repeats 1 --round-time 1ms --label commit=setting";
+    farm.python("import numpy; numpy.save('no.npy', numpy.ones((1, 7), 'float32'))");
+    let misfit = farm.run(&format!("{model} --inputs no.npy --json")).await;
+    assert_eq!(misfit.json()["state"], "failed");
+    farm.run(model).await.ok();
+
+    farm.write("m.yaml", MATRIX);
+    for (net, content) in [("a", "damaged"), ("b", &good), ("c", &good)] {
+        farm.write(&format!("{net}.json"), content);
+    }
+    let matrix = "matrix m.yaml --submit --label commit=row";
+    farm.run(matrix).await.fails(1, &["1 of 3 rows"]);
+    farm.run(&format!("{matrix} --only net=b")).await.ok();
+
+    for commit in ["input", "setting", "row"] {
+        bench_input(&farm, commit, &good).await.ok();
+        let line = format!("bench compare label:commit=base label:commit={commit}");
+        farm.run(&line)
+            .await
+            .fails(1, &["1 of B's benchmarks did not succeed"]);
+    }
+}
+
 #[tokio::test]
 async fn a_single_sample_that_rises_is_a_regression() {
     let farm = Farm::start().await;
-    let _worker = farm.worker("--tools cp=cp").await;
+    let _worker = worker_with_figures(&farm).await;
     for (commit, size) in [("a", 100), ("b", 101), ("c", 1000)] {
         let mut metrics: Value = serde_json::from_str(&around(1.0, "ms")).unwrap();
         metrics["size"] = figure(json!(size), "B");
@@ -125,7 +190,7 @@ async fn a_single_sample_that_rises_is_a_regression() {
 #[tokio::test]
 async fn units_are_converted_or_refused() {
     let farm = Farm::start().await;
-    let _worker = farm.worker("--tools cp=cp").await;
+    let _worker = worker_with_figures(&farm).await;
     for (commit, metrics) in [
         ("ms", around(1000.0, "ms")),
         ("s", around(1.0, "s")),

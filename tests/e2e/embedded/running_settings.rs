@@ -88,6 +88,77 @@ async fn a_command_never_gets_the_datasets_or_tools_of_another() {
 }
 
 #[tokio::test]
+async fn no_job_is_left_for_later_with_a_setting_that_ends_with_its_command() {
+    let sandbox = with_two_builds().await;
+    sandbox.write("b.toml", "datasets = { d = 'b' }");
+    sandbox.write("none.toml", "");
+    let usual = ".config/kiln/config.toml";
+    sandbox.write(usual, "datasets = { d = '../../a' }");
+    for file in ["b.toml", "none.toml"] {
+        let refused = sandbox
+            .run(&format!("--config {file} {GATHER} --detach"))
+            .await;
+        refused.fails(2, &[file, "--detach", "kiln up"]);
+    }
+    sandbox
+        .run("--config b.toml submit noop.toml --detach")
+        .await
+        .ok();
+
+    let absent = "gather dataset:d/absent.npy i.npy --detach";
+    let id = sandbox
+        .run(&format!("--config {usual} {absent}"))
+        .await
+        .ok()
+        .stdout;
+    sandbox
+        .run(&format!("jobs watch {id}"))
+        .await
+        .fails(2, &["absent.npy"]);
+    for (variables, flags, source) in [
+        ("KILN_DATASETS=d=b", "", "KILN_DATASETS"),
+        ("", "--config b.toml", "b.toml"),
+    ] {
+        let retry = spawn(&sandbox, variables, &format!("{flags} jobs retry {id}"));
+        retry
+            .finish()
+            .await
+            .fails(2, &[source, "jobs retry", "kiln up"]);
+    }
+    sandbox.run(&format!("jobs retry {id}")).await.ok();
+}
+
+#[tokio::test]
+async fn kiln_up_never_stands_in_with_its_own_clang_or_python() {
+    let sandbox = with_two_builds().await;
+    sandbox.write_corpus(&[("a", &corpus::calling(1), "")]);
+    for program in ["a/clang-99", "a/python3", "b/clang-99", "b/python3"] {
+        sandbox.write_script(program, "exit 1");
+    }
+    let path = |side| format!("PATH={}:/usr/bin:/bin", sandbox.path(side).display());
+    let postgres = format!("KILN_POSTGRES_BIN={}", sandbox.programs.folder.display());
+    let run = async |side, line: &str| spawn(&sandbox, &path(side), line).finish().await;
+    let trace = "trace --data_path corpus --detach";
+    let named = corpus::clang_flag("clang-22");
+    for flags in ["", &named] {
+        let line = format!("up --listen 127.0.0.1:0 {flags}");
+        let mut up = spawn(&sandbox, &format!("{} {postgres}", path("a")), &line);
+        up.says("listening on ").await;
+        run("a", trace).await.ok();
+        run("b", "submit noop.toml").await.ok();
+        let other = run("b", trace).await;
+        match flags {
+            "" => other.fails(2, &["a/clang-99", "b/clang-99", "restart `kiln up`"]),
+            _ => other.ok(),
+        };
+        let model = run("b", "bench model zoo:tiny --backend onnxruntime").await;
+        model.fails(2, &["a/python3", "b/python3", "restart `kiln up`"]);
+        up.signal(Signal::TERM);
+        up.finish().await.ok();
+    }
+}
+
+#[tokio::test]
 async fn kiln_up_serves_every_command_that_asks_for_nothing_else() {
     let sandbox = with_two_builds().await;
     let run = async |variables, line| spawn(&sandbox, variables, line).finish().await;

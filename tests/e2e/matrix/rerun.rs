@@ -2,9 +2,10 @@
 
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{JobRequest, MatrixSpec};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::rig::{Farm, Finished, Sandbox};
+use crate::rig::corpus::calling;
+use crate::rig::{Farm, Finished, Sandbox, assert_contains, installed};
 
 const MATRIX: &str = "
 runner: here
@@ -34,12 +35,17 @@ async fn a_passed_row_runs_again_if_its_files_its_job_or_its_tool_changed() {
     let worker = farm.worker(WORKER).await;
     write_tree(&farm, "good", "bad");
     let first = farm.run("matrix m.yaml --submit --json").await;
-    let id = first.fails(1, &["1 of 2 rows"]).json()["id"].take();
+    let first = first.fails(1, &["1 of 2 rows"]).json();
     let line = format!(
         "matrix m.yaml --submit --json --rerun {}",
-        id.as_str().unwrap()
+        first["id"].as_str().unwrap()
     );
-    let ran = |run: Finished| run.json()["children"]["total"].take();
+    let ran = |run: Finished| {
+        let job = |matrix: &Value, row: usize| matrix["summary"]["rows"][row]["job"].clone();
+        (0..2)
+            .filter(|&row| job(&run.json(), row) != job(&first, row))
+            .count()
+    };
 
     write_tree(&farm, "good", "good");
     assert_eq!(ran(farm.run(&line).await.ok()), 1);
@@ -50,11 +56,42 @@ async fn a_passed_row_runs_again_if_its_files_its_job_or_its_tool_changed() {
     farm.run(&line).await.fails(1, &["2 of 2 rows"]);
 
     write_tree(&farm, "good", "good");
+    write_checker(&farm, "better");
+    let stale = farm.run(&line).await.fails(1, &["2 of 2 rows"]).json();
+    assert_contains(
+        &stale["summary"]["rows"][0]["detail"],
+        "has changed since the worker started",
+    );
     worker.signal(rustix::process::Signal::TERM);
     worker.finish().await.ok();
-    write_checker(&farm, "better");
     let _worker = farm.worker(WORKER).await;
     farm.run(&line).await.fails(1, &["2 of 2 rows"]);
+}
+
+#[tokio::test]
+async fn a_passed_trace_is_not_taken_over_from_another_clang() {
+    let mut sandbox = Sandbox::new().await;
+    sandbox.write_corpus(&[("a", &calling(1), "")]);
+    sandbox.write_script("bad", "[ \"$1\" = --version ] && echo clang version 22");
+    let head = MATRIX.split("    tool:").next().unwrap();
+    sandbox.write("m.yaml", format!("{head}    trace: {{data_path: corpus}}"));
+    let variables = |clang: std::path::PathBuf| {
+        let tools = format!("clang={}", clang.display());
+        vec![("KILN_LABELS", "runner=here".into()), ("KILN_TOOLS", tools)]
+    };
+    sandbox.variables = variables(installed("clang-22"));
+    let first = sandbox
+        .run("matrix m.yaml --submit --json")
+        .await
+        .ok()
+        .json();
+    let line = format!(
+        "matrix m.yaml --submit --rerun {}",
+        first["id"].as_str().unwrap()
+    );
+    sandbox.run(&line).await.ok();
+    sandbox.variables = variables(sandbox.path("bad"));
+    sandbox.run(&line).await.fails(1, &["2 of 2 rows"]);
 }
 
 #[tokio::test]
@@ -70,7 +107,7 @@ async fn a_run_of_no_rows_is_refused() {
 
     let spec = MatrixSpec {
         axes: vec!["part".into()],
-        rows: Vec::new(),
+        ..MatrixSpec::default()
     };
     let refusal = farm
         .client

@@ -73,11 +73,9 @@ assert [case.get('name') for case in suite if case.find('failure') is not None] 
     farm.write("bench/matrix.toml", mended);
     let id = job["id"].as_str().unwrap();
     let again = farm.run(&format!("{line} --rerun {id}")).await.ok().json();
-    assert_eq!(
-        (&again["children"]["total"], &again["summary"]["passed"]),
-        (&json!(1), &json!(6))
-    );
-    assert_eq!(table()[5], rows[5]);
+    assert_eq!(again["summary"]["passed"], 6);
+    let mended = table();
+    assert!((0..6).filter(|&row| mended[row] != rows[row]).eq([1]));
     let compared = farm
         .run(&format!(
             "bench compare {id} {}",

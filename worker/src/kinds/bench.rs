@@ -18,7 +18,7 @@ use series::Subject;
 
 pub const SIMULATED: &str = Measurement::SIMULATED;
 
-/// Timings are never cached, so this only tells workers apart.
+/// Timings are never cached, but a matrix takes over a pass only from the same version.
 pub fn version() -> String {
     super::version_of(kiln_bench::VERSION)
 }
@@ -81,6 +81,7 @@ impl<'a> Record<'a> {
                 false => fitted(benchmark),
             },
             workload: self.subject.workload.clone(),
+            content: self.subject.content.clone(),
             machine_class: fitted(&self.machine_class),
             metric: fitted(metric),
             unit: fitted(unit),
@@ -96,9 +97,11 @@ impl<'a> Record<'a> {
     /// The summary is the fields of all these objects, and the machine.
     pub fn finish(self, parts: impl IntoIterator<Item = Value>) -> JobResult {
         let request = self.context.assignment.request.as_ref();
+        let kind = request.and_then(|job| job.spec.as_ref()?.kind_name().ok());
         let mut summary = json!({
             "machine": {
                 "class": self.machine_class,
+                "build": kind.and_then(|kind| super::build(kind, self.context)),
                 "host": machine::host_name(),
                 "processor": processor(),
                 "cores": machine::cores(),

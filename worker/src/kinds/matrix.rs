@@ -1,17 +1,22 @@
 //! The `matrix` runner. Each step notes how the last one's rows ended, and makes a job of each row
-//! that is still open. The step that finds none writes the table.
+//! that is still open. The step that finds none writes the table. A row that has passed before first
+//! gets a check, which asks one of its workers whether that pass was on the programs it has now.
 
 use kiln_bench::matrix::{Row, Table, Verdict};
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobResult, JobState};
-use kiln_proto::v1::{LogLevel, MatrixOutcome, MatrixRow, MatrixSpec, Outcome};
+use kiln_proto::v1::{LogLevel, MatrixOutcome, MatrixRow, MatrixSpec, Outcome, Requirements};
 use kiln_report::figures;
 use serde_json::{Value, json};
 
-use super::storage;
+use super::{build, storage};
 use crate::child::Context;
 
 pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
+    if !spec.check_kind.is_empty() {
+        let summary = json!({ "build": build(&spec.check_kind, context) });
+        return Ok(JobResult::new(summary, Vec::new()).into());
+    }
     let (mut spec, parent) = (
         spec.clone(),
         context.assignment.request.clone().unwrap_or_default(),
@@ -26,29 +31,60 @@ pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
         open.zip(&context.children)
             .for_each(|(row, job)| settle(row, job, context));
     }
-    let children: Vec<_> = spec
+    let children = spec
         .open_rows()
         .map(|row| child(row, &spec.axes, &parent))
-        .collect();
+        .collect::<Result<Vec<_>, _>>()?;
     if children.is_empty() {
         return tabulate(spec, parent.name, context);
     }
     Ok(Outcome::fan_out(children, Kind::Matrix(spec.into())))
 }
 
-fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> JobRequest {
-    let mut job = row.request();
-    job.name = row.values.join(" / ");
+fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> Result<JobRequest, Failure> {
+    let (mut job, name) = (row.request(), row.values.join(" / "));
+    if row.earlier.is_some() {
+        job = check_of(job)?;
+        job.name = format!("check of {name}");
+    } else {
+        job.name = name;
+    }
     job.name.truncate(job.name.floor_char_boundary(255));
     job.no_cache |= parent.no_cache;
     job.labels
         .extend(axes.iter().cloned().zip(row.values.iter().cloned()));
     job.labels.extend(parent.labels.clone());
-    job
+    Ok(job)
+}
+
+/// It goes to the workers that the job would, but needs none of its files and none of its room.
+fn check_of(job: JobRequest) -> Result<JobRequest, Failure> {
+    let job = job.normalized()?;
+    let spec = MatrixSpec {
+        check_kind: job.required_spec()?.kind_name()?.to_owned(),
+        ..MatrixSpec::default()
+    };
+    let needs = job.requirements.unwrap_or_default();
+    Ok(JobRequest {
+        requirements: Some(Requirements {
+            labels: needs.labels,
+            tools: needs.tools,
+            ..Requirements::default()
+        }),
+        ..JobRequest::new(Kind::Matrix(spec.into()))
+    })
 }
 
 /// The queue has already tried more memory on the row's own runner.
 fn settle(row: &mut MatrixRow, job: &Job, context: &Context) {
+    if let Some(earlier) = row.earlier.take() {
+        let summary = job.result.as_ref().map_or("", |done| &done.summary_json);
+        let summary: Value = serde_json::from_str(summary).unwrap_or_default();
+        if summary["build"] == earlier.build && earlier.outcome.is_some() {
+            (row.job, row.outcome) = (None, earlier.outcome);
+        }
+        return;
+    }
     let failure = job.failure.clone().unwrap_or_default();
     if failure.class() == FailureClass::OutOfMemory && row.move_to_larger_runner() {
         let (name, left) = (row.values.join(" / "), row.outgrew.join(" and "));
@@ -123,7 +159,7 @@ fn table_row(row: MatrixRow, axes: &[String]) -> Row {
 }
 
 fn tabulate(
-    MatrixSpec { axes, rows }: MatrixSpec,
+    MatrixSpec { axes, rows, .. }: MatrixSpec,
     name: String,
     context: &Context,
 ) -> Result<Outcome, Failure> {

@@ -27,6 +27,7 @@ pub fn pair(runs: Runs) -> Result<Pairing> {
     for mut left in grouped(runs, family).into_values() {
         // The same files in the same place, then changed files, and then moved ones.
         let mut found = take(&mut left, identity);
+        found.extend(take(&mut left, command));
         found.extend(take(&mut left, |run| run.benchmark.clone()));
         found.extend(take(&mut left, |run| run.workload.clone()));
         if found.is_empty() {
@@ -54,6 +55,11 @@ fn family(run: &Measurement) -> [String; 3] {
 }
 
 fn identity(run: &Measurement) -> [String; 2] {
+    [&run.benchmark, run.fingerprint()].map(str::to_owned)
+}
+
+/// For a tool, this leaves out what its inputs hold.
+fn command(run: &Measurement) -> [String; 2] {
     [&run.benchmark, &run.workload].map(String::clone)
 }
 
@@ -67,10 +73,10 @@ fn grouped<K: Ord>(runs: Runs, key: fn(&Measurement) -> K) -> BTreeMap<K, Runs> 
     groups
 }
 
-/// Takes out the runs of each key for which both sides have exactly one workload.
+/// Takes out the runs of each key for which both sides have only repeats of one thing.
 fn take<K: Ord>(left: &mut Runs, key: fn(&Measurement) -> K) -> Vec<Runs> {
     let is_one = |runs: &Vec<Measurement>| {
-        BTreeSet::from_iter(runs.iter().map(|run| &run.workload)).len() == 1
+        BTreeSet::from_iter(runs.iter().map(Measurement::fingerprint)).len() == 1
     };
     let groups = grouped(std::mem::take(left), key).into_values();
     let (found, rest): (Vec<_>, Vec<_>) = groups.partition(|group| group.iter().all(is_one));
@@ -182,6 +188,28 @@ mod tests {
         ] {
             assert_eq!(outcome(before, after), expected, "{case}");
         }
+    }
+
+    #[test]
+    fn a_tools_runs_are_paired_by_their_inputs_and_then_by_their_command() {
+        let medians = |sides: [&str; 2]| {
+            // Here a word's first character is its command, and its second is its input.
+            let as_tool = |run: Measurement| Measurement {
+                benchmark: "net".into(),
+                content: format!("{}{}", run.benchmark, run.workload),
+                workload: run.benchmark.clone(),
+                ..run
+            };
+            let sides = sides.map(|words| Vec::from_iter(runs(words).into_iter().map(as_tool)));
+            let pairs = pair(sides).ok()?.pairs.into_iter();
+            Some(Vec::from_iter(
+                pairs.map(|pair| pair.map(|run| run.median())),
+            ))
+        };
+        let expected = Some(vec![[1.0, 3.0], [2.0, 4.0]]);
+        assert_eq!(medians(["ax1 ay2", "aY4 ax3"]), expected);
+        assert_eq!(medians(["ax1 by2", "bY4 aX3"]), expected);
+        assert_eq!(medians(["ax1 ay2", "aY4 aX3"]), None);
     }
 
     #[test]

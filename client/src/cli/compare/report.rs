@@ -70,11 +70,11 @@ impl Report {
         let mut workloads = BTreeMap::<_, BTreeSet<_>>::new();
         let paired = self.pairs.iter().map(|pair| &pair.after);
         for run in paired.chain(&self.missing).chain(&self.new) {
-            (workloads.entry(&run.benchmark).or_default()).insert(&run.workload);
+            (workloads.entry(&run.benchmark).or_default()).insert(run.fingerprint());
         }
         let name = |run: &Measurement| match workloads[&run.benchmark].len() {
             1 => run.benchmark.clone(),
-            _ => format!("{} #{:.8}", run.benchmark, run.workload),
+            _ => format!("{} #{:.8}", run.benchmark, run.fingerprint()),
         };
         let alone = |run: &Measurement, column: usize, verdict: &str| {
             let mut row = bare_row(name(run), verdict);
@@ -114,6 +114,7 @@ fn series(run: &Measurement) -> Value {
     json!({
         "benchmark": run.benchmark,
         "workload": run.workload,
+        "content": run.content,
         "machine_class": run.machine_class,
         "metric": run.metric,
         "unit": run.unit,

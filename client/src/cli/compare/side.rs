@@ -1,13 +1,13 @@
 //! One side of a comparison, and where its measurements come from.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, fs};
 
-use kiln_proto::JobId;
-use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{Job, JobState, ListJobsRequest, Measurement, ReadBenchmarkRequest};
+use kiln_proto::v1::{Job, JobSpec, JobState, ListJobsRequest, Measurement, ReadBenchmarkRequest};
+use kiln_proto::{Digest, JobId};
+use prost::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,6 +18,8 @@ use crate::{Client, Error, Result};
 
 /// The most that the coordinator gives at once.
 const HISTORY: u32 = 1000;
+/// The kinds of job that may be benchmarks, or hold some.
+const KINDS: [&str; 5] = ["gather_bench", "matrix", "model", "rollout", "tool"];
 
 #[derive(Default)]
 pub struct Results {
@@ -75,7 +77,10 @@ impl Side {
             (Self::Files(path), _) => results.add_files(path)?,
             (Self::Job(id), Some(client)) => {
                 let job = client.job(*id).await?;
-                results.add_job(client, job, &HashSet::new()).await?;
+                let rows = rows_of(client, &job, &HashSet::new()).await?;
+                for run in rows.unwrap_or_else(|| vec![job]) {
+                    results.add_run(run);
+                }
             }
             (Self::Label(key, value), Some(client)) => {
                 results.add_label(client, key, value).await?;
@@ -125,24 +130,6 @@ impl Results {
         Ok(())
     }
 
-    /// A matrix stands for those of its rows that are benchmarks, and whose jobs are not `known`.
-    async fn add_job(&mut self, client: &Client, job: Job, known: &HashSet<String>) -> Result<()> {
-        let summary = json::summary(&job);
-        let Some(rows) = summary["rows"].as_array().filter(|_| job.kind == "matrix") else {
-            self.add_run(job);
-            return Ok(());
-        };
-        let ids = rows.iter().filter_map(|row| row["job"].as_str());
-        for id in ids.filter(|id| !known.contains(*id)) {
-            let row = client.job(id.parse()?).await?;
-            let spec = row.request.as_ref().and_then(|job| job.spec.as_ref());
-            if spec.is_some_and(|spec| spec.is_benchmark()) {
-                self.add_run(row);
-            }
-        }
-        Ok(())
-    }
-
     fn add_run(&mut self, job: Job) {
         match job.state() {
             JobState::Succeeded => {
@@ -184,35 +171,70 @@ impl Results {
             labels: [label].into(),
             ..ListJobsRequest::default()
         };
+        let mut jobs = client.jobs(filter, usize::MAX).await?;
+        jobs.retain(|job| KINDS.contains(&&*job.kind) && job.state() != JobState::Cancelled);
+        // Without a failure to weigh them against, the known successes need not be fetched.
+        let mut skipped = HashSet::new();
+        if jobs.iter().all(|job| job.state() == JobState::Succeeded) {
+            jobs.retain(|job| job.kind == "matrix");
+            skipped.clone_from(&known);
+        }
         let mut seen = HashSet::new();
-        for job in client.jobs(filter, usize::MAX).await? {
-            let Some(name) = benchmark_name(client, &job).await? else {
+        for listed in jobs {
+            let job = client.job(listed.id.parse()?).await?;
+            let is_latest = seen.insert(identity(&job));
+            let Some(rows) = rows_of(client, &job, &skipped).await? else {
+                let counts = job.kind == "matrix" || is_benchmark(&job);
+                if counts && is_latest && job.state() != JobState::Succeeded {
+                    self.add_run(job);
+                }
                 continue;
             };
-            let is_latest =
-                job.state() != JobState::Cancelled && seen.insert((job.kind.clone(), name));
-            if is_latest && (job.kind == "matrix" || job.state() != JobState::Succeeded) {
-                self.add_job(client, job, &known).await?;
+            for row in rows {
+                let is_latest = seen.insert(identity(&row));
+                let counts = match row.state() {
+                    JobState::Succeeded => known.insert(row.id.clone()),
+                    _ => is_latest,
+                };
+                if counts {
+                    self.add_run(row);
+                }
             }
         }
         Ok(())
     }
 }
 
-/// What a listed job shares with later tries at the same benchmark or matrix, if it is one.
-async fn benchmark_name(client: &Client, job: &Job) -> Result<Option<String>> {
-    Ok(match job.kind.as_str() {
-        "gather_bench" | "matrix" | "model" | "rollout" => {
-            job.request.as_ref().map(|request| request.name.clone())
-        }
-        "tool" if job.result.is_some() => json::summary(job)["benchmark"].as_str().map(Into::into),
-        "tool" => {
-            let request = client.job(job.id.parse()?).await?.request;
-            match request.and_then(|request| request.spec?.kind) {
-                Some(Kind::Tool(tool)) if tool.is_benchmark() => Some(tool.benchmark),
-                _ => None,
-            }
-        }
-        _ => None,
-    })
+/// If it is a matrix with a table, the jobs of its rows that are benchmarks, and are not `skipped`.
+async fn rows_of(
+    client: &Client,
+    job: &Job,
+    skipped: &HashSet<String>,
+) -> Result<Option<Vec<Job>>> {
+    let summary = json::summary(job);
+    let Some(rows) = summary["rows"].as_array().filter(|_| job.kind == "matrix") else {
+        return Ok(None);
+    };
+    let mut jobs = Vec::new();
+    let ids = rows.iter().filter_map(|row| row["job"].as_str());
+    for id in ids.filter(|id| !skipped.contains(*id)) {
+        jobs.push(client.job(id.parse()?).await?);
+    }
+    jobs.retain(is_benchmark);
+    Ok(Some(jobs))
+}
+
+fn is_benchmark(job: &Job) -> bool {
+    let spec = job.request.as_ref().and_then(|job| job.spec.as_ref());
+    spec.is_some_and(JobSpec::is_benchmark)
+}
+
+/// What a job shares with later tries at it: its files, its settings, and the workers it asks for.
+fn identity(job: &Job) -> (Digest, BTreeMap<String, String>) {
+    let request = job.request.clone().unwrap_or_default();
+    let spec = request.spec.unwrap_or_default().encode_to_vec();
+    (
+        Digest::of(spec),
+        request.requirements.unwrap_or_default().labels,
+    )
 }

@@ -1,11 +1,11 @@
-//! `--rerun`: taking over the rows that passed in an earlier matrix, if they would run the same now.
+//! `--rerun`: finding the rows that passed in an earlier matrix, and whose jobs are the same now.
+//! Only a worker can tell whether its programs are too, so the matrix asks one when it runs.
 
 use std::collections::{BTreeMap, HashMap};
 
 use kiln_proto::JobId;
-use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{Capabilities, Job, JobRequest, JobState};
-use kiln_proto::v1::{MatrixOutcome, MatrixRow, MatrixSpec};
+use kiln_proto::v1::{Job, JobRequest, JobState};
+use kiln_proto::v1::{MatrixOutcome, MatrixPass, MatrixRow, MatrixSpec};
 use serde::Deserialize;
 use tonic::Code;
 
@@ -33,8 +33,6 @@ pub async fn keep_passed(spec: &mut MatrixSpec, earlier: JobId, client: &Client)
     })?;
     let passed = rows.into_iter().filter(|row| row.verdict == "passed");
     let mut passed: HashMap<_, _> = passed.map(|row| (row.values.clone(), row)).collect();
-    let workers = client.workers().await?.into_iter();
-    let fleet = Vec::from_iter(workers.flat_map(|worker| worker.capabilities));
     for row in &mut spec.rows {
         let values: BTreeMap<_, _> = spec.axes.iter().cloned().zip(row.values.clone()).collect();
         let Some(old) = passed.remove(&values) else {
@@ -48,15 +46,22 @@ pub async fn keep_passed(spec: &mut MatrixSpec, earlier: JobId, client: &Client)
         let Some(mut kept) = on_its_last_runner(row, &old) else {
             continue;
         };
-        let request = kept.request().normalized()?;
-        if is_same_job(&request, &job) && has_same_tool(&request, &job, &fleet) {
-            kept.job = None;
-            kept.outcome = Some(MatrixOutcome {
+        // The kinds that state no build are sent again, and the result cache answers for them.
+        let summary = json::summary(&job);
+        let Some(build) = summary["machine"]["build"].as_str() else {
+            continue;
+        };
+        if is_same_job(&kept.request().normalized()?, &job) {
+            let outcome = MatrixOutcome {
                 job_id: old.job,
                 state: JobState::Succeeded.into(),
                 detail: old.detail,
                 seconds: old.seconds,
                 ..MatrixOutcome::default()
+            };
+            kept.earlier = Some(MatrixPass {
+                outcome: Some(outcome),
+                build: build.to_owned(),
             });
             *row = kept;
         }
@@ -84,18 +89,4 @@ fn is_same_job(new: &JobRequest, old: &Job) -> bool {
         new.spec == old.spec && new.requirements == old.requirements && new.timeout == old.timeout
     });
     same && !reads_dataset
-}
-
-/// Whether there are workers for a `tool` job, and each has the build of the program that ran.
-fn has_same_tool(new: &JobRequest, old: &Job, fleet: &[Capabilities]) -> bool {
-    let Some(Kind::Tool(spec)) = new.spec.as_ref().and_then(|spec| spec.kind.as_ref()) else {
-        return true;
-    };
-    let labels = new.requirements.iter().flat_map(|needs| &needs.labels);
-    let offers = fleet
-        .iter()
-        .filter(|offer| (labels.clone()).all(|(key, value)| offer.labels.get(key) == Some(value)));
-    let builds = Vec::from_iter(offers.filter_map(|offer| offer.tools.get(&spec.tool)));
-    let summary = json::summary(old);
-    !builds.is_empty() && (builds.iter()).all(|build| summary["versions"][&spec.tool] == **build)
 }

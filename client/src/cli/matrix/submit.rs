@@ -53,6 +53,7 @@ pub(in crate::cli) fn draft(
     let spec = MatrixSpec {
         axes: file.axes.iter().map(|axis| axis.name.clone()).collect(),
         rows: rows.collect::<Result<_>>()?,
+        ..MatrixSpec::default()
     };
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let words = [&*stem, &occasion.os, &occasion.event]
@@ -102,8 +103,8 @@ impl Submission {
         if let (Some(id), Some(spec)) = (self.rerun, matrix_of(self.run.request_mut())) {
             rerun::keep_passed(spec, id, client).await?;
             note(format_args!(
-                "running {} of {} rows again",
-                spec.open_rows().count(),
+                "running {} of {} rows again, and any other whose worker's programs have changed",
+                spec.open_rows().filter(|row| row.earlier.is_none()).count(),
                 spec.rows.len()
             ));
         }

@@ -3,6 +3,7 @@
 use kiln_proto::Digest;
 use kiln_proto::v1::JobSpec;
 use kiln_proto::v1::job_spec::Kind;
+use prost::Message;
 use serde_json::json;
 
 /// What a job measures.
@@ -12,26 +13,36 @@ pub struct Subject {
     folder: String,
     /// As in a measurement.
     pub workload: String,
+    /// Likewise.
+    pub content: String,
 }
 
 impl Subject {
     pub fn of(spec: &JobSpec) -> Self {
         let inputs = spec.inputs().unwrap_or_default();
         let contents = inputs.iter().map(|input| input.blob.digest.to_string());
+        let mut content = String::new();
         let (folder, workload) = match &spec.kind {
             Some(Kind::GatherBench(bench)) => (&*bench.folder, contents.collect()),
             Some(Kind::Rollout(rollout)) => (&*rollout.folder, contents.collect()),
             Some(Kind::Model(model)) => (&*model.folder, contents.collect()),
-            // Its user has named it, and its inputs may be built anew for each run.
+            // Its command pairs two runs even if their inputs were built anew.
             Some(Kind::Tool(tool)) => {
                 let names = Vec::from_iter(tool.inputs.iter().map(|file| &file.name));
-                ("", json!([tool.tool, tool.args, names]).to_string())
+                let command = json!([tool.tool, tool.args, names]).to_string();
+                let files = tool
+                    .inputs
+                    .iter()
+                    .flat_map(Message::encode_length_delimited_to_vec);
+                content = short_digest(Vec::from_iter(command.bytes().chain(files)));
+                ("", command)
             }
             _ => ("", String::new()),
         };
         Self {
             folder: folder.to_owned(),
-            workload: format!("{:.16}", Digest::of(workload).to_string()),
+            workload: short_digest(workload),
+            content,
         }
     }
 
@@ -42,4 +53,8 @@ impl Subject {
             folder => format!("{benchmark} in {folder}"),
         }
     }
+}
+
+fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:.16}", Digest::of(bytes).to_string())
 }
