@@ -114,10 +114,7 @@ async fn a_thinlto_corpus_inlines_across_modules_as_plain_clang_does() {
     // The index is in use, and not merely along for the ride.
     farm.write("corpus/b.o.thinlto.bc", "damaged");
     assert_contains(
-        trace(&farm, "")
-            .await
-            .fails(1, &["1 of 2 modules failed"])
-            .stdout,
+        trace(&farm, "").await.ok().stdout,
         "1 of 2 modules succeeded.",
     );
 }

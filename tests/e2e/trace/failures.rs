@@ -19,14 +19,11 @@ async fn a_module_that_fails_is_listed_with_its_cause_and_the_rest_go_on() {
         ("crash", "; CRASH", ""),
         ("endless", ENDLESS, ""),
         ("unknown", &calling(2), "-fno-such-flag"),
-        ("third", &calling(4), ""),
-        ("fourth", &calling(5), ""),
-        ("fifth", &calling(6), ""),
         ("last", &calling(3), ""),
     ]);
     let run = trace(&farm, "--compilation_timeout 8").await.ok();
     assert!(
-        run.stdout.ends_with("\n5 of 9 modules succeeded.\n"),
+        run.stdout.ends_with("\n2 of 6 modules succeeded.\n"),
         "{run:#?}"
     );
     assert_contains(&run.stderr, "tracing: ");
@@ -50,7 +47,7 @@ async fn a_module_that_fails_is_listed_with_its_cause_and_the_rest_go_on() {
     ] {
         assert_contains(&failures[place]["message"], part);
     }
-    assert_eq!(farm.read_records("out").len(), 5);
+    assert_eq!(farm.read_records("out").len(), 2);
     assert_eq!(farm.processes("module.bc"), []);
 
     let records = fs::read(farm.path("out")).unwrap();
@@ -61,30 +58,17 @@ async fn a_module_that_fails_is_listed_with_its_cause_and_the_rest_go_on() {
     assert_eq!(failed_run["totals"]["failed"], 2);
     assert_eq!(report(&farm)["totals"]["failed"], 4);
     assert_eq!(fs::read(farm.path("out")).unwrap(), records);
-
-    for (filter, count) in [
-        ("garbage|crash|unknown|last", "3 of 4"),
-        ("garbage|last", "1 of 2"),
-    ] {
-        let run = trace(&farm, &format!("--module_filter {filter}")).await;
-        run.fails(1, &[&format!("{count} modules failed"), "--module_filter"]);
-        assert_eq!(fs::read(farm.path("out")).unwrap(), records);
-    }
 }
 
 #[tokio::test]
 async fn a_module_that_outgrows_the_memory_limit_fails_alone() {
     let (farm, _worker) = farm_with_worker("").await;
     let greedy = r#"module asm ".rept 2000000000\0A.set x, 1\0A.endr""#;
-    farm.write_corpus(&[
-        ("greedy", greedy, ""),
-        ("modest", &calling(1), ""),
-        ("humble", &calling(2), ""),
-    ]);
+    farm.write_corpus(&[("greedy", greedy, ""), ("modest", &calling(1), "")]);
     let run = trace(&farm, "--require-memory 256MiB --compilation_timeout 250")
         .await
         .ok();
-    assert_contains(run.stdout, "2 of 3 modules succeeded.");
+    assert_contains(run.stdout, "1 of 2 modules succeeded.");
     assert_eq!(
         column(&report(&farm)["failures"], "cause"),
         json!(["out_of_memory"])

@@ -32,10 +32,7 @@ async fn clang_reads_nothing_but_its_module_and_bad_flags_never_reach_it() {
     );
 
     assert_contains(
-        trace(&farm, "")
-            .await
-            .fails(1, &["5 of 6 modules failed"])
-            .stdout,
+        trace(&farm, "").await.ok().stdout,
         "1 of 6 modules succeeded.",
     );
     let messages = column(&report(&farm)["failures"], "message");
@@ -49,8 +46,7 @@ async fn clang_reads_nothing_but_its_module_and_bad_flags_never_reach_it() {
     for (place, part) in parts.into_iter().enumerate() {
         assert_contains(&messages[place], part);
     }
-    let run = trace(&farm, "--delete_flags=-load,-stats-file").await;
-    let run = run.fails(1, &["3 of 6 modules failed"]);
+    let run = trace(&farm, "--delete_flags=-load,-stats-file").await.ok();
     assert_contains(run.stdout, "3 of 6 modules succeeded.");
     assert!(!stolen.exists());
     trace(&farm, "--additional_flags=-fpass-plugin=x.so")

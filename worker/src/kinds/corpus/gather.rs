@@ -95,7 +95,7 @@ impl Results {
         };
         let totals = report::write(&context.outputs(), &setting, &rows).map_err(storage)?;
         let failure = (self.loss(manifest, &work.step.trials))
-            .or_else(|| shortfall(&totals, warnings.first()));
+            .or_else(|| shortfall(&totals, work.budget.is_some(), warnings.first()));
         if let more @ 1.. = totals.failed - warnings.len() as u64 {
             warnings.push(format!("{more} more modules failed; the report lists them"));
         }
@@ -113,14 +113,14 @@ impl Results {
 }
 
 /// Why the modules that succeeded are no answer, if they are not.
-fn shortfall(totals: &Totals, first_failure: Option<&String>) -> Option<Failure> {
+fn shortfall(totals: &Totals, tuning: bool, first_failure: Option<&String>) -> Option<Failure> {
     let (failed, all) = (totals.failed, totals.modules);
     let problem = match first_failure {
         Some(first) if totals.succeeded == 0 => {
             format!("no module succeeded; the first failure is {first}")
         }
-        Some(first) if failed >= totals.succeeded => format!(
-            "{failed} of {all} modules failed; mend them, or leave them out with --module_filter. The first failure is {first}"
+        Some(first) if tuning && failed >= totals.succeeded => format!(
+            "{failed} of {all} modules failed, and have no object; mend them, or leave them out with --module_filter. The first failure is {first}"
         ),
         _ if totals.records == 0 => format!(
             "clang offered no call site to inline in the {} modules that it compiled, so there are no records; \
