@@ -94,6 +94,45 @@ assert np.linalg.norm(found - right) < 0.05 * np.linalg.norm(right)"
 }
 
 #[tokio::test]
+async fn an_output_near_0_is_no_wrong_answer_but_one_wrong_sample_in_many_is() {
+    let sandbox = Sandbox::with_engines().await;
+    sandbox.python(include_str!("model/make_scalar.py"));
+    let run = async |flags: &str| sandbox.run(&format!("{QUICK} scalar.onnx {flags}")).await;
+    for flags in [
+        "--inputs x.npy --reference near.npy",
+        "--backend pim --inputs x.npy",
+        "--backend pim --inputs small.npy --calibration x.npy",
+    ] {
+        run(flags).await.ok();
+    }
+    run("--backend pim --inputs x.npy --reference wrong.npy")
+        .await
+        .fails(1, &["the answer is wrong", "sample 7"]);
+}
+
+#[tokio::test]
+async fn on_pim_no_samples_make_a_timing_study_and_too_few_verify_nothing() {
+    let sandbox = Sandbox::with_engines().await;
+    sandbox.python(include_str!("model/make_scalar.py"));
+    let line = "bench model scalar.onnx --backend pim";
+    let run = async |flags: &str| sandbox.run(&format!("{line} {flags}")).await;
+    let study = run("--json").await.ok().json();
+    assert!(study["summary"]["agreement"].is_null(), "{study}");
+    assert!(study["summary"]["inferences_per_second"].as_f64() > Some(0.0));
+    let seeded = run("--calibration seeded --json").await.ok().json();
+    assert_eq!(seeded["summary"]["agreement"]["samples"], 4);
+    run("--tolerance 0.1").await.fails(2, &["no samples"]);
+
+    let line =
+        "pipeline scalar.onnx --target mesh64 --calibration x.npy --verify small.npy --out out";
+    let said = sandbox.run(line).await.ok().stdout;
+    assert!(
+        said.contains("too few") && !said.contains("verified"),
+        "{said}"
+    );
+}
+
+#[tokio::test]
 async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
     let sandbox = with_models().await;
     let run = async |flags: &str| sandbox.run(&format!("{QUICK} {flags}")).await;

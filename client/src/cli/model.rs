@@ -199,13 +199,18 @@ pub(super) fn summary_rows(summary: &Value) -> Vec<(String, String)> {
         ("peak memory", format!("{memory}{of_compiler}")),
         (
             "agreement",
-            format!(
-                "relative error {:.1e} from {}; the same top-1 in {} of {} samples",
-                number(agreement, "relative_error"),
-                word(summary, "reference"),
-                agreement["same_top_1"],
-                agreement["samples"]
-            ),
+            if agreement.is_null() {
+                "not checked: this is a timing study; give --inputs X.npy to check the outputs"
+                    .into()
+            } else {
+                format!(
+                    "relative error {:.1e} from {}; the same top-1 in {} of {} samples",
+                    number(agreement, "relative_error"),
+                    word(summary, "reference"),
+                    agreement["same_top_1"],
+                    agreement["samples"]
+                )
+            },
         ),
     ];
     measured::with_setting(rows, summary)

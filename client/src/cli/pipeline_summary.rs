@@ -21,6 +21,8 @@ pub fn rows(summary: &Value) -> Vec<(String, String)> {
     let omitted = summary["energy_omits"].as_array().into_iter().flatten();
     let omitted: Vec<_> = omitted.filter_map(Value::as_str).collect();
     let omitted = (!omitted.is_empty()).then(|| format!("without {}", omitted.join(", ")));
+    let too_few = summary["verification"]["too_few_samples"] == true;
+    let checked = if too_few { "checked" } else { "verified" };
     let uses = ["stages", "cores", "crossbars", "instructions"].map(count);
     [
         (
@@ -33,7 +35,7 @@ pub fn rows(summary: &Value) -> Vec<(String, String)> {
         ("energy", vec![after(energy, "a sample"), omitted]),
         ("uses", uses.into()),
         ("weights", vec![weights(summary)]),
-        ("verified", verified(&summary["verification"])),
+        (checked, verified(&summary["verification"])),
         ("accuracy", accuracy(&summary["verification"])),
     ]
     .map(|(name, parts)| {
@@ -67,6 +69,10 @@ fn verified(verification: &Value) -> Vec<Option<String>> {
 }
 
 fn accuracy(verification: &Value) -> Vec<Option<String>> {
+    if verification["too_few_samples"] == true {
+        let verdict = "not judged: the samples are too few; give more, and more varied ones";
+        return vec![Some(verdict.to_owned())];
+    }
     let outputs = verification["outputs"].as_array().into_iter().flatten();
     let errors = outputs.filter_map(|output| output["error"].as_f64());
     let Some(error) = errors.reduce(f64::max) else {

@@ -75,7 +75,8 @@ pub struct Report {
     /// From the model's bytes to being ready to run, optimising or compiling included.
     pub load_seconds: f64,
     pub timing: Option<Timing>,
-    pub outputs: Outputs,
+    /// None for a timing study.
+    pub outputs: Option<Outputs>,
 }
 
 /// A NumPy file of what a back end computed.
@@ -83,6 +84,8 @@ pub struct Report {
 pub struct Outputs {
     pub file: PathBuf,
     ports: Vec<Port>,
+    /// How much each output's values vary, where the back end knows that beyond these samples.
+    spreads: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,11 +143,11 @@ pub fn run(task: &Task, observer: Observer) -> Result<Report> {
         precision: signature.precision,
         load_seconds,
         timing,
-        outputs: Outputs::write(
+        outputs: Some(Outputs::write(
             &signature.outputs,
             results.collect::<Result<_>>()?,
             &task.out,
-        )?,
+        )?),
     })
 }
 
@@ -213,7 +216,11 @@ impl Outputs {
         let rows: Vec<Sample> = results.into_iter().map(values).collect();
         let file = Self::path(folder, ports.len());
         samples::write(&file, &borrowed(&ports), &rows)?;
-        Ok(Self { file, ports })
+        Ok(Self {
+            file,
+            ports,
+            spreads: BTreeMap::new(),
+        })
     }
 
     /// Reads any file that should hold outputs like these.

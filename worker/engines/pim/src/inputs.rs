@@ -40,10 +40,13 @@ pub struct Inputs {
 }
 
 /// Samples to run through the emitted program.
+#[derive(Clone)]
 pub struct Check {
     /// In ONNX order.
     pub samples: Vec<Sample>,
     pub held_out: bool,
+    /// Whether these and the calibration's are both the user's, or both seeded.
+    pub like_calibration: bool,
     /// None if they are too unlike real inputs to judge accuracy by.
     pub max_error: Option<f64>,
 }
@@ -69,15 +72,17 @@ impl Inputs {
             }
         };
         let max_error = Some(options.max_error.unwrap_or(DEFAULT_MAX_ERROR));
-        let check = |samples: Vec<Sample>, max_error| Check {
+        let check = |samples: Vec<Sample>, from_file: bool, max_error| Check {
+            like_calibration: from_file == calibration_file.is_some(),
             held_out: !samples.iter().any(|sample| calibration.contains(sample)),
             samples,
             max_error,
         };
         let verify = match &request.verify {
-            Some(Samples::File(path)) => Some(check(read(path, &graph, limits)?, max_error)),
+            Some(Samples::File(path)) => Some(check(read(path, &graph, limits)?, true, max_error)),
             Some(Samples::Seeded(count)) => Some(check(
                 seeded_to_verify(*count, &graph, limits)?,
+                false,
                 max_error.filter(|_| calibration_file.is_none()),
             )),
             None => None,
@@ -87,7 +92,7 @@ impl Inputs {
         let spots = spot_checks(&graph).min(calibration.len());
         let spot_check = (calibration_file.is_some() && !options.sync_ablation && judged < spots)
             .then(|| (0..spots).map(|nth| calibration[nth * calibration.len() / spots].clone()))
-            .map(|samples| check(samples.collect(), max_error));
+            .map(|samples| check(samples.collect(), true, max_error));
         if options.max_error.is_some() && verify.is_none() && spot_check.is_none() {
             let problem = "--max-error has no samples to judge; give --verify, or leave it out";
             return Err(Error::Option(problem.into()));
@@ -212,14 +217,16 @@ pub fn stored(graph: &Graph, sample: &Sample) -> Sample {
         .collect()
 }
 
+/// The reverse of [`stored`].
+pub fn unstored(graph: &Graph, sample: &Sample) -> Sample {
+    sample
+        .iter()
+        .zip(&graph.inputs)
+        .map(|(values, port)| to_onnx_order(values, graph.shape(port.tensor), port.order))
+        .collect()
+}
+
 fn seeded(graph: &Graph, seeds: Range<usize>) -> Vec<Sample> {
-    let sample = |seed| {
-        let inputs = seeded_inputs(graph, seed as u64)
-            .into_iter()
-            .zip(&graph.inputs);
-        inputs
-            .map(|(values, port)| to_onnx_order(&values, graph.shape(port.tensor), port.order))
-            .collect()
-    };
+    let sample = |seed| unstored(graph, &seeded_inputs(graph, seed as u64));
     seeds.map(sample).collect()
 }

@@ -11,6 +11,7 @@ use crate::chip::Chip;
 use crate::error::Error;
 use crate::export;
 use crate::inputs::{Inputs, ports};
+use crate::quantise::Calibration;
 use crate::report::{CalibrationSource, Report, Resources, Simulated, Timeline, Winner, page};
 use crate::request::{Event, Observer, Request};
 use crate::stopwatch::Timers;
@@ -89,7 +90,7 @@ pub fn run_in_scratch(request: &Request, out: &Path, observer: Observer) -> Resu
     let checked = shown.map_or(Ok(()), |(winner, timeline)| {
         job.deliver(winner, timeline)?;
         job.simulate(winner, &mut report)?;
-        job.verify(winner, &mut report)
+        job.verify(winner, &compilation.calibration, &mut report)
     });
 
     drop(total);
@@ -136,7 +137,12 @@ impl Job<'_> {
     }
 
     /// The report has the check that failed, or else the one that was asked for.
-    fn verify(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
+    fn verify(
+        &self,
+        winner: &Winner,
+        calibration: &Calibration,
+        report: &mut Report,
+    ) -> Result<(), Error> {
         let Inputs {
             model,
             graph,
@@ -144,20 +150,23 @@ impl Job<'_> {
             spot_check,
             ..
         } = self.inputs;
-        let mut checks = verify.iter().chain(spot_check);
-        let Some(first) = checks.next() else {
+        if verify.is_none() && spot_check.is_none() {
             return Ok(());
-        };
+        }
         (self.observer)(Event::progress("verify", 0, 1));
         let _timing = self.timers.verification_seconds.start();
         let verifier = Verifier {
             model,
             graph,
             network: winner.network,
+            calibration,
             bundle: &Bundle::read(self.out)?,
             target: &self.request.target,
         };
-        let verdict = verifier.verify(first);
+        let spot_check = (spot_check.as_ref())
+            .map(|check| verifier.with_extremes(check, &self.inputs.calibration));
+        let mut checks = verify.iter().chain(&spot_check);
+        let verdict = verifier.verify(checks.next().expect("there is one or the other"));
         if let Some(outputs) = verdict.outputs.as_ref().filter(|_| verify.is_some()) {
             let path = self.out.join(format!(
                 "outputs.{}",

@@ -64,6 +64,7 @@ pub const VERSION: &str = env!("KILN_PIM_VERSION");
 
 /// Everything that the passes made. Selection may have failed, and can still be reported.
 struct Compilation {
+    calibration: Calibration,
     network: Network,
     search: Search,
     selection: Selection<Lowered>,
@@ -81,7 +82,8 @@ fn compile(
 ) -> Result<Compilation, Error> {
     // Pass 2.
     observer(Event::progress("quantise", 0, 1));
-    let network = quantise::quantise(graph, &Calibration::measure(graph, samples)?);
+    let calibration = Calibration::measure(graph, samples)?;
+    let network = quantise::quantise(graph, &calibration);
 
     // Pass 5, which drives passes 3, 4, 6 and 7: it tiles, schedules, realises and costs.
     let search = search::search(&network, chip, options, timers, observer)?;
@@ -106,6 +108,7 @@ fn compile(
 
     Ok(Compilation {
         measurements: backend.measurements,
+        calibration,
         network,
         search,
         selection,

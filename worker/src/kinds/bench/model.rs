@@ -32,17 +32,25 @@ pub fn run(spec: &ModelSpec, context: &Context) -> Result<Outcome, Failure> {
         report,
         peak_memory_bytes,
     } = runner.execute(&task)?;
-    let (reference, referee) = runner.reference(&task)?;
-    let agreement = Agreement::of(&report.outputs, &reference, &referee).map_err(failure)?;
     let tolerance = spec.tolerance.unwrap_or(report.precision.tolerance());
-    let failure = (agreement.relative_error > tolerance).then(|| {
+    let checked = match &report.outputs {
+        Some(outputs) => {
+            let (reference, referee) = runner.reference(&task)?;
+            let agreement = Agreement::of(outputs, &reference, &referee).map_err(failure)?;
+            Some((agreement, referee))
+        }
+        None => None,
+    };
+    let wrong = (checked.as_ref()).filter(|(agreement, _)| agreement.relative_error > tolerance);
+    let failure = wrong.map(|(agreement, referee)| {
         let problem = format!(
-            "the answer is wrong: output `{}` of sample {} differs from {referee} by a relative error \
-             of {:.3e}, over the tolerance of {tolerance}; if that is acceptable, raise --tolerance",
-            agreement.worst_output, agreement.worst_sample, agreement.relative_error
+            "the answer is wrong: output `{}` differs from {referee} by a relative error of {:.3e}, \
+             most in sample {}, over the tolerance of {tolerance}; if that is acceptable, raise --tolerance",
+            agreement.worst_output, agreement.relative_error, agreement.worst_sample
         );
         Failure::new(FailureClass::Deterministic, problem)
     });
+    let (agreement, referee) = checked.unzip();
 
     let (model, benchmark) = runner.names();
     let mut record = runner.record;
@@ -85,7 +93,7 @@ pub fn run(spec: &ModelSpec, context: &Context) -> Result<Outcome, Failure> {
         "load_seconds": report.load_seconds,
         "peak_memory_bytes": peak_memory_bytes,
         "reference": referee,
-        "tolerance": tolerance,
+        "tolerance": agreement.as_ref().map(|_| tolerance),
         "agreement": agreement,
     });
     Ok(Outcome {
@@ -159,7 +167,18 @@ impl Runner<'_> {
         })
     }
 
-    fn pim(&self) -> Result<Backend, Invalid> {
+    fn pim(&self) -> Result<Backend, Failure> {
+        let spec = self.spec;
+        // Noise says nothing of a trained network's accuracy.
+        let timing_study = matches!(spec.model, Some(Model::Onnx(_)))
+            && spec.inputs.is_none()
+            && spec.calibration.is_none()
+            && !spec.seeded_calibration;
+        if timing_study && (spec.tolerance.is_some() || spec.max_error.is_some()) {
+            let problem = "--tolerance and --max-error have no samples to judge on pim; \
+                           give --inputs, or leave them out";
+            return Err(Failure::new(FailureClass::BadInput, problem));
+        }
         Ok(Backend::Pim(Pim {
             chip: match &self.spec.target {
                 None => Chip::Builtin(DEFAULT_CHIP.into()),
@@ -173,6 +192,7 @@ impl Runner<'_> {
                 .optional(PipelineFile::Calibration, self.spec.calibration.as_ref())?,
             seeded_calibration: self.spec.seeded_calibration,
             max_error: self.spec.max_error,
+            timing_study,
         }))
     }
 
@@ -216,7 +236,11 @@ impl Runner<'_> {
                 ..measured.clone()
             };
             match self.execute(&task) {
-                Ok(finished) => return Ok((finished.report.outputs.file, name.to_owned())),
+                Ok(finished) => {
+                    if let Some(outputs) = finished.report.outputs {
+                        return Ok((outputs.file, name.to_owned()));
+                    }
+                }
                 Err(failure) if failure.class() == FailureClass::Storage => return Err(failure),
                 Err(failure) => self
                     .record

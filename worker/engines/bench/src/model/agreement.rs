@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use kiln_pim_machine::samples::Sample;
 use serde::Serialize;
 
 use super::{Outputs, bad_input};
@@ -10,9 +11,10 @@ use crate::{Error, Result};
 #[derive(Debug, Default, Serialize)]
 pub struct Agreement {
     pub samples: usize,
-    /// The length of the difference over that of the reference, for the worst output and sample.
+    /// The length of the difference over that of the reference, in the worst output.
     pub relative_error: f64,
     pub worst_output: String,
+    /// The one in which that output differs most.
     pub worst_sample: usize,
     pub max_absolute_error: f64,
     /// The samples whose first output has its largest value in the same place.
@@ -39,23 +41,45 @@ impl Agreement {
             samples: found.len(),
             ..Self::default()
         };
-        for (sample, (found, expected)) in found.iter().zip(&expected).enumerate() {
-            agreement.same_top_1 += usize::from(top(&found[0]) == top(&expected[0]));
-            for ((found, expected), port) in found.iter().zip(expected).zip(&outputs.ports) {
-                let pairs = found.iter().zip(expected);
+        let samples = || found.iter().zip(&expected);
+        let agree = |(found, expected): &(&Sample, &Sample)| top(&found[0]) == top(&expected[0]);
+        agreement.same_top_1 = samples().filter(agree).count();
+        for (index, port) in outputs.ports.iter().enumerate() {
+            let mut lengths = Vec::new();
+            for (found, expected) in samples() {
+                let pairs = found[index].iter().zip(&expected[index]);
                 let gaps = pairs.map(|(&a, &b)| (f64::from(a) - f64::from(b)).abs());
                 agreement.max_absolute_error =
                     gaps.clone().fold(agreement.max_absolute_error, f64::max);
-                let scale = length(expected.iter().copied().map(f64::from));
-                let error = length(gaps) / scale.max(f32::MIN_POSITIVE.into());
-                if error >= agreement.relative_error {
-                    (agreement.relative_error, agreement.worst_sample) = (error, sample);
-                    agreement.worst_output.clone_from(&port.name);
-                }
+                let size = length(expected[index].iter().copied().map(f64::from));
+                lengths.push((length(gaps), size));
+            }
+            let elements = port.shape.iter().product::<usize>() as f64;
+            let spread = outputs.spreads.get(&port.name).unwrap_or(&0.0);
+            let (error, sample) = pooled(&lengths, spread * elements.sqrt());
+            if error >= agreement.relative_error {
+                (agreement.relative_error, agreement.worst_sample) = (error, sample);
+                agreement.worst_output.clone_from(&port.name);
             }
         }
         Ok(agreement)
     }
+}
+
+/// One output's error, and the sample that adds most to it. Each sample gives the length of its
+/// difference and of its reference, and the typical reference counts as at least `least` long.
+///
+/// A sample's own length may be near 0, so the samples are pooled. Many right ones would then hide
+/// a wrong one, so each is also measured against the longest reference.
+fn pooled(samples: &[(f64, f64)], least: f64) -> (f64, usize) {
+    let least = least.max(f32::MIN_POSITIVE.into());
+    let gaps = samples.iter().map(|&(gap, _)| gap);
+    let sizes = samples.iter().map(|&(_, size)| size);
+    let together =
+        length(gaps.clone()) / length(sizes.clone()).max(least * (samples.len() as f64).sqrt());
+    let worst = gaps.enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
+    let (sample, gap) = worst.unwrap_or_default();
+    (together.max(gap / sizes.fold(least, f64::max)), sample)
 }
 
 fn length(values: impl Iterator<Item = f64>) -> f64 {

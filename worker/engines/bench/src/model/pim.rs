@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use kiln_pim::{Event, Options, Request, Samples, Target};
+use kiln_pim::{Event, Options, Request, Samples, Target, Verification};
 use kiln_pim_machine::samples::{self, Sample};
 use kiln_pim_machine::target::BUILTIN_NAMES;
 use kiln_pim_model::Model;
+use kiln_pim_model::graph::Graph;
 use serde::{Deserialize, Serialize};
 
 use super::{Latency, Outputs, Port, Precision, Report, Signature, Source, Task, Timing};
@@ -26,6 +27,8 @@ pub struct Pim {
     pub calibration: Option<PathBuf>,
     pub seeded_calibration: bool,
     pub max_error: Option<f64>,
+    /// No samples are run, so there are times and no outputs.
+    pub timing_study: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,15 +50,15 @@ impl Compilation<'_> {
         inputs: &[Sample],
         observer: Observer,
     ) -> Result<Report> {
-        let (scratch, out) = (&self.task.scratch, &self.task.out);
-        let on_noise = self.task.inputs.is_none();
+        let scratch = &self.task.scratch;
+        let on_noise = self.task.inputs.is_none() && !self.settings.timing_study;
         let checks = match &self.task.inputs {
-            Some(file) => file.clone(),
-            None => {
+            None if on_noise => {
                 let file = scratch.join("inputs");
                 samples::write(&file, &borrowed(&signature.inputs), inputs)?;
-                file
+                Some(file)
             }
+            given => given.clone(),
         };
         let mut calibration = self.settings.calibration.clone();
         // The compiler's own seeded samples are like photographs, and these are not.
@@ -74,7 +77,7 @@ impl Compilation<'_> {
             model: source,
             target: self.settings.chip.load(observer)?,
             calibration,
-            verify: Some(Samples::File(checks)),
+            verify: checks.map(Samples::File),
             options: Options {
                 seeded_calibration: self.settings.seeded_calibration && !on_noise,
                 // Noise averages out in a network, which leaves no spread to judge by. The
@@ -107,13 +110,9 @@ impl Compilation<'_> {
                 error => Error::Engine(error.to_string()),
             })?;
 
-        let ports = graph.outputs.into_iter().map(|port| Port {
-            name: port.name,
-            shape: port.dims,
-        });
-        let ports: Vec<_> = ports.collect();
-        let file = Outputs::path(out, ports.len());
-        fs::copy(Outputs::path(scratch, ports.len()), &file)?;
+        let outputs = (summary.verification.as_ref())
+            .map(|verification| self.outputs(&graph, verification))
+            .transpose()?;
         let simulated = summary.simulated;
         let timing = simulated.latency_ns.zip(simulated.samples_per_second);
         Ok(Report {
@@ -126,7 +125,26 @@ impl Compilation<'_> {
                 inferences_per_second,
                 rounds_ms: Spread::of(vec![latency_ns / 1e6]),
             }),
-            outputs: Outputs { file, ports },
+            outputs,
+        })
+    }
+
+    fn outputs(&self, graph: &Graph, verification: &Verification) -> Result<Outputs> {
+        let ports = graph.outputs.iter().map(|port| Port {
+            name: port.name.clone(),
+            shape: port.dims.clone(),
+        });
+        let ports: Vec<_> = ports.collect();
+        let file = Outputs::path(&self.task.out, ports.len());
+        fs::copy(Outputs::path(&self.task.scratch, ports.len()), &file)?;
+        // The spread of an output that ends in a Softmax is that of the values before it.
+        let spreads = (graph.outputs.iter().zip(&verification.outputs))
+            .filter(|(port, _)| port.softmax_axes.is_none())
+            .filter_map(|(port, accuracy)| Some((port.name.clone(), accuracy.spread?)));
+        Ok(Outputs {
+            file,
+            ports,
+            spreads: spreads.collect(),
         })
     }
 

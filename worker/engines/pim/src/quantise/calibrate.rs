@@ -1,6 +1,7 @@
 //! Measures the float graph's activations on sample inputs.
 
-use kiln_pim_model::graph::{Graph, TensorId};
+use kiln_pim_model::graph::{Graph, Port, TensorId};
+use kiln_pim_model::to_onnx_order;
 use rayon::prelude::*;
 
 /// No channel's range is set below this share of its tensor's.
@@ -21,6 +22,8 @@ struct Seen {
 #[derive(Clone, Debug)]
 pub struct Calibration {
     tensors: Vec<Seen>,
+    /// By output and sample, in ONNX order, and before any final Softmax.
+    outputs: Vec<Vec<Vec<f32>>>,
 }
 
 /// An activation that is infinite or not a number, from which no scale can be had.
@@ -33,16 +36,25 @@ pub struct NotFinite(String);
 impl Calibration {
     /// Each sample has one array for each input, in stored order. There is at least one sample.
     pub fn measure(graph: &Graph, samples: &[Vec<Vec<f32>>]) -> Result<Self, NotFinite> {
-        let per_sample: Vec<Vec<Seen>> = samples
+        let (per_sample, results): (Vec<Vec<Seen>>, Vec<Vec<Vec<f32>>>) = samples
             .par_iter()
             .map(|inputs| {
                 let activations = kiln_pim_model::evaluate(graph, inputs);
                 let tensors = graph.tensors.iter().zip(&activations);
-                tensors
-                    .map(|(tensor, data)| observe(data, tensor.shape.channels))
-                    .collect()
+                let seen = tensors.map(|(tensor, data)| observe(data, tensor.shape.channels));
+                let output = |&Port { tensor, order, .. }: &Port| {
+                    to_onnx_order(&activations[tensor.index()], graph.shape(tensor), order)
+                };
+                let outputs = Vec::from_iter(graph.outputs.iter().map(output));
+                (Vec::from_iter(seen), outputs)
             })
-            .collect();
+            .unzip();
+        let mut outputs = vec![Vec::new(); graph.outputs.len()];
+        for result in results {
+            for (rows, row) in outputs.iter_mut().zip(result) {
+                rows.push(row);
+            }
+        }
 
         // Summed in sample order, so that the thread count cannot change a scale.
         let mut tensors = Vec::with_capacity(graph.tensors.len());
@@ -62,7 +74,7 @@ impl Calibration {
             }
             tensors.push(total);
         }
-        Ok(Self { tensors })
+        Ok(Self { tensors, outputs })
     }
 
     /// The largest magnitude that each channel must represent.
@@ -86,6 +98,17 @@ impl Calibration {
         let widest = overall * (1.0 + observations.sqrt().recip());
         let range = |own: &f32| widest * (own / overall).powf(trust / 2.0).max(NARROWEST_SHARE);
         largest.iter().map(range).collect()
+    }
+
+    /// The largest magnitude that the samples gave a tensor.
+    pub fn largest(&self, tensor: TensorId) -> f32 {
+        let largest = &self.tensors[tensor.index()].largest;
+        largest.iter().copied().fold(0.0, f32::max)
+    }
+
+    /// A row for each sample.
+    pub fn output(&self, index: usize) -> &[Vec<f32>] {
+        &self.outputs[index]
     }
 
     pub fn means(&self, tensor: TensorId) -> &[f32] {

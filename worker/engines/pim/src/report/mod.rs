@@ -116,6 +116,7 @@ impl<'a> Report<'a> {
             search,
             selection,
             measurements,
+            ..
         } = compilation;
         let winner = Winner::of(compilation, chip).ok();
         let candidates: Vec<_> = search

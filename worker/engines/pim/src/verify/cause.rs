@@ -6,7 +6,7 @@ use kiln_pim_model::graph::{Graph, Port, TensorId};
 use kiln_pim_model::{evaluate_with, to_onnx_order};
 use rayon::prelude::*;
 
-use super::accuracy::{Comparison, Finding, Part, worst};
+use super::accuracy::{Comparison, Finding, Part, Scale};
 use crate::inputs::stored;
 use crate::quantise::network::Network;
 
@@ -87,6 +87,7 @@ impl Diagnosis<'_> {
             dims: &self.port.dims,
             found: &found,
             truth: self.truth,
+            scale: Scale::default(),
         };
         comparison.spread(self.finding.part).error / self.finding.spread.error
     }
@@ -145,13 +146,25 @@ impl Diagnosis<'_> {
             dims: &[shape.height * shape.width, shape.channels],
             found: &self.values_of(held.tensor, std::slice::from_ref(held), rounded),
             truth,
+            scale: Scale::default(),
         };
         let findings = comparison.findings().into_iter();
-        let findings = findings.filter(|it| !matches!(it.part, Part::Channel { axis: 0, .. }));
+        let findings =
+            findings.filter(|it| it.counts && !matches!(it.part, Part::Channel { axis: 0, .. }));
+        let mut parts: Vec<_> = findings.map(|it| (it.part, it.spread)).collect();
+        // A channel with a single value has only its size to be judged by.
+        let single = truth.len() * shape.height * shape.width == 1;
+        for index in (0..shape.channels).filter(|_| single) {
+            let part = Part::Channel { axis: 1, index };
+            let mut spread = comparison.spread(part);
+            spread.deviation = spread.mean.abs();
+            parts.extend(spread.varies().then_some((part, spread)));
+        }
+        // The failure is already proven, so its cause is ranked as measured.
+        let worst = (parts.into_iter()).max_by(|a, b| a.1.ratio().total_cmp(&b.1.ratio()));
         // A tensor that is held well is not at fault if later layers magnify its rounding.
-        let is_to_blame =
-            |own: &Finding| alone && own.spread.ratio() >= WELL_HELD * self.finding.spread.ratio();
-        let Some(Finding { part, spread, .. }) = worst(findings).filter(is_to_blame) else {
+        let least = WELL_HELD * self.finding.spread.ratio();
+        let Some((part, spread)) = worst.filter(|(_, own)| alone && own.ratio() >= least) else {
             return format!(
                 "rounding to 8 bits adds up over the layers, half of it by `{name}`, and the output \
                  varies too little to stand out from it; train for 8 bits, or give more varied samples"
@@ -182,8 +195,12 @@ impl Diagnosis<'_> {
             )
         };
         let [deviation, step] = [spread.deviation, step].map(figure);
+        let extent = match part {
+            Part::Channel { .. } if single => "has a size of",
+            _ => "varies by",
+        };
         format!(
-            "{place} varies by {deviation}, but its 8-bit steps are {step} wide because {reason}; {fix}"
+            "{place} {extent} {deviation}, but its 8-bit steps are {step} wide because {reason}; {fix}"
         )
     }
 }

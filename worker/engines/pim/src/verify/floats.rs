@@ -2,7 +2,7 @@
 
 use kiln_pim_machine::executor::Frame;
 use kiln_pim_machine::samples::Sample;
-use kiln_pim_model::graph::Graph;
+use kiln_pim_model::graph::{Graph, TensorId};
 use kiln_pim_model::runtime::Reference;
 use kiln_pim_model::{evaluate, to_onnx_order};
 use serde::Serialize;
@@ -14,6 +14,9 @@ use crate::quantise::reference;
 
 /// Float evaluations that sum in different orders stay far within this relative error.
 const IMPORT_TOLERANCE: f64 = 0.01;
+/// Near 0 they do not, as in a Sigmoid's tail. So a difference under this share of the tensor's
+/// range, about a hundredth of an 8-bit step, is no fault either.
+const NEGLIGIBLE: f64 = 1e-4;
 
 /// On one sample. None stands for a value that the original file does not have.
 pub struct FloatComparison {
@@ -117,16 +120,23 @@ fn compare(
     (outputs, moments)
 }
 
-/// The first tensor that import computes otherwise than the original file does.
-pub fn import_fault(graph: &Graph, samples: &[FloatComparison]) -> Option<String> {
+/// The first tensor that import computes otherwise than the original file does. `range` gives
+/// the extent of each tensor's values.
+pub fn import_fault(
+    graph: &Graph,
+    samples: &[FloatComparison],
+    range: impl Fn(TensorId) -> f32,
+) -> Option<String> {
     graph
         .tensors
         .iter()
         .enumerate()
         .find_map(|(index, tensor)| {
             let moments = samples.iter().filter_map(|sample| sample.imported[index]);
-            let error = moments.reduce(Moments::plus)?.relative_error();
-            (error > IMPORT_TOLERANCE).then(|| {
+            let moments = moments.reduce(Moments::plus)?;
+            let error = moments.relative_error();
+            let negligible = NEGLIGIBLE * f64::from(range(TensorId(index as u32)));
+            (error > IMPORT_TOLERANCE && moments.error() > negligible).then(|| {
                 format!(
                     "as imported, `{}` differs from the original model's by {:.1}%",
                     tensor.name,

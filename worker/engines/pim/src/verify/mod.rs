@@ -8,6 +8,7 @@
 mod accuracy;
 mod cause;
 mod floats;
+mod scale;
 mod similarity;
 mod spread;
 
@@ -15,16 +16,17 @@ use kiln_pim_machine::bundle::{Bundle, Region};
 use kiln_pim_machine::executor::{Frame, execute};
 use kiln_pim_machine::samples::Sample;
 use kiln_pim_machine::target::Target;
-use kiln_pim_model::Model;
-use kiln_pim_model::graph::Graph;
+use kiln_pim_model::graph::{Graph, TensorId};
 use kiln_pim_model::runtime::{Runtime, RuntimeError};
+use kiln_pim_model::{Model, to_onnx_order};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::inputs::Check;
+use crate::inputs::{Check, unstored};
+use crate::quantise::Calibration;
 use crate::quantise::network::Network;
 pub use accuracy::OutputAccuracy;
-use accuracy::{Comparison, Finding, Part};
+use accuracy::{Comparison, Finding, Part, Scale};
 use cause::{Diagnosis, figure};
 use floats::FloatComparison;
 pub use floats::LayerAccuracy;
@@ -36,6 +38,8 @@ pub struct Verification {
     /// Why it did not pass.
     pub reason: Option<String>,
     pub samples: usize,
+    /// Nothing failed, but these samples cannot show that the error is within the limit.
+    pub too_few_samples: bool,
     /// Whether calibration saw none of them.
     pub held_out: bool,
     /// Whether every output of the program equals the integer reference's.
@@ -64,11 +68,35 @@ pub struct Verifier<'a> {
     pub model: &'a Model,
     pub graph: &'a Graph,
     pub network: &'a Network,
+    pub calibration: &'a Calibration,
     pub bundle: &'a Bundle,
     pub target: &'a Target,
 }
 
 impl Verifier<'_> {
+    /// Puts into a spot check, in place of up to half of its own, those of the `calibration`
+    /// samples at which each output is lowest and highest, so that a rare class is run too.
+    /// Outliers are not put in: their spread would hide what they do to the others.
+    pub fn with_extremes(&self, check: &Check, calibration: &[Sample]) -> Check {
+        if !scale::use_their_range(self.graph, self.calibration, &check.samples) {
+            return check.clone();
+        }
+        let count = check.samples.len();
+        let mut extremes = scale::extremes(self.graph, self.calibration);
+        extremes.truncate(count / 2);
+        extremes.sort_unstable();
+        extremes.dedup();
+        let extreme = |at: usize| unstored(self.graph, &calibration[at]);
+        let mut samples: Vec<Sample> = extremes.into_iter().map(extreme).collect();
+        let mut others = check.samples.clone();
+        for sample in &samples {
+            let same = others.iter().position(|other| other == sample);
+            others.remove(same.unwrap_or(others.len() - 1));
+        }
+        samples.extend(others);
+        Check { samples, ..*check }
+    }
+
     pub fn verify(&self, check: &Check) -> Verdict {
         let samples = &check.samples;
         let frames: Vec<Frame> = samples
@@ -97,18 +125,24 @@ impl Verifier<'_> {
             (executed.as_ref()).map(|frames| frames.iter().map(dequantise).collect());
 
         if floats.iter().all(|sample| sample.is_finite) {
-            let import_fault = floats::import_fault(self.graph, &floats);
+            let natural = scale::natural_ranges(self.graph);
+            let range = |tensor: TensorId| {
+                let natural = scale::largest(natural[tensor.index()].iter().copied());
+                natural.max(self.calibration.largest(tensor))
+            };
+            let import_fault = floats::import_fault(self.graph, &floats, range);
             verification.reason = verification.reason.take().or(import_fault);
             verification.layers = floats::layers(self.network, &floats);
             if let Some((executed, outputs)) = executed.as_ref().zip(outputs.as_ref()) {
                 measure_cosines(&mut verification, outputs, &floats);
-                self.judge(&mut verification, samples, executed, &floats);
+                self.judge(&mut verification, check, executed, &floats, &natural);
             }
         } else {
             let overflow = "the float model overflows on these samples; check their scale";
             verification.reason.get_or_insert_with(|| overflow.into());
         }
         verification.passed = verification.reason.is_none();
+        verification.too_few_samples &= verification.passed;
         let warning = unchecked.map(|error| {
             format!("import was not checked, and accuracy is judged by the imported graph: {error}")
         });
@@ -169,10 +203,13 @@ impl Verifier<'_> {
     fn judge(
         &self,
         verification: &mut Verification,
-        samples: &[Sample],
+        check: &Check,
         executed: &[Frame],
         floats: &[FloatComparison],
+        natural: &[Vec<f32>],
     ) {
+        let samples = &check.samples;
+        let in_range = scale::use_their_range(self.graph, self.calibration, samples);
         for (index, port) in self.graph.outputs.iter().enumerate() {
             let region = Region {
                 softmax_axes: None,
@@ -181,7 +218,26 @@ impl Verifier<'_> {
             let found = &Vec::from_iter(executed.iter().map(|it| region.dequantise(&it[index])));
             let truth = &Vec::from_iter(floats.iter().map(|it| it.targets[index].clone()));
             let dims = &port.dims;
-            let findings = Comparison { dims, found, truth }.findings();
+            let natural = match natural[port.tensor.index()].as_slice() {
+                [] => Vec::new(),
+                ranges => to_onnx_order(ranges, self.graph.shape(port.tensor), port.order),
+            };
+            let mut scale = Scale::default();
+            if in_range {
+                scale.natural = &natural;
+                if check.like_calibration {
+                    scale.calibrated = self.calibration.output(index);
+                }
+            }
+            let findings = Comparison {
+                dims,
+                found,
+                truth,
+                scale,
+            }
+            .findings();
+            verification.too_few_samples |= (check.max_error)
+                .is_some_and(|limit| accuracy::leave_open(&findings, samples.len(), limit));
             (verification.outputs).push(OutputAccuracy::new(&port.name, &findings));
             let Some(finding) = accuracy::worst(findings) else {
                 continue;

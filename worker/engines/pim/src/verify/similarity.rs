@@ -72,6 +72,11 @@ impl Moments {
         (self.difference / self.found.max(self.expected).max(f64::MIN_POSITIVE)).sqrt()
     }
 
+    /// The root mean square of the differences.
+    pub fn error(self) -> f64 {
+        (self.difference / self.count).sqrt()
+    }
+
     /// The error over the expected values' standard deviation, unless they are constant.
     pub fn error_over_spread(self) -> Option<f64> {
         let squares = self.expected - self.sum * self.sum / self.count;

@@ -11,3 +11,4 @@ mod options;
 mod random;
 #[cfg(feature = "real-networks")]
 mod real_networks;
+mod scale;

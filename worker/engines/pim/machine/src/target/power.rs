@@ -3,9 +3,11 @@
 use super::Target;
 
 impl Target {
-    /// Whether an mvmul takes any energy. If not, a total would leave out what the chip is for.
+    /// Whether the crossbars or their ADCs, which take most of an mvmul's energy, have a figure.
+    /// If not, a total would leave out what the chip is for.
     pub fn has_power_figures(&self) -> bool {
-        self.crossbar_parts().iter().any(|&(_, mw)| mw > 0.0)
+        let power = &self.chip.core_config.matrix_config.power;
+        power.xbar_read_power > 0.0 || power.adc_dynamic_power > 0.0
     }
 
     /// What the simulator's energy leaves out: the parts that have no figure, and then the

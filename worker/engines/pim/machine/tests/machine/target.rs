@@ -83,6 +83,14 @@ fn a_misspelt_or_misplaced_key_is_refused() {
         (json!({"rob_size": 2}), "chip_config.core_config.rob_size"),
         (json!({"rob_sise": 2}), "chip_config.core_config.rob_size"),
         (with_matrix(json!({"adc_cnt": 2})), "adc_count"),
+        (with_matrix(json!({"adcs": 2})), "adc_count"),
+        (with_matrix(json!({"num_adcs": 2})), "adc_count"),
+        (with_matrix(json!({"adc_bits": 8})), "adc_resolution"),
+        (with_matrix(json!({"dac_bits": 2})), "dac_resolution"),
+        (with_matrix(json!({"bits_per_cell": 2})), "cell_precision"),
+        (with_matrix(json!({"crossbars": 2})), "xbar_array_count"),
+        (with_matrix(json!({"xbar_rows": 64})), "xbar_size"),
+        (with_matrix(json!({"adc_latency": 2})), "adc_latency_cycle"),
         (with_matrix(json!({"xbar_sizes": [8, 8]})), "xbar_size"),
     ] {
         let refusal = refusal(chip);
@@ -106,6 +114,10 @@ fn a_key_that_resembles_no_known_one_passes() {
         "notes",
     ] {
         assert_eq!(load(json!({key: 1})).warnings.len(), 1, "{key}");
+    }
+    for key in ["adc_type", "dac_vendor"] {
+        let loaded = load(with_matrix(json!({key: "SAR"})));
+        assert_eq!(loaded.warnings.len(), 1, "{key}");
     }
     let upstream = load(with_matrix(json!({"input_buffer_latency_cycle": 1})));
     assert!(upstream.warnings[0].contains("has no effect"));
@@ -187,6 +199,19 @@ fn mesh64_has_the_power_figures_of_the_sweep_example() {
     let built = Target::builtin("mesh64").unwrap();
     assert_eq!(built.energy_omissions(), ["control logic"]);
     assert_eq!(figures(built), figures(example.unwrap().target));
+}
+
+#[test]
+fn energy_needs_a_figure_for_the_crossbars_or_their_adcs() {
+    for (key, enough) in [
+        ("output_buffer_dynamic_power", false),
+        ("dac_dynamic_power", false),
+        ("xbar_read_power", true),
+        ("adc_dynamic_power", true),
+    ] {
+        let target = load(with_matrix(json!({key: 0.1}))).target;
+        assert_eq!(target.has_power_figures(), enough, "{key}");
+    }
 }
 
 #[test]

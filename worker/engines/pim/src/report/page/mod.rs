@@ -167,6 +167,9 @@ fn accuracy(verification: &Verification) -> Markup {
             @if verification.cosine.is_some() { ". " }
             @if verification.held_out { "Calibration saw none of these samples." } @else { "Calibration saw these samples, which flatters the figures." }
         }
+        @if verification.too_few_samples {
+            p { strong { "These samples are too few to judge the accuracy." } " Give more, and more varied ones." }
+        }
         @if let Some((error, limit)) = verification.proven_error.zip(verification.max_error) {
             p { "The largest error that the samples prove is " (ratio(error)) " of the spread, and the limit is " (limit) "." }
         }

@@ -32,7 +32,16 @@ fn failing(
     };
     let truth = &rows(&model);
     let found = &rows(&|sample, at| program(model(sample, at), sample, at));
-    let worst = worst(Comparison { dims, found, truth }.findings())?;
+    let scale = Scale::default();
+    let worst = worst(
+        Comparison {
+            dims,
+            found,
+            truth,
+            scale,
+        }
+        .findings(),
+    )?;
     (worst.proven > DEFAULT_MAX_ERROR).then_some(worst.part)
 }
 
