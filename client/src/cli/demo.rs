@@ -9,8 +9,8 @@ use super::run::{Draft, Run};
 use super::scheduling::Scheduling;
 use crate::{Inputs, Result};
 
-/// More than one, so that the stages really do work on different samples at once.
-const SAMPLES: u32 = 2;
+/// Enough to judge the outputs by, and for the stages to work on different samples at once.
+const SAMPLES: u32 = 4;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
