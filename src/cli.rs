@@ -15,7 +15,7 @@ use crate::fleet_preflight;
 use crate::formats::FORMATS;
 use crate::options::Globals;
 use crate::stack::settings::Comparison;
-use crate::stack::{Visit, guest};
+use crate::stack::{StackSession, guest};
 
 /// A job farm for ML-compiler and accelerator engineers.
 ///
@@ -254,13 +254,13 @@ pub async fn with_farm<T>(
         )
         .await;
     }
-    let visit = Visit::begin(globals).await?;
-    let outcome = command(&visit.client).await;
-    if leaves_a_job && visit.on_demand && outcome.is_ok() {
+    let session = StackSession::begin(globals).await?;
+    let outcome = command(&session.client).await;
+    if leaves_a_job && session.on_demand && outcome.is_ok() {
         note(
             "note: the embedded stack stops with this command; run `kiln up` or `kiln jobs watch` for the job to go on",
         );
     }
-    visit.end().await;
+    session.end().await;
     outcome
 }

@@ -9,14 +9,14 @@ mod postgres;
 mod postgres_account;
 mod postgres_password;
 mod postgres_programs;
+mod session;
 pub(crate) mod settings;
-mod visit;
 mod wait;
 
 pub(crate) use home::{Endpoint, Home, Ownership};
 pub use postgres::Postgres;
 pub use postgres_programs::Programs;
-pub(crate) use visit::Visit;
+pub(crate) use session::StackSession;
 pub(crate) use wait::Wait;
 
 use std::env;

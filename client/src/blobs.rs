@@ -18,7 +18,7 @@ use tonic::{Code, Status};
 pub(crate) use direct::Direct;
 
 use crate::{Client, Error, Result};
-use direct::Detour;
+use direct::DirectError;
 use partial::Partial;
 
 const BLOBS_IN_A_QUESTION: usize = 1000;
@@ -127,13 +127,13 @@ impl Client {
     }
 
     /// Whether a direct transfer succeeded. If not, it is the coordinator's turn.
-    fn went_direct(&self, direct: &Direct, outcome: Result<(), Detour>) -> Result<bool> {
+    fn went_direct(&self, direct: &Direct, outcome: Result<(), DirectError>) -> Result<bool> {
         let cause = match outcome {
             Ok(()) => return Ok(true),
-            Err(Detour::Hopeless(error)) => return Err(error),
-            Err(Detour::Failed(cause)) => Some(cause),
-            Err(Detour::NoWay(cause)) => direct.rest().then_some(cause),
-            Err(Detour::NotOffered) => {
+            Err(DirectError::Hopeless(error)) => return Err(error),
+            Err(DirectError::Failed(cause)) => Some(cause),
+            Err(DirectError::NoWay(cause)) => direct.rest().then_some(cause),
+            Err(DirectError::NotOffered) => {
                 direct.rest();
                 None
             }

@@ -21,16 +21,16 @@ pub fn line_of_key(text: &str, format: Format, key: &str) -> Option<usize> {
 }
 
 pub fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> {
-    let seeker = Some(Seeker(steps)).filter(|_| !steps.is_empty())?;
+    let locator = Some(KeyLocator(steps)).filter(|_| !steps.is_empty())?;
     match format {
         Format::Json => Some(
-            seeker
+            locator
                 .deserialize(&mut serde_json::Deserializer::from_str(text))
                 .err()?
                 .line(),
         ),
         Format::Toml => {
-            let error = seeker
+            let error = locator
                 .deserialize(toml::Deserializer::parse(text).ok()?)
                 .err()?;
             Some(line_at(text, error.span()?.start))
@@ -39,7 +39,7 @@ pub fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> 
             let error = serde_saphyr::with_deserializer_from_str_with_options(
                 text,
                 crate::yaml::options(),
-                |yaml| seeker.deserialize(yaml),
+                |yaml| locator.deserialize(yaml),
             )
             .err()?;
             error.location()?.line().try_into().ok()
@@ -52,9 +52,9 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 }
 
 /// The steps that are left.
-struct Seeker<'a>(&'a [&'a Segment]);
+struct KeyLocator<'a>(&'a [&'a Segment]);
 
-impl<'de> DeserializeSeed<'de> for Seeker<'_> {
+impl<'de> DeserializeSeed<'de> for KeyLocator<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<(), D::Error> {
@@ -63,7 +63,7 @@ impl<'de> DeserializeSeed<'de> for Seeker<'_> {
 }
 
 /// Any value but a table or a list is refused by default.
-impl<'de> Visitor<'de> for Seeker<'_> {
+impl<'de> Visitor<'de> for KeyLocator<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -74,7 +74,7 @@ impl<'de> Visitor<'de> for Seeker<'_> {
         if let [Segment::Map { key }, rest @ ..] = self.0 {
             while let Some(name) = table.next_key::<String>()? {
                 if name == *key {
-                    return table.next_value_seed(Seeker(rest));
+                    return table.next_value_seed(KeyLocator(rest));
                 }
                 table.next_value::<IgnoredAny>()?;
             }
@@ -86,7 +86,7 @@ impl<'de> Visitor<'de> for Seeker<'_> {
         if let [Segment::Seq { index }, rest @ ..] = self.0 {
             let mut before = 0..*index;
             while before.next().is_some() && list.next_element::<IgnoredAny>()?.is_some() {}
-            list.next_element_seed(Seeker(rest))?;
+            list.next_element_seed(KeyLocator(rest))?;
         }
         Err(de::Error::custom("here"))
     }

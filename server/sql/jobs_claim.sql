@@ -1,4 +1,4 @@
--- Deals the first $10 jobs in order to workers $1, one each in turn. They all make the same offer
+-- Assigns the first $10 jobs in order to workers $1, one each in turn. They all make the same offer
 -- and have the same free slots ($5) and memory ($6), and each keeps its jobs for as long as they
 -- fit. Every filter comes before the limit, so jobs for other workers never use it up.
 --
@@ -23,7 +23,7 @@ WITH candidates AS MATERIALIZED (
     WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
     ORDER BY priority DESC, turn, cost DESC, job_id
     LIMIT $10
-), seated AS MATERIALIZED (
+), claimants AS MATERIALIZED (
     -- The lock orders this claim against a worker's departure, which then hands the jobs back.
     SELECT ARRAY(
         SELECT present.id FROM unnest($1) AS asking (id), LATERAL (
@@ -31,25 +31,25 @@ WITH candidates AS MATERIALIZED (
         ) AS present
         LIMIT (SELECT count(*) FROM candidates)
     ) AS workers
-), dealt AS MATERIALIZED (
-    SELECT place, job_id, (SELECT workers FROM seated)[seat + 1] AS worker, rank = seat AS first,
-        sum(slots) OVER hand <= $5 AND sum(memory_bytes::float8) OVER hand <= $6 AS fits
+), assigned AS MATERIALIZED (
+    SELECT place, job_id, (SELECT workers FROM claimants)[claimant + 1] AS worker, rank = claimant AS first,
+        sum(slots) OVER own_jobs <= $5 AND sum(memory_bytes::float8) OVER own_jobs <= $6 AS fits
     FROM (
         SELECT *, row_number() OVER () - 1 AS rank,
-            (row_number() OVER () - 1) % (SELECT cardinality(workers) FROM seated) AS seat
-        FROM candidates WHERE (SELECT cardinality(workers) FROM seated) > 0
+            (row_number() OVER () - 1) % (SELECT cardinality(workers) FROM claimants) AS claimant
+        FROM candidates WHERE (SELECT cardinality(workers) FROM claimants) > 0
     ) AS ranked
-    WINDOW hand AS (PARTITION BY seat ORDER BY rank ROWS UNBOUNDED PRECEDING)
+    WINDOW own_jobs AS (PARTITION BY claimant ORDER BY rank ROWS UNBOUNDED PRECEDING)
 ), claimed AS (
     UPDATE live_jobs
     SET state = 'running', attempt = attempt + 1, worker_id = worker,
         holders = NULL, held_since = NULL, started_at = (SELECT clock_timestamp()),
         lease_expires_at = (SELECT clock_timestamp() + make_interval(secs => $9))
-    FROM dealt WHERE ctid = place AND fits
+    FROM assigned WHERE ctid = place AND fits
     RETURNING live_jobs.job_id, worker_id, attempt, step, memory_bytes, request,
         coalesce(continuation, spec) AS spec, cache_digest, traceparent,
         started_at - coalesce(queued_at, created_at) AS waited
 )
 SELECT * FROM claimed
 UNION ALL
-SELECT job_id, worker, 0, 0, 0, '', '', NULL, NULL, '0' FROM dealt WHERE first AND NOT fits
+SELECT job_id, worker, 0, 0, 0, '', '', NULL, NULL, '0' FROM assigned WHERE first AND NOT fits

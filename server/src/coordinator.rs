@@ -39,14 +39,14 @@ pub struct Config {
     pub lease: Duration,
     /// How long to go on serving, though not ready, so that a load balancer can turn away first.
     pub shutdown_delay: Duration,
-    pub limits: Limits,
+    pub limits: ServerLimits,
     pub retention: Policy,
     /// How often the farm applies `retention` by itself, if at all.
     pub gc_every: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct ServerLimits {
     pub max_blob: ByteSize,
     pub max_spec: ByteSize,
     /// For one step of one job.

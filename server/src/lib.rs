@@ -34,7 +34,7 @@ mod tokens;
 mod versions;
 mod web;
 
-pub use coordinator::{Config, Coordinator, Limits};
+pub use coordinator::{Config, Coordinator, ServerLimits};
 pub use database::Database;
 pub use error::{Error, Result, explain};
 pub use queue::shortfalls;

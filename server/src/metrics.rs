@@ -13,7 +13,7 @@ use prometheus::{
 };
 use sqlx::PgPool;
 
-use crate::queue::Census;
+use crate::queue::FleetStats;
 use crate::{Error, Result};
 
 /// Users name the queues and pools, so only this many names become labels.
@@ -128,8 +128,8 @@ impl Metrics {
         requests.observe(time.as_secs_f64());
     }
 
-    /// In Prometheus's text format. Without a census, the database is away, and the rest is still told.
-    pub fn page(&self, census: Option<&Census>, database: &PgPool) -> Result<String> {
+    /// In Prometheus's text format. Without the fleet's figures, the database is away, and the rest is still told.
+    pub fn page(&self, fleet_stats: Option<&FleetStats>, database: &PgPool) -> Result<String> {
         // Made anew, so that a queue which is gone leaves no stale series.
         let gauges = Gauges(Registry::new());
         let connections = gauges.add(
@@ -151,17 +151,17 @@ impl Metrics {
             "The most that the pool opens.",
             most.into(),
         )?;
-        let up = f64::from(u8::from(census.is_some()));
+        let up = f64::from(u8::from(fleet_stats.is_some()));
         gauges.one("database_up", "1 if the farm's gauges could be read.", up)?;
-        if let Some(census) = census {
-            self.describe_queues(census, &gauges)?;
-            self.describe_fleet(census, &gauges)?;
+        if let Some(fleet_stats) = fleet_stats {
+            self.describe_queues(fleet_stats, &gauges)?;
+            self.describe_fleet(fleet_stats, &gauges)?;
         }
         let families = [self.registry.gather(), gauges.0.gather()].concat();
         Ok(TextEncoder::new().encode_to_string(&families)?)
     }
 
-    fn describe_queues(&self, census: &Census, gauges: &Gauges) -> Result<()> {
+    fn describe_queues(&self, fleet_stats: &FleetStats, gauges: &Gauges) -> Result<()> {
         let depth = gauges.add(
             "queue_jobs",
             "Jobs that have not ended.",
@@ -173,7 +173,7 @@ impl Metrics {
             &["queue"],
         )?;
         let paused = gauges.add("queue_paused", "1 while the queue is paused.", &["queue"])?;
-        for queue in &census.queues {
+        for queue in &fleet_stats.queues {
             let name = self.bounded(&queue.name);
             let states = [
                 ("waiting", queue.waiting),
@@ -190,17 +190,17 @@ impl Metrics {
         gauges.one(
             "database_oldest_snapshot_seconds",
             help,
-            census.oldest_snapshot_seconds,
+            fleet_stats.oldest_snapshot_seconds,
         )
     }
 
-    fn describe_fleet(&self, census: &Census, gauges: &Gauges) -> Result<()> {
-        gauges.one("workers", "Connected workers.", census.workers.into())?;
-        gauges.one("slots", "Their slots.", census.slots as f64)?;
+    fn describe_fleet(&self, fleet_stats: &FleetStats, gauges: &Gauges) -> Result<()> {
+        gauges.one("workers", "Connected workers.", fleet_stats.workers.into())?;
+        gauges.one("slots", "Their slots.", fleet_stats.slots as f64)?;
         gauges.one(
             "busy_slots",
             "Their slots that hold a job.",
-            census.busy_slots as f64,
+            fleet_stats.busy_slots as f64,
         )?;
         let by_pool = |name, help| gauges.add(name, help, &["pool"]);
         let sums = [
@@ -215,7 +215,7 @@ impl Metrics {
             )?,
         ];
         let age = by_pool("pool_oldest_seconds", "The longest wait of those jobs.")?;
-        for pool in &census.pools {
+        for pool in &fleet_stats.pools {
             let name = self.bounded(&pool.name);
             let counts = [pool.workers.into(), pool.queued_jobs, pool.wanted_workers];
             for (sum, count) in sums.iter().zip(counts) {

@@ -48,10 +48,10 @@ pub async fn time(State(metrics): State<Arc<Metrics>>, request: Request, next: N
 }
 
 pub async fn metrics(State(farm): Farm) -> Answer {
-    let census = farm.queue.census().await.ok();
+    let fleet_stats = farm.queue.fleet_stats().await.ok();
     let page = farm
         .queue
         .metrics
-        .page(census.as_deref(), &farm.artifacts.pool)?;
+        .page(fleet_stats.as_deref(), &farm.artifacts.pool)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], page).into_response())
 }

@@ -6,12 +6,12 @@
 mod activity;
 mod cache;
 mod cancel;
-mod census;
 mod claim;
 mod complete;
 mod copy;
 mod dispatch;
 mod fit;
+mod fleet_stats;
 mod heartbeats;
 mod inbox;
 mod insert;
@@ -48,17 +48,17 @@ use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::Artifacts;
 use crate::metrics::Metrics;
-use crate::{Config, Error, Limits, Result};
+use crate::{Config, Error, Result, ServerLimits};
 use activity::Activity;
-pub use census::Census;
-use census::LatestCensus;
 pub use fit::shortfalls;
+pub use fleet_stats::FleetStats;
+use fleet_stats::LatestFleetStats;
 use heartbeats::Heartbeats;
 use lines::Lines;
 use signals::Signals;
 use successes::Successes;
 use transitions::Applied;
-use vacuum::Litter;
+use vacuum::DeadRows;
 use workers::KnownWorkers;
 pub use workers::Registered;
 
@@ -78,12 +78,12 @@ pub struct Queue {
     claim_turns: Arc<[Mutex<()>; 8]>,
     successes: Arc<Successes>,
     heartbeats: Arc<Heartbeats>,
-    litter: Arc<Litter>,
+    dead_rows: Arc<DeadRows>,
     activity: Arc<Activity>,
-    latest_census: Arc<LatestCensus>,
+    latest_fleet_stats: Arc<LatestFleetStats>,
     pub metrics: Arc<Metrics>,
     pub lease: Duration,
-    limits: Limits,
+    limits: ServerLimits,
     shutdown: CancellationToken,
 }
 
@@ -98,9 +98,9 @@ impl Queue {
             claim_turns: Arc::default(),
             successes: Arc::default(),
             heartbeats: Arc::default(),
-            litter: Arc::default(),
+            dead_rows: Arc::default(),
             activity: Arc::default(),
-            latest_census: Arc::default(),
+            latest_fleet_stats: Arc::default(),
             metrics: Arc::new(Metrics::new()?),
             lease: config.lease,
             limits: config.limits,
@@ -111,7 +111,7 @@ impl Queue {
     /// Tells of transitions that have been committed, and counts them.
     fn publish(&self, applied: &Applied) {
         self.announce(applied.new_work);
-        self.litter.add(applied.changed);
+        self.dead_rows.add(applied.changed);
         let mut tally = self.activity.tally();
         for job in &applied.ended {
             tally.job_ended(job.state);

@@ -1,6 +1,6 @@
 //! `kiln bench`: the benchmarks.
 
-mod crew;
+mod bench_workers;
 mod queue;
 
 use kiln_client::Result;

@@ -48,7 +48,7 @@ enum Command {
     },
 }
 
-enum Keeper<'a> {
+enum TokenStore<'a> {
     Database(Tokens),
     Coordinator(&'a Client),
 }
@@ -68,7 +68,7 @@ impl Args {
         if through_coordinator {
             let run = async |client: &Client| {
                 self.command
-                    .execute(Keeper::Coordinator(client), output)
+                    .execute(TokenStore::Coordinator(client), output)
                     .await
             };
             return with_farm(globals, false, run).await;
@@ -76,13 +76,13 @@ impl Args {
         let database = self.database.connect().await?;
         database.check_schema().await.map_err(from_server)?;
         self.command
-            .execute(Keeper::Database(Tokens::new(&database)), output)
+            .execute(TokenStore::Database(Tokens::new(&database)), output)
             .await
     }
 }
 
 impl Command {
-    async fn execute(self, keeper: Keeper<'_>, output: Output) -> Result<()> {
+    async fn execute(self, store: TokenStore<'_>, output: Output) -> Result<()> {
         match self {
             Self::Create {
                 role,
@@ -91,7 +91,7 @@ impl Command {
             } => {
                 super::make_stdout_private()?;
                 let lifetime = expires_in.map(|lifetime| time::to_wire(lifetime.into()));
-                let created = keeper
+                let created = store
                     .create(CreateTokenRequest {
                         name,
                         role: role.into(),
@@ -103,7 +103,7 @@ impl Command {
                 output.print(|| value, || created.secret)
             }
             Self::List => {
-                let tokens = keeper.list().await?;
+                let tokens = store.list().await?;
                 let titles = [
                     "ID", "ROLE", "NAME", "STATE", "CREATED", "EXPIRES", "REVOKED",
                 ];
@@ -113,7 +113,7 @@ impl Command {
                 )
             }
             Self::Revoke { id } => {
-                keeper.revoke(id).await?;
+                store.revoke(id).await?;
                 output.print(
                     || json!({ "id": id.to_string() }),
                     || format!("token {id} is revoked"),
@@ -123,7 +123,7 @@ impl Command {
     }
 }
 
-impl Keeper<'_> {
+impl TokenStore<'_> {
     async fn create(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {
         match self {
             Self::Database(tokens) => tokens.create(request).await.map_err(from_server),

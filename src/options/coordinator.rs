@@ -96,7 +96,7 @@ impl CoordinatorOptions {
             gc_every: self.retention.period(),
             shutdown_delay: Duration::ZERO,
             lease: self.lease,
-            limits: kiln_server::Limits {
+            limits: kiln_server::ServerLimits {
                 max_blob: self.max_blob,
                 max_spec: self.max_spec,
                 max_children: self.max_children,

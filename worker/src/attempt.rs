@@ -11,9 +11,9 @@ use kiln_proto::v1::{Assignment, Failure, FailureClass, JobRequest, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 use tracing::Instrument;
 
+use crate::child_requests::RequestHandler;
 use crate::commit::{Committer, Held};
 use crate::disk::{Disk, Unfit};
-use crate::errands::Errands;
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::leases::Lease;
@@ -24,7 +24,7 @@ use crate::tools::Toolbox;
 use crate::{kinds, result_files, supervise};
 
 /// What all of a worker's attempts share.
-pub struct Workshop {
+pub struct AttemptRunner {
     pub link: Arc<Link>,
     pub committer: Committer,
     pub disk: Arc<Disk>,
@@ -36,7 +36,7 @@ pub struct Workshop {
     pub memory: ByteSize,
 }
 
-impl Workshop {
+impl AttemptRunner {
     /// Runs the attempt and commits its outcome, or stops as soon as its lease is lost.
     pub async fn attempt(&self, assignment: Assignment, held: Held) {
         match self.run_traced(assignment, &held.lease).await {
@@ -187,13 +187,13 @@ impl Workshop {
             children,
             toolbox: self.toolbox.clone(),
         };
-        let errands = Errands {
+        let handler = RequestHandler {
             link: &self.link,
             inputs: &self.inputs,
             scratch,
         };
         reporter.begin_stage("run");
-        supervise::run(&task, &errands, reporter)
+        supervise::run(&task, &handler, reporter)
             .await
             .map_err(|error| {
                 Failure::new(

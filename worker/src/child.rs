@@ -18,7 +18,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 use rustix::process::{Signal, getpid, kill_current_process_group, set_child_subreaper};
 
-use crate::messages::{Answer, Errand, Event, Keep, Task, frame};
+use crate::messages::{Answer, ChildRequest, Event, Keep, Task, frame};
 use crate::process_tree::kill_descendants;
 use crate::tools::Toolbox;
 use crate::{folders, kinds};
@@ -86,19 +86,19 @@ impl Context {
         let blobs = blobs.iter().map(Some).map(BlobRef::parse);
         let blobs: Vec<_> = blobs.collect::<Result<_, _>>()?;
         let absent: BTreeSet<_> = blobs.iter().filter(|blob| !path(blob).exists()).collect();
-        let errand = Errand {
+        let child_request = ChildRequest {
             fetch: absent.into_iter().map(|&blob| blob.into()).collect(),
-            ..Errand::default()
+            ..ChildRequest::default()
         };
-        self.ask(errand)?;
+        self.ask(child_request)?;
         Ok(blobs.iter().map(path).collect())
     }
 
     /// The cached results of parts of jobs. A key must cover all that its result depends on.
     pub fn find_parts(&self, find: Vec<Bytes>) -> Result<Vec<Parts>, Failure> {
-        let errand = Errand {
+        let child_request = ChildRequest {
             find,
-            ..Errand::default()
+            ..ChildRequest::default()
         };
         match self
             .assignment
@@ -107,25 +107,25 @@ impl Context {
             .is_some_and(|job| job.no_cache)
         {
             true => Ok(Vec::new()),
-            false => self.ask(errand),
+            false => self.ask(child_request),
         }
     }
 
     /// Stores a file among the outputs, and caches it as the result for these keys.
     pub fn keep_parts(&self, output: &str, keys: Vec<Bytes>) -> Result<Blob, Failure> {
         let output = output.to_owned();
-        let errand = Errand {
+        let child_request = ChildRequest {
             keep: Some(Keep { output, keys }),
-            ..Errand::default()
+            ..ChildRequest::default()
         };
-        let kept = self.ask(errand)?.pop();
+        let kept = self.ask(child_request)?.pop();
         Ok(kept.and_then(|parts| parts.blob).unwrap_or_default())
     }
 
-    fn ask(&self, errand: Errand) -> Result<Vec<Parts>, Failure> {
+    fn ask(&self, child_request: ChildRequest) -> Result<Vec<Parts>, Failure> {
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         self.send(&Event {
-            errand: Some(errand),
+            child_request: Some(child_request),
             ..Event::default()
         });
         let answer = answers.recv().unwrap_or_else(|_| die_with_descendants());

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use crate::leases::Lease;
 use crate::link::{Link, patiently};
-use crate::room::Reservation;
+use crate::resources::Reservation;
 
 const BATCH: usize = 1000;
 /// Larger outcomes travel alone, so that no batch can outgrow a message.

@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::folders::{Scratch, ScratchSpace};
-use crate::health::{Duty, Health};
+use crate::health::{Health, HealthCheck};
 
 /// Each attempt starts with a check too.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
@@ -137,7 +137,7 @@ impl Disk {
         self.state.send_modify(|state| state.usable = usable);
         let advise = |error| format!("work_dir cannot be used: {error}");
         self.health
-            .record(Duty::WriteScratch, &checked.map_err(advise));
+            .record(HealthCheck::WriteScratch, &checked.map_err(advise));
         usable
     }
 }

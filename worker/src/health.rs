@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 /// What a worker must be doing to be ready.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Duty {
+pub(crate) enum HealthCheck {
     WriteScratch,
     Pull,
     Heartbeat,
@@ -22,40 +22,40 @@ pub(crate) enum Duty {
 #[derive(Clone)]
 pub struct Health {
     /// Each with its reason.
-    failing: Arc<Mutex<BTreeMap<Duty, String>>>,
+    failing: Arc<Mutex<BTreeMap<HealthCheck, String>>>,
 }
 
 impl Default for Health {
     fn default() -> Self {
         let reason = "no coordinator has answered a request for jobs yet".into();
         Self {
-            failing: Arc::new(Mutex::new([(Duty::Pull, reason)].into())),
+            failing: Arc::new(Mutex::new([(HealthCheck::Pull, reason)].into())),
         }
     }
 }
 
 impl Health {
-    /// Notes how a duty last went, and logs it if that is news.
-    pub(crate) fn record<T>(&self, duty: Duty, outcome: &Result<T, impl Display>) {
-        let (failing, mended) = match duty {
-            Duty::WriteScratch => ("taking no jobs", "the scratch folder can be written"),
-            Duty::Pull => ("cannot pull jobs", "pulling jobs"),
-            Duty::Heartbeat => ("cannot renew leases", "renewing leases"),
+    /// Notes how a check last went, and logs it if that is news.
+    pub(crate) fn record<T>(&self, check: HealthCheck, outcome: &Result<T, impl Display>) {
+        let (failing, mended) = match check {
+            HealthCheck::WriteScratch => ("taking no jobs", "the scratch folder can be written"),
+            HealthCheck::Pull => ("cannot pull jobs", "pulling jobs"),
+            HealthCheck::Heartbeat => ("cannot renew leases", "renewing leases"),
         };
         match outcome {
-            Ok(_) if self.failing().remove(&duty).is_some() => tracing::info!("{mended}"),
+            Ok(_) if self.failing().remove(&check).is_some() => tracing::info!("{mended}"),
             Ok(_) => {}
             Err(cause) => {
                 let reason = format!("{failing}: {cause}");
-                if self.failing().insert(duty, reason.clone()).as_ref() != Some(&reason) {
+                if self.failing().insert(check, reason.clone()).as_ref() != Some(&reason) {
                     tracing::warn!("{reason}");
                 }
             }
         }
     }
 
-    pub(crate) fn is_failing(&self, duty: Duty) -> bool {
-        self.failing().contains_key(&duty)
+    pub(crate) fn is_failing(&self, check: HealthCheck) -> bool {
+        self.failing().contains_key(&check)
     }
 
     /// Serves `/healthz` and `/readyz` until it is dropped.
@@ -82,7 +82,7 @@ impl Health {
         (StatusCode::SERVICE_UNAVAILABLE, reasons.collect())
     }
 
-    fn failing(&self) -> MutexGuard<'_, BTreeMap<Duty, String>> {
+    fn failing(&self) -> MutexGuard<'_, BTreeMap<HealthCheck, String>> {
         self.failing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -7,12 +7,12 @@
 mod attempt;
 mod cgroup;
 pub mod child;
+mod child_requests;
 mod commit;
 mod config;
 pub mod confine;
 mod datasets;
 mod disk;
-mod errands;
 mod folders;
 mod health;
 mod input_cache;
@@ -25,8 +25,8 @@ mod messages;
 mod process_tree;
 mod pull;
 mod report;
+mod resources;
 mod result_files;
-mod room;
 mod supervise;
 pub mod tools;
 

@@ -8,8 +8,8 @@ use kiln_proto::{AttemptId, WorkerId, time};
 use prost::bytes::Bytes;
 use tonic::Code;
 
-use crate::health::{Duty, Health};
-use crate::room::Room;
+use crate::health::{Health, HealthCheck};
+use crate::resources::Resources;
 
 /// Jobs that were claimed, and how long their first lease lasts.
 pub struct Claimed {
@@ -64,9 +64,9 @@ impl Link {
         ))
     }
 
-    pub async fn claim(&self, room: Room, wait: Duration) -> Result<Claimed> {
+    pub async fn claim(&self, room: Resources, wait: Duration) -> Result<Claimed> {
         // A poll that waited would hold back the news that pulling works again.
-        let wait = if self.health.is_failing(Duty::Pull) {
+        let wait = if self.health.is_failing(HealthCheck::Pull) {
             Duration::ZERO
         } else {
             wait
@@ -86,7 +86,7 @@ impl Link {
             }
             other => other,
         };
-        self.health.record(Duty::Pull, &response);
+        self.health.record(HealthCheck::Pull, &response);
         let response = response?;
         Ok(Claimed {
             assignments: response.assignments,
@@ -105,7 +105,7 @@ impl Link {
         };
         let call = || async { self.client.worker_service().heartbeat(request()).await };
         let response = self.impatient.call_within(limit, call).await;
-        self.health.record(Duty::Heartbeat, &response);
+        self.health.record(HealthCheck::Heartbeat, &response);
         response
     }
 

@@ -36,12 +36,12 @@ pub struct Event {
     #[prost(message, optional, tag = "3")]
     pub outcome: Option<Outcome>,
     #[prost(message, optional, tag = "4")]
-    pub errand: Option<Errand>,
+    pub child_request: Option<ChildRequest>,
 }
 
 /// Something that the child needs from the farm. It waits for the [`Answer`].
 #[derive(Clone, Message)]
-pub struct Errand {
+pub struct ChildRequest {
     /// Into the folder of inputs, each under its digest.
     #[prost(message, repeated, tag = "1")]
     pub fetch: Vec<Blob>,

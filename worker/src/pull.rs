@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
-use crate::attempt::Workshop;
+use crate::attempt::AttemptRunner;
 use crate::commit::{Committer, Held};
 use crate::disk::Disk;
 use crate::folders::ScratchSpace;
@@ -19,7 +19,7 @@ use crate::health::Health;
 use crate::input_cache::InputCache;
 use crate::leases::Leases;
 use crate::link::{Claimed, Link, patiently};
-use crate::room::{Reservation, Room};
+use crate::resources::{Reservation, Resources};
 use crate::{Config, datasets, kinds};
 
 const IDLE_POLL: Duration = Duration::from_secs(20);
@@ -41,10 +41,10 @@ pub struct Shutdown {
 
 /// A worker that has joined the fleet.
 pub struct Worker {
-    workshop: Arc<Workshop>,
+    attempt_runner: Arc<AttemptRunner>,
     leases: Leases,
     slots: u32,
-    free: watch::Sender<Room>,
+    free: watch::Sender<Resources>,
     grace: Duration,
     attempts: JoinSet<()>,
     started: watch::Sender<u64>,
@@ -85,7 +85,7 @@ impl Worker {
 
         let (slots, memory) = (config.slots, config.memory);
         Ok(Self {
-            workshop: Arc::new(Workshop {
+            attempt_runner: Arc::new(AttemptRunner {
                 link,
                 committer,
                 disk,
@@ -96,7 +96,7 @@ impl Worker {
             }),
             leases,
             slots,
-            free: watch::Sender::new(Room {
+            free: watch::Sender::new(Resources {
                 slots,
                 memory_bytes: memory.0,
             }),
@@ -125,10 +125,10 @@ impl Worker {
         }
         self.attempts.shutdown().await;
         self.background.shutdown().await;
-        self.workshop.disk.close();
+        self.attempt_runner.disk.close();
         pulled.unwrap_or(Ok(()))?;
         if !matches!(
-            timeout(FAREWELL_TIMEOUT, self.workshop.link.deregister()).await,
+            timeout(FAREWELL_TIMEOUT, self.attempt_runner.link.deregister()).await,
             Ok(Ok(()))
         ) {
             tracing::warn!("cannot say goodbye; any unfinished jobs restart when their leases end");
@@ -137,13 +137,13 @@ impl Worker {
     }
 
     async fn pull(&mut self) -> Result<()> {
-        let (link, mut free) = (self.workshop.link.clone(), self.free.subscribe());
+        let (link, mut free) = (self.attempt_runner.link.clone(), self.free.subscribe());
         let mut pause = FIRST_PAUSE;
         loop {
             while self.attempts.try_join_next().is_some() {}
             // This worker holds a sender, so the wait cannot fail.
             let _ = free.wait_for(|room| room.slots > 0).await;
-            self.workshop.disk.until_usable().await;
+            self.attempt_runner.disk.until_usable().await;
             let room = *free.borrow();
             let wait = if room.slots == self.slots {
                 IDLE_POLL
@@ -178,11 +178,12 @@ impl Worker {
             if kinds::is_empty(&assignment) {
                 done.push(held);
             } else {
-                let workshop = self.workshop.clone();
-                (self.attempts).spawn(async move { workshop.attempt(assignment, held).await });
+                let attempt_runner = self.attempt_runner.clone();
+                (self.attempts)
+                    .spawn(async move { attempt_runner.attempt(assignment, held).await });
             }
         }
-        self.workshop.committer.commit_empty(done);
+        self.attempt_runner.committer.commit_empty(done);
         Ok(())
     }
 }

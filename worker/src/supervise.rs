@@ -20,7 +20,7 @@ use tokio::process::Command;
 use tokio_util::codec::LengthDelimitedCodec;
 
 use crate::child;
-use crate::errands::Errands;
+use crate::child_requests::RequestHandler;
 use crate::log_limit::MAX_LINE_BYTES;
 use crate::messages::{Event, Task, frame};
 use crate::process_tree::ProcessTree;
@@ -32,10 +32,10 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 
 pub async fn run(
     task: &Task,
-    errands: &Errands<'_>,
+    handler: &RequestHandler<'_>,
     reporter: &Reporter<'_>,
 ) -> io::Result<Outcome> {
-    let (scratch, memory_limit) = (errands.scratch, ByteSize(task.memory_limit));
+    let (scratch, memory_limit) = (handler.scratch, ByteSize(task.memory_limit));
     let (socket, childs_socket) = std::os::unix::net::UnixStream::pair()?;
     socket.set_nonblocking(true)?;
     let mut socket = UnixStream::from_std(socket)?;
@@ -61,7 +61,7 @@ pub async fn run(
     // `socket` outlives the join: the child takes its closing for the worker's death.
     let mut relay = pin!(relay_printed(printed, reporter).fuse());
     let mut work = pin!(join(
-        converse(&mut socket, task, errands, reporter),
+        converse(&mut socket, task, handler, reporter),
         watch(&mut tree, memory_limit),
     ));
     let (outcome, exit) = tokio::select! {
@@ -100,11 +100,11 @@ async fn watch(tree: &mut ProcessTree, memory_limit: ByteSize) -> io::Result<Exi
     exit
 }
 
-/// Sends the task, relays events and runs errands. Returns nothing if the child ends without an outcome.
+/// Sends the task, relays events and answers requests. Returns nothing if the child ends without an outcome.
 async fn converse(
     socket: &mut UnixStream,
     task: &Task,
-    errands: &Errands<'_>,
+    handler: &RequestHandler<'_>,
     reporter: &Reporter<'_>,
 ) -> Option<Outcome> {
     socket.write_all(&frame(task)).await.ok()?;
@@ -119,8 +119,8 @@ async fn converse(
         if let Some(progress) = event.progress {
             reporter.progress(progress);
         }
-        if let Some(errand) = event.errand {
-            let answer = frame(&errands.run(errand).await);
+        if let Some(child_request) = event.child_request {
+            let answer = frame(&handler.run(child_request).await);
             frames.get_mut().write_all(&answer).await.ok()?;
         }
         if event.outcome.is_some() {

@@ -30,7 +30,7 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 const REST: Duration = Duration::from_secs(5 * 60);
 
 /// Why a direct transfer did not happen.
-pub enum Detour {
+pub enum DirectError {
     NotOffered,
     /// There is no connection to the bucket.
     NoWay(String),
@@ -40,7 +40,7 @@ pub enum Detour {
     Hopeless(Error),
 }
 
-impl From<reqwest::Error> for Detour {
+impl From<reqwest::Error> for DirectError {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
         match error.is_connect() || error.is_builder() {
@@ -51,7 +51,7 @@ impl From<reqwest::Error> for Detour {
 }
 
 /// The coordinator's answer to one of the calls for direct transfers.
-impl From<Error> for Detour {
+impl From<Error> for DirectError {
     fn from(error: Error) -> Self {
         match error.code() {
             Some(tonic::Code::Unimplemented) => Self::NotOffered,
@@ -121,11 +121,15 @@ impl Direct {
             .map_err(|error| deepest_cause(&error))
     }
 
-    fn request(&self, method: Method, signed: SignedRequest) -> Result<RequestBuilder, Detour> {
+    fn request(
+        &self,
+        method: Method,
+        signed: SignedRequest,
+    ) -> Result<RequestBuilder, DirectError> {
         let http = self.http.get_or_init(|| self.build());
         let request = http
             .clone()
-            .map_err(Detour::NoWay)?
+            .map_err(DirectError::NoWay)?
             .request(method, signed.url);
         let headers = signed.headers.into_iter();
         Ok(headers.fold(request, |request, (name, value)| {
@@ -134,12 +138,12 @@ impl Direct {
     }
 }
 
-fn silent() -> Detour {
-    Detour::NoWay("it does not answer".into())
+fn silent() -> DirectError {
+    DirectError::NoWay("it does not answer".into())
 }
 
 /// Sends a request, and gives up if neither `progress` nor an answer comes for too long.
-async fn send(request: RequestBuilder, progress: &Notify) -> Result<Response, Detour> {
+async fn send(request: RequestBuilder, progress: &Notify) -> Result<Response, DirectError> {
     let stall = async { while timeout(SILENCE_LIMIT, progress.notified()).await.is_ok() {} };
     let response = tokio::select! {
         response = request.send() => response?,
@@ -147,7 +151,7 @@ async fn send(request: RequestBuilder, progress: &Notify) -> Result<Response, De
     };
     match response.status() {
         status if status.is_success() => Ok(response),
-        status => Err(Detour::Failed(format!("it answered {status}"))),
+        status => Err(DirectError::Failed(format!("it answered {status}"))),
     }
 }
 
@@ -156,7 +160,7 @@ impl Client {
         &self,
         direct: &Direct,
         file: &LocalBlob,
-    ) -> Result<(), Detour> {
+    ) -> Result<(), DirectError> {
         let request = || BeginUploadRequest {
             blob: Some(file.blob.into()),
         };
@@ -164,19 +168,19 @@ impl Client {
         let upload = self.call(begin).await?.upload;
         let upload = upload
             .filter(|upload| upload.part_size > 0)
-            .ok_or(Detour::NotOffered)?;
+            .ok_or(DirectError::NotOffered)?;
 
         let count = u32::try_from(file.blob.size.div_ceil(upload.part_size)).unwrap_or(u32::MAX);
         let parts = stream::iter(0..count).map(|part| self.send_part(direct, file, &upload, part));
         let etags: Vec<_> = match parts.buffered(PARTS_AT_ONCE).try_collect().await {
             Ok(etags) => etags,
-            Err(detour) => {
+            Err(error) => {
                 // If this fails too, retention removes the parts.
                 let request = AbortUploadRequest {
                     upload_id: upload.id.clone(),
                 };
                 let _ = self.artifact_service().abort_upload(request).await;
-                return Err(detour);
+                return Err(error);
             }
         };
         let request = || FinishUploadRequest {
@@ -201,11 +205,11 @@ impl Client {
         file: &LocalBlob,
         upload: &DirectUpload,
         part: u32,
-    ) -> Result<String, Detour> {
+    ) -> Result<String, DirectError> {
         let mut tries = 1;
         loop {
             match self.try_part(direct, file, upload, part).await {
-                Err(Detour::Failed(_)) if tries < TRIES_FOR_A_PART => {}
+                Err(DirectError::Failed(_)) if tries < TRIES_FOR_A_PART => {}
                 outcome => return outcome,
             }
             tokio::time::sleep(Duration::from_millis(200) * tries).await;
@@ -220,17 +224,17 @@ impl Client {
         file: &LocalBlob,
         upload: &DirectUpload,
         part: u32,
-    ) -> Result<String, Detour> {
+    ) -> Result<String, DirectError> {
         let request = || SignUploadRequest {
             upload_id: upload.id.clone(),
             part,
         };
         let sign = || async { self.artifact_service().sign_upload(request()).await };
-        let signed = self.call(sign).await?.put.ok_or(Detour::NotOffered)?;
+        let signed = self.call(sign).await?.put.ok_or(DirectError::NotOffered)?;
 
         let start = u64::from(part) * upload.part_size;
         let length = upload.part_size.min(file.blob.size - start);
-        let unreadable = |error| Detour::Hopeless(Error::unreadable(&file.path, &error));
+        let unreadable = |error| DirectError::Hopeless(Error::unreadable(&file.path, &error));
         let mut content = tokio::fs::File::open(&file.path)
             .await
             .map_err(unreadable)?;
@@ -257,16 +261,16 @@ impl Client {
         &self,
         direct: &Direct,
         mut file: Partial<'_>,
-    ) -> Result<(), Detour> {
+    ) -> Result<(), DirectError> {
         let request = || SignDownloadRequest {
             blob: Some(file.blob.into()),
         };
         let sign = || async { self.artifact_service().sign_download(request()).await };
         let signed = match self.call(sign).await {
             Err(error) if error.code() == Some(tonic::Code::NotFound) => {
-                return Err(Detour::Hopeless(error));
+                return Err(DirectError::Hopeless(error));
             }
-            other => other?.get.ok_or(Detour::NotOffered)?,
+            other => other?.get.ok_or(DirectError::NotOffered)?,
         };
         let mut response = send(direct.request(Method::GET, signed)?, &Notify::new()).await?;
         while !file.is_overfull()
@@ -278,7 +282,7 @@ impl Client {
         }
         match file.finish().await? {
             true => Ok(()),
-            false => Err(Detour::Failed(
+            false => Err(DirectError::Failed(
                 "the content does not match its digest".into(),
             )),
         }

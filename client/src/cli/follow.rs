@@ -65,7 +65,7 @@ impl Display {
             self.bar.suspend(|| note(job_text::log_line(line)));
         }
         if let Some(job) = &update.job {
-            self.report_setbacks(job);
+            self.report_retries(job);
             let counted_apart = job.children.is_some() && progress::modules_of(job).is_some();
             if !job.state().has_ended() && !counted_apart {
                 self.show(&activity(job));
@@ -74,7 +74,7 @@ impl Display {
     }
 
     /// Reports each attempt that failed and was retried. The last failure is the command's error.
-    fn report_setbacks(&mut self, job: &Job) {
+    fn report_retries(&mut self, job: &Job) {
         let retried = match job.state() {
             JobState::Queued | JobState::Waiting => job.attempts.len(),
             _ => job.attempts.len().saturating_sub(1),

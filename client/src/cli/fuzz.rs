@@ -5,7 +5,7 @@ use std::path::Path;
 use kiln_fuzz::{Folder, check, for_reader, reader_of};
 
 use super::formats::Formats;
-use super::limits::Limits;
+use super::limits::LimitFlags;
 use super::matrix::{check as check_matrix, file::MatrixFile, plan, submit};
 use super::{corpus, document, job_file, rollout};
 use crate::{Inputs, Result};
@@ -74,7 +74,13 @@ fn job_and_sweep_files() {
     check(&samples, |input| {
         let (format, text) = reader_of(input, 3);
         let path = folder.write(NAMES[usize::from(format)], text);
-        stays_inside(text) && accepted(job_file::read(&path, None, &FORMATS, &Limits::default()))
+        stays_inside(text)
+            && accepted(job_file::read(
+                &path,
+                None,
+                &FORMATS,
+                &LimitFlags::default(),
+            ))
     });
 }
 
@@ -83,18 +89,18 @@ fn plans(path: &Path, with_jobs: bool) -> Result<(), String> {
         document::read(path, document::Format::Toml).map_err(|it| it.to_string())?;
     check_matrix::file(&file, 500)?;
     let event = file.events.0.first().map(String::as_str);
-    let occasion = plan::Occasion::new(&file, None, event, &[])?;
-    let mut rows = plan::rows(&file, &occasion)?;
+    let trigger = plan::Trigger::new(&file, None, event, &[])?;
+    let mut rows = plan::rows(&file, &trigger)?;
     assert!(rows.iter().all(|row| row.values.len() == file.axes.len()));
     rows.retain(|row| row.included);
     if with_jobs {
         accepted(submit::draft(
             &file,
             path,
-            &occasion,
+            &trigger,
             &rows,
             &FORMATS,
-            &Limits::default(),
+            &LimitFlags::default(),
         ));
     }
     Ok(())

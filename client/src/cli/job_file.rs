@@ -12,7 +12,7 @@ use super::document;
 use super::formats::Formats;
 use super::gather::Gather;
 use super::gather::bench::GatherBench;
-use super::limits::Limits;
+use super::limits::LimitFlags;
 use super::model::ModelBench;
 use super::pipeline::Pipeline;
 use super::rollout::Rollout;
@@ -107,7 +107,12 @@ fn later<'a>(make: impl FnOnce() -> Result<Draft> + 'a) -> Box<dyn FnOnce() -> R
 }
 
 /// `out` is where the results are to go.
-pub fn read(path: &Path, out: Option<&Path>, formats: &Formats, limits: &Limits) -> Result<Draft> {
+pub fn read(
+    path: &Path,
+    out: Option<&Path>,
+    formats: &Formats,
+    limits: &LimitFlags,
+) -> Result<Draft> {
     draft(
         document::read(path, document::format_of(path)?)?,
         path,
@@ -122,7 +127,7 @@ pub fn from_value(
     content: serde_json::Value,
     path: &Path,
     formats: &Formats,
-    limits: &Limits,
+    limits: &LimitFlags,
 ) -> Result<Draft> {
     let file = document::typed(content).map_err(|problem| Error::file(path, problem))?;
     draft(file, path, None, formats, limits)
@@ -133,7 +138,7 @@ fn draft(
     path: &Path,
     out: Option<&Path>,
     formats: &Formats,
-    limits: &Limits,
+    limits: &LimitFlags,
 ) -> Result<Draft> {
     file.fall_back_on(limits);
     let folder = path.parent().unwrap_or(Path::new(""));
@@ -187,7 +192,7 @@ fn draft(
 }
 
 impl JobFile {
-    fn fall_back_on(&mut self, limits: &Limits) {
+    fn fall_back_on(&mut self, limits: &LimitFlags) {
         if let Some(pipeline) = &mut self.pipeline {
             pipeline.limits.fall_back_on(limits);
         }

@@ -15,8 +15,8 @@ const USUAL_MAX_POINTS: u64 = 10_000;
 
 // For the commands that read a job file. A limit that the file sets comes first.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Limits")]
-pub(super) struct Limits {
+#[command(next_help_heading = "LimitFlags")]
+pub(super) struct LimitFlags {
     #[command(flatten)]
     pub pim: PimLimits,
     /// The most points in a sweep [default: 10000]
@@ -60,12 +60,12 @@ impl PimLimits {
         self.limits.iter().cloned().collect()
     }
 
-    pub fn fall_back_on(&mut self, settings: &Limits) {
+    pub fn fall_back_on(&mut self, settings: &LimitFlags) {
         self.limits.splice(..0, settings.pim.limits.clone());
     }
 }
 
-impl Limits {
+impl LimitFlags {
     /// Guards a farm against a slip in a file, since a sweep's axes multiply.
     pub fn check_points(&self, draft: &Draft, path: &Path) -> Result<()> {
         let Some(Kind::Sweep(sweep)) = draft.request.required_spec()?.kind.as_ref() else {

@@ -17,14 +17,14 @@ use serde_json::{Value, json};
 
 use super::document;
 use super::formats::Formats;
-use super::limits::Limits;
+use super::limits::LimitFlags;
 use super::measured::word;
 use super::scheduling::Scheduling;
 use super::terminal::{Output, print};
 use super::{text, values};
 use crate::{Error, Result};
 use file::MatrixFile;
-use plan::{Occasion, Row};
+use plan::{Row, Trigger};
 pub use submit::Submission;
 
 #[derive(Debug, clap::Args)]
@@ -61,7 +61,7 @@ pub struct Args {
     )]
     max_rows: u64,
     #[command(flatten)]
-    limits: Limits,
+    limits: LimitFlags,
     #[command(flatten)]
     scheduling: Scheduling,
 }
@@ -78,14 +78,14 @@ impl Args {
         }
         let file: MatrixFile = document::read(&self.file, document::format_of(&self.file)?)?;
         check::file(&file, self.max_rows).map_err(refuse)?;
-        let occasion = Occasion::new(
+        let trigger = Trigger::new(
             &file,
             self.target_os.as_deref(),
             self.event.as_deref(),
             &self.only,
         );
-        let occasion = occasion.map_err(refuse)?;
-        let mut rows = plan::rows(&file, &occasion).map_err(refuse)?;
+        let trigger = trigger.map_err(refuse)?;
+        let mut rows = plan::rows(&file, &trigger).map_err(refuse)?;
         if self.explain {
             return explain(&file, &rows, output).map(|()| None);
         }
@@ -98,7 +98,7 @@ impl Args {
                 "no row is left to run; give --explain in place of --submit to see why".into(),
             ));
         }
-        let draft = submit::draft(&file, &self.file, &occasion, &rows, formats, &self.limits)?;
+        let draft = submit::draft(&file, &self.file, &trigger, &rows, formats, &self.limits)?;
         Submission::new(draft, self.scheduling, self.out, self.rerun).map(Some)
     }
 }

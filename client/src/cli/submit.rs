@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::formats::Formats;
 use super::job_file;
-use super::limits::Limits;
+use super::limits::LimitFlags;
 use super::run::Run;
 use super::scheduling::Scheduling;
 use crate::Result;
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    limits: Limits,
+    limits: LimitFlags,
     #[command(flatten)]
     scheduling: Scheduling,
 }

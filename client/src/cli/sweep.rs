@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::document;
 use super::formats::Formats;
 use super::job_file;
-use super::limits::Limits;
+use super::limits::LimitFlags;
 use super::run::{Draft, Run};
 use super::scheduling::Scheduling;
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", required_unless_present = "detach")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    limits: Limits,
+    limits: LimitFlags,
     #[command(flatten)]
     scheduling: Scheduling,
 }
@@ -39,7 +39,7 @@ impl Args {
 }
 
 /// Reads a sweep's keys from the top of the file or, in a job file, from its `sweep` table.
-fn read(path: &Path, formats: &Formats, limits: &Limits) -> Result<Draft> {
+fn read(path: &Path, formats: &Formats, limits: &LimitFlags) -> Result<Draft> {
     let format = document::format_of(path)?;
     let keys: BTreeMap<String, IgnoredAny> = document::read(path, format)?;
     if keys.contains_key("sweep") {

@@ -17,7 +17,7 @@ use crate::web::{Answer, Farm, Query};
 const WORKERS_SHOWN: usize = 200;
 
 pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
-    let (mut workers, census) = (farm.queue.workers().await?, farm.queue.census().await?);
+    let (mut workers, fleet_stats) = (farm.queue.workers().await?, farm.queue.fleet_stats().await?);
     let (connected, search) = (workers.len(), query.text("search").trim().to_lowercase());
     workers
         .retain(|worker| search.is_empty() || findable_by(worker).to_lowercase().contains(&search));
@@ -41,7 +41,7 @@ pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
                 @if workers.len() > WORKERS_SHOWN { p.note { "These are the first " (WORKERS_SHOWN) " of " (count(workers.len() as u64)) "; search for the others." } }
             }
         }
-        section #pools data-live { @if !census.pools.is_empty() { h2 { "Pools" } (pools(&census.pools)) } }
+        section #pools data-live { @if !fleet_stats.pools.is_empty() { h2 { "Pools" } (pools(&fleet_stats.pools)) } }
     };
     Ok(layout::page(visitor, Section::Workers, "Workers", content))
 }

@@ -19,7 +19,7 @@ impl PoolService for Queue {
     }
 
     async fn list_pools(&self, _: Request<ListPoolsRequest>) -> Reply<ListPoolsResponse> {
-        let pools = self.census().await?.pools.clone();
+        let pools = self.fleet_stats().await?.pools.clone();
         Ok(Response::new(ListPoolsResponse { pools }))
     }
 

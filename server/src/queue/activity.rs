@@ -109,9 +109,9 @@ impl Tally {
 impl Queue {
     /// Writes the counts so far, with one more sample of the farm.
     pub async fn record_activity(&self) -> Result<()> {
-        let census = self.census().await?;
-        let queued: u64 = census.queues.iter().map(|queue| queue.queued).sum();
-        let running: u64 = census.queues.iter().map(|queue| queue.running).sum();
+        let fleet_stats = self.fleet_stats().await?;
+        let queued: u64 = fleet_stats.queues.iter().map(|queue| queue.queued).sum();
+        let running: u64 = fleet_stats.queues.iter().map(|queue| queue.running).sum();
         let tally = std::mem::take(&mut *self.activity.tally());
         let written = sqlx::query(sql!("activity_add"))
             .bind(tally.succeeded)
@@ -121,8 +121,8 @@ impl Queue {
             .bind(1_i64)
             .bind(queued.cast_signed())
             .bind(running.cast_signed())
-            .bind(census.busy_slots.cast_signed())
-            .bind(census.slots.cast_signed())
+            .bind(fleet_stats.busy_slots.cast_signed())
+            .bind(fleet_stats.slots.cast_signed())
             .execute(&self.pool)
             .await;
         written.inspect_err(|_| self.activity.tally().add(&tally))?;
@@ -159,12 +159,12 @@ impl Queue {
         let length = Duration::from_secs(step);
         let periods = (first..).zip(&tallies);
         let periods = periods.map(|(number, tally)| tally.period(start(number), length));
-        let census = self.census().await?;
+        let fleet_stats = self.fleet_stats().await?;
         Ok(GetStatisticsResponse {
-            queues: census.queues.clone(),
-            workers: census.workers,
-            slots: census.slots,
-            busy_slots: census.busy_slots,
+            queues: fleet_stats.queues.clone(),
+            workers: fleet_stats.workers,
+            slots: fleet_stats.slots,
+            busy_slots: fleet_stats.busy_slots,
             periods: periods.collect(),
             total: Some(total.period(start(first), length * count as u32)),
         })

@@ -11,7 +11,7 @@ use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
 use super::cache::CacheKey;
-use super::lines::Appetite;
+use super::lines::ClaimKey;
 use super::settle::{Ending, Fence};
 use super::transitions::End;
 use super::{Queue, Registered, fit, within};
@@ -54,10 +54,10 @@ pub enum Found {
 }
 
 impl Queue {
-    /// Deals jobs to workers that have one appetite. Those that got nothing are left out.
+    /// Assigns jobs to workers that have one claim key. Those that got nothing are left out.
     pub(super) async fn lease_jobs(
         &self,
-        room: Appetite,
+        room: ClaimKey,
         workers: &[&Arc<Registered>],
     ) -> Result<HashMap<WorkerId, Found>> {
         let mut hands: HashMap<Uuid, Vec<ClaimRow>> = HashMap::new();
@@ -79,7 +79,7 @@ impl Queue {
 
     async fn claim_rows(
         &self,
-        room: Appetite,
+        room: ClaimKey,
         workers: &[&Arc<Registered>],
     ) -> Result<Vec<ClaimRow>> {
         let Some(offer) = workers.first().map(|worker| &worker.capabilities) else {

@@ -15,7 +15,7 @@ use crate::columns::attempt_id;
 
 /// How long this coordinator has been in touch with the database without a break. Until that is a
 /// whole lease, a silent worker may be one that had no way to be heard.
-pub struct Steadiness {
+pub struct DatabaseUptime {
     since: Instant,
     last_seen: Instant,
 }
@@ -29,7 +29,7 @@ struct Expired {
     worker_lives: bool,
 }
 
-impl Steadiness {
+impl DatabaseUptime {
     pub fn new() -> Self {
         let now = Instant::now();
         Self {
@@ -89,10 +89,10 @@ impl Queue {
         Ok(())
     }
 
-    pub(super) async fn expire_leases(&self, steadiness: &mut Steadiness) -> Result<()> {
+    pub(super) async fn expire_leases(&self, uptime: &mut DatabaseUptime) -> Result<()> {
         let query = sqlx::query_as(sql!("leases_expired")).bind(self.lease.as_secs_f64());
         let expired: Vec<Expired> = query.fetch_all(&self.pool).await?;
-        if steadiness.answered(self.lease) {
+        if uptime.answered(self.lease) {
             let endings: Vec<_> = expired.into_iter().map(Expired::ending).collect();
             let count = endings.len();
             let spared = self.settle(Fence::Expired, endings).await?.len();

@@ -17,7 +17,7 @@ use crate::Result;
 
 /// All that decides what a claim finds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Appetite {
+pub struct ClaimKey {
     pub offer: Digest,
     pub slots: u32,
     pub memory_bytes: u64,
@@ -25,13 +25,13 @@ pub struct Appetite {
     pub holder: Option<WorkerId>,
 }
 
-pub struct Wish {
+pub struct ClaimRequest {
     pub worker: Arc<Registered>,
     pub deadline: Instant,
     pub answer: oneshot::Sender<Result<Vec<Assignment>>>,
 }
 
-/// Orders the wishes by arrival.
+/// Orders the requests by arrival.
 pub type Ticket = u64;
 
 #[derive(Default)]
@@ -39,57 +39,63 @@ pub struct Lines(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    lines: HashMap<Appetite, BTreeMap<Ticket, Wish>>,
+    lines: HashMap<ClaimKey, BTreeMap<Ticket, ClaimRequest>>,
     last_ticket: Ticket,
 }
 
-/// A wish's place in a line, which it leaves when this is dropped.
+/// A request's place in a line, which it leaves when this is dropped.
 pub struct Place<'a> {
     lines: &'a Lines,
-    appetite: Appetite,
+    claim_key: ClaimKey,
     ticket: Ticket,
     /// The line is new, and needs a task to serve it until [`Lines::close_if_empty`].
     pub opens_line: bool,
 }
 
 impl Lines {
-    pub fn join(&self, appetite: Appetite, wish: Wish) -> Place<'_> {
+    pub fn join(&self, claim_key: ClaimKey, claim_request: ClaimRequest) -> Place<'_> {
         let mut state = self.state();
         state.last_ticket += 1;
-        let (ticket, opens_line) = (state.last_ticket, !state.lines.contains_key(&appetite));
+        let (ticket, opens_line) = (state.last_ticket, !state.lines.contains_key(&claim_key));
         state
             .lines
-            .entry(appetite)
+            .entry(claim_key)
             .or_default()
-            .insert(ticket, wish);
+            .insert(ticket, claim_request);
         Place {
             lines: self,
-            appetite,
+            claim_key,
             ticket,
             opens_line,
         }
     }
 
-    /// Takes out the wishes that have waited longest. Each must be answered or put back.
-    pub fn take(&self, appetite: Appetite, most: usize) -> Vec<(Ticket, Wish)> {
+    /// Takes out the requests that have waited longest. Each must be answered or put back.
+    pub fn take(&self, claim_key: ClaimKey, most: usize) -> Vec<(Ticket, ClaimRequest)> {
         let mut state = self.state();
-        let line = state.lines.entry(appetite).or_default();
+        let line = state.lines.entry(claim_key).or_default();
         std::iter::from_fn(|| line.pop_first()).take(most).collect()
     }
 
-    /// Keeps those whose callers still wait. Dropping a wish answers it with no jobs.
-    pub fn put_back(&self, appetite: Appetite, mut wishes: Vec<(Ticket, Wish)>) {
+    /// Keeps those whose callers still wait. Dropping a request answers it with no jobs.
+    pub fn put_back(&self, claim_key: ClaimKey, mut claim_requests: Vec<(Ticket, ClaimRequest)>) {
         let mut state = self.state();
         let now = Instant::now();
-        wishes.retain(|(_, wish)| now < wish.deadline && !wish.answer.is_closed());
-        state.lines.entry(appetite).or_default().extend(wishes);
+        claim_requests.retain(|(_, claim_request)| {
+            now < claim_request.deadline && !claim_request.answer.is_closed()
+        });
+        state
+            .lines
+            .entry(claim_key)
+            .or_default()
+            .extend(claim_requests);
     }
 
-    pub fn close_if_empty(&self, appetite: Appetite) -> bool {
+    pub fn close_if_empty(&self, claim_key: ClaimKey) -> bool {
         let mut state = self.state();
-        let empty = state.lines.get(&appetite).is_none_or(BTreeMap::is_empty);
+        let empty = state.lines.get(&claim_key).is_none_or(BTreeMap::is_empty);
         if empty {
-            state.lines.remove(&appetite);
+            state.lines.remove(&claim_key);
         }
         empty
     }
@@ -101,7 +107,7 @@ impl Lines {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        if let Some(line) = self.lines.state().lines.get_mut(&self.appetite) {
+        if let Some(line) = self.lines.state().lines.get_mut(&self.claim_key) {
             line.remove(&self.ticket);
         }
     }

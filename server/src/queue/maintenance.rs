@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::leases::Steadiness;
+use super::leases::DatabaseUptime;
 use super::{Queue, within};
 use crate::Result;
 
@@ -19,9 +19,9 @@ impl Queue {
     /// Runs until it is dropped.
     pub async fn maintain(self) {
         let expire = async {
-            let mut steadiness = Steadiness::new();
+            let mut uptime = DatabaseUptime::new();
             loop {
-                attempt("expire leases", self.expire_leases(&mut steadiness)).await;
+                attempt("expire leases", self.expire_leases(&mut uptime)).await;
                 sleep(TICK).await;
             }
         };
@@ -32,7 +32,7 @@ impl Queue {
             expire,
             repeat("release retries", TICK, || self.release_due_retries()),
             repeat("record activity", SAMPLE_EVERY, || self.record_activity()),
-            repeat("vacuum", TICK, || self.vacuum_if_littered()),
+            repeat("vacuum", TICK, || self.vacuum_if_due()),
             repeat("forget old workers", TIDY_EVERY, || self
                 .forget_old_workers()),
         );

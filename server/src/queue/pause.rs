@@ -18,7 +18,7 @@ impl Queue {
             .execute(&self.pool)
             .await?;
         self.announce(!paused);
-        self.forget_census().await;
+        self.forget_fleet_stats().await;
         Ok(())
     }
 

@@ -28,7 +28,7 @@ impl Queue {
             .bind(name)
             .bind(checked_offer(offer)?.encode_to_vec());
         if declare.execute(&self.pool).await?.rows_affected() > 0 {
-            self.forget_census().await;
+            self.forget_fleet_stats().await;
         }
         Ok(())
     }
@@ -39,15 +39,15 @@ impl Queue {
         if remove.execute(&self.pool).await?.rows_affected() == 0 {
             return Err(no_such_pool(name));
         }
-        self.forget_census().await;
+        self.forget_fleet_stats().await;
         Ok(())
     }
 
     /// With its load.
     pub async fn pool_named(&self, name: &str) -> Result<Pool> {
         validate_pool_name(name)?;
-        let census = self.census().await?;
-        let pool = census.pools.iter().find(|pool| pool.name == name);
+        let fleet_stats = self.fleet_stats().await?;
+        let pool = fleet_stats.pools.iter().find(|pool| pool.name == name);
         pool.cloned().ok_or_else(|| no_such_pool(name))
     }
 

@@ -9,7 +9,7 @@ use kiln_proto::v1::{Failure, FailureClass, RetryPolicy};
 const MAX_DELAY: Duration = Duration::from_secs(10 * 60);
 
 /// The circumstances of a failure.
-pub struct Setback {
+pub struct FailureContext {
     pub policy: RetryPolicy,
     pub earlier_failures: u32,
     /// 0 if the job asked for none, and so could use all of `worker_memory`.
@@ -37,49 +37,49 @@ impl Retry {
 }
 
 /// The next attempt, or the job's final failure. `jitter` is random, from 0 to 1.
-pub fn decide(failure: Failure, setback: &Setback, jitter: f64) -> Result<Retry, Failure> {
+pub fn decide(failure: Failure, context: &FailureContext, jitter: f64) -> Result<Retry, Failure> {
     use FailureClass::*;
     let class = failure.class();
     let give_up = |why: &str| Err(Failure::new(class, format!("{} ({why})", failure.message)));
-    let failures = setback.earlier_failures + 1;
+    let failures = context.earlier_failures + 1;
     let retry = match class {
         Unspecified | BadInput | Deterministic | Timeout => return Err(failure),
         Crash | WorkerLost | Storage => Retry {
-            delay: backoff(setback).mul_f64(0.5 + jitter / 2.0),
+            delay: backoff(context).mul_f64(0.5 + jitter / 2.0),
             failures,
-            memory_bytes: setback.memory_request,
+            memory_bytes: context.memory_request,
         },
-        OutOfMemory => match more_memory(setback) {
+        OutOfMemory => match more_memory(context) {
             Some(memory_bytes) => Retry::at_once(failures, memory_bytes),
             None => return give_up("no worker or pool has more memory"),
         },
     };
-    if failures >= setback.policy.max_attempts {
+    if failures >= context.policy.max_attempts {
         return give_up(&format!("attempt {failures} of {failures}"));
     }
     Ok(retry)
 }
 
-fn backoff(setback: &Setback) -> Duration {
-    let first = time::from_wire(setback.policy.backoff);
-    let doubled = first.saturating_mul(2_u32.saturating_pow(setback.earlier_failures));
+fn backoff(context: &FailureContext) -> Duration {
+    let first = time::from_wire(context.policy.backoff);
+    let doubled = first.saturating_mul(2_u32.saturating_pow(context.earlier_failures));
     doubled.min(MAX_DELAY.max(first))
 }
 
-fn more_memory(setback: &Setback) -> Option<u64> {
-    let had = match setback.memory_request {
-        0 => setback.worker_memory,
+fn more_memory(context: &FailureContext) -> Option<u64> {
+    let had = match context.memory_request {
+        0 => context.worker_memory,
         request => request,
     };
-    (setback.largest_memory > had).then(|| had.saturating_mul(2).min(setback.largest_memory))
+    (context.largest_memory > had).then(|| had.saturating_mul(2).min(context.largest_memory))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn setback(earlier_failures: u32) -> Setback {
-        Setback {
+    fn context(earlier_failures: u32) -> FailureContext {
+        FailureContext {
             policy: RetryPolicy {
                 max_attempts: 100,
                 backoff: Some(time::to_wire(Duration::from_secs(2))),
@@ -91,14 +91,14 @@ mod tests {
         }
     }
 
-    fn after(class: FailureClass, setback: &Setback, jitter: f64) -> Option<Retry> {
-        decide(Failure::new(class, "it broke"), setback, jitter).ok()
+    fn after(class: FailureClass, context: &FailureContext, jitter: f64) -> Option<Retry> {
+        decide(Failure::new(class, "it broke"), context, jitter).ok()
     }
 
     #[test]
     fn the_wait_doubles_up_to_a_cap_and_jitter_takes_at_most_half() {
         let wait = |n, jitter| {
-            after(FailureClass::Storage, &setback(n), jitter)
+            after(FailureClass::Storage, &context(n), jitter)
                 .unwrap()
                 .delay
         };
@@ -111,17 +111,17 @@ mod tests {
 
     #[test]
     fn the_last_attempt_is_final() {
-        assert_eq!(after(FailureClass::Crash, &setback(99), 0.0), None);
+        assert_eq!(after(FailureClass::Crash, &context(99), 0.0), None);
     }
 
     #[test]
     fn memory_doubles_but_not_past_the_largest_worker() {
         let next = |memory_request| {
-            let setback = Setback {
+            let context = FailureContext {
                 memory_request,
-                ..setback(0)
+                ..context(0)
             };
-            after(FailureClass::OutOfMemory, &setback, 0.0).map(|retry| retry.memory_bytes)
+            after(FailureClass::OutOfMemory, &context, 0.0).map(|retry| retry.memory_bytes)
         };
         assert_eq!(
             [50, 100, 150, 0].map(next),

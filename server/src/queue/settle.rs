@@ -11,7 +11,7 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::insert::{NewJob, Parent};
-use super::retry::{self, Retry, Setback};
+use super::retry::{self, FailureContext, Retry};
 use super::transitions::{End, Transitions};
 use super::trees::{self, TreeLock};
 use super::{Queue, Registered, fit};
@@ -60,7 +60,7 @@ struct Held {
 }
 
 /// What a decision to retry depends on, besides the job.
-struct Surroundings<'a> {
+struct RetryContext<'a> {
     worker: Option<&'a Registered>,
     /// Read only if a job ran out of memory.
     fleet: Vec<Capabilities>,
@@ -116,7 +116,7 @@ impl Queue {
         mut endings: BTreeMap<AttemptId, Ending>,
     ) -> Result<Vec<AttemptId>> {
         let attempts: Vec<_> = endings.keys().copied().collect();
-        let around = Surroundings {
+        let around = RetryContext {
             worker: match fence {
                 Fence::Worker(worker) => Some(worker),
                 Fence::Expired => None,
@@ -180,7 +180,7 @@ impl Held {
     fn plan<'a>(
         self,
         ending: Ending,
-        around: &Surroundings<'a>,
+        around: &RetryContext<'a>,
         plan: &mut Transitions<'a>,
     ) -> Result<()> {
         let (attempt, id) = (self.attempt(), JobId(self.job_id));
@@ -230,18 +230,18 @@ impl Held {
     fn consider_retry(
         &self,
         failure: Failure,
-        around: &Surroundings,
+        around: &RetryContext,
     ) -> Result<Result<Retry, Failure>> {
         let request: JobRequest = decode(&self.request)?;
         let able = fit::able(&around.fleet, &self.kind, &request);
         let worker = around.worker.map(|worker| &worker.capabilities);
-        let setback = Setback {
+        let context = FailureContext {
             policy: request.retry.unwrap_or_default(),
             earlier_failures: self.failures.cast_unsigned(),
             memory_request: self.memory_bytes.cast_unsigned(),
             worker_memory: worker.map_or(0, |worker| worker.memory_bytes),
             largest_memory: able.map(|worker| worker.memory_bytes).max().unwrap_or(0),
         };
-        Ok(retry::decide(failure, &setback, fastrand::f64()))
+        Ok(retry::decide(failure, &context, fastrand::f64()))
     }
 }

@@ -15,24 +15,24 @@ const LIVE_PER_DEAD: u64 = 4;
 
 /// How many attempts this coordinator has ended since its last vacuum.
 #[derive(Default)]
-pub struct Litter(AtomicU64);
+pub struct DeadRows(AtomicU64);
 
-impl Litter {
+impl DeadRows {
     pub fn add(&self, attempts: usize) {
         self.0.fetch_add(attempts as u64, Relaxed);
     }
 }
 
 impl Queue {
-    pub(super) async fn vacuum_if_littered(&self) -> Result<()> {
-        let dead = self.litter.0.load(Relaxed);
+    pub(super) async fn vacuum_if_due(&self) -> Result<()> {
+        let dead = self.dead_rows.0.load(Relaxed);
         if dead < HARMLESS {
             return Ok(());
         }
         let estimate = sqlx::query_scalar(sql!("live_jobs_estimate"));
         let live: i64 = estimate.fetch_one(&self.pool).await?;
         if dead * LIVE_PER_DEAD >= live.cast_unsigned() {
-            self.litter.0.fetch_sub(dead, Relaxed);
+            self.dead_rows.0.fetch_sub(dead, Relaxed);
             let vacuum = sqlx::raw_sql(sql!("live_jobs_vacuum"));
             vacuum.execute(&self.pool).await?;
         }

@@ -85,7 +85,7 @@ async fn set_draining<const DRAINING: bool>(
 }
 
 async fn pools(State(farm): Farm) -> Answer<Json<ListPoolsResponse>> {
-    let pools = farm.queue.census().await?.pools.clone();
+    let pools = farm.queue.fleet_stats().await?.pools.clone();
     Ok(Json(ListPoolsResponse { pools }))
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::crew::Crew;
+use super::bench_workers::BenchWorkers;
 use crate::open_files;
 
 /// Its connection, and the lock on its scratch folder.
@@ -70,14 +70,15 @@ impl Args {
             )));
         }
         self.claim_queue(client).await?;
-        let mut crew = Crew::start(client, &self.queue, self.workers, self.slots).await?;
+        let mut bench_workers =
+            BenchWorkers::start(client, &self.queue, self.workers, self.slots).await?;
         let figures = tokio::select! {
-            figures = self.measure(client, &mut crew) => figures,
+            figures = self.measure(client, &mut bench_workers) => figures,
             _ = tokio::signal::ctrl_c() => Err(Error::Failed(
                 "interrupted; the next run drains the jobs that are left".into()
             )),
         };
-        let stopped = crew.stop().await;
+        let stopped = bench_workers.stop().await;
         let figures = figures?;
         stopped?;
         output.print(|| json!(figures), || figures.table())
@@ -116,17 +117,21 @@ impl Args {
         }
     }
 
-    async fn measure(&self, client: &Client, crew: &mut Crew) -> Result<Figures<'_>> {
+    async fn measure(
+        &self,
+        client: &Client,
+        bench_workers: &mut BenchWorkers,
+    ) -> Result<Figures<'_>> {
         self.until_empty(client).await?;
         if self.history > 0 {
             note(format_args!("filling history with {} jobs", self.history));
-            let target = crew.started() + self.history;
+            let target = bench_workers.started() + self.history;
             self.enqueue(client, self.history).await?;
-            until_started(crew, target).await?;
+            until_started(bench_workers, target).await?;
             self.until_empty(client).await?;
         }
         note("timing single jobs");
-        let waits = self.idle_waits(client, crew).await?;
+        let waits = self.idle_waits(client, bench_workers).await?;
         self.until_empty(client).await?;
 
         note(format_args!("enqueuing {} jobs", self.jobs));
@@ -136,9 +141,9 @@ impl Args {
         let enqueue_per_second = rate(self.jobs, since);
 
         note("draining them");
-        let (since, before) = (Instant::now(), crew.started());
+        let (since, before) = (Instant::now(), bench_workers.started());
         client.resume_queue(&self.queue).await?;
-        let slowest = self.slowest_tenth(crew, before).await?;
+        let slowest = self.slowest_tenth(bench_workers, before).await?;
         self.until_empty(client).await?;
         Ok(Figures {
             settings: self,
@@ -158,12 +163,20 @@ impl Args {
     }
 
     /// From just before each submit to the job's start on a worker, sorted.
-    async fn idle_waits(&self, client: &Client, crew: &mut Crew) -> Result<Vec<Duration>> {
+    async fn idle_waits(
+        &self,
+        client: &Client,
+        bench_workers: &mut BenchWorkers,
+    ) -> Result<Vec<Duration>> {
         let mut waits = Vec::new();
         for _ in 0..WARM_UP_SAMPLES + self.samples {
             sleep(Duration::from_micros(fastrand::u64(10_000..20_000))).await;
-            let (since, target) = (Instant::now(), crew.started() + 1);
-            let started = async { until_started(crew, target).await.map(|()| since.elapsed()) };
+            let (since, target) = (Instant::now(), bench_workers.started() + 1);
+            let started = async {
+                until_started(bench_workers, target)
+                    .await
+                    .map(|()| since.elapsed())
+            };
             waits.push(tokio::try_join!(client.submit_all(vec![self.job()]), started)?.1);
         }
         waits.drain(..WARM_UP_SAMPLES as usize);
@@ -181,13 +194,13 @@ impl Args {
         Ok(())
     }
 
-    async fn slowest_tenth(&self, crew: &mut Crew, before: u64) -> Result<f64> {
+    async fn slowest_tenth(&self, bench_workers: &mut BenchWorkers, before: u64) -> Result<f64> {
         let (mut slowest, end) = (f64::INFINITY, before + self.jobs);
         let mut done = before;
         while done < end {
             let since = Instant::now();
-            until_started(crew, end.min(done + self.jobs.div_ceil(10))).await?;
-            let now_done = crew.started();
+            until_started(bench_workers, end.min(done + self.jobs.div_ceil(10))).await?;
+            let now_done = bench_workers.started();
             slowest = slowest.min(rate(now_done - done, since));
             done = now_done;
         }
@@ -211,12 +224,12 @@ impl Args {
     }
 }
 
-async fn until_started(crew: &mut Crew, count: u64) -> Result<()> {
+async fn until_started(bench_workers: &mut BenchWorkers, count: u64) -> Result<()> {
     loop {
-        let before = crew.started();
-        match timeout(STALLED_AFTER, crew.until_started(count)).await {
+        let before = bench_workers.started();
+        match timeout(STALLED_AFTER, bench_workers.until_started(count)).await {
             Ok(reached) => return reached,
-            Err(_) if crew.started() == before => return Err(stalled()),
+            Err(_) if bench_workers.started() == before => return Err(stalled()),
             Err(_) => {}
         }
     }

@@ -10,7 +10,7 @@ use super::*;
 /// The built-in tiny network, made a different file by its `doc_string`.
 fn write_model(farm: &Farm, folder: &str, mark: u8) {
     let model = zoo::model("tiny").unwrap();
-    let bytes = [&model.bytes()[..], &[0x32, 1, mark]].concat();
+    let bytes = [model.bytes(), &[0x32, 1, mark]].concat();
     farm.write(&format!("{folder}/model.onnx"), bytes);
 }
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use kiln_gather::{Engine, IndexFile, Limits, Mode, NpyFile, Options, Pool, Selection};
+use kiln_gather::{Engine, GatherLimits, IndexFile, Mode, NpyFile, Options, Pool, Selection};
 use kiln_proto::Invalid;
 use kiln_proto::v1::{
     DatasetFile, Failure, FailureClass, FeatureTable, GatherMode, GatherSpec, JobResult, LogLevel,
@@ -26,9 +26,9 @@ pub fn version() -> String {
 }
 
 /// The engine's limits, with those that are given changed.
-pub fn limits(indices: Option<u64>, output_bytes: Option<u64>) -> Limits {
-    let usual = Limits::default();
-    Limits {
+pub fn limits(indices: Option<u64>, output_bytes: Option<u64>) -> GatherLimits {
+    let usual = GatherLimits::default();
+    GatherLimits {
         indices: indices.unwrap_or(usual.indices),
         output_bytes: output_bytes.unwrap_or(usual.output_bytes),
     }

@@ -6,7 +6,7 @@ use super::check;
 use super::file::{Many, MatrixFile, Options, Scalar, Selector, Timeout, When};
 
 /// What the matrix is wanted for.
-pub struct Occasion {
+pub struct Trigger {
     /// Empty if the file declares none, as `event` is.
     pub os: String,
     pub event: String,
@@ -34,7 +34,7 @@ pub struct Setting<T> {
     pub source: String,
 }
 
-impl Occasion {
+impl Trigger {
     pub fn new(
         file: &MatrixFile,
         os: Option<&str>,
@@ -85,11 +85,11 @@ impl Options {
 }
 
 /// The extra rows, and then those of the axes, with the last axis changing fastest.
-pub fn rows(file: &MatrixFile, occasion: &Occasion) -> Result<Vec<Row>, String> {
+pub fn rows(file: &MatrixFile, trigger: &Trigger) -> Result<Vec<Row>, String> {
     let defaults = file
         .runner
-        .get(&occasion.os)
-        .zip(file.timeout.get(&occasion.os));
+        .get(&trigger.os)
+        .zip(file.timeout.get(&trigger.os));
     let (runner, timeout) = defaults.ok_or("`runner` and `timeout` each need a value")?;
     let row = |values: Vec<Scalar>, why: &str| Row {
         bases: values.clone(),
@@ -116,7 +116,7 @@ pub fn rows(file: &MatrixFile, occasion: &Occasion) -> Result<Vec<Row>, String> 
         ) {
             let mut row = row(values, &format!("extra[{index}] adds it"));
             row.recognise_options(file);
-            if !occasion.is(&extra.when) {
+            if !trigger.is(&extra.when) {
                 row.exclude(format!("extra[{index}] is only{}", describe(&extra.when)));
             }
             rows.push(row);
@@ -125,13 +125,13 @@ pub fn rows(file: &MatrixFile, occasion: &Occasion) -> Result<Vec<Row>, String> 
     for values in product(file.axes.iter().map(|axis| &axis.values)) {
         let mut row = row(values, "no rule drops it");
         row.apply_options(file);
-        row.apply_rules(file, occasion);
+        row.apply_rules(file, trigger);
         rows.push(row);
     }
     let mut seen = HashMap::new();
     for row in &mut rows {
-        row.apply_overrides(file, occasion);
-        if !row.matches(file, &occasion.only) {
+        row.apply_overrides(file, trigger);
+        if !row.matches(file, &trigger.only) {
             row.exclude("--only leaves it out".into());
         }
         if row.included
@@ -227,12 +227,12 @@ impl Row {
         }
     }
 
-    fn apply_rules(&mut self, file: &MatrixFile, occasion: &Occasion) {
+    fn apply_rules(&mut self, file: &MatrixFile, trigger: &Trigger) {
         for (index, rule) in file
             .rules
             .iter()
             .enumerate()
-            .filter(|(_, rule)| occasion.is(&rule.when))
+            .filter(|(_, rule)| trigger.is(&rule.when))
         {
             let (kept, verb) = match (&rule.include, &rule.exclude) {
                 (Some(rows), _) if self.matches(file, rows) => (true, "includes it"),
@@ -254,9 +254,9 @@ impl Row {
     }
 
     /// The last that matches wins.
-    fn apply_overrides(&mut self, file: &MatrixFile, occasion: &Occasion) {
+    fn apply_overrides(&mut self, file: &MatrixFile, trigger: &Trigger) {
         for (index, one) in file.overrides.iter().enumerate() {
-            if !occasion.is(&one.when) || !self.matches(file, &one.rows) {
+            if !trigger.is(&one.when) || !self.matches(file, &one.rows) {
                 continue;
             }
             let source = || format!("overrides[{index}]");

@@ -7,11 +7,11 @@ use kiln_proto::v1::{JobRequest, MatrixRow, MatrixRunner, MatrixSpec};
 use kiln_proto::{JobId, time};
 
 use super::file::MatrixFile;
-use super::plan::{Occasion, Row};
+use super::plan::{Row, Trigger};
 use super::{check, rerun, template};
 use crate::cli::formats::Formats;
 use crate::cli::job_file;
-use crate::cli::limits::Limits;
+use crate::cli::limits::LimitFlags;
 use crate::cli::run::{Draft, Run};
 use crate::cli::scheduling::Scheduling;
 use crate::cli::terminal::note;
@@ -26,16 +26,16 @@ pub struct Submission {
 pub(in crate::cli) fn draft(
     file: &MatrixFile,
     path: &Path,
-    occasion: &Occasion,
+    trigger: &Trigger,
     rows: &[Row],
     formats: &Formats,
-    limits: &Limits,
+    limits: &LimitFlags,
 ) -> Result<Draft> {
     let mut inputs = Inputs::default();
     inputs.protect(path);
     let mut job = |row: &Row| {
         let refuse = |problem| Error::file(path, problem);
-        let content = template::job(file, occasion, row).map_err(refuse)?;
+        let content = template::job(file, trigger, row).map_err(refuse)?;
         let mut draft = job_file::from_value(content, path, formats, limits)?;
         draft.request.timeout = Some(time::to_wire(row.timeout.value.0));
         inputs.append(draft.inputs);
@@ -56,7 +56,7 @@ pub(in crate::cli) fn draft(
         ..MatrixSpec::default()
     };
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let words = [&*stem, &occasion.os, &occasion.event]
+    let words = [&*stem, &trigger.os, &trigger.event]
         .into_iter()
         .filter(|word| !word.is_empty());
     let name = Vec::from_iter(words).join(" ");

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::check;
 use super::file::{MatrixFile, Scalar};
-use super::plan::{Occasion, Row};
+use super::plan::{Row, Trigger};
 
 /// What the matrix decides for all its rows, and where.
 const NOT_FOR_A_TEMPLATE: [(&str, &str); 4] = [
@@ -19,7 +19,7 @@ const NOT_FOR_A_TEMPLATE: [(&str, &str); 4] = [
 type Names = BTreeMap<String, Scalar>;
 
 /// The content of a job file.
-pub fn job(file: &MatrixFile, occasion: &Occasion, row: &Row) -> Result<Value, String> {
+pub fn job(file: &MatrixFile, trigger: &Trigger, row: &Row) -> Result<Value, String> {
     let only = file.jobs.keys().next().filter(|_| file.jobs.len() == 1);
     let Some((name, template)) = row
         .job
@@ -40,16 +40,16 @@ pub fn job(file: &MatrixFile, occasion: &Occasion, row: &Row) -> Result<Value, S
     let mut job = Value::Object(template.clone());
     fill(
         &mut job,
-        &names(file, occasion, row),
+        &names(file, trigger, row),
         &format!("jobs.{name}"),
     )?;
     Ok(job)
 }
 
-fn names(file: &MatrixFile, occasion: &Occasion, row: &Row) -> Names {
+fn names(file: &MatrixFile, trigger: &Trigger, row: &Row) -> Names {
     let setting = [
-        ("os", &occasion.os),
-        ("event", &occasion.event),
+        ("os", &trigger.os),
+        ("event", &trigger.event),
         ("runner", &row.runner.value),
     ];
     let mut names =

@@ -14,7 +14,7 @@ use serde::de::{self, Deserializer};
 use super::axis::{Axis, Count, Size};
 use crate::Result;
 use crate::cli::formats::Formats;
-use crate::cli::limits::{Limits, PimLimits};
+use crate::cli::limits::{LimitFlags, PimLimits};
 use crate::cli::pim_files::Files;
 use crate::cli::pipeline::Stages;
 use crate::cli::run::Draft;
@@ -99,7 +99,7 @@ impl Sweep {
         mut self,
         path: &Path,
         formats: &Formats,
-        limits: &Limits,
+        limits: &LimitFlags,
     ) -> Result<Draft> {
         self.limits.fall_back_on(limits);
         let mut files = Files::new(path.parent().unwrap_or(Path::new("")), formats);

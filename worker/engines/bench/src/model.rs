@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kiln_pim_machine::samples::{self, Sample};
-use kiln_pim_model::{Limits, Model, zoo};
+use kiln_pim_model::{Model, ModelLimits, zoo};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Message, Observer};
@@ -175,7 +175,7 @@ impl Task {
 }
 
 impl Source {
-    fn open(&self, limits: &Limits) -> Result<Model> {
+    fn open(&self, limits: &ModelLimits) -> Result<Model> {
         match self {
             Self::File(path) => {
                 let model = Model::open(path, limits).map_err(bad_input)?;

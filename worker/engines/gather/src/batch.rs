@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::plan::{Plan, Span};
+use crate::plan::{Plan, ReadRange};
 use crate::rows::Reply;
 use crate::source::Source;
 use crate::{Error, Rows};
@@ -63,7 +63,7 @@ impl Drop for Batch {
 /// One span on its way into a buffer, which may take several system calls.
 pub struct Read {
     batch: Arc<Batch>,
-    span: Span,
+    span: ReadRange,
     /// The bytes at the buffer's start that are good.
     done: usize,
     requests: u64,
@@ -71,7 +71,7 @@ pub struct Read {
 }
 
 impl Read {
-    pub fn new(batch: Arc<Batch>, span: Span) -> Self {
+    pub fn new(batch: Arc<Batch>, span: ReadRange) -> Self {
         Self {
             batch,
             span,

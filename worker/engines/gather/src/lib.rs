@@ -35,7 +35,7 @@ pub use index::IndexFile;
 pub use npy::{Dtype, Header, NpyFile};
 pub use pool::{Engine, Options, Pool};
 pub use rows::{Gather, Rows, Stats};
-pub use save::{Limits, Selection};
+pub use save::{GatherLimits, Selection};
 pub use table::{Mode, Route, Table};
 
 /// A digest of this crate's sources.

@@ -39,7 +39,7 @@ pub struct Cursor {
 
 /// One read's worth of the file. It starts aligned, and ends with the last byte that is needed.
 #[derive(Debug)]
-pub struct Span {
+pub struct ReadRange {
     pub bytes: Range<u64>,
     pieces: Range<u64>,
 }
@@ -81,7 +81,7 @@ impl Plan {
         cursor.piece == self.pieces()
     }
 
-    pub fn next(&self, cursor: &mut Cursor) -> Option<Span> {
+    pub fn next(&self, cursor: &mut Cursor) -> Option<ReadRange> {
         let block = |offset: u64| offset & !(self.alignment - 1);
         let first = cursor.piece;
         let start = block(self.start(first)?).max(cursor.floor);
@@ -99,14 +99,14 @@ impl Plan {
             }
         }
         cursor.floor = if end > limit { limit } else { 0 };
-        Some(Span {
+        Some(ReadRange {
             bytes: start..end.min(limit),
             pieces: first..last,
         })
     }
 
     /// Copies what a span has read to its places in the result, and counts the bytes.
-    pub fn scatter(&self, span: &Span, data: &[u8], result: &mut [u8]) -> usize {
+    pub fn scatter(&self, span: &ReadRange, data: &[u8], result: &mut [u8]) -> usize {
         let layout = &self.layout;
         let copy = |number| {
             let (plane, wanted) = self.piece(number);

@@ -12,14 +12,14 @@ const CHECKED_AT_ONCE: u64 = 1 << 16;
 const NUMPY_MAX_RANK: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct GatherLimits {
     /// Default: 1,000 million.
     pub indices: u64,
     /// The size of the output file. Default: 64 GiB.
     pub output_bytes: u64,
 }
 
-impl Default for Limits {
+impl Default for GatherLimits {
     fn default() -> Self {
         Self {
             indices: 1_000_000_000,
@@ -40,7 +40,7 @@ fn windows(count: u64, size: u64) -> impl Iterator<Item = Range<u64>> {
     (0..count.div_ceil(size)).map(move |number| number * size..count.min((number + 1) * size))
 }
 
-impl Limits {
+impl GatherLimits {
     pub fn admit(&self, index: &IndexFile) -> Result<()> {
         let (count, most) = (index.count(), self.indices);
         if count <= most {
@@ -55,7 +55,7 @@ impl Limits {
 
 impl Selection {
     /// Checks every index, and reads nothing of the table but its header.
-    pub fn new(table: NpyFile, mut index: IndexFile, limits: Limits) -> Result<Self> {
+    pub fn new(table: NpyFile, mut index: IndexFile, limits: GatherLimits) -> Result<Self> {
         let layout = Layout::of(&table)?;
         limits.admit(&index)?;
         let output = Header {

@@ -6,7 +6,7 @@ use std::path::Path;
 use kiln_fuzz::{Folder, check, for_reader, reader_of};
 
 use crate::channel::{Sites, read_site};
-use crate::{Cause, Product, extract, flags, shelf};
+use crate::{Cause, Product, archive, extract, flags};
 
 fn vets(command: &[u8]) -> bool {
     flags::vet(&flags::split(command), &[], &[]).is_ok_and(|vetted| {
@@ -31,8 +31,8 @@ fn has_sites(mut questions: &[u8]) -> bool {
 #[test]
 fn clang_input_and_output() {
     let folder = Folder::default();
-    let path = folder.path().join("shelf");
-    let mut writer = shelf::Writer::create(&path).unwrap();
+    let path = folder.path().join("archive");
+    let mut writer = archive::Writer::create(&path).unwrap();
     let product = Product {
         object: b"object".into(),
         ..Product::default()
@@ -70,7 +70,7 @@ fn clang_input_and_output() {
             extract::objects_of_commands(Path::new("c"), &String::from_utf8_lossy(list)).is_ok()
         }
         (2, questions) => has_sites(questions),
-        (_, stored) => shelf::list(&folder.write("shelf", stored)).is_ok_and(|entries| {
+        (_, stored) => archive::list(&folder.write("archive", stored)).is_ok_and(|entries| {
             for (_, entry) in entries {
                 assert!(entry.parts().unwrap().concat().len() < stored.len());
             }

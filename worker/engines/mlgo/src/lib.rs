@@ -2,8 +2,9 @@
 //!
 //! A [`Session`] compiles one module: `flags` vets its command, `process` runs clang and `channel`
 //! answers it. [`trace`] and [`tune`] turn a session into a [`Product`]. Products are kept in a
-//! [`shelf`], and [`report`] gathers a corpus's into training data. [`plan`] shares out the work.
+//! [`archive`], and [`report`] gathers a corpus's into training data. [`plan`] shares out the work.
 
+pub mod archive;
 mod channel;
 mod example;
 pub mod extract;
@@ -17,12 +18,11 @@ mod product;
 pub mod report;
 mod search;
 mod session;
-pub mod shelf;
 mod size;
 mod tfrecord;
 
 pub use fault::{Cause, Error, Fault};
-pub use process::Limits;
+pub use process::ProcessLimits;
 pub use product::{Figures, Product, trace, tune};
 pub use session::{DefaultSlot, Module, Session, Toolchain};
 

@@ -112,9 +112,11 @@ pub fn trials(traces: &[Option<&Figures>], budget: u32) -> Vec<u32> {
     let pool = all.saturating_sub(traces.iter().map(fixed).sum());
     let shares = |rate: f64| {
         traces.iter().map(move |trace| {
-            let freedom = trace.map(|figures| figures.freedom).unwrap_or_default();
-            let usable = freedom.moves.saturating_mul(2);
-            ((f64::from(freedom.callees) * rate).round() as u32).min(usable)
+            let search_space = trace
+                .map(|figures| figures.search_space)
+                .unwrap_or_default();
+            let usable = search_space.moves.saturating_mul(2);
+            ((f64::from(search_space.callees) * rate).round() as u32).min(usable)
         })
     };
     // The rate moves in steps, so that a change to one module seldom changes another's share, which
@@ -129,7 +131,7 @@ pub fn trials(traces: &[Option<&Figures>], budget: u32) -> Vec<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::search::Freedom;
+    use crate::search::SearchSpace;
 
     fn items(sizes: impl Iterator<Item = u64>) -> Vec<Item<usize>> {
         let item = |(work, bytes): (usize, u64)| Item {
@@ -174,7 +176,7 @@ mod tests {
     fn trials_stay_within_the_budget_and_go_where_there_is_something_to_try() {
         let figures = [(0, 0), (1, 1), (40, 400), (400, 4000)].map(|(callees, moves)| Figures {
             compiles: 1,
-            freedom: Freedom { callees, moves },
+            search_space: SearchSpace { callees, moves },
             ..Figures::default()
         });
         let traces: Vec<_> = figures.iter().map(Some).chain([None]).collect();

@@ -20,7 +20,7 @@ const MESSAGE_BYTES: usize = 1000;
 
 /// For each run of clang.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct ProcessLimits {
     pub time: Duration,
     pub memory_bytes: u64,
 }
@@ -31,7 +31,7 @@ pub(crate) struct Process {
     child: Child,
     exit: OwnedFd,
     printed: PathBuf,
-    limits: Limits,
+    limits: ProcessLimits,
     deadline: Instant,
 }
 
@@ -40,7 +40,7 @@ impl Process {
         name: &'static str,
         mut command: Command,
         folder: &Path,
-        limits: Limits,
+        limits: ProcessLimits,
     ) -> io::Result<Self> {
         let printed = folder.join(PRINTED);
         let output = File::create(&printed)?;
@@ -129,7 +129,7 @@ fn stop(child: &mut Child) {
 /// Clang spins for ever once its host is gone. It is killed with the thread that started it, and
 /// the limit on CPU time catches one that a launcher has forked.
 #[allow(unsafe_code)]
-fn restrain(command: &mut Command, limits: Limits) {
+fn restrain(command: &mut Command, limits: ProcessLimits) {
     let host = system::getpid();
     let caps = [
         (Resource::Cpu, limits.time.as_secs() + 5),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::channel::Site;
-use crate::search::{self, Freedom};
+use crate::search::{self, SearchSpace};
 use crate::session::{Compiled, DEFAULT};
 use crate::{Cause, Error, Session, example};
 
@@ -21,7 +21,8 @@ pub struct Figures {
     pub compiles: u32,
     pub object_sha256: String,
     #[serde(flatten)]
-    pub freedom: Freedom,
+    #[serde(rename = "freedom")]
+    pub search_space: SearchSpace,
 }
 
 #[derive(Default)]
@@ -87,7 +88,7 @@ fn describe(
         overruled: overruled.count() as u64,
         compiles: session.runs,
         object_sha256: format!("{:x}", Sha256::digest(object)),
-        freedom: Freedom::of(sites),
+        search_space: SearchSpace::of(sites),
     };
     let example = match figures.decisions > 0 && default_size > 0 {
         true => example::encode(sites, example::reward(*size, default_size)),

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::shelf::Entry;
+use crate::archive::Entry;
 use crate::{Fault, Figures, example, tfrecord};
 
 const RECORDS: &str = "trace.tfrecord";

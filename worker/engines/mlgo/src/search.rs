@@ -20,14 +20,14 @@ const RUNAWAY: usize = 4;
 
 /// How much there is to try in a module.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Freedom {
+pub struct SearchSpace {
     /// Groups of sites that seem to call the same function.
     pub callees: u32,
     /// Different changes that could be made to the decisions.
     pub moves: u32,
 }
 
-impl Freedom {
+impl SearchSpace {
     pub(crate) fn of(sites: &Sites) -> Self {
         let callees = sites.iter().map(|site| Likeness::of(site, Breadth::Callee));
         Self {
@@ -52,7 +52,7 @@ impl Rules {
 /// A rule that would change some answers.
 type Move = (Likeness, bool);
 
-struct Prospect {
+struct Candidate {
     rule: Move,
     /// The nearest broader move that covers more sites.
     within: Option<Move>,
@@ -61,8 +61,8 @@ struct Prospect {
 }
 
 /// Every move that changes a set of sites which no broader move does.
-fn moves(sites: &Sites) -> Vec<Prospect> {
-    let mut prospects = Vec::new();
+fn moves(sites: &Sites) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
     // For each site, the narrowest move so far that covers it, with how many sites that covers.
     let mut covered: Vec<Option<(Move, usize)>> = vec![None; sites.answers.len()];
     for breadth in Breadth::ALL {
@@ -79,7 +79,7 @@ fn moves(sites: &Sites) -> Vec<Prospect> {
             let closeness: f64 = (members.iter())
                 .map(|&index| closeness(sites.site(index)))
                 .sum();
-            prospects.push(Prospect {
+            candidates.push(Candidate {
                 rule,
                 within: broader.map(|(rule, _)| rule),
                 sites: members.len(),
@@ -90,7 +90,7 @@ fn moves(sites: &Sites) -> Vec<Prospect> {
             }
         }
     }
-    prospects
+    candidates
 }
 
 /// From 0 to 1: the heuristic is most often wrong where its estimate is near to breaking even.
@@ -107,17 +107,17 @@ struct Tried(BTreeMap<Move, f64>);
 
 impl Tried {
     /// A part of a move that cost much for each site is unlikely to pay.
-    fn best<'a>(&self, prospects: &'a [Prospect]) -> Option<&'a Prospect> {
+    fn best<'a>(&self, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
         const CALL_BYTES: f64 = 5.0;
-        let promise = |prospect: &Prospect| {
-            let growth = prospect.within.and_then(|broader| self.0.get(&broader));
-            prospect.promise
+        let promise = |candidate: &Candidate| {
+            let growth = candidate.within.and_then(|broader| self.0.get(&broader));
+            candidate.promise
                 / (1.0 + growth.map_or(CALL_BYTES, |bytes| bytes.max(0.0)) / CALL_BYTES)
         };
-        let untried = (prospects.iter()).filter(|prospect| !self.0.contains_key(&prospect.rule));
-        let scored = untried.map(|prospect| match prospect.within {
-            Some(_) => (promise(prospect), prospect),
-            None => (prospect.promise, prospect),
+        let untried = (candidates.iter()).filter(|candidate| !self.0.contains_key(&candidate.rule));
+        let scored = untried.map(|candidate| match candidate.within {
+            Some(_) => (promise(candidate), candidate),
+            None => (candidate.promise, candidate),
         });
         Some(scored.max_by(|a, b| a.0.total_cmp(&b.0))?.1)
     }
@@ -131,12 +131,12 @@ pub(crate) fn shrink(
     on_trial: impl Fn(u32),
 ) -> Result<Compiled, Error> {
     let (mut rules, mut tried) = (Rules::default(), Tried::default());
-    let (mut prospects, mut size_before_round) = (moves(&best.sites), best.size);
+    let (mut candidates, mut size_before_round) = (moves(&best.sites), best.size);
     for number in 1..=trials {
-        if tried.best(&prospects).is_none() && best.size < size_before_round {
+        if tried.best(&candidates).is_none() && best.size < size_before_round {
             (tried, size_before_round) = (Tried::default(), best.size);
         }
-        let Some(&Prospect { rule, sites, .. }) = tried.best(&prospects) else {
+        let Some(&Candidate { rule, sites, .. }) = tried.best(&candidates) else {
             break;
         };
         on_trial(number);
@@ -150,7 +150,7 @@ pub(crate) fn shrink(
             (Some(trial), _) if trial.size < best.size => {
                 // Undoing it is known to be worse.
                 tried.0.insert((likeness, !answer), -growth / sites as f64);
-                (prospects, best) = (moves(&trial.sites), trial);
+                (candidates, best) = (moves(&trial.sites), trial);
             }
             (_, Some(answer)) => drop(rules.0.insert(likeness, answer)),
             (_, None) => drop(rules.0.remove(&likeness)),

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::channel::{self, Channel, Site, Sites};
 use crate::flags::{self, Vetted};
-use crate::process::{Limits, Process};
+use crate::process::{Process, ProcessLimits};
 use crate::{Cause, Error, size};
 
 /// The heuristic's own answer for a site.
@@ -60,7 +60,7 @@ pub struct Module<'a> {
 pub struct Session<'a> {
     toolchain: &'a Toolchain,
     folder: &'a Path,
-    limits: Limits,
+    limits: ProcessLimits,
     arguments: Vec<String>,
     /// How often clang has been started.
     pub(crate) runs: u32,
@@ -81,7 +81,7 @@ impl Toolchain {
             thinlto_index: None,
             command: flags::vet(&command, &[], &[]).map_err(Error::Module)?,
         };
-        let limits = Limits {
+        let limits = ProcessLimits {
             time: Duration::from_secs(60),
             memory_bytes: u64::MAX,
         };
@@ -102,7 +102,7 @@ impl<'a> Session<'a> {
         toolchain: &'a Toolchain,
         module: &Module,
         folder: &'a Path,
-        limits: Limits,
+        limits: ProcessLimits,
     ) -> io::Result<Self> {
         fs::write(folder.join(BITCODE), module.bitcode)?;
         Channel::create(folder)?;

@@ -7,7 +7,7 @@ use std::process::Command;
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
 use object::{Object, ObjectSection, SectionFlags};
 
-use crate::process::{Limits, Process};
+use crate::process::{Process, ProcessLimits};
 use crate::{Cause, Error};
 
 pub fn of_elf(object: &[u8]) -> Result<u64, Error> {
@@ -22,7 +22,12 @@ pub fn of_elf(object: &[u8]) -> Result<u64, Error> {
     Ok(text.fold(0, |sum, section| section.size().saturating_add(sum)))
 }
 
-pub fn ask(llvm_size: &Path, object: &str, folder: &Path, limits: Limits) -> Result<u64, Error> {
+pub fn ask(
+    llvm_size: &Path,
+    object: &str,
+    folder: &Path,
+    limits: ProcessLimits,
+) -> Result<u64, Error> {
     let mut command = Command::new(llvm_size);
     command.arg(object);
     let table = Process::start("llvm-size", command, folder, limits)?.finish()?;

@@ -127,7 +127,7 @@ impl Default for Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    pub model: kiln_pim_model::Limits,
+    pub model: kiln_pim_model::ModelLimits,
     /// A file of samples, as 32-bit floats: 4 GiB by default.
     pub sample_bytes: u64,
     /// The instructions of all cores together: 200 million by default, at 12 bytes of memory each.
@@ -167,7 +167,7 @@ impl Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            model: kiln_pim_model::Limits::default(),
+            model: kiln_pim_model::ModelLimits::default(),
             sample_bytes: kiln_pim_machine::samples::DEFAULT_MAX_BYTES,
             instructions: 200_000_000,
             cores: 4096,

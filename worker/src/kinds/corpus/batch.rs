@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use kiln_mlgo::{Cause, Error, Fault, Limits, Product, Session, Toolchain, shelf};
+use kiln_mlgo::{Cause, Error, Fault, ProcessLimits, Product, Session, Toolchain, archive};
 use kiln_proto::v1::Progress;
 use kiln_proto::v1::{Failure, FailureClass, JobResult, LogLevel, Manifest, Module, Outcome};
 use kiln_proto::{Digest, Invalid};
@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{Work, label, storage, toolchain};
 use crate::child::Context;
 
-const SHELF: &str = "results";
+const ARCHIVE: &str = "results";
 
 pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Outcome, Failure> {
     let toolchain = own_toolchain(&work, context)?;
@@ -37,7 +37,7 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
     let packs = context.fetch(&packs.collect::<Option<Vec<_>>>().ok_or_else(mismatch)?)?;
     let packs: BTreeMap<_, _> = numbers.into_iter().zip(packs).collect();
 
-    let mut shelf = shelf::Writer::create(&context.outputs().join(SHELF)).map_err(storage)?;
+    let mut archive = archive::Writer::create(&context.outputs().join(ARCHIVE)).map_err(storage)?;
     let (key, mut keys) = (work.keys(), Vec::new());
     for (place, module) in modules.into_iter().enumerate() {
         // The worker sends only the latest of these, a few times a second.
@@ -64,12 +64,14 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
                 work.step.failed += 1;
             }
         }
-        shelf.add(label(module, trials), outcome).map_err(storage)?;
+        archive
+            .add(label(module, trials), outcome)
+            .map_err(storage)?;
     }
-    shelf.finish().map_err(storage)?;
+    archive.finish().map_err(storage)?;
     // Clang may have been rebuilt in the meantime.
     own_toolchain(&work, context)?;
-    work.step.results.push(context.keep_parts(SHELF, keys)?);
+    work.step.results.push(context.keep_parts(ARCHIVE, keys)?);
     if !work.step.batches.is_empty() {
         return Ok(work.continue_after(Vec::new()));
     }
@@ -136,7 +138,7 @@ fn compile(
 ) -> Result<Result<Product, Fault>, Failure> {
     let (bitcode, rest) = content.split_at(module.bitcode_bytes as usize);
     let (command, index) = rest.split_at(module.command_bytes as usize);
-    let limits = Limits {
+    let limits = ProcessLimits {
         time: work.options.time_limit(),
         // Clang must fail by itself before the worker stops the whole batch.
         memory_bytes: context.memory_limit.0 / 4 * 3,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use kiln_mlgo::archive::{self, Entry};
 use kiln_mlgo::report::{self, Row, Setting, Totals};
-use kiln_mlgo::shelf::{self, Entry};
 use kiln_mlgo::{Cause, Fault};
 use kiln_proto::v1::{Blob, Failure, FailureClass, Job, JobResult, JobState, LogLevel};
 use kiln_proto::v1::{Manifest, Module, Outcome};
@@ -24,11 +24,11 @@ pub struct Results {
 
 impl Results {
     pub fn read(work: &Work, children: &[Job], context: &Context) -> Result<Self, Failure> {
-        let fresh: Vec<_> = children.iter().flat_map(shelves_of).collect();
+        let fresh: Vec<_> = children.iter().flat_map(archives_of).collect();
         let mut entries = HashMap::new();
-        for (shelves, cached) in [(&work.step.results, true), (&fresh, false)] {
-            for path in context.fetch(shelves)? {
-                for (label, entry) in shelf::list(&path).map_err(storage)? {
+        for (archives, cached) in [(&work.step.results, true), (&fresh, false)] {
+            for path in context.fetch(archives)? {
+                for (label, entry) in archive::list(&path).map_err(storage)? {
                     // A cached file also holds its batch's failures, which have been tried again.
                     if !cached || entry.outcome.is_ok() {
                         entries.insert(label, (entry, cached));
@@ -137,12 +137,12 @@ pub fn describe(module: &Module, fault: &Fault) -> String {
     format!("{name}: {}", fault.message.replace('\n', "\n    "))
 }
 
-fn shelves_of(child: &Job) -> Vec<Blob> {
+fn archives_of(child: &Job) -> Vec<Blob> {
     let read = |result: &JobResult| {
         let mut summary: Value = serde_json::from_str(&result.summary_json).ok()?;
         serde_json::from_value::<BTreeMap<String, u64>>(summary.get_mut("results")?.take()).ok()
     };
-    let shelves = child.result.as_ref().and_then(read).unwrap_or_default();
+    let archives = child.result.as_ref().and_then(read).unwrap_or_default();
     let blob = |(sha256, size)| Blob { sha256, size };
-    shelves.into_iter().map(blob).collect()
+    archives.into_iter().map(blob).collect()
 }

@@ -1,7 +1,7 @@
 //! Tables and indices of any content.
 
 use kiln_fuzz::{Folder, check};
-use kiln_gather::{Engine, IndexFile, Limits, Mode, NpyFile, Selection};
+use kiln_gather::{Engine, GatherLimits, IndexFile, Mode, NpyFile, Selection};
 
 use crate::numbered::{npy, pool};
 
@@ -23,7 +23,7 @@ fn npy_files() {
     ];
     let (folder, pool) = (Folder::default(), pool(Engine::Pread));
     let zeros = folder.write("zeros.npy", array("'<i4'", "False", "(2,)"));
-    let limits = Limits {
+    let limits = GatherLimits {
         indices: 1 << 10,
         output_bytes: 1 << 20,
     };

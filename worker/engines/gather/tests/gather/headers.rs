@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kiln_gather::{Engine, IndexFile, Limits, Mode, NpyFile, Result, Selection};
+use kiln_gather::{Engine, GatherLimits, IndexFile, Mode, NpyFile, Result, Selection};
 
 use crate::numbered::{folder, npy, pool};
 
@@ -17,7 +17,7 @@ fn array(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     npy(&text, data)
 }
 
-fn select(table: &[u8], index: &[u8], limits: Limits) -> Result<Selection> {
+fn select(table: &[u8], index: &[u8], limits: GatherLimits) -> Result<Selection> {
     Selection::new(
         open("t.npy", table)?,
         IndexFile::new(open("i.npy", index)?)?,
@@ -26,7 +26,7 @@ fn select(table: &[u8], index: &[u8], limits: Limits) -> Result<Selection> {
 }
 
 #[track_caller]
-fn assert_refused(table: &[u8], index: &[u8], limits: Limits, start: &str) {
+fn assert_refused(table: &[u8], index: &[u8], limits: GatherLimits, start: &str) {
     let error = select(table, index, limits).err().expect(start);
     assert!(
         error.is_bad_input() && error.to_string().starts_with(start),
@@ -49,7 +49,11 @@ fn other_writers_headers_are_understood() {
     ] {
         let table = open("t.npy", &npy(text, b"aabbcc, and a second array")).unwrap();
         let index = open("i.npy", &array("'|i1'", "(2,)", &[255, 0])).unwrap();
-        let selection = Selection::new(table, IndexFile::new(index).unwrap(), Limits::default());
+        let selection = Selection::new(
+            table,
+            IndexFile::new(index).unwrap(),
+            GatherLimits::default(),
+        );
         let (pool, mut saved) = (pool(Engine::IoUring), Vec::new());
         (selection
             .unwrap()
@@ -88,7 +92,12 @@ fn a_bad_table_gets_its_cause() {
         (&array(&deep, "(1,)", b""), damaged),
     ];
     for (table, cause) in cases {
-        assert_refused(table, &index, Limits::default(), &format!("t.npy: {cause}"));
+        assert_refused(
+            table,
+            &index,
+            GatherLimits::default(),
+            &format!("t.npy: {cause}"),
+        );
     }
 }
 
@@ -126,11 +135,15 @@ fn a_bad_index_gets_its_cause() {
         assert_refused(
             &table,
             &index,
-            Limits::default(),
+            GatherLimits::default(),
             &format!("i.npy: {cause}"),
         );
     }
-    let empty = select(&table, &array("'<f8'", "(0,)", b""), Limits::default());
+    let empty = select(
+        &table,
+        &array("'<f8'", "(0,)", b""),
+        GatherLimits::default(),
+    );
     assert_eq!(empty.unwrap().output().shape, [0, 2]);
 }
 
@@ -140,7 +153,7 @@ fn limits_are_exact() {
         array("'|u1'", "(3, 2)", &[0; 6]),
         array("'|u1'", "(4,)", &[0; 4]),
     );
-    let limits = |indices, output_bytes| Limits {
+    let limits = |indices, output_bytes| GatherLimits {
         indices,
         output_bytes,
     };

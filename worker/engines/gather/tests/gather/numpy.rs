@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
-use kiln_gather::{Engine, IndexFile, Limits, Mode, NpyFile, Route, Selection, Stats};
+use kiln_gather::{Engine, GatherLimits, IndexFile, Mode, NpyFile, Route, Selection, Stats};
 
 use crate::denial::{Denial, denying};
 use crate::numbered::{evict, folder, pool};
@@ -40,7 +40,7 @@ fn agrees_with_numpy(engine: Engine, mode: Mode, warm: bool) -> (Route, Stats) {
                 evict(&path("table"));
             }
             let index = IndexFile::new(NpyFile::open(&path("index")).unwrap()).unwrap();
-            let selection = Selection::new(table, index, Limits::default()).unwrap();
+            let selection = Selection::new(table, index, GatherLimits::default()).unwrap();
             let sink = File::create(path(&format!("out-{memory}"))).unwrap();
             let (route, stats) = selection
                 .save(&pool, mode, memory, sink, |_, _| {})

@@ -19,7 +19,7 @@ mod transfer;
 use serde::Serialize;
 
 pub use energy::Energy;
-pub use timeline::{Span, Timeline, Track};
+pub use timeline::{InstructionSpan, Timeline, Track};
 
 use crate::executor::Site;
 use crate::isa::{CoreId, Program, ProgramError};

@@ -11,12 +11,12 @@ use crate::schedule::Route;
 
 #[derive(Serialize)]
 pub struct Dataflow<'a> {
-    cores: Vec<Core<'a>>,
+    cores: Vec<CoreNode<'a>>,
     transfers: Vec<Transfer>,
 }
 
 #[derive(Serialize)]
-struct Core<'a> {
+struct CoreNode<'a> {
     core: CoreId,
     stage: usize,
     busy_ns: f64,
@@ -77,7 +77,7 @@ impl<'a> Dataflow<'a> {
             let mut nodes: Vec<&str> = runs.map(|&step| winner.describe(step).1).collect();
             nodes.sort_unstable();
             nodes.dedup();
-            Core {
+            CoreNode {
                 core: realised.cores[index].id,
                 stage,
                 busy_ns: winner.chip.ns(winner.cost.busy[index] as f64),
@@ -114,7 +114,7 @@ impl<'a> Dataflow<'a> {
                 "  subgraph cluster_{0} {{ label=\"stage {0}\";",
                 cores[0].stage
             ));
-            for Core { core, nodes, .. } in cores {
+            for CoreNode { core, nodes, .. } in cores {
                 let names = nodes
                     .iter()
                     .map(|name| name.replace('\\', "\\\\").replace('"', "\\\""));

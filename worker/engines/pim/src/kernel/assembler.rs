@@ -5,7 +5,7 @@
 
 use kiln_pim_machine::isa::{Instruction, REGISTERS, Reg, VectorOp, Widths};
 
-use super::clock::{Clock, Span, Unit};
+use super::clock::{Clock, MemoryRange, Unit};
 use crate::chip::{Chip, Cycles, WIDEN, padded};
 use crate::tile::TileId;
 
@@ -126,7 +126,7 @@ impl<'a> Assembler<'a> {
             Unit::Transfer,
             self.chip.fill(bytes),
             [None; 2],
-            Span(to, bytes),
+            MemoryRange(to, bytes),
         );
     }
 
@@ -136,13 +136,13 @@ impl<'a> Assembler<'a> {
             rs1: self.address(from),
             len: bytes as u32,
         };
-        let reads = [Some(Span(from, bytes)), None];
+        let reads = [Some(MemoryRange(from, bytes)), None];
         self.issue(
             instruction,
             Unit::Transfer,
             self.chip.copy(bytes),
             reads,
-            Span(to, bytes),
+            MemoryRange(to, bytes),
         );
     }
 
@@ -156,8 +156,8 @@ impl<'a> Assembler<'a> {
             mbiw: 8,
             relu: false,
         };
-        let reads = [Some(Span(from, self.chip.rows)), None];
-        let write = Span(to, 4 * crossbars * self.chip.columns);
+        let reads = [Some(MemoryRange(from, self.chip.rows)), None];
+        let write = MemoryRange(to, 4 * crossbars * self.chip.columns);
         self.issue(
             instruction,
             Unit::Group(group),
@@ -208,12 +208,12 @@ impl<'a> Assembler<'a> {
         self.set_widths(widths);
         let (rd, rs1) = (self.address(to), self.address(from.0));
         let rs2 = from.1.map_or(Reg(0), |operand| self.register(operand));
-        let span = |address| Span(address, len * widths.input_bytes() as usize);
+        let span = |address| MemoryRange(address, len * widths.input_bytes() as usize);
         let second = match from.1 {
             Some(Operand::Address(address)) => Some(span(address)),
             _ => None,
         };
-        let write = Span(to, len * widths.output_bytes() as usize);
+        let write = MemoryRange(to, len * widths.output_bytes() as usize);
         let instruction = Instruction::Vector {
             op,
             rd,
@@ -235,13 +235,14 @@ impl<'a> Assembler<'a> {
         instruction: Instruction,
         unit: Unit,
         body: Cycles,
-        reads: [Option<Span>; 2],
-        write: Span,
+        reads: [Option<MemoryRange>; 2],
+        write: MemoryRange,
     ) {
-        let note = |tiles: &mut Vec<TileId>, Span(address, _): Span| match address.place {
-            Place::Tile(tile) if tiles.last() != Some(&tile) => tiles.push(tile),
-            _ => {}
-        };
+        let note =
+            |tiles: &mut Vec<TileId>, MemoryRange(address, _): MemoryRange| match address.place {
+                Place::Tile(tile) if tiles.last() != Some(&tile) => tiles.push(tile),
+                _ => {}
+            };
         reads
             .iter()
             .flatten()

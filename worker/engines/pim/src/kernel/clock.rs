@@ -16,11 +16,11 @@ pub enum Unit {
 
 /// A range of local memory. It conflicts even with one that only touches it.
 #[derive(Clone, Copy)]
-pub struct Span(pub Address, pub usize);
+pub struct MemoryRange(pub Address, pub usize);
 
-impl Span {
-    fn meets(self, Span(other, bytes): Span) -> bool {
-        let Span(own, own_bytes) = self;
+impl MemoryRange {
+    fn meets(self, MemoryRange(other, bytes): MemoryRange) -> bool {
+        let MemoryRange(own, own_bytes) = self;
         own.place == other.place
             && own.offset <= other.offset + bytes
             && other.offset <= own.offset + own_bytes
@@ -30,8 +30,8 @@ impl Span {
 struct InFlight {
     ends: Cycles,
     retires: Cycles,
-    reads: [Option<Span>; 2],
-    write: Span,
+    reads: [Option<MemoryRange>; 2],
+    write: MemoryRange,
 }
 
 pub struct Clock {
@@ -59,10 +59,17 @@ impl Clock {
         self.next_issue += 1;
     }
 
-    pub fn issue(&mut self, unit: Unit, body: Cycles, reads: [Option<Span>; 2], write: Span) {
+    pub fn issue(
+        &mut self,
+        unit: Unit,
+        body: Cycles,
+        reads: [Option<MemoryRange>; 2],
+        write: MemoryRange,
+    ) {
         self.await_entry();
-        let reads_from =
-            |reads: &[Option<Span>; 2], span| reads.iter().flatten().any(|read| read.meets(span));
+        let reads_from = |reads: &[Option<MemoryRange>; 2], span| {
+            reads.iter().flatten().any(|read| read.meets(span))
+        };
         let conflicts = self.in_flight.iter().filter(|earlier| {
             reads_from(&reads, earlier.write) || reads_from(&earlier.reads, write)
         });

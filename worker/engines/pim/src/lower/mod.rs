@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::chip::Chip;
 use crate::quantise::network::Network;
-use crate::realise::{Core, Realised, Step};
+use crate::realise::{Realised, RealisedCore, Step};
 use crate::request::Limits;
 use crate::select::{Diagnostic, Resource};
 use crate::tile::{PartId, Tiling};
@@ -205,7 +205,7 @@ impl Lowering<'_> {
 }
 
 /// The parts that a core holds.
-fn parts_of(tiling: &Tiling, core: &Core) -> Vec<PartId> {
+fn parts_of(tiling: &Tiling, core: &RealisedCore) -> Vec<PartId> {
     let part = |step: &Step| {
         if let Step::Run(task) = *step {
             tiling.tasks[task].part()

@@ -24,7 +24,7 @@ impl Content {
 }
 
 #[derive(Default)]
-struct Core {
+struct CoreProgress {
     next: usize,
     tiles: FxHashMap<TileId, Content>,
     events: [u32; EVENT_REGISTERS],
@@ -33,7 +33,7 @@ struct Core {
 struct Machine<'a> {
     tiling: &'a Tiling,
     realised: &'a Realised,
-    cores: Vec<Core>,
+    cores: Vec<CoreProgress>,
     slots: Vec<Option<(TileId, Content)>>,
     runs: Vec<usize>,
     outputs_stored: usize,
@@ -43,7 +43,11 @@ pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), String> {
     let mut machine = Machine {
         tiling,
         realised,
-        cores: realised.cores.iter().map(|_| Core::default()).collect(),
+        cores: realised
+            .cores
+            .iter()
+            .map(|_| CoreProgress::default())
+            .collect(),
         slots: vec![None; realised.slots.len()],
         runs: vec![0; tiling.tasks.len()],
         outputs_stored: 0,

@@ -97,7 +97,7 @@ impl Step {
 }
 
 #[derive(Clone, Debug)]
-pub struct Core {
+pub struct RealisedCore {
     pub id: CoreId,
     pub steps: Vec<Step>,
     /// The most bytes that are live at once. Gaps between buffers can only add to it.
@@ -107,7 +107,7 @@ pub struct Core {
 #[derive(Clone, Debug)]
 pub struct Realised {
     /// Stage by stage.
-    pub cores: Vec<Core>,
+    pub cores: Vec<RealisedCore>,
     pub slots: Vec<Slot>,
 }
 
@@ -131,7 +131,7 @@ pub fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, RealiseErro
     let cores = ids
         .into_iter()
         .zip(resident)
-        .map(|(id, (steps, peak_bytes))| Core {
+        .map(|(id, (steps, peak_bytes))| RealisedCore {
             id,
             steps,
             peak_bytes,

@@ -29,7 +29,7 @@ impl Activity {
     }
 }
 
-pub struct Span<'a> {
+pub struct ActivitySpan<'a> {
     pub activity: Activity,
     pub label: &'a str,
     /// In ns within the period.
@@ -40,7 +40,7 @@ pub struct Lane<'a> {
     pub core: CoreId,
     pub stage: usize,
     /// In order of time.
-    pub spans: Vec<Span<'a>>,
+    pub spans: Vec<ActivitySpan<'a>>,
 }
 
 /// One period, in which each stage works on a different sample.
@@ -67,7 +67,7 @@ impl<'a> Timeline<'a> {
             .zip(times)
             .zip(schedule.stage_of_core())
         {
-            let mut whole: Vec<Span> = Vec::new();
+            let mut whole: Vec<ActivitySpan> = Vec::new();
             for (&step, cycles) in core.steps.iter().zip(times) {
                 let ((activity, label), time) = (
                     winner.describe(step),
@@ -80,14 +80,14 @@ impl<'a> Timeline<'a> {
                     {
                         last.time.end = time.end
                     }
-                    _ => whole.push(Span {
+                    _ => whole.push(ActivitySpan {
                         activity,
                         label,
                         time,
                     }),
                 }
             }
-            let mut spans: Vec<Span> = whole
+            let mut spans: Vec<ActivitySpan> = whole
                 .into_iter()
                 .flat_map(|span| span.fold(period_ns))
                 .collect();
@@ -123,7 +123,7 @@ impl<'a> Timeline<'a> {
     }
 }
 
-impl Span<'_> {
+impl ActivitySpan<'_> {
     /// The span within one period: two pieces if it crosses the period's end.
     fn fold(self, period: f64) -> impl Iterator<Item = Self> {
         let start = self.time.start % period;

@@ -40,7 +40,10 @@ struct Load {
 
 impl<'a> Filler<'a> {
     pub fn new(scheduler: &Scheduler<'a>, start: usize, routes: Routes) -> Self {
-        let (tiling, tariff) = (scheduler.tiling, scheduler.tariffs.by(routes.inbound));
+        let (tiling, transfer_cost) = (
+            scheduler.tiling,
+            scheduler.transfer_costs.by(routes.inbound),
+        );
         let position = tiling.span(start..start).start;
         let passing = tiling.live_before(position).into_iter().map(|tile| {
             let (uses, bytes) = (tiling.uses(tile), tiling.tile(tile).bytes);
@@ -54,7 +57,7 @@ impl<'a> Filler<'a> {
             Passing {
                 next_use,
                 last_use: later.next_back().unwrap_or(next_use),
-                cycles: tariff.take.of(bytes) + tariff.give.of(bytes),
+                cycles: transfer_cost.take.of(bytes) + transfer_cost.give.of(bytes),
             }
         });
         Self {
@@ -151,7 +154,7 @@ impl<'a> Filler<'a> {
     fn fill_core(&self, units: std::ops::Range<usize>, limit: Cycles, bounds: Bounds) -> usize {
         let Scheduler {
             chip,
-            tariffs,
+            transfer_costs,
             tiling,
             memory,
         } = self.scheduler;
@@ -170,7 +173,7 @@ impl<'a> Filler<'a> {
             if crossbars > chip.crossbars || load.busy > limit {
                 break;
             }
-            let spill = tariffs.spill(
+            let spill = transfer_costs.spill(
                 load.inbound_bytes,
                 memory.saturating_sub(load.working_bytes),
             );
@@ -183,12 +186,14 @@ impl<'a> Filler<'a> {
 
     fn add(&self, load: &mut Load, id: TaskId, bounds: Bounds) {
         let Scheduler {
-            tariffs, tiling, ..
+            transfer_costs,
+            tiling,
+            ..
         } = self.scheduler;
         let task = &tiling.tasks[id];
         let (inbound, internal) = (
-            tariffs.by(self.routes.inbound),
-            tariffs.by(self.routes.internal),
+            transfer_costs.by(self.routes.inbound),
+            transfer_costs.by(self.routes.internal),
         );
         let first_since = |access: &Access, position: usize| {
             access
@@ -208,11 +213,11 @@ impl<'a> Filler<'a> {
             let (tile, uses) = (tiling.tile(access.tile), tiling.uses(access.tile));
             if tile.role == Role::Sum {
                 if uses.predates(bounds.core) {
-                    load.busy += internal.take.of(tile.bytes) + tariffs.merge.of(tile.bytes);
+                    load.busy += internal.take.of(tile.bytes) + transfer_costs.merge.of(tile.bytes);
                 }
             } else if first_since(access, bounds.core) {
                 if tile.is_given() {
-                    load.busy += tariffs.global.take.of(tile.bytes);
+                    load.busy += transfer_costs.global.take.of(tile.bytes);
                 } else if uses.predates(bounds.stage) {
                     let keeps = first_since(access, bounds.stage) && uses.outlives(bounds.horizon);
                     load.busy +=
@@ -238,8 +243,8 @@ impl<'a> Filler<'a> {
         {
             let tile = tiling.tile(access.tile);
             match tile.role {
-                Role::Output { .. } => load.busy += tariffs.global.give.of(tile.bytes),
-                Role::Sum => load.busy += tariffs.clear.of(tile.bytes),
+                Role::Output { .. } => load.busy += transfer_costs.global.give.of(tile.bytes),
+                Role::Sum => load.busy += transfer_costs.clear.of(tile.bytes),
                 _ => {}
             }
             if !tiling.uses(access.tile).readers.is_empty() {

@@ -6,8 +6,8 @@
 
 mod fill;
 mod layered;
-mod tariff;
 mod timeline;
+mod transfer_cost;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::chip::{Chip, Cycles};
 use crate::tile::{TaskId, TileId, Tiling};
 pub use fill::Filler;
-pub use tariff::Tariffs;
+pub use transfer_cost::TransferCosts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -88,7 +88,7 @@ impl Schedule {
 #[derive(Clone, Copy)]
 pub struct Scheduler<'a> {
     pub chip: &'a Chip<'a>,
-    pub tariffs: &'a Tariffs,
+    pub transfer_costs: &'a TransferCosts,
     pub tiling: &'a Tiling,
     pub memory: usize,
 }

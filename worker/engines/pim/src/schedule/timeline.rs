@@ -117,12 +117,12 @@ impl<'a> Timeline<'a> {
     /// outlives the stage is the one to hand it on.
     fn receive_inbound(&mut self) {
         let Scheduler {
-            tariffs,
+            transfer_costs,
             tiling,
             memory,
             ..
         } = *self.scheduler;
-        let tariff = tariffs.by(self.routes.inbound);
+        let transfer_cost = transfer_costs.by(self.routes.inbound);
         let mut bytes = vec![(0, 0); self.clocks.len()];
         for id in self.ids() {
             let (task, core) = (&tiling.tasks[id], self.core(id));
@@ -141,7 +141,7 @@ impl<'a> Timeline<'a> {
                     _ => self.held.insert((access.tile, core)),
                 };
                 if takes {
-                    self.clocks[core] += tariff.take.of(tile.bytes);
+                    self.clocks[core] += transfer_cost.take.of(tile.bytes);
                     bytes[core].0 += tile.bytes;
                 }
                 if keeps {
@@ -149,13 +149,13 @@ impl<'a> Timeline<'a> {
                     self.clocks[core] += if tile.role == Role::Sum {
                         0
                     } else {
-                        tariff.give.of(tile.bytes)
+                        transfer_cost.give.of(tile.bytes)
                     };
                 }
             }
         }
         for (clock, (inbound, working)) in self.clocks.iter_mut().zip(bytes) {
-            *clock += tariffs.spill(inbound, memory.saturating_sub(working));
+            *clock += transfer_costs.spill(inbound, memory.saturating_sub(working));
         }
     }
 
@@ -214,9 +214,11 @@ impl<'a> Timeline<'a> {
     /// A task with the transfers that come just before and after it.
     fn duration(&mut self, id: TaskId, core: usize) -> Cycles {
         let Scheduler {
-            tariffs, tiling, ..
+            transfer_costs,
+            tiling,
+            ..
         } = *self.scheduler;
-        let (task, internal) = (&tiling.tasks[id], tariffs.by(self.routes.internal));
+        let (task, internal) = (&tiling.tasks[id], transfer_costs.by(self.routes.internal));
         let mut cycles = task.cycles;
         for access in &task.reads {
             let tile = tiling.tile(access.tile);
@@ -226,10 +228,10 @@ impl<'a> Timeline<'a> {
                     .chunk_by(|&a, &b| self.core(a) == self.core(b))
                     .filter(|same| self.core(same[0]) != core);
                 cycles += shares.count() as Cycles
-                    * (internal.take.of(tile.bytes) + tariffs.merge.of(tile.bytes));
+                    * (internal.take.of(tile.bytes) + transfer_costs.merge.of(tile.bytes));
             } else if self.held.insert((access.tile, core)) {
                 cycles += if tile.is_given() {
-                    tariffs.global
+                    transfer_costs.global
                 } else {
                     internal
                 }
@@ -240,7 +242,7 @@ impl<'a> Timeline<'a> {
         for access in &task.writes {
             let (tile, uses) = (tiling.tile(access.tile), tiling.uses(access.tile));
             if self.held.insert((access.tile, core)) && tile.role == Role::Sum {
-                cycles += tariffs.clear.of(tile.bytes);
+                cycles += transfer_costs.clear.of(tile.bytes);
             }
             let left = self.writes_left.entry((access.tile, core)).or_insert(1);
             *left -= 1;
@@ -248,9 +250,9 @@ impl<'a> Timeline<'a> {
                 continue;
             }
             if matches!(tile.role, Role::Output { .. }) {
-                cycles += tariffs.global.give.of(tile.bytes);
+                cycles += transfer_costs.global.give.of(tile.bytes);
             } else if uses.outlives(self.span.end) {
-                cycles += tariffs.by(self.routes.inbound).give.of(tile.bytes);
+                cycles += transfer_costs.by(self.routes.inbound).give.of(tile.bytes);
             } else if uses.readers.iter().any(|&reader| self.core(reader) != core) {
                 cycles += internal.give.of(tile.bytes);
             }
@@ -261,16 +263,18 @@ impl<'a> Timeline<'a> {
     /// A tile that no task of the stage uses goes through the core with the most time to spare.
     fn pass_on_untouched(&mut self) {
         let Scheduler {
-            tariffs, tiling, ..
+            transfer_costs,
+            tiling,
+            ..
         } = *self.scheduler;
-        let tariff = tariffs.by(self.routes.inbound);
+        let transfer_cost = transfer_costs.by(self.routes.inbound);
         for tile in tiling.live_before(self.span.start) {
             let (uses, bytes) = (tiling.uses(tile), tiling.tile(tile).bytes);
             if self.own(&uses.writers).is_empty() && self.own(&uses.readers).is_empty() {
                 let core = (0..self.clocks.len())
                     .min_by_key(|&core| self.clocks[core])
                     .unwrap_or(0);
-                self.clocks[core] += tariff.take.of(bytes) + tariff.give.of(bytes);
+                self.clocks[core] += transfer_cost.take.of(bytes) + transfer_cost.give.of(bytes);
                 self.keepers.push((tile, core));
             }
         }

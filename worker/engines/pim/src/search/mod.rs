@@ -20,7 +20,7 @@ use crate::cost::Cost;
 use crate::error::Error;
 use crate::quantise::network::Network;
 use crate::request::{Event, Observer, Options};
-use crate::schedule::{Schedule, Scheduler, Tariffs};
+use crate::schedule::{Schedule, Scheduler, TransferCosts};
 use crate::stopwatch::Timers;
 use crate::tile::Tiling;
 pub use pool::Candidate;
@@ -57,7 +57,7 @@ struct Searcher<'a> {
     chip: &'a Chip<'a>,
     options: &'a Options,
     timers: &'a Timers,
-    tariffs: Tariffs,
+    transfer_costs: TransferCosts,
     packing_attempts: AtomicUsize,
 }
 
@@ -74,7 +74,7 @@ pub fn search(
         chip,
         options,
         timers,
-        tariffs: Tariffs::new(chip),
+        transfer_costs: TransferCosts::new(chip),
         packing_attempts: AtomicUsize::new(0),
     };
     let budget = options.evaluation_budget.get();
@@ -92,7 +92,7 @@ pub fn search(
     let mut pool = Pool::new(search);
     timers
         .candidate_generation_seconds
-        .time(|| seeds::plant(&searcher, &mut pool))?;
+        .time(|| seeds::add_seeds(&searcher, &mut pool))?;
     if let (true, Some(error)) = (pool.search.candidates.is_empty(), &pool.unlinked) {
         return Err(Error::Noc(error.to_string()));
     }
@@ -113,7 +113,7 @@ impl Searcher<'_> {
     fn scheduler<'s>(&'s self, tiling: &'s Tiling) -> Scheduler<'s> {
         Scheduler {
             chip: self.chip,
-            tariffs: &self.tariffs,
+            transfer_costs: &self.transfer_costs,
             tiling,
             memory: self.chip.memory * USUAL_FILL / 100,
         }

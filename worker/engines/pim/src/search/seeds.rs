@@ -15,7 +15,7 @@ use crate::chip::Cycles;
 use crate::error::Error;
 use crate::request::{Stages, Transfers};
 use crate::schedule::{Route, Routes, Schedule, Stage};
-use crate::tile::{Aim, Choice, Menu, Tiling};
+use crate::tile::{Choice, MappingGoal, MappingTable, Tiling};
 
 /// Crossbar tasks are cut to this share of the interval, which bounds a core's idle remainder.
 const GRAIN: f64 = 1.0 / 32.0;
@@ -23,7 +23,7 @@ const GRAIN: f64 = 1.0 / 32.0;
 const LAYER_MEMORY: f64 = 0.55;
 const CROWDING: f64 = 0.25;
 
-/// Factors on an aim's period, crowding and transfer time. A layer's estimate cannot see its
+/// Factors on a goal's period, crowding and transfer time. A layer's estimate cannot see its
 /// neighbours, so each way in which it may err gets a variant.
 type Bias = [f64; 3];
 const VARIANTS: [Bias; 6] = [
@@ -51,22 +51,22 @@ struct Packed {
     interval: Cycles,
 }
 
-struct Planter<'a> {
+struct Seeder<'a> {
     searcher: &'a Searcher<'a>,
-    menu: Menu,
-    aim: Aim,
+    mapping_table: MappingTable,
+    goal: MappingGoal,
 }
 
-pub(super) fn plant(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
-    let planter = Planter::new(searcher)?;
+pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
+    let seeder = Seeder::new(searcher)?;
     let all_routes = routes(searcher.options.transfers);
-    let first = planter.first(all_routes[0])?;
+    let first = seeder.first(all_routes[0])?;
     let other_routes = all_routes[1..].par_iter().filter_map(|&routes| {
-        planter.pack(&first.choice, first.tiling.clone(), routes, first.interval)
+        seeder.pack(&first.choice, first.tiling.clone(), routes, first.interval)
     });
     let mut packed: Vec<Packed> = other_routes.collect();
     packed.insert(0, first);
-    planter.offer(pool, &packed, "packed");
+    seeder.offer(pool, &packed, "packed");
 
     let best = searcher
         .ranking(&pool.search.candidates)
@@ -79,22 +79,22 @@ pub(super) fn plant(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
             .unwrap_or(0),
     );
     let mut choices = vec![base.choice.clone()];
-    for choice in VARIANTS.map(|bias| planter.choose(bias, base.routes)) {
+    for choice in VARIANTS.map(|bias| seeder.choose(bias, base.routes)) {
         choices.extend((!choices.contains(&choice)).then_some(choice));
     }
     let try_choice = |choice: &Choice, like: &Packed| {
-        planter.pack(choice, planter.tile(choice), like.routes, like.interval)
+        seeder.pack(choice, seeder.tile(choice), like.routes, like.interval)
     };
     let mut packed: Vec<Packed> = choices[1..]
         .par_iter()
         .filter_map(|choice| try_choice(choice, &base))
         .collect();
-    planter.offer(pool, &packed, "packed with other mappings");
+    seeder.offer(pool, &packed, "packed with other mappings");
 
     packed.push(base);
-    let mixed = Some(planter.mix(&packed)).filter(|mixed| !choices.contains(mixed));
+    let mixed = Some(seeder.mix(&packed)).filter(|mixed| !choices.contains(mixed));
     let fastest = packed.iter().min_by_key(|packed| packed.interval);
-    planter.offer(
+    seeder.offer(
         pool,
         mixed
             .zip(fastest)
@@ -134,32 +134,34 @@ fn routes(transfers: Transfers) -> Vec<Routes> {
     }
 }
 
-impl<'a> Planter<'a> {
+impl<'a> Seeder<'a> {
     fn new(searcher: &'a Searcher) -> Result<Self, Error> {
         let chip = searcher.chip;
-        let aim = Aim {
+        let goal = MappingGoal {
             period: 0.0,
             memory: (chip.memory as f64 * LAYER_MEMORY) as usize,
             transfer: 0.0,
             crowding: CROWDING,
         };
-        let mut planter = Self {
+        let mut seeder = Self {
             searcher,
-            menu: Menu::new(searcher.network, chip),
-            aim,
+            mapping_table: MappingTable::new(searcher.network, chip),
+            goal,
         };
-        if planter.menu.fewest_crossbars() > chip.cores * chip.crossbars {
-            return Err(planter.too_large());
+        if seeder.mapping_table.fewest_crossbars() > chip.cores * chip.crossbars {
+            return Err(seeder.too_large());
         }
-        let transfer = planter.transfer(routes(searcher.options.transfers)[0]);
-        planter.aim.period = planter.menu.balanced_period(chip, Aim { transfer, ..aim });
-        Ok(planter)
+        let transfer = seeder.transfer(routes(searcher.options.transfers)[0]);
+        seeder.goal.period = seeder
+            .mapping_table
+            .balanced_period(chip, MappingGoal { transfer, ..goal });
+        Ok(seeder)
     }
 
     fn too_large(&self) -> Error {
         let chip = self.searcher.chip;
         Error::TooLarge {
-            needed: self.menu.fewest_crossbars(),
+            needed: self.mapping_table.fewest_crossbars(),
             cores: chip.cores,
             each: chip.crossbars,
             rows: chip.rows,
@@ -168,23 +170,25 @@ impl<'a> Planter<'a> {
     }
 
     fn transfer(&self, routes: Routes) -> f64 {
-        let tariff = self.searcher.tariffs.by(routes.internal);
-        tariff.give.per_byte + tariff.take.per_byte + self.searcher.tariffs.merge.per_byte
+        let transfer_cost = self.searcher.transfer_costs.by(routes.internal);
+        transfer_cost.give.per_byte
+            + transfer_cost.take.per_byte
+            + self.searcher.transfer_costs.merge.per_byte
     }
 
     fn choose(&self, [period, crowding, transfer]: Bias, routes: Routes) -> Choice {
-        let aim = Aim {
-            period: self.aim.period * period,
-            crowding: self.aim.crowding * crowding,
+        let goal = MappingGoal {
+            period: self.goal.period * period,
+            crowding: self.goal.crowding * crowding,
             transfer: self.transfer(routes) * transfer,
-            ..self.aim
+            ..self.goal
         };
-        self.menu.choose(self.searcher.chip, aim).0
+        self.mapping_table.choose(self.searcher.chip, goal).0
     }
 
     /// The least frugal tiling that packs.
     fn first(&self, routes: Routes) -> Result<Packed, Error> {
-        let compact = std::iter::once_with(|| self.menu.most_compact(self.aim.memory));
+        let compact = std::iter::once_with(|| self.mapping_table.most_compact(self.goal.memory));
         let mut choices = FRUGAL
             .into_iter()
             .map(|bias| self.choose(bias, routes))
@@ -195,11 +199,11 @@ impl<'a> Planter<'a> {
                     &choice,
                     self.tile(&choice),
                     routes,
-                    self.aim.period as Cycles,
+                    self.goal.period as Cycles,
                 )
             })
             .ok_or_else(|| Error::Unpackable {
-                needed: self.menu.fewest_crossbars(),
+                needed: self.mapping_table.fewest_crossbars(),
                 cores: self.searcher.chip.cores,
                 each: self.searcher.chip.crossbars,
             })
@@ -215,9 +219,9 @@ impl<'a> Planter<'a> {
         Arc::new(Tiling::new(
             chip,
             network,
-            &self.menu,
+            &self.mapping_table,
             choice,
-            self.aim.period * GRAIN,
+            self.goal.period * GRAIN,
             &timers.dependency_analysis_seconds,
         ))
     }
@@ -290,7 +294,7 @@ impl<'a> Planter<'a> {
                 .min_by(|&a, &b| takes[a][layer].total_cmp(&takes[b][layer]))
                 .unwrap_or(0)
         };
-        Choice::mix(self.menu.layers.len(), |layer| {
+        Choice::mix(self.mapping_table.layers.len(), |layer| {
             &packed[thriftiest(layer)].choice
         })
     }
@@ -307,13 +311,13 @@ impl<'a> Planter<'a> {
         }: &Packed,
     ) -> Vec<f64> {
         let layer_of: FxHashMap<_, _> = self
-            .menu
+            .mapping_table
             .layers
             .iter()
             .enumerate()
             .map(|(index, layer)| (layer.nodes[0], index))
             .collect();
-        let mut taken = vec![0.0; self.menu.layers.len()];
+        let mut taken = vec![0.0; self.mapping_table.layers.len()];
         let mut start = 0;
         for core in stages
             .iter()

@@ -16,7 +16,7 @@ const SPARE_WEIGHT: f64 = 0.05;
 const RESCALE_ADDITIONS: f64 = 5.0;
 
 /// Every layer's possible mappings. Layers of one geometry share a list.
-pub struct Menu {
+pub struct MappingTable {
     pub layers: Vec<Layer>,
     lists: Vec<Vec<Mapping>>,
     list_of_layer: Vec<usize>,
@@ -24,7 +24,7 @@ pub struct Menu {
 
 /// The conditions that mappings are chosen for.
 #[derive(Clone, Copy, Debug)]
-pub struct Aim {
+pub struct MappingGoal {
     /// The interval, in cycles. The longer it is, the more crossbars count against time.
     pub period: f64,
     /// The bytes that a layer may keep in a core.
@@ -46,7 +46,7 @@ impl Choice {
     }
 }
 
-impl Menu {
+impl MappingTable {
     pub fn new(network: &Network, chip: &Chip) -> Self {
         let layers = layers(network, chip);
         let mut distinct: Vec<&Geometry> = Vec::new();
@@ -96,14 +96,14 @@ impl Menu {
         self.best_by(rank).0
     }
 
-    /// The choice for an aim, and the cores that it is expected to take.
-    pub fn choose(&self, chip: &Chip, aim: Aim) -> (Choice, f64) {
+    /// The choice for a goal, and the cores that it is expected to take.
+    pub fn choose(&self, chip: &Chip, goal: MappingGoal) -> (Choice, f64) {
         let rescale =
             RESCALE_ADDITIONS * chip.vector(Vvadd, 1024, crate::chip::WORDS) as f64 / 1024.0;
         let (choice, ranks) = self.best_by(|estimate| {
-            let (cores, spare) = demand(estimate, chip, aim, rescale);
+            let (cores, spare) = demand(estimate, chip, goal, rescale);
             (
-                estimate.memory.saturating_sub(aim.memory),
+                estimate.memory.saturating_sub(goal.memory),
                 cores + SPARE_WEIGHT * spare,
                 cores,
             )
@@ -112,7 +112,7 @@ impl Menu {
     }
 
     /// The interval at which the best mappings just fill the chip, if there is one.
-    pub fn balanced_period(&self, chip: &Chip, aim: Aim) -> f64 {
+    pub fn balanced_period(&self, chip: &Chip, goal: MappingGoal) -> f64 {
         let slowest = self.list_of_layer.iter().map(|&list| {
             self.lists[list]
                 .iter()
@@ -122,7 +122,7 @@ impl Menu {
         let (mut low, mut high) = (1.0, slowest.sum::<f64>().max(2.0));
         while high > 1.02 * low {
             let period = f64::sqrt(low * high);
-            if self.choose(chip, Aim { period, ..aim }).1 <= chip.cores as f64 {
+            if self.choose(chip, MappingGoal { period, ..goal }).1 <= chip.cores as f64 {
                 high = period;
             } else {
                 low = period;
@@ -152,7 +152,7 @@ impl Menu {
 }
 
 /// The cores that a mapping takes by its scarcer resource, and by the other.
-fn demand(estimate: &Estimate, chip: &Chip, aim: Aim, rescale: f64) -> (f64, f64) {
+fn demand(estimate: &Estimate, chip: &Chip, goal: MappingGoal, rescale: f64) -> (f64, f64) {
     let Estimate {
         parts,
         parts_per_sum,
@@ -165,15 +165,15 @@ fn demand(estimate: &Estimate, chip: &Chip, aim: Aim, rescale: f64) -> (f64, f64
         .map_or(0.0, |per_core| {
             estimate.crossbars as f64 / (per_core * widest_part) as f64
         });
-    let own = estimate.cycles + (estimate.sum_bytes / 4) as f64 * (rescale + aim.transfer);
+    let own = estimate.cycles + (estimate.sum_bytes / 4) as f64 * (rescale + goal.transfer);
     // Each further core brings a further seam, which leaves it less time for its own work.
     let productive =
-        (aim.period - estimate.seam_bytes as f64 * aim.transfer).max(aim.period / 16.0);
+        (goal.period - estimate.seam_bytes as f64 * goal.transfer).max(goal.period / 16.0);
     let cores = (own
-        / if own > aim.period {
+        / if own > goal.period {
             productive
         } else {
-            aim.period
+            goal.period
         })
     .max(by_crossbars);
 
@@ -184,10 +184,10 @@ fn demand(estimate: &Estimate, chip: &Chip, aim: Aim, rescale: f64) -> (f64, f64
     let exchanged = (shares - 1.0) * estimate.sum_bytes as f64
         + (cores - slices).max(0.0) * estimate.seam_bytes as f64;
     let uneven = cores * estimate.cycles / (parts * estimate.strips) as f64 / 4.0;
-    let by_time = (own + exchanged * aim.transfer + uneven) / aim.period;
+    let by_time = (own + exchanged * goal.transfer + uneven) / goal.period;
 
     let fullness = widest_part as f64 / chip.crossbars as f64;
-    let crowded = aim.crowding * fullness * fullness;
+    let crowded = goal.crowding * fullness * fullness;
     let held = (estimate.crossbars as f64 + replicas * widest_part as f64) / chip.crossbars as f64;
     ((by_time + crowded).max(by_crossbars), by_time.min(held))
 }

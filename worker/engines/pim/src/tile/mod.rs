@@ -21,7 +21,7 @@ use crate::kernel::{Context, Kernel, Outline};
 use crate::quantise::network::{Network, NodeId};
 use crate::stopwatch::Stopwatch;
 pub use block::Chunk;
-pub use choose::{Aim, Choice, Menu};
+pub use choose::{Choice, MappingGoal, MappingTable};
 pub use layout::{Layout, Patch, Role, Tile, TileId, ValueLayout};
 pub use part::{Part, PartId};
 use tasks::Drafter;
@@ -113,7 +113,7 @@ impl Tiling {
     pub fn new(
         chip: &Chip,
         network: &Network,
-        menu: &Menu,
+        mapping_table: &MappingTable,
         choice: &Choice,
         grain: f64,
         ordering: &Stopwatch,
@@ -123,7 +123,7 @@ impl Tiling {
             parts,
             drafts,
             ..
-        } = Drafter::draft(chip, network, menu, choice, grain);
+        } = Drafter::draft(chip, network, mapping_table, choice, grain);
         let context = Context {
             chip,
             network,

@@ -13,7 +13,7 @@ use crate::kernel::Outline;
 use crate::quantise::network::{Network, NodeId, Op, ValueId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Habit {
+enum Grouping {
     /// Each task leads a unit.
     Leads,
     /// A task joins the unit that completes its inputs.
@@ -31,8 +31,8 @@ pub struct Unit {
 }
 
 pub fn units(network: &Network, tiles: &[Tile], drafts: &[Draft], codes: &[Outline]) -> Vec<Unit> {
-    let (habits, depths) = habits(network);
-    let habit = |draft: usize| habits[drafts[draft].node.index()];
+    let (groupings, depths) = groupings(network);
+    let grouping = |draft: usize| groupings[drafts[draft].node.index()];
     let (mut writers, mut readers) = (vec![Vec::new(); tiles.len()], vec![Vec::new(); tiles.len()]);
     let useful = useful(tiles, codes);
     for &draft in &useful {
@@ -58,7 +58,7 @@ pub fn units(network: &Network, tiles: &[Tile], drafts: &[Draft], codes: &[Outli
 
     let mut leaders: Vec<usize> = useful
         .into_iter()
-        .filter(|&draft| habit(draft) != Habit::Precedes)
+        .filter(|&draft| grouping(draft) != Grouping::Precedes)
         .collect();
     leaders.sort_by_key(|&draft| depths[drafts[draft].node.index()]);
     let mut placed = vec![false; drafts.len()];
@@ -82,7 +82,7 @@ pub fn units(network: &Network, tiles: &[Tile], drafts: &[Draft], codes: &[Outli
                 .flat_map(|tile| &readers[tile.index()])
             {
                 awaited[reader] -= 1;
-                if awaited[reader] == 0 && habit(reader) == Habit::Follows {
+                if awaited[reader] == 0 && grouping(reader) == Grouping::Follows {
                     due.push(Reverse(reader));
                 }
             }
@@ -117,8 +117,8 @@ fn useful(tiles: &[Tile], codes: &[Outline]) -> Vec<usize> {
     useful
 }
 
-/// Each node's habit, and the number of leading nodes on its longest path from an input.
-fn habits(network: &Network) -> (Vec<Habit>, Vec<usize>) {
+/// Each node's grouping, and the number of leading nodes on its longest path from an input.
+fn groupings(network: &Network) -> (Vec<Grouping>, Vec<usize>) {
     let mut readers: Vec<Vec<NodeId>> = vec![Vec::new(); network.values.len()];
     for id in network.node_ids() {
         network.nodes[id]
@@ -126,7 +126,7 @@ fn habits(network: &Network) -> (Vec<Habit>, Vec<usize>) {
             .iter()
             .for_each(|input| readers[input.index()].push(id));
     }
-    let (mut habits, mut depths): (Vec<Habit>, Vec<usize>) = (Vec::new(), Vec::new());
+    let (mut groupings, mut depths): (Vec<Grouping>, Vec<usize>) = (Vec::new(), Vec::new());
     for node in &network.nodes {
         let depth = |value: &ValueId| {
             network.values[*value]
@@ -140,21 +140,21 @@ fn habits(network: &Network) -> (Vec<Habit>, Vec<usize>) {
         let feeds_convs = readers[node.output.index()]
             .iter()
             .all(|&reader| network.conv(reader).is_some());
-        let habit = match node.op {
-            Op::Conv(_) => Habit::Leads,
-            Op::Concat | Op::Export => Habit::Follows,
+        let grouping = match node.op {
+            Op::Conv(_) => Grouping::Leads,
+            Op::Concat | Op::Export => Grouping::Follows,
             _ if node
                 .inputs
                 .iter()
                 .any(|input| depth(input) == deepest && private(input)) =>
             {
-                Habit::Follows
+                Grouping::Follows
             }
-            _ if feeds_convs => Habit::Precedes,
-            _ => Habit::Leads,
+            _ if feeds_convs => Grouping::Precedes,
+            _ => Grouping::Leads,
         };
-        habits.push(habit);
-        depths.push(deepest + usize::from(habit == Habit::Leads));
+        groupings.push(grouping);
+        depths.push(deepest + usize::from(grouping == Grouping::Leads));
     }
-    (habits, depths)
+    (groupings, depths)
 }

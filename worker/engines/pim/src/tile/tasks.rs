@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use kiln_pim_model::graph::Shape;
 
-use super::choose::{Choice, Menu};
+use super::choose::{Choice, MappingTable};
 use super::estimate::Estimate;
 use super::layer::Layer;
 use super::layout::{Layout, MOST_BANDS, Patch, Role, ValueLayout, pieces};
@@ -41,7 +41,7 @@ impl<'a> Drafter<'a> {
     pub fn draft(
         chip: &'a Chip,
         network: &'a Network,
-        menu: &Menu,
+        mapping_table: &MappingTable,
         choice: &Choice,
         grain: f64,
     ) -> Self {
@@ -61,10 +61,10 @@ impl<'a> Drafter<'a> {
                     offset,
                 });
         }
-        let mut layers = menu.layers.iter().enumerate().peekable();
+        let mut layers = mapping_table.layers.iter().enumerate().peekable();
         for node in network.node_ids() {
             if let Some((index, layer)) = layers.next_if(|(_, layer)| layer.nodes[0] == node) {
-                let mapping = menu.mapping(choice, index);
+                let mapping = mapping_table.mapping(choice, index);
                 match &mapping.crossbars {
                     Some(crossbars) => {
                         drafter.add_layer(layer, crossbars, &mapping.estimate, grain)

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::arithmetic::Alu;
 use super::clock::{Clock, Stamp};
-use super::core::{Core, Surroundings};
+use super::core::{CoreState, SharedUnits};
 use super::global::GlobalMemory;
 use super::{Fault, Frame, Site, Violation};
 use crate::bundle::Bundle;
@@ -13,8 +13,8 @@ use crate::isa::{CoreId, Instruction, Program};
 pub struct Chip<'a> {
     program: &'a Program,
     passes: usize,
-    cores: Vec<Core<'a>>,
-    around: Surroundings<'a>,
+    cores: Vec<CoreState<'a>>,
+    units: SharedUnits<'a>,
     /// By core position and event register.
     counters: HashMap<(usize, u8), Counter>,
     /// Cores that may be able to go on.
@@ -36,8 +36,11 @@ impl<'a> Chip<'a> {
         Self {
             program: &bundle.program,
             passes,
-            cores: positions.clone().map(|at| Core::new(bundle, at)).collect(),
-            around: Surroundings {
+            cores: positions
+                .clone()
+                .map(|at| CoreState::new(bundle, at))
+                .collect(),
+            units: SharedUnits {
                 global: GlobalMemory::new(bundle, samples, passes),
                 alu: Alu::default(),
                 buffer: Vec::new(),
@@ -53,17 +56,17 @@ impl<'a> Chip<'a> {
             while self.cores[at].pass < self.passes && self.step(at)? {}
         }
         let unfinished = self.cores.iter().filter(|core| core.pass < self.passes);
-        let blocked: Vec<Site> = unfinished.map(Core::site).collect();
+        let blocked: Vec<Site> = unfinished.map(CoreState::site).collect();
         if !blocked.is_empty() {
             return Err(Fault::Deadlock(Site::culprits_first(blocked)));
         }
-        self.around.global.outputs()
+        self.units.global.outputs()
     }
 
     /// Runs one instruction of a core, and says whether it could.
     fn step(&mut self, at: usize) -> Result<bool, Fault> {
         let core = &mut self.cores[at];
-        if let Some(result) = core.run_alone(&mut self.around) {
+        if let Some(result) = core.run_alone(&mut self.units) {
             result.map_err(|violation| core.fault(violation))?;
             core.advance();
             return Ok(true);

@@ -10,7 +10,7 @@ use super::{Fault, Site, Violation};
 use crate::bundle::{Bundle, Matrix};
 use crate::isa::{CoreProgram, Instruction, REGISTERS, Reg, ScalarOp, Widths};
 
-pub struct Core<'a> {
+pub struct CoreState<'a> {
     program: &'a CoreProgram,
     matrices: &'a [Arc<Matrix>],
     /// Where the core is in the program's list.
@@ -24,13 +24,13 @@ pub struct Core<'a> {
 }
 
 /// What the cores share, or take turns to use.
-pub struct Surroundings<'a> {
+pub struct SharedUnits<'a> {
     pub global: GlobalMemory<'a>,
     pub alu: Alu,
     pub buffer: Vec<u8>,
 }
 
-impl<'a> Core<'a> {
+impl<'a> CoreState<'a> {
     pub fn new(bundle: &'a Bundle, position: usize) -> Self {
         Self {
             program: &bundle.program.cores[position],
@@ -93,7 +93,7 @@ impl<'a> Core<'a> {
     }
 
     /// Runs the current instruction. `None` means that it needs another core.
-    pub fn run_alone(&mut self, around: &mut Surroundings) -> Option<Result<(), Violation>> {
+    pub fn run_alone(&mut self, units: &mut SharedUnits) -> Option<Result<(), Violation>> {
         use Instruction::*;
         Some(match self.instruction() {
             Send { .. } | Recv { .. } | Sync { .. } | Wait { .. } => return None,
@@ -121,7 +121,7 @@ impl<'a> Core<'a> {
             } => self.widths().and_then(|widths| {
                 let operands = [self.value(rd), self.value(rs1), 0];
                 let matrix = &self.matrices[group as usize];
-                around
+                units
                     .alu
                     .mvmul(&mut self.memory, operands, widths, matrix, relu)
             }),
@@ -133,16 +133,16 @@ impl<'a> Core<'a> {
                 len,
             } => self.widths().and_then(|widths| {
                 let operands = [rd, rs1, rs2].map(|register| self.value(register));
-                around
+                units
                     .alu
                     .vector(&mut self.memory, operands, widths, op, len as usize)
             }),
-            Ld { rd, rs1, size } => self.load(rd, rs1, size.into(), around),
+            Ld { rd, rs1, size } => self.load(rd, rs1, size.into(), units),
             St { rd, rs1, size } => {
                 self.memory
                     .read(self.address(rs1), size.into())
                     .and_then(|bytes| {
-                        around.global.store(
+                        units.global.store(
                             self.global_address(rd),
                             bytes,
                             self.stamp(),
@@ -154,7 +154,7 @@ impl<'a> Core<'a> {
                 .memory
                 .write(self.address(rd), len.into())
                 .map(|bytes| bytes.fill(imm)),
-            Lmv { rd, rs1, len } => self.copy(rd, rs1, len.into(), &mut around.buffer),
+            Lmv { rd, rs1, len } => self.copy(rd, rs1, len.into(), &mut units.buffer),
         })
     }
 
@@ -177,9 +177,9 @@ impl<'a> Core<'a> {
         rd: Reg,
         rs1: Reg,
         bytes: u64,
-        around: &mut Surroundings,
+        units: &mut SharedUnits,
     ) -> Result<(), Violation> {
-        let Surroundings { global, buffer, .. } = around;
+        let SharedUnits { global, buffer, .. } = units;
         buffer.clear();
         global.load(
             self.global_address(rs1),

@@ -9,11 +9,11 @@ use super::{Space, Violation};
 
 /// Holds only what has been written, as disjoint spans by their first address.
 #[derive(Default)]
-pub struct SharedMemory(BTreeMap<u64, Span>);
+pub struct SharedMemory(BTreeMap<u64, ByteRun>);
 
 /// Bytes that have the same history.
 #[derive(Clone)]
-struct Span {
+struct ByteRun {
     end: u64,
     /// All that the store wrote, from address `origin`.
     data: Rc<[u8]>,
@@ -23,7 +23,7 @@ struct Span {
     reads: Vec<Stamp>,
 }
 
-impl Span {
+impl ByteRun {
     fn bytes(&self, start: u64) -> &[u8] {
         &self.data[(start - self.origin) as usize..(self.end - self.origin) as usize]
     }
@@ -71,7 +71,7 @@ impl SharedMemory {
                 check_order(earlier, clock, start)?;
             }
         }
-        let span = Span {
+        let span = ByteRun {
             end: range.end,
             data: bytes.into(),
             origin: address,

@@ -71,7 +71,7 @@ pub fn config(bytes: &[u8]) -> Result<Config, String> {
 }
 
 pub fn stream(bytes: &[u8], core: u32) -> Result<Stream, String> {
-    parse(bytes, Core(core))
+    parse(bytes, CoreReader(core))
 }
 
 fn parse<'de, S: DeserializeSeed<'de>>(bytes: &'de [u8], seed: S) -> Result<S::Value, String> {
@@ -116,7 +116,8 @@ impl<'de> Visitor<'de> for File {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             if let Some(Ok(id)) = key.strip_prefix("core").map(str::parse) {
-                self.streams.insert(id, map.next_value_seed(Core(id))?);
+                self.streams
+                    .insert(id, map.next_value_seed(CoreReader(id))?);
             } else if key == "config" {
                 self.config = Some(map.next_value()?);
             } else {
@@ -128,9 +129,9 @@ impl<'de> Visitor<'de> for File {
 }
 
 /// Reads the instructions of the core with this id.
-struct Core(u32);
+struct CoreReader(u32);
 
-impl<'de> DeserializeSeed<'de> for Core {
+impl<'de> DeserializeSeed<'de> for CoreReader {
     type Value = Stream;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Stream, D::Error> {
@@ -138,7 +139,7 @@ impl<'de> DeserializeSeed<'de> for Core {
     }
 }
 
-impl<'de> Visitor<'de> for Core {
+impl<'de> Visitor<'de> for CoreReader {
     type Value = Stream;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

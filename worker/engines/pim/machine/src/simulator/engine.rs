@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::issue::{Core, Progress, Ticket};
+use super::issue::{CorePipeline, Progress, Ticket};
 use super::plan::{Action, Planner};
 use super::time::{Clock, Port, Time};
 use super::timeline::Recorder;
@@ -48,7 +48,7 @@ pub struct Engine<'a> {
     pub planner: Planner<'a>,
     pub clock: Clock,
     mode: Mode,
-    pub cores: Vec<Core>,
+    pub cores: Vec<CorePipeline>,
     pub global_memory: Port,
     pub queue: BinaryHeap<Reverse<Event>>,
     pub now: Time,
@@ -74,7 +74,7 @@ impl<'a> Engine<'a> {
             keep_folded: options.timeline,
         };
         let core = |(position, core): (usize, &CoreProgram)| {
-            Core::new(
+            CorePipeline::new(
                 planner.plan(position, Default::default()),
                 core.groups.len(),
                 clock,

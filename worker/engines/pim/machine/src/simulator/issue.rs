@@ -27,7 +27,7 @@ pub struct Entry {
 }
 
 #[derive(Default)]
-pub struct Core {
+pub struct CorePipeline {
     pub plan: Plan,
     pub pass: usize,
     /// The next of the plan's steps. One past the end means that the pass has been issued.
@@ -76,7 +76,7 @@ fn unit_index(action: &Action) -> usize {
     }
 }
 
-impl Core {
+impl CorePipeline {
     pub fn new(plan: Plan, groups: usize, clock: Clock) -> Self {
         Self {
             plan,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{Span, Timeline};
+use super::{InstructionSpan, Timeline};
 use crate::isa::Program;
 
 impl Timeline {
@@ -53,7 +53,7 @@ struct Lanes {
 }
 
 impl Lanes {
-    fn place(&mut self, span: &Span) -> usize {
+    fn place(&mut self, span: &InstructionSpan) -> usize {
         let free = self.free_from.iter().position(|&ns| ns <= span.start_ns);
         let lane = free.unwrap_or_else(|| {
             self.free_from.push(0.0);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::issue::{Core, Entry};
+use super::issue::{CorePipeline, Entry};
 use super::time::Time;
 use crate::isa::{CoreId, Program};
 
@@ -21,12 +21,12 @@ pub struct Track {
     pub core: CoreId,
     /// By start. They overlap only if `rob_size` is above 1. Scalar instructions, and the cycles
     /// around each body, are the gaps.
-    pub spans: Vec<Span>,
+    pub spans: Vec<InstructionSpan>,
 }
 
 /// The body of one instruction, cut off at the timeline's ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Span {
+pub struct InstructionSpan {
     /// The instruction's index in the core's stream. Its `unit()` and `mnemonic()` say what it is.
     pub index: usize,
     /// The core's pass, which is also the sample that it is working on.
@@ -39,7 +39,7 @@ pub struct Span {
 
 pub(super) struct Recorder {
     pub window: Range<Time>,
-    spans: Vec<Vec<Span>>,
+    spans: Vec<Vec<InstructionSpan>>,
 }
 
 impl Recorder {
@@ -58,7 +58,7 @@ impl Recorder {
     }
 
     /// Records the instructions that were folded into the lead of step number `before`.
-    pub fn lead(&mut self, at: usize, core: &Core, before: usize, from: Time) {
+    pub fn lead(&mut self, at: usize, core: &CorePipeline, before: usize, from: Time) {
         let (steps, folded) = (&core.plan.steps, &core.plan.folded);
         let first = steps[..before].last().map_or(0, |step| step.index);
         let end = steps.get(before).map_or(usize::MAX, |step| step.index);
@@ -77,7 +77,7 @@ impl Recorder {
         let Range { start, end } = self.window;
         if times[0] < end && times[2] > start {
             let [start_ns, blocked_until_ns, end_ns] = times.map(|it| (it.min(end) - start).ns());
-            self.spans[at].push(Span {
+            self.spans[at].push(InstructionSpan {
                 index,
                 pass,
                 start_ns,

@@ -12,14 +12,14 @@ use tokio::task::JoinSet;
 
 const JOINING_AT_ONCE: usize = 32;
 
-pub struct Crew {
+pub struct BenchWorkers {
     started: watch::Receiver<u64>,
     shutdown: Shutdown,
     workers: JoinSet<Result<()>>,
     _folder: TempDir,
 }
 
-impl Crew {
+impl BenchWorkers {
     pub async fn start(client: &Client, queue: &str, workers: u32, slots: u32) -> Result<Self> {
         let folder = TempDir::with_prefix("kiln-bench-")
             .map_err(|error| Error::Failed(format!("cannot make a scratch folder: {error}")))?;

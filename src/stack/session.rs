@@ -20,7 +20,7 @@ const LOG: &str = "stack.log";
 /// In bytes free.
 const NEARLY_FULL: u64 = 1 << 20;
 
-pub struct Visit {
+pub struct StackSession {
     pub client: Client,
     /// The stack stops when its last user leaves.
     pub on_demand: bool,
@@ -28,7 +28,7 @@ pub struct Visit {
     membership: File,
 }
 
-impl Visit {
+impl StackSession {
     pub async fn begin(globals: &Globals) -> Result<Self> {
         let home = Home::open(globals)?;
         let membership = home.join_users().await?;

@@ -11,38 +11,38 @@ use crate::attempt::{storage, unstored};
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::link::Link;
-use crate::messages::{Answer, Errand, Keep};
+use crate::messages::{Answer, ChildRequest, Keep};
 
 const FETCHES_AT_ONCE: usize = 8;
 
-pub struct Errands<'a> {
+pub struct RequestHandler<'a> {
     pub link: &'a Link,
     pub inputs: &'a InputCache,
     pub scratch: &'a Path,
 }
 
-impl Errands<'_> {
-    pub async fn run(&self, errand: Errand) -> Answer {
-        let (parts, failure) = match self.try_run(errand).await {
+impl RequestHandler<'_> {
+    pub async fn run(&self, child_request: ChildRequest) -> Answer {
+        let (parts, failure) = match self.try_run(child_request).await {
             Ok(parts) => (parts, None),
             Err(failure) => (Vec::new(), Some(failure)),
         };
         Answer { parts, failure }
     }
 
-    async fn try_run(&self, errand: Errand) -> Result<Vec<Parts>, Failure> {
-        stream::iter(errand.fetch)
+    async fn try_run(&self, child_request: ChildRequest) -> Result<Vec<Parts>, Failure> {
+        stream::iter(child_request.fetch)
             .map(|blob| self.fetch(blob))
             .buffer_unordered(FETCHES_AT_ONCE)
             .try_collect::<()>()
             .await
             .map_err(|error| storage("fetch an input", error))?;
         let mut parts = Vec::new();
-        for keys in errand.find.chunks(MAX_PART_KEYS) {
+        for keys in child_request.find.chunks(MAX_PART_KEYS) {
             let found = self.link.find_parts(keys).await;
             parts.extend(found.map_err(|error| storage("read the cache", error))?);
         }
-        if let Some(keep) = errand.keep {
+        if let Some(keep) = child_request.keep {
             let kept = self.keep(keep).await;
             parts.push(kept.map_err(|error| unstored(error, self.scratch))?);
         }

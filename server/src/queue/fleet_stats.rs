@@ -17,7 +17,7 @@ use crate::columns::{Time, timestamp};
 const REUSE: u32 = 20;
 const PATIENCE: Duration = Duration::from_secs(8);
 
-pub struct Census {
+pub struct FleetStats {
     /// By name.
     pub queues: Vec<QueueStatus>,
     /// Smallest first.
@@ -29,7 +29,7 @@ pub struct Census {
 }
 
 /// With the time until which it serves.
-pub type LatestCensus = Mutex<Option<(Arc<Census>, Instant)>>;
+pub type LatestFleetStats = Mutex<Option<(Arc<FleetStats>, Instant)>>;
 
 /// Live jobs that are alike.
 #[derive(sqlx::FromRow)]
@@ -46,27 +46,29 @@ struct Group {
 }
 
 impl Queue {
-    pub async fn census(&self) -> Result<Arc<Census>> {
+    pub async fn fleet_stats(&self) -> Result<Arc<FleetStats>> {
         within(PATIENCE, async {
-            let mut latest = self.latest_census.lock().await;
+            let mut latest = self.latest_fleet_stats.lock().await;
             let started = Instant::now();
-            if let Some((census, _)) = latest.as_ref().filter(|(_, until)| started < *until) {
-                return Ok(census.clone());
+            if let Some((fleet_stats, _)) = latest.as_ref().filter(|(_, until)| started < *until) {
+                return Ok(fleet_stats.clone());
             }
-            let census = Arc::new(self.take_census().await?);
-            *latest = Some((census.clone(), started + started.elapsed() * REUSE));
-            Ok(census)
+            let fleet_stats = Arc::new(self.read_fleet_stats().await?);
+            *latest = Some((fleet_stats.clone(), started + started.elapsed() * REUSE));
+            Ok(fleet_stats)
         })
         .await
     }
 
     /// For a change that its maker expects to see at once.
-    pub(super) async fn forget_census(&self) {
-        *self.latest_census.lock().await = None;
+    pub(super) async fn forget_fleet_stats(&self) {
+        *self.latest_fleet_stats.lock().await = None;
     }
 
-    async fn take_census(&self) -> Result<Census> {
-        let groups: Vec<Group> = sqlx::query_as(sql!("census")).fetch_all(&self.pool).await?;
+    async fn read_fleet_stats(&self) -> Result<FleetStats> {
+        let groups: Vec<Group> = sqlx::query_as(sql!("fleet_stats"))
+            .fetch_all(&self.pool)
+            .await?;
         let paused = sqlx::query_as(sql!("queues_paused"));
         let paused: HashMap<String, Time> = HashMap::from_iter(paused.fetch_all(&self.pool).await?);
         let (workers, mut pools) = (self.workers().await?, self.declared_pools().await?);
@@ -76,7 +78,7 @@ impl Queue {
         share_out(&mut pools, backlog, &workers);
         let offers = workers.iter().flat_map(|worker| &worker.capabilities);
         let snapshot_age = sqlx::query_scalar(sql!("snapshot_age"));
-        Ok(Census {
+        Ok(FleetStats {
             queues: queues(&groups, &paused, &workers)?,
             pools,
             workers: workers.len() as u32,
@@ -88,7 +90,7 @@ impl Queue {
 
     /// The queues that are paused, have a live job or are served, counted just now.
     pub async fn queues(&self) -> Result<Vec<QueueStatus>> {
-        Ok(self.take_census().await?.queues)
+        Ok(self.read_fleet_stats().await?.queues)
     }
 }
 

@@ -4,18 +4,18 @@ use kiln_proto::v1::Assignment;
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Default)]
-pub struct Room {
+pub struct Resources {
     pub slots: u32,
     pub memory_bytes: u64,
 }
 
-/// Room that a job takes up until this is dropped.
+/// Resources that a job takes up until this is dropped.
 pub struct Reservation {
-    taken: Room,
-    free: watch::Sender<Room>,
+    taken: Resources,
+    free: watch::Sender<Resources>,
 }
 
-impl Room {
+impl Resources {
     fn add(&mut self, more: Self) {
         self.slots += more.slots;
         self.memory_bytes += more.memory_bytes;
@@ -23,9 +23,9 @@ impl Room {
 }
 
 impl Reservation {
-    pub fn new(free: &watch::Sender<Room>, assignment: &Assignment) -> Self {
+    pub fn new(free: &watch::Sender<Resources>, assignment: &Assignment) -> Self {
         let request = assignment.request.as_ref();
-        let mut taken = Room::default();
+        let mut taken = Resources::default();
         // Nobody waits for room to shrink.
         free.send_if_modified(|room| {
             taken.slots = match request {

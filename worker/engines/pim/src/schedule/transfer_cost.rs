@@ -25,20 +25,20 @@ impl Rate {
 
 /// The time that a transfer takes from the core that has the tile, and from the one that gets it.
 #[derive(Clone, Copy, Debug)]
-pub struct Tariff {
+pub struct TransferCost {
     pub give: Rate,
     pub take: Rate,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Tariffs {
-    pub global: Tariff,
-    pub direct: Tariff,
+pub struct TransferCosts {
+    pub global: TransferCost,
+    pub direct: TransferCost,
     pub clear: Rate,
     pub merge: Rate,
 }
 
-impl Tariffs {
+impl TransferCosts {
     pub fn new(chip: &Chip) -> Self {
         let target = chip.target;
         let sample = || {
@@ -72,14 +72,14 @@ impl Tariffs {
         // A sender is free once it has read the tile, but its next transfer waits for the delivery.
         let direct = rate(2.0 * to_neighbour, read + flits * to_neighbour + write);
         Self {
-            global: Tariff {
+            global: TransferCost {
                 give: rate(
                     0.0,
                     read + flits * to_memory + target.global_write_ns(PROBE),
                 ),
                 take: rate(to_memory, target.global_read_ns(PROBE) + write),
             },
-            direct: Tariff {
+            direct: TransferCost {
                 give: direct,
                 take: direct,
             },
@@ -88,7 +88,7 @@ impl Tariffs {
         }
     }
 
-    pub fn by(&self, route: Route) -> Tariff {
+    pub fn by(&self, route: Route) -> TransferCost {
         match route {
             Route::Global => self.global,
             Route::Direct => self.direct,
