@@ -1,8 +1,8 @@
 //! The subcommands, and what each one calls.
 
-use kiln_client::cli::run::Run;
-use kiln_client::cli::terminal::{Output, note};
-use kiln_client::cli::{
+use kiln_cli::run::Run;
+use kiln_cli::terminal::{Output, note};
+use kiln_cli::{
     blob, demo, gather, gc, get, jobs, matrix, pipeline, pools, queues, submit, sweep, tool, trace,
     tune, workers,
 };

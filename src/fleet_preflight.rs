@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use kiln_client::cli::run::Run;
-use kiln_client::cli::terminal::note;
+use kiln_cli::run::Run;
+use kiln_cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Capabilities, JobRequest, MatrixRow};

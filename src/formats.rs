@@ -1,6 +1,6 @@
 //! Lends the client commands what the engines know of their files.
 
-use kiln_client::cli::formats::{Formats, GatherInputs};
+use kiln_cli::formats::{Formats, GatherInputs};
 use kiln_client::{Error, Result};
 use kiln_gather::{IndexFile, NpyFile, Selection};
 use kiln_pim_machine::target::{BUILTIN_NAMES, Target};

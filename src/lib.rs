@@ -14,7 +14,7 @@ mod telemetry;
 use std::panic;
 use std::process::ExitCode;
 
-use kiln_client::cli::terminal::note;
+use kiln_cli::terminal::note;
 use kiln_client::{Error, Result};
 
 pub fn main() -> ExitCode {

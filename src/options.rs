@@ -12,7 +12,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kiln_client::cli::terminal::{Output, note};
+use kiln_cli::terminal::{Output, note};
 use kiln_client::{Connector, Error, Result};
 use tracing::level_filters::LevelFilter;
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{Arg, Command, CommandFactory, FromArgMatches, Parser};
-use kiln_client::cli::document::{self, Format};
+use kiln_cli::config_file::{self, Format};
 use kiln_client::{Error, Result};
 use serde_json::Value;
 
@@ -128,15 +128,16 @@ fn with_defaults(command: Command, defaults: &Defaults) -> Command {
 
 fn read(path: &Path) -> Result<Defaults> {
     let known = settings_of(&Cli::command());
-    let file: BTreeMap<String, Value> = document::read(path, Format::Toml)?;
-    let fault = |key: &str, problem: String| match document::line_of_key(path, Format::Toml, key) {
+    let file: BTreeMap<String, Value> = config_file::read(path, Format::Toml)?;
+    let fault = |key: &str, problem: String| match config_file::line_of_key(path, Format::Toml, key)
+    {
         Some(line) => Error::file(path, format_args!("line {line}: {problem}")),
         None => Error::file(path, problem),
     };
     let check = |(key, value): (String, Value)| {
         let Some(option) = known.get(&key) else {
             let names = known.keys().map(String::as_str);
-            return Err(fault(&key, document::unknown_key(&key, &key, names)));
+            return Err(fault(&key, config_file::unknown_key(&key, &key, names)));
         };
         let folder = path.parent().unwrap_or(Path::new(""));
         match words(option, value, folder) {
@@ -195,7 +196,7 @@ fn word(value: Value) -> Result<String, String> {
         Value::String(text) => Ok(text),
         Value::Bool(flag) => Ok(flag.to_string()),
         Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-        other => (other.as_f64().and_then(document::whole))
+        other => (other.as_f64().and_then(config_file::whole))
             .map(|number| number.to_string())
             .ok_or_else(|| "it must be a string, a whole number, true or false".into()),
     }

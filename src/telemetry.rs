@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Duration;
 
-use kiln_client::cli::terminal::note;
+use kiln_cli::terminal::note;
 use opentelemetry::{KeyValue, global};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;

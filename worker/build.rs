@@ -1,6 +1,6 @@
 //! Takes the runners' version, which is part of every job kind's.
 
-#[path = "engines/source_digest.rs"]
+#[path = "../engines/source_digest.rs"]
 mod source_digest;
 
 fn main() -> std::io::Result<()> {

@@ -37,7 +37,8 @@ impl Client {
         self.deliver(job, folder).await
     }
 
-    pub(crate) async fn deliver(&self, job: &Job, folder: Folder) -> Result<Vec<PathBuf>> {
+    /// Like [`Self::download_result`], for a folder that was checked before the job ran.
+    pub async fn deliver(&self, job: &Job, folder: Folder) -> Result<Vec<PathBuf>> {
         job.result.as_ref().map(|it| it.blobs()).transpose()?;
         let (staging, outcome) = (folder.stage()?, outcome_of(job));
         let downloads: Vec<_> = files_of(job)
@@ -53,7 +54,7 @@ impl Client {
     }
 
     /// `names` has, for each of `places`, the file of the result that goes there.
-    pub(crate) async fn deliver_named(
+    pub async fn deliver_named(
         &self,
         job: &Job,
         names: &[&str],

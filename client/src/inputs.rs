@@ -77,11 +77,11 @@ impl Inputs {
     }
 
     /// Keeps the job's results from replacing a file or folder that it is made from.
-    pub(crate) fn protect(&mut self, path: &Path) {
+    pub fn protect(&mut self, path: &Path) {
         self.protected.push(path.to_owned());
     }
 
-    pub(crate) fn sources(&self) -> Sources {
+    pub fn sources(&self) -> Sources {
         let joined = self.recipes.iter().flat_map(|recipe| &recipe.files);
         self.protected.iter().chain(joined).collect()
     }

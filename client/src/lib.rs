@@ -1,4 +1,4 @@
-//! Kiln's Rust SDK, and in [`cli`] the client commands that are built on it.
+//! Kiln's Rust SDK.
 //!
 //! ```no_run
 //! use kiln_client::Client;
@@ -15,7 +15,6 @@
 //! ```
 
 mod blobs;
-pub mod cli;
 mod connection;
 mod deadline;
 mod delivery;

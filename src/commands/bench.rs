@@ -3,8 +3,8 @@
 mod bench_workers;
 mod queue;
 
+use kiln_cli::{compare, gather, model, rollout};
 use kiln_client::Result;
-use kiln_client::cli::{compare, gather, model, rollout};
 
 use crate::cli::{run_job, with_farm};
 use crate::formats::FORMATS;

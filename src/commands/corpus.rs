@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_client::cli::document;
-use kiln_client::cli::interrupts::Interrupts;
-use kiln_client::cli::terminal::{Output, note};
+use kiln_cli::config_file;
+use kiln_cli::interrupts::Interrupts;
+use kiln_cli::terminal::{Output, note};
 use kiln_client::{Error, Result};
 use kiln_mlgo::extract::{self, Extracted};
 use kiln_mlgo::flags;
@@ -41,7 +41,7 @@ impl Command {
         let (root, objects) = if build.is_dir() {
             (build.clone(), extract::objects_under(&build))
         } else {
-            let text = document::read_text(&build, MAX_COMMANDS_BYTES)?;
+            let text = config_file::read_text(&build, MAX_COMMANDS_BYTES)?;
             let folder = Path::new(".").join(&build).with_file_name("");
             (folder, extract::objects_of_commands(&build, &text))
         };

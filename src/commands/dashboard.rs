@@ -1,6 +1,6 @@
 //! `kiln dashboard`: a link that signs one browser in.
 
-use kiln_client::cli::terminal::note;
+use kiln_cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kiln_client::cli::text;
+use kiln_cli::text;
 use kiln_client::{Error, Result};
 use kiln_proto::Version;
 use kiln_worker::tools::{CLANG, ENGINES, ToolSettings, Toolbox};

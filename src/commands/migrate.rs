@@ -1,7 +1,7 @@
 //! `kiln migrate`: a farm's schema, and its first tokens.
 
+use kiln_cli::terminal::Output;
 use kiln_client::Result;
-use kiln_client::cli::terminal::Output;
 use kiln_proto::v1::Role;
 use kiln_server::Tokens;
 use serde_json::json;

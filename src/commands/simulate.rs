@@ -5,10 +5,10 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use kiln_client::cli::interrupts::Interrupts;
-use kiln_client::cli::terminal::{Output, note};
-use kiln_client::cli::text;
-use kiln_client::cli::values;
+use kiln_cli::interrupts::Interrupts;
+use kiln_cli::terminal::{Output, note};
+use kiln_cli::text;
+use kiln_cli::values;
 use kiln_client::{Error, Result};
 use kiln_output::{NamedFiles, Outcome, Sources};
 use kiln_pim_machine::listing::{DEFAULT_MAX_BYTES, Listing};

@@ -3,8 +3,8 @@
 
 use std::time::SystemTime;
 
-use kiln_client::cli::terminal::Output;
-use kiln_client::cli::text;
+use kiln_cli::terminal::Output;
+use kiln_cli::text;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
 use kiln_proto::{TokenId, time};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use kiln_client::cli::values;
+use kiln_cli::values;
 use kiln_worker::machine;
 use kiln_worker::tools::ToolSettings;
 

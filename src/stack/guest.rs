@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use kiln_client::cli::corpus::Programs;
-use kiln_client::cli::run::Run;
+use kiln_cli::corpus::Programs;
+use kiln_cli::run::Run;
 use kiln_client::{Error, Result};
 use kiln_proto::WorkerId;
 use kiln_proto::v1::{JobRequest, Role};

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use kiln_client::cli::terminal::note;
+use kiln_cli::terminal::note;
 use kiln_client::{Error, Result};
 use kiln_server::Database;
 use rustix::io::{FdFlags, fcntl_setfd};

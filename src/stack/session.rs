@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::Stdio;
 use std::time::Duration;
 
-use kiln_client::cli::terminal::note;
+use kiln_cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::Role;
 use tokio::process::{Child, Command};

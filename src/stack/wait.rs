@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use humantime::format_duration;
-use kiln_client::cli::terminal::note;
+use kiln_cli::terminal::note;
 use kiln_client::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(10);

@@ -365,7 +365,8 @@ async fn a_job_file_s_paths_start_at_its_own_folder() {
 async fn the_demo_needs_nothing_but_the_binary_and_postgres() {
     let sandbox = Sandbox::new().await;
     let printed = sandbox.run("demo").await.ok().stdout;
-    assert_contains(&printed, "bit-exact on 2 samples");
+    assert_contains(&printed, "bit-exact on 4 samples");
+    assert!(!printed.contains("not judged"), "{printed}");
     assert_contains(&printed, "kiln-demo/report.html");
     assert_contains(sandbox.read("kiln-demo/report.html"), "resnet18");
 }

@@ -167,7 +167,7 @@ fn attempts(job: &Job) -> Markup {
 fn outcome(job: &Job, result: &JobResult) -> Markup {
     let mut summary = serde_json::from_str(&result.summary_json).unwrap_or_default();
     round(&mut summary);
-    let summary = kiln_document::flatten(&summary);
+    let summary = kiln_config_reader::flatten(&summary);
     let has_report = download::file_of(job, report::FILE).is_ok();
     html! {
         @if !result.measurements.is_empty() {

@@ -177,6 +177,6 @@ pub fn short_names(values: &EnumDescriptor) -> Vec<(i32, String)> {
 
 /// The end of a message about a name that is not among `known`.
 pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let nearest = kiln_document::nearest(name, known);
+    let nearest = kiln_config_reader::nearest(name, known);
     nearest.map_or(String::new(), |known| format!("; did you mean {known:?}?"))
 }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use clap::value_parser;
-use kiln_client::cli::terminal::{Output, note};
-use kiln_client::cli::text;
+use kiln_cli::terminal::{Output, note};
+use kiln_cli::text;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{Capabilities, JobRequest, JobState, ListJobsRequest, NoopSpec};
 use serde::Serialize;

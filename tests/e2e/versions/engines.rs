@@ -1,7 +1,7 @@
 //! An engine's version, which keys its cached results, follows all that it is built from.
 
 #[allow(dead_code, reason = "`export` is for build scripts")]
-#[path = "../../../worker/engines/source_digest.rs"]
+#[path = "../../../engines/source_digest.rs"]
 mod source_digest;
 
 use std::fs;
@@ -74,7 +74,7 @@ fn each_engine_of_this_build_has_the_version_of_its_sources() {
         ("gather", kiln_gather::VERSION),
         ("mlgo", kiln_mlgo::VERSION),
     ] {
-        let sources = Sources::find(&in_repository("worker/engines").join(folder), &["."]);
+        let sources = Sources::find(&in_repository("engines").join(folder), &["."]);
         assert_eq!(sources.unwrap().digest().unwrap(), built, "{folder}");
     }
 }

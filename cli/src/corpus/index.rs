@@ -1,0 +1,179 @@
+//! Reading a corpus's list of modules, and finding their files. The corpus may be somebody else's,
+//! so nothing outside its folder is ever taken.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use kiln_proto::v1::{Corpus, Module};
+use serde::Deserialize;
+
+use crate::config_file::{self, Format};
+use crate::terminal::note;
+use kiln_client::{Error, Result};
+
+const DESCRIPTION: &str = "corpus_description.json";
+const MODULE_PATHS: &str = "module_paths";
+const MAX_BYTES: u64 = 256 << 20;
+const INDEX_ENDING: &str = "thinlto.bc";
+
+pub struct Index {
+    /// With its links resolved.
+    pub root: PathBuf,
+    pub names: Vec<String>,
+    pub command_override: Vec<String>,
+    has_thinlto: bool,
+    /// The file that all this is from.
+    pub path: PathBuf,
+}
+
+pub struct Located {
+    pub name: String,
+    pub bitcode: PathBuf,
+    pub bitcode_bytes: u64,
+    pub command: Option<PathBuf>,
+    pub thinlto_index: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Description {
+    modules: Vec<String>,
+    has_thinlto: Option<bool>,
+    global_command_override: Option<Vec<String>>,
+}
+
+pub fn read(folder: &Path) -> Result<Index> {
+    let mut candidates = [DESCRIPTION, MODULE_PATHS]
+        .into_iter()
+        .map(|name| folder.join(name));
+    let Some(path) = candidates.find(|path| path.is_file()) else {
+        let problem = match (folder.is_dir(), folder.exists()) {
+            (true, _) => {
+                "it has neither corpus_description.json nor module_paths; make a corpus with `kiln corpus extract`"
+            }
+            (false, true) => "this is a file; name the corpus's folder",
+            (false, false) => "there is no such folder; check the path",
+        };
+        return Err(Error::file(folder, problem));
+    };
+    let root = folder
+        .canonicalize()
+        .map_err(|error| Error::unreadable(folder, &error))?;
+    resolve(&root, &path)?;
+    let text = config_file::read_text(&path, MAX_BYTES)?;
+    let description = match path.ends_with(DESCRIPTION) {
+        true => config_file::parse(&text, Format::Json)
+            .map_err(|problem| Error::file(&path, problem))?,
+        false => Description {
+            modules: lines(&text, &root),
+            ..Description::default()
+        },
+    };
+    let command_override = description.global_command_override.unwrap_or_default();
+    if command_override == ["<UNSPECIFIED>"] {
+        let problem = "`global_command_override` is still <UNSPECIFIED>; list clang's flags there, such as [\"-Oz\"]";
+        return Err(Error::file(&path, problem));
+    }
+    let names =
+        distinct_names(description.modules).map_err(|problem| Error::file(&path, problem))?;
+    let has_index = |name: &String| root.join(format!("{name}.{INDEX_ENDING}")).exists();
+    Ok(Index {
+        has_thinlto: (description.has_thinlto).unwrap_or_else(|| names.iter().any(has_index)),
+        root,
+        names,
+        command_override,
+        path,
+    })
+}
+
+/// White space around a name is part of it only if the module's file has it too.
+fn lines(text: &str, root: &Path) -> Vec<String> {
+    let name = |line: &str| {
+        let padded = line != line.trim() && root.join(format!("{line}.bc")).exists();
+        if padded { line } else { line.trim() }.to_owned()
+    };
+    let lines = text
+        .split(['\n', '\r'])
+        .filter(|line| !line.trim().is_empty());
+    lines.map(name).collect()
+}
+
+fn distinct_names(listed: Vec<String>) -> Result<Vec<String>, String> {
+    let (mut names, mut seen) = (Vec::new(), HashSet::new());
+    for name in &listed {
+        let parts = name.split('/').enumerate();
+        let parts = parts.filter(|&(place, part)| part != "." && (place == 0 || !part.is_empty()));
+        let name = parts.map(|(_, part)| part).collect::<Vec<_>>().join("/");
+        Module::check_name(&name).map_err(|error| error.to_string())?;
+        if seen.insert(name.clone()) {
+            names.push(name);
+        }
+    }
+    if let repeats @ 1.. = listed.len() - names.len() {
+        note(format_args!(
+            "warning: the corpus repeats {repeats} names; each module is taken once"
+        ));
+    }
+    match names.is_empty() {
+        true => Err("it lists no modules".into()),
+        false => Ok(names),
+    }
+}
+
+/// A file of the corpus with its links resolved, and its size.
+fn resolve(root: &Path, path: &Path) -> Result<(PathBuf, u64)> {
+    let unreadable = |error: io::Error| Error::unreadable(path, &error);
+    let real = path.canonicalize().map_err(unreadable)?;
+    let facts = real.metadata().map_err(unreadable)?;
+    let problem = if !real.starts_with(root) {
+        "this is a link that leads out of the corpus; if you trust it, copy the corpus with `cp -rL`"
+    } else if !facts.is_file() {
+        "this is not a plain file"
+    } else {
+        return Ok((real, facts.len()));
+    };
+    Err(Error::file(path, problem))
+}
+
+impl Index {
+    pub fn locate(&self) -> Result<Vec<Located>> {
+        self.names
+            .iter()
+            .map(|name| self.locate_one(name))
+            .collect()
+    }
+
+    fn locate_one(&self, name: &str) -> Result<Located> {
+        let mut bytes = 0;
+        let mut file = |ending: &str| {
+            let path = self.path.with_file_name(format!("{name}.{ending}"));
+            if !path.exists() {
+                let problem = format!(
+                    "it lists {name:?}, but there is no {}; add the file, or take the module off the list",
+                    path.display()
+                );
+                return Err(Error::file(&self.path, problem));
+            }
+            let (real, size) = resolve(&self.root, &path)?;
+            bytes += size;
+            match bytes <= Corpus::MAX_MODULE_BYTES {
+                true => Ok((real, size)),
+                false => Err(Error::file(
+                    &path,
+                    "the module is over the limit of 1 GiB; leave it out",
+                )),
+            }
+        };
+        let (bitcode, bitcode_bytes) = file("bc")?;
+        let mut file_if =
+            |wanted: bool, ending| wanted.then(|| Ok::<_, Error>(file(ending)?.0)).transpose();
+        Ok(Located {
+            name: name.to_owned(),
+            bitcode,
+            bitcode_bytes,
+            command: file_if(self.command_override.is_empty(), "cmd")?,
+            thinlto_index: file_if(self.has_thinlto, INDEX_ENDING)?,
+        })
+    }
+}

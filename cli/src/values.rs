@@ -1,0 +1,93 @@
+//! Values that people write the same way in flags and in files.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::de::{self, Deserialize, Deserializer};
+
+use crate::config_file;
+
+/// `KEY=VALUE`.
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+/// A file's value that is read as a flag's would be, such as `"90s"` or `"2 GiB"`.
+#[derive(Clone, Copy, Debug)]
+pub struct Parsed<T>(pub T);
+
+impl<T: FromStr> FromStr for Parsed<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        text.trim().parse().map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Visitor(PhantomData))
+    }
+}
+
+struct Visitor<T>(PhantomData<T>);
+
+impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
+    type Value = Parsed<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string or a whole number")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        let whole = text.trim().parse().ok().and_then(config_file::whole);
+        let parsed = text.parse().or_else(|error| match whole {
+            Some(number) => number.to_string().parse(),
+            None => Err(error),
+        });
+        parsed.map_err(E::custom)
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
+        match config_file::whole(number) {
+            Some(number) => self.visit_i64(number),
+            None => Err(E::invalid_type(de::Unexpected::Float(number), &self)),
+        }
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+/// The one of `known` that is given, in any letter case.
+pub fn one_of<'a>(known: &[&'a str], given: &str) -> Option<&'a str> {
+    known
+        .iter()
+        .copied()
+        .find(|name| name.eq_ignore_ascii_case(given.trim()))
+}
+
+/// What follows a prefix such as `zoo:`, in any letter case.
+pub fn after<'a>(prefix: &str, given: &'a Path) -> Option<&'a str> {
+    let (start, rest) = given.to_str()?.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// For a `--target` that is none of the `built_in` names.
+pub fn require_target_file(path: &Path, built_in: &[&str]) -> kiln_client::Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    let names = built_in.join(", ");
+    let problem =
+        format!("there is no such target file; check the path, or name a built-in one: {names}");
+    Err(kiln_client::Error::file(path, problem))
+}
