@@ -78,6 +78,10 @@ impl LimitFlags {
         if count <= limit {
             return Ok(());
         }
+        let count = match count {
+            u64::MAX => "more than 10^19".to_owned(),
+            count => count.to_string(),
+        };
         let problem = format!(
             "the sweep has {count} points, over the limit of {limit}; list fewer values, or raise --max-points"
         );

@@ -1,5 +1,8 @@
 //! Telling the writer of a file what is wrong, in plain words.
 
+/// By Jaro-Winkler, from 0 to 1. Unrelated words reach about 0.6.
+const LEAST_LIKENESS: f64 = 0.75;
+
 /// A hint about a character that looks like a space, as text copied from a web page often has.
 pub fn invisible_culprit(text: &str) -> String {
     let line = text.lines().position(|line| line.contains('\u{a0}'));
@@ -35,7 +38,7 @@ pub fn describe(key: &str, problem: &str) -> String {
     }
 }
 
-/// Says that `key`, whose last part is `name`, is unknown, and offers the nearest known name.
+/// Says that `key`, whose last part is `name`, is unknown, and offers a known name that is close.
 pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
     match nearest(name, known) {
         Some(nearest) => format!("unknown key `{key}`; the nearest valid key is `{nearest}`"),
@@ -43,9 +46,25 @@ pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a st
     }
 }
 
-/// The one of `known` that is most like `name`.
+/// The one of `known` that is most like `name`, if any is close.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let start = format!("{name:.200}").to_lowercase();
     let likeness = |known: &str| strsim::jaro_winkler(&start, &known.to_lowercase());
-    (known.into_iter()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let close = known
+        .into_iter()
+        .filter(|known| likeness(known) >= LEAST_LIKENESS);
+    close.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_offered_only_if_it_is_close() {
+        let offered = |name| nearest(name, ["priority", "queue", "timeout", "hop_ns"]);
+        let slips = ["priorty", "Queues", "time_out", "hop"].map(offered);
+        assert_eq!(slips, ["priority", "queue", "timeout", "hop_ns"].map(Some));
+        assert_eq!(["colour", "x", "retries"].map(offered), [None; 3]);
+    }
 }

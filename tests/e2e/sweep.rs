@@ -265,6 +265,18 @@ async fn a_bad_sweep_file_is_refused_before_anything_starts() {
             .await
             .fails(2, &["sweep.toml", problem]);
     }
+    let values = format!("{:?}", Vec::from_iter(1..=2000));
+    let axes = [
+        "cores",
+        "crossbars_per_core",
+        "crossbar_size",
+        "adcs",
+        "rob_size",
+        "stages",
+    ];
+    let vast = String::from_iter(axes.map(|axis| format!("{axis} = {values}\n")));
+    let vast = sweep(&sandbox, &format!("{TINY}{vast}"), "").await;
+    vast.fails(2, &["more than 10^19 points"]);
     for (file, problem) in [
         ("target = 'mesh64'", "models must name a model"),
         ("models = 'zoo:tiny'", "target is missing"),

@@ -103,9 +103,9 @@ pub fn known(
         return Ok(());
     }
     let advice = match kiln_config_reader::nearest(name, choices.iter().map(String::as_str)) {
+        _ if choices.is_empty() => "the file declares none".to_owned(),
         Some(nearest) if choices.len() > 8 => format!("the nearest is `{nearest}`"),
-        Some(_) => format!("choose from {}", choices.join(", ")),
-        None => "the file declares none".to_owned(),
+        _ => format!("choose from {}", choices.join(", ")),
     };
     Err(format!("`{at}`: unknown {noun} `{name}`; {advice}"))
 }

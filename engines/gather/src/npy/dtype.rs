@@ -5,6 +5,24 @@ use std::fmt;
 use super::damaged;
 use super::literal::{Entry, Literal};
 
+/// NumPy writes the codes, and loads the names too. Other writers use them.
+const NAMED_TYPES: [(&str, &str); 14] = [
+    ("bool", "?"),
+    ("int8", "i1"),
+    ("int16", "i2"),
+    ("int32", "i4"),
+    ("int64", "i8"),
+    ("uint8", "u1"),
+    ("uint16", "u2"),
+    ("uint32", "u4"),
+    ("uint64", "u8"),
+    ("float16", "f2"),
+    ("float32", "f4"),
+    ("float64", "f8"),
+    ("complex64", "c8"),
+    ("complex128", "c16"),
+];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dtype {
     /// The header's `descr`, as it was written.
@@ -126,6 +144,8 @@ impl Scalar {
                 format!("{code:.40}")
             )
         };
+        let named = NAMED_TYPES.iter().find(|(name, _)| name.as_bytes() == code);
+        let code = named.map_or(code, |(_, code)| code.as_bytes());
         let (order, rest) = match code {
             [order @ (b'<' | b'>' | b'|' | b'='), rest @ ..] => (*order, rest),
             _ => (b'=', code),

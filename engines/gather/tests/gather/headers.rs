@@ -44,6 +44,7 @@ fn other_writers_headers_are_understood() {
         "{'descr': '<u2', 'fortran_order': False, 'shape': (3L, 1L), }\n",
         "{\"shape\": (3,), \"fortran_order\": True, \"descr\": \"=u2\"}",
         "{'descr': [(u'a', '|u1', (2L,))], 'fortran_order': False, 'shape': (3,)}\r\n",
+        "{'descr': 'float16', 'fortran_order': False, 'shape': (3,)}\n",
         "{'descr': ('|u1', (2,)), 'fortran_order': False, 'shape': (3,)}\n",
         &newline_in_the_length,
     ] {

@@ -52,7 +52,8 @@ pub(super) fn lookalike<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> 
         is_slip(&key, name)
             || strsim::jaro_winkler(&key, name) >= JARO_WINKLER_LIKENESS && has_every_word(name)
     });
-    kiln_config_reader::nearest(&key, alike)
+    let likeness = |name: &str| strsim::jaro_winkler(&key, name);
+    alike.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
 fn is_slip(given: &str, known: &str) -> bool {
