@@ -2,7 +2,7 @@
 SHELL := bash
 TOOLS := . scripts/path.sh &&
 
-.PHONY: build chaos demo dist test test-real lint setup
+.PHONY: build chaos check demo dist test test-real lint setup
 
 build: setup
 	$(TOOLS) cargo build --locked --release
@@ -16,6 +16,13 @@ dist: build
 test:
 	@scripts/setup.sh --test
 	$(TOOLS) cargo test --locked --workspace
+
+# What to run before each commit: all that needs no Postgres, MinIO or browser.
+check:
+	@scripts/setup.sh --test
+	$(TOOLS) cargo fmt --all --check
+	$(TOOLS) cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
+	$(TOOLS) cargo test --locked --workspace --lib $(addprefix --test ,compiler gather machine model output)
 
 # KILN_TEST_DATA names a folder with models/, chip64/ and timing/.
 test-real: setup

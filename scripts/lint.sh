@@ -9,6 +9,7 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 buf lint proto
 buf breaking proto --against proto/baseline.binpb
 actionlint
+git ls-files -z '*.js' | xargs -0 biome lint --error-on-warnings
 
 if [[ -n $(git ls-files '*.py') ]]; then
     git ls-files -z '*.py' | xargs -0 ruff check

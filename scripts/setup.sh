@@ -195,7 +195,7 @@ if $tests; then
     install_from_conda_forge minio=minio-server grpcurl=grpcurl helm=kubernetes-helm \
         kube-apiserver=kubernetes-server etcd=etcd docker-compose=docker-compose
 fi
-if $lint; then install_from_conda_forge buf=buf actionlint=actionlint; fi
+if $lint; then install_from_conda_forge buf=buf actionlint=actionlint biome=biome; fi
 if $tests; then has promtool || install_promtool; fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"

@@ -3,7 +3,7 @@ const form = document.getElementById("pipeline");
 const field = (name) => form.elements.namedItem(name);
 const sending = document.getElementById("sending");
 const refusal = document.getElementById("refusal");
-const SEEDED_SAMPLES = 2;
+const SEEDED_SAMPLES = 4;
 // It lasts until the form is changed, so that starting again after a lost answer makes no second job.
 let idempotencyKey;
 
@@ -72,10 +72,11 @@ async function start() {
   const [chip, targetFields] = await target();
   const [network, modelFields] = await model();
   const options = { stages: field("stages").valueAsNumber || undefined };
+  idempotencyKey ??= `form-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
   const job = {
     name: field("name").value || `${network} on ${chip}`.slice(0, 80),
     queue: field("queue").value.trim(),
-    idempotency_key: (idempotencyKey ??= `form-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`),
+    idempotency_key: idempotencyKey,
     no_cache: field("no_cache").checked,
     spec: { pipeline: { ...modelFields, ...targetFields, ...(await samples("zoo" in modelFields)), options } },
   };
