@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kiln_pim_machine::samples::{self, Sample};
-use kiln_pim_model::{Model, ModelLimits, zoo};
+use kiln_pim_model::{Limits, Model, zoo};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Message, Observer};
@@ -168,14 +168,14 @@ fn borrowed(ports: &[Port]) -> Vec<samples::Port<'_>> {
 }
 
 impl Task {
-    fn limits(&self) -> Result<kiln_pim::Limits> {
-        let limits = kiln_pim::Limits::changed(&self.limits);
+    fn limits(&self) -> Result<kiln_pim::CompilerLimits> {
+        let limits = kiln_pim::CompilerLimits::changed(&self.limits);
         limits.map_err(|problem| bad_input(format!("limits {problem}")))
     }
 }
 
 impl Source {
-    fn open(&self, limits: &ModelLimits) -> Result<Model> {
+    fn open(&self, limits: &Limits) -> Result<Model> {
         match self {
             Self::File(path) => {
                 let model = Model::open(path, limits).map_err(bad_input)?;

@@ -10,7 +10,7 @@ use kiln_pim_model::{seeded_inputs, to_onnx_order, to_stored_order, zoo};
 
 use crate::error::Error;
 use crate::report::CalibrationSource;
-use crate::request::{DEFAULT_MAX_ERROR, Limits, Model, Request, Samples};
+use crate::request::{CompilerLimits, DEFAULT_MAX_ERROR, Model, Request, Samples};
 
 /// Seeded calibration takes as many samples as make about this many input elements, within bounds.
 const CALIBRATION_ELEMENTS: usize = 1 << 20;
@@ -133,7 +133,7 @@ fn calibration_file(request: &Request) -> Result<Option<&Path>, Error> {
     }
 }
 
-fn read(path: &Path, graph: &Graph, limits: &Limits) -> Result<Vec<Sample>, SampleError> {
+fn read(path: &Path, graph: &Graph, limits: &CompilerLimits) -> Result<Vec<Sample>, SampleError> {
     let samples = samples::read(path, &ports(&graph.inputs), limits.sample_bytes)?;
     if (0..graph.inputs.len()).all(|input| is_blank(&samples, input)) {
         return Err(SampleError {
@@ -149,7 +149,7 @@ fn read(path: &Path, graph: &Graph, limits: &Limits) -> Result<Vec<Sample>, Samp
 fn read_calibration(
     path: &Path,
     graph: &Graph,
-    limits: &Limits,
+    limits: &CompilerLimits,
 ) -> Result<Vec<Sample>, SampleError> {
     let samples = read(path, graph, limits)?;
     match (0..graph.inputs.len()).find(|&input| is_blank(&samples, input)) {
@@ -168,7 +168,11 @@ fn is_blank(samples: &[Sample], input: usize) -> bool {
     (samples.iter().flat_map(|sample| &sample[input])).all(|&value| value == 0.0)
 }
 
-fn seeded_to_verify(count: usize, graph: &Graph, limits: &Limits) -> Result<Vec<Sample>, Error> {
+fn seeded_to_verify(
+    count: usize,
+    graph: &Graph,
+    limits: &CompilerLimits,
+) -> Result<Vec<Sample>, Error> {
     let most = limits.sample_bytes / (4 * input_elements(graph) as u64);
     if !(1..=most).contains(&(count as u64)) {
         return Err(Error::Option(format!(

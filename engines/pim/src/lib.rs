@@ -52,7 +52,8 @@ use quantise::Calibration;
 use quantise::network::Network;
 pub use report::{CalibrationSource, Resources, Simulated};
 pub use request::{
-    DEFAULT_MAX_ERROR, Event, Limits, Model, Observer, Options, Request, Samples, Stages, Transfers,
+    CompilerLimits, DEFAULT_MAX_ERROR, Event, Model, Observer, Options, Request, Samples, Stages,
+    Transfers,
 };
 use search::Search;
 use select::Selection;

@@ -82,7 +82,7 @@ pub struct Options {
     pub dataflow: bool,
     /// Writes the winner's critical cycle.
     pub critical_cycle: bool,
-    pub limits: Limits,
+    pub limits: CompilerLimits,
 }
 
 impl Options {
@@ -120,14 +120,14 @@ impl Default for Options {
             dump_ir: false,
             dataflow: false,
             critical_cycle: false,
-            limits: Limits::default(),
+            limits: CompilerLimits::default(),
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    pub model: kiln_pim_model::ModelLimits,
+pub struct CompilerLimits {
+    pub model: kiln_pim_model::Limits,
     /// A file of samples, as 32-bit floats: 4 GiB by default.
     pub sample_bytes: u64,
     /// The instructions of all cores together: 200 million by default, at 12 bytes of memory each.
@@ -136,7 +136,7 @@ pub struct Limits {
     pub cores: usize,
 }
 
-impl Limits {
+impl CompilerLimits {
     /// The defaults, with the named ones changed.
     pub fn changed(changes: &BTreeMap<String, u64>) -> Result<Self, String> {
         let mut limits = Self::default();
@@ -164,10 +164,10 @@ impl Limits {
     }
 }
 
-impl Default for Limits {
+impl Default for CompilerLimits {
     fn default() -> Self {
         Self {
-            model: kiln_pim_model::ModelLimits::default(),
+            model: kiln_pim_model::Limits::default(),
             sample_bytes: kiln_pim_machine::samples::DEFAULT_MAX_BYTES,
             instructions: 200_000_000,
             cores: 4096,

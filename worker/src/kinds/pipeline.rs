@@ -6,7 +6,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use kiln_pim::{Event, Limits, Model, Options, Request, Samples, Stages, Target, Transfers};
+use kiln_pim::{
+    CompilerLimits, Event, Model, Options, Request, Samples, Stages, Target, Transfers,
+};
 use kiln_pim_machine::target::{BUILTIN_NAMES, Loaded, Mesh, TargetError};
 use kiln_proto::v1::{self, Failure, FailureClass, File, JobResult, LogLevel, Outcome};
 use kiln_proto::v1::{PipelineOptions, PipelineSpec, pipeline_spec};
@@ -24,8 +26,8 @@ pub fn version() -> String {
 }
 
 /// The engine's limits, with the named ones changed.
-pub fn limits(changes: &BTreeMap<String, u64>) -> Result<Limits, Invalid> {
-    Limits::changed(changes).map_err(|problem| Invalid::new("limits", problem))
+pub fn limits(changes: &BTreeMap<String, u64>) -> Result<CompilerLimits, Invalid> {
+    CompilerLimits::changed(changes).map_err(|problem| Invalid::new("limits", problem))
 }
 
 pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {

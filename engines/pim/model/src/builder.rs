@@ -1,7 +1,7 @@
 //! Writes small ONNX models, for the zoo and for tests.
 //!
 //! ```
-//! use kiln_pim_model::ModelLimits;
+//! use kiln_pim_model::Limits;
 //! use kiln_pim_model::builder::Builder;
 //!
 //! let mut net = Builder::new("example", 13);
@@ -9,7 +9,7 @@
 //! let weights = net.weights(&[4, 3, 3, 3]);
 //! let conv = net.node("Conv", &[&image, &weights]).ints("strides", &[2, 2]).output();
 //! net.output(&conv);
-//! assert_eq!(net.finish().import(&ModelLimits::default())?.outputs[0].dims, [1, 4, 3, 3]);
+//! assert_eq!(net.finish().import(&Limits::default())?.outputs[0].dims, [1, 4, 3, 3]);
 //! # Ok::<(), kiln_pim_model::ImportError>(())
 //! ```
 

@@ -12,7 +12,7 @@ pub enum ErrorKind {
     Invalid,
     /// The model is valid, but the chip cannot run it.
     Unsupported,
-    /// The model exceeds one of the [`ModelLimits`](crate::ModelLimits).
+    /// The model exceeds one of the [`Limits`](crate::Limits).
     Limit,
 }
 

@@ -21,12 +21,12 @@ pub use operators::supported_operators;
 use crate::error::{Result, refuse};
 use crate::graph::Graph;
 use crate::model::Parsed;
-use crate::{ModelLimits, onnx};
+use crate::{Limits, onnx};
 use call::Call;
 use lowering::Lowering;
 use value::Value;
 
-pub(crate) fn run(model: &Parsed, limits: &ModelLimits) -> Result<Graph> {
+pub(crate) fn run(model: &Parsed, limits: &Limits) -> Result<Graph> {
     let outputs = model.graph.output.iter().map(|output| &*output.name);
     let nodes = sort::needed_nodes(&model.graph, outputs)?;
     operators::check_supported(&nodes)?;
@@ -56,7 +56,7 @@ struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    fn new(model: &'a Parsed, nodes: &[&'a onnx::Node], limits: &ModelLimits) -> Self {
+    fn new(model: &'a Parsed, nodes: &[&'a onnx::Node], limits: &Limits) -> Self {
         let mut reads_left = HashMap::new();
         let outputs = model.graph.output.iter().map(|output| &output.name);
         for name in nodes.iter().flat_map(|node| &node.input).chain(outputs) {

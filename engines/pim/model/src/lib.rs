@@ -1,9 +1,9 @@
 //! The import pass: from an ONNX file to the compiler's own float graph.
 //!
 //! ```
-//! use kiln_pim_model::{ModelLimits, evaluate, seeded_inputs, zoo};
+//! use kiln_pim_model::{Limits, evaluate, seeded_inputs, zoo};
 //!
-//! let graph = zoo::model("tiny").unwrap().import(&ModelLimits::default())?;
+//! let graph = zoo::model("tiny").unwrap().import(&Limits::default())?;
 //! let tensors = evaluate(&graph, &seeded_inputs(&graph, 0));
 //! assert_eq!(tensors[graph.outputs[0].tensor.index()].len(), 10);
 //! # Ok::<(), kiln_pim_model::ImportError>(())
@@ -27,7 +27,7 @@ pub mod zoo;
 pub use error::{ErrorKind, ImportError};
 pub use evaluate::{evaluate, evaluate_with};
 pub use import::supported_operators;
-pub use limits::ModelLimits;
+pub use limits::Limits;
 pub use model::{Model, external_files, import};
 pub use order::{to_onnx_order, to_stored_order};
 pub use seeded::seeded_inputs;

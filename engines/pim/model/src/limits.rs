@@ -5,7 +5,7 @@ use crate::error::{Result, refuse};
 const MAX_RANK: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ModelLimits {
+pub struct Limits {
     /// The model's file and its external data together: 4 GiB by default. The file is held in
     /// memory.
     pub model_bytes: u64,
@@ -18,7 +18,7 @@ pub struct ModelLimits {
     pub expanded_bytes: u64,
 }
 
-impl Default for ModelLimits {
+impl Default for Limits {
     fn default() -> Self {
         Self {
             model_bytes: 4 << 30,
@@ -29,7 +29,7 @@ impl Default for ModelLimits {
     }
 }
 
-impl ModelLimits {
+impl Limits {
     pub(crate) fn check_model_bytes(&self, bytes: u64) -> Result<()> {
         if bytes > self.model_bytes {
             refuse!(
@@ -55,12 +55,12 @@ impl ModelLimits {
 
 /// Counts what an import expands. Every tensor is admitted before it is allocated.
 pub(crate) struct Budget {
-    limits: ModelLimits,
+    limits: Limits,
     spent: u64,
 }
 
 impl Budget {
-    pub fn new(limits: ModelLimits) -> Self {
+    pub fn new(limits: Limits) -> Self {
         Self { limits, spent: 0 }
     }
 

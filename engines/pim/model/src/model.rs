@@ -11,19 +11,19 @@ use prost::bytes::Bytes;
 
 use crate::error::{Result, refuse};
 use crate::graph::Graph;
-use crate::{ErrorKind, ImportError, ModelLimits, onnx};
+use crate::{ErrorKind, ImportError, Limits, onnx};
 
 const OLDEST_OPSET: i64 = 9;
 
 /// Imports the ONNX file at `path`.
-pub fn import(path: &Path, limits: &ModelLimits) -> Result<Graph> {
+pub fn import(path: &Path, limits: &Limits) -> Result<Graph> {
     Model::open(path, limits)?.import(limits)
 }
 
 /// The files that hold the external data of the model at `path`, relative to its folder.
 ///
 /// Each exists and lies within that folder. A copy of the model needs them at the same places.
-pub fn external_files(path: &Path, limits: &ModelLimits) -> Result<Vec<PathBuf>> {
+pub fn external_files(path: &Path, limits: &Limits) -> Result<Vec<PathBuf>> {
     Model::open(path, limits)?.external_files(limits)
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct Parsed<'a> {
 }
 
 impl Model {
-    pub fn open(path: &Path, limits: &ModelLimits) -> Result<Self> {
+    pub fn open(path: &Path, limits: &Limits) -> Result<Self> {
         let name = path.display().to_string();
         let bytes = read(path, limits).map_err(|error| error.in_model(&name))?;
         let parent = path.parent().filter(|parent| *parent != Path::new(""));
@@ -78,7 +78,7 @@ impl Model {
         &self.bytes
     }
 
-    pub fn import(&self, limits: &ModelLimits) -> Result<Graph> {
+    pub fn import(&self, limits: &Limits) -> Result<Graph> {
         let graph = self
             .parse(limits)
             .and_then(|parsed| crate::import::run(&parsed, limits));
@@ -86,12 +86,12 @@ impl Model {
     }
 
     /// See [`external_files`].
-    pub fn external_files(&self, limits: &ModelLimits) -> Result<Vec<PathBuf>> {
+    pub fn external_files(&self, limits: &Limits) -> Result<Vec<PathBuf>> {
         let files = self.parse(limits).map(|parsed| parsed.external_files);
         files.map_err(|error| error.in_model(&self.name))
     }
 
-    pub(crate) fn parse(&self, limits: &ModelLimits) -> Result<Parsed<'_>> {
+    pub(crate) fn parse(&self, limits: &Limits) -> Result<Parsed<'_>> {
         let decoded = onnx::Model::decode(self.bytes.clone());
         let Ok(onnx::Model {
             graph: Some(graph),
@@ -122,7 +122,7 @@ impl std::fmt::Debug for Model {
     }
 }
 
-fn read(path: &Path, limits: &ModelLimits) -> Result<Vec<u8>> {
+fn read(path: &Path, limits: &Limits) -> Result<Vec<u8>> {
     let unreadable = |error| {
         let message = format!("the file cannot be read: {error}");
         ImportError::new(ErrorKind::Unreadable, message)

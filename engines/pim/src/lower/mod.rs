@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::chip::Chip;
 use crate::quantise::network::Network;
 use crate::realise::{Realised, RealisedCore, Step};
-use crate::request::Limits;
+use crate::request::CompilerLimits;
 use crate::select::{Diagnostic, Resource};
 use crate::tile::{PartId, Tiling};
 use emit::Emitter;
@@ -28,7 +28,7 @@ pub struct Lowering<'a> {
     pub network: &'a Network,
     pub tiling: &'a Tiling,
     pub realised: &'a Realised,
-    pub limits: &'a Limits,
+    pub limits: &'a CompilerLimits,
 }
 
 impl Lowering<'_> {

@@ -1,6 +1,6 @@
 //! Targets that are too small, or nearly so.
 
-use kiln_pim::{Limits, Options, REPORT_PAGE, Request, Stages, Target};
+use kiln_pim::{CompilerLimits, Options, REPORT_PAGE, Request, Stages, Target};
 use kiln_pim_machine::target::TargetFile;
 use serde_json::Value;
 
@@ -124,9 +124,9 @@ fn the_instruction_limit_is_exact() {
     request.options.evaluation_budget = count(1);
     let instructions = run(&request).verified().resources.instructions;
     let limited = |instructions| {
-        let limits = Limits {
+        let limits = CompilerLimits {
             instructions,
-            ..Limits::default()
+            ..CompilerLimits::default()
         };
         run(&Request {
             options: Options {

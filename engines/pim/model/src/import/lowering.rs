@@ -7,7 +7,7 @@ use super::array::{Array, Selection, stretch, with_rank};
 use super::value::{Backing, Element, Layout, Value, View};
 use crate::error::{Result, refuse};
 use crate::graph::{Factors, Graph, Node, Op, Order, Shape, Source, Tensor, TensorId};
-use crate::limits::{Budget, ModelLimits};
+use crate::limits::{Budget, Limits};
 use crate::to_stored_order;
 
 const ORDERS: [Order; 2] = [Order::ChannelsFirst, Order::ChannelsLast];
@@ -22,7 +22,7 @@ pub struct Lowering {
 }
 
 impl Lowering {
-    pub fn new(limits: ModelLimits) -> Self {
+    pub fn new(limits: Limits) -> Self {
         Self {
             graph: Graph::default(),
             budget: Budget::new(limits),

@@ -4,7 +4,7 @@ use kiln_pim_model::builder::Builder;
 use kiln_pim_model::graph::{Graph, Port};
 use kiln_pim_model::runtime::Runtime;
 use kiln_pim_model::{
-    Model, ModelLimits, cases, evaluate, seeded_inputs, supported_operators, to_onnx_order, zoo,
+    Limits, Model, cases, evaluate, seeded_inputs, supported_operators, to_onnx_order, zoo,
 };
 
 /// Both must agree to a part in 5,000 of the largest value.
@@ -43,7 +43,7 @@ pub fn host_output(graph: &Graph, port: &Port, tensors: &[Vec<f32>]) -> Vec<f32>
 }
 
 pub fn check(model: &Model) {
-    let graph = model.import(&ModelLimits::default()).unwrap();
+    let graph = model.import(&Limits::default()).unwrap();
     crate::invariants::check(&graph);
     let inputs = seeded_inputs(&graph, 1);
     let tensors = evaluate(&graph, &inputs);
@@ -92,7 +92,7 @@ fn every_supported_operator_has_a_case() {
 #[test]
 fn a_failure_inside_tract_is_an_error() {
     let model = cases::named("conv").unwrap();
-    let graph = model.import(&ModelLimits::default()).unwrap();
+    let graph = model.import(&Limits::default()).unwrap();
     let runtime = Runtime::new(&model, &graph).unwrap();
     assert!(runtime.run(&[vec![0.0; 3]]).is_err());
     let mut other = Builder::new("other", 13);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use kiln_pim_model::builder::Builder;
-use kiln_pim_model::{ErrorKind, Model, ModelLimits, cases, evaluate, external_files, import};
+use kiln_pim_model::{ErrorKind, Limits, Model, cases, evaluate, external_files, import};
 
 /// A protobuf field of under 128 bytes.
 fn field(number: u8, content: &[u8]) -> Vec<u8> {
@@ -23,7 +23,7 @@ fn scaling_model(data_type: u8, data: &[u8]) -> Vec<u8> {
 }
 
 fn factors(model: &Model) -> Vec<f32> {
-    let graph = model.import(&ModelLimits::default()).unwrap();
+    let graph = model.import(&Limits::default()).unwrap();
     evaluate(&graph, &[vec![1.0; 2]]).swap_remove(1)
 }
 
@@ -61,7 +61,7 @@ fn weights_may_be_raw_or_listed_in_any_float_type() {
         let model = Model::from_bytes("typed", scaling_model(data_type, &data));
         assert_eq!(factors(&model), [1.5, -2.0], "{data_type}");
     }
-    let strings = Model::from_bytes("typed", scaling_model(8, &[])).import(&ModelLimits::default());
+    let strings = Model::from_bytes("typed", scaling_model(8, &[])).import(&Limits::default());
     assert!(strings.unwrap_err().message.contains("element type string"));
 }
 
@@ -69,7 +69,7 @@ fn weights_may_be_raw_or_listed_in_any_float_type() {
 fn external_data_is_listed_read_and_counted() {
     let root = tempfile::tempdir().unwrap();
     let path = with_external_data(root.path(), "./data/w.bin");
-    let limits = ModelLimits::default();
+    let limits = Limits::default();
     assert_eq!(
         external_files(&path, &limits).unwrap(),
         [Path::new("data/w.bin")]
@@ -80,7 +80,7 @@ fn external_data_is_listed_read_and_counted() {
     let model_bytes = model.bytes().len() as u64 + 10;
     let tight = import(
         &path,
-        &ModelLimits {
+        &Limits {
             model_bytes,
             ..limits
         },
@@ -108,7 +108,7 @@ fn external_data_stays_within_the_models_folder() {
     std::os::unix::fs::symlink(&outside, root.path().join("net/link.bin")).unwrap();
     for location in ["../other.bin", "data/../../other.bin", "/w.bin", "link.bin"] {
         let path = with_external_data(root.path(), location);
-        let limits = ModelLimits::default();
+        let limits = Limits::default();
         for error in [
             import(&path, &limits).unwrap_err(),
             external_files(&path, &limits).unwrap_err(),
@@ -126,7 +126,7 @@ fn a_model_cut_anywhere_is_called_truncated() {
     let model = cases::named("gemm").unwrap();
     for end in 2..model.bytes().len() {
         let cut = Model::from_bytes("cut", model.bytes()[..end].to_vec());
-        let error = cut.import(&ModelLimits::default()).unwrap_err();
+        let error = cut.import(&Limits::default()).unwrap_err();
         assert!(error.message.contains("truncated"), "{end}: {error}");
     }
 }
@@ -144,7 +144,7 @@ fn other_files_are_told_apart() {
         (b"{\"chip_config\": {}}", "export the network to ONNX"),
     ] {
         let error = Model::from_bytes("m.onnx", bytes.to_vec())
-            .import(&ModelLimits::default())
+            .import(&Limits::default())
             .unwrap_err();
         assert_eq!(error.kind, ErrorKind::NotOnnx);
         assert!(
@@ -157,7 +157,7 @@ fn other_files_are_told_apart() {
     let folder = tempfile::tempdir().unwrap();
     for path in [folder.path(), &folder.path().join("absent.onnx")] {
         assert_eq!(
-            import(path, &ModelLimits::default()).unwrap_err().kind,
+            import(path, &Limits::default()).unwrap_err().kind,
             ErrorKind::Unreadable
         );
     }

@@ -1,14 +1,14 @@
 //! ONNX files of any content.
 
-use kiln_pim_model::{Model, ModelLimits, cases, evaluate, seeded_inputs};
+use kiln_pim_model::{Limits, Model, cases, evaluate, seeded_inputs};
 
 use crate::invariants;
 
 #[test]
 fn onnx_models() {
-    let limits = ModelLimits {
+    let limits = Limits {
         tensor_elements: 1 << 13,
-        ..ModelLimits::default()
+        ..Limits::default()
     };
     let import = |bytes: &[u8]| Model::from_bytes("spoiled", bytes.to_vec()).import(&limits);
     let samples = cases::all().into_iter().map(|case| case.bytes().to_vec());

@@ -2,7 +2,7 @@
 
 use kiln_pim_model::builder::Builder;
 use kiln_pim_model::graph::{Graph, Op, Shape, Source, Window};
-use kiln_pim_model::{ModelLimits, evaluate, seeded_inputs, supported_operators};
+use kiln_pim_model::{Limits, evaluate, seeded_inputs, supported_operators};
 use rand_pcg::Pcg32;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
 
@@ -93,9 +93,9 @@ fn extreme_operands_never_panic() {
     ];
     const ATTRIBUTES: &str =
         "axis axes perm pads strides dilations kernel_shape group split starts ends ceil_mode";
-    let limits = ModelLimits {
+    let limits = Limits {
         tensor_elements: 1 << 13,
-        ..ModelLimits::default()
+        ..Limits::default()
     };
     let operators = Vec::from_iter(supported_operators().chain([
         "Range",

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_pim_model::{Model, ModelLimits, evaluate, to_stored_order};
+use kiln_pim_model::{Limits, Model, evaluate, to_stored_order};
 
 use crate::against_tract::{assert_close, check, host_output};
 
@@ -18,13 +18,9 @@ fn four_networks_give_onnx_runtimes_logits_on_every_photograph() {
     let folder = PathBuf::from(data).join("models");
     let photos = floats(&folder.join("photos.npy"));
     for name in ["resnet18", "squeezenet1_1", "googlenet", "mobilenet_v2"] {
-        let model = Model::open(
-            &folder.join(format!("{name}.onnx")),
-            &ModelLimits::default(),
-        )
-        .unwrap();
+        let model = Model::open(&folder.join(format!("{name}.onnx")), &Limits::default()).unwrap();
         check(&model);
-        let graph = model.import(&ModelLimits::default()).unwrap();
+        let graph = model.import(&Limits::default()).unwrap();
         let (input, shape) = (&graph.inputs[0], graph.shape(graph.inputs[0].tensor));
         let logits = photos.chunks(shape.elements()).flat_map(|photo| {
             let tensors = evaluate(&graph, &[to_stored_order(photo, shape, input.order)]);

@@ -1,7 +1,7 @@
 //! A model that cannot be imported gets one message, with the node, the cause and the fix.
 
 use kiln_pim_model::builder::Builder;
-use kiln_pim_model::{ErrorKind, ImportError, ModelLimits, zoo};
+use kiln_pim_model::{ErrorKind, ImportError, Limits, zoo};
 
 type Body = fn(&mut Builder, &str) -> String;
 
@@ -10,7 +10,7 @@ fn refusal(opset: i64, dims: &[usize], body: Body) -> ImportError {
     let input = net.input("x", dims);
     let output = body(&mut net, &input);
     net.output(&output);
-    net.finish().import(&ModelLimits::default()).unwrap_err()
+    net.finish().import(&Limits::default()).unwrap_err()
 }
 
 #[track_caller]
@@ -155,25 +155,25 @@ fn a_small_file_cannot_expand_without_bound() {
 #[test]
 fn each_limit_is_a_setting() {
     let tiny = zoo::model("tiny").unwrap();
-    let usual = ModelLimits::default();
+    let usual = Limits::default();
     for (limits, name) in [
         (
-            ModelLimits {
+            Limits {
                 model_bytes: 1000,
                 ..usual
             },
             "`model_bytes`",
         ),
-        (ModelLimits { nodes: 10, ..usual }, "`nodes`"),
+        (Limits { nodes: 10, ..usual }, "`nodes`"),
         (
-            ModelLimits {
+            Limits {
                 tensor_elements: 2047,
                 ..usual
             },
             "`tensor_elements`",
         ),
         (
-            ModelLimits {
+            Limits {
                 expanded_bytes: 20_000,
                 ..usual
             },
@@ -187,7 +187,7 @@ fn each_limit_is_a_setting() {
         );
     }
     assert!(
-        tiny.import(&ModelLimits {
+        tiny.import(&Limits {
             tensor_elements: 2048,
             ..usual
         })

@@ -2,12 +2,12 @@
 
 use kiln_pim_model::builder::Builder;
 use kiln_pim_model::graph::{Graph, Op, Order, Shape};
-use kiln_pim_model::{ModelLimits, cases, evaluate, to_onnx_order, to_stored_order};
+use kiln_pim_model::{Limits, cases, evaluate, to_onnx_order, to_stored_order};
 
 fn case(name: &str) -> Graph {
     cases::named(name)
         .unwrap()
-        .import(&ModelLimits::default())
+        .import(&Limits::default())
         .unwrap()
 }
 
@@ -90,7 +90,7 @@ fn of_counting(body: impl FnOnce(&mut Builder, &str) -> String) -> (String, Vec<
     let input = net.input("x", &[1, 1, 4]);
     let output = body(&mut net, &input);
     net.output(&output);
-    let graph = net.finish().import(&ModelLimits::default()).unwrap();
+    let graph = net.finish().import(&Limits::default()).unwrap();
     let mut tensors = evaluate(&graph, &[vec![1.0, 2.0, 3.0, 4.0]]);
     (
         operators(&graph),

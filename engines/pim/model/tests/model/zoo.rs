@@ -1,7 +1,7 @@
 //! The built-in networks are the real architectures, and behave well enough to prove something.
 
 use kiln_pim_model::graph::Op;
-use kiln_pim_model::{ModelLimits, evaluate, seeded_inputs, zoo};
+use kiln_pim_model::{Limits, evaluate, seeded_inputs, zoo};
 
 fn rms(values: impl ExactSizeIterator<Item = f32>) -> f32 {
     let count = values.len() as f32;
@@ -17,7 +17,7 @@ fn they_have_the_published_parameter_counts() {
     ] {
         let graph = zoo::model(name)
             .unwrap()
-            .import(&ModelLimits::default())
+            .import(&Limits::default())
             .unwrap();
         let parameters = graph.nodes.iter().map(|node| match &node.op {
             Op::Conv(conv) => conv.weights.len() + conv.bias.len(),
@@ -33,7 +33,7 @@ fn activations_stay_near_one_and_depend_on_the_input() {
     for name in zoo::NAMES {
         let model = zoo::model(name).unwrap();
         assert!(model.bytes() == zoo::model(name).unwrap().bytes());
-        let graph = model.import(&ModelLimits::default()).unwrap();
+        let graph = model.import(&Limits::default()).unwrap();
         let [first, second] = [0, 1].map(|seed| evaluate(&graph, &seeded_inputs(&graph, seed)));
         for ((tensor, a), b) in graph.tensors.iter().zip(&first).zip(&second) {
             let size = rms(a.iter().copied());
