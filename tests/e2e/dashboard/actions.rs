@@ -37,8 +37,20 @@ async fn states(farm: &Farm) -> Vec<JobState> {
     jobs.unwrap().iter().map(Job::state).collect()
 }
 
-/// Two clicks of the mouse at one place, whatever is there by the second.
+/// The page may start to hold a button between the look at it and the click. Then neither click
+/// reaches any button, and they are made again, as a reader would make them.
 async fn double_click(browser: &Browser, selector: &str, gap: Duration) {
+    until(&format!("a click reaches {selector}"), async || {
+        browser.value_of("sessionStorage.removeItem('click')").await;
+        click_twice(browser, selector, gap).await;
+        let hit = browser.value_of("sessionStorage.getItem('click')").await;
+        hit.is_string()
+    })
+    .await;
+}
+
+/// Two clicks of the mouse at one place, whatever is there by the second.
+async fn click_twice(browser: &Browser, selector: &str, gap: Duration) {
     let middle = format!(
         "(() => {{ const button = document.querySelector({selector:?}); button.scrollIntoView();
            const {{ x, y, width, height }} = button.getBoundingClientRect(), middle = [x + width / 2, y + height / 2];
@@ -128,7 +140,7 @@ async fn a_double_click_acts_once() {
     let farm = Farm::start().await;
     let browser = Browser::signed_in(&farm).await;
     let mut expected = Vec::new();
-    for gap in [0, 40, 150, 400].map(Duration::from_millis) {
+    for gap in [0, 40, 70, 150, 400].map(Duration::from_millis) {
         browser.open("/new").await;
         browser.type_in("[name=zoo]", "tiny").await;
         double_click(&browser, "button.primary", gap).await;

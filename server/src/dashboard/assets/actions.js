@@ -23,6 +23,8 @@ export function holdNewControls() {
   const now = performance.now();
   const earlier = heldUntil;
   heldUntil = new Map();
+  // Until now the style sheet has held them all.
+  document.documentElement.classList.add("scripted");
   const boxes = [...document.querySelectorAll(CONTROLS)].map((control) => [control, control.getBoundingClientRect()]);
   for (const [control, box] of boxes) {
     const place = `${identity(control)} ${Math.round(box.top + scrollY)}`;
