@@ -121,8 +121,11 @@ pub(crate) fn fetches_for_itself(assignment: &Assignment) -> bool {
 
 /// The version of a kind, from that of its engine.
 fn version_of(engine: &str) -> String {
-    let digest = Digest::of([engine, env!("KILN_RUNNERS_VERSION")].concat());
-    format!("{:.16}", digest.to_string())
+    short_digest([engine, env!("KILN_RUNNERS_VERSION")].concat())
+}
+
+fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:.16}", Digest::of(bytes).to_string())
 }
 
 /// Names this worker's engine for `kind`, with the tools that the job requires. Nothing, if one of
@@ -133,10 +136,7 @@ fn build(kind: &str, context: &Context) -> Option<String> {
     for name in request.requirements.iter().flat_map(|needs| &needs.tools) {
         versions.push(context.toolbox.require(name).ok()?.full_version());
     }
-    Some(format!(
-        "{:.16}",
-        Digest::of(versions.join("\n")).to_string()
-    ))
+    Some(short_digest(versions.join("\n")))
 }
 
 fn kind(assignment: &Assignment) -> Option<&Kind> {

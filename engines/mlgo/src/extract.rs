@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde_json::json;
 use walkdir::WalkDir;
 
+use crate::report::write_nested;
+
 pub const DESCRIPTION: &str = "corpus_description.json";
 
 #[derive(Debug, thiserror::Error)]
@@ -131,7 +133,7 @@ pub fn write<'a>(
         match files.and_then(|files| Ok((name(&root, object)?, files))) {
             Ok((name, files)) => {
                 for (ending, content) in files {
-                    write_nested(&out.join(format!("{name}.{ending}")), &content)?;
+                    write_file(&out.join(format!("{name}.{ending}")), &content)?;
                 }
                 extracted.modules.push(name);
             }
@@ -150,7 +152,7 @@ pub fn write<'a>(
             description["global_command_override"] = command.into();
         }
         let path = out.join(DESCRIPTION);
-        write_nested(&path, format!("{description:#}\n").as_bytes())?;
+        write_file(&path, format!("{description:#}\n").as_bytes())?;
     }
     Ok(extracted)
 }
@@ -214,8 +216,6 @@ fn name(root: &Path, object: &Path) -> Result<String, Skip> {
         .map_err(|_| Skip::OddName)
 }
 
-fn write_nested(path: &Path, content: &[u8]) -> Result<(), Error> {
-    let written =
-        (path.parent().map_or(Ok(()), fs::create_dir_all)).and_then(|()| fs::write(path, content));
-    written.map_err(|error| at(path)(format!("cannot be written: {error}")))
+fn write_file(path: &Path, content: &[u8]) -> Result<(), Error> {
+    write_nested(path, content).map_err(|error| at(path)(format!("cannot be written: {error}")))
 }

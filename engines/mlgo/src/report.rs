@@ -164,7 +164,7 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
     Ok(totals)
 }
 
-fn write_nested(path: &Path, content: &[u8]) -> io::Result<()> {
+pub(crate) fn write_nested(path: &Path, content: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::write(path, content)
 }

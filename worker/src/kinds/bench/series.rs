@@ -1,10 +1,11 @@
 //! What tells a benchmark from others whose files have the same names.
 
-use kiln_proto::Digest;
 use kiln_proto::v1::JobSpec;
 use kiln_proto::v1::job_spec::Kind;
 use prost::Message;
 use serde_json::json;
+
+use crate::kinds::short_digest;
 
 /// What a job measures.
 #[derive(Default)]
@@ -53,8 +54,4 @@ impl Subject {
             folder => format!("{benchmark} in {folder}"),
         }
     }
-}
-
-fn short_digest(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:.16}", Digest::of(bytes).to_string())
 }
