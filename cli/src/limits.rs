@@ -15,7 +15,7 @@ const USUAL_MAX_POINTS: u64 = 10_000;
 
 // For the commands that read a job file. A limit that the file sets comes first.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "LimitFlags")]
+#[command(next_help_heading = "Limits")]
 pub(crate) struct LimitFlags {
     #[command(flatten)]
     pub pim: PimLimits,
