@@ -2,6 +2,7 @@
 //! them fresh. All text goes through `maud`, which escapes it.
 
 mod benchmarks;
+mod error_page;
 mod export;
 mod job;
 mod jobs;
@@ -17,7 +18,7 @@ use axum::http::header;
 use axum::routing::{get, post};
 
 use crate::web::Routes;
-pub use layout::error_page;
+pub use error_page::error_page;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SHEET: &str = "text/css; charset=utf-8";

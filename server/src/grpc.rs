@@ -21,21 +21,22 @@ use kiln_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
 use tonic::service::Routes;
 use tonic::{Response, Status};
 
-use crate::{Coordinator, Error, Result};
+use crate::services::Services;
+use crate::{Error, Result};
 
 /// Room to ask about 200,000 blobs at once, and little enough to bound an upload's memory.
 const MAX_ARTIFACT_MESSAGE_BYTES: usize = 16 << 20;
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub fn routes(coordinator: &Coordinator) -> Result<Routes> {
+pub fn routes(services: &Services) -> Result<Routes> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let no_reflection = |error| Error::Internal(format!("cannot describe the API: {error}"));
-    let queue = || coordinator.queue.clone();
+    let queue = || services.queue.clone();
     Ok(Routes::default()
         .add_service(JobServiceServer::new(queue()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(
@@ -46,11 +47,11 @@ pub fn routes(coordinator: &Coordinator) -> Result<Routes> {
         .add_service(PoolServiceServer::new(queue()))
         .add_service(StatisticsServiceServer::new(queue()))
         .add_service(
-            ArtifactServiceServer::new(coordinator.artifacts.clone())
+            ArtifactServiceServer::new(services.artifacts.clone())
                 .max_decoding_message_size(MAX_ARTIFACT_MESSAGE_BYTES),
         )
-        .add_service(CoordinatorServiceServer::new(coordinator.clone()))
-        .add_service(TokenServiceServer::new(coordinator.tokens.clone()))
+        .add_service(CoordinatorServiceServer::new(services.clone()))
+        .add_service(TokenServiceServer::new(services.tokens.clone()))
         .add_service(reflection().build_v1().map_err(no_reflection)?)
         .add_service(reflection().build_v1alpha().map_err(no_reflection)?))
 }

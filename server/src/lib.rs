@@ -2,8 +2,8 @@
 //! and a dashboard.
 //!
 //! All state is in Postgres and the object store, so any number of coordinators can serve at once
-//! and any of them can die. [`Coordinator`] is the service layer; `grpc`, `rest` and `dashboard` only
-//! translate.
+//! and any of them can die. `services` does the work; `grpc`, `rest` and `dashboard` only translate
+//! requests for it, and [`Coordinator`] serves them all on one port.
 
 /// The text of the named files in `server/sql`, one after the other.
 macro_rules! sql {
@@ -15,10 +15,12 @@ macro_rules! sql {
 mod access;
 mod artifacts;
 mod columns;
+mod config;
 mod coordinator;
 mod dashboard;
 mod database;
 mod error;
+mod fleet_stats;
 #[cfg(test)]
 mod fuzz;
 mod grpc;
@@ -26,15 +28,18 @@ mod metrics;
 mod observe;
 mod queue;
 mod readiness;
+mod responses;
 mod rest;
 mod retention;
+mod services;
 mod store;
 mod tls;
 mod tokens;
 mod versions;
 mod web;
 
-pub use coordinator::{Config, Coordinator, ServerLimits};
+pub use config::{Config, ServerLimits};
+pub use coordinator::Coordinator;
 pub use database::Database;
 pub use error::{Error, Result, explain};
 pub use queue::shortfalls;

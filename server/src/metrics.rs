@@ -13,7 +13,7 @@ use prometheus::{
 };
 use sqlx::PgPool;
 
-use crate::queue::FleetStats;
+use crate::fleet_stats::FleetStats;
 use crate::{Error, Result};
 
 /// Users name the queues and pools, so only this many names become labels.

@@ -51,7 +51,7 @@ use crate::metrics::Metrics;
 use crate::{Config, Error, Result, ServerLimits};
 use activity::Activity;
 pub use fit::shortfalls;
-pub use fleet_stats::FleetStats;
+
 use fleet_stats::LatestFleetStats;
 use heartbeats::Heartbeats;
 use lines::Lines;

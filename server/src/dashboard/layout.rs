@@ -1,14 +1,11 @@
-//! What is around every page, and the page for an error.
+//! What is around every page.
 
 use axum::Extension;
-use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
 use kiln_proto::v1::Role;
 use maud::{DOCTYPE, Markup, html};
 
-use super::session;
 use crate::Caller;
-use crate::web::Problem;
 
 pub type Visitor = Extension<Caller>;
 
@@ -73,20 +70,4 @@ pub fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {
 /// For a list with nothing in it.
 pub fn empty(headline: &str, advice: Markup) -> Markup {
     html! { div.empty { b { (headline) } p { (advice) } } }
-}
-
-/// `wanted` is the page to come back to after signing in.
-pub fn error_page(problem: &Problem, wanted: Option<&Uri>) -> Response {
-    if problem.status == StatusCode::UNAUTHORIZED {
-        let next = wanted
-            .and_then(Uri::path_and_query)
-            .map(|wanted| wanted.as_str());
-        return (problem.status, session::form(next.unwrap_or("/"), None)).into_response();
-    }
-    let content = html! {
-        h1 { (problem.title()) }
-        p.alert { (super::words::sentence(&problem.detail)) }
-        p { a href="/" { "Overview" } " · " a href="/jobs" { "Jobs" } " · " a href="/sign-in" { "Sign in with another token" } }
-    };
-    (problem.status, document(problem.title(), html! {}, content)).into_response()
 }

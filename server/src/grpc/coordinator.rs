@@ -8,7 +8,8 @@ use kiln_proto::{Invalid, Version};
 use tonic::{Request, Response};
 
 use super::Reply;
-use crate::{Coordinator, Policy, retention};
+use crate::services::Services;
+use crate::{Policy, retention};
 
 /// A negative one is refused, since taking it as zero would remove everything.
 fn duration(field: &str, wire: Option<prost_types::Duration>) -> Result<Option<Duration>, Invalid> {
@@ -17,7 +18,7 @@ fn duration(field: &str, wire: Option<prost_types::Duration>) -> Result<Option<D
 }
 
 #[tonic::async_trait]
-impl CoordinatorService for Coordinator {
+impl CoordinatorService for Services {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
         Ok(Response::new(GetStatusResponse {
             version: Version::CURRENT.to_string(),

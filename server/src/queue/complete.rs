@@ -7,8 +7,8 @@ use kiln_proto::trace::Span;
 use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 
-use super::insert::distinct_digests;
-use super::settle::{Ending, Fence, NextStep};
+use super::insert::{NextStep, distinct_digests};
+use super::settle::{Ending, Fence};
 use super::transitions::End;
 use super::{Queue, Registered};
 use crate::{Error, Result};

@@ -1,5 +1,5 @@
-//! A count of the live jobs and the fleet, which charts, metrics and autoscalers share. It reads the
-//! whole hot table, so the larger that is, the longer one count is used.
+//! Taking a [`FleetStats`] snapshot. That reads the whole hot table, so the larger the table is, the
+//! longer one snapshot is reused.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,21 +12,11 @@ use tokio::sync::Mutex;
 use super::{Queue, fit, within};
 use crate::Result;
 use crate::columns::{Time, timestamp};
+use crate::fleet_stats::FleetStats;
 
 /// A count is used for this many times as long as it took, and so takes 5% of a core at most.
 const REUSE: u32 = 20;
 const PATIENCE: Duration = Duration::from_secs(8);
-
-pub struct FleetStats {
-    /// By name.
-    pub queues: Vec<QueueStatus>,
-    /// Smallest first.
-    pub pools: Vec<Pool>,
-    pub workers: u32,
-    pub slots: u64,
-    pub busy_slots: u64,
-    pub oldest_snapshot_seconds: f64,
-}
 
 /// With the time until which it serves.
 pub type LatestFleetStats = Mutex<Option<(Arc<FleetStats>, Instant)>>;

@@ -32,6 +32,16 @@ pub struct NewJob {
     pub traceparent: Arc<str>,
 }
 
+/// A checked fan-out: the children, and the continuation that runs after them.
+pub struct NextStep {
+    pub children: Vec<NewJob>,
+    pub kind: &'static str,
+    /// An encoded `JobSpec`.
+    pub continuation: Vec<u8>,
+    /// The digests of the continuation's inputs.
+    pub blobs: Vec<[u8; 32]>,
+}
+
 /// Where children belong.
 #[derive(Clone, Copy)]
 pub struct Parent {

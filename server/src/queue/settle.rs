@@ -10,7 +10,7 @@ use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::insert::{NewJob, Parent};
+use super::insert::{NextStep, Parent};
 use super::retry::{self, FailureContext, Retry};
 use super::transitions::{End, Transitions};
 use super::trees::{self, TreeLock};
@@ -35,15 +35,6 @@ pub enum Ending {
     Failed(Failure, Option<JobResult>),
     FannedOut(NextStep),
     Released,
-}
-
-pub struct NextStep {
-    pub children: Vec<NewJob>,
-    pub kind: &'static str,
-    /// An encoded `JobSpec`.
-    pub continuation: Vec<u8>,
-    /// The digests of the continuation's inputs.
-    pub blobs: Vec<[u8; 32]>,
 }
 
 /// A locked job whose attempt passed the fence.

@@ -15,9 +15,8 @@ use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
 use super::cache::{self, CacheKey};
-use super::insert::{Parent, insert};
+use super::insert::{NextStep, Parent, insert};
 use super::retry::Retry;
-use super::settle::NextStep;
 use super::{Registered, measurements};
 use crate::Result;
 use crate::columns::{column, decode, duration};

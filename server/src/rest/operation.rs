@@ -14,9 +14,10 @@ use serde_json::{Value, json};
 
 use super::json::{self, MEDIA_TYPE};
 use super::schema::Schemas;
+use crate::Result;
 use crate::access::web_roles;
+use crate::services::Services;
 use crate::web::{Problem, Query};
-use crate::{Coordinator, Result};
 
 const ERRORS: [(u16, &str); 6] = [
     (400, "The request is malformed."),
@@ -49,22 +50,19 @@ pub struct Operation {
     takes: Content,
     gives: Vec<(u16, &'static str, Content)>,
     errors: Vec<(u16, &'static str)>,
-    router: MethodRouter<Arc<Coordinator>>,
+    router: MethodRouter<Arc<Services>>,
 }
 
 impl Operation {
-    pub fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Coordinator>>) -> Self {
+    pub fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Services>>) -> Self {
         Self::new(Method::GET, path, routing::get(handler))
     }
 
-    pub fn post<T: 'static>(
-        path: &'static str,
-        handler: impl Handler<T, Arc<Coordinator>>,
-    ) -> Self {
+    pub fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Services>>) -> Self {
         Self::new(Method::POST, path, routing::post(handler))
     }
 
-    fn new(method: Method, path: &'static str, router: MethodRouter<Arc<Coordinator>>) -> Self {
+    fn new(method: Method, path: &'static str, router: MethodRouter<Arc<Services>>) -> Self {
         let names = path.split('/').filter_map(|part| part.strip_suffix('}'));
         let parameter = |name: &str| {
             let name = name.trim_start_matches(['{', '*']);
@@ -175,7 +173,7 @@ impl Operation {
     }
 
     /// It refuses a parameter that it does not know, since a misspelt filter would match every job.
-    pub fn into_router(self) -> MethodRouter<Arc<Coordinator>> {
+    pub fn into_router(self) -> MethodRouter<Arc<Services>> {
         let in_query = self.parameters.iter().filter(|one| one["in"] == "query");
         let known: Arc<[String]> = in_query
             .filter_map(|one| Some(one["name"].as_str()?.into()))

@@ -51,7 +51,7 @@ impl Problem {
     }
 }
 
-/// [`super::finish`] gives it a body.
+/// The middleware in `responses` gives it a body.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.status, Extension(self)).into_response()

@@ -1,0 +1,30 @@
+//! A coordinator's settings.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+use crate::{Identity, Policy, StoreConfig};
+
+#[derive(Clone)]
+pub struct Config {
+    pub store: StoreConfig,
+    /// Without it, the port is not encrypted.
+    pub tls: Option<Identity>,
+    /// How long a silent worker keeps its jobs. Shorter recovers sooner, and costs more heartbeats.
+    pub lease: Duration,
+    /// How long to go on serving, though not ready, so that a load balancer can turn away first.
+    pub shutdown_delay: Duration,
+    pub limits: ServerLimits,
+    pub retention: Policy,
+    /// How often the farm applies `retention` by itself, if at all.
+    pub gc_every: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ServerLimits {
+    pub max_blob: ByteSize,
+    pub max_spec: ByteSize,
+    /// For one step of one job.
+    pub max_children: usize,
+}

@@ -1,0 +1,25 @@
+//! The page for an error. For a missing token, that is the sign-in form.
+
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use maud::html;
+
+use super::layout::document;
+use super::{session, words};
+use crate::web::Problem;
+
+/// `wanted` is the page to come back to after signing in.
+pub fn error_page(problem: &Problem, wanted: Option<&Uri>) -> Response {
+    if problem.status == StatusCode::UNAUTHORIZED {
+        let next = wanted
+            .and_then(Uri::path_and_query)
+            .map(|wanted| wanted.as_str());
+        return (problem.status, session::form(next.unwrap_or("/"), None)).into_response();
+    }
+    let content = html! {
+        h1 { (problem.title()) }
+        p.alert { (words::sentence(&problem.detail)) }
+        p { a href="/" { "Overview" } " · " a href="/jobs" { "Jobs" } " · " a href="/sign-in" { "Sign in with another token" } }
+    };
+    (problem.status, document(problem.title(), html! {}, content)).into_response()
+}
