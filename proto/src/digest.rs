@@ -5,8 +5,8 @@ use std::{fmt, io};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::Invalid;
-use crate::v1::Blob;
+use crate::v1::{Blob, KeepBlobRequest};
+use crate::{Invalid, validate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 32]);
@@ -57,6 +57,13 @@ impl From<BlobRef> for Blob {
             sha256: blob.digest.to_string(),
             size: blob.size,
         }
+    }
+}
+
+impl KeepBlobRequest {
+    pub fn checked_blob(&self) -> Result<BlobRef, Invalid> {
+        validate::text("name", &self.name)?;
+        BlobRef::parse(self.blob.as_ref())
     }
 }
 

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::BlobRef;
 use crate::v1::{
-    Capabilities, CreateTokenRequest, GetStatisticsRequest, KeepBlobRequest, ListJobsRequest,
-    ReadBenchmarkRequest, Role,
+    Capabilities, CreateTokenRequest, GetStatisticsRequest, ListJobsRequest, ReadBenchmarkRequest,
+    Role,
 };
 
 pub(crate) const MAX_TEXT_BYTES: usize = 255;
@@ -121,13 +120,6 @@ pub(crate) fn relative_path(field: &str, path: &str) -> Result<(), Invalid> {
         return Err(Invalid::new(field, problem));
     }
     Ok(())
-}
-
-impl KeepBlobRequest {
-    pub fn checked_blob(&self) -> Result<BlobRef, Invalid> {
-        text("name", &self.name)?;
-        BlobRef::parse(self.blob.as_ref())
-    }
 }
 
 impl Capabilities {
