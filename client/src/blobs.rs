@@ -6,55 +6,20 @@ mod kept;
 pub(crate) mod partial;
 
 use std::collections::HashSet;
-use std::io::{self, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use kiln_proto::v1::{DownloadBlobRequest, FindMissingBlobsRequest, UploadBlobRequest};
-use kiln_proto::{BlobRef, CHUNK_BYTES, Digest, Hasher};
+use kiln_proto::{BlobRef, CHUNK_BYTES, Digest};
 use tokio_util::io::ReaderStream;
 use tonic::{Code, Status};
 
-pub(crate) use direct::Direct;
-
-use crate::{Client, Error, Result};
-use direct::DirectError;
+use crate::bucket::{BucketClient, DirectError};
+use crate::{Client, Error, LocalBlob, Result};
 use partial::Partial;
 
 const BLOBS_IN_A_QUESTION: usize = 1000;
 pub(crate) const UPLOADS_AT_ONCE: usize = 4;
-
-/// A file on this machine, and the blob that its content is.
-#[derive(Clone, Debug)]
-pub struct LocalBlob {
-    pub path: PathBuf,
-    pub blob: BlobRef,
-}
-
-impl LocalBlob {
-    /// Reads the whole file, blocking.
-    pub fn read(path: &Path) -> Result<Self> {
-        let unreadable = |error| Error::unreadable(path, &error);
-        let kind = path.metadata().map_err(unreadable)?.file_type();
-        if !kind.is_file() && !kind.is_dir() {
-            return Err(Error::file(
-                path,
-                "this is a pipe or a device; save it as a file first",
-            ));
-        }
-        let file = std::fs::File::open(path).map_err(unreadable)?;
-        let mut hasher = Hasher::default();
-        io::copy(
-            &mut BufReader::with_capacity(CHUNK_BYTES, file),
-            &mut hasher,
-        )
-        .map_err(unreadable)?;
-        Ok(Self {
-            path: path.to_owned(),
-            blob: hasher.finish(),
-        })
-    }
-}
 
 /// Names the file in the coordinator's refusal of it.
 fn blame(path: &Path, error: Error) -> Error {
@@ -122,19 +87,19 @@ impl Client {
         send.await.map_err(|error| blame(&file.path, error))
     }
 
-    fn direct_for(&self, blob: BlobRef) -> Option<&Direct> {
+    fn direct_for(&self, blob: BlobRef) -> Option<&BucketClient> {
         self.direct.as_deref().filter(|direct| direct.suits(blob))
     }
 
-    /// Whether a direct transfer succeeded. If not, it is the coordinator's turn.
-    fn went_direct(&self, direct: &Direct, outcome: Result<(), DirectError>) -> Result<bool> {
+    /// Whether a direct transfer succeeded. If not, it goes through the coordinator.
+    fn went_direct(&self, direct: &BucketClient, outcome: Result<(), DirectError>) -> Result<bool> {
         let cause = match outcome {
             Ok(()) => return Ok(true),
-            Err(DirectError::Hopeless(error)) => return Err(error),
+            Err(DirectError::Fatal(error)) => return Err(error),
             Err(DirectError::Failed(cause)) => Some(cause),
-            Err(DirectError::NoWay(cause)) => direct.rest().then_some(cause),
+            Err(DirectError::Unreachable(cause)) => direct.suspend().then_some(cause),
             Err(DirectError::NotOffered) => {
-                direct.rest();
+                direct.suspend();
                 None
             }
         };

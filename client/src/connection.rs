@@ -22,7 +22,8 @@ use tonic::{Code, Request, Response, Status};
 pub use connector::Connector;
 use connector::Dialler;
 
-use crate::blobs::Direct;
+use crate::bucket::BucketClient;
+use crate::error::deepest_cause;
 use crate::{Error, Result};
 
 /// A channel that sends the token and this version with every call.
@@ -50,7 +51,7 @@ pub struct Client {
     calls: Transport,
     /// Files have a connection of their own, so that a stalled upload holds up no heartbeat.
     files: Transport,
-    pub(crate) direct: Option<Arc<Direct>>,
+    pub(crate) direct: Option<Arc<BucketClient>>,
     dialler: Arc<Dialler>,
     address: String,
     patience: Duration,
@@ -222,11 +223,6 @@ impl Client {
 
 fn version_in(metadata: &MetadataMap) -> Option<Version> {
     Version::parse(metadata.get(Version::HEADER)?.to_str().ok()?)
-}
-
-pub(crate) fn deepest_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.last().unwrap_or(error).to_string()
 }
 
 /// A run of failures to reach the service.

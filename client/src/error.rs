@@ -72,3 +72,8 @@ impl From<Invalid> for Error {
         Self::BadInput(error.to_string())
     }
 }
+
+pub(crate) fn deepest_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.last().unwrap_or(error).to_string()
+}

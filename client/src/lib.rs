@@ -15,6 +15,7 @@
 //! ```
 
 mod blobs;
+mod bucket;
 mod connection;
 mod deadline;
 mod delivery;
@@ -22,14 +23,15 @@ mod error;
 mod fleet;
 mod inputs;
 mod jobs;
+mod local_blob;
 mod pools;
 mod queues;
 mod statistics;
 mod watch;
 
-pub use blobs::LocalBlob;
 pub use connection::{Client, Connector, Transport};
 pub use deadline::PROMPTLY;
 pub use error::{Error, Result};
 pub use inputs::Inputs;
+pub use local_blob::LocalBlob;
 pub use watch::Watch;

@@ -14,8 +14,9 @@ use tonic::transport::{ClientTlsConfig, Endpoint};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use super::{Bearer, Client, Transport, deepest_cause};
-use crate::blobs::Direct;
+use super::{Bearer, Client, Transport};
+use crate::bucket::BucketClient;
+use crate::error::deepest_cause;
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -118,7 +119,7 @@ impl Connector {
             dialler,
             direct: self
                 .direct_transfers
-                .then(|| Arc::new(Direct::new(self.authorities))),
+                .then(|| Arc::new(BucketClient::new(self.authorities))),
             address,
             traceparent: None,
             patience: DEFAULT_PATIENCE,
