@@ -2,8 +2,11 @@
 
 mod cli;
 mod commands;
+mod farm;
 mod fleet_preflight;
 mod formats;
+mod job;
+mod one_off_worker;
 mod open_files;
 mod options;
 mod settings;
@@ -14,8 +17,11 @@ mod telemetry;
 use std::panic;
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use kiln_cli::terminal::note;
 use kiln_client::{Error, Result};
+
+use cli::Cli;
 
 pub fn main() -> ExitCode {
     panic::set_hook(Box::new(|panic| {
@@ -48,7 +54,8 @@ fn run() -> Result<()> {
             Error::Failed(format!("only a worker can start a job's process: {error}"))
         });
     }
-    let cli = settings::parse()?;
+    let mut cli: Cli = settings::parse()?;
+    cli.globals.command_line = Cli::command();
     if cli.is_stack() {
         // SAFETY: the first other thread starts with the runtime, below.
         #[allow(unsafe_code)]

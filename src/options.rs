@@ -6,6 +6,7 @@ mod database;
 mod retention;
 mod stack;
 mod store;
+mod values;
 mod worker;
 
 use std::env;
@@ -19,8 +20,9 @@ use tracing::level_filters::LevelFilter;
 use crate::telemetry::{self, LogFormat};
 pub use coordinator::CoordinatorOptions;
 pub use database::DatabaseOptions;
-pub use stack::{StackOptions, Values};
+pub use stack::StackOptions;
 pub use store::StoreOptions;
+pub use values::Values;
 pub use worker::{ToolOptions, WorkerOptions};
 
 pub fn needed<T>(value: Option<T>, flag: &str, variable: &str) -> Result<T> {
@@ -79,6 +81,9 @@ pub struct Globals {
     /// Print the result as one JSON value
     #[arg(long, global = true)]
     json: bool,
+    /// The definition of the whole command line, which says what settings there are.
+    #[arg(skip)]
+    pub command_line: clap::Command,
 }
 
 /// Kiln's folder under an XDG base folder.

@@ -7,42 +7,42 @@ use std::error::Error as _;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
-use clap::{Arg, Command, CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, Command, FromArgMatches, Parser};
 use kiln_cli::config_file::{self, Format};
 use kiln_client::{Error, Result};
 use serde_json::Value;
 
-use crate::cli::Cli;
 use crate::options::{Globals, config_folder};
 
 /// Each setting's values, as they would be typed after its flag.
 type Defaults = BTreeMap<String, Vec<String>>;
 
 /// Parses the command line over the settings file. Exits on `--help` or bad usage.
-pub fn parse() -> Result<Cli> {
-    let cli = Cli::parse();
-    refuse_misspelt_variables()?;
-    let Some(path) = file(&cli.globals) else {
-        return Ok(cli);
-    };
-    let matches = with_defaults(Cli::command(), &read(&path)?).get_matches();
-    Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+pub fn parse<T: Parser>() -> Result<T> {
+    let mut matches = T::command().get_matches();
+    let command = T::command();
+    refuse_misspelt_variables(&command)?;
+    let globals = Globals::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Some(path) = file(&globals) {
+        let defaults = read(&path, &command)?;
+        matches = with_defaults(command, &defaults).get_matches();
+    }
+    Ok(T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
 }
 
 /// Options that this command has no flags for, from their variables and the settings file.
 pub fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
-    let defaults = file(globals).map(|path| read(&path)).transpose()?;
+    let defaults = defaults(globals)?;
     let command = T::augment_args(Command::new("kiln"));
-    let matches = with_defaults(command, &defaults.unwrap_or_default()).get_matches_from(["kiln"]);
+    let matches = with_defaults(command, &defaults).get_matches_from(["kiln"]);
     Ok(T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
 }
 
 /// The names of the settings that a variable or the settings file gives.
 pub fn given(globals: &Globals) -> Result<BTreeSet<String>> {
-    let in_file = file(globals).map(|path| read(&path)).transpose()?;
-    let in_variables = settings_of(&Cli::command()).into_keys();
+    let in_variables = settings_of(&globals.command_line).into_keys();
     let in_variables = in_variables.filter(|name| env::var_os(variable(name)).is_some());
-    let in_file = in_file.unwrap_or_default().into_keys();
+    let in_file = defaults(globals)?.into_keys();
     Ok(in_variables.chain(in_file).collect())
 }
 
@@ -62,14 +62,15 @@ pub fn passing_source(globals: &Globals, setting: &str) -> Result<Option<String>
     {
         return Ok(None);
     }
+    let read = |path: &Path| read(path, &globals.command_line);
     let mut usual = usual.and_then(|path| read(&path).ok()).unwrap_or_default();
     let differs = read(named)?.remove(setting) != usual.remove(setting);
     Ok(differs.then(|| format!("the `{setting}` of {}", named.display())))
 }
 
 /// Whether the command line itself gives this setting, which the command must have.
-pub fn is_flag(setting: &str) -> bool {
-    let matches = Cli::command().get_matches();
+pub fn is_flag(globals: &Globals, setting: &str) -> bool {
+    let matches = globals.command_line.clone().get_matches();
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     levels.last().and_then(|level| level.value_source(setting)) == Some(ValueSource::CommandLine)
 }
@@ -79,8 +80,8 @@ pub fn variable(setting: &str) -> String {
 }
 
 /// Scripts have `KILN_*` variables of their own, so only one slip from a setting's name is an error.
-fn refuse_misspelt_variables() -> Result<()> {
-    let settings = settings_of(&Cli::command()).into_keys();
+fn refuse_misspelt_variables(command: &Command) -> Result<()> {
+    let settings = settings_of(command).into_keys();
     let known = settings.chain(["config".to_owned()]);
     let known: BTreeSet<_> = known.map(|name| variable(&name)).collect();
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
@@ -93,6 +94,11 @@ fn refuse_misspelt_variables() -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn defaults(globals: &Globals) -> Result<Defaults> {
+    let read = |path: PathBuf| read(&path, &globals.command_line);
+    Ok(file(globals).map(read).transpose()?.unwrap_or_default())
 }
 
 fn file(globals: &Globals) -> Option<PathBuf> {
@@ -126,8 +132,8 @@ fn with_defaults(command: Command, defaults: &Defaults) -> Command {
         .mut_subcommands(|subcommand| with_defaults(subcommand, defaults))
 }
 
-fn read(path: &Path) -> Result<Defaults> {
-    let known = settings_of(&Cli::command());
+fn read(path: &Path, command: &Command) -> Result<Defaults> {
+    let known = settings_of(command);
     let file: BTreeMap<String, Value> = config_file::read(path, Format::Toml)?;
     let fault = |key: &str, problem: String| match config_file::line_of_key(path, Format::Toml, key)
     {
@@ -204,7 +210,10 @@ fn word(value: Value) -> Result<String, String> {
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
+    use crate::cli::Cli;
 
     #[test]
     fn a_setting_has_one_name_as_key_flag_and_variable() {

@@ -3,7 +3,7 @@
 //! A command that finds none starts one on demand, which stops when its last user has gone. All
 //! of this rests on file locks, which the kernel releases however a process ends.
 
-pub(crate) mod guest;
+mod endpoint;
 mod home;
 mod postgres;
 mod postgres_account;
@@ -13,7 +13,8 @@ mod session;
 pub(crate) mod settings;
 mod wait;
 
-pub(crate) use home::{Endpoint, Home, Ownership};
+pub(crate) use endpoint::{Endpoint, Settings};
+pub(crate) use home::{Home, Ownership};
 pub use postgres::Postgres;
 pub use postgres_programs::Programs;
 pub(crate) use session::StackSession;

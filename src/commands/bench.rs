@@ -6,8 +6,9 @@ mod queue;
 use kiln_cli::{compare, gather, model, rollout};
 use kiln_client::Result;
 
-use crate::cli::{run_job, with_farm};
+use crate::farm::with_farm;
 use crate::formats::FORMATS;
+use crate::job::run_job;
 use crate::options::Globals;
 
 #[derive(Debug, clap::Subcommand)]

@@ -4,7 +4,7 @@ use kiln_cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use serde_json::json;
 
-use crate::cli::with_farm;
+use crate::farm::with_farm;
 use crate::options::Globals;
 use crate::stack::Home;
 

@@ -12,7 +12,7 @@ use kiln_server::Tokens;
 use serde_json::{Value, json};
 
 use super::from_server;
-use crate::cli::with_farm;
+use crate::farm::with_farm;
 use crate::options::DatabaseOptions;
 use crate::options::Globals;
 use crate::settings::is_flag;
@@ -57,14 +57,15 @@ impl Args {
     pub async fn execute(self, globals: &Globals) -> Result<()> {
         let output = globals.output();
         // They may be different farms, so a flag decides before a variable or the file does.
-        let through_coordinator = match (is_flag("server"), is_flag("database_url")) {
-            (true, true) => {
-                return Err(Error::BadInput(
-                    "give either --server or --database-url, not both".into(),
-                ));
-            }
-            (flag, _) => flag || self.database.database_url.is_none(),
-        };
+        let through_coordinator =
+            match (is_flag(globals, "server"), is_flag(globals, "database_url")) {
+                (true, true) => {
+                    return Err(Error::BadInput(
+                        "give either --server or --database-url, not both".into(),
+                    ));
+                }
+                (flag, _) => flag || self.database.database_url.is_none(),
+            };
         if through_coordinator {
             let run = async |client: &Client| {
                 self.command

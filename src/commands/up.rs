@@ -13,8 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::from_server;
 use crate::options::{Globals, StackOptions};
 use crate::signals;
-use crate::stack::settings::Settings;
-use crate::stack::{Endpoint, Home, Ownership, Postgres, Programs, Wait};
+use crate::stack::{Endpoint, Home, Ownership, Postgres, Programs, Settings, Wait};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

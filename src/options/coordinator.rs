@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::Globals;
 use super::retention::RetentionOptions;
-use super::stack::{Values, setting};
+use super::values::{Values, setting};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Coordinator")]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kiln_server::Policy;
 
-use super::stack::{Values, setting};
+use super::values::{Values, setting};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Retention")]

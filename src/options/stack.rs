@@ -1,16 +1,13 @@
 //! The embedded stack's settings, in a form that two processes can compare.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kiln_proto::MJX;
 use kiln_worker::tools::{self, CLANG};
 
+use super::values::{Values, setting};
 use super::{CoordinatorOptions, WorkerOptions};
-
-/// Each setting's value, or the items of its list. Equal settings have equal text.
-pub type Values = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Debug, clap::Args)]
 pub struct StackOptions {
@@ -18,14 +15,6 @@ pub struct StackOptions {
     pub coordinator: CoordinatorOptions,
     #[command(flatten)]
     pub worker: WorkerOptions,
-}
-
-pub(super) fn setting(
-    name: &str,
-    items: impl IntoIterator<Item = impl ToString>,
-) -> (String, BTreeSet<String>) {
-    let items = items.into_iter().map(|item| item.to_string());
-    (name.to_owned(), items.collect())
 }
 
 impl StackOptions {

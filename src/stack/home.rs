@@ -13,10 +13,8 @@ use std::time::Duration;
 
 use kiln_client::{Client, Result};
 use kiln_proto::v1::Role;
-use serde::{Deserialize, Serialize};
 
-use super::settings::Settings;
-use super::{Wait, unusable, write_private};
+use super::{Endpoint, Wait, unusable, write_private};
 use crate::options::{Globals, connector};
 
 const OWNER: &str = "owner.lock";
@@ -29,15 +27,6 @@ const ENDPOINT: &str = "endpoint.json";
 pub struct Home {
     folder: PathBuf,
     timeout: Duration,
-}
-
-/// Where a stack that is ready can be reached.
-#[derive(Serialize, Deserialize)]
-pub struct Endpoint {
-    pub url: String,
-    pub on_demand: bool,
-    #[serde(default)]
-    pub settings: Settings,
 }
 
 pub struct Gate<'a> {

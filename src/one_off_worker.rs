@@ -11,11 +11,12 @@ use kiln_proto::v1::{JobRequest, Role};
 use kiln_worker::tools::{CLANG, LAUNCHER, LLVM_SIZE};
 use kiln_worker::{Shutdown, Worker};
 
-use super::Home;
-use crate::cli::{run_job, run_on, with_farm};
+use crate::farm::with_farm;
+use crate::job::{run_job, run_on};
 use crate::options::{Globals, WorkerOptions};
+use crate::stack::Home;
 
-/// Runs a job, with a guest worker if any program is named.
+/// Runs a job, with a worker of its own if any program is named.
 pub async fn run_with(
     programs: Programs,
     globals: &Globals,

@@ -1,0 +1,19 @@
+//! What a stack that is ready publishes for the commands that join it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::options::Values;
+
+#[derive(Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: String,
+    pub on_demand: bool,
+    pub settings: Settings,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub in_force: Values,
+    /// What the variables and the settings file said, before the flags of `kiln up`.
+    pub inherited: Values,
+}
