@@ -1,21 +1,21 @@
 //! The subcommands, and what each one calls.
 
-use kiln_cli::run::Run;
-use kiln_cli::terminal::{Output, note};
+use kiln_cli::terminal::Output;
 use kiln_cli::{
     blob, demo, gather, gc, get, jobs, matrix, pipeline, pools, queues, submit, sweep, tool, trace,
     tune, workers,
 };
-use kiln_client::{Client, Error, Result};
+use kiln_client::{Client, Result};
 
 use crate::commands::{
     bench, corpus, dashboard, doctor, migrate, server, simulate, token, up, worker,
 };
-use crate::fleet_preflight;
+use crate::farm::with_farm;
 use crate::formats::FORMATS;
+use crate::job::{run_job, run_on};
+use crate::one_off_worker;
 use crate::options::Globals;
 use crate::stack::settings::Comparison;
-use crate::stack::{StackSession, guest};
 
 /// A job farm for ML-compiler and accelerator engineers.
 ///
@@ -155,10 +155,10 @@ impl Cli {
             Command::Pipeline(args) => run_job(globals, args.prepare(&FORMATS)?).await,
             Command::Sweep(args) => run_job(globals, args.prepare(&FORMATS)?).await,
             Command::Trace(args) => {
-                guest::run_with(args.programs.clone(), globals, || args.prepare()).await
+                one_off_worker::run_with(args.programs.clone(), globals, || args.prepare()).await
             }
             Command::Tune(args) => {
-                guest::run_with(args.programs.clone(), globals, || args.prepare()).await
+                one_off_worker::run_with(args.programs.clone(), globals, || args.prepare()).await
             }
             Command::Corpus(command) => command.execute(output),
             Command::Gather(args) => run_job(globals, args.prepare(&FORMATS)?).await,
@@ -202,65 +202,4 @@ impl Cli {
             Command::Token(args) => args.execute(globals).await,
         }
     }
-}
-
-pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
-    with_farm(globals, run.detach, async |client| {
-        run_on(client, globals, run).await
-    })
-    .await
-}
-
-pub async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
-    if let Some(settings) = Comparison::new(globals)? {
-        settings.check_job(run.request(), run.detach.then_some("--detach"))?;
-        if let Some(table) = settings.dataset_file(run.request()) {
-            run.protect(&table)?;
-        }
-        if settings.is_on_demand() && !run.detach {
-            refuse_if_drained(client).await?;
-        }
-    }
-    fleet_preflight::check(&run, client, globals.server().is_none()).await?;
-    run.execute(client, globals.output()).await
-}
-
-/// A drain outlasts the stack, so without this a job would wait for ever for a forgotten one.
-async fn refuse_if_drained(client: &Client) -> Result<()> {
-    let workers = client.workers().await?;
-    match workers.first() {
-        Some(worker) if workers.iter().all(|worker| worker.draining) => {
-            Err(Error::BadInput(format!(
-                "the embedded stack's worker is drained; run `kiln workers resume {}`",
-                worker.name
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Runs `command` against the named farm, or else the embedded stack.
-pub async fn with_farm<T>(
-    globals: &Globals,
-    leaves_a_job: bool,
-    command: impl AsyncFnOnce(&Client) -> Result<T>,
-) -> Result<T> {
-    if let Some(server) = globals.server() {
-        return command(
-            &globals
-                .connector()?
-                .connect(server, globals.token())
-                .await?,
-        )
-        .await;
-    }
-    let session = StackSession::begin(globals).await?;
-    let outcome = command(&session.client).await;
-    if leaves_a_job && session.on_demand && outcome.is_ok() {
-        note(
-            "note: the embedded stack stops with this command; run `kiln up` or `kiln jobs watch` for the job to go on",
-        );
-    }
-    session.end().await;
-    outcome
 }

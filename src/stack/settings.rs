@@ -8,22 +8,14 @@ use kiln_client::{Error, Result};
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{JobRequest, JobSpec};
 use kiln_worker::tools::ENGINES;
-use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Home};
+use super::{Endpoint, Home, Settings};
 use crate::options::{Globals, StackOptions, Values};
 use crate::settings::{given, group, passing_source, variable};
 
 const DATASETS: &str = "datasets";
 const TOOLS: &str = "tools";
 const ON_PATH: [&str; 2] = [StackOptions::CLANG_ON_PATH, StackOptions::PYTHON_ON_PATH];
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Settings {
-    in_force: Values,
-    /// What the variables and the settings file said, before the flags of `kiln up`.
-    inherited: Values,
-}
 
 impl Settings {
     pub fn of(options: &StackOptions, globals: &Globals) -> Result<Self> {
