@@ -65,7 +65,7 @@ impl Export {
             .with_service_name(service.unwrap_or(default_service.into()))
             .with_attribute(KeyValue::new(
                 "service.version",
-                kiln_proto::Version::CURRENT_TEXT,
+                kiln_proto::version::CURRENT,
             ));
         let provider = SdkTracerProvider::builder()
             .with_resource(resource.build())

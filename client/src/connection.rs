@@ -6,13 +6,14 @@ use std::error::Error as _;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use kiln_proto::MAX_MESSAGE_BYTES;
 use kiln_proto::trace::{self, Span};
 use kiln_proto::v1::artifact_service_client::ArtifactServiceClient;
 use kiln_proto::v1::coordinator_service_client::CoordinatorServiceClient;
 use kiln_proto::v1::job_service_client::JobServiceClient;
 use kiln_proto::v1::token_service_client::TokenServiceClient;
 use kiln_proto::v1::worker_service_client::WorkerServiceClient;
-use kiln_proto::{MAX_MESSAGE_BYTES, Version};
+use kiln_proto::version::{self, Version};
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
@@ -34,8 +35,8 @@ pub struct Bearer(Option<AsciiMetadataValue>);
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let version = AsciiMetadataValue::from_static(Version::CURRENT_TEXT);
-        request.metadata_mut().insert(Version::HEADER, version);
+        let version = AsciiMetadataValue::from_static(version::CURRENT);
+        request.metadata_mut().insert(version::HEADER, version);
         if let Some(value) = &self.0 {
             request
                 .metadata_mut()
@@ -153,14 +154,12 @@ impl Client {
 
     pub(crate) fn reply<T>(&self, reply: Result<Response<T>, Status>) -> Result<T> {
         let response = reply.map_err(|status| self.explain(status))?;
-        if let Some(server) = version_in(response.metadata()).filter(|v| *v != Version::CURRENT) {
-            let (client, older) = (
-                Version::CURRENT,
-                match server < Version::CURRENT {
-                    true => "the coordinator",
-                    false => "this program",
-                },
-            );
+        let client = version::current();
+        if let Some(server) = version_in(response.metadata()).filter(|server| *server != client) {
+            let older = match server < client {
+                true => "the coordinator",
+                false => "this program",
+            };
             self.version_warning.call_once(|| {
                 (self.warn)(&format!(
                     "this is Kiln {client} and the coordinator is Kiln {server}; upgrade {older}"
@@ -184,7 +183,7 @@ impl Client {
                 Error::Refused(Status::unimplemented(match version_in(status.metadata()) {
                     Some(server) => format!(
                         "this is Kiln {}, and the coordinator is Kiln {server}, which lacks this call; upgrade the coordinator",
-                        Version::CURRENT
+                        version::CURRENT
                     ),
                     None => format!(
                         "the server at {address} lacks this call; check that it runs this version of Kiln"
@@ -222,7 +221,7 @@ impl Client {
 }
 
 fn version_in(metadata: &MetadataMap) -> Option<Version> {
-    Version::parse(metadata.get(Version::HEADER)?.to_str().ok()?)
+    version::parse(metadata.get(version::HEADER)?.to_str().ok()?)
 }
 
 /// A run of failures to reach the service.

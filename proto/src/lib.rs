@@ -14,7 +14,7 @@ mod results;
 pub mod time;
 pub mod trace;
 mod validate;
-mod version;
+pub mod version;
 
 pub use digest::{BlobRef, Digest, Hasher};
 pub use files::{FileKind, link_between, link_destination};
@@ -24,7 +24,6 @@ pub use kinds::{Input, MJX, MUJOCO, ONNXRUNTIME, PipelineFile, dataset_label};
 pub use measurement::Change;
 pub use request::{DEFAULT_QUEUE, validate_pool_name, validate_queue_name};
 pub use validate::Invalid;
-pub use version::Version;
 
 /// Messages and services, generated from `proto/kiln/v1`.
 #[allow(unused_qualifications, clippy::large_enum_variant)]

@@ -96,13 +96,12 @@ impl Measurement {
 
     /// The value that this share of the samples are better than.
     pub fn quantile(&self, share: f64) -> f64 {
-        let sorted = self.best_first();
-        let Some(last) = sorted.len().checked_sub(1) else {
-            return f64::NAN;
+        let below = if self.higher_is_better {
+            1.0 - share
+        } else {
+            share
         };
-        let place = share * last as f64;
-        let (before, after) = (sorted[place as usize], sorted[place.ceil() as usize]);
-        before * (1.0 - place.fract()) + after * place.fract()
+        kiln_statistics::quantile(&self.samples, below)
     }
 
     /// Both must be [in one unit](Self::in_unit_of).

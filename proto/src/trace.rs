@@ -3,12 +3,13 @@
 //! A process that exports nothing still passes on the context that it was given.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::time::SystemTime;
 
-use opentelemetry::trace::{
-    SpanBuilder, SpanContext, SpanId, Status, TraceContextExt, TraceFlags, TraceId, TraceState,
-};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanBuilder, Status, TraceContextExt};
 use opentelemetry::{Context, KeyValue, Value, global};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 
 pub use opentelemetry::trace::SpanKind;
 
@@ -21,8 +22,8 @@ pub struct Span(Context);
 impl Span {
     /// Another process's span, or no trace if `traceparent` is empty or malformed.
     pub fn remote(traceparent: &str) -> Self {
-        let context = |parent| Self(Context::new().with_remote_span_context(parent));
-        parse(traceparent).map(context).unwrap_or_default()
+        let headers = HashMap::from([(HEADER.to_owned(), traceparent.to_owned())]);
+        Self(TraceContextPropagator::new().extract_with_context(&Context::new(), &headers))
     }
 
     pub fn child(&self, name: impl Into<Cow<'static, str>>) -> Self {
@@ -59,36 +60,17 @@ impl Span {
 
     /// Empty if there is no trace.
     pub fn traceparent(&self) -> String {
-        self.describe(|own| {
-            let (trace, span, flags) = (own.trace_id(), own.span_id(), own.trace_flags());
-            format!("00-{trace}-{span}-{:02x}", flags.to_u8())
-        })
+        let mut headers = HashMap::new();
+        TraceContextPropagator::new().inject_context(&self.0, &mut headers);
+        headers.remove(HEADER).unwrap_or_default()
     }
 
     /// Empty if there is no trace.
     pub fn trace_id(&self) -> String {
-        self.describe(|own| own.trace_id().to_string())
-    }
-
-    fn describe(&self, words: fn(&SpanContext) -> String) -> String {
         let span = self.0.span();
         let valid = Some(span.span_context()).filter(|own| own.is_valid());
-        valid.map(words).unwrap_or_default()
+        valid.map_or(String::new(), |own| own.trace_id().to_string())
     }
-}
-
-fn parse(traceparent: &str) -> Option<SpanContext> {
-    let mut fields = traceparent.trim().split('-');
-    let mut next = |digits| {
-        let is_hex = |field: &&str| field.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let field = fields.next().filter(|field| field.len() == digits);
-        field.filter(is_hex)
-    };
-    next(2).filter(|version| *version != "ff")?;
-    let trace = TraceId::from_hex(next(32)?).ok()?;
-    let span = SpanId::from_hex(next(16)?).ok()?;
-    let flags = TraceFlags::new(u8::from_str_radix(next(2)?, 16).ok()?) & TraceFlags::SAMPLED;
-    Some(SpanContext::new(trace, span, flags, true, TraceState::NONE)).filter(SpanContext::is_valid)
 }
 
 #[cfg(test)]

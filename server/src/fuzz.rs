@@ -3,7 +3,7 @@
 use kiln_fuzz::{check, for_reader, reader_of};
 use kiln_proto::trace::Span;
 use kiln_proto::v1::JobRequest;
-use kiln_proto::{Digest, JobId, Version};
+use kiln_proto::{Digest, JobId, version};
 use prost::Message;
 
 use crate::database::url;
@@ -51,7 +51,7 @@ fn is_word(text: &str) -> bool {
     range.is_some()
         | text.parse::<JobId>().is_ok()
         | text.parse::<Digest>().is_ok()
-        | Version::parse(text).is_some()
+        | version::parse(text).is_some()
         | url::parse(text).is_ok()
 }
 

@@ -31,7 +31,7 @@ pub fn routes() -> Result<Routes> {
     }
     let document = json!({
         "openapi": "3.1.0",
-        "info": { "title": "Kiln", "version": kiln_proto::Version::CURRENT_TEXT },
+        "info": { "title": "Kiln", "version": kiln_proto::version::CURRENT },
         "security": [{ "token": [] }],
         "paths": paths,
         "components": {

@@ -5,7 +5,7 @@ use axum::extract::Request;
 use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::Response;
-use kiln_proto::Version;
+use kiln_proto::version::{self, Version};
 
 use crate::access::{is_grpc, refusal};
 use crate::{Error, Result};
@@ -18,10 +18,11 @@ const NEED_EQUAL_FEATURES: [&str; 2] = [
 ];
 
 fn check(client: Version, path: &str) -> Result<()> {
-    let (server, oldest) = (Version::CURRENT, Version::OLDEST_CLIENT);
+    let (server, oldest) = (version::current(), version::OLDEST_CLIENT);
+    let has_newer_features = (client.major, client.minor) > (server.major, server.minor);
     let advice = if client < oldest {
         format!("which serves clients from {oldest} on; upgrade this program")
-    } else if client.has_features_beyond(server) && NEED_EQUAL_FEATURES.contains(&path) {
+    } else if has_newer_features && NEED_EQUAL_FEATURES.contains(&path) {
         "which might ignore parts of a newer job; upgrade the coordinator first".into()
     } else {
         return Ok(());
@@ -33,13 +34,13 @@ fn check(client: Version, path: &str) -> Result<()> {
 
 /// Middleware. A caller that names no version, such as a plain gRPC client, is always served.
 pub async fn guard(request: Request, next: Next) -> Response {
-    let client = request.headers().get(Version::HEADER);
-    let client = client.and_then(|value| Version::parse(value.to_str().ok()?));
+    let client = request.headers().get(version::HEADER);
+    let client = client.and_then(|value| version::parse(value.to_str().ok()?));
     let mut response = match client.map(|client| check(client, request.uri().path())) {
         Some(Err(error)) => refusal(is_grpc(request.headers()), error),
         _ => next.run(request).await,
     };
-    let version = HeaderValue::from_static(Version::CURRENT_TEXT);
-    response.headers_mut().insert(Version::HEADER, version);
+    let version = HeaderValue::from_static(version::CURRENT);
+    response.headers_mut().insert(version::HEADER, version);
     response
 }

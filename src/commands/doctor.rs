@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kiln_cli::text;
 use kiln_client::{Error, Result};
-use kiln_proto::Version;
+use kiln_proto::version;
 use kiln_worker::tools::{CLANG, ENGINES, ToolSettings, Toolbox};
 use kiln_worker::{confine, kinds, machine};
 use serde_json::{Value, json};
@@ -158,7 +158,7 @@ async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
         let versions = format!(
             "Kiln {} there, and {} here",
             status.version,
-            Version::CURRENT
+            version::CURRENT
         );
         let readiness = match status.problems.is_empty() {
             true => Ok("its database and store take writes".to_owned()),

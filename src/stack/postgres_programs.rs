@@ -1,11 +1,11 @@
 //! Finding `initdb` and `postgres` on this machine.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use kiln_client::{Error, Result};
-use kiln_worker::machine;
+use kiln_worker::{machine, tools};
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -77,7 +77,6 @@ impl Programs {
 
 /// PATH, what `make setup` installs without root, `pg_config`'s answer, and Debian's folders.
 async fn usual_folders() -> Vec<PathBuf> {
-    let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let configured = configured_folder().await;
     let debian = fs::read_dir("/usr/lib/postgresql")
         .into_iter()
@@ -85,7 +84,7 @@ async fn usual_folders() -> Vec<PathBuf> {
         .flatten();
     let mut debian: Vec<_> = debian.map(|entry| entry.path().join("bin")).collect();
     debian.sort();
-    (on_path.into_iter())
+    (tools::search_path().into_iter())
         .chain(data_folder().map(|folder| folder.join("tools/bin")))
         .chain(configured)
         .chain(debian.into_iter().rev())

@@ -3,29 +3,31 @@
 use std::fs;
 use std::path::Path;
 
+use procfs::ProcessCGroups;
+use procfs::process::Process;
+
 /// Going over the limit kills the worker with its job, so this share stays out of the jobs' reach.
-const KEPT_SHARE: u64 = 16;
-const KEPT_AT_MOST: u64 = 1 << 30;
+const RESERVED_SHARE: u64 = 16;
+const MAX_RESERVED_BYTES: u64 = 1 << 30;
 
 /// What jobs may use, if there is a limit.
 pub fn memory_for_jobs() -> Option<u64> {
-    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let membership = Process::myself().ok()?.cgroups().ok()?;
     let limit = tightest_limit(Path::new("/sys/fs/cgroup"), &membership)?;
-    Some(limit - KEPT_AT_MOST.min(limit / KEPT_SHARE))
+    Some(limit - MAX_RESERVED_BYTES.min(limit / RESERVED_SHARE))
 }
 
 /// Of this process's group and all above it, in either version of the hierarchy.
-fn tightest_limit(root: &Path, membership: &str) -> Option<u64> {
-    let files = membership.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (root, file) = match controllers {
-            "" => (root.to_owned(), "memory.max"),
-            _ if controllers.split(',').any(|one| one == "memory") => {
+fn tightest_limit(root: &Path, membership: &ProcessCGroups) -> Option<u64> {
+    let files = membership.into_iter().filter_map(|group| {
+        let (root, file) = match group.controllers.as_slice() {
+            [] => (root.to_owned(), "memory.max"),
+            controllers if controllers.iter().any(|one| one == "memory") => {
                 (root.join("memory"), "memory.limit_in_bytes")
             }
             _ => return None,
         };
-        let groups = Path::new(group).ancestors();
+        let groups = Path::new(group.pathname.strip_prefix('/')?).ancestors();
         Some(groups.map(move |group| root.join(group).join(file)))
     });
     let limits = files
@@ -36,6 +38,8 @@ fn tightest_limit(root: &Path, membership: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use procfs::FromBufRead;
+
     use super::*;
 
     #[test]
@@ -51,7 +55,10 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, limit).unwrap();
         }
-        let limit = |membership| tightest_limit(root.path(), membership);
+        let limit = |text: &str| {
+            let membership = ProcessCGroups::from_buf_read(text.as_bytes()).unwrap();
+            tightest_limit(root.path(), &membership)
+        };
         assert_eq!(limit("0::/pods/one\n"), Some(500));
         assert_eq!(limit("0::/\n"), None);
         // A container of version 1 sees its own group as the root.

@@ -1,9 +1,10 @@
 //! A child process and its descendants, measured and ended as one.
 
 use std::collections::HashSet;
+use std::io;
 use std::process::ExitStatus;
-use std::{fs, io};
 
+use procfs::process::Process;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 
@@ -48,7 +49,7 @@ impl ProcessTree {
     pub fn memory(&self) -> u64 {
         let processes = descendants(self.group).into_iter().chain([self.group]);
         let pages: u64 = processes.filter_map(private_pages).sum();
-        pages * rustix::param::page_size() as u64
+        pages * procfs::page_size()
     }
 }
 
@@ -72,22 +73,18 @@ pub fn kill_descendants(leader: Pid) {
 fn descendants(leader: Pid) -> Vec<Pid> {
     let (mut found, mut unvisited) = (Vec::new(), vec![leader]);
     while let Some(process) = unvisited.pop() {
-        let threads = fs::read_dir(format!("/proc/{process}/task"));
-        for thread in threads.into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            let children = children.split_whitespace().flat_map(str::parse);
-            unvisited.extend(children.filter_map(Pid::from_raw));
-        }
+        let threads = Process::new(process.as_raw_pid()).and_then(|process| process.tasks());
+        let threads = threads.into_iter().flatten().flatten();
+        let children = threads.flat_map(|thread| thread.children()).flatten();
+        unvisited.extend(children.filter_map(|child| Pid::from_raw(child.cast_signed())));
         found.extend((process != leader).then_some(process));
     }
     found
 }
 
 fn private_pages(process: Pid) -> Option<u64> {
-    let statm = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
-    let mut counts = statm.split_whitespace().skip(1).flat_map(str::parse::<u64>);
-    let (resident, shared) = (counts.next()?, counts.next()?);
-    Some(resident.saturating_sub(shared))
+    let pages = Process::new(process.as_raw_pid()).ok()?.statm().ok()?;
+    Some(pages.resident.saturating_sub(pages.shared))
 }
 
 impl Drop for ProcessTree {

@@ -2,6 +2,7 @@
 
 use axum::http::request::Parts;
 use axum::http::{HeaderName, header};
+use cookie::{Cookie, SameSite, time};
 
 use crate::tokens::sessions::{LIFETIME, is_session};
 use crate::{Error, Result};
@@ -26,20 +27,23 @@ fn cookie_name(head: &Parts) -> String {
 
 pub fn session(head: &Parts) -> Option<&str> {
     let (name, lines) = (cookie_name(head), head.headers.get_all(header::COOKIE));
-    let cookies = lines.into_iter().flat_map(|line| line.to_str());
-    let mut cookies =
-        cookies.flat_map(|line| line.split(';').filter_map(|one| one.split_once('=')));
-    let found = cookies.find(|(key, value)| key.trim() == name && is_session(value));
-    found.map(|(_, value)| value.trim())
+    let lines = lines.into_iter().flat_map(|line| line.to_str());
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    let named = cookies.filter(|cookie| cookie.name() == name);
+    named
+        .filter_map(|cookie| cookie.value_raw())
+        .find(|secret| is_session(secret))
 }
 
 /// The `set-cookie` that stores a session, or with none removes it.
 pub fn cookie(head: &Parts, session: Option<&str>) -> String {
-    let (secret, seconds) = session.map_or(("", 0), |secret| (secret, LIFETIME.as_secs()));
+    let seconds = session.map_or(0, |_| LIFETIME.as_secs().cast_signed());
     // The page's own address tells, even where a proxy ends the TLS.
     let secure = text(head, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"));
-    let (name, secure) = (cookie_name(head), if secure { "; Secure" } else { "" });
-    format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
+    let cookie = Cookie::build((cookie_name(head), session.unwrap_or_default()));
+    let cookie = cookie.path("/").max_age(time::Duration::seconds(seconds));
+    let cookie = cookie.http_only(true).same_site(SameSite::Lax);
+    cookie.secure(secure).to_string()
 }
 
 /// A browser sends the cookie whichever page asks, so a request that changes something must show that

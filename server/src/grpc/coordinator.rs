@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kiln_proto::v1::coordinator_service_server::CoordinatorService;
 use kiln_proto::v1::*;
-use kiln_proto::{Invalid, Version};
+use kiln_proto::{Invalid, version};
 use tonic::{Request, Response};
 
 use super::Reply;
@@ -21,7 +21,7 @@ fn duration(field: &str, wire: Option<prost_types::Duration>) -> Result<Option<D
 impl CoordinatorService for Services {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
         Ok(Response::new(GetStatusResponse {
-            version: Version::CURRENT.to_string(),
+            version: version::CURRENT.to_string(),
             problems: self.readiness.problems(),
             max_spec_bytes: self.config.limits.max_spec.0,
         }))

@@ -53,14 +53,14 @@ impl<S: Sync, M: Name + Default> FromRequest<S> for Json<M> {
 
 impl<M: Name + Default> Json<M> {
     pub fn parse(body: &[u8]) -> Result<Self, Problem> {
-        let unreadable = |error: &dyn std::error::Error| {
+        let unreadable = |error: &dyn std::fmt::Display| {
             Problem::new(
                 StatusCode::BAD_REQUEST,
                 format!("the body cannot be read: {error}"),
             )
         };
-        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let value = serde_json::from_slice(text).map_err(|error| unreadable(&error))?;
+        let text = kiln_config_reader::decode(body).ok_or_else(|| unreadable(&"it is not text"))?;
+        let value = serde_json::from_str(&text).map_err(|error| unreadable(&error))?;
         let message = read::message(&value, &descriptor(&M::full_name())?, "")?;
         Ok(Self(
             message.transcode_to().map_err(|error| unreadable(&error))?,

@@ -108,6 +108,9 @@ pub async fn answer(
 
 /// The bytes that a `range` header asks for, which are none if they all lie beyond the end. HTTP lets
 /// a server ignore the header, and this does so unless it holds one well-formed range.
+///
+/// The `headers` crate would drop a suffix that is longer than the file, which readers of zip files
+/// ask for.
 pub fn one_range(header: &str, size: u64) -> Option<Range<u64>> {
     let number = |digits: &str| digits.parse::<u64>().ok();
     Some(
@@ -120,4 +123,14 @@ pub fn one_range(header: &str, size: u64) -> Option<Range<u64>> {
             }
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::one_range;
+
+    #[test]
+    fn a_suffix_that_is_longer_than_the_file_is_the_whole_file() {
+        assert_eq!(one_range("bytes=-65536", 100), Some(0..100));
+    }
 }

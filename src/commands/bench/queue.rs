@@ -7,6 +7,7 @@ use kiln_cli::terminal::{Output, note};
 use kiln_cli::text;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{Capabilities, JobRequest, JobState, ListJobsRequest, NoopSpec};
+use kiln_statistics::quantiles;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -132,6 +133,7 @@ impl Args {
         }
         note("timing single jobs");
         let waits = self.idle_waits(client, bench_workers).await?;
+        let [p50_ms, p99_ms] = quantiles(&waits, [0.5, 0.99]).map(|micros| micros.round() / 1e3);
         self.until_empty(client).await?;
 
         note(format_args!("enqueuing {} jobs", self.jobs));
@@ -147,8 +149,8 @@ impl Args {
         self.until_empty(client).await?;
         Ok(Figures {
             settings: self,
-            p50_ms: percentile_ms(&waits, 50),
-            p99_ms: percentile_ms(&waits, 99),
+            p50_ms,
+            p99_ms,
             enqueue_per_second,
             drain_per_second: rate(self.jobs, since),
             slowest_drain_per_second: slowest,
@@ -162,12 +164,12 @@ impl Args {
         }
     }
 
-    /// From just before each submit to the job's start on a worker, sorted.
+    /// The microseconds from just before each submit to the job's start on a worker.
     async fn idle_waits(
         &self,
         client: &Client,
         bench_workers: &mut BenchWorkers,
-    ) -> Result<Vec<Duration>> {
+    ) -> Result<Vec<f64>> {
         let mut waits = Vec::new();
         for _ in 0..WARM_UP_SAMPLES + self.samples {
             sleep(Duration::from_micros(fastrand::u64(10_000..20_000))).await;
@@ -175,12 +177,11 @@ impl Args {
             let started = async {
                 until_started(bench_workers, target)
                     .await
-                    .map(|()| since.elapsed())
+                    .map(|()| since.elapsed().as_micros() as f64)
             };
             waits.push(tokio::try_join!(client.submit_all(vec![self.job()]), started)?.1);
         }
         waits.drain(..WARM_UP_SAMPLES as usize);
-        waits.sort();
         Ok(waits)
     }
 
@@ -241,10 +242,6 @@ fn stalled() -> Error {
 
 fn rate(jobs: u64, since: Instant) -> f64 {
     (jobs as f64 / since.elapsed().as_secs_f64()).round()
-}
-
-fn percentile_ms(sorted: &[Duration], percent: usize) -> f64 {
-    sorted[(sorted.len() * percent).div_ceil(100) - 1].as_micros() as f64 / 1e3
 }
 
 impl Figures<'_> {

@@ -1,32 +1,25 @@
 //! Finding programs on PATH.
 
 use std::env;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use kiln_client::{Error, Result};
+use which::{which, which_in_global};
 
-fn is_program(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|facts| facts.is_file() && facts.permissions().mode() & 0o111 != 0)
-}
-
+/// The folders on PATH, without the relative ones, whose meaning changes with the working folder.
 pub fn search_path() -> Vec<PathBuf> {
     let folders = env::var_os("PATH").unwrap_or_default();
     let folders = env::split_paths(&folders);
     folders.filter(|folder| folder.is_absolute()).collect()
 }
 
-/// Resolves a program as a shell would.
+/// A bare name is looked for on PATH first. Otherwise it is a path from the working folder.
 pub fn locate(program: &Path) -> Result<PathBuf> {
-    let found = match program.components().count() {
-        1 => {
-            (search_path().iter().map(|folder| folder.join(program))).find(|path| is_program(path))
-        }
-        _ => None,
-    };
-    let path = found.or_else(|| std::path::absolute(program).ok());
-    path.filter(|path| is_program(path))
+    let on_path = which_in_global(program, env::join_paths(search_path()).ok());
+    let mut on_path = on_path.into_iter().flatten();
+    let found = on_path.next().filter(|_| program.components().count() == 1);
+    found
+        .or_else(|| which(std::path::absolute(program).ok()?).ok())
         .ok_or_else(|| Error::file(program, "there is no such program; check the path"))
 }
 
@@ -42,7 +35,7 @@ pub fn newest_on_path(name: &str) -> Option<PathBuf> {
     let candidates = entries.flatten().filter_map(|entry| {
         let (path, claimed) = (entry.path(), number(&entry.path())?);
         let real = number(&path.canonicalize().ok()?)?;
-        is_program(&path).then_some((claimed.max(real), path))
+        which(&path).is_ok().then_some((claimed.max(real), path))
     });
     let newest = candidates.min_by_key(|(number, _)| std::cmp::Reverse(*number));
     newest.map(|(_, path)| path)

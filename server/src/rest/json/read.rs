@@ -132,12 +132,9 @@ fn element(value: &Value, kind: &Kind, place: &str) -> Result<Field, Invalid> {
 
 /// `64.0` is one too.
 fn whole<T: TryFrom<i128>>(value: &Value) -> Option<T> {
-    let rounded = value.as_f64().filter(|number| number.fract() == 0.0);
-    let exact = value.as_number()?.as_i128();
-    exact
-        .or(rounded.map(|number| number as i128))?
-        .try_into()
-        .ok()
+    let number = value.as_number()?;
+    let float = || kiln_config_reader::whole(number.as_f64()?).map(i128::from);
+    number.as_i128().or_else(float)?.try_into().ok()
 }
 
 fn in_words<M: Message + std::str::FromStr>(
