@@ -5,9 +5,9 @@ mod engines;
 use axum::http::HeaderValue;
 use axum::middleware::map_response;
 use axum::response::Response;
-use kiln_proto::Version;
 use kiln_proto::v1::job_service_client::JobServiceClient;
 use kiln_proto::v1::*;
+use kiln_proto::version::{self, Version};
 use tonic::service::Routes;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request};
@@ -24,10 +24,11 @@ async fn a_coordinator_refuses_only_the_clients_and_calls_that_it_cannot_serve_c
         major,
         minor,
         patch,
-    } = Version::CURRENT;
+        ..
+    } = version::current();
     for (version, may_read, may_submit) in [
         (None, true, true),
-        (Some(Version::OLDEST_CLIENT.to_string()), true, true),
+        (Some(version::OLDEST_CLIENT.to_string()), true, true),
         (
             Some(format!("{major}.{minor}.{}-rc.1", patch + 1)),
             true,
@@ -43,7 +44,7 @@ async fn a_coordinator_refuses_only_the_clients_and_calls_that_it_cannot_serve_c
                 format!("Bearer {}", farm.token).parse().unwrap(),
             );
             if let Some(version) = &version {
-                headers.insert(Version::HEADER, version.parse().unwrap());
+                headers.insert(version::HEADER, version.parse().unwrap());
             }
             Ok(request)
         };
@@ -62,7 +63,7 @@ async fn a_coordinator_refuses_only_the_clients_and_calls_that_it_cannot_serve_c
         );
         for refusal in read.iter().chain(&submit) {
             assert_eq!(refusal.code(), Code::FailedPrecondition);
-            let (client, server) = (version.as_ref().unwrap(), Version::CURRENT);
+            let (client, server) = (version.as_ref().unwrap(), version::current());
             assert_contains(
                 refusal.message(),
                 &format!("Kiln {client} and the coordinator is Kiln {server}"),
@@ -71,7 +72,7 @@ async fn a_coordinator_refuses_only_the_clients_and_calls_that_it_cannot_serve_c
     }
     assert_contains(
         farm.http_get("/healthz"),
-        &format!("kiln-version: {}", Version::CURRENT),
+        &format!("kiln-version: {}", version::current()),
     );
     assert_eq!(
         farm.run("jobs list")
@@ -94,7 +95,7 @@ async fn a_client_warns_of_another_version_and_names_it_when_a_call_is_lacking()
         let label = async move |mut response: Response| {
             response
                 .headers_mut()
-                .insert(Version::HEADER, HeaderValue::from_static(version));
+                .insert(version::HEADER, HeaderValue::from_static(version));
             response
         };
         let health_only = Routes::new(tonic_health::server::health_reporter().1);
@@ -109,7 +110,7 @@ async fn a_client_warns_of_another_version_and_names_it_when_a_call_is_lacking()
             .fails(3, &[version, "lacks this call"]);
         let warning = format!(
             "warning: this is Kiln {} and the coordinator is Kiln {version}; {advice}\n",
-            Version::CURRENT
+            version::current()
         );
         assert_eq!(
             finished.stderr.matches(&warning).count(),

@@ -13,8 +13,7 @@ use prost::Message;
 
 use crate::machine;
 pub use engines::ENGINES;
-use search::search_path;
-pub use search::{locate, newest_on_path};
+pub use search::{locate, newest_on_path, search_path};
 
 pub const CLANG: &str = "clang";
 pub const LLVM_SIZE: &str = "llvm-size";

@@ -6,10 +6,9 @@ pub mod program;
 pub mod rollout;
 mod series;
 
-use std::fs;
-
 use kiln_proto::Digest;
 use kiln_proto::v1::{Failure, FailureClass, JobResult, LogLevel, Measurement};
+use procfs::{CpuInfo, Current};
 use serde_json::{Value, json};
 
 use crate::child::Context;
@@ -137,11 +136,8 @@ fn fitted(name: &str) -> String {
 
 /// Arm processors have a part number in place of a name.
 fn processor() -> String {
-    let facts = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let fact = |key: &str| {
-        let line = facts.lines().find(|line| line.starts_with(key))?;
-        Some(line.split_once(':')?.1.trim().to_owned())
-    };
+    let cpus = CpuInfo::current().ok();
+    let fact = |key| Some(cpus.as_ref()?.get_field(0, key)?.to_owned());
     let part = || {
         format!(
             "{} {}",

@@ -169,7 +169,6 @@ impl Engine {
 }
 
 fn peak_memory(process: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
+    let process = procfs::process::Process::new(process.cast_signed()).ok()?;
+    Some(process.status().ok()?.vmhwm? << 10)
 }
