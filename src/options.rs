@@ -3,6 +3,7 @@
 
 mod coordinator;
 mod database;
+mod ranged;
 mod retention;
 mod stack;
 mod store;

@@ -1,9 +1,10 @@
 //! The settings file. Its values become the defaults of the options with the same names, so flags
 //! and `KILN_*` variables win over it, and each setting is declared and parsed in one place.
 
+mod value;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
-use std::error::Error as _;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
@@ -146,66 +147,12 @@ fn read(path: &Path, command: &Command) -> Result<Defaults> {
             return Err(fault(&key, config_file::unknown_key(&key, &key, names)));
         };
         let folder = path.parent().unwrap_or(Path::new(""));
-        match words(option, value, folder) {
-            Ok(words) => Ok((key, words)),
+        match value::arguments(option, value, folder) {
+            Ok(arguments) => Ok((key, arguments)),
             Err(problem) => Err(fault(&key, format!("`{key}`: {problem}"))),
         }
     };
     file.into_iter().map(check).collect()
-}
-
-/// Checks a value with the option's own parser. A relative path is taken from the file's folder.
-fn words(option: &Arg, value: Value, folder: &Path) -> Result<Vec<String>, String> {
-    let takes_list = option.get_value_delimiter().is_some();
-    let words: Result<Vec<_>, String> = match value {
-        Value::Array(items) if takes_list => items.into_iter().map(word).collect(),
-        Value::Object(pairs) if takes_list => pairs
-            .into_iter()
-            .map(|(key, value)| match value.is_f64() {
-                true => Err(format!(
-                    "`{key}` is read as a number, which may drop digits; put it in quotes"
-                )),
-                false => Ok(format!("{key}={}", word(value)?)),
-            })
-            .collect(),
-        single => word(single).map(|word| vec![word]),
-    };
-    let parser = option.get_value_parser().clone();
-    let is_path = parser.type_id() == clap::value_parser!(PathBuf).type_id();
-    let names_paths = matches!(option.get_id().as_str(), "datasets" | "tools");
-    let probe = Arg::new("value").value_parser(parser);
-    let probe = Command::new("kiln").arg(probe.ignore_case(option.is_ignore_case_set()));
-    let check = |word: String| match probe.clone().try_get_matches_from(["kiln", "--", &word]) {
-        Ok(_) if is_path && !word.contains("://") => {
-            Ok(folder.join(word).to_string_lossy().into_owned())
-        }
-        // NAME=PATH. A program's bare name is looked for on PATH.
-        Ok(_) if names_paths => Ok(match word.split_once('=') {
-            Some((name, path)) if path.contains('/') || option.get_id() == "datasets" => {
-                format!("{name}={}", folder.join(path).display())
-            }
-            _ => word,
-        }),
-        Ok(_) => Ok(word),
-        Err(error) => {
-            let reason = error
-                .source()
-                .map_or_else(|| error.kind().to_string(), ToString::to_string);
-            Err(format!("{word:?} is not valid: {reason}"))
-        }
-    };
-    words?.into_iter().map(check).collect()
-}
-
-fn word(value: Value) -> Result<String, String> {
-    match value {
-        Value::String(text) => Ok(text),
-        Value::Bool(flag) => Ok(flag.to_string()),
-        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-        other => (other.as_f64().and_then(config_file::whole))
-            .map(|number| number.to_string())
-            .ok_or_else(|| "it must be a string, a whole number, true or false".into()),
-    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use kiln_server::{Config, StoreConfig};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::Globals;
+use super::ranged::{RangeError, parse_within};
 use super::retention::RetentionOptions;
 use super::values::{Values, setting};
 
@@ -55,13 +56,9 @@ pub struct CoordinatorOptions {
     retention: RetentionOptions,
 }
 
-fn lease(text: &str) -> Result<Duration, String> {
-    let lease = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let sensible = Duration::from_secs(1)..=Duration::from_secs(3600);
-    sensible
-        .contains(&lease)
-        .then_some(lease)
-        .ok_or_else(|| "it must be from 1s to 1h".into())
+fn lease(text: &str) -> Result<Duration, RangeError> {
+    let range = Duration::from_secs(1)..=Duration::from_secs(3600);
+    parse_within::<humantime::Duration, _>(text, range, "it must be from 1s to 1h")
 }
 
 fn check_exposure(address: SocketAddr, tls_or_allowed: bool) -> Result<()> {

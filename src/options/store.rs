@@ -9,6 +9,7 @@ use kiln_client::{Error, Result};
 use kiln_server::{BucketConfig, Credentials, Location, StoreConfig};
 
 use super::Globals;
+use super::ranged::{RangeError, parse_within};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -63,12 +64,9 @@ pub struct StoreOptions {
     s3_part_size: ByteSize,
 }
 
-fn part_size(text: &str) -> Result<ByteSize, String> {
-    let size = text.parse()?;
-    let allowed = (ByteSize::mib(5)..=ByteSize::gib(5)).contains(&size);
-    allowed
-        .then_some(size)
-        .ok_or_else(|| "S3 takes parts from 5MiB to 5GiB".into())
+fn part_size(text: &str) -> Result<ByteSize, RangeError> {
+    let range = ByteSize::mib(5)..=ByteSize::gib(5);
+    parse_within::<ByteSize, _>(text, range, "S3 takes parts from 5MiB to 5GiB")
 }
 
 fn bad(problem: impl Into<String>) -> Error {
