@@ -5,6 +5,7 @@ mod commands;
 mod farm;
 mod fleet_preflight;
 mod formats;
+mod input_size;
 mod job;
 mod one_off_worker;
 mod open_files;
@@ -65,6 +66,7 @@ fn run() -> Result<()> {
     }
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?;
+    input_size::check_inputs(cli.globals.clone(), runtime.handle().clone());
     let export = runtime.block_on(async { telemetry::Export::start(cli.service_name()) });
     let outcome = runtime.block_on(cli.execute());
     drop(export);

@@ -30,7 +30,7 @@ pub fn needed<T>(value: Option<T>, flag: &str, variable: &str) -> Result<T> {
     value.ok_or_else(|| Error::BadInput(format!("this command needs {flag} or {variable}")))
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "General")]
 pub struct Globals {
     /// A farm's coordinator, as https://HOST:PORT or, on this machine, http://HOST:PORT

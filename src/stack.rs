@@ -4,6 +4,7 @@
 //! of this rests on file locks, which the kernel releases however a process ends.
 
 mod endpoint;
+mod full_disk;
 mod home;
 mod postgres;
 mod postgres_account;

@@ -55,6 +55,7 @@ pub struct Client {
     pub(crate) direct: Option<Arc<BucketClient>>,
     dialler: Arc<Dialler>,
     address: String,
+    unreachable_advice: Option<&'static str>,
     patience: Duration,
     traceparent: Option<AsciiMetadataValue>,
     pub(crate) warn: fn(&str),
@@ -213,6 +214,7 @@ impl Client {
             }
             _ => "check the address, and that the coordinator runs",
         };
+        let advice = self.unreachable_advice.unwrap_or(advice);
         Error::Unreachable(format!(
             "cannot reach Kiln at {}: {cause}; {advice}",
             self.address

@@ -6,6 +6,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kiln_output::Sources;
@@ -13,7 +14,12 @@ use kiln_proto::v1::File;
 use kiln_proto::{BlobRef, Hasher};
 
 use crate::blobs::UPLOADS_AT_ONCE;
+use crate::local_blob::file_size;
 use crate::{Client, Error, LocalBlob, Result};
+
+type SizeCheck = dyn Fn(&Path, u64) -> Result<()> + Send + Sync;
+
+static SIZE_CHECK: OnceLock<Box<SizeCheck>> = OnceLock::new();
 
 /// Add each file while building a spec, then call [`Inputs::upload`].
 #[derive(Debug, Default)]
@@ -60,6 +66,18 @@ impl Recipe {
 }
 
 impl Inputs {
+    /// Has `check` see the path and size of every input of this process before it is hashed, so
+    /// that a file which the farm would refuse is not read. Only the first call has an effect.
+    pub fn check_sizes_with(check: impl Fn(&Path, u64) -> Result<()> + Send + Sync + 'static) {
+        SIZE_CHECK.get_or_init(|| Box::new(check));
+    }
+
+    /// Refuses what is no file, or is too large, without reading it. Adding a file does this too.
+    pub fn check(path: &Path) -> Result<()> {
+        let size = file_size(path)?;
+        SIZE_CHECK.get().map_or(Ok(()), |check| check(path, size))
+    }
+
     /// Adds a file under its own name. The folder is left out, so moving it keeps cache hits.
     pub fn add(&mut self, path: &Path) -> Result<File> {
         let name = path
@@ -69,6 +87,7 @@ impl Inputs {
     }
 
     pub fn add_as(&mut self, path: &Path, name: &str) -> Result<File> {
+        Self::check(path)?;
         self.protect(path);
         let local = digests::read(path)?;
         let file = File::new(name, local.blob);

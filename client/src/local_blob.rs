@@ -18,13 +18,7 @@ impl LocalBlob {
     /// Reads the whole file, blocking.
     pub fn read(path: &Path) -> Result<Self> {
         let unreadable = |error| Error::unreadable(path, &error);
-        let kind = path.metadata().map_err(unreadable)?.file_type();
-        if !kind.is_file() && !kind.is_dir() {
-            return Err(Error::file(
-                path,
-                "this is a pipe or a device; save it as a file first",
-            ));
-        }
+        file_size(path)?;
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let mut hasher = Hasher::default();
         io::copy(
@@ -36,5 +30,20 @@ impl LocalBlob {
             path: path.to_owned(),
             blob: hasher.finish(),
         })
+    }
+}
+
+/// Fails unless `path` is a file that can be hashed now and read again for its upload.
+pub(crate) fn file_size(path: &Path) -> Result<u64> {
+    match path.metadata() {
+        Ok(metadata) if metadata.is_file() => Ok(metadata.len()),
+        Ok(metadata) if metadata.is_dir() => {
+            Err(Error::unreadable(path, &io::ErrorKind::IsADirectory.into()))
+        }
+        Ok(_) => Err(Error::file(
+            path,
+            "this is a pipe or a device; save it as a file first",
+        )),
+        Err(error) => Err(Error::unreadable(path, &error)),
     }
 }

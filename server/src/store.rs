@@ -40,6 +40,8 @@ pub struct StoreConfig {
     pub location: Location,
     /// Use the store even if it is not the one that the farm has used so far.
     pub adopt: bool,
+    /// How to start this coordinator with `adopt`, for the error about a store that is lost.
+    pub adoption_advice: &'static str,
 }
 
 enum Backend {
@@ -53,6 +55,7 @@ pub struct Store {
     /// Put before every object's name.
     prefix: Path,
     farm: Uuid,
+    adoption_advice: &'static str,
 }
 
 impl Store {
@@ -65,22 +68,27 @@ impl Store {
         let may_mark = !marked || config.adopt;
         if marked {
             transaction.rollback().await?;
-            return Self::attach(&config.location, farm, may_mark).await;
+            return Self::attach(config, farm, may_mark).await;
         }
-        let store = Self::attach(&config.location, farm, may_mark).await?;
+        let store = Self::attach(config, farm, may_mark).await?;
         let mark = sqlx::query(sql!("farm_mark_store"));
         mark.execute(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(store)
     }
 
-    async fn attach(location: &Location, farm: Uuid, may_mark: bool) -> Result<Self> {
+    async fn attach(config: &StoreConfig, farm: Uuid, may_mark: bool) -> Result<Self> {
+        let (location, advice) = (&config.location, config.adoption_advice);
         let store = match location {
+            Location::Folder(folder) if !may_mark && !folder.exists() => {
+                return Err(StoreFault::Unmarked { advice }.into());
+            }
             Location::Folder(folder) => Self {
-                objects: Arc::new(folder::open(folder, may_mark)?),
+                objects: Arc::new(folder::open(folder)?),
                 backend: Backend::Folder(folder.clone()),
                 prefix: Path::default(),
                 farm,
+                adoption_advice: advice,
             },
             Location::Bucket(config) => {
                 let bucket = Bucket::new(config)?;
@@ -89,11 +97,14 @@ impl Store {
                     backend: Backend::Bucket(bucket),
                     prefix: config.prefix.as_str().into(),
                     farm,
+                    adoption_advice: advice,
                 }
             }
         };
         match store.check_marker().await {
-            Err(StoreFault::Unmarked) if may_mark => store.leave_note(&store.marker()).await?,
+            Err(StoreFault::Unmarked { .. }) if may_mark => {
+                store.leave_note(&store.marker()).await?
+            }
             other => other?,
         }
         if let Location::Folder(folder) = location {
@@ -133,7 +144,9 @@ impl Store {
     pub async fn check_marker(&self) -> Result<(), StoreFault> {
         match self.objects.get(&self.marker()).await {
             Ok(found) => Ok(found.bytes().await.map(drop)?),
-            Err(error) if fault::is_missing_object(&error) => Err(StoreFault::Unmarked),
+            Err(error) if fault::is_missing_object(&error) => Err(StoreFault::Unmarked {
+                advice: self.adoption_advice,
+            }),
             Err(error) => Err(error.into()),
         }
     }

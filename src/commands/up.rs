@@ -94,6 +94,7 @@ impl Args {
             location: Location::Folder(home.folder().join("store")),
             // Nobody else shares it, so one that is empty has been cleared on purpose.
             adopt: true,
+            adoption_advice: "restart `kiln up`, or the commands that use the embedded stack",
         });
         let prepare = async {
             database.migrate().await.map_err(from_server)?;

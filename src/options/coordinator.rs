@@ -35,7 +35,7 @@ pub struct CoordinatorOptions {
         value_name = "SIZE",
         default_value = "64GiB"
     )]
-    max_blob: ByteSize,
+    pub max_blob: ByteSize,
     /// The largest job spec
     #[arg(
         long,

@@ -134,7 +134,11 @@ impl StoreOptions {
             }
             None => Location::Folder(store),
         };
-        Ok(StoreConfig { location, adopt })
+        Ok(StoreConfig {
+            location,
+            adopt,
+            adoption_advice: "start a coordinator once with --adopt-store",
+        })
     }
 
     fn bucket(self, place: &str, globals: &Globals) -> Result<BucketConfig> {

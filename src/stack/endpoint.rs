@@ -1,5 +1,6 @@
 //! What a stack that is ready publishes for the commands that join it.
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use crate::options::Values;
@@ -16,4 +17,15 @@ pub struct Settings {
     pub in_force: Values,
     /// What the variables and the settings file said, before the flags of `kiln up`.
     pub inherited: Values,
+}
+
+impl Settings {
+    pub fn max_blob(&self) -> Option<ByteSize> {
+        self.in_force
+            .get("max_blob")?
+            .first()?
+            .parse()
+            .ok()
+            .map(ByteSize)
+    }
 }

@@ -85,7 +85,11 @@ impl Home {
 
     /// The stack is on this machine at whichever address it listens, so it needs no TLS.
     pub fn client(&self, url: &str, role: Role) -> Result<Client> {
-        (connector().with_plaintext(true)).lazy(url, &self.read_token(role)?)
+        let advice = "the embedded stack has stopped, and the next command starts it again";
+        let connector = connector().with_unreachable_advice(advice);
+        connector
+            .with_plaintext(true)
+            .lazy(url, &self.read_token(role)?)
     }
 
     pub fn write_token(&self, role: Role, secret: &str) -> Result<()> {

@@ -24,7 +24,7 @@ use tokio::time::sleep;
 
 use super::postgres_account::Account;
 use super::postgres_password::Password;
-use super::{Programs, unusable};
+use super::{Programs, full_disk, unusable};
 
 const USER: &str = "kiln";
 /// It only names the socket file; nothing listens on TCP.
@@ -279,6 +279,10 @@ impl Cluster {
     fn failure(&self, what: &str) -> Error {
         let path = self.path.join("log");
         let log = fs::read_to_string(&path).unwrap_or_default();
+        let failure = format!("the embedded Postgres {what}");
+        if let Some(error) = full_disk::diagnose(&failure, &self.path, &log) {
+            return error;
+        }
         let is_cause = |line: &&str| {
             ["FATAL", "PANIC", "error"]
                 .iter()
@@ -289,9 +293,6 @@ impl Cluster {
             .rfind(is_cause)
             .map(|line| format!(" ({line})"))
             .unwrap_or_default();
-        Error::Unreachable(format!(
-            "the embedded Postgres {what}{cause}; see {}",
-            path.display()
-        ))
+        Error::Unreachable(format!("{failure}{cause}; see {}", path.display()))
     }
 }

@@ -9,7 +9,7 @@ use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::Role;
 use tokio::process::{Child, Command};
 
-use super::{Endpoint, Home, Wait, unusable};
+use super::{Endpoint, Home, Wait, full_disk, unusable};
 use crate::options::Globals;
 
 /// A stack has deadlines of its own. With this much longer, a command learns which one passed.
@@ -17,8 +17,6 @@ const LAST_WORD: Duration = Duration::from_secs(5);
 /// A stack that is gone does not come back at the same address.
 const PATIENCE: Duration = Duration::from_secs(5);
 const LOG: &str = "stack.log";
-/// In bytes free.
-const NEARLY_FULL: u64 = 1 << 20;
 
 pub struct StackSession {
     pub client: Client,
@@ -110,17 +108,13 @@ fn start(home: &Home, globals: &Globals) -> Result<Child> {
 }
 
 fn start_failure(home: &Home, exit_status: Option<i32>) -> Error {
-    // A full disk may have kept the cause out of the logs.
-    let disk = rustix::fs::statvfs(home.folder());
-    if disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < NEARLY_FULL) {
-        return Error::Unreachable(format!(
-            "the embedded stack did not start, and the disk of {} is full; make room there, or \
-             set another KILN_HOME",
-            home.folder().display()
-        ));
-    }
     let path = home.folder().join(LOG);
     let log = fs::read_to_string(&path).unwrap_or_default();
+    if let Some(error) =
+        full_disk::diagnose("the embedded stack did not start", home.folder(), &log)
+    {
+        return error;
+    }
     match format!("\n{log}").split_once("\nerror: ") {
         Some((_, cause)) if exit_status == Some(2) => Error::BadInput(cause.trim_end().to_owned()),
         Some((_, cause)) => Error::Unreachable(cause.trim_end().to_owned()),

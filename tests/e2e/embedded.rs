@@ -1,6 +1,7 @@
 //! The embedded stack.
 
 mod database;
+mod messages;
 mod running_settings;
 mod unconfined;
 mod waits;

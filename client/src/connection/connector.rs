@@ -34,6 +34,7 @@ pub struct Connector {
     authorities: Vec<CertificateDer<'static>>,
     direct_transfers: bool,
     allow_plaintext: bool,
+    unreachable_advice: Option<&'static str>,
     warn: fn(&str),
 }
 
@@ -43,6 +44,7 @@ impl Default for Connector {
             authorities: Vec::new(),
             direct_transfers: true,
             allow_plaintext: false,
+            unreachable_advice: None,
             warn: |warning| tracing::warn!("{warning}"),
         }
     }
@@ -78,6 +80,15 @@ impl Connector {
     pub fn with_plaintext(self, allow_plaintext: bool) -> Self {
         Self {
             allow_plaintext,
+            ..self
+        }
+    }
+
+    /// What an error advises when the coordinator cannot be reached. Default: to check the address
+    /// or the certificate, whichever the cause suggests.
+    pub fn with_unreachable_advice(self, advice: &'static str) -> Self {
+        Self {
+            unreachable_advice: Some(advice),
             ..self
         }
     }
@@ -121,6 +132,7 @@ impl Connector {
                 .direct_transfers
                 .then(|| Arc::new(BucketClient::new(self.authorities))),
             address,
+            unreachable_advice: self.unreachable_advice,
             traceparent: None,
             patience: DEFAULT_PATIENCE,
             warn: self.warn,

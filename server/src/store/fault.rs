@@ -18,9 +18,9 @@ pub enum StoreFault {
     NoBucket,
     #[error(
         "the object store lacks this farm's marker, so it is not mounted or not the farm's store; \
-         if the files are really lost, start a coordinator once with --adopt-store"
+         if the files are really lost, {advice}"
     )]
-    Unmarked,
+    Unmarked { advice: &'static str },
     /// The parts that an uploader named are not the ones that the store has.
     #[error("the object store rejects the upload's parts: {0}")]
     BadParts(String),

@@ -8,7 +8,6 @@ use std::path::Path;
 use kiln_proto::Invalid;
 use object_store::local::LocalFileSystem;
 
-use super::StoreFault;
 use crate::Result;
 
 /// The folder in the store that holds all of the farm's files.
@@ -17,10 +16,7 @@ const BLOBS: &str = "sha256";
 const NOTES: [&str; 2] = ["farm-", "probe-"];
 const GROUP_WRITES: u32 = 0o020;
 
-pub fn open(folder: &Path, may_create: bool) -> Result<LocalFileSystem> {
-    if !may_create && !folder.exists() {
-        return Err(StoreFault::Unmarked.into());
-    }
+pub fn open(folder: &Path) -> Result<LocalFileSystem> {
     let mut builder = DirBuilder::new();
     let made = builder.recursive(true).mode(0o700).create(folder);
     made.map_err(|error| {
