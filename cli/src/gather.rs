@@ -14,13 +14,11 @@ use crate::formats::{Formats, GatherInputs};
 use crate::measured::word;
 use crate::run::{Draft, Run};
 use crate::scheduling::Scheduling;
-use crate::terminal::note;
 use crate::text::short;
 use crate::values::Parsed;
 use kiln_client::{Error, Inputs, Result};
 
 const DATASET_PREFIX: &str = "dataset:";
-const DEFAULT_MAX_BLOB: ByteSize = ByteSize::gib(64);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -122,18 +120,7 @@ fn dataset(given: &Path) -> Result<Option<DatasetFile>> {
 fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTable> {
     let source = Some(match dataset(given)? {
         Some(file) => Source::Dataset(file),
-        None => {
-            let path = folder.join(given);
-            let size = ByteSize(path.metadata().map_or(0, |facts| facts.len()));
-            // The farm is asked only once the table is hashed, which takes minutes at this size.
-            if size > DEFAULT_MAX_BLOB {
-                note(format_args!(
-                    "warning: {} is {size}, and a farm refuses over {DEFAULT_MAX_BLOB} unless its max_blob is raised; give workers its folder with --datasets",
-                    path.display()
-                ));
-            }
-            Source::File(inputs.add(&path)?)
-        }
+        None => Source::File(inputs.add(&folder.join(given))?),
     });
     Ok(FeatureTable { source })
 }

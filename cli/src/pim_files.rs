@@ -38,14 +38,15 @@ impl<'a> Files<'a> {
             return Ok(Model::Zoo(name.to_owned()));
         }
         let path = self.folder.join(given);
+        Inputs::check(&path)?;
+        // This refuses a model that is over its limit, so it comes before any hashing.
+        let external_names = (self.formats.external_data)(&path, limits)?;
         let file = Some(self.inputs.add(&path)?);
         let beside = |name: PathBuf| {
             self.inputs
                 .add_as(&path.with_file_name(&name), &name.to_string_lossy())
         };
-        let external_data = (self.formats.external_data)(&path, limits)?
-            .into_iter()
-            .map(beside);
+        let external_data = external_names.into_iter().map(beside);
         Ok(Model::Onnx(OnnxModel {
             file,
             external_data: external_data.collect::<Result<_>>()?,

@@ -64,6 +64,7 @@ impl Pack {
         let (offset, mut own) = (self.content.size(), Hasher::default());
         let mut add = |path: Option<&PathBuf>| match path {
             Some(path) => {
+                Inputs::check(path)?;
                 (self.add_file(path, &mut own)).map_err(|error| Error::unreadable(path, &error))
             }
             None => Ok(0),
