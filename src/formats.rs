@@ -1,4 +1,4 @@
-//! Lends the client commands what the engines know of their files.
+//! Gives the client commands what the engines know of their files.
 
 use kiln_cli::formats::{Formats, GatherInputs};
 use kiln_client::{Error, Result};

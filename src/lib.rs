@@ -49,7 +49,7 @@ fn run() -> Result<()> {
     // A job's process reads no settings and needs no runtime.
     if std::env::args_os()
         .nth(1)
-        .is_some_and(|word| word == kiln_worker::child::SUBCOMMAND)
+        .is_some_and(|argument| argument == kiln_worker::child::SUBCOMMAND)
     {
         return kiln_worker::child::main().map_err(|error| {
             Error::Failed(format!("only a worker can start a job's process: {error}"))

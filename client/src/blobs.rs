@@ -18,11 +18,11 @@ use crate::bucket::{BucketClient, DirectError};
 use crate::{Client, Error, LocalBlob, Result};
 use partial::Partial;
 
-const BLOBS_IN_A_QUESTION: usize = 1000;
+const BLOBS_PER_REQUEST: usize = 1000;
 pub(crate) const UPLOADS_AT_ONCE: usize = 4;
 
 /// Names the file in the coordinator's refusal of it.
-fn blame(path: &Path, error: Error) -> Error {
+fn with_path(path: &Path, error: Error) -> Error {
     match error.code() {
         Some(Code::InvalidArgument) => Error::file(path, error),
         Some(Code::OutOfRange) => {
@@ -38,7 +38,7 @@ impl Client {
         let blobs: Vec<_> = files.iter().map(|file| file.blob).collect();
         let largest = files.iter().max_by_key(|file| file.blob.size);
         let mut missing = self.missing(&blobs).await.map_err(|error| match largest {
-            Some(file) => blame(&file.path, error),
+            Some(file) => with_path(&file.path, error),
             None => error,
         })?;
         let (mut uploads, mut sent) = (Vec::new(), 0);
@@ -55,15 +55,15 @@ impl Client {
 
     /// Finds out whether the store takes a file of this one's size, without reading it.
     pub async fn check_size(&self, path: &Path) -> Result<()> {
-        let size = path.metadata().map_or(0, |facts| facts.len());
+        let size = path.metadata().map_or(0, |metadata| metadata.len());
         let digest = Digest::of("");
         let answer = self.missing(&[BlobRef { digest, size }]).await;
-        answer.map(drop).map_err(|error| blame(path, error))
+        answer.map(drop).map_err(|error| with_path(path, error))
     }
 
     pub(crate) async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
         let mut missing = HashSet::new();
-        for some in blobs.chunks(BLOBS_IN_A_QUESTION) {
+        for some in blobs.chunks(BLOBS_PER_REQUEST) {
             let request = || FindMissingBlobsRequest {
                 blobs: some.iter().map(|&blob| blob.into()).collect(),
             };
@@ -82,9 +82,9 @@ impl Client {
             {
                 return Ok(());
             }
-            self.persist(|| self.send(file)).await
+            self.with_retries(|| self.send(file)).await
         };
-        send.await.map_err(|error| blame(&file.path, error))
+        send.await.map_err(|error| with_path(&file.path, error))
     }
 
     fn direct_for(&self, blob: BlobRef) -> Option<&BucketClient> {
@@ -137,7 +137,7 @@ impl Client {
                 return Ok(());
             }
         }
-        self.persist(|| self.receive(blob, path)).await
+        self.with_retries(|| self.receive(blob, path)).await
     }
 
     async fn receive(&self, blob: BlobRef, path: &Path) -> Result<()> {

@@ -20,8 +20,8 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 
+use connector::ChannelFactory;
 pub use connector::Connector;
-use connector::Dialler;
 
 use crate::bucket::BucketClient;
 use crate::error::deepest_cause;
@@ -53,10 +53,10 @@ pub struct Client {
     /// Files have a connection of their own, so that a stalled upload holds up no heartbeat.
     files: Transport,
     pub(crate) direct: Option<Arc<BucketClient>>,
-    dialler: Arc<Dialler>,
+    channels: Arc<ChannelFactory>,
     address: String,
     unreachable_advice: Option<&'static str>,
-    patience: Duration,
+    retry_timeout: Duration,
     traceparent: Option<AsciiMetadataValue>,
     pub(crate) warn: fn(&str),
     version_warning: Arc<Once>,
@@ -74,14 +74,17 @@ impl Client {
     }
 
     /// Sets how long a call keeps trying while the service is away. Default: 30 seconds.
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn with_patience(self, retry_timeout: Duration) -> Self {
+        Self {
+            retry_timeout,
+            ..self
+        }
     }
 
     /// A clone that does not share this client's connection.
     pub fn with_own_connection(&self) -> Self {
         Self {
-            calls: self.dialler.for_calls(),
+            calls: self.channels.for_calls(),
             ..self.clone()
         }
     }
@@ -136,18 +139,19 @@ impl Client {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        self.persist(|| async { self.reply(call().await) }).await
+        self.with_retries(|| async { self.reply(call().await) })
+            .await
     }
 
-    /// Repeats `step` while it finds the service away, for as long as patience lasts.
-    pub(crate) async fn persist<T, F>(&self, step: impl Fn() -> F) -> Result<T>
+    /// Repeats `step` while it finds the service away, until the retry timeout.
+    pub(crate) async fn with_retries<T, F>(&self, step: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let mut outage = Outage::default();
+        let mut backoff = Backoff::default();
         loop {
             match step().await {
-                Err(error) => outage.wait(self, error).await?,
+                Err(error) => backoff.wait(self, error).await?,
                 done => return done,
             }
         }
@@ -170,7 +174,7 @@ impl Client {
         Ok(response.into_inner())
     }
 
-    /// Tells the coordinator's own answers from the transport's troubles.
+    /// Tells the coordinator's own answers from the transport's errors.
     pub(crate) fn explain(&self, status: Status) -> Error {
         let address = &self.address;
         match status.code() {
@@ -226,17 +230,17 @@ fn version_in(metadata: &MetadataMap) -> Option<Version> {
     version::parse(metadata.get(version::HEADER)?.to_str().ok()?)
 }
 
-/// A run of failures to reach the service.
+/// The pauses between tries, which grow for as long as the service cannot be reached.
 #[derive(Default)]
-pub(crate) struct Outage {
+pub(crate) struct Backoff {
     since: Option<Instant>,
 }
 
-impl Outage {
+impl Backoff {
     /// Pauses before another try, or returns the error if there should be none.
     pub async fn wait(&mut self, client: &Client, error: Error) -> Result<()> {
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
-        if !matches!(error, Error::Unreachable(_)) || lasted >= client.patience {
+        if !matches!(error, Error::Unreachable(_)) || lasted >= client.retry_timeout {
             return Err(error);
         }
         let pause = lasted.clamp(Duration::from_millis(50), Duration::from_secs(2));

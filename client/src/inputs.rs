@@ -25,22 +25,22 @@ static SIZE_CHECK: OnceLock<Box<SizeCheck>> = OnceLock::new();
 #[derive(Debug, Default)]
 pub struct Inputs {
     files: Vec<LocalBlob>,
-    recipes: Vec<Recipe>,
-    /// What the job's results must not replace, besides the files of the recipes.
+    joined_blobs: Vec<JoinedBlob>,
+    /// What the job's results must not replace, besides the files of the joined blobs.
     protected: Vec<PathBuf>,
 }
 
 /// A blob that is put together only if the store lacks it: some bytes, and then some files.
 #[derive(Debug)]
-struct Recipe {
+struct JoinedBlob {
     blob: BlobRef,
     bytes: Vec<u8>,
     files: Vec<PathBuf>,
 }
 
-impl Recipe {
+impl JoinedBlob {
     /// The file has no name, so that nothing is left of it however the process ends.
-    fn follow(&self) -> io::Result<fs::File> {
+    fn assemble(&self) -> io::Result<fs::File> {
         let mut whole = tempfile::tempfile()?;
         whole.write_all(&self.bytes)?;
         for path in &self.files {
@@ -51,7 +51,7 @@ impl Recipe {
 
     async fn upload(self, client: &Client) -> Result<u64> {
         let blob = self.blob;
-        let whole = tokio::task::spawn_blocking(move || self.follow()).await;
+        let whole = tokio::task::spawn_blocking(move || self.assemble()).await;
         let whole = whole
             .unwrap_or_else(|error| Err(error.into()))
             .map_err(|error| {
@@ -101,27 +101,27 @@ impl Inputs {
     }
 
     pub fn sources(&self) -> Sources {
-        let joined = self.recipes.iter().flat_map(|recipe| &recipe.files);
+        let joined = self.joined_blobs.iter().flat_map(|joined| &joined.files);
         self.protected.iter().chain(joined).collect()
     }
 
     /// Adds the blob that these files make, one after the other.
     pub fn add_joined(&mut self, files: Vec<PathBuf>, blob: BlobRef) {
         let bytes = Vec::new();
-        self.recipes.push(Recipe { blob, bytes, files });
+        self.joined_blobs.push(JoinedBlob { blob, bytes, files });
     }
 
     pub fn add_bytes(&mut self, bytes: Vec<u8>) -> BlobRef {
         let mut hasher = Hasher::default();
         hasher.update(&bytes);
         let (blob, files) = (hasher.finish(), Vec::new());
-        self.recipes.push(Recipe { blob, bytes, files });
+        self.joined_blobs.push(JoinedBlob { blob, bytes, files });
         blob
     }
 
     pub fn append(&mut self, more: Self) {
         self.files.extend(more.files);
-        self.recipes.extend(more.recipes);
+        self.joined_blobs.extend(more.joined_blobs);
         self.protected.extend(more.protected);
     }
 
@@ -132,11 +132,12 @@ impl Inputs {
     /// Uploads what the store lacks, and returns how many bytes that took.
     pub async fn upload(mut self, client: &Client) -> Result<u64> {
         let sent = client.upload(&self.files).await?;
-        let blobs: Vec<_> = self.recipes.iter().map(|recipe| recipe.blob).collect();
+        let blobs: Vec<_> = self.joined_blobs.iter().map(|joined| joined.blob).collect();
         let mut missing = client.missing(&blobs).await?;
-        self.recipes.retain(|recipe| missing.remove(&recipe.blob));
-        stream::iter(self.recipes)
-            .map(|recipe| recipe.upload(client))
+        self.joined_blobs
+            .retain(|joined| missing.remove(&joined.blob));
+        stream::iter(self.joined_blobs)
+            .map(|joined| joined.upload(client))
             .buffer_unordered(UPLOADS_AT_ONCE)
             .try_fold(sent, async |sent, more| Ok(sent + more))
             .await

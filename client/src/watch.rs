@@ -7,12 +7,12 @@ use kiln_proto::v1::{Job, LogPosition, WatchJobRequest, WatchJobResponse};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
-use crate::connection::Outage;
+use crate::connection::Backoff;
 use crate::deadline::no_answer;
 use crate::{Client, PROMPTLY, Result};
 
 /// A quiet job cannot be told from a stuck stream, so after this long the stream is opened anew.
-const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A job's updates, from the start of its log.
 pub struct Watch {
@@ -41,18 +41,18 @@ impl Client {
 impl Watch {
     /// Passes each update to `observe`, and returns the ended job.
     pub async fn until_ended(mut self, mut observe: impl FnMut(&WatchJobResponse)) -> Result<Job> {
-        let (mut outage, mut latest) = (Outage::default(), None);
+        let (mut backoff, mut latest) = (Backoff::default(), None);
         loop {
             let mut update = match self.receive().await {
                 Ok(update) => update,
                 Err(status) => {
-                    outage
+                    backoff
                         .wait(&self.client, self.client.explain(status))
                         .await?;
                     continue;
                 }
             };
-            outage = Outage::default();
+            backoff = Backoff::default();
             let last_line = update.lines.last().and_then(|line| line.position);
             self.after = last_line.or(self.after);
             // Each new stream starts with the job as it stands, which may be no news.
@@ -70,7 +70,7 @@ impl Watch {
     /// A stream is kept only while it delivers.
     async fn receive(&mut self) -> Result<WatchJobResponse, Status> {
         if let Some(stream) = self.stream.take()
-            && let Ok(update) = timeout(LONGEST_SILENCE, self.read(stream)).await
+            && let Ok(update) = timeout(IDLE_TIMEOUT, self.read(stream)).await
         {
             return update;
         }

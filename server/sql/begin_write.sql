@@ -1,3 +1,3 @@
--- The holder of a lock may be a coordinator that hangs, and others would line up behind this wait.
+-- The holder of a lock may be a coordinator that hangs, and others would queue behind this wait.
 BEGIN;
 SET LOCAL lock_timeout = '15s'

@@ -1,5 +1,5 @@
 -- The recorded blobs among $1, which retention will now leave alone for its grace period. A blob
--- that was touched a moment ago is only read, so that a popular one is not fought over.
+-- that was touched a moment ago is only read, so that a popular one causes no lock contention.
 WITH stale AS MATERIALIZED (
     -- The age is tested apart from the lock, or a blob that another call has just touched would be
     -- in neither half of the answer.

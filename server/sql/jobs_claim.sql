@@ -1,20 +1,21 @@
--- Assigns the first $10 jobs in order to workers $1, one each in turn. They all make the same offer
--- and have the same free slots ($5) and memory ($6), and each keeps its jobs for as long as they
--- fit. Every filter comes before the limit, so jobs for other workers never use it up.
+-- Leases the first $10 jobs in queue order to the workers $1, round-robin. The workers all have the
+-- same offer, free slots ($5) and free memory ($6). Each gets its assigned jobs up to the first
+-- that does not fit. Every filter comes before the limit, so other workers' jobs never use it up.
 --
--- A job that fits a worker ($7, $8) but not its free room stops its claim, so that room builds up
--- for it. If it is the worker's first, it is returned as attempt 0. That idles slots, so only one
--- worker does so at first, and one more every $11 seconds, while the others pass the job by.
+-- A job may fit a worker's total slots ($7) and memory ($8), but not what is free. The worker then
+-- takes no later job, and so reserves capacity for it. If that is the worker's first job, it is
+-- returned as attempt 0. Reserving idles slots, so one worker (in `holders`) does it at first, and
+-- one more every $11 seconds. The other workers skip the job.
 --
--- An exclusive job takes up all of a worker's slots.
+-- An exclusive job needs all of a worker's slots.
 WITH candidates AS MATERIALIZED (
     SELECT head.* FROM unnest($2::text[]) AS served (queue), LATERAL (
-        SELECT ctid AS place, job_id, priority, turn, cost, taken AS slots, memory_bytes
-        FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS taken) AS need
+        SELECT ctid AS row_id, job_id, priority, turn, cost, needed_slots AS slots, memory_bytes
+        FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS needed_slots) AS need
         WHERE state = 'queued' AND queue = served.queue
             AND coalesce(continuation_kind, kind) = ANY($3) AND (needs IS NULL OR $4::jsonb @> needs)
             AND slots <= $7 AND memory_bytes <= $8
-            AND (holders IS NULL OR taken <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
+            AND (holders IS NULL OR needed_slots <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
                 OR held_since + cardinality(holders) * make_interval(secs => $11) < now())
         ORDER BY priority DESC, turn, cost DESC, job_id
         LIMIT $10
@@ -23,29 +24,29 @@ WITH candidates AS MATERIALIZED (
     WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
     ORDER BY priority DESC, turn, cost DESC, job_id
     LIMIT $10
-), claimants AS MATERIALIZED (
-    -- The lock orders this claim against a worker's departure, which then hands the jobs back.
+), claiming AS MATERIALIZED (
+    -- The lock orders this claim against a worker's departure, which then releases the jobs.
     SELECT ARRAY(
-        SELECT present.id FROM unnest($1) AS asking (id), LATERAL (
-            SELECT id FROM workers WHERE id = asking.id AND NOT draining FOR KEY SHARE
-        ) AS present
+        SELECT registered.id FROM unnest($1) AS requested (id), LATERAL (
+            SELECT id FROM workers WHERE id = requested.id AND NOT draining FOR KEY SHARE
+        ) AS registered
         LIMIT (SELECT count(*) FROM candidates)
     ) AS workers
 ), assigned AS MATERIALIZED (
-    SELECT place, job_id, (SELECT workers FROM claimants)[claimant + 1] AS worker, rank = claimant AS first,
+    SELECT row_id, job_id, (SELECT workers FROM claiming)[worker_index + 1] AS worker, rank = worker_index AS first,
         sum(slots) OVER own_jobs <= $5 AND sum(memory_bytes::float8) OVER own_jobs <= $6 AS fits
     FROM (
         SELECT *, row_number() OVER () - 1 AS rank,
-            (row_number() OVER () - 1) % (SELECT cardinality(workers) FROM claimants) AS claimant
-        FROM candidates WHERE (SELECT cardinality(workers) FROM claimants) > 0
+            (row_number() OVER () - 1) % (SELECT cardinality(workers) FROM claiming) AS worker_index
+        FROM candidates WHERE (SELECT cardinality(workers) FROM claiming) > 0
     ) AS ranked
-    WINDOW own_jobs AS (PARTITION BY claimant ORDER BY rank ROWS UNBOUNDED PRECEDING)
+    WINDOW own_jobs AS (PARTITION BY worker_index ORDER BY rank ROWS UNBOUNDED PRECEDING)
 ), claimed AS (
     UPDATE live_jobs
     SET state = 'running', attempt = attempt + 1, worker_id = worker,
         holders = NULL, held_since = NULL, started_at = (SELECT clock_timestamp()),
         lease_expires_at = (SELECT clock_timestamp() + make_interval(secs => $9))
-    FROM assigned WHERE ctid = place AND fits
+    FROM assigned WHERE ctid = row_id AND fits
     RETURNING live_jobs.job_id, worker_id, attempt, step, memory_bytes, request,
         coalesce(continuation, spec) AS spec, cache_digest, traceparent,
         started_at - coalesce(queued_at, created_at) AS waited

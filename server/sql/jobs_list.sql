@@ -9,7 +9,7 @@ WHERE CASE WHEN $1::uuid IS NULL THEN parent_id IS NULL AND id < $6
     AND ($10::text IS NULL OR words IS NOT NULL AND array_to_tsvector(words) @@ $10::tsquery)
     AND (NOT ended AND $8 OR ended AND $9)
     AND ($11::uuid IS NULL OR id >= $11)
-    -- Three of the filters again, as ended_jobs_by_traits has them, when all of history is searched.
+    -- Three of the filters again, as the index ended_jobs_by_traits has them, for all history.
     AND ($1 IS NOT NULL OR $11 IS NOT NULL OR coalesce($2, $3, $4) IS NULL
         OR ARRAY[state, kind, '/' || queue] @> array_remove(ARRAY[$2, $3, '/' || $4], NULL))
 ORDER BY CASE WHEN $1 IS NOT NULL THEN parent_id END DESC, id DESC LIMIT $7

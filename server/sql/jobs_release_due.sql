@@ -1,4 +1,4 @@
--- Queues the jobs whose time for a retry has come, at the front of their lane.
+-- Queues the jobs whose time for a retry has come, ahead of the others of their queue and priority.
 UPDATE live_jobs
 SET state = 'queued', retry_at = NULL, queued_at = now(), turn = current_turn(queue, priority)
 WHERE job_id = ANY(ARRAY(

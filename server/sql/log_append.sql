@@ -1,5 +1,5 @@
 -- Stores lines and progress if the attempt still holds its job, and tells whether it does. It
--- renews the lease too, since its lock makes leases_renew.sql pass the job by.
+-- renews the lease too, since its lock makes leases_renew.sql skip the job.
 WITH held AS (
     UPDATE live_jobs
     SET progress = coalesce($4, progress),

@@ -1,5 +1,5 @@
--- Ends a statement that has `removed` rows. Their blobs' grace starts now, because a cache hit or
--- a download may have read those rows a moment ago.
+-- Ends a statement that has `removed` rows. Their blobs' grace period starts now, because a cache
+-- hit or a download may have read those rows a moment ago.
 , released AS (
     UPDATE blobs SET touched_at = now() WHERE digest = ANY(ARRAY(
         SELECT digest FROM blobs

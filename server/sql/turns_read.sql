@@ -1,8 +1,9 @@
--- The turn after which new jobs of each queue and priority go. $3 is the root of their tree, if any.
+-- The virtual time (`turn`) after which new jobs of each queue and priority go. $3 is the root of
+-- their tree, if any.
 SELECT greatest(
     current_turn(queue, priority),
     (SELECT turn FROM live_jobs WHERE root_id = $3::uuid AND parent_id IS NOT NULL
      ORDER BY turn DESC LIMIT 1)
 )
-FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY AS lanes (queue, priority, place)
+FROM unnest($1::text[], $2::integer[]) WITH ORDINALITY AS levels (queue, priority, place)
 ORDER BY place

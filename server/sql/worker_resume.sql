@@ -1,4 +1,5 @@
--- Returns whether there is such a worker. Its name stays drained while a connected namesake is.
+-- Returns whether there is such a worker. Its name stays drained while another connected worker
+-- of that name is.
 WITH resumed AS (
     UPDATE workers SET draining = false WHERE id = $1 RETURNING name
 ), forgotten AS (

@@ -14,7 +14,7 @@ use kiln_proto::v1::Role::{self, Admin, Submitter, Viewer, Worker};
 use tonic::Status;
 
 use crate::tokens::sessions::is_session;
-use crate::tokens::{NOT_VALID, Pass};
+use crate::tokens::{Grant, NOT_VALID};
 use crate::web::Problem;
 use crate::{Error, Result, Tokens};
 use revocable::Revocable;
@@ -80,14 +80,14 @@ pub fn web_roles(method: &Method, path: &str) -> Roles {
 pub async fn guard(State(tokens): State<Tokens>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     let is_grpc = is_grpc(&head.headers);
-    let pass = match admit(&tokens, &head).await {
-        Ok(Some(pass)) => pass,
+    let grant = match admit(&tokens, &head).await {
+        Ok(Some(grant)) => grant,
         Ok(None) => return next.run(Request::from_parts(head, body)).await,
         Err(error) => return refusal(is_grpc, error),
     };
-    head.extensions.insert(pass.caller);
+    head.extensions.insert(grant.caller);
     let request = Request::from_parts(head, body);
-    let mut revoked = pass.until_withdrawn().boxed();
+    let mut revoked = grant.until_revoked().boxed();
     tokio::select! {
         biased;
         response = next.run(request) => response.map(|body| Revocable::wrap(body, revoked, is_grpc)),
@@ -95,7 +95,7 @@ pub async fn guard(State(tokens): State<Tokens>, request: Request, next: Next) -
     }
 }
 
-async fn admit(tokens: &Tokens, head: &Parts) -> Result<Option<Pass>> {
+async fn admit(tokens: &Tokens, head: &Parts) -> Result<Option<Grant>> {
     let (path, bearer) = (head.uri.path(), bearer(&head.headers));
     let (roles, session) = match grpc_method(path) {
         Some(method) => (grpc_roles(method), None),
@@ -115,10 +115,10 @@ async fn admit(tokens: &Tokens, head: &Parts) -> Result<Option<Pass>> {
     let secret = bearer.or(session).ok_or(Error::Unauthenticated(
         "a token is needed; set KILN_TOKEN, or send `authorization: Bearer TOKEN`",
     ))?;
-    let pass = tokens.admit(secret).await?;
-    let caller = pass.caller;
+    let grant = tokens.admit(secret).await?;
+    let caller = grant.caller;
     if caller.role == Admin || roles.contains(&caller.role) {
-        return Ok(Some(pass));
+        return Ok(Some(grant));
     }
     let allowed: Vec<_> = roles.iter().chain([&Admin]).map(Role::to_string).collect();
     Err(Error::Denied(format!(

@@ -23,7 +23,7 @@ use crate::store::{Content, Store};
 use crate::{Error, Result};
 
 /// An uploader that sends nothing for this long is taken to have gone.
-pub const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How many objects one call looks at or deletes at a time.
 const OBJECTS_AT_ONCE: usize = 16;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{Identity, Policy, StoreConfig};
+use crate::{Identity, RetentionPolicy, StoreConfig};
 
 #[derive(Clone)]
 pub struct Config {
@@ -13,10 +13,10 @@ pub struct Config {
     pub tls: Option<Identity>,
     /// How long a silent worker keeps its jobs. Shorter recovers sooner, and costs more heartbeats.
     pub lease: Duration,
-    /// How long to go on serving, though not ready, so that a load balancer can turn away first.
+    /// How long to go on serving, though not ready, so that a load balancer can react first.
     pub shutdown_delay: Duration,
     pub limits: ServerLimits,
-    pub retention: Policy,
+    pub retention: RetentionPolicy,
     /// How often the farm applies `retention` by itself, if at all.
     pub gc_every: Option<Duration>,
 }

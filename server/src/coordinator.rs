@@ -24,7 +24,7 @@ use crate::{
 
 /// How long calls in progress get to finish at shutdown.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
-const LAST_WRITE: Duration = Duration::from_secs(1);
+const FINAL_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -83,10 +83,10 @@ impl Coordinator {
             result = server => {
                 result.map_err(|error| Error::Internal(format!("the listener failed: {error}")))
             }
-            () = self.wind_down() => Ok(()),
+            () = self.shut_down() => Ok(()),
         };
         // Only the charts would miss these counts.
-        let _ = timeout(LAST_WRITE, services.queue.record_activity()).await;
+        let _ = timeout(FINAL_WRITE_TIMEOUT, services.queue.record_activity()).await;
         served
     }
 
@@ -114,7 +114,7 @@ impl Coordinator {
     }
 
     /// Returns when the calls in progress have had their time.
-    async fn wind_down(&self) {
+    async fn shut_down(&self) {
         self.shutdown.cancelled().await;
         self.services.readiness.begin_shutdown();
         sleep(self.services.config.shutdown_delay).await;

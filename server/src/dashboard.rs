@@ -4,6 +4,7 @@
 mod benchmarks;
 mod error_page;
 mod export;
+mod format;
 mod job;
 mod jobs;
 mod layout;
@@ -11,7 +12,6 @@ mod overview;
 mod report;
 mod session;
 mod submit;
-mod words;
 mod workers;
 
 use axum::http::header;

@@ -19,7 +19,7 @@ const CONNECTIONS: u32 = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// A connection that was used this recently is not pinged before its next use.
-const TRUSTED_IDLE: Duration = Duration::from_secs(1);
+const PING_AFTER_IDLE: Duration = Duration::from_secs(1);
 const PROBE_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -109,10 +109,12 @@ fn pool_options() -> PgPoolOptions {
         .test_before_acquire(false)
         // A line for each call would flood the log of a busy coordinator; its metrics tell the same.
         .acquire_slow_threshold(Duration::MAX)
-        .before_acquire(|connection, facts| match facts.idle_for < TRUSTED_IDLE {
-            true => Box::pin(async { Ok(true) }),
-            false => Box::pin(answers(connection)),
-        })
+        .before_acquire(
+            |connection, metadata| match metadata.idle_for < PING_AFTER_IDLE {
+                true => Box::pin(async { Ok(true) }),
+                false => Box::pin(answers(connection)),
+            },
+        )
         .after_release(|connection, _| Box::pin(answers(connection)))
 }
 
@@ -121,7 +123,7 @@ async fn answers(connection: &mut PgConnection) -> sqlx::Result<bool> {
     ping.map_err(io::Error::from)?.map(|()| true)
 }
 
-/// Migrations of a later build are welcome, unless one says that it breaks earlier builds.
+/// Migrations of a later build are accepted, unless one says that it breaks earlier builds.
 async fn check_schema(pool: &PgPool) -> Result<()> {
     if pending_migrations(pool).await? > 0 {
         return Err(Error::Schema(

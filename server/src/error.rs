@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use kiln_proto::{Digest, Invalid};
 use tonic::{Code, Status};
 
-use crate::StoreFault;
+use crate::StoreError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -36,7 +36,7 @@ pub enum Error {
     #[error("the database's schema {0}")]
     Schema(String),
     #[error(transparent)]
-    Store(#[from] StoreFault),
+    Store(#[from] StoreError),
     #[error("the transfer broke off: {}", .0.message())]
     Transfer(Status),
     #[error("{0} just now; try again")]
@@ -68,7 +68,7 @@ impl Error {
             Self::Unauthenticated(_) => Code::Unauthenticated,
             Self::Denied(_) => Code::PermissionDenied,
             Self::BlobLost(_) => Code::DataLoss,
-            Self::Store(StoreFault::Full(_)) => Code::ResourceExhausted,
+            Self::Store(StoreError::Full(_)) => Code::ResourceExhausted,
             Self::Database(error) if is_bug(error) => Code::Internal,
             Self::Schema(_) | Self::Internal(_) => Code::Internal,
             Self::Database(_)

@@ -35,7 +35,7 @@ fn is_query(encoded: &[u8]) -> bool {
     query.job_filter().is_ok() | query.window().is_ok() | query.series().is_ok()
 }
 
-fn is_word(text: &str) -> bool {
+fn is_short_value(text: &str) -> bool {
     assert!(
         attachment(text)
             .bytes()
@@ -76,16 +76,16 @@ fn api_requests() {
         2,
         "state=failed&label=a%3Db&search=x+y&page_size=5&window=7d",
     ));
-    let words = [
+    let values = [
         "bytes=3-20",
         "0.1.0",
         "postgres://u:p@localhost:1/d?sslmode=require",
     ];
-    samples.extend(words.map(|word| for_reader(3, word)));
+    samples.extend(values.map(|value| for_reader(3, value)));
     check(&samples, |input| match reader_of(input, 4) {
         (0, body) => admits(from_json(body)),
         (1, message) => admits(JobRequest::decode(message).ok()),
         (2, query) => is_query(query),
-        (_, word) => is_word(&String::from_utf8_lossy(word)),
+        (_, value) => is_short_value(&String::from_utf8_lossy(value)),
     });
 }

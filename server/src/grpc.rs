@@ -1,4 +1,4 @@
-//! The gRPC face of the coordinator: each service parses its request and calls the service layer.
+//! The gRPC services: each service parses its request and calls the service layer.
 
 mod artifacts;
 mod coordinator;
@@ -24,7 +24,7 @@ use tonic::{Response, Status};
 use crate::services::Services;
 use crate::{Error, Result};
 
-/// Room to ask about 200,000 blobs at once, and little enough to bound an upload's memory.
+/// Enough to ask about 200,000 blobs at once, and small enough to bound an upload's memory.
 const MAX_ARTIFACT_MESSAGE_BYTES: usize = 16 << 20;
 
 type Reply<T> = Result<Response<T>, Status>;

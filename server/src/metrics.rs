@@ -17,9 +17,9 @@ use crate::fleet_stats::FleetStats;
 use crate::{Error, Result};
 
 /// Users name the queues and pools, so only this many names become labels.
-const MOST_NAMES: usize = 100;
+const MAX_NAMES: usize = 100;
 /// No queue or pool can have this name.
-const FURTHER_NAMES: &str = "(other)";
+const OTHER_NAMES: &str = "(other)";
 
 pub struct Metrics {
     registry: Registry,
@@ -95,8 +95,8 @@ impl Metrics {
 
     fn bounded<'a>(&self, name: &'a str) -> &'a str {
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = names.contains(name) || names.len() < MOST_NAMES && names.insert(name.into());
-        if known { name } else { FURTHER_NAMES }
+        let known = names.contains(name) || names.len() < MAX_NAMES && names.insert(name.into());
+        if known { name } else { OTHER_NAMES }
     }
 
     pub fn job_started(&self, queue: &str, waited: Duration) {

@@ -4,6 +4,7 @@
 //! `successes`. Both write through `transitions`, the only place where a result is committed.
 
 mod activity;
+mod batcher;
 mod cache;
 mod cancel;
 mod claim;
@@ -13,10 +14,8 @@ mod dispatch;
 mod fit;
 mod fleet_stats;
 mod heartbeats;
-mod inbox;
 mod insert;
 mod leases;
-mod lines;
 mod log;
 mod maintenance;
 mod measurements;
@@ -33,6 +32,7 @@ mod successes;
 mod transitions;
 mod trees;
 mod vacuum;
+mod waiting_claims;
 mod watch;
 mod workers;
 
@@ -54,18 +54,18 @@ pub use fit::shortfalls;
 
 use fleet_stats::LatestFleetStats;
 use heartbeats::Heartbeats;
-use lines::Lines;
 use signals::Signals;
 use successes::Successes;
 use transitions::Applied;
 use vacuum::DeadRows;
+use waiting_claims::WaitingClaims;
 use workers::KnownWorkers;
-pub use workers::Registered;
+pub use workers::RegisteredWorker;
 
 /// Far more than the largest write takes.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Preparing this many takes a few milliseconds.
-const QUICK_JOBS: usize = 5000;
+const MAX_JOBS_WITHOUT_BLOCKING: usize = 5000;
 
 #[derive(Clone)]
 pub struct Queue {
@@ -73,9 +73,9 @@ pub struct Queue {
     artifacts: Artifacts,
     signals: Arc<Signals>,
     known: Arc<KnownWorkers>,
-    lines: Arc<Lines>,
+    waiting_claims: Arc<WaitingClaims>,
     /// Each is held while claiming for the offers that map to it.
-    claim_turns: Arc<[Mutex<()>; 8]>,
+    claim_locks: Arc<[Mutex<()>; 8]>,
     successes: Arc<Successes>,
     heartbeats: Arc<Heartbeats>,
     dead_rows: Arc<DeadRows>,
@@ -94,8 +94,8 @@ impl Queue {
             artifacts,
             signals: Arc::new(Signals::new()),
             known: Arc::default(),
-            lines: Arc::default(),
-            claim_turns: Arc::default(),
+            waiting_claims: Arc::default(),
+            claim_locks: Arc::default(),
             successes: Arc::default(),
             heartbeats: Arc::default(),
             dead_rows: Arc::default(),
@@ -112,9 +112,9 @@ impl Queue {
     fn publish(&self, applied: &Applied) {
         self.announce(applied.new_work);
         self.dead_rows.add(applied.changed);
-        let mut tally = self.activity.tally();
+        let mut counts = self.activity.counts();
         for job in &applied.ended {
-            tally.job_ended(job.state);
+            counts.job_ended(job.state);
             self.metrics
                 .job_ended(&job.queue, &job.kind, job.state.name());
             match job.ran_for {
@@ -141,27 +141,30 @@ impl Queue {
 
     /// Runs a write to its end even if the caller hangs up. One that was dropped midway could leave
     /// its connection in a COPY, or commit and wake nobody.
-    async fn undisturbed<T: Send + 'static, F>(&self, write: impl FnOnce(Self) -> F) -> Result<T>
+    async fn run_to_completion<T: Send + 'static, F>(
+        &self,
+        write: impl FnOnce(Self) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let ended = tokio::spawn(within(WRITE_TIMEOUT, write(self.clone()))).await;
+        let ended = tokio::spawn(with_timeout(WRITE_TIMEOUT, write(self.clone()))).await;
         ended.map_err(|error| Error::Internal(format!("a write broke off: {error}")))?
     }
 }
 
 /// Does a step for each of so many jobs. A long one moves off the thread that may be driving the
 /// sockets, or pings and heartbeats would wait for it.
-fn for_many<T>(jobs: usize, step: impl FnOnce() -> T) -> T {
+fn block_if_many<T>(jobs: usize, step: impl FnOnce() -> T) -> T {
     let threaded = Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
-    match jobs > QUICK_JOBS && threaded {
+    match jobs > MAX_JOBS_WITHOUT_BLOCKING && threaded {
         true => tokio::task::block_in_place(step),
         false => step(),
     }
 }
 
-/// Gives up on the database after `limit`, since a connection may go silent for good.
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |late| sqlx::Error::from(std::io::Error::from(late));
-    timeout(limit, work).await.map_err(silent)?
+/// Gives up on the database after `limit`, since a connection may stop answering for good.
+async fn with_timeout<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let timed_out = |late| sqlx::Error::from(std::io::Error::from(late));
+    timeout(limit, work).await.map_err(timed_out)?
 }

@@ -20,13 +20,13 @@ const STORE_PERIOD: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Concern {
+enum Check {
     Shutdown,
     Database,
     Store,
 }
 
-impl Concern {
+impl Check {
     /// All that a caller without a token is told.
     fn headline(self) -> &'static str {
         match self {
@@ -41,7 +41,7 @@ impl Concern {
 pub struct Readiness {
     database: Database,
     store: Arc<Store>,
-    problems: watch::Sender<BTreeMap<Concern, String>>,
+    problems: watch::Sender<BTreeMap<Check, String>>,
     reporter: HealthReporter,
 }
 
@@ -68,9 +68,7 @@ impl Readiness {
         if problems.is_empty() {
             return (StatusCode::OK, "ready\n".into());
         }
-        let lines = problems
-            .keys()
-            .flat_map(|concern| [concern.headline(), "\n"]);
+        let lines = problems.keys().flat_map(|check| [check.headline(), "\n"]);
         (StatusCode::SERVICE_UNAVAILABLE, lines.collect())
     }
 
@@ -81,7 +79,7 @@ impl Readiness {
     pub fn begin_shutdown(&self) {
         let problem = Error::ShuttingDown.to_string();
         self.problems
-            .send_modify(|problems| drop(problems.insert(Concern::Shutdown, problem)));
+            .send_modify(|problems| drop(problems.insert(Check::Shutdown, problem)));
     }
 
     /// Keeps all of this up to date, until it is dropped.
@@ -116,34 +114,34 @@ impl Readiness {
     }
 
     async fn probe_database(&self) {
-        self.probe(Concern::Database, self.database.probe()).await;
+        self.probe(Check::Database, self.database.probe()).await;
     }
 
     async fn probe_store(&self) {
-        self.probe(Concern::Store, async { Ok(self.store.probe().await?) })
+        self.probe(Check::Store, async { Ok(self.store.probe().await?) })
             .await;
     }
 
-    async fn probe(&self, concern: Concern, probe: impl Future<Output = Result<()>>) {
+    async fn probe(&self, check: Check, probe: impl Future<Output = Result<()>>) {
         let problem = match timeout(PROBE_TIMEOUT, probe).await {
             Ok(outcome) => outcome.err().map(|error| error.to_string()),
             Err(_) => Some(format!(
                 "{}: no answer in {PROBE_TIMEOUT:?}",
-                concern.headline()
+                check.headline()
             )),
         };
         self.problems.send_if_modified(|problems| {
-            if problems.get(&concern) == problem.as_ref() {
+            if problems.get(&check) == problem.as_ref() {
                 return false;
             }
             match problem {
                 Some(problem) => {
                     tracing::warn!("not ready: {problem}");
-                    problems.insert(concern, problem)
+                    problems.insert(check, problem)
                 }
                 None => {
-                    tracing::info!("no longer true: {}", concern.headline());
-                    problems.remove(&concern)
+                    tracing::info!("no longer true: {}", check.headline());
+                    problems.remove(&check)
                 }
             };
             true

@@ -32,11 +32,11 @@ pub async fn finish(request: Request, next: Next) -> Response {
     let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
     let mut response = next.run(request).await;
     let status = response.status();
-    let in_own_words = matches!(uri.path(), "/readyz" | "/sign-in")
+    let has_own_body = matches!(uri.path(), "/readyz" | "/sign-in")
         && response.extensions().get::<Problem>().is_none();
-    if (status.is_client_error() || status.is_server_error()) && !in_own_words {
+    if (status.is_client_error() || status.is_server_error()) && !has_own_body {
         let (head, body) = response.into_parts();
-        let problem = Problem::behind(&head, body).await;
+        let problem = Problem::from_response(&head, body).await;
         response = match uri.path().starts_with("/api/") || uri.path() == "/metrics" {
             true => problem.into_json(),
             false => dashboard::error_page(&problem, is_read.then_some(&uri)),

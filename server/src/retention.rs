@@ -19,14 +19,14 @@ use crate::columns::Time;
 /// The most jobs, entries or objects that one statement removes.
 const BATCH: usize = 1000;
 /// Between touching a blob and committing a reference to it, a caller has nearly this long.
-const LEAST_GRACE: Duration = Duration::from_secs(60);
+const MIN_GRACE: Duration = Duration::from_secs(60);
 /// Far longer than a presigned request lasts, so none can write after its object is deleted.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 /// How late a periodic run may start.
 const TICK: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
+pub struct RetentionPolicy {
     /// From the end of a top-level job. Without it, for ever.
     pub keep_jobs: Option<Duration>,
     /// From when an entry was written. Without it, as long as jobs.
@@ -35,9 +35,9 @@ pub struct Policy {
     pub keep_files: Duration,
 }
 
-impl Policy {
+impl RetentionPolicy {
     pub fn validate(&self) -> Result<(), Invalid> {
-        if self.keep_files < LEAST_GRACE {
+        if self.keep_files < MIN_GRACE {
             let problem = "must be at least 1m, or a file could go just as a job takes it up";
             return Err(Invalid::new("keep_files", problem));
         }
@@ -63,7 +63,7 @@ impl Run<'_> {
 }
 
 /// Returns what it removed or, if `dry`, would remove.
-pub async fn collect(artifacts: &Artifacts, policy: Policy, dry: bool) -> Result<Garbage> {
+pub async fn collect(artifacts: &Artifacts, policy: RetentionPolicy, dry: bool) -> Result<Garbage> {
     policy.validate()?;
     let pool = &artifacts.pool;
     let began = sqlx::query_scalar(sql!("now")).fetch_one(pool).await?;
@@ -102,8 +102,8 @@ pub async fn collect(artifacts: &Artifacts, policy: Policy, dry: bool) -> Result
     Ok(run.found)
 }
 
-/// Takes turns with the other coordinators to collect once a `period`, until it is dropped.
-pub async fn collect_every(period: Duration, artifacts: Artifacts, policy: Policy) {
+/// Collects once a `period`, unless another coordinator has, until it is dropped.
+pub async fn collect_every(period: Duration, artifacts: Artifacts, policy: RetentionPolicy) {
     loop {
         let attempt = async {
             let due = sqlx::query(sql!("retention_due")).bind(period.as_secs_f64());

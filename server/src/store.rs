@@ -1,7 +1,7 @@
 //! The object store, a folder or an S3 bucket. It knows objects by name, and nothing of digests.
 
 mod bucket;
-mod fault;
+mod error;
 mod folder;
 mod write;
 
@@ -22,7 +22,7 @@ use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 
 pub use bucket::{Bucket, BucketConfig, Credentials, part_size};
-pub use fault::StoreFault;
+pub use error::StoreError;
 
 use crate::Result;
 
@@ -81,7 +81,7 @@ impl Store {
         let (location, advice) = (&config.location, config.adoption_advice);
         let store = match location {
             Location::Folder(folder) if !may_mark && !folder.exists() => {
-                return Err(StoreFault::Unmarked { advice }.into());
+                return Err(StoreError::Unmarked { advice }.into());
             }
             Location::Folder(folder) => Self {
                 objects: Arc::new(folder::open(folder)?),
@@ -102,8 +102,8 @@ impl Store {
             }
         };
         match store.check_marker().await {
-            Err(StoreFault::Unmarked { .. }) if may_mark => {
-                store.leave_note(&store.marker()).await?
+            Err(StoreError::Unmarked { .. }) if may_mark => {
+                store.write_marker(&store.marker()).await?
             }
             other => other?,
         }
@@ -134,17 +134,17 @@ impl Store {
         self.path(&format!("probe-{}", self.farm))
     }
 
-    async fn leave_note(&self, path: &Path) -> Result<(), StoreFault> {
+    async fn write_marker(&self, path: &Path) -> Result<(), StoreError> {
         let note = "Kiln keeps a farm's files here.\n";
         self.objects.put(path, note.into()).await?;
         Ok(())
     }
 
     /// It is fetched whole, since a refused HEAD request does not say why.
-    pub async fn check_marker(&self) -> Result<(), StoreFault> {
+    pub async fn check_marker(&self) -> Result<(), StoreError> {
         match self.objects.get(&self.marker()).await {
             Ok(found) => Ok(found.bytes().await.map(drop)?),
-            Err(error) if fault::is_missing_object(&error) => Err(StoreFault::Unmarked {
+            Err(error) if error::is_missing_object(&error) => Err(StoreError::Unmarked {
                 advice: self.adoption_advice,
             }),
             Err(error) => Err(error.into()),
@@ -152,24 +152,24 @@ impl Store {
     }
 
     /// Succeeds if this is the farm's store, and it takes writes.
-    pub async fn probe(&self) -> Result<(), StoreFault> {
+    pub async fn probe(&self) -> Result<(), StoreError> {
         self.check_marker().await?;
-        self.leave_note(&self.probe_path()).await
+        self.write_marker(&self.probe_path()).await
     }
 
     /// Nothing, if the store is there and the object is not.
-    async fn found<T>(&self, outcome: object_store::Result<T>) -> Result<Option<T>, StoreFault> {
+    async fn found<T>(&self, outcome: object_store::Result<T>) -> Result<Option<T>, StoreError> {
         match outcome {
-            Err(error) if fault::is_missing_object(&error) => {
+            Err(error) if error::is_missing_object(&error) => {
                 self.check_marker().await.map(|()| None)
             }
             other => Ok(Some(other?)),
         }
     }
 
-    pub async fn size(&self, object: &str) -> Result<Option<u64>, StoreFault> {
+    pub async fn size(&self, object: &str) -> Result<Option<u64>, StoreError> {
         let head = self.objects.head(&self.path(object)).await;
-        Ok(self.found(head).await?.map(|facts| facts.size))
+        Ok(self.found(head).await?.map(|metadata| metadata.size))
     }
 
     pub async fn read(&self, object: &str, range: Option<Range<u64>>) -> Result<Option<Content>> {
@@ -184,17 +184,17 @@ impl Store {
             GetResultPayload::File(mut file, _) => {
                 let Range { start, end } = found.range;
                 let sought = file.seek(SeekFrom::Start(start));
-                sought.map_err(|error| StoreFault::of(&error))?;
+                sought.map_err(|error| StoreError::of(&error))?;
                 let part = tokio::fs::File::from_std(file).take(end - start);
                 ReaderStream::with_capacity(part, CHUNK_BYTES)
-                    .map_err(|error| StoreFault::of(&error).into())
+                    .map_err(|error| StoreError::of(&error).into())
                     .boxed()
             }
         }))
     }
 
     /// Deletes an object, and whatever an unfinished upload of it has left.
-    pub async fn delete(&self, object: &str, multipart_id: Option<&str>) -> Result<(), StoreFault> {
+    pub async fn delete(&self, object: &str, multipart_id: Option<&str>) -> Result<(), StoreError> {
         let path = self.path(object);
         match (&self.backend, multipart_id) {
             (Backend::Bucket(bucket), Some(id)) => {
@@ -205,7 +205,7 @@ impl Store {
                 // Where `object_store` keeps the first, here the only, upload of a name.
                 match tokio::fs::remove_file(folder.join(format!("{object}#1"))).await {
                     Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                        return Err(StoreFault::of(&error));
+                        return Err(StoreError::of(&error));
                     }
                     _ => {}
                 }

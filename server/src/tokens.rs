@@ -46,21 +46,21 @@ impl Caller {
 
 /// What a call holds while it runs.
 #[derive(Clone)]
-pub struct Pass {
+pub struct Grant {
     pub caller: Caller,
     /// Shared by all of a token's calls, so that its count tells whether any is open.
-    withdrawn: Arc<CancellationToken>,
+    revoked: Arc<CancellationToken>,
 }
 
-impl Pass {
-    pub async fn until_withdrawn(self) -> Error {
-        self.withdrawn.cancelled().await;
+impl Grant {
+    pub async fn until_revoked(self) -> Error {
+        self.revoked.cancelled().await;
         NOT_VALID
     }
 }
 
-struct InUse {
-    pass: Pass,
+struct CachedToken {
+    grant: Grant,
     checked_at: Instant,
     used_at: Instant,
 }
@@ -69,7 +69,7 @@ struct InUse {
 pub struct Tokens {
     pool: PgPool,
     /// By the hash of the secret.
-    in_use: Arc<Mutex<HashMap<Digest, InUse>>>,
+    in_use: Arc<Mutex<HashMap<Digest, CachedToken>>>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -167,7 +167,7 @@ impl Tokens {
                 "token {id}; see `kiln token list`"
             )));
         }
-        self.withdraw(|_, token| token.pass.caller.token == id);
+        self.evict(|_, token| token.grant.caller.token == id);
         Ok(())
     }
 
@@ -175,26 +175,26 @@ impl Tokens {
         Ok(self.admit(secret).await?.caller)
     }
 
-    pub(crate) async fn admit(&self, secret: &str) -> Result<Pass> {
+    pub(crate) async fn admit(&self, secret: &str) -> Result<Grant> {
         let (hash, now) = (Digest::of(secret), Instant::now());
         if let Some(token) = self.in_use().get_mut(&hash)
             && now < token.checked_at + CHECK_HOLDS_FOR
         {
             token.used_at = now;
-            return Ok(token.pass.clone());
+            return Ok(token.grant.clone());
         }
         let caller = *self.valid(&[hash]).await?.get(&hash).ok_or(NOT_VALID)?;
         let mut in_use = self.in_use();
-        let token = in_use.entry(hash).or_insert_with(|| InUse {
-            pass: Pass {
+        let token = in_use.entry(hash).or_insert_with(|| CachedToken {
+            grant: Grant {
                 caller,
-                withdrawn: Arc::default(),
+                revoked: Arc::default(),
             },
             checked_at: now,
             used_at: now,
         });
         (token.checked_at, token.used_at) = (now, now);
-        Ok(token.pass.clone())
+        Ok(token.grant.clone())
     }
 
     /// Checks all the tokens in use with one query, again and again, until it is dropped.
@@ -208,8 +208,8 @@ impl Tokens {
     }
 
     async fn check_again(&self) -> Result<()> {
-        self.withdraw(|_, token| {
-            Arc::strong_count(&token.pass.withdrawn) == 1 && token.used_at.elapsed() > IN_USE_FOR
+        self.evict(|_, token| {
+            Arc::strong_count(&token.grant.revoked) == 1 && token.used_at.elapsed() > IN_USE_FOR
         });
         let (asked, now) = (
             Vec::from_iter(self.in_use().keys().copied()),
@@ -223,7 +223,7 @@ impl Tokens {
             .iter()
             .filter(|hash| !valid.contains_key(hash))
             .collect();
-        self.withdraw(|hash, _| ended.contains(hash));
+        self.evict(|hash, _| ended.contains(hash));
         for (hash, token) in self.in_use().iter_mut() {
             if valid.contains_key(hash) {
                 token.checked_at = now;
@@ -243,13 +243,13 @@ impl Tokens {
     }
 
     /// Forgets the chosen tokens, and ends their calls.
-    fn withdraw(&self, chosen: impl Fn(&Digest, &InUse) -> bool) {
+    fn evict(&self, chosen: impl Fn(&Digest, &CachedToken) -> bool) {
         for (_, token) in self.in_use().extract_if(|hash, token| chosen(hash, token)) {
-            token.pass.withdrawn.cancel();
+            token.grant.revoked.cancel();
         }
     }
 
-    fn in_use(&self) -> MutexGuard<'_, HashMap<Digest, InUse>> {
+    fn in_use(&self) -> MutexGuard<'_, HashMap<Digest, CachedToken>> {
         self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

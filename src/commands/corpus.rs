@@ -37,7 +37,7 @@ impl Command {
             command,
         } = self;
         let bad = |error: extract::Error| Error::BadInput(error.to_string());
-        let command = command.as_deref().map(words).transpose()?;
+        let command = command.as_deref().map(arguments).transpose()?;
         let (root, objects) = if build.is_dir() {
             (build.clone(), extract::objects_under(&build))
         } else {
@@ -91,12 +91,12 @@ impl Command {
 }
 
 /// A command that every trace would refuse is refused now.
-fn words(command: &str) -> Result<Vec<String>> {
+fn arguments(command: &str) -> Result<Vec<String>> {
     let bad = |problem: &str| Error::BadInput(format!("--command: {problem}"));
-    let words = shlex::split(command).ok_or_else(|| bad("a quote is not closed"))?;
-    flags::vet(&words, &[], &[])
+    let arguments = shlex::split(command).ok_or_else(|| bad("a quote is not closed"))?;
+    flags::vet(&arguments, &[], &[])
         .map_err(|fault| bad(fault.message.split(';').next().unwrap_or("")))?;
-    Ok(words)
+    Ok(arguments)
 }
 
 fn skips(extracted: &Extracted) -> Vec<String> {

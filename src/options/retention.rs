@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kiln_server::Policy;
+use kiln_server::RetentionPolicy;
 
 use super::values::{Values, setting};
 
@@ -34,8 +34,8 @@ pub struct RetentionOptions {
 }
 
 impl RetentionOptions {
-    pub fn policy(&self) -> Policy {
-        Policy {
+    pub fn policy(&self) -> RetentionPolicy {
+        RetentionPolicy {
             keep_jobs: self.keep_jobs.map(Into::into),
             keep_cache: self.keep_cache.map(Into::into),
             keep_files: self.keep_files.into(),

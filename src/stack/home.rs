@@ -2,7 +2,7 @@
 //!
 //! - `owner.lock` is held by the stack's process for as long as it lives.
 //! - `users.lock` is shared by the commands that use it. A stack that was started on demand waits
-//!   to get it alone, and keeps it while it stops, so that newcomers wait for a fresh one.
+//!   to get it alone, and keeps it while it stops, so that new commands wait for a fresh one.
 //! - `gate.lock` is held for a moment by whoever tries the other two, so that one process's probe
 //!   is never mistaken for a holder by another.
 
@@ -34,7 +34,7 @@ pub struct Gate<'a> {
     _lock: File,
 }
 
-/// The right to run the stack. Fields drop in order, so newcomers find the owner gone.
+/// The right to run the stack. Fields drop in order, so new commands find the owner gone.
 pub struct Ownership {
     home: Home,
     _owner: File,

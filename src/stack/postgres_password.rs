@@ -8,9 +8,9 @@ use kiln_client::{Error, Result};
 
 use super::{unusable, write_private};
 
-const RULES_FILE: &str = "data/pg_hba.conf";
+const HBA_FILE: &str = "data/pg_hba.conf";
 /// The socket is private and the password random, so a challenge would only slow each connection.
-const RULES: &str = "local all all password\nhost all all 127.0.0.1/32 password\n";
+const HBA_RULES: &str = "local all all password\nhost all all 127.0.0.1/32 password\n";
 
 pub struct Password {
     pub secret: String,
@@ -23,11 +23,11 @@ pub struct Password {
 impl Password {
     /// That of the Postgres in `folder`, or a new one if it has none.
     pub fn of(folder: &Path) -> Result<Self> {
-        let (file, rules) = (folder.with_extension("password"), folder.join(RULES_FILE));
+        let (file, rules) = (folder.with_extension("password"), folder.join(HBA_FILE));
         let stored = fs::read_to_string(&file).unwrap_or_default();
         let stored = Some(stored.trim().to_owned()).filter(|secret| !secret.is_empty());
         let is_enforced =
-            stored.is_some() && fs::read_to_string(&rules).is_ok_and(|text| text == RULES);
+            stored.is_some() && fs::read_to_string(&rules).is_ok_and(|text| text == HBA_RULES);
         Ok(Self {
             secret: stored.map_or_else(random, Ok)?,
             is_enforced,
@@ -56,7 +56,7 @@ impl Password {
     fn write_rules(&self) -> io::Result<()> {
         // If it stays, the next step says why.
         let _ = fs::remove_file(&self.rules);
-        File::create_new(&self.rules)?.write_all(RULES.as_bytes())
+        File::create_new(&self.rules)?.write_all(HBA_RULES.as_bytes())
     }
 }
 

@@ -13,9 +13,9 @@ use super::{Endpoint, Home, Wait, full_disk, unusable};
 use crate::options::Globals;
 
 /// A stack has deadlines of its own. With this much longer, a command learns which one passed.
-const LAST_WORD: Duration = Duration::from_secs(5);
+const DEADLINE_MARGIN: Duration = Duration::from_secs(5);
 /// A stack that is gone does not come back at the same address.
-const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(5);
 const LOG: &str = "stack.log";
 
 pub struct StackSession {
@@ -31,7 +31,7 @@ impl StackSession {
         let home = Home::open(globals)?;
         let membership = home.join_users().await?;
         let endpoint = find_or_start(&home, globals).await?;
-        let client = (home.client(&endpoint.url, Role::Admin)?).with_patience(PATIENCE);
+        let client = (home.client(&endpoint.url, Role::Admin)?).with_patience(RETRY_TIMEOUT);
         Ok(Self {
             client,
             on_demand: endpoint.on_demand,
@@ -59,7 +59,7 @@ impl StackSession {
 
 async fn find_or_start(home: &Home, globals: &Globals) -> Result<Endpoint> {
     let advice = format!("see {}", home.folder().join(LOG).display());
-    let limit = globals.stack_timeout.saturating_add(LAST_WORD);
+    let limit = globals.stack_timeout.saturating_add(DEADLINE_MARGIN);
     let mut wait = Wait::new("the embedded stack to start", advice, limit);
     let mut started = None::<Child>;
     loop {

@@ -7,7 +7,7 @@ use kiln_cli::terminal::note;
 use kiln_client::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(10);
-const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+const ANNOUNCE_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Wait {
     what: &'static str,
@@ -42,7 +42,7 @@ impl Wait {
 
     fn check(&mut self) -> Result<()> {
         let waited = self.since.elapsed();
-        if waited >= LONGEST_SILENCE.min(self.limit / 2) {
+        if waited >= ANNOUNCE_AFTER.min(self.limit / 2) {
             self.announce();
         }
         if waited < self.limit {

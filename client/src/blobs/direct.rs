@@ -19,7 +19,7 @@ use crate::bucket::{BucketClient, Cause, DirectError, IDLE_TIMEOUT, send};
 use crate::{Client, Error, LocalBlob};
 
 const PARTS_AT_ONCE: usize = 4;
-const TRIES_FOR_A_PART: u32 = 3;
+const ATTEMPTS_PER_PART: u32 = 3;
 
 impl Client {
     pub(super) async fn send_direct(
@@ -75,7 +75,7 @@ impl Client {
         let mut tries = 1;
         loop {
             match self.try_part(direct, file, upload, part).await {
-                Err(DirectError::Failed(_)) if tries < TRIES_FOR_A_PART => {}
+                Err(DirectError::Failed(_)) if tries < ATTEMPTS_PER_PART => {}
                 outcome => return outcome,
             }
             tokio::time::sleep(Duration::from_millis(200) * tries).await;

@@ -20,13 +20,13 @@ use crate::error::deepest_cause;
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The silence before a ping, and the wait for its answer. Together they are well within a lease,
+/// The idle time before a ping, and the wait for its answer. Together they are well within a lease,
 /// so that a worker replaces a stalled connection in time to keep its jobs.
 const CALL_KEEPALIVE: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(5)];
 /// Longer, since a ping queues behind a file's bytes.
 const FILE_KEEPALIVE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(20)];
-/// Long enough to ride out a coordinator's restart.
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+/// Long enough to outlast a coordinator's restart.
+const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The choices behind a [`Client`].
 #[derive(Clone)]
@@ -123,18 +123,18 @@ impl Connector {
         }
         let address = endpoint.uri().to_string().trim_end_matches('/').to_owned();
         let bearer = bearer(token.trim())?;
-        let dialler = Arc::new(Dialler { endpoint, bearer });
+        let channels = Arc::new(ChannelFactory { endpoint, bearer });
         Ok(Client {
-            calls: dialler.for_calls(),
-            files: dialler.for_files(),
-            dialler,
+            calls: channels.for_calls(),
+            files: channels.for_files(),
+            channels,
             direct: self
                 .direct_transfers
                 .then(|| Arc::new(BucketClient::new(self.authorities))),
             address,
             unreachable_advice: self.unreachable_advice,
             traceparent: None,
-            patience: DEFAULT_PATIENCE,
+            retry_timeout: DEFAULT_RETRY_TIMEOUT,
             warn: self.warn,
             version_warning: Arc::new(Once::new()),
         })
@@ -152,21 +152,21 @@ impl Connector {
 }
 
 /// Makes a client's connections, each of which opens at its first call.
-pub(super) struct Dialler {
+pub(super) struct ChannelFactory {
     endpoint: Endpoint,
     bearer: Bearer,
 }
 
-impl Dialler {
+impl ChannelFactory {
     pub fn for_calls(&self) -> Transport {
-        self.dial(CALL_KEEPALIVE)
+        self.open(CALL_KEEPALIVE)
     }
 
     fn for_files(&self) -> Transport {
-        self.dial(FILE_KEEPALIVE)
+        self.open(FILE_KEEPALIVE)
     }
 
-    fn dial(&self, [interval, timeout]: [Duration; 2]) -> Transport {
+    fn open(&self, [interval, timeout]: [Duration; 2]) -> Transport {
         let endpoint = self.endpoint.clone().http2_keep_alive_interval(interval);
         let channel = endpoint.keep_alive_timeout(timeout).connect_lazy();
         InterceptedService::new(channel, self.bearer.clone())

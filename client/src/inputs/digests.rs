@@ -10,35 +10,38 @@ use kiln_proto::BlobRef;
 
 use crate::{LocalBlob, Result};
 
-const WORTH_REMEMBERING: u64 = 1 << 20;
+const MIN_CACHED_BYTES: u64 = 1 << 20;
 /// A file's times are coarse, so one that has just changed could change again unseen.
-const SETTLED_AFTER: Duration = Duration::from_secs(3);
+const MIN_AGE: Duration = Duration::from_secs(3);
 
 /// A device, an inode and the time of its last change.
-type Version = (u64, u64, Duration);
+type FileIdentity = (u64, u64, Duration);
 
-static KNOWN: Mutex<BTreeMap<Version, BlobRef>> = Mutex::new(BTreeMap::new());
+static CACHE: Mutex<BTreeMap<FileIdentity, BlobRef>> = Mutex::new(BTreeMap::new());
 
 pub fn read(path: &Path) -> Result<LocalBlob> {
-    let Some(version) = version(path) else {
+    let Some(identity) = identity(path) else {
         return LocalBlob::read(path);
     };
-    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(&blob) = known().get(&version) {
+    let known = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(&blob) = known().get(&identity) {
         let path = path.to_owned();
         return Ok(LocalBlob { path, blob });
     }
     let local = LocalBlob::read(path)?;
-    known().insert(version, local.blob);
+    known().insert(identity, local.blob);
     Ok(local)
 }
 
-fn version(path: &Path) -> Option<Version> {
-    let facts = path.metadata().ok()?;
-    let changed = Duration::new(facts.ctime().try_into().ok()?, facts.ctime_nsec() as u32);
+fn identity(path: &Path) -> Option<FileIdentity> {
+    let metadata = path.metadata().ok()?;
+    let changed = Duration::new(
+        metadata.ctime().try_into().ok()?,
+        metadata.ctime_nsec() as u32,
+    );
     let age = (SystemTime::UNIX_EPOCH + changed).elapsed().ok()?;
-    (facts.len() >= WORTH_REMEMBERING && age > SETTLED_AFTER)
-        .then(|| (facts.dev(), facts.ino(), changed))
+    (metadata.len() >= MIN_CACHED_BYTES && age > MIN_AGE)
+        .then(|| (metadata.dev(), metadata.ino(), changed))
 }
 
 #[cfg(test)]
@@ -52,14 +55,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("large");
         for byte in [1, 2] {
-            fs::write(&path, vec![byte; WORTH_REMEMBERING as usize]).unwrap();
+            fs::write(&path, vec![byte; MIN_CACHED_BYTES as usize]).unwrap();
             let blob = LocalBlob::read(&path).unwrap().blob;
             assert_eq!(read(&path).unwrap().blob, blob);
-            while version(&path).is_none() {
+            while identity(&path).is_none() {
                 thread::sleep(Duration::from_millis(100));
             }
             assert_eq!(read(&path).unwrap().blob, blob);
-            assert_eq!(KNOWN.lock().unwrap()[&version(&path).unwrap()], blob);
+            assert_eq!(CACHE.lock().unwrap()[&identity(&path).unwrap()], blob);
         }
     }
 }

@@ -10,7 +10,7 @@ use kiln_proto::{BlobRef, Digest, Invalid, TokenId};
 
 use super::upload::{Upload, mismatch};
 use super::{Artifacts, verified};
-use crate::store::{Bucket, StoreFault, part_size};
+use crate::store::{Bucket, StoreError, part_size};
 use crate::{Error, Result};
 
 impl Upload {
@@ -81,7 +81,7 @@ impl Artifacts {
         let upload = self.resume(id, Some(owner), Some(etags)).await?;
         let error = match self.keep_alive(id, Some(owner), self.verify(&upload)).await {
             Ok(()) => return self.record(id, upload.stored.blob()).await,
-            Err(Error::Store(StoreFault::BadParts(cause))) => {
+            Err(Error::Store(StoreError::BadParts(cause))) => {
                 Invalid::new("etags", format!("do not name whole parts: {cause}")).into()
             }
             Err(error @ Error::Invalid(_)) => error,

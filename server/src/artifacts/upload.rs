@@ -14,7 +14,7 @@ use crate::columns::column;
 use crate::{Error, Result};
 
 /// How often a long upload tells retention that it has not been abandoned.
-const SIGN_OF_LIFE: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(sqlx::FromRow)]
 pub(super) struct Upload {
@@ -38,7 +38,7 @@ pub(super) fn mismatch() -> Error {
     Invalid::new("the uploaded content", problem).into()
 }
 
-fn given_up() -> Error {
+fn no_such_upload() -> Error {
     Error::NotFound("such upload under way; begin it again".into())
 }
 
@@ -133,7 +133,10 @@ impl Artifacts {
             .bind(object)
             .bind(owner.map(|token| token.0))
             .bind(etags);
-        query.fetch_optional(&self.pool).await?.ok_or_else(given_up)
+        query
+            .fetch_optional(&self.pool)
+            .await?
+            .ok_or_else(no_such_upload)
     }
 
     pub(super) async fn keep_alive(
@@ -142,9 +145,9 @@ impl Artifacts {
         owner: Option<TokenId>,
         work: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let until_given_up = async {
+        let until_discarded = async {
             loop {
-                tokio::time::sleep(SIGN_OF_LIFE).await;
+                tokio::time::sleep(KEEPALIVE_INTERVAL).await;
                 if let Err(error @ Error::NotFound(_)) = self.resume(object, owner, None).await {
                     return error;
                 }
@@ -152,7 +155,7 @@ impl Artifacts {
         };
         tokio::select! {
             outcome = work => outcome,
-            error = until_given_up => Err(error),
+            error = until_discarded => Err(error),
         }
     }
 
@@ -171,7 +174,7 @@ impl Artifacts {
                 Ok(_) => Ok(self.store.delete(object, None).await?),
                 Err(Error::NotFound(_)) => {
                     self.store.delete(object, None).await?;
-                    Err(given_up())
+                    Err(no_such_upload())
                 }
                 Err(error) => Err(error),
             },

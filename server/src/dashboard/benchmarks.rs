@@ -11,8 +11,8 @@ use kiln_report::figures::{percent, seconds, short};
 use kiln_report::{Chart, Column, Series, Shape, Tone};
 use maud::{Markup, html};
 
+use super::format;
 use super::layout::{self, Section, Visitor};
-use super::words;
 use crate::Error;
 use crate::web::{Answer, Farm, Query};
 
@@ -63,7 +63,7 @@ pub async fn list(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
                 tr { th.text { "Benchmark" } th.text { "Metric" } th.text { "Machine class" } th { "Latest" } th.extra { "Measured" } }
                 @for result in &page.results { @if let Some(one) = &result.measurement { tr {
                     td.text.name { a href=(link(one)) { (one.benchmark) } } td.text { (one.metric.replace('_', " ")) } td.text { (one.machine_class) }
-                    td { (median(one)) } td.extra { (words::moment(result.time)) }
+                    td { (median(one)) } td.extra { (format::moment(result.time)) }
                 } } }
             } } }
             @if !page.next_page_token.is_empty() {
@@ -80,8 +80,8 @@ pub async fn list(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
 }
 
 pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
-    let lines = lines(farm.queue.results_of(&query.series()?).await?);
-    let latest = lines.first().and_then(|runs| runs.last());
+    let groups = comparable_groups(farm.queue.results_of(&query.series()?).await?);
+    let latest = groups.first().and_then(|runs| runs.last());
     let latest = latest.ok_or_else(|| Error::NotFound("such benchmark".into()))?;
     let latest = &latest.measurement;
     let content = html! {
@@ -91,8 +91,8 @@ pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Quer
             " worse than the one before, and by more than noise explains."
         }
         div #history data-live {
-            @if lines.len() > 1 { p.alert.caution { "Different files, commands or units have been measured under this name, so each is shown apart." } }
-            @for runs in &lines { @if let Some(Run { measurement: latest, .. }) = runs.last() {
+            @if groups.len() > 1 { p.alert.caution { "Different files, commands or units have been measured under this name, so each is shown apart." } }
+            @for runs in &groups { @if let Some(Run { measurement: latest, .. }) = runs.last() {
                 div.lone { (chart(runs, latest)) } (table(runs))
             } }
         }
@@ -105,44 +105,44 @@ pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Quer
     ))
 }
 
-/// Parts a series, given newest first, into lines of runs that can be compared: each oldest first,
+/// Splits a series, given newest first, into groups of comparable runs: each oldest first,
 /// and in the unit of its latest.
 ///
 /// Workloads that follow one another are versions of one thing. If one comes back after another,
 /// they are different things with one name.
-fn lines(results: Vec<BenchmarkResult>) -> Vec<Vec<Run>> {
+fn comparable_groups(results: Vec<BenchmarkResult>) -> Vec<Vec<Run>> {
     let measurements = results.iter().flat_map(|result| &result.measurement);
-    let mut turns = Vec::from_iter(measurements.map(Measurement::fingerprint));
-    turns.retain(|workload| !workload.is_empty());
-    turns.dedup();
-    let take_turns = BTreeSet::from_iter(&turns).len() < turns.len();
+    let mut workloads = Vec::from_iter(measurements.map(Measurement::fingerprint));
+    workloads.retain(|workload| !workload.is_empty());
+    workloads.dedup();
+    let alternate = BTreeSet::from_iter(&workloads).len() < workloads.len();
 
-    let mut lines: Vec<Vec<Run>> = Vec::new();
+    let mut groups: Vec<Vec<Run>> = Vec::new();
     for mut result in results {
         let own = result.measurement.take().unwrap_or_default();
-        let fitting = lines.iter().enumerate().find_map(|(place, line)| {
-            let latest = &line.first()?.measurement;
+        let fitting = groups.iter().enumerate().find_map(|(place, group)| {
+            let latest = &group.first()?.measurement;
             let converted = own.in_unit_of(latest)?;
-            (!take_turns || own.fingerprint() == latest.fingerprint()).then_some((place, converted))
+            (!alternate || own.fingerprint() == latest.fingerprint()).then_some((place, converted))
         });
-        let (place, measurement) = fitting.unwrap_or((lines.len(), own));
-        lines.resize_with(lines.len().max(place + 1), Vec::new);
-        if let Some(next) = lines[place].last_mut() {
+        let (place, measurement) = fitting.unwrap_or((groups.len(), own));
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        if let Some(next) = groups[place].last_mut() {
             next.change = Some(next.measurement.change_from(&measurement));
         }
-        lines[place].push(Run {
+        groups[place].push(Run {
             result,
             measurement,
             change: None,
         });
     }
-    lines.iter_mut().for_each(|line| line.reverse());
-    lines
+    groups.iter_mut().for_each(|group| group.reverse());
+    groups
 }
 
 fn chart(runs: &[Run], latest: &Measurement) -> Markup {
     let column = |run: &Run| Column {
-        name: words::clock(run.result.time) + " UTC",
+        name: format::clock(run.result.time) + " UTC",
         link: Some(format!("/jobs/{}", run.result.job_id)),
         alarm: (run.change.filter(|_| run.regressed()))
             .map(|change| format!("regression: {}", signed(change.estimate))),
@@ -175,12 +175,12 @@ fn table(runs: &[Run]) -> Markup {
     html! { div.wide { table.runs {
         tr { th.text { "Run" } th { "Median" } th.extra { "Workload" } th.extra { "Samples" } th { "Change" } th.extra { "95% interval" } td {} }
         @for run in runs.iter().rev() { tr {
-            td.text.name { a href={ "/jobs/" (run.result.job_id) } { (words::moment(run.result.time)) } " " (words::chips(&run.result.labels)) }
+            td.text.name { a href={ "/jobs/" (run.result.job_id) } { (format::moment(run.result.time)) } " " (format::chips(&run.result.labels)) }
             td { (median(&run.measurement)) } td.extra { code { (format!("{:.8}", run.measurement.fingerprint())) } }
             td.extra { (run.measurement.samples.len()) }
             td { @if let Some(change) = run.change { (signed(change.estimate)) } }
             td.extra { @if let Some([low, high]) = run.change.and_then(|change| change.interval) { (signed(low)) " to " (signed(high)) } }
-            td { @if run.regressed() { (words::badge(Tone::Bad, "regression")) } }
+            td { @if run.regressed() { (format::badge(Tone::Bad, "regression")) } }
         } }
     } } }
 }

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use maud::html;
 
 use super::layout::document;
-use super::{session, words};
+use super::{format, session};
 use crate::web::Problem;
 
 /// `wanted` is the page to come back to after signing in.
@@ -18,7 +18,7 @@ pub fn error_page(problem: &Problem, wanted: Option<&Uri>) -> Response {
     }
     let content = html! {
         h1 { (problem.title()) }
-        p.alert { (words::sentence(&problem.detail)) }
+        p.alert { (format::sentence(&problem.detail)) }
         p { a href="/" { "Overview" } " · " a href="/jobs" { "Jobs" } " · " a href="/sign-in" { "Sign in with another token" } }
     };
     (problem.status, document(problem.title(), html! {}, content)).into_response()

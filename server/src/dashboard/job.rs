@@ -11,8 +11,8 @@ use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
+use super::format::{self, seconds_between};
 use super::layout::{self, Section, Visitor, may_submit};
-use super::words::{self, seconds_between};
 use super::{benchmarks, jobs, report};
 use crate::rest::json::to_json;
 use crate::web::{Answer, Farm, download};
@@ -44,7 +44,7 @@ pub async fn page(
     let content = html! {
         div #status data-live data-job=(job.id) data-settled[job.state().has_ended()] {
             (heading(&job, may_submit(visitor)))
-            (standing(&job))
+            (alerts(&job))
             (facts(&job))
         }
         section #report data-live { @if download::file_of(&job, report::FILE).is_ok() { (report::frame(&job)) } }
@@ -68,7 +68,7 @@ pub async fn page(
     Ok(layout::page(
         visitor,
         Section::Jobs,
-        &words::name(&job),
+        &format::name(&job),
         content,
     ))
 }
@@ -81,31 +81,31 @@ fn heading(job: &Job, may_act: bool) -> Markup {
     };
     html! {
         div.title {
-            h1 { (words::name(job)) }
-            @if let Some((action, word)) = action.filter(|_| may_act) {
+            h1 { (format::name(job)) }
+            @if let Some((action, label)) = action.filter(|_| may_act) {
                 form method="post" action="/jobs" {
                     input type="hidden" name="job" value=(job.id);
                     input type="hidden" name="from" value="job";
-                    button name="action" value=(action) { (word) }
+                    button name="action" value=(action) { (label) }
                 }
             }
         }
         p.line {
-            span #state { (words::state(job)) } span { (job.kind) } code { (job.id) }
+            span #state { (format::state(job)) } span { (job.kind) } code { (job.id) }
             @if !job.parent_id.is_empty() { a href={ "/jobs/" (job.parent_id) } { "Parent" } }
-            @if let Some(request) = &job.request { span { (words::chips(&request.labels)) } }
+            @if let Some(request) = &job.request { span { (format::chips(&request.labels)) } }
         }
     }
 }
 
-fn standing(job: &Job) -> Markup {
+fn alerts(job: &Job) -> Markup {
     html! {
-        @if !job.waiting_reason.is_empty() { p.alert.caution { (words::prose(&words::sentence(&job.waiting_reason))) } }
+        @if !job.waiting_reason.is_empty() { p.alert.caution { (format::prose(&format::sentence(&job.waiting_reason))) } }
         @if let Some(failure) = &job.failure {
-            p.alert { b { (words::sentence(&failure.class().to_string().replace('_', " "))) } " " (failure.message) }
+            p.alert { b { (format::sentence(&failure.class().to_string().replace('_', " "))) } " " (failure.message) }
         }
         @for warning in job.result.iter().flat_map(|result| &result.warnings) { p.alert.caution { "Warning: " (warning) } }
-        @if let Some((words, bar)) = words::progress(job) { div.progress { span.note { (words) } (bar) } }
+        @if let Some((text, bar)) = format::progress(job) { div.progress { span.note { (text) } (bar) } }
     }
 }
 
@@ -123,13 +123,13 @@ fn facts(job: &Job) -> Markup {
         .map_or(job.ended_at, |first| first.started_at);
     let limit = seconds(time::from_wire(request.timeout).as_secs_f64());
     html! { dl.small {
-        (card("Submitted", words::moment(job.created_at), format!("queue {}, priority {}", request.queue, request.priority)))
-        (card("Took", words::took(job), format!(
+        (card("Submitted", format::moment(job.created_at), format!("queue {}, priority {}", request.queue, request.priority)))
+        (card("Took", format::took(job), format!(
             "waited {}, ran {}", seconds(seconds_between(job.created_at, first_start)), seconds(ran.sum()))))
         (card("Needs", html! {
             @if exclusive { "A whole worker" } @else if needs.slots == 1 { "1 slot" } @else { (needs.slots) " slots" }
             @if needs.memory_bytes > 0 { ", " (ByteSize(needs.memory_bytes)) }
-        }, html! { (words::chips(&needs.labels)) @for tool in &needs.tools { span.chip { (tool) } " " } "at most " (limit) " an attempt" }))
+        }, html! { (format::chips(&needs.labels)) @for tool in &needs.tools { span.chip { (tool) } " " } "at most " (limit) " an attempt" }))
         @if !job.trace_id.is_empty() { (card("Trace", html! { code { (job.trace_id) } }, "")) }
     } }
 }
@@ -152,7 +152,7 @@ fn attempts(job: &Job) -> Markup {
             tr {
                 td { (attempt.number) }
                 td.text.name {
-                    (words::badge(tone, attempt.outcome().to_string().replace('_', " ")))
+                    (format::badge(tone, attempt.outcome().to_string().replace('_', " ")))
                     @if let Some(failure) = &attempt.failure { small.why { (failure.class()) ": " (failure.message) } }
                 }
                 td.text { (attempt.worker_name) } td.extra { (seconds(waited)) } td { (seconds(ran)) }

@@ -9,13 +9,13 @@ use kiln_proto::v1::{Job, JobState};
 use kiln_proto::{Invalid, JobId};
 use maud::{Markup, html};
 
+use super::format;
 use super::layout::{self, Section, Visitor, may_submit};
-use super::words;
 use crate::Error;
 use crate::web::{Answer, Farm, Query};
 
-const MOST_AT_ONCE: usize = 1000;
-/// What an action tells the next page, by counts alone, so that no link can put words on it.
+const MAX_SELECTED: usize = 1000;
+/// What an action tells the next page, by counts alone, so that no link can put text on it.
 const NOTICES: [(&str, &str); 3] = [
     ("cancelled", "Cancelled"),
     ("retried", "Submitted again"),
@@ -100,19 +100,19 @@ pub fn table(jobs: &[Job], selectable: bool) -> Markup {
 }
 
 fn row(job: &Job, selectable: bool) -> Markup {
-    let (name, request) = (words::name(job), job.request.clone().unwrap_or_default());
+    let (name, request) = (format::name(job), job.request.clone().unwrap_or_default());
     html! { tr {
         @if selectable { td.pick { input type="checkbox" autocomplete="off" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
         td.text.name {
-            a href={ "/jobs/" (job.id) } { (name) } " " (words::chips(&request.labels))
+            a href={ "/jobs/" (job.id) } { (name) } " " (format::chips(&request.labels))
             @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", failure.message)) } }
         }
         td.text.state {
-            (words::state(job))
-            @if let Some((_, bar)) = words::progress(job).filter(|_| !job.state().has_ended()) { (bar) }
+            (format::state(job))
+            @if let Some((_, bar)) = format::progress(job).filter(|_| !job.state().has_ended()) { (bar) }
         }
         td.text.extra { (job.kind) } td.text.extra { (request.queue) }
-        td.extra { (words::moment(job.created_at)) } td { (words::took(job)) }
+        td.extra { (format::moment(job.created_at)) } td { (format::took(job)) }
     } }
 }
 
@@ -123,7 +123,7 @@ pub async fn act(State(farm): Farm, body: Bytes) -> Answer<Redirect> {
         .all("job")
         .map(str::parse)
         .collect::<Result<_, _>>()?;
-    if ids.len() > MOST_AT_ONCE {
+    if ids.len() > MAX_SELECTED {
         return Err(Invalid::new("the selection", "has over 1,000 jobs").into());
     }
     let retry = match fields.text("action") {

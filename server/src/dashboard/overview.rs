@@ -11,7 +11,7 @@ use kiln_report::{Chart, Column, Series, Shape, Tone, card};
 use maud::{Markup, html};
 
 use super::layout::{self, Section, Visitor};
-use super::{jobs, words};
+use super::{format, jobs};
 use crate::web::{Answer, Farm, Query};
 
 const WINDOWS: [(&str, &str); 4] = [
@@ -39,7 +39,7 @@ pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
             } }
         }
         div #figures data-live {
-            @for problem in farm.readiness.problems() { p.alert { (words::sentence(&problem)) } }
+            @for problem in farm.readiness.problems() { p.alert { (format::sentence(&problem)) } }
             @if statistics.workers == 0 {
                 p.alert.caution { "No worker is connected, so no job can start. Run " code { "kiln worker" } ", or see the " a href="/workers" { "pools" } "." }
             }
@@ -143,7 +143,7 @@ fn queues(queues: &[QueueStatus], may_pause: bool) -> Markup {
         @for queue in queues { tr {
             td.text {
                 a href={ "/jobs" (Query::default().with("queue", &queue.name)) } { (queue.name) }
-                @if queue.paused_at.is_some() { " " (words::badge(Tone::Caution, "paused")) }
+                @if queue.paused_at.is_some() { " " (format::badge(Tone::Caution, "paused")) }
             }
             td { (count(queue.queued)) } td { (count(queue.running)) } td { (count(queue.waiting)) }
             td { @if queue.queued > 0 { (seconds(queue.oldest_queued_seconds.floor())) } }

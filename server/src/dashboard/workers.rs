@@ -10,8 +10,8 @@ use kiln_report::figures::{count, seconds};
 use kiln_report::{Tone, meter};
 use maud::{Markup, html};
 
+use super::format;
 use super::layout::{self, Section, Visitor};
-use super::words;
 use crate::web::{Answer, Farm, Query};
 
 const WORKERS_SHOWN: usize = 200;
@@ -66,7 +66,7 @@ fn row(worker: &Worker, may_drain: bool) -> Markup {
     html! { tr {
         td.text.name {
             (worker.name) " "
-            @if worker.draining { (words::badge(Tone::Caution, if worker.busy_slots > 0 { "draining" } else { "drained" })) }
+            @if worker.draining { (format::badge(Tone::Caution, if worker.busy_slots > 0 { "draining" } else { "drained" })) }
             small.why { @if !worker.pool.is_empty() { "pool " (worker.pool) " · " } (Vec::from_iter(offer.engines.into_keys()).join(", ")) }
         }
         td.text.state {
@@ -74,8 +74,8 @@ fn row(worker: &Worker, may_drain: bool) -> Markup {
             small { (ByteSize(worker.busy_memory_bytes)) " of " (ByteSize(offer.memory_bytes)) " reserved" }
         }
         td.text.extra { (offer.queues.join(", ")) }
-        td.text { (words::chips(&offer.labels)) @for (tool, version) in &offer.tools { span.chip title=(version) { (tool) } " " } }
-        td.extra { (words::moment(worker.registered_at)) }
+        td.text { (format::chips(&offer.labels)) @for (tool, version) in &offer.tools { span.chip title=(version) { (tool) } " " } }
+        td.extra { (format::moment(worker.registered_at)) }
         td { @if may_drain {
             @if worker.draining { button name="resume" value=(worker.id) { "Resume" } }
             @else { button name="drain" value=(worker.id) title="It finishes its jobs, and gets no more" { "Drain" } }
@@ -88,7 +88,7 @@ fn pools(pools: &[Pool]) -> Markup {
         tr { th.text { "Pool" } th.text { "Each worker" } th { "Workers" } th { "Wanted" } th { "Queued" } th { "Oldest" } }
         @for pool in pools { @let offer = pool.capabilities.clone().unwrap_or_default(); tr {
             td.text { (pool.name) }
-            td.text { (offer.slots) " slots, " (ByteSize(offer.memory_bytes)) " " (words::chips(&offer.labels)) }
+            td.text { (offer.slots) " slots, " (ByteSize(offer.memory_bytes)) " " (format::chips(&offer.labels)) }
             td { (pool.workers) } td { (count(pool.wanted_workers)) } td { (count(pool.queued_jobs)) }
             td { @if pool.queued_jobs > 0 { (seconds(pool.oldest_queued_seconds.floor())) } }
         } }

@@ -8,14 +8,14 @@ use kiln_proto::{BlobRef, Invalid};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Reply;
-use crate::artifacts::{Artifacts, SILENCE_LIMIT};
+use crate::artifacts::{Artifacts, IDLE_TIMEOUT};
 use crate::columns::storable;
 use crate::{Caller, Error};
 
 async fn next_message(
     messages: &mut Streaming<UploadBlobRequest>,
 ) -> Result<Option<UploadBlobRequest>, Error> {
-    let message = tokio::time::timeout(SILENCE_LIMIT, messages.message()).await;
+    let message = tokio::time::timeout(IDLE_TIMEOUT, messages.message()).await;
     message
         .unwrap_or_else(|_| Err(Status::deadline_exceeded("the sender fell silent")))
         .map_err(Error::Transfer)

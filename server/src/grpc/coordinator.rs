@@ -9,7 +9,7 @@ use tonic::{Request, Response};
 
 use super::Reply;
 use crate::services::Services;
-use crate::{Policy, retention};
+use crate::{RetentionPolicy, retention};
 
 /// A negative one is refused, since taking it as zero would remove everything.
 fn duration(field: &str, wire: Option<prost_types::Duration>) -> Result<Option<Duration>, Invalid> {
@@ -32,7 +32,7 @@ impl CoordinatorService for Services {
         request: Request<CollectGarbageRequest>,
     ) -> Reply<CollectGarbageResponse> {
         let (asked, own) = (request.into_inner(), self.config.retention);
-        let policy = Policy {
+        let policy = RetentionPolicy {
             keep_jobs: duration("keep_jobs", asked.keep_jobs)?.or(own.keep_jobs),
             keep_cache: duration("keep_cache", asked.keep_cache)?.or(own.keep_cache),
             keep_files: duration("keep_files", asked.keep_files)?.unwrap_or(own.keep_files),

@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 use super::Reply;
 use crate::Caller;
 use crate::columns::non_empty;
-use crate::queue::{Queue, Registered};
+use crate::queue::{Queue, RegisteredWorker};
 
 pub struct Workers(pub Queue);
 
@@ -20,7 +20,7 @@ impl Workers {
         &self,
         request: Request<T>,
         id: fn(&T) -> &str,
-    ) -> Result<(Arc<Registered>, T), Status> {
+    ) -> Result<(Arc<RegisteredWorker>, T), Status> {
         let (caller, message) = (Caller::of(&request)?, request.into_inner());
         let id = id(&message).parse()?;
         Ok((self.0.registered(caller, id).await?, message))
@@ -43,19 +43,19 @@ impl WorkerService for Workers {
     }
 
     async fn claim(&self, request: Request<ClaimRequest>) -> Reply<ClaimResponse> {
-        let (worker, room) = self.open(request, |r| &r.worker_id).await?;
-        let wait = time::from_wire(room.wait);
+        let (worker, claim) = self.open(request, |r| &r.worker_id).await?;
+        let wait = time::from_wire(claim.wait);
         let assignments = self
             .0
-            .claim(&worker, room.free_slots, room.free_memory_bytes, wait)
+            .claim(&worker, claim.free_slots, claim.free_memory_bytes, wait)
             .await?;
         let lease = self.lease();
         Ok(Response::new(ClaimResponse { assignments, lease }))
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
-        let (worker, beat) = self.open(request, |r| &r.worker_id).await?;
-        let attempts = beat.attempts.iter().map(Some).map(AttemptId::parse);
+        let (worker, heartbeat) = self.open(request, |r| &r.worker_id).await?;
+        let attempts = heartbeat.attempts.iter().map(Some).map(AttemptId::parse);
         let revoked = self
             .0
             .heartbeat(&worker, attempts.collect::<Result<_, _>>()?)

@@ -12,14 +12,14 @@ use crate::Result;
 use crate::columns::{Time, timestamp};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(60 * 60);
-const MOST_PERIODS: u64 = 60;
+const MAX_PERIODS: u64 = 60;
 /// Stored counts depend on these three. Bucket `n` starts at `SHORTEST_WAIT` x 2^(n / 2).
 const SHORTEST_WAIT: f64 = 1e-3;
 const BUCKETS_PER_DOUBLING: f64 = 2.0;
 const LAST_BUCKET: usize = 63;
 
 #[derive(Clone, Default, sqlx::FromRow)]
-pub struct Tally {
+pub struct Counts {
     succeeded: i64,
     failed: i64,
     cancelled: i64,
@@ -35,20 +35,20 @@ pub struct Tally {
 struct Minute {
     minute: Time,
     #[sqlx(flatten)]
-    tally: Tally,
+    counts: Counts,
 }
 
 /// What has not been written yet.
 #[derive(Default)]
-pub struct Activity(Mutex<Tally>);
+pub struct Activity(Mutex<Counts>);
 
 impl Activity {
-    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+    pub fn counts(&self) -> MutexGuard<'_, Counts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Tally {
+impl Counts {
     pub fn job_started(&mut self, waited: Duration) {
         let doublings = (waited.as_secs_f64() / SHORTEST_WAIT).log2();
         let bucket = LAST_BUCKET.min((doublings * BUCKETS_PER_DOUBLING) as usize);
@@ -112,12 +112,12 @@ impl Queue {
         let fleet_stats = self.fleet_stats().await?;
         let queued: u64 = fleet_stats.queues.iter().map(|queue| queue.queued).sum();
         let running: u64 = fleet_stats.queues.iter().map(|queue| queue.running).sum();
-        let tally = std::mem::take(&mut *self.activity.tally());
+        let counts = std::mem::take(&mut *self.activity.counts());
         let written = sqlx::query(sql!("activity_add"))
-            .bind(tally.succeeded)
-            .bind(tally.failed)
-            .bind(tally.cancelled)
-            .bind(&tally.waits)
+            .bind(counts.succeeded)
+            .bind(counts.failed)
+            .bind(counts.cancelled)
+            .bind(&counts.waits)
             .bind(1_i64)
             .bind(queued.cast_signed())
             .bind(running.cast_signed())
@@ -125,7 +125,7 @@ impl Queue {
             .bind(fleet_stats.slots.cast_signed())
             .execute(&self.pool)
             .await;
-        written.inspect_err(|_| self.activity.tally().add(&tally))?;
+        written.inspect_err(|_| self.activity.counts().add(&counts))?;
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl Queue {
             .as_secs()
             .div_ceil(60)
             .max(1);
-        let step = 60 * minutes.div_ceil(MOST_PERIODS);
+        let step = 60 * minutes.div_ceil(MAX_PERIODS);
         let count = (60 * minutes).div_ceil(step);
 
         let now: Time = sqlx::query_scalar(sql!("now"))
@@ -148,17 +148,21 @@ impl Queue {
         let start = |number| Time::UNIX_EPOCH + Duration::from_secs(number * step);
         let query = sqlx::query_as(sql!("activity_read")).bind(start(first));
         let mut rows: Vec<Minute> = query.fetch_all(&self.pool).await?;
-        let tally = self.activity.tally().clone();
-        rows.push(Minute { minute: now, tally });
+        let counts = self.activity.counts().clone();
+        rows.push(Minute {
+            minute: now,
+            counts,
+        });
 
-        let (mut tallies, mut total) = (vec![Tally::default(); count as usize], Tally::default());
+        let (mut per_period, mut total) =
+            (vec![Counts::default(); count as usize], Counts::default());
         for row in &rows {
-            tallies[(number(row.minute.min(now)) - first) as usize].add(&row.tally);
-            total.add(&row.tally);
+            per_period[(number(row.minute.min(now)) - first) as usize].add(&row.counts);
+            total.add(&row.counts);
         }
         let length = Duration::from_secs(step);
-        let periods = (first..).zip(&tallies);
-        let periods = periods.map(|(number, tally)| tally.period(start(number), length));
+        let periods = (first..).zip(&per_period);
+        let periods = periods.map(|(number, counts)| counts.period(start(number), length));
         let fleet_stats = self.fleet_stats().await?;
         Ok(GetStatisticsResponse {
             queues: fleet_stats.queues.clone(),
@@ -176,18 +180,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quantiles_of_merged_tallies_are_within_a_fifth() {
-        let mut halves = [Tally::default(), Tally::default()];
+    fn quantiles_of_merged_counts_are_within_a_fifth() {
+        let mut halves = [Counts::default(), Counts::default()];
         assert_eq!(halves[0].wait_quantile(0.5), None);
         for n in 1..=1000 {
             halves[usize::from(n > 100)].job_started(Duration::from_millis(n * 7));
         }
-        let [mut tally, rest] = halves;
-        tally.add(&rest);
-        tally.job_started(Duration::ZERO);
-        tally.job_started(Duration::MAX);
+        let [mut counts, rest] = halves;
+        counts.add(&rest);
+        counts.job_started(Duration::ZERO);
+        counts.job_started(Duration::MAX);
         for (share, exact) in [(0.05, 0.35), (0.5, 3.5), (0.95, 6.65)] {
-            let ratio = tally.wait_quantile(share).unwrap() / exact;
+            let ratio = counts.wait_quantile(share).unwrap() / exact;
             assert!((0.8..1.2).contains(&ratio), "{share}: {ratio}");
         }
     }

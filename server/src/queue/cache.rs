@@ -57,7 +57,7 @@ impl Queue {
         let fleet = self.fleet().await?;
         let keys = column(jobs, |job| {
             let spec = wanted(job)?;
-            let mut keys = fit::able(&fleet, job.kind, &job.request)
+            let mut keys = fit::eligible(&fleet, job.kind, &job.request)
                 .map(|worker| CacheKey::new(spec, job.kind, &job.request, worker));
             keys.next().filter(|first| keys.all(|key| key == *first))
         });

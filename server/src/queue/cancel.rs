@@ -9,13 +9,13 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::Queue;
-use super::transitions::{End, Transitions};
+use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
 use crate::Result;
 
 impl Queue {
     pub async fn cancel(&self, id: JobId) -> Result<Job> {
-        self.undisturbed(async move |queue| queue.end_tree(id).await)
+        self.run_to_completion(async move |queue| queue.end_tree(id).await)
             .await?;
         self.get(id).await
     }
@@ -30,7 +30,7 @@ impl Queue {
         let mut transitions = Transitions::default();
         for job in tree.into_iter().map(JobId) {
             transitions.record_attempt(job, AttemptOutcome::Cancelled, None);
-            transitions.end_locked(job, End::Cancelled);
+            transitions.end_locked(job, JobEnd::Cancelled);
         }
         let applied = transitions.apply(&mut transaction).await?;
         transaction.commit().await?;

@@ -11,19 +11,19 @@ use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
 use super::cache::CacheKey;
-use super::lines::ClaimKey;
-use super::settle::{Ending, Fence};
-use super::transitions::End;
-use super::{Queue, Registered, fit, within};
+use super::settle::{AttemptEnd, Fence};
+use super::transitions::JobEnd;
+use super::waiting_claims::ClaimKey;
+use super::{Queue, RegisteredWorker, fit, with_timeout};
 use crate::Result;
 use crate::columns::{attempt_id, column, decode, duration};
 
 /// In one statement.
 pub const MAX_JOBS: usize = 1000;
-/// How many leases a large job waits before one more worker keeps room for it.
-const LEASES_PER_HOLDER: u32 = 4;
-/// The statement waits for no job's lock, so after this long its connection has gone silent.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How many leases a large job waits before one more worker reserves capacity for it.
+const LEASES_PER_RESERVATION: u32 = 4;
+/// The statement waits for no job's lock, so after this long its connection is dead.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(sqlx::FromRow)]
 struct ClaimRow {
@@ -46,10 +46,10 @@ struct Claimed {
     waited: Duration,
 }
 
-pub enum Found {
+pub enum ClaimOutcome {
     /// Empty if the cache answered them all.
     Jobs(Vec<Assignment>),
-    /// The next job needs more room than is free, and the worker is to keep room for it.
+    /// The next job needs more capacity than is free, and the worker is to reserve it.
     TooLarge,
 }
 
@@ -57,21 +57,24 @@ impl Queue {
     /// Assigns jobs to workers that have one claim key. Those that got nothing are left out.
     pub(super) async fn lease_jobs(
         &self,
-        room: ClaimKey,
-        workers: &[&Arc<Registered>],
-    ) -> Result<HashMap<WorkerId, Found>> {
-        let mut hands: HashMap<Uuid, Vec<ClaimRow>> = HashMap::new();
-        for row in within(PATIENCE, self.claim_rows(room, workers)).await? {
-            hands.entry(row.worker_id).or_default().push(row);
+        key: ClaimKey,
+        workers: &[&Arc<RegisteredWorker>],
+    ) -> Result<HashMap<WorkerId, ClaimOutcome>> {
+        let mut rows_by_worker: HashMap<Uuid, Vec<ClaimRow>> = HashMap::new();
+        for row in with_timeout(CLAIM_TIMEOUT, self.claim_rows(key, workers)).await? {
+            rows_by_worker.entry(row.worker_id).or_default().push(row);
         }
         let mut found = HashMap::new();
         for worker in workers {
-            if let Some(rows) = hands.remove(&worker.id.0) {
-                let hand = within(PATIENCE, self.take_up(worker, rows)).await?;
-                found.insert(worker.id, hand);
+            if let Some(rows) = rows_by_worker.remove(&worker.id.0) {
+                let outcome = with_timeout(CLAIM_TIMEOUT, self.outcome_of(worker, rows)).await?;
+                found.insert(worker.id, outcome);
             }
         }
-        if found.values().any(|hand| matches!(hand, Found::Jobs(_))) {
+        if found
+            .values()
+            .any(|outcome| matches!(outcome, ClaimOutcome::Jobs(_)))
+        {
             self.announce(false);
         }
         Ok(found)
@@ -79,8 +82,8 @@ impl Queue {
 
     async fn claim_rows(
         &self,
-        room: ClaimKey,
-        workers: &[&Arc<Registered>],
+        key: ClaimKey,
+        workers: &[&Arc<RegisteredWorker>],
     ) -> Result<Vec<ClaimRow>> {
         let Some(offer) = workers.first().map(|worker| &worker.capabilities) else {
             return Ok(Vec::new());
@@ -90,34 +93,38 @@ impl Queue {
             .bind(&offer.queues)
             .bind(offer.engines.keys().collect::<Vec<_>>())
             .bind(fit::offer_json(offer))
-            .bind(room.slots.cast_signed())
-            .bind(room.memory_bytes.cast_signed())
+            .bind(key.slots.cast_signed())
+            .bind(key.memory_bytes.cast_signed())
             .bind(offer.slots.cast_signed())
             .bind(offer.memory_bytes.cast_signed())
             .bind(self.lease.as_secs_f64())
-            .bind(MAX_JOBS.min(workers.len() * room.slots as usize) as i64)
-            .bind((self.lease * LEASES_PER_HOLDER).as_secs_f64());
+            .bind(MAX_JOBS.min(workers.len() * key.slots as usize) as i64)
+            .bind((self.lease * LEASES_PER_RESERVATION).as_secs_f64());
         Ok(query.fetch_all(&self.pool).await?)
     }
 
-    async fn take_up(&self, worker: &Arc<Registered>, rows: Vec<ClaimRow>) -> Result<Found> {
+    async fn outcome_of(
+        &self,
+        worker: &Arc<RegisteredWorker>,
+        rows: Vec<ClaimRow>,
+    ) -> Result<ClaimOutcome> {
         if let Some(large) = rows.iter().find(|row| row.attempt == 0) {
-            let hold = sqlx::query(sql!("job_hold"))
+            let reserve = sqlx::query(sql!("job_reserve"))
                 .bind(large.job_id)
                 .bind(worker.id.0);
-            hold.execute(&self.pool).await?;
-            return Ok(Found::TooLarge);
+            reserve.execute(&self.pool).await?;
+            return Ok(ClaimOutcome::TooLarge);
         }
         let claimed = rows.into_iter().map(|row| row.into_claimed(worker));
         let claimed: Vec<_> = claimed.collect::<Result<_>>()?;
-        self.note_waits(&claimed);
+        self.record_waits(&claimed);
         self.settle_cache_hits(worker, claimed)
             .await
-            .map(Found::Jobs)
+            .map(ClaimOutcome::Jobs)
     }
 
-    fn note_waits(&self, claimed: &[Claimed]) {
-        let mut tally = self.activity.tally();
+    fn record_waits(&self, claimed: &[Claimed]) {
+        let mut counts = self.activity.counts();
         for Claimed {
             attempt,
             assignment,
@@ -126,7 +133,7 @@ impl Queue {
         } in claimed
         {
             let queue = assignment.request.as_ref().map_or("", |job| &job.queue);
-            tally.job_started(*waited);
+            counts.job_started(*waited);
             self.metrics.job_started(queue, *waited);
             if !assignment.traceparent.is_empty() {
                 Span::remote(&assignment.traceparent)
@@ -140,7 +147,7 @@ impl Queue {
     /// Ends the claimed jobs that the cache can answer, and returns the others.
     async fn settle_cache_hits(
         &self,
-        worker: &Arc<Registered>,
+        worker: &Arc<RegisteredWorker>,
         claimed: Vec<Claimed>,
     ) -> Result<Vec<Assignment>> {
         let hits = self
@@ -149,9 +156,10 @@ impl Queue {
         let (mut endings, mut assignments) = (Vec::new(), Vec::with_capacity(claimed.len()));
         for job in claimed {
             match job.cache_key.and_then(|key| hits.get(&key)) {
-                Some(result) => {
-                    endings.push((job.attempt, Ending::Final(End::Cached(result.clone()))))
-                }
+                Some(result) => endings.push((
+                    job.attempt,
+                    AttemptEnd::Final(JobEnd::Cached(result.clone())),
+                )),
                 None => assignments.push(job.assignment),
             }
         }
@@ -161,7 +169,7 @@ impl Queue {
 }
 
 impl ClaimRow {
-    fn into_claimed(self, worker: &Registered) -> Result<Claimed> {
+    fn into_claimed(self, worker: &RegisteredWorker) -> Result<Claimed> {
         let spec: JobSpec = decode(&self.spec)?;
         let mut request: JobRequest = decode(&self.request)?;
         request.requirements.get_or_insert_default().memory_bytes =

@@ -8,31 +8,31 @@ use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, Outcome};
 use kiln_proto::{AttemptId, Invalid};
 
 use super::insert::{NextStep, distinct_digests};
-use super::settle::{Ending, Fence};
-use super::transitions::End;
-use super::{Queue, Registered};
+use super::settle::{AttemptEnd, Fence};
+use super::transitions::JobEnd;
+use super::{Queue, RegisteredWorker};
 use crate::{Error, Result};
 
 impl Queue {
     /// Commits the outcomes, and returns the attempts that no longer held their jobs.
     pub async fn complete(
         &self,
-        worker: &Arc<Registered>,
+        worker: &Arc<RegisteredWorker>,
         completions: Vec<Completion>,
     ) -> Result<Vec<AttemptId>> {
         let mut endings = Vec::with_capacity(completions.len());
         for completion in completions {
             let attempt = AttemptId::parse(completion.attempt.as_ref())?;
             if completion.released {
-                endings.push((attempt, Ending::Released));
+                endings.push((attempt, AttemptEnd::Released));
                 continue;
             }
             let outcome = completion
                 .outcome
                 .ok_or_else(|| Invalid::missing("outcome"))?;
             let ending = match self.check(outcome).await {
-                Err(Error::Invalid(fault)) => Ending::failed(FailureClass::BadInput, fault),
-                Err(Error::Precondition(fault)) => Ending::failed(FailureClass::Storage, fault),
+                Err(Error::Invalid(fault)) => AttemptEnd::failed(FailureClass::BadInput, fault),
+                Err(Error::Precondition(fault)) => AttemptEnd::failed(FailureClass::Storage, fault),
                 other => other?,
             };
             endings.push((attempt, ending));
@@ -40,7 +40,7 @@ impl Queue {
         self.settle(Fence::Worker(worker.clone()), endings).await
     }
 
-    async fn check(&self, outcome: Outcome) -> Result<Ending> {
+    async fn check(&self, outcome: Outcome) -> Result<AttemptEnd> {
         for measurement in outcome
             .result
             .iter()
@@ -61,12 +61,14 @@ impl Queue {
             return Err(Error::Precondition(fault));
         }
         Ok(match (outcome.failure, outcome.fan_out) {
-            (Some(failure), _) => Ending::Failed(
+            (Some(failure), _) => AttemptEnd::Failed(
                 Failure::new(failure.class(), &failure.message),
                 outcome.result,
             ),
-            (None, Some(fan_out)) => Ending::FannedOut(self.check_fan_out(fan_out).await?),
-            (None, None) => Ending::Final(End::Succeeded(outcome.result.unwrap_or_default())),
+            (None, Some(fan_out)) => AttemptEnd::FannedOut(self.check_fan_out(fan_out).await?),
+            (None, None) => {
+                AttemptEnd::Final(JobEnd::Succeeded(outcome.result.unwrap_or_default()))
+            }
         })
     }
 

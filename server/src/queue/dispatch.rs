@@ -9,45 +9,45 @@ use kiln_proto::v1::Assignment;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::claim::{Found, MAX_JOBS};
-use super::lines::{ClaimKey, ClaimRequest, Ticket};
-use super::settle::{Ending, Fence};
+use super::claim::{ClaimOutcome, MAX_JOBS};
+use super::settle::{AttemptEnd, Fence};
 use super::signals::POLL;
-use super::{Queue, Registered};
+use super::waiting_claims::{ClaimKey, ClaimRequest, RequestId};
+use super::{Queue, RegisteredWorker};
 use crate::{Error, Result};
 
 /// Proxies cut idle calls, so no poll lasts longer.
 const MAX_WAIT: Duration = Duration::from_secs(20);
 
 impl Queue {
-    /// Leases jobs that fit in the given room, waiting up to `wait` for the first.
+    /// Leases jobs that fit in the given slots and memory, waiting up to `wait` for the first.
     pub async fn claim(
         &self,
-        worker: &Arc<Registered>,
+        worker: &Arc<RegisteredWorker>,
         slots: u32,
         memory_bytes: u64,
         wait: Duration,
     ) -> Result<Vec<Assignment>> {
         let deadline = Instant::now() + wait.min(MAX_WAIT);
-        let claim_key = ClaimKey {
+        let key = ClaimKey {
             offer: worker.offer_digest,
             slots: slots.min(worker.capabilities.slots),
             memory_bytes: memory_bytes.min(worker.capabilities.memory_bytes),
-            holder: worker.keeps_room.load(Relaxed).then_some(worker.id),
+            reserving_worker: worker.reserves_capacity.load(Relaxed).then_some(worker.id),
         };
         let (answer, mut answered) = oneshot::channel();
-        let claim_request = ClaimRequest {
+        let request = ClaimRequest {
             worker: worker.clone(),
             deadline,
             answer,
         };
         if wait.is_zero() {
-            let mut claim_requests = vec![(0, claim_request)];
-            while !claim_requests.is_empty() && self.deal(claim_key, &mut claim_requests).await {}
+            let mut requests = vec![(0, request)];
+            while !requests.is_empty() && self.assign_jobs(key, &mut requests).await {}
         } else {
-            let place = self.lines.join(claim_key, claim_request);
-            if place.opens_line {
-                tokio::spawn(self.clone().serve(claim_key));
+            let waiting = self.waiting_claims.add(key, request);
+            if waiting.is_new_group {
+                tokio::spawn(self.clone().serve(key));
             }
             let waited = timeout_at(deadline, &mut answered);
             let waited = self.shutdown.run_until_cancelled(waited).await;
@@ -55,23 +55,23 @@ impl Queue {
                 return answer.unwrap_or(Ok(Vec::new()));
             }
         }
-        // The request has left its line, unless a statement is claiming for it just now.
+        // The request has left its group, unless a statement is claiming for it just now.
         answered.await.unwrap_or(Ok(Vec::new()))
     }
 
-    /// Serves a line for as long as anyone is in it.
-    async fn serve(self, claim_key: ClaimKey) {
+    /// Serves a group of waiting requests until it is empty.
+    async fn serve(self, key: ClaimKey) {
         let mut work = self.signals.work.subscribe();
-        while !self.lines.close_if_empty(claim_key) {
-            // Two claims at once would only step over each other's locked rows.
-            let turns = &self.claim_turns;
-            let turn = turns[usize::from(claim_key.offer.0[0]) % turns.len()].lock();
-            let turn = turn.await;
+        while !self.waiting_claims.remove_if_empty(key) {
+            // Two claims at once would only skip each other's locked rows.
+            let locks = &self.claim_locks;
+            let lock = &locks[usize::from(key.offer.0[0]) % locks.len()];
+            let guard = lock.lock().await;
             work.mark_unchanged();
-            let mut claim_requests = self.lines.take(claim_key, MAX_JOBS);
-            let progressed = self.deal(claim_key, &mut claim_requests).await;
-            drop(turn);
-            self.lines.put_back(claim_key, claim_requests);
+            let mut requests = self.waiting_claims.take(key, MAX_JOBS);
+            let progressed = self.assign_jobs(key, &mut requests).await;
+            drop(guard);
+            self.waiting_claims.put_back(key, requests);
             if !progressed {
                 // Running out of time is the poll that makes up for a lost signal.
                 let _ = timeout(POLL, work.changed()).await;
@@ -80,42 +80,45 @@ impl Queue {
     }
 
     /// Answers the requests that it can, and leaves the others. Returns whether to look again.
-    async fn deal(
+    async fn assign_jobs(
         &self,
-        claim_key: ClaimKey,
-        claim_requests: &mut Vec<(Ticket, ClaimRequest)>,
+        key: ClaimKey,
+        requests: &mut Vec<(RequestId, ClaimRequest)>,
     ) -> bool {
-        let workers: Vec<_> = claim_requests
+        let workers: Vec<_> = requests
             .iter()
-            .map(|(_, claim_request)| &claim_request.worker)
+            .map(|(_, request)| &request.worker)
             .collect();
-        let mut found = match self.lease_jobs(claim_key, &workers).await {
+        let mut found = match self.lease_jobs(key, &workers).await {
             Ok(found) => found,
             Err(error) => {
-                for ((_, claim_request), error) in claim_requests.drain(..).zip(error.copies()) {
+                for ((_, request), error) in requests.drain(..).zip(error.copies()) {
                     // The caller may have hung up.
-                    let _ = claim_request.answer.send(Err(error));
+                    let _ = request.answer.send(Err(error));
                 }
                 return true;
             }
         };
         let mut progressed = false;
-        for (ticket, claim_request) in std::mem::take(claim_requests) {
-            let found = found.remove(&claim_request.worker.id);
-            let keeps_room = matches!(found, Some(Found::TooLarge));
-            claim_request.worker.keeps_room.store(keeps_room, Relaxed);
+        for (id, request) in std::mem::take(requests) {
+            let found = found.remove(&request.worker.id);
+            let reserves_capacity = matches!(found, Some(ClaimOutcome::TooLarge));
+            request
+                .worker
+                .reserves_capacity
+                .store(reserves_capacity, Relaxed);
             match found {
-                Some(Found::Jobs(jobs)) if !jobs.is_empty() => {
+                Some(ClaimOutcome::Jobs(jobs)) if !jobs.is_empty() => {
                     progressed = true;
-                    if let Err(Ok(jobs)) = claim_request.answer.send(Ok(jobs)) {
-                        tokio::spawn(self.clone().take_back(claim_request.worker, jobs));
+                    if let Err(Ok(jobs)) = request.answer.send(Ok(jobs)) {
+                        tokio::spawn(self.clone().release_undelivered(request.worker, jobs));
                     }
                 }
-                // With no answer it asks again, and then gets a line of its own.
-                Some(Found::TooLarge) if claim_key.holder.is_none() => progressed = true,
+                // With no answer it asks again, and then gets a group of its own.
+                Some(ClaimOutcome::TooLarge) if key.reserving_worker.is_none() => progressed = true,
                 other => {
-                    progressed |= matches!(other, Some(Found::Jobs(_)));
-                    claim_requests.push((ticket, claim_request));
+                    progressed |= matches!(other, Some(ClaimOutcome::Jobs(_)));
+                    requests.push((id, request));
                 }
             }
         }
@@ -123,11 +126,11 @@ impl Queue {
     }
 
     /// Queues jobs again whose worker hung up before it was told of them.
-    async fn take_back(self, worker: Arc<Registered>, jobs: Vec<Assignment>) {
+    async fn release_undelivered(self, worker: Arc<RegisteredWorker>, jobs: Vec<Assignment>) {
         let attempts = jobs
             .iter()
             .flat_map(|job| AttemptId::parse(job.attempt.as_ref()));
-        let endings = attempts.map(|attempt| (attempt, Ending::Released));
+        let endings = attempts.map(|attempt| (attempt, AttemptEnd::Released));
         if let Err(error) = self.settle(Fence::Worker(worker), endings.collect()).await {
             tracing::warn!("jobs that no worker got will wait for their leases: {error}");
         }

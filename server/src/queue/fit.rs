@@ -68,7 +68,7 @@ pub fn shortfalls(worker: &Capabilities, kind: &str, request: &JobRequest) -> Ve
 }
 
 /// The workers of `fleet` that could run the job.
-pub fn able<'a>(
+pub fn eligible<'a>(
     fleet: &'a [Capabilities],
     kind: &'a str,
     request: &'a JobRequest,
@@ -78,18 +78,18 @@ pub fn able<'a>(
         .filter(move |worker| shortfalls(worker, kind, request).is_empty())
 }
 
-/// `held` tells whether a worker keeps room for the job.
+/// `reserved` tells whether a worker reserves capacity for the job.
 pub fn why_queued(
     fleet: &[Capabilities],
     pools: &[Pool],
     kind: &str,
     request: &JobRequest,
-    held: bool,
+    reserved: bool,
 ) -> String {
     let lacks = fleet.iter().map(|worker| shortfalls(worker, kind, request));
-    let fits = |pool: &&Pool| able(pool.capabilities.as_slice(), kind, request).count() > 0;
+    let fits = |pool: &&Pool| eligible(pool.capabilities.as_slice(), kind, request).count() > 0;
     match (lacks.min_by_key(Vec::len), pools.iter().find(fits)) {
-        (Some(lacks), _) if lacks.is_empty() && held => "a worker is making room for it".into(),
+        (Some(lacks), _) if lacks.is_empty() && reserved => "a worker is making room for it".into(),
         (Some(lacks), _) if lacks.is_empty() => "waiting for a free worker".into(),
         (_, Some(pool)) => format!("waiting for the pool {} to start a worker", pool.name),
         (None, None) => "no worker is connected and taking jobs".into(),

@@ -1,4 +1,4 @@
-//! Taking a [`FleetStats`] snapshot. That reads the whole hot table, so the larger the table is, the
+//! Taking a [`FleetStats`] snapshot. That reads the whole hot table, so the larger that is, the
 //! longer one snapshot is reused.
 
 use std::collections::{BTreeMap, HashMap};
@@ -9,14 +9,14 @@ use kiln_proto::v1::{JobRequest, JobState, Pool, QueueStatus, Requirements, Work
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{Queue, fit, within};
+use super::{Queue, fit, with_timeout};
 use crate::Result;
 use crate::columns::{Time, timestamp};
 use crate::fleet_stats::FleetStats;
 
 /// A count is used for this many times as long as it took, and so takes 5% of a core at most.
-const REUSE: u32 = 20;
-const PATIENCE: Duration = Duration::from_secs(8);
+const REUSE_FACTOR: u32 = 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// With the time until which it serves.
 pub type LatestFleetStats = Mutex<Option<(Arc<FleetStats>, Instant)>>;
@@ -37,14 +37,17 @@ struct Group {
 
 impl Queue {
     pub async fn fleet_stats(&self) -> Result<Arc<FleetStats>> {
-        within(PATIENCE, async {
+        with_timeout(READ_TIMEOUT, async {
             let mut latest = self.latest_fleet_stats.lock().await;
             let started = Instant::now();
             if let Some((fleet_stats, _)) = latest.as_ref().filter(|(_, until)| started < *until) {
                 return Ok(fleet_stats.clone());
             }
             let fleet_stats = Arc::new(self.read_fleet_stats().await?);
-            *latest = Some((fleet_stats.clone(), started + started.elapsed() * REUSE));
+            *latest = Some((
+                fleet_stats.clone(),
+                started + started.elapsed() * REUSE_FACTOR,
+            ));
             Ok(fleet_stats)
         })
         .await
@@ -65,7 +68,7 @@ impl Queue {
         let backlog = groups
             .iter()
             .filter(|group| group.state == "queued" && !paused.contains_key(&group.queue));
-        share_out(&mut pools, backlog, &workers);
+        attribute_load(&mut pools, backlog, &workers);
         let offers = workers.iter().flat_map(|worker| &worker.capabilities);
         let snapshot_age = sqlx::query_scalar(sql!("snapshot_age"));
         Ok(FleetStats {
@@ -119,7 +122,11 @@ fn queues(
 }
 
 /// Fills in each pool's load: its own workers' jobs, and the queued ones that no smaller pool fits.
-fn share_out<'a>(pools: &mut [Pool], backlog: impl Iterator<Item = &'a Group>, workers: &[Worker]) {
+fn attribute_load<'a>(
+    pools: &mut [Pool],
+    backlog: impl Iterator<Item = &'a Group>,
+    workers: &[Worker],
+) {
     let mut backlog: Vec<_> = backlog.map(|group| (group, group.request())).collect();
     for pool in pools {
         let offer = pool.capabilities.clone().unwrap_or_default();

@@ -6,26 +6,26 @@ use std::time::Duration;
 use kiln_proto::{AttemptId, WorkerId};
 use tokio::time::sleep;
 
-use super::inbox::{Inbox, answer_all};
-use super::{Queue, Registered, within};
+use super::batcher::{Batcher, reply_to_all};
+use super::{Queue, RegisteredWorker, with_timeout};
 use crate::Result;
 use crate::columns::column;
 
 /// The least time between two statements.
-const SPACING: Duration = Duration::from_millis(50);
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A worker and its attempts. The answer is those that must stop.
-type Beat = (WorkerId, Vec<AttemptId>);
-pub type Heartbeats = Inbox<Beat, Vec<AttemptId>>;
+type Heartbeat = (WorkerId, Vec<AttemptId>);
+pub type Heartbeats = Batcher<Heartbeat, Vec<AttemptId>>;
 
 impl Queue {
     /// Renews the worker and its attempts, and returns those that must stop.
     pub async fn heartbeat(
         &self,
-        worker: &Registered,
+        worker: &RegisteredWorker,
         attempts: Vec<AttemptId>,
     ) -> Result<Vec<AttemptId>> {
-        self.heartbeats.ask((worker.id, attempts)).await
+        self.heartbeats.call((worker.id, attempts)).await
     }
 
     /// Runs until it is dropped.
@@ -34,12 +34,12 @@ impl Queue {
             let (beats, callers) = self.heartbeats.take(|_| true).await;
             // One silent connection must not cost every worker its leases.
             let limit = (self.lease / 3).max(Duration::from_secs(2));
-            answer_all(callers, within(limit, self.renew(beats)).await);
-            sleep(SPACING).await;
+            reply_to_all(callers, with_timeout(limit, self.renew(beats)).await);
+            sleep(MIN_INTERVAL).await;
         }
     }
 
-    async fn renew(&self, beats: Vec<Beat>) -> Result<Vec<Vec<AttemptId>>> {
+    async fn renew(&self, beats: Vec<Heartbeat>) -> Result<Vec<Vec<AttemptId>>> {
         let mut leases = Vec::new();
         for (worker, attempts) in &beats {
             leases.extend(attempts.iter().map(|&attempt| (*worker, attempt)));
@@ -53,7 +53,7 @@ impl Queue {
             .fetch_all(&self.pool)
             .await?;
         let held: HashSet<_> = places.iter().map(|&at| leases[at as usize - 1]).collect();
-        let revoked = |(worker, mut attempts): Beat| {
+        let revoked = |(worker, mut attempts): Heartbeat| {
             attempts.retain(|&attempt| !held.contains(&(worker, attempt)));
             attempts
         };

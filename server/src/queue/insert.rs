@@ -1,4 +1,7 @@
-//! Putting checked jobs into the queue, each with its turn.
+//! Putting checked jobs into the queue.
+//!
+//! The column `turn` is a job's virtual time, as in fair queuing: within a priority, lower goes
+//! first. A tree's children get rising values, so jobs that are submitted later run among them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use sqlx::postgres::types::PgInterval;
 use sqlx::types::Json;
 
 use super::copy::Rows;
-use super::{fit, for_many, search};
+use super::{block_if_many, fit, search};
 use crate::Result;
 use crate::columns::{column, non_empty};
 
@@ -51,8 +54,8 @@ pub struct Parent {
     pub step: i32,
 }
 
-/// A queue and a priority: the jobs that take turns with each other.
-type Lane<'a> = (&'a str, i32);
+/// A queue and a priority: the jobs that share a virtual clock.
+type PriorityLevel<'a> = (&'a str, i32);
 
 impl NewJob {
     /// Its idempotency key, or nothing.
@@ -60,7 +63,7 @@ impl NewJob {
         &self.request.idempotency_key
     }
 
-    fn lane(&self) -> Lane<'_> {
+    fn priority_level(&self) -> PriorityLevel<'_> {
         (&self.request.queue, self.request.priority)
     }
 
@@ -91,7 +94,7 @@ impl NewJob {
             .field(self.cache_digest.map(|digest| digest.0))?
             .field((!blobs.is_empty()).then_some(blobs))?
             .field(non_empty(&self.traceparent))?
-            .field(search::words_of(request))?
+            .field(search::search_terms(request))?
             .field(request.is_exclusive())?;
         Ok(())
     }
@@ -102,7 +105,7 @@ pub fn distinct_digests(inputs: &[Input]) -> Vec<[u8; 32]> {
     Vec::from_iter(digests.collect::<BTreeSet<_>>())
 }
 
-/// Top-level jobs all take the next turn. Children take one each, the costliest first.
+/// Top-level jobs all get the next `turn`. Children get one each, the costliest first.
 pub async fn insert(
     connection: &mut PgConnection,
     parent: Option<Parent>,
@@ -118,10 +121,10 @@ pub async fn insert(
     let turns = current_turns(connection, parent, &jobs).await?;
     let mut rows = Rows::new(COLUMNS);
     let write = |(place, job): (i64, &&NewJob)| {
-        let turn = turns[&job.lane()] + if parent.is_some() { place } else { 1 };
+        let turn = turns[&job.priority_level()] + if parent.is_some() { place } else { 1 };
         job.write(&mut rows, parent, turn)
     };
-    for_many(jobs.len(), || (1..).zip(&jobs).try_for_each(write))?;
+    block_if_many(jobs.len(), || (1..).zip(&jobs).try_for_each(write))?;
     rows.send(connection, sql!("jobs_copy")).await
 }
 
@@ -129,15 +132,15 @@ async fn current_turns<'a>(
     connection: &mut PgConnection,
     parent: Option<Parent>,
     jobs: &[&'a NewJob],
-) -> Result<BTreeMap<Lane<'a>, i64>> {
-    let mut lanes = column(jobs, |&job| job.lane());
-    lanes.sort_unstable();
-    lanes.dedup();
+) -> Result<BTreeMap<PriorityLevel<'a>, i64>> {
+    let mut levels = column(jobs, |&job| job.priority_level());
+    levels.sort_unstable();
+    levels.dedup();
     let turns: Vec<i64> = sqlx::query_scalar(sql!("turns_read"))
-        .bind(column(&lanes, |(queue, _)| *queue))
-        .bind(column(&lanes, |(_, priority)| *priority))
+        .bind(column(&levels, |(queue, _)| *queue))
+        .bind(column(&levels, |(_, priority)| *priority))
         .bind(parent.map(|parent| parent.root.0))
         .fetch_all(connection)
         .await?;
-    Ok(lanes.into_iter().zip(turns).collect())
+    Ok(levels.into_iter().zip(turns).collect())
 }

@@ -8,13 +8,13 @@ use kiln_proto::trace::Span;
 use kiln_proto::v1::FailureClass;
 use uuid::Uuid;
 
-use super::settle::{Ending, Fence};
-use super::{Queue, Registered};
+use super::settle::{AttemptEnd, Fence};
+use super::{Queue, RegisteredWorker};
 use crate::Result;
 use crate::columns::attempt_id;
 
 /// How long this coordinator has been in touch with the database without a break. Until that is a
-/// whole lease, a silent worker may be one that had no way to be heard.
+/// whole lease, a silent worker may be one that could not reach any coordinator.
 pub struct DatabaseUptime {
     since: Instant,
     last_seen: Instant,
@@ -50,18 +50,18 @@ impl DatabaseUptime {
 }
 
 impl Expired {
-    fn ending(self) -> (AttemptId, Ending) {
+    fn ending(self) -> (AttemptId, AttemptEnd) {
         let attempt = attempt_id(self.job_id, self.attempt);
         let trace_id = self
             .traceparent
             .map(|parent| Span::remote(&parent).trace_id());
         tracing::warn!(job = %attempt.job, attempt = attempt.number, trace_id, "a lease ran out");
         let ending = if self.outran_timeout {
-            Ending::failed(FailureClass::Timeout, "the job ran past its timeout")
+            AttemptEnd::failed(FailureClass::Timeout, "the job ran past its timeout")
         } else if self.worker_lives {
-            Ending::Released
+            AttemptEnd::Released
         } else {
-            Ending::failed(FailureClass::WorkerLost, "the worker stopped answering")
+            AttemptEnd::failed(FailureClass::WorkerLost, "the worker stopped answering")
         };
         (attempt, ending)
     }
@@ -69,7 +69,7 @@ impl Expired {
 
 impl Queue {
     /// Takes a worker out of the fleet, and queues its jobs again at no cost to them.
-    pub async fn deregister(&self, worker: &Arc<Registered>) -> Result<()> {
+    pub async fn deregister(&self, worker: &Arc<RegisteredWorker>) -> Result<()> {
         // First, since a worker that is gone cannot call again if this one fails midway.
         self.release_all(worker).await?;
         let depart = sqlx::query(sql!("worker_depart")).bind(worker.id.0);
@@ -78,12 +78,12 @@ impl Queue {
         self.release_all(worker).await
     }
 
-    async fn release_all(&self, worker: &Arc<Registered>) -> Result<()> {
+    async fn release_all(&self, worker: &Arc<RegisteredWorker>) -> Result<()> {
         let query = sqlx::query_as(sql!("leases_of_worker")).bind(worker.id.0);
         let held: Vec<(Uuid, i32)> = query.fetch_all(&self.pool).await?;
         let endings = held
             .into_iter()
-            .map(|(job, n)| (attempt_id(job, n), Ending::Released));
+            .map(|(job, n)| (attempt_id(job, n), AttemptEnd::Released));
         self.settle(Fence::Worker(worker.clone()), endings.collect())
             .await?;
         Ok(())

@@ -4,7 +4,7 @@ use kiln_proto::v1::{LogLevel, LogLine, LogPosition, Progress};
 use kiln_proto::{AttemptId, JobId};
 use prost::Message;
 
-use super::{Queue, Registered};
+use super::{Queue, RegisteredWorker};
 use crate::Result;
 use crate::columns::{Time, column, storable, timestamp};
 
@@ -15,7 +15,7 @@ impl Queue {
     /// Returns false, and stores nothing, if the attempt no longer holds its job.
     pub async fn store_report(
         &self,
-        worker: &Registered,
+        worker: &RegisteredWorker,
         attempt: AttemptId,
         lines: &[LogLine],
         progress: Option<Progress>,

@@ -5,13 +5,13 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::leases::DatabaseUptime;
-use super::{Queue, within};
+use super::{Queue, with_timeout};
 use crate::Result;
 
 /// How late a retry or the end of a lease may be noticed.
 const TICK: Duration = Duration::from_millis(250);
 const SAMPLE_EVERY: Duration = Duration::from_secs(5);
-const TIDY_EVERY: Duration = Duration::from_secs(60);
+const FORGET_WORKERS_EVERY: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
@@ -33,7 +33,7 @@ impl Queue {
             repeat("release retries", TICK, || self.release_due_retries()),
             repeat("record activity", SAMPLE_EVERY, || self.record_activity()),
             repeat("vacuum", TICK, || self.vacuum_if_due()),
-            repeat("forget old workers", TIDY_EVERY, || self
+            repeat("forget old workers", FORGET_WORKERS_EVERY, || self
                 .forget_old_workers()),
         );
     }
@@ -69,7 +69,7 @@ async fn repeat<F: Future<Output = Result<()>>>(
 }
 
 async fn attempt(what: &str, task: impl Future<Output = Result<()>>) {
-    if let Err(error) = within(GIVE_UP_AFTER, task).await {
+    if let Err(error) = with_timeout(GIVE_UP_AFTER, task).await {
         tracing::warn!("cannot {what}: {error}");
         sleep(PAUSE_AFTER_ERROR).await;
     }

@@ -10,7 +10,7 @@ use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::Queue;
-use super::search::stray_token;
+use super::search::invalid_page_token;
 use crate::Result;
 use crate::columns::{Time, column, decode, timestamp};
 
@@ -67,7 +67,8 @@ fn series_in(token: &str) -> Option<[String; 3]> {
 
 impl Queue {
     pub async fn latest_results(&self, page_token: &str) -> Result<ListBenchmarksResponse> {
-        let [benchmark, machine_class, metric] = series_in(page_token).ok_or_else(stray_token)?;
+        let [benchmark, machine_class, metric] =
+            series_in(page_token).ok_or_else(invalid_page_token)?;
         let rows = sqlx::query_as(sql!("measurements_latest"))
             .bind(benchmark)
             .bind(machine_class)

@@ -5,7 +5,7 @@ use kiln_proto::v1::{Attempt, AttemptOutcome, ChildCounts, Job, JobState};
 use kiln_proto::{AttemptId, JobId};
 use uuid::Uuid;
 
-use super::{Queue, Registered, fit};
+use super::{Queue, RegisteredWorker, fit};
 use crate::columns::{Time, decode, decode_optional, timestamp};
 use crate::{Error, Result};
 
@@ -35,8 +35,8 @@ struct DetailsRow {
     kind: String,
     memory_bytes: Option<i64>,
     retry_at: Option<Time>,
-    /// A worker keeps room for it.
-    held: bool,
+    /// A worker reserves capacity for it.
+    reserved: bool,
     paused: bool,
 }
 
@@ -88,7 +88,7 @@ impl Queue {
                 request.requirements.get_or_insert_default().memory_bytes =
                     details.memory_bytes.unwrap_or(0).cast_unsigned();
                 let (fleet, pools) = (self.fleet().await?, self.declared_pools().await?);
-                fit::why_queued(&fleet, &pools, &details.kind, &request, details.held)
+                fit::why_queued(&fleet, &pools, &details.kind, &request, details.reserved)
             }
             _ => String::new(),
         })
@@ -105,7 +105,7 @@ impl Queue {
     /// A page of the children that a running continuation follows.
     pub async fn children(
         &self,
-        worker: &Registered,
+        worker: &RegisteredWorker,
         attempt: AttemptId,
         after: Option<JobId>,
     ) -> Result<Vec<Job>> {

@@ -1,4 +1,4 @@
-//! Finding jobs: filters, words and pages, each by way of an index however long the history is.
+//! Finding jobs: filters, search terms and pages, each through an index however long the history is.
 
 use std::cmp::Reverse;
 
@@ -17,21 +17,21 @@ const DEFAULT_PAGE: usize = 50;
 /// A page ends early with the job that passes this, since a result may list 200,000 files.
 const FULL_PAGE_BYTES: usize = 16 << 20;
 
-fn words(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|c: char| !c.is_alphanumeric());
-    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+fn terms(text: &str) -> impl Iterator<Item = String> {
+    let terms = text.split(|c: char| !c.is_alphanumeric());
+    terms.filter(|term| !term.is_empty()).map(str::to_lowercase)
 }
 
 /// What a search can find the job by, if anything.
-pub fn words_of(request: &JobRequest) -> Option<Vec<String>> {
+pub fn search_terms(request: &JobRequest) -> Option<Vec<String>> {
     let texts = [&request.name].into_iter().chain(request.labels.values());
-    let all: Vec<_> = texts.flat_map(|text| words(text)).collect();
+    let all: Vec<_> = texts.flat_map(|text| terms(text)).collect();
     (!all.is_empty()).then_some(all)
 }
 
-/// A `tsquery` for all the words as prefixes. They hold no character that would need escaping.
+/// A `tsquery` for all the terms as prefixes. They hold no character that would need escaping.
 fn prefixes(search: &str) -> Option<String> {
-    let prefixes: Vec<_> = words(search).map(|word| format!("'{word}':*")).collect();
+    let prefixes: Vec<_> = terms(search).map(|term| format!("'{term}':*")).collect();
     (!prefixes.is_empty()).then(|| prefixes.join(" & "))
 }
 
@@ -57,7 +57,7 @@ impl Queue {
     async fn newest(&self, filter: &ListJobsRequest, count: i64) -> Result<Vec<JobRow>> {
         let parse = |id| non_empty(id).map(str::parse::<JobId>).transpose();
         let parent = parse(&filter.parent_id)?;
-        let before = parse(&filter.page_token).map_err(|_| stray_token())?;
+        let before = parse(&filter.page_token).map_err(|_| invalid_page_token())?;
         let before = before.map_or(Uuid::max(), |id| id.0);
         if let Some(parent) = parent {
             self.require_job(parent).await?;
@@ -86,7 +86,7 @@ impl Queue {
                 .bind(&prefixes)
                 .bind(oldest)
         };
-        // The planner cannot tell a common word from a rare one. A common one fills the page from
+        // The planner cannot tell a common term from a rare one. A common one fills the page from
         // recent jobs, and a rare one is quick to find in its index.
         let mut recent = None;
         if ended && !plain && parent.is_none() {
@@ -132,7 +132,7 @@ fn first_page(
     })
 }
 
-pub(super) fn stray_token() -> Error {
+pub(super) fn invalid_page_token() -> Error {
     kiln_proto::Invalid::new(
         "page_token",
         "must be the next_page_token of an earlier page",

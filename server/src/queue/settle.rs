@@ -12,9 +12,9 @@ use uuid::Uuid;
 
 use super::insert::{NextStep, Parent};
 use super::retry::{self, FailureContext, Retry};
-use super::transitions::{End, Transitions};
+use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
-use super::{Queue, Registered, fit};
+use super::{Queue, RegisteredWorker, fit};
 use crate::Result;
 use crate::columns::{attempt_id, column, decode};
 
@@ -24,14 +24,14 @@ const SMALL_RESULT_BYTES: usize = 8 << 10;
 /// What entitles the caller to end an attempt.
 pub enum Fence {
     /// The attempt is this worker's.
-    Worker(Arc<Registered>),
+    Worker(Arc<RegisteredWorker>),
     /// The attempt's lease has run out.
     Expired,
 }
 
-pub enum Ending {
+pub enum AttemptEnd {
     /// A success, which needs no decision.
-    Final(End),
+    Final(JobEnd),
     Failed(Failure, Option<JobResult>),
     FannedOut(NextStep),
     Released,
@@ -39,7 +39,7 @@ pub enum Ending {
 
 /// A locked job whose attempt passed the fence.
 #[derive(sqlx::FromRow)]
-struct Held {
+struct LockedJob {
     job_id: Uuid,
     attempt: i32,
     root_id: Uuid,
@@ -52,18 +52,18 @@ struct Held {
 
 /// What a decision to retry depends on, besides the job.
 struct RetryContext<'a> {
-    worker: Option<&'a Registered>,
+    worker: Option<&'a RegisteredWorker>,
     /// Read only if a job ran out of memory.
     fleet: Vec<Capabilities>,
 }
 
-impl Ending {
+impl AttemptEnd {
     pub fn failed(class: FailureClass, message: impl ToString) -> Self {
         Self::Failed(Failure::new(class, message), None)
     }
 
     fn is_small_success(&self) -> bool {
-        matches!(self, Self::Final(End::Succeeded(result) | End::Cached(result))
+        matches!(self, Self::Final(JobEnd::Succeeded(result) | JobEnd::Cached(result))
             if result.encoded_len() <= SMALL_RESULT_BYTES)
     }
 
@@ -77,25 +77,25 @@ impl Queue {
     pub(super) async fn settle(
         &self,
         fence: Fence,
-        endings: Vec<(AttemptId, Ending)>,
+        endings: Vec<(AttemptId, AttemptEnd)>,
     ) -> Result<Vec<AttemptId>> {
         if endings.is_empty() {
             return Ok(Vec::new());
         }
         let (endings, mut rejected) = latest_of_each_job(endings);
         rejected.extend(match fence {
-            Fence::Worker(worker) if endings.values().all(Ending::is_small_success) => {
+            Fence::Worker(worker) if endings.values().all(AttemptEnd::is_small_success) => {
                 let ends = endings
                     .into_iter()
                     .filter_map(|(attempt, ending)| match ending {
-                        Ending::Final(end) => Some((attempt, end)),
+                        AttemptEnd::Final(end) => Some((attempt, end)),
                         _ => None,
                     });
-                self.successes.ask((worker, ends.collect())).await?
+                self.successes.call((worker, ends.collect())).await?
             }
             fence => {
                 let commit = async move |queue: Self| queue.commit(&fence, endings).await;
-                self.undisturbed(commit).await?
+                self.run_to_completion(commit).await?
             }
         });
         Ok(rejected)
@@ -104,28 +104,28 @@ impl Queue {
     async fn commit(
         &self,
         fence: &Fence,
-        mut endings: BTreeMap<AttemptId, Ending>,
+        mut endings: BTreeMap<AttemptId, AttemptEnd>,
     ) -> Result<Vec<AttemptId>> {
         let attempts: Vec<_> = endings.keys().copied().collect();
-        let around = RetryContext {
+        let retries = RetryContext {
             worker: match fence {
                 Fence::Worker(worker) => Some(worker),
                 Fence::Expired => None,
             },
-            fleet: match endings.values().any(Ending::ran_out_of_memory) {
+            fleet: match endings.values().any(AttemptEnd::ran_out_of_memory) {
                 true => self.possible_fleet().await?,
                 false => Vec::new(),
             },
         };
         let mut transitions = Transitions::default();
-        transitions.worker_name = around.worker.map(|worker| worker.name.as_str());
+        transitions.worker_name = retries.worker.map(|worker| worker.name.as_str());
 
         let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
         let jobs = attempts.iter().map(|attempt| attempt.job);
         trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
-        for job in lock(&mut transaction, around.worker, &attempts).await? {
+        for job in lock(&mut transaction, retries.worker, &attempts).await? {
             if let Some(ending) = endings.remove(&job.attempt()) {
-                job.plan(ending, &around, &mut transitions)?;
+                job.plan(ending, &retries, &mut transitions)?;
             }
         }
         let applied = transitions.apply(&mut transaction).await?;
@@ -139,8 +139,8 @@ impl Queue {
 /// A worker that lost a job and claimed it again may send both attempts in one batch. Only the
 /// later can hold it, so the others are set apart.
 fn latest_of_each_job(
-    mut endings: Vec<(AttemptId, Ending)>,
-) -> (BTreeMap<AttemptId, Ending>, Vec<AttemptId>) {
+    mut endings: Vec<(AttemptId, AttemptEnd)>,
+) -> (BTreeMap<AttemptId, AttemptEnd>, Vec<AttemptId>) {
     let mut superseded = Vec::new();
     endings.sort_by_key(|(attempt, _)| (attempt.job, std::cmp::Reverse(attempt.number)));
     endings.dedup_by(|(other, _), (latest, _)| {
@@ -153,9 +153,9 @@ fn latest_of_each_job(
 
 async fn lock(
     connection: &mut PgConnection,
-    worker: Option<&Registered>,
+    worker: Option<&RegisteredWorker>,
     sorted: &[AttemptId],
-) -> Result<Vec<Held>> {
+) -> Result<Vec<LockedJob>> {
     let query = sqlx::query_as(sql!("attempts_fence"))
         .bind(column(sorted, |attempt| attempt.job.0))
         .bind(column(sorted, |attempt| attempt.number.cast_signed()))
@@ -163,32 +163,32 @@ async fn lock(
     Ok(query.fetch_all(connection).await?)
 }
 
-impl Held {
+impl LockedJob {
     fn attempt(&self) -> AttemptId {
         attempt_id(self.job_id, self.attempt)
     }
 
     fn plan<'a>(
         self,
-        ending: Ending,
-        around: &RetryContext<'a>,
+        ending: AttemptEnd,
+        retries: &RetryContext<'a>,
         plan: &mut Transitions<'a>,
     ) -> Result<()> {
         let (attempt, id) = (self.attempt(), JobId(self.job_id));
         match ending {
-            Ending::Final(end) => plan.end(attempt, around.worker, end),
-            Ending::Failed(failure, report) => {
+            AttemptEnd::Final(end) => plan.end(attempt, retries.worker, end),
+            AttemptEnd::Failed(failure, report) => {
                 plan.record_attempt(id, AttemptOutcome::Failed, Some(&failure));
-                match self.consider_retry(failure, around)? {
+                match self.consider_retry(failure, retries)? {
                     Ok(retry) => plan.requeue(id, retry),
-                    Err(last) => plan.end_locked(id, End::Failed(last, report)),
+                    Err(last) => plan.end_locked(id, JobEnd::Failed(last, report)),
                 }
             }
-            Ending::FannedOut(next) => {
+            AttemptEnd::FannedOut(next) => {
                 plan.record_attempt(id, AttemptOutcome::FannedOut, None);
                 self.plan_fan_out(next, plan)?;
             }
-            Ending::Released => {
+            AttemptEnd::Released => {
                 plan.record_attempt(id, AttemptOutcome::Released, None);
                 let (failures, memory) = (
                     self.failures.cast_unsigned(),
@@ -221,17 +221,20 @@ impl Held {
     fn consider_retry(
         &self,
         failure: Failure,
-        around: &RetryContext,
+        retries: &RetryContext,
     ) -> Result<Result<Retry, Failure>> {
         let request: JobRequest = decode(&self.request)?;
-        let able = fit::able(&around.fleet, &self.kind, &request);
-        let worker = around.worker.map(|worker| &worker.capabilities);
+        let eligible = fit::eligible(&retries.fleet, &self.kind, &request);
+        let worker = retries.worker.map(|worker| &worker.capabilities);
         let context = FailureContext {
             policy: request.retry.unwrap_or_default(),
             earlier_failures: self.failures.cast_unsigned(),
             memory_request: self.memory_bytes.cast_unsigned(),
             worker_memory: worker.map_or(0, |worker| worker.memory_bytes),
-            largest_memory: able.map(|worker| worker.memory_bytes).max().unwrap_or(0),
+            largest_memory: eligible
+                .map(|worker| worker.memory_bytes)
+                .max()
+                .unwrap_or(0),
         };
         Ok(retry::decide(failure, &context, fastrand::f64()))
     }

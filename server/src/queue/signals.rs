@@ -14,9 +14,9 @@ use uuid::Uuid;
 /// How long a waiter goes without looking, if no wake-up comes.
 pub const POLL: Duration = Duration::from_secs(1);
 /// The least time between two NOTIFYs on one channel.
-const SPACING: Duration = Duration::from_millis(25);
+const MIN_INTERVAL: Duration = Duration::from_millis(25);
 /// After this long, a connection may have gone silent for good.
-const SILENCE: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Signals {
     /// A job may have become claimable.
@@ -57,10 +57,10 @@ impl Signal {
         loop {
             self.unsent.notified().await;
             let notify = sqlx::query(sql!("notify")).bind(self.channel).bind(sender);
-            if let Ok(Err(error)) = timeout(SILENCE, notify.execute(pool)).await {
+            if let Ok(Err(error)) = timeout(IDLE_TIMEOUT, notify.execute(pool)).await {
                 tracing::debug!("cannot notify other coordinators: {error}");
             }
-            sleep(SPACING).await;
+            sleep(MIN_INTERVAL).await;
         }
     }
 }
@@ -97,8 +97,8 @@ impl Signals {
             .listen_all(signals.map(|signal| signal.channel))
             .await?;
         loop {
-            let Ok(message) = timeout(SILENCE, listener.recv()).await else {
-                let probe = timeout(SILENCE, sqlx::raw_sql("").execute(&mut listener)).await;
+            let Ok(message) = timeout(IDLE_TIMEOUT, listener.recv()).await else {
+                let probe = timeout(IDLE_TIMEOUT, sqlx::raw_sql("").execute(&mut listener)).await;
                 probe.map_err(|_| sqlx::Error::PoolTimedOut)??;
                 continue;
             };

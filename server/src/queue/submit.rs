@@ -11,8 +11,8 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::insert::{NewJob, insert};
-use super::transitions::{End, Transitions};
-use super::{Queue, for_many};
+use super::transitions::{JobEnd, Transitions};
+use super::{Queue, block_if_many};
 use crate::columns::{column, non_empty};
 use crate::{Error, Result};
 
@@ -31,7 +31,7 @@ impl Queue {
                 .await?;
             let hits = self.answers_from_cache(&jobs).await?;
             span.set("kiln.cache_hits", hits.len() as i64);
-            self.undisturbed(async move |queue| queue.store(&jobs, hits).await)
+            self.run_to_completion(async move |queue| queue.store(&jobs, hits).await)
                 .await
         };
         let submissions = submit.await.inspect_err(|error| span.fail(error))?;
@@ -68,7 +68,7 @@ impl Queue {
 
             let mut transitions = Transitions::default();
             for (job, result) in hits {
-                transitions.end_locked(job, End::Cached(result));
+                transitions.end_locked(job, JobEnd::Cached(result));
             }
             let applied = transitions.apply(&mut transaction).await?;
             transaction.commit().await?;
@@ -86,7 +86,7 @@ impl Queue {
     }
 
     /// Submits an unsuccessful job's request again. The job itself stays as it ended. While an
-    /// earlier retry of it has not ended, that one is the answer, so a repeated call makes no twin.
+    /// earlier retry of it has not ended, that one is the answer, so a repeated call adds no job.
     pub async fn resubmit(&self, id: JobId, caller: &Span) -> Result<Submission> {
         let job = self.get(id).await?;
         if !matches!(job.state(), JobState::Failed | JobState::Cancelled) {
@@ -126,7 +126,7 @@ impl Queue {
                     false => error,
                 })
         };
-        for_many(requests.len(), || {
+        block_if_many(requests.len(), || {
             requests.into_iter().enumerate().map(admit).collect()
         })
     }

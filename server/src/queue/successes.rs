@@ -8,20 +8,20 @@ use std::time::Duration;
 
 use kiln_proto::AttemptId;
 
-use super::inbox::{Inbox, answer_all};
-use super::transitions::{End, Transitions};
+use super::batcher::{Batcher, reply_to_all};
+use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
-use super::{Queue, Registered, within};
+use super::{Queue, RegisteredWorker, with_timeout};
 use crate::Result;
 
 /// A transaction takes no further caller once it has this many jobs.
-const ENOUGH_JOBS: usize = 2000;
+const MAX_BATCH_JOBS: usize = 2000;
 /// Longer than any wait for a lock. All workers wait this long if the connection goes silent.
-const PATIENCE: Duration = Duration::from_secs(20);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A worker's attempts, each at a different job. The answer is those that were fenced off.
-type Batch = (Arc<Registered>, Vec<(AttemptId, End)>);
-pub type Successes = Inbox<Batch, Vec<AttemptId>>;
+type Batch = (Arc<RegisteredWorker>, Vec<(AttemptId, JobEnd)>);
+pub type Successes = Batcher<Batch, Vec<AttemptId>>;
 
 impl Queue {
     /// Runs until it is dropped.
@@ -29,17 +29,21 @@ impl Queue {
         loop {
             // A stale attempt and the current one may come together, and must then go apart.
             let mut jobs = HashSet::new();
-            let joins = |(_, ends): &Batch| {
-                jobs.len() < ENOUGH_JOBS && ends.iter().all(|(attempt, _)| jobs.insert(attempt.job))
+            let accepts = |(_, ends): &Batch| {
+                jobs.len() < MAX_BATCH_JOBS
+                    && ends.iter().all(|(attempt, _)| jobs.insert(attempt.job))
             };
-            let (batches, callers) = self.successes.take(joins).await;
-            answer_all(callers, within(PATIENCE, self.end_together(batches)).await);
+            let (batches, callers) = self.successes.take(accepts).await;
+            reply_to_all(
+                callers,
+                with_timeout(COMMIT_TIMEOUT, self.end_together(batches)).await,
+            );
         }
     }
 
     async fn end_together(&self, batches: Vec<Batch>) -> Result<Vec<Vec<AttemptId>>> {
         let (workers, batches): (Vec<_>, Vec<_>) = batches.into_iter().unzip();
-        let ids = |ends: &Vec<(AttemptId, End)>| ends.iter().map(|end| end.0).collect();
+        let ids = |ends: &Vec<(AttemptId, JobEnd)>| ends.iter().map(|end| end.0).collect();
         let mut attempts: Vec<Vec<_>> = batches.iter().map(ids).collect();
         let mut transitions = Transitions::default();
         for (worker, ends) in workers.iter().zip(batches) {

@@ -17,19 +17,19 @@ use uuid::Uuid;
 use super::cache::{self, CacheKey};
 use super::insert::{NextStep, Parent, insert};
 use super::retry::Retry;
-use super::{Registered, measurements};
+use super::{RegisteredWorker, measurements};
 use crate::Result;
 use crate::columns::{column, decode, duration};
 
 /// How a job ends.
-pub enum End {
+pub enum JobEnd {
     Succeeded(JobResult),
     Cached(JobResult),
     Failed(Failure, Option<JobResult>),
     Cancelled,
 }
 
-impl End {
+impl JobEnd {
     fn state(&self) -> JobState {
         match self {
             Self::Succeeded(_) | Self::Cached(_) => JobState::Succeeded,
@@ -76,8 +76,8 @@ struct EndedRow {
 
 struct Ended<'a> {
     row: EndedRow,
-    worker: Option<&'a Registered>,
-    end: &'a End,
+    worker: Option<&'a RegisteredWorker>,
+    end: &'a JobEnd,
 }
 
 /// The caller must have locked the jobs, but for those that a worker's attempt ends.
@@ -89,7 +89,7 @@ pub struct Transitions<'a> {
     failures: Vec<FailureClass>,
     requeues: BTreeMap<JobId, Retry>,
     fan_outs: Vec<(Parent, NextStep)>,
-    ends: BTreeMap<AttemptId, (Option<&'a Registered>, End)>,
+    ends: BTreeMap<AttemptId, (Option<&'a RegisteredWorker>, JobEnd)>,
 }
 
 /// What came of the transitions.
@@ -100,13 +100,13 @@ pub struct Applied {
     pub fenced_off: BTreeSet<AttemptId>,
     /// How many rows of the hot table were replaced or removed.
     pub changed: usize,
-    pub ended: Vec<Departure>,
+    pub ended: Vec<EndedJob>,
     /// Of the attempts that failed.
     pub failures: Vec<FailureClass>,
 }
 
 /// A job that has ended, as statistics see it.
-pub struct Departure {
+pub struct EndedJob {
     pub queue: String,
     pub kind: String,
     pub state: JobState,
@@ -114,13 +114,13 @@ pub struct Departure {
     pub ran_for: Option<Duration>,
 }
 
-impl From<Ended<'_>> for Departure {
+impl From<Ended<'_>> for EndedJob {
     fn from(Ended { row, end, .. }: Ended) -> Self {
         Self {
             queue: row.queue,
             kind: row.kind,
             state: end.state(),
-            cached: matches!(end, End::Cached(_)),
+            cached: matches!(end, JobEnd::Cached(_)),
             ran_for: row.ran_for.map(duration),
         }
     }
@@ -148,11 +148,11 @@ impl<'a> Transitions<'a> {
     }
 
     /// Ends the job if the worker's attempt holds it. Call it at most once for each job.
-    pub fn end(&mut self, attempt: AttemptId, worker: Option<&'a Registered>, end: End) {
+    pub fn end(&mut self, attempt: AttemptId, worker: Option<&'a RegisteredWorker>, end: JobEnd) {
         self.ends.insert(attempt, (worker, end));
     }
 
-    pub fn end_locked(&mut self, job: JobId, end: End) {
+    pub fn end_locked(&mut self, job: JobId, end: JobEnd) {
         self.end(AttemptId { job, number: 0 }, None, end);
     }
 
@@ -177,7 +177,7 @@ impl<'a> Transitions<'a> {
         }
         write_cache(connection, &ended).await?;
         for Ended { row, end, .. } in &ended {
-            if let End::Succeeded(result) = end {
+            if let JobEnd::Succeeded(result) = end {
                 measurements::store(connection, row.job_id, &result.measurements).await?;
             }
         }
@@ -186,7 +186,7 @@ impl<'a> Transitions<'a> {
             new_work: continued || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
             fenced_off,
             changed: ended.len() + self.requeues.len() + self.fan_outs.len(),
-            ended: ended.into_iter().map(Departure::from).collect(),
+            ended: ended.into_iter().map(EndedJob::from).collect(),
             failures: self.failures,
         })
     }
@@ -224,7 +224,7 @@ impl<'a> Transitions<'a> {
 
     async fn write_fan_outs(&self, connection: &mut PgConnection) -> Result<()> {
         for (parent, next) in &self.fan_outs {
-            // Children first: the parent is still running, and so still marks the current turn.
+            // Children first: the parent is still running, and so still sets the current `turn`.
             insert(connection, Some(*parent), next.children.iter().collect()).await?;
             sqlx::query(sql!("parent_wait"))
                 .bind(parent.id.0)
@@ -256,7 +256,7 @@ impl<'a> Transitions<'a> {
             .bind(column(&ends, |end| {
                 end.failure().map(Message::encode_to_vec)
             }))
-            .bind(column(&ends, |end| matches!(end, End::Cached(_))))
+            .bind(column(&ends, |end| matches!(end, JobEnd::Cached(_))))
             .bind(blobs?)
             .bind(column(&workers, |by| by.map_or(Uuid::nil(), |by| by.id.0)))
             .bind(column(&workers, |by| by.map(|by| by.name.as_str())));
@@ -267,7 +267,7 @@ impl<'a> Transitions<'a> {
 async fn write_cache(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Result<()> {
     let mut entries = BTreeMap::new();
     for Ended { row, worker, end } in ended {
-        if let (End::Succeeded(result), Some(worker)) = (end, worker)
+        if let (JobEnd::Succeeded(result), Some(worker)) = (end, worker)
             && let (Some(digest), Some(request)) = (row.cache_digest, &row.request)
         {
             let request = decode(request)?;
@@ -288,7 +288,7 @@ async fn count_children(connection: &mut PgConnection, ended: &[Ended<'_>]) -> R
         if let Some(parent) = row.parent_id {
             let (ended, succeeded) = counts.entry(parent).or_default();
             *ended += 1;
-            *succeeded += i32::from(matches!(end, End::Succeeded(_) | End::Cached(_)));
+            *succeeded += i32::from(matches!(end, JobEnd::Succeeded(_) | JobEnd::Cached(_)));
         }
     }
     let mut continued = false;

@@ -9,7 +9,7 @@ use super::Queue;
 use crate::Result;
 
 /// Fewer dead jobs than this slow no claim measurably.
-const HARMLESS: u64 = 50_000;
+const MIN_DEAD_ROWS: u64 = 50_000;
 /// A vacuum reads whole indexes, so it waits until it can remove this share of them.
 const LIVE_PER_DEAD: u64 = 4;
 
@@ -26,7 +26,7 @@ impl DeadRows {
 impl Queue {
     pub(super) async fn vacuum_if_due(&self) -> Result<()> {
         let dead = self.dead_rows.0.load(Relaxed);
-        if dead < HARMLESS {
+        if dead < MIN_DEAD_ROWS {
             return Ok(());
         }
         let estimate = sqlx::query_scalar(sql!("live_jobs_estimate"));

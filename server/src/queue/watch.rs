@@ -13,7 +13,7 @@ use super::{Queue, log};
 use crate::{Error, Result};
 
 /// The least time between two looks, however busy the farm is.
-const SPACING: Duration = Duration::from_millis(50);
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Watcher {
     queue: Queue,
@@ -63,7 +63,7 @@ impl Watcher {
     }
 
     async fn wait(&mut self) -> Result<()> {
-        sleep(SPACING).await;
+        sleep(MIN_INTERVAL).await;
         tokio::select! {
             _ = self.changes.changed() => Ok(()),
             () = sleep(POLL) => Ok(()),

@@ -1,4 +1,4 @@
-//! The register of workers.
+//! The registry of workers.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -19,21 +19,21 @@ use crate::{Caller, Error, Result};
 const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// A worker that the caller is entitled to speak for.
-pub struct Registered {
+pub struct RegisteredWorker {
     pub id: WorkerId,
     pub name: String,
     pub capabilities: Capabilities,
     /// Equal for workers with equal capabilities.
     pub offer_digest: Digest,
-    /// Whether its last claim met a job that it is to keep room for.
-    pub keeps_room: AtomicBool,
+    /// Whether its last claim met a job that it is to reserve capacity for.
+    pub reserves_capacity: AtomicBool,
     token: TokenId,
     read_at: Instant,
 }
 
 /// The workers that have called lately, which saves a query on each call.
 #[derive(Default)]
-pub struct KnownWorkers(Mutex<HashMap<WorkerId, Arc<Registered>>>);
+pub struct KnownWorkers(Mutex<HashMap<WorkerId, Arc<RegisteredWorker>>>);
 
 impl KnownWorkers {
     pub fn forget_old(&self) {
@@ -41,7 +41,7 @@ impl KnownWorkers {
             .retain(|_, worker| worker.read_at.elapsed() < REMEMBERED_FOR);
     }
 
-    fn all(&self) -> MutexGuard<'_, HashMap<WorkerId, Arc<Registered>>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<WorkerId, Arc<RegisteredWorker>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -56,11 +56,10 @@ struct WorkerRow {
     draining: bool,
     busy_slots: i64,
     busy_memory: i64,
-    /// By an exclusive job.
-    taken_whole: bool,
+    runs_exclusive_job: bool,
 }
 
-fn not_yours(id: WorkerId) -> Error {
+fn owned_by_another_token(id: WorkerId) -> Error {
     Error::Denied(format!(
         "worker id {id} is not this token's to use; choose a new id"
     ))
@@ -84,7 +83,7 @@ impl Queue {
             .execute(&self.pool)
             .await?;
         if registered.rows_affected() == 0 {
-            return Err(not_yours(id));
+            return Err(owned_by_another_token(id));
         }
         self.known.all().remove(&id);
         tracing::info!(worker = %id, name = request.name, "a worker joined");
@@ -92,28 +91,28 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn registered(&self, caller: Caller, id: WorkerId) -> Result<Arc<Registered>> {
+    pub async fn registered(&self, caller: Caller, id: WorkerId) -> Result<Arc<RegisteredWorker>> {
         let known = self.known.all().get(&id).cloned();
         let worker = match known {
             Some(worker) => worker,
             None => self.read_worker(id).await?,
         };
         if worker.token != caller.token {
-            return Err(not_yours(id));
+            return Err(owned_by_another_token(id));
         }
         Ok(worker)
     }
 
-    async fn read_worker(&self, id: WorkerId) -> Result<Arc<Registered>> {
+    async fn read_worker(&self, id: WorkerId) -> Result<Arc<RegisteredWorker>> {
         let query = sqlx::query_as(sql!("worker_get")).bind(id.0);
         let row: Option<(Uuid, String, Vec<u8>)> = query.fetch_optional(&self.pool).await?;
         let (token, name, offer) = row.ok_or_else(|| Error::NotFound(format!("worker {id}")))?;
-        let worker = Arc::new(Registered {
+        let worker = Arc::new(RegisteredWorker {
             id,
             name,
             capabilities: decode(&offer)?,
             offer_digest: Digest::of(&offer),
-            keeps_room: AtomicBool::new(false),
+            reserves_capacity: AtomicBool::new(false),
             token: TokenId(token),
             read_at: Instant::now(),
         });
@@ -125,7 +124,7 @@ impl Queue {
         let rows = sqlx::query_as(sql!("workers_list"));
         let worker = |row: WorkerRow| {
             let offer: Capabilities = decode(&row.capabilities)?;
-            let busy_slots = match row.taken_whole {
+            let busy_slots = match row.runs_exclusive_job {
                 true => offer.slots,
                 false => row.busy_slots.try_into().unwrap_or(u32::MAX),
             };

@@ -13,7 +13,7 @@ use super::BASE;
 use super::json::Json;
 use super::operation::{Content, Operation, message};
 use crate::Error;
-use crate::artifacts::SILENCE_LIMIT;
+use crate::artifacts::IDLE_TIMEOUT;
 use crate::web::{Answer, Farm, Problem, Query, download};
 
 pub fn operations() -> Vec<Operation> {
@@ -90,7 +90,7 @@ async fn next_chunk(
     mut body: BodyDataStream,
 ) -> Result<Option<(bytes::Bytes, BodyDataStream)>, Error> {
     let broken = |why: String| Error::Transfer(Status::aborted(why));
-    let next = tokio::time::timeout(SILENCE_LIMIT, body.next()).await;
+    let next = tokio::time::timeout(IDLE_TIMEOUT, body.next()).await;
     let next = next.map_err(|_| broken("the sender fell silent".into()))?;
     let chunk = next
         .transpose()

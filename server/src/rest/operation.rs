@@ -180,10 +180,10 @@ impl Operation {
             .collect();
         self.router.route_layer(from_fn(
             move |query: Query, request: Request, next: Next| {
-                let stray = query
+                let unknown = query
                     .names()
                     .find(|name| !known.iter().any(|known| known == name));
-                let stray = stray.map(|name| {
+                let unknown = unknown.map(|name| {
                     let advice = json::nearest(name, known.iter().map(String::as_str));
                     Invalid::new(
                         format!("{:?}", format!("{name:.60}")),
@@ -191,7 +191,7 @@ impl Operation {
                     )
                 });
                 async move {
-                    match stray {
+                    match unknown {
                         Some(invalid) => Problem::from(invalid).into_response(),
                         None => next.run(request).await,
                     }

@@ -49,7 +49,7 @@ impl Run<'_> {
         Ok(sizes)
     }
 
-    /// Uploads that have been idle since `cutoff`, and objects whose deletion is still owed.
+    /// Uploads that have been idle since `cutoff`, and objects whose deletion is pending.
     pub(super) async fn leftovers(&mut self, cutoff: Time) -> Result<()> {
         let mut after = String::new();
         loop {

@@ -16,14 +16,14 @@ use object_store::signer::{SignedUrlOptions, Signer};
 use object_store::{Certificate, ClientOptions, ObjectStore, PutPayload, RetryConfig};
 use tokio::sync::OnceCell;
 
-use super::StoreFault;
+use super::StoreError;
 use crate::Result;
 
 /// S3's limit for one object.
 const MAX_PARTS: u64 = 10_000;
 /// A request only has to start in this time.
 const URL_LIFETIME: Duration = Duration::from_secs(15 * 60);
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECKSUM: HeaderName = HeaderName::from_static("x-amz-checksum-sha256");
 
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl BucketConfig {
         let options = ClientOptions::new()
             .with_allow_http(plain)
             .with_timeout_disabled()
-            .with_read_timeout(SILENCE_LIMIT);
+            .with_read_timeout(IDLE_TIMEOUT);
         let Some(pem) = &self.authorities else {
             // A machine with no certificates at all can still use an http:// endpoint.
             let needs_none = plain && matches!(self.credentials, Credentials::Keys { .. });
@@ -110,7 +110,7 @@ impl BucketConfig {
         if let Some(endpoint) = &self.endpoint {
             builder = builder.with_endpoint(endpoint);
         }
-        // Clients have patience of their own, and should hear the cause soon.
+        // Clients retry by themselves, and should learn the cause soon.
         let retry = RetryConfig {
             max_retries: 2,
             retry_timeout: Duration::from_secs(10),
@@ -213,21 +213,21 @@ impl Bucket {
             .copied()
     }
 
-    async fn put(&self, signed: &SignedRequest, content: &str) -> Result<StatusCode, StoreFault> {
+    async fn put(&self, signed: &SignedRequest, content: &str) -> Result<StatusCode, StoreError> {
         let mut request = Request::put(&signed.url);
         for (name, value) in &signed.headers {
             request = request.header(name, value);
         }
         let request = request.body(content.to_owned().into());
-        let request = request.map_err(|error| StoreFault::of(&error))?;
+        let request = request.map_err(|error| StoreError::of(&error))?;
         let response = self.http.execute(request).await;
-        Ok(response.map_err(|error| StoreFault::of(&error))?.status())
+        Ok(response.map_err(|error| StoreError::of(&error))?.status())
     }
 }
 
-fn only_with(digest: Digest) -> Result<SignedUrlOptions, StoreFault> {
+fn only_with(digest: Digest) -> Result<SignedUrlOptions, StoreError> {
     let checksum = HeaderValue::try_from(BASE64_STANDARD.encode(digest.0));
-    let checksum = checksum.map_err(|error| StoreFault::of(&error))?;
+    let checksum = checksum.map_err(|error| StoreError::of(&error))?;
     Ok(SignedUrlOptions::new().with_signed_header(CHECKSUM, checksum))
 }
 

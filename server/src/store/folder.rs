@@ -13,7 +13,7 @@ use crate::Result;
 /// The folder in the store that holds all of the farm's files.
 const BLOBS: &str = "sha256";
 /// How the names of the store's other entries start.
-const NOTES: [&str; 2] = ["farm-", "probe-"];
+const MARKER_PREFIXES: [&str; 2] = ["farm-", "probe-"];
 const GROUP_WRITES: u32 = 0o020;
 
 pub fn open(folder: &Path) -> Result<LocalFileSystem> {
@@ -61,7 +61,7 @@ fn close(folder: &Path) -> io::Result<()> {
 fn holds_nothing_else(store: &Path) -> bool {
     let is_ours = |entry: fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().into_owned();
-        name == BLOBS || NOTES.iter().any(|start| name.starts_with(start))
+        name == BLOBS || MARKER_PREFIXES.iter().any(|start| name.starts_with(start))
     };
     fs::read_dir(store).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_ours)))
 }

@@ -40,7 +40,7 @@ impl Tokens {
         let closed = Digest::of(session);
         let query = sqlx::query(sql!("session_close")).bind(closed.0);
         query.execute(&self.pool).await?;
-        self.withdraw(|hash, _| *hash == closed);
+        self.evict(|hash, _| *hash == closed);
         Ok(())
     }
 }

@@ -23,15 +23,15 @@ impl Problem {
         Self { status, detail }
     }
 
-    /// The problem that a handler returned, or else the one that the router put in words.
-    pub async fn behind(head: &Parts, body: Body) -> Self {
+    /// The problem that a handler returned, or else the one in the text of the router's own error.
+    pub async fn from_response(head: &Parts, body: Body) -> Self {
         if let Some(problem) = head.extensions.get::<Self>() {
             return problem.clone();
         }
-        let words = to_bytes(body, 4 << 10).await.unwrap_or_default();
+        let text = to_bytes(body, 4 << 10).await.unwrap_or_default();
         match head.status {
             StatusCode::METHOD_NOT_ALLOWED => Self::new(head.status, "see the `allow` header"),
-            status => Self::new(status, String::from_utf8_lossy(&words)),
+            status => Self::new(status, String::from_utf8_lossy(&text)),
         }
     }
 

@@ -70,7 +70,7 @@ impl Args {
                 "the limit on open files admits only {most} workers; lower --workers, or raise `ulimit -Hn`"
             )));
         }
-        self.claim_queue(client).await?;
+        self.require_unused_queue(client).await?;
         let mut bench_workers =
             BenchWorkers::start(client, &self.queue, self.workers, self.slots).await?;
         let figures = tokio::select! {
@@ -86,7 +86,7 @@ impl Args {
     }
 
     /// Checks that the queue is ours alone, since the benchmark pauses and drains it.
-    async fn claim_queue(&self, client: &Client) -> Result<()> {
+    async fn require_unused_queue(&self, client: &Client) -> Result<()> {
         let serves = |offer: &Option<Capabilities>| {
             (offer.iter()).any(|offer| offer.queues.contains(&self.queue))
         };

@@ -10,7 +10,7 @@ use crate::rig::*;
 /// Hashing this much would outlast any test.
 const TEBIBYTES_8: u64 = 8 << 40;
 
-/// Postgres words the failure differently, depending on how far it has come.
+/// What Postgres logs depends on how far it has come.
 async fn first_start_names_the_full_disk(disk: SmallDisk) {
     let sandbox = Sandbox::new().await;
     disk.back(&sandbox.path("home"));

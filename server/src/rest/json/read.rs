@@ -36,11 +36,11 @@ pub fn message(
             )));
         };
         let choices = field.containing_oneof();
-        let mut rivals = choices.iter().flat_map(|choices| choices.fields());
-        if let Some(rival) = rivals.find(|rival| message.has_field(rival)) {
+        let mut alternatives = choices.iter().flat_map(|choices| choices.fields());
+        if let Some(other) = alternatives.find(|other| message.has_field(other)) {
             return Err(refuse(format!(
                 "cannot be given together with {}",
-                key(&rival)
+                key(&other)
             )));
         }
         message.set_field(field, whole_field(value, field, &place)?);
@@ -85,11 +85,11 @@ fn element(value: &Value, kind: &Kind, place: &str) -> Result<Field, Invalid> {
     let text = value.as_str();
     let (field, expected) = match kind {
         Kind::Message(shape) if shape.full_name() == DURATION => (
-            in_words::<prost_types::Duration>(text, shape),
+            parse_text::<prost_types::Duration>(text, shape),
             "seconds with an s, such as \"90s\"",
         ),
         Kind::Message(shape) if shape.full_name() == TIMESTAMP => (
-            in_words::<prost_types::Timestamp>(text, shape),
+            parse_text::<prost_types::Timestamp>(text, shape),
             "a time in RFC 3339's form",
         ),
         Kind::Message(shape) => return message(value, shape, place).map(Field::Message),
@@ -137,7 +137,7 @@ fn whole<T: TryFrom<i128>>(value: &Value) -> Option<T> {
     number.as_i128().or_else(float)?.try_into().ok()
 }
 
-fn in_words<M: Message + std::str::FromStr>(
+fn parse_text<M: Message + std::str::FromStr>(
     text: Option<&str>,
     shape: &MessageDescriptor,
 ) -> Option<Field> {

@@ -1,4 +1,4 @@
-//! Where calls pile up while the one before them is in the database, to go together in the next.
+//! Collects the calls that arrive while one batch is in the database, to send them as the next.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,15 +7,15 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::{Error, Result};
 
-/// Questions of type `Q`, for one task that gives each an `A`.
-pub struct Inbox<Q, A> {
-    calls: Mutex<VecDeque<(Q, Answer<A>)>>,
+/// Requests of type `Q`, for one task that replies to each with an `A`.
+pub struct Batcher<Q, A> {
+    calls: Mutex<VecDeque<(Q, Responder<A>)>>,
     arrived: Notify,
 }
 
-pub struct Answer<A>(oneshot::Sender<Result<A>>);
+pub struct Responder<A>(oneshot::Sender<Result<A>>);
 
-impl<Q, A> Default for Inbox<Q, A> {
+impl<Q, A> Default for Batcher<Q, A> {
     fn default() -> Self {
         Self {
             calls: Mutex::default(),
@@ -24,32 +24,32 @@ impl<Q, A> Default for Inbox<Q, A> {
     }
 }
 
-impl<Q, A> Inbox<Q, A> {
-    pub async fn ask(&self, question: Q) -> Result<A> {
+impl<Q, A> Batcher<Q, A> {
+    pub async fn call(&self, request: Q) -> Result<A> {
         let (answer, answered) = oneshot::channel();
-        self.calls().push_back((question, Answer(answer)));
+        self.calls().push_back((request, Responder(answer)));
         self.arrived.notify_one();
         answered.await.map_err(|_| Error::ShuttingDown)?
     }
 
-    /// Waits for a call, and takes it with those after it for as long as `joins` accepts them.
-    /// `joins` sees the first too, and must accept it.
-    pub async fn take(&self, mut joins: impl FnMut(&Q) -> bool) -> (Vec<Q>, Vec<Answer<A>>) {
+    /// Waits for a call, and takes it with those after it for as long as `accepts` allows.
+    /// `accepts` sees the first too, and must accept it.
+    pub async fn take(&self, mut accepts: impl FnMut(&Q) -> bool) -> (Vec<Q>, Vec<Responder<A>>) {
         while self.calls().is_empty() {
             self.arrived.notified().await;
         }
         let mut calls = self.calls();
-        let count = calls.iter().take_while(|call| joins(&call.0)).count();
+        let count = calls.iter().take_while(|call| accepts(&call.0)).count();
         calls.drain(..count).unzip()
     }
 
-    fn calls(&self) -> MutexGuard<'_, VecDeque<(Q, Answer<A>)>> {
+    fn calls(&self) -> MutexGuard<'_, VecDeque<(Q, Responder<A>)>> {
         self.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Gives each caller its own part of the outcome, or all of them its error.
-pub fn answer_all<A>(callers: Vec<Answer<A>>, outcome: Result<Vec<A>>) {
+pub fn reply_to_all<A>(callers: Vec<Responder<A>>, outcome: Result<Vec<A>>) {
     let answers: Vec<_> = match outcome {
         Ok(parts) => parts.into_iter().map(Ok).collect(),
         Err(error) => error.copies().take(callers.len()).map(Err).collect(),

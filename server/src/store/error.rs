@@ -7,7 +7,7 @@ use std::{io, iter};
 use object_store::client::HttpError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum StoreFault {
+pub enum StoreError {
     #[error("the object store is full: {0}; make room in it, for example with `kiln gc`")]
     Full(String),
     #[error("the object store cannot be reached: {0}; check that it runs, and s3_endpoint")]
@@ -39,7 +39,7 @@ pub fn is_missing_object(error: &object_store::Error) -> bool {
         && element(&error.to_string(), "Code") != Some("NoSuchBucket")
 }
 
-impl StoreFault {
+impl StoreError {
     pub fn of(error: &(dyn Error + 'static)) -> Self {
         let chain = || iter::successors(Some(error), |&error| error.source());
         let cause = chain().last().unwrap_or(error).to_string();
@@ -85,7 +85,7 @@ impl StoreFault {
     }
 }
 
-impl From<object_store::Error> for StoreFault {
+impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         Self::of(&error)
     }
@@ -95,22 +95,22 @@ impl From<object_store::Error> for StoreFault {
 mod tests {
     use super::*;
 
-    fn fault(source: impl Into<Box<dyn Error + Send + Sync>>) -> StoreFault {
+    fn store_error(source: impl Into<Box<dyn Error + Send + Sync>>) -> StoreError {
         let source = source.into();
         object_store::Error::Generic { store: "", source }.into()
     }
 
     #[test]
     fn a_full_disk_is_named() {
-        let full = fault(std::fs::write("/dev/full", "x").unwrap_err());
-        assert!(matches!(full, StoreFault::Full(_)), "{full}");
+        let full = store_error(std::fs::write("/dev/full", "x").unwrap_err());
+        assert!(matches!(full, StoreError::Full(_)), "{full}");
     }
 
     #[test]
     fn only_the_code_and_message_of_an_s3_error_are_kept() {
         let body = "<Error><Code>SignatureDoesNotMatch</Code><Message>No match.</Message>\
                     <CanonicalRequest>x-amz-security-token:hush</CanonicalRequest></Error>";
-        let text = fault(body).to_string();
+        let text = store_error(body).to_string();
         assert!(text.contains("No match (SignatureDoesNotMatch)"), "{text}");
         assert!(!text.contains("hush"), "{text}");
     }

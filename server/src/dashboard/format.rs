@@ -86,26 +86,26 @@ pub fn chips(pairs: &BTreeMap<String, String>) -> Markup {
     html! { @for (key, value) in pairs { span.chip { (key) "=" (value) } " " } }
 }
 
-/// How far a job or its children have come, in words and as a bar.
+/// How far a job or its children have come, as text and as a bar.
 pub fn progress(job: &Job) -> Option<(String, Markup)> {
     let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
-    let (words, parts) = match (&job.progress, job.children) {
+    let (text, parts) = match (&job.progress, job.children) {
         (Some(at), _) if at.total > 1 => {
-            let mut words = format!(
+            let mut text = format!(
                 "{}: {} of {}",
                 at.stage,
                 figures::count(at.done),
                 figures::count(at.total)
             );
             if at.failed > 0 {
-                words += &format!(", {} failed", figures::count(at.failed));
+                text += &format!(", {} failed", figures::count(at.failed));
             }
             let parts = [
                 (Tone::Main, at.done.saturating_sub(at.failed)),
                 (Tone::Bad, at.failed),
             ];
             (
-                words,
+                text,
                 parts
                     .map(|(tone, part)| (tone, share(part, at.total)))
                     .into(),
@@ -114,16 +114,16 @@ pub fn progress(job: &Job) -> Option<(String, Markup)> {
         (Some(at), _) => (at.stage.clone(), Vec::new()),
         (None, Some(all)) => {
             let rest = all.ended.saturating_sub(all.succeeded);
-            let mut words = format!(
+            let mut text = format!(
                 "{} of {} succeeded",
                 figures::count(all.succeeded),
                 figures::count(all.total)
             );
             if rest > 0 {
-                words += &format!(", {} did not", figures::count(rest));
+                text += &format!(", {} did not", figures::count(rest));
             }
             (
-                words,
+                text,
                 vec![
                     (Tone::Good, share(all.succeeded, all.total)),
                     (Tone::Bad, share(rest, all.total)),
@@ -132,6 +132,6 @@ pub fn progress(job: &Job) -> Option<(String, Markup)> {
         }
         (None, None) => return None,
     };
-    let bar = meter(&words, &parts);
-    Some((words, bar))
+    let bar = meter(&text, &parts);
+    Some((text, bar))
 }
