@@ -74,7 +74,7 @@ impl Client {
     }
 
     /// Sets how long a call keeps trying while the service is away. Default: 30 seconds.
-    pub fn with_patience(self, retry_timeout: Duration) -> Self {
+    pub fn with_retry_timeout(self, retry_timeout: Duration) -> Self {
         Self {
             retry_timeout,
             ..self

@@ -9,7 +9,7 @@ use tonic::{Response, Status};
 use crate::{Client, Result};
 
 /// Ample for any call that does a bounded amount of work.
-pub const PROMPTLY: Duration = Duration::from_secs(10);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const GROWTH: u32 = 4;
 
 impl Client {

@@ -7,7 +7,7 @@ use kiln_proto::v1::*;
 use tonic::{Response, Status};
 
 use crate::deadline::no_answer;
-use crate::{Client, Error, PROMPTLY, Result};
+use crate::{CALL_TIMEOUT, Client, Error, Result};
 
 /// A cancel's work grows with its tree.
 const CANCEL_LIMIT: Duration = Duration::from_secs(20);
@@ -27,7 +27,7 @@ impl Client {
     /// job has an idempotency key, since the first may have arrived.
     pub async fn submit_all(&self, jobs: Vec<JobRequest>) -> Result<Vec<Submission>> {
         let repeatable = jobs.iter().all(|job| !job.idempotency_key.is_empty());
-        let limit = PROMPTLY + Duration::from_millis(jobs.len() as u64);
+        let limit = CALL_TIMEOUT + Duration::from_millis(jobs.len() as u64);
         let request = SubmitJobsRequest { jobs };
         let response = if repeatable {
             let submit = || async {
@@ -60,7 +60,7 @@ impl Client {
             job_id: id.to_string(),
         };
         present(
-            self.call_within(PROMPTLY, || async {
+            self.call_within(CALL_TIMEOUT, || async {
                 self.job_service().get_job(request()).await
             })
             .await?
@@ -74,7 +74,7 @@ impl Client {
         while jobs.len() < limit {
             filter.page_size = (limit - jobs.len()).min(1000) as u32;
             let page = self
-                .call_within(PROMPTLY, || async {
+                .call_within(CALL_TIMEOUT, || async {
                     self.job_service().list_jobs(filter.clone()).await
                 })
                 .await?;
@@ -97,7 +97,7 @@ impl Client {
                 after,
             };
             let page = self
-                .call_within(PROMPTLY, || async {
+                .call_within(CALL_TIMEOUT, || async {
                     self.job_service().read_log(request()).await
                 })
                 .await?;
@@ -128,7 +128,10 @@ impl Client {
             job_id: id.to_string(),
         };
         let response = self
-            .once(PROMPTLY, self.job_service().retry_job(self.traced(request)))
+            .once(
+                CALL_TIMEOUT,
+                self.job_service().retry_job(self.traced(request)),
+            )
             .await?;
         Ok(response.job_id.parse()?)
     }

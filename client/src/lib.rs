@@ -30,7 +30,7 @@ mod statistics;
 mod watch;
 
 pub use connection::{Client, Connector, Transport};
-pub use deadline::PROMPTLY;
+pub use deadline::CALL_TIMEOUT;
 pub use error::{Error, Result};
 pub use inputs::Inputs;
 pub use local_blob::LocalBlob;

@@ -9,7 +9,7 @@ use tonic::{Status, Streaming};
 
 use crate::connection::Backoff;
 use crate::deadline::no_answer;
-use crate::{Client, PROMPTLY, Result};
+use crate::{CALL_TIMEOUT, Client, Result};
 
 /// A quiet job cannot be told from a stuck stream, so after this long the stream is opened anew.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -82,8 +82,8 @@ impl Watch {
             let response = self.client.job_service().watch_job(request).await?;
             self.read(response.into_inner()).await
         };
-        let first = timeout(PROMPTLY, open).await;
-        first.unwrap_or_else(|_| Err(no_answer(PROMPTLY)))
+        let first = timeout(CALL_TIMEOUT, open).await;
+        first.unwrap_or_else(|_| Err(no_answer(CALL_TIMEOUT)))
     }
 
     async fn read(

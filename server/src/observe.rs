@@ -11,7 +11,7 @@ use kiln_proto::trace::{self, Span};
 
 use crate::access::grpc_method;
 use crate::metrics::Metrics;
-use crate::web::{Answer, Farm};
+use crate::web::{Farm, HttpResult};
 
 /// The methods whose times say how the farm is doing. A claim's would only say how idle it is.
 const TIMED_METHODS: [&str; 6] = [
@@ -47,7 +47,7 @@ pub async fn time(State(metrics): State<Arc<Metrics>>, request: Request, next: N
     response
 }
 
-pub async fn metrics(State(farm): Farm) -> Answer {
+pub async fn metrics(State(farm): Farm) -> HttpResult {
     let fleet_stats = farm.queue.fleet_stats().await.ok();
     let page = farm
         .queue

@@ -15,4 +15,4 @@ pub use query::Query;
 
 pub type Farm = State<Arc<Services>>;
 pub type Routes = axum::Router<Arc<Services>>;
-pub type Answer<T = Response> = Result<T, Problem>;
+pub type HttpResult<T = Response> = Result<T, Problem>;

@@ -31,7 +31,7 @@ impl StackSession {
         let home = Home::open(globals)?;
         let membership = home.join_users().await?;
         let endpoint = find_or_start(&home, globals).await?;
-        let client = (home.client(&endpoint.url, Role::Admin)?).with_patience(RETRY_TIMEOUT);
+        let client = (home.client(&endpoint.url, Role::Admin)?).with_retry_timeout(RETRY_TIMEOUT);
         Ok(Self {
             client,
             on_demand: endpoint.on_demand,

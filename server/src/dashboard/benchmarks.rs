@@ -12,9 +12,9 @@ use kiln_report::{Chart, Column, Series, Shape, Tone};
 use maud::{Markup, html};
 
 use super::format;
-use super::layout::{self, Section, Visitor};
+use super::layout::{self, Section, SignedIn};
 use crate::Error;
-use crate::web::{Answer, Farm, Query};
+use crate::web::{Farm, HttpResult, Query};
 
 struct Run {
     result: BenchmarkResult,
@@ -52,7 +52,7 @@ fn signed(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
 }
 
-pub async fn list(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+pub async fn list(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
     let page = farm.queue.latest_results(query.text("page_token")).await?;
     let content = html! {
         h1 { "Benchmarks" }
@@ -72,14 +72,14 @@ pub async fn list(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
         }
     };
     Ok(layout::page(
-        visitor,
+        caller,
         Section::Benchmarks,
         "Benchmarks",
         content,
     ))
 }
 
-pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+pub async fn history(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
     let groups = comparable_groups(farm.queue.results_of(&query.series()?).await?);
     let latest = groups.first().and_then(|runs| runs.last());
     let latest = latest.ok_or_else(|| Error::NotFound("such benchmark".into()))?;
@@ -98,7 +98,7 @@ pub async fn history(State(farm): Farm, Extension(visitor): Visitor, query: Quer
         }
     };
     Ok(layout::page(
-        visitor,
+        caller,
         Section::Benchmarks,
         &latest.benchmark,
         content,

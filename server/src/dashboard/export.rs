@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt, stream};
 use kiln_proto::v1::{Job, ListJobsRequest, LogLevel, LogPosition};
 use kiln_report::inert_cell;
 
-use crate::web::{Answer, Farm, Query, download};
+use crate::web::{Farm, HttpResult, Query, download};
 use crate::{Error, Result};
 
 const TITLES: &str =
@@ -19,7 +19,7 @@ async fn attachment(
     name: &str,
     media_type: &str,
     pages: impl Stream<Item = Result<Vec<u8>>> + Send + 'static,
-) -> Answer<Response> {
+) -> HttpResult<Response> {
     let mut pages = pages.boxed();
     let first = pages.next().await.transpose()?;
     let headers = [
@@ -33,7 +33,7 @@ async fn attachment(
         .into_response())
 }
 
-pub async fn jobs(State(farm): Farm, query: Query) -> Answer {
+pub async fn jobs(State(farm): Farm, query: Query) -> HttpResult {
     let filter = ListJobsRequest {
         page_size: 1000,
         ..query.job_filter()?
@@ -85,7 +85,7 @@ fn cells(job: Job) -> [String; 11] {
     ]
 }
 
-pub async fn log(State(farm): Farm, Path(id): Path<String>) -> Answer {
+pub async fn log(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
     let start = (farm, id.parse()?, LogPosition::default());
     let pages = stream::try_unfold(start, async |(farm, id, after)| {
         let lines = farm.queue.log_page(id, after).await?;

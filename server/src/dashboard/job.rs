@@ -12,10 +12,10 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::format::{self, seconds_between};
-use super::layout::{self, Section, Visitor, may_submit};
+use super::layout::{self, Section, SignedIn, may_submit};
 use super::{benchmarks, jobs, report};
 use crate::rest::json::to_json;
-use crate::web::{Answer, Farm, download};
+use crate::web::{Farm, HttpResult, download};
 
 const CHILDREN_SHOWN: u32 = 10;
 const FILES_SHOWN: usize = 200;
@@ -23,9 +23,9 @@ const SPEC_SHOWN: usize = 64 << 10;
 
 pub async fn page(
     State(farm): Farm,
-    Extension(visitor): Visitor,
+    Extension(caller): SignedIn,
     Path(id): Path<String>,
-) -> Answer {
+) -> HttpResult {
     let job = farm.queue.get(id.parse()?).await?;
     let children = ListJobsRequest {
         parent_id: job.id.clone(),
@@ -43,7 +43,7 @@ pub async fn page(
     let spec = format!("{:#}", spec.map(to_json).transpose()?.unwrap_or_default());
     let content = html! {
         div #status data-live data-job=(job.id) data-settled[job.state().has_ended()] {
-            (heading(&job, may_submit(visitor)))
+            (heading(&job, may_submit(caller)))
             (alerts(&job))
             (facts(&job))
         }
@@ -66,7 +66,7 @@ pub async fn page(
         script type="module" src="/assets/job.js" {}
     };
     Ok(layout::page(
-        visitor,
+        caller,
         Section::Jobs,
         &format::name(&job),
         content,

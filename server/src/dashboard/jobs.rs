@@ -10,9 +10,9 @@ use kiln_proto::{Invalid, JobId};
 use maud::{Markup, html};
 
 use super::format;
-use super::layout::{self, Section, Visitor, may_submit};
+use super::layout::{self, Section, SignedIn, may_submit};
 use crate::Error;
-use crate::web::{Answer, Farm, Query};
+use crate::web::{Farm, HttpResult, Query};
 
 const MAX_SELECTED: usize = 1000;
 /// What an action tells the next page, by counts alone, so that no link can put text on it.
@@ -22,7 +22,7 @@ const NOTICES: [(&str, &str); 3] = [
     ("skipped", "In no state for that, and left alone"),
 ];
 
-pub async fn page(State(farm): Farm, Extension(visitor): Visitor, asked: Query) -> Answer {
+pub async fn page(State(farm): Farm, Extension(caller): SignedIn, asked: Query) -> HttpResult {
     let query = NOTICES
         .iter()
         .fold(asked.clone(), |query, (name, _)| query.with(name, ""));
@@ -48,11 +48,11 @@ pub async fn page(State(farm): Farm, Extension(visitor): Visitor, asked: Query) 
                 (layout::empty("No jobs yet", html! { "Run " code { "kiln demo" } ", or " a href="/new" { "start a pipeline" } " here." }))
             } @else {
                 input type="hidden" name="back" value=(query);
-                @if may_submit(visitor) { div.actions {
+                @if may_submit(caller) { div.actions {
                     button name="action" value="cancel" { "Cancel selected" }
                     button name="action" value="retry" { "Retry selected" }
                 } }
-                (table(&found.jobs, may_submit(visitor)))
+                (table(&found.jobs, may_submit(caller)))
             }
             nav.pages aria-label="Pages" {
                 @if !query.text("page_token").is_empty() { a href={ "/jobs" (first_page) } { "Newest" } }
@@ -60,7 +60,7 @@ pub async fn page(State(farm): Farm, Extension(visitor): Visitor, asked: Query) 
             }
         }
     };
-    Ok(layout::page(visitor, Section::Jobs, "Jobs", content))
+    Ok(layout::page(caller, Section::Jobs, "Jobs", content))
 }
 
 fn filters(query: &Query) -> Markup {
@@ -117,7 +117,7 @@ fn row(job: &Job, selectable: bool) -> Markup {
 }
 
 /// From a list it returns there. From a job's own page it leads to that job, or to its retry.
-pub async fn act(State(farm): Farm, body: Bytes) -> Answer<Redirect> {
+pub async fn act(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     let ids: Vec<JobId> = fields
         .all("job")

@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use crate::Caller;
 
-pub type Visitor = Extension<Caller>;
+pub type SignedIn = Extension<Caller>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
@@ -26,19 +26,19 @@ const SECTIONS: [(Section, &str, &str); 5] = [
     (Section::New, "/new", "New pipeline"),
 ];
 
-pub fn may_submit(visitor: Caller) -> bool {
-    matches!(visitor.role, Role::Submitter | Role::Admin)
+pub fn may_submit(caller: Caller) -> bool {
+    matches!(caller.role, Role::Submitter | Role::Admin)
 }
 
-pub fn page(visitor: Caller, section: Section, title: &str, content: Markup) -> Response {
+pub fn page(caller: Caller, section: Section, title: &str, content: Markup) -> Response {
     let shown = SECTIONS
         .iter()
-        .filter(|(one, _, _)| *one != Section::New || may_submit(visitor));
+        .filter(|(one, _, _)| *one != Section::New || may_submit(caller));
     let bar = html! {
         nav aria-label="Sections" { @for (one, link, name) in shown {
             a href=(link) aria-current=[(*one == section).then_some("page")] { (name) }
         } }
-        form method="post" action="/sign-out" { span.note { (visitor.role) } button.plain { "Sign out" } }
+        form method="post" action="/sign-out" { span.note { (caller.role) } button.plain { "Sign out" } }
     };
     document(title, bar, content).into_response()
 }

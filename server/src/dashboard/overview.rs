@@ -10,9 +10,9 @@ use kiln_report::figures::{count, percent, seconds, short};
 use kiln_report::{Chart, Column, Series, Shape, Tone, card};
 use maud::{Markup, html};
 
-use super::layout::{self, Section, Visitor};
+use super::layout::{self, Section, SignedIn};
 use super::{format, jobs};
-use crate::web::{Answer, Farm, Query};
+use crate::web::{Farm, HttpResult, Query};
 
 const WINDOWS: [(&str, &str); 4] = [
     ("15m", "15 minutes"),
@@ -22,7 +22,7 @@ const WINDOWS: [(&str, &str); 4] = [
 ];
 const FAILURES_SHOWN: u32 = 5;
 
-pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+pub async fn page(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
     let statistics = farm.queue.statistics(query.window()?).await?;
     let failed = ListJobsRequest {
         state: JobState::Failed.into(),
@@ -49,19 +49,14 @@ pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
         section #queues data-live {
             h2 { "Queues" }
             @if statistics.queues.is_empty() { (layout::empty("No queue is in use", html! { "One appears when a job or a worker names it." })) }
-            @else { (queues(&statistics.queues, visitor.role == Role::Admin)) }
+            @else { (queues(&statistics.queues, caller.role == Role::Admin)) }
         }
         section #failures data-live { @if !failed.is_empty() {
             div.title { h2 { "Latest failures" } a href="/jobs?state=failed" { "All failed jobs" } }
             (jobs::table(&failed, false))
         } }
     };
-    Ok(layout::page(
-        visitor,
-        Section::Overview,
-        "Overview",
-        content,
-    ))
+    Ok(layout::page(caller, Section::Overview, "Overview", content))
 }
 
 fn headlines(farm: &GetStatisticsResponse) -> Markup {
@@ -155,7 +150,7 @@ fn queues(queues: &[QueueStatus], may_pause: bool) -> Markup {
     } } }
 }
 
-pub async fn set_paused(State(farm): Farm, body: Bytes) -> Answer<Redirect> {
+pub async fn set_paused(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     for (field, paused) in [("pause", true), ("resume", false)] {
         for name in fields.all(field) {

@@ -14,7 +14,7 @@ use kiln_proto::Digest;
 use kiln_proto::v1::Job;
 use maud::{Markup, html};
 
-use crate::web::{Answer, Farm, download};
+use crate::web::{Farm, HttpResult, download};
 
 pub const FILE: &str = "report.html";
 const SCRIPT: &str = include_str!("assets/framed.js");
@@ -27,7 +27,7 @@ pub fn frame(job: &Job) -> Markup {
     }
 }
 
-pub async fn sandboxed(State(farm): Farm, Path(id): Path<String>) -> Answer {
+pub async fn sandboxed(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
     let blob = download::file_of(&farm.queue.get(id.parse()?).await?, FILE)?;
     let script = Bytes::from(format!("<script>{SCRIPT}</script>"));
     let page = farm

@@ -11,7 +11,7 @@ use super::layout;
 use crate::Error;
 use crate::access::browser;
 use crate::tokens::links::is_link;
-use crate::web::{Answer, Farm, Query};
+use crate::web::{Farm, HttpResult, Query};
 
 /// Only a path on this server, so that a link cannot send someone elsewhere.
 pub fn own_page(wanted: &str) -> &str {
@@ -46,7 +46,7 @@ pub async fn page() -> Html<String> {
     form("/", None)
 }
 
-pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> Answer {
+pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> HttpResult {
     let fields = Query::parse(&body);
     let next = own_page(fields.text("next"));
     let secret = fields.text("token").trim();
@@ -66,7 +66,7 @@ pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> Answer {
     }
 }
 
-pub async fn sign_out(State(farm): Farm, head: Parts) -> Answer {
+pub async fn sign_out(State(farm): Farm, head: Parts) -> HttpResult {
     if let Some(session) = browser::session(&head) {
         farm.tokens.close_session(session).await?;
     }

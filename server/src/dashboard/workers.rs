@@ -11,12 +11,12 @@ use kiln_report::{Tone, meter};
 use maud::{Markup, html};
 
 use super::format;
-use super::layout::{self, Section, Visitor};
-use crate::web::{Answer, Farm, Query};
+use super::layout::{self, Section, SignedIn};
+use crate::web::{Farm, HttpResult, Query};
 
 const WORKERS_SHOWN: usize = 200;
 
-pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) -> Answer {
+pub async fn page(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
     let (mut workers, fleet_stats) = (farm.queue.workers().await?, farm.queue.fleet_stats().await?);
     let (connected, search) = (workers.len(), query.text("search").trim().to_lowercase());
     workers
@@ -36,14 +36,14 @@ pub async fn page(State(farm): Farm, Extension(visitor): Visitor, query: Query) 
                 input type="hidden" name="search" value=(query.text("search"));
                 div.wide { table {
                     tr { th.text { "Worker" } th.text { "Load" } th.text.extra { "Queues" } th.text { "Labels and tools" } th.extra { "Joined" } td {} }
-                    @for worker in workers.iter().take(WORKERS_SHOWN) { (row(worker, visitor.role == Role::Admin)) }
+                    @for worker in workers.iter().take(WORKERS_SHOWN) { (row(worker, caller.role == Role::Admin)) }
                 } }
                 @if workers.len() > WORKERS_SHOWN { p.note { "These are the first " (WORKERS_SHOWN) " of " (count(workers.len() as u64)) "; search for the others." } }
             }
         }
         section #pools data-live { @if !fleet_stats.pools.is_empty() { h2 { "Pools" } (pools(&fleet_stats.pools)) } }
     };
-    Ok(layout::page(visitor, Section::Workers, "Workers", content))
+    Ok(layout::page(caller, Section::Workers, "Workers", content))
 }
 
 fn findable_by(worker: &Worker) -> String {
@@ -95,7 +95,7 @@ fn pools(pools: &[Pool]) -> Markup {
     } } }
 }
 
-pub async fn set_draining(State(farm): Farm, body: Bytes) -> Answer<Redirect> {
+pub async fn set_draining(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     for (field, draining) in [("drain", true), ("resume", false)] {
         for id in fields.all(field) {

@@ -14,7 +14,7 @@ use super::json::Json;
 use super::operation::{Content, Operation, message};
 use crate::Error;
 use crate::artifacts::IDLE_TIMEOUT;
-use crate::web::{Answer, Farm, Problem, Query, download};
+use crate::web::{Farm, HttpResult, Problem, Query, download};
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -65,7 +65,7 @@ pub fn downloads(operation: Operation) -> Operation {
         .fails(416, "The range lies beyond the end.")
 }
 
-async fn upload(State(farm): Farm, query: Query, headers: HeaderMap, body: Body) -> Answer {
+async fn upload(State(farm): Farm, query: Query, headers: HeaderMap, body: Body) -> HttpResult {
     let length = headers.get(header::CONTENT_LENGTH);
     let size = length.and_then(|length| length.to_str().ok()?.parse().ok());
     let size = size.ok_or_else(|| {
@@ -98,20 +98,20 @@ async fn next_chunk(
     Ok(chunk.map(|chunk| (chunk, body)))
 }
 
-async fn fetch(State(farm): Farm, Path(sha256): Path<String>, headers: HeaderMap) -> Answer {
+async fn fetch(State(farm): Farm, Path(sha256): Path<String>, headers: HeaderMap) -> HttpResult {
     download::answer(&farm.artifacts, sha256.parse()?, &sha256, &headers).await
 }
 
-async fn keep(State(farm): Farm, Json(request): Json<KeepBlobRequest>) -> Answer<StatusCode> {
+async fn keep(State(farm): Farm, Json(request): Json<KeepBlobRequest>) -> HttpResult<StatusCode> {
     farm.artifacts.keep(&request).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn kept(State(farm): Farm, query: Query) -> Answer<Json<ListKeptBlobsResponse>> {
+async fn kept(State(farm): Farm, query: Query) -> HttpResult<Json<ListKeptBlobsResponse>> {
     Ok(Json(farm.artifacts.kept(query.text("page_token")).await?))
 }
 
-async fn release(State(farm): Farm, Path(sha256): Path<String>) -> Answer<StatusCode> {
+async fn release(State(farm): Farm, Path(sha256): Path<String>) -> HttpResult<StatusCode> {
     farm.artifacts.release(sha256.parse()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

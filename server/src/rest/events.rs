@@ -12,7 +12,7 @@ use kiln_proto::v1::{LogPosition, WatchJobResponse};
 
 use super::json::to_json;
 use crate::Result;
-use crate::web::{Answer, Farm, Problem, Query};
+use crate::web::{Farm, HttpResult, Problem, Query};
 
 pub const ABOUT: &str = "A `log` event holds a LogLine, and its id resumes the stream as \
     `Last-Event-ID`. A `job` event holds the Job, at first and when it changes; the ended job comes \
@@ -36,7 +36,7 @@ pub async fn follow(
     Path(id): Path<String>,
     query: Query,
     headers: HeaderMap,
-) -> Answer {
+) -> HttpResult {
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok());
     let after = position(resumed.unwrap_or(query.text("after")))?;
     let mut updates = farm.queue.watch(id.parse()?, after).boxed();

@@ -6,7 +6,7 @@ use kiln_proto::v1::*;
 
 use super::json::Json;
 use super::operation::{Content, Operation, message};
-use crate::web::{Answer, Farm, Query};
+use crate::web::{Farm, HttpResult, Query};
 
 pub fn operations() -> Vec<Operation> {
     let done = |operation: Operation| operation.gives(204, "It is so now.", Content::None);
@@ -71,7 +71,7 @@ pub fn operations() -> Vec<Operation> {
     ]
 }
 
-async fn workers(State(farm): Farm) -> Answer<Json<ListWorkersResponse>> {
+async fn workers(State(farm): Farm) -> HttpResult<Json<ListWorkersResponse>> {
     let workers = farm.queue.workers().await?;
     Ok(Json(ListWorkersResponse { workers }))
 }
@@ -79,21 +79,21 @@ async fn workers(State(farm): Farm) -> Answer<Json<ListWorkersResponse>> {
 async fn set_draining<const DRAINING: bool>(
     State(farm): Farm,
     Path(id): Path<String>,
-) -> Answer<StatusCode> {
+) -> HttpResult<StatusCode> {
     farm.queue.set_draining(id.parse()?, DRAINING).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn pools(State(farm): Farm) -> Answer<Json<ListPoolsResponse>> {
+async fn pools(State(farm): Farm) -> HttpResult<Json<ListPoolsResponse>> {
     let pools = farm.queue.fleet_stats().await?.pools.clone();
     Ok(Json(ListPoolsResponse { pools }))
 }
 
-async fn pool(State(farm): Farm, Path(name): Path<String>) -> Answer<Json<Pool>> {
+async fn pool(State(farm): Farm, Path(name): Path<String>) -> HttpResult<Json<Pool>> {
     Ok(Json(farm.queue.pool_named(&name).await?))
 }
 
-async fn queues(State(farm): Farm) -> Answer<Json<ListQueuesResponse>> {
+async fn queues(State(farm): Farm) -> HttpResult<Json<ListQueuesResponse>> {
     let queues = farm.queue.queues().await?;
     Ok(Json(ListQueuesResponse { queues }))
 }
@@ -101,21 +101,21 @@ async fn queues(State(farm): Farm) -> Answer<Json<ListQueuesResponse>> {
 async fn set_paused<const PAUSED: bool>(
     State(farm): Farm,
     Path(name): Path<String>,
-) -> Answer<StatusCode> {
+) -> HttpResult<StatusCode> {
     farm.queue.set_paused(&name, PAUSED).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn statistics(State(farm): Farm, query: Query) -> Answer<Json<GetStatisticsResponse>> {
+async fn statistics(State(farm): Farm, query: Query) -> HttpResult<Json<GetStatisticsResponse>> {
     Ok(Json(farm.queue.statistics(query.window()?).await?))
 }
 
-async fn benchmarks(State(farm): Farm, query: Query) -> Answer<Json<ListBenchmarksResponse>> {
+async fn benchmarks(State(farm): Farm, query: Query) -> HttpResult<Json<ListBenchmarksResponse>> {
     let page = farm.queue.latest_results(query.text("page_token")).await?;
     Ok(Json(page))
 }
 
-async fn history(State(farm): Farm, query: Query) -> Answer<Json<ReadBenchmarkResponse>> {
+async fn history(State(farm): Farm, query: Query) -> HttpResult<Json<ReadBenchmarkResponse>> {
     let results = farm.queue.results_of(&query.series()?).await?;
     Ok(Json(ReadBenchmarkResponse { results }))
 }

@@ -10,7 +10,7 @@ use super::json::Json;
 use super::operation::{Content, Operation, message};
 use super::{BASE, blobs, events};
 use crate::observe::callers_span;
-use crate::web::{Answer, Farm, Query, download};
+use crate::web::{Farm, HttpResult, Query, download};
 
 pub fn operations() -> Vec<Operation> {
     let after = |operation: Operation| {
@@ -98,7 +98,7 @@ fn submitted(submission: Submission) -> impl IntoResponse {
     (status, location, Json(submission))
 }
 
-async fn submit(State(farm): Farm, headers: HeaderMap, Json(job): Json<JobRequest>) -> Answer {
+async fn submit(State(farm): Farm, headers: HeaderMap, Json(job): Json<JobRequest>) -> HttpResult {
     let mut submissions = farm
         .queue
         .submit(vec![job], &callers_span(&headers))
@@ -110,7 +110,7 @@ async fn submit_all(
     State(farm): Farm,
     headers: HeaderMap,
     Json(batch): Json<SubmitJobsRequest>,
-) -> Answer<Json<SubmitJobsResponse>> {
+) -> HttpResult<Json<SubmitJobsResponse>> {
     let submissions = farm
         .queue
         .submit(batch.jobs, &callers_span(&headers))
@@ -118,7 +118,7 @@ async fn submit_all(
     Ok(Json(SubmitJobsResponse { submissions }))
 }
 
-async fn list(State(farm): Farm, query: Query) -> Answer<Json<ListJobsResponse>> {
+async fn list(State(farm): Farm, query: Query) -> HttpResult<Json<ListJobsResponse>> {
     Ok(Json(farm.queue.list(query.job_filter()?).await?))
 }
 
@@ -126,19 +126,19 @@ async fn children(
     farm: Farm,
     Path(id): Path<String>,
     query: Query,
-) -> Answer<Json<ListJobsResponse>> {
+) -> HttpResult<Json<ListJobsResponse>> {
     list(farm, query.with("parent", id.parse::<kiln_proto::JobId>()?)).await
 }
 
-async fn get(State(farm): Farm, Path(id): Path<String>) -> Answer<Json<Job>> {
+async fn get(State(farm): Farm, Path(id): Path<String>) -> HttpResult<Json<Job>> {
     Ok(Json(farm.queue.get(id.parse()?).await?))
 }
 
-async fn cancel(State(farm): Farm, Path(id): Path<String>) -> Answer<Json<Job>> {
+async fn cancel(State(farm): Farm, Path(id): Path<String>) -> HttpResult<Json<Job>> {
     Ok(Json(farm.queue.cancel(id.parse()?).await?))
 }
 
-async fn retry(State(farm): Farm, Path(id): Path<String>, headers: HeaderMap) -> Answer {
+async fn retry(State(farm): Farm, Path(id): Path<String>, headers: HeaderMap) -> HttpResult {
     let submission = farm
         .queue
         .resubmit(id.parse()?, &callers_span(&headers))
@@ -150,7 +150,7 @@ async fn logs(
     State(farm): Farm,
     Path(id): Path<String>,
     query: Query,
-) -> Answer<Json<ReadLogResponse>> {
+) -> HttpResult<Json<ReadLogResponse>> {
     let after = events::position(query.text("after"))?;
     let lines = farm.queue.log_page(id.parse()?, after).await?;
     Ok(Json(ReadLogResponse { lines }))
@@ -160,7 +160,7 @@ async fn file(
     State(farm): Farm,
     Path((id, name)): Path<(String, String)>,
     headers: HeaderMap,
-) -> Answer {
+) -> HttpResult {
     let blob = download::file_of(&farm.queue.get(id.parse()?).await?, &name)?;
     download::answer(&farm.artifacts, blob.digest, &name, &headers).await
 }

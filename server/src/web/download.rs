@@ -10,7 +10,7 @@ use kiln_proto::v1::Job;
 use kiln_proto::{BlobRef, Digest, FileKind, link_destination};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Answer, Problem};
+use super::{HttpResult, Problem};
 use crate::artifacts::Artifacts;
 use crate::{Error, Result};
 
@@ -62,7 +62,7 @@ pub async fn answer(
     digest: Digest,
     name: &str,
     asked: &HeaderMap,
-) -> Answer {
+) -> HttpResult {
     let (size, tag) = (artifacts.size(digest).await?, format!("\"{digest}\""));
     let text = |name| asked.get(name).and_then(|value| value.to_str().ok());
     let unchanged = text(header::IF_RANGE).is_none_or(|known| known == tag);
