@@ -130,7 +130,7 @@ async fn a_folder_that_is_not_mounted_takes_nothing_and_loses_nothing() {
     let (store, away) = (farm.path("home/store"), farm.path("away"));
     fs::rename(&store, &away).unwrap();
 
-    let hasty = farm.client.clone().with_patience(Duration::ZERO);
+    let hasty = farm.client.clone().with_retry_timeout(Duration::ZERO);
     for error in [
         hasty
             .download(file.blob, &farm.path("back"))

@@ -35,7 +35,7 @@ async fn a_full_store_refuses_new_files_and_keeps_the_old() {
         disk.fill();
 
         let input = [LocalBlob::read(&farm.write("input", "new")).unwrap()];
-        let impatient = farm.client.clone().with_patience(Duration::ZERO);
+        let impatient = farm.client.clone().with_retry_timeout(Duration::ZERO);
         assert_contains(impatient.upload(&input).await.unwrap_err(), FULL);
         farm.write("job.toml", "[noop]\noutput = 'later'");
         let refused = farm.run("submit job.toml --max-attempts 1 --json").await;
@@ -85,7 +85,7 @@ async fn a_full_output_folder_gets_no_part_of_a_file_and_the_result_can_be_fetch
 async fn a_full_database_refuses_submits_and_keeps_those_it_acknowledged() {
     SmallDisk::of(128, async |disk| {
         let mut farm = farm_with(&disk, "postgres", "").await;
-        let impatient = farm.client.clone().with_patience(Duration::ZERO);
+        let impatient = farm.client.clone().with_retry_timeout(Duration::ZERO);
         let mut acknowledged = impatient.submit_all(vec![empty(); 10]).await.unwrap();
         disk.fill();
         let refusal = loop {

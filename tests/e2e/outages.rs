@@ -88,7 +88,7 @@ async fn a_coordinator_leaves_database_connections_that_have_gone_silent() {
         .execute(&mut *lock)
         .await
         .unwrap();
-    farm.client = farm.client.clone().with_patience(PATIENCE);
+    farm.client = farm.client.clone().with_retry_timeout(PATIENCE);
     let reads = futures::future::join_all((0..40).map(|_| farm.job(id)));
     let fault = async {
         farm.until_blocked(8).await;
@@ -124,7 +124,7 @@ async fn a_paused_coordinator_loses_its_locks_and_its_late_commit() {
         assert!(worker.succeed(&job, "done").await);
         paused.signal(Signal::CONT);
     };
-    let patient = through_paused.with_patience(PATIENCE);
+    let patient = through_paused.with_retry_timeout(PATIENCE);
     let (told, ()) = tokio::join!(patient.cancel(id), fault);
     assert_eq!(outcomes(&told.unwrap()), [Succeeded]);
     assert_contains(farm.read("postgres/log"), "idle-in-transaction timeout");

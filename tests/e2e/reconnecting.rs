@@ -17,7 +17,7 @@ async fn a_submit_whose_answer_is_lost_makes_one_job() {
     let farm = Farm::start().await;
     let proxy = farm.proxy().await;
     let client = Client::connect(&proxy.url(), &farm.token).await.unwrap();
-    let client = client.with_patience(PATIENCE);
+    let client = client.with_retry_timeout(PATIENCE);
     for (earlier, lose) in [Proxy::cut, Proxy::black_hole].into_iter().enumerate() {
         assert_eq!(proxy.hold_answers(), 1);
         let fault = async {
@@ -50,7 +50,7 @@ async fn a_watch_resumes_with_nothing_lost_or_repeated() {
 
     let (lines, states) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
     let watch = client
-        .with_patience(PATIENCE)
+        .with_retry_timeout(PATIENCE)
         .watch(id)
         .until_ended(|update| {
             let texts = update.lines.iter().map(|line| line.text.clone());
@@ -98,7 +98,7 @@ async fn a_watch_leaves_a_stream_that_is_stuck_behind_a_live_connection() {
     let (_other, other) = farm.second_coordinator().await;
     let id = other.submit(empty()).await.unwrap();
     let updates = Cell::new(0);
-    let watch = farm.client.clone().with_patience(PATIENCE).watch(id);
+    let watch = farm.client.clone().with_retry_timeout(PATIENCE).watch(id);
     let fault = async {
         until("the watch is open", async || updates.get() > 0).await;
         // Only the watch reads logs, so it is what waits here.

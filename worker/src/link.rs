@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kiln_client::{Client, Error, PROMPTLY, Result};
+use kiln_client::{CALL_TIMEOUT, Client, Error, Result};
 use kiln_proto::v1::*;
 use kiln_proto::{AttemptId, WorkerId, time};
 use prost::bytes::Bytes;
@@ -40,7 +40,7 @@ impl Link {
             pool: pool.unwrap_or_default(),
         };
         Self {
-            impatient: client.clone().with_patience(Duration::ZERO),
+            impatient: client.clone().with_retry_timeout(Duration::ZERO),
             client,
             health,
             registration,
@@ -60,7 +60,7 @@ impl Link {
                 .await
         };
         Ok(time::from_wire(
-            self.client.call_within(PROMPTLY, call).await?.lease,
+            self.client.call_within(CALL_TIMEOUT, call).await?.lease,
         ))
     }
 
@@ -78,7 +78,7 @@ impl Link {
             wait: Some(time::to_wire(wait)),
         };
         let call = || async { self.client.worker_service().claim(request()).await };
-        let claim = || self.impatient.call_within(wait + PROMPTLY, call);
+        let claim = || self.impatient.call_within(wait + CALL_TIMEOUT, call);
         let response = match claim().await {
             Err(error) if error.code() == Some(Code::NotFound) => {
                 self.register().await?;
@@ -123,7 +123,7 @@ impl Link {
             progress: progress.cloned(),
         };
         let call = || async { self.client.worker_service().report(request()).await };
-        Ok(self.client.call_within(PROMPTLY, call).await?.revoked)
+        Ok(self.client.call_within(CALL_TIMEOUT, call).await?.revoked)
     }
 
     pub async fn complete(&self, completions: &[Completion]) -> Result<CompleteResponse> {
@@ -132,7 +132,7 @@ impl Link {
             completions: completions.to_vec(),
         };
         self.client
-            .call_within(PROMPTLY, || async {
+            .call_within(CALL_TIMEOUT, || async {
                 self.client.worker_service().complete(request()).await
             })
             .await
@@ -150,7 +150,7 @@ impl Link {
                     .unwrap_or_default(),
             };
             let call = || async { self.client.worker_service().read_children(request()).await };
-            let page = self.client.call_within(PROMPTLY, call).await?.children;
+            let page = self.client.call_within(CALL_TIMEOUT, call).await?.children;
             if page.is_empty() {
                 return Ok(children);
             }
@@ -164,7 +164,7 @@ impl Link {
             keys: keys.to_vec(),
         };
         let call = || async { self.client.worker_service().find_parts(request()).await };
-        Ok(self.client.call_within(PROMPTLY, call).await?.found)
+        Ok(self.client.call_within(CALL_TIMEOUT, call).await?.found)
     }
 
     pub async fn keep_parts(&self, parts: Parts) -> Result<()> {
@@ -173,7 +173,7 @@ impl Link {
             parts: Some(parts.clone()),
         };
         let call = || async { self.client.worker_service().keep_parts(request()).await };
-        self.client.call_within(PROMPTLY, call).await.map(drop)
+        self.client.call_within(CALL_TIMEOUT, call).await.map(drop)
     }
 
     pub async fn deregister(&self) -> Result<()> {

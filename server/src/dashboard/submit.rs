@@ -4,17 +4,17 @@ use axum::Extension;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::layout::{self, Section, Visitor, may_submit};
+use super::layout::{self, Section, SignedIn, may_submit};
 
 fn file(name: &str, title: &str, accept: Option<&str>, hint: &str) -> Markup {
     html! { label { (title) input type="file" name=(name) accept=[accept] multiple[accept.is_none()]; small { (hint) } } }
 }
 
-pub async fn page(Extension(visitor): Visitor) -> Response {
+pub async fn page(Extension(caller): SignedIn) -> Response {
     let content = html! {
         h1 { "New pipeline" }
         p.note { "Compiles a network for a crossbar chip, and searches for its fastest pipeline." }
-        @if !may_submit(visitor) { p.alert { "A " (visitor.role) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
+        @if !may_submit(caller) { p.alert { "A " (caller.role) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
         noscript { p.alert { "This form needs JavaScript. " code { "kiln pipeline" } " does the same." } }
         form #pipeline autocomplete="off" {
             fieldset.panel {
@@ -38,9 +38,9 @@ pub async fn page(Extension(visitor): Visitor) -> Response {
                 label.check { input type="checkbox" name="no_cache"; "Run even if the cache has the result" }
             }
             p.alert #refusal role="alert" hidden {}
-            div.actions { button.primary disabled[!may_submit(visitor)] { "Start" } span.note #sending role="status" {} }
+            div.actions { button.primary disabled[!may_submit(caller)] { "Start" } span.note #sending role="status" {} }
         }
         script type="module" src="/assets/submit.js" {}
     };
-    layout::page(visitor, Section::New, "New pipeline", content)
+    layout::page(caller, Section::New, "New pipeline", content)
 }

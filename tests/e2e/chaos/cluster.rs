@@ -71,7 +71,7 @@ impl Cluster {
             workers,
             coordinators,
             postgres: Mutex::new(farm.postgres.take()),
-            client: client.with_patience(PATIENCE),
+            client: client.with_retry_timeout(PATIENCE),
             client_link,
             sql,
             evidence: Evidence::default(),

@@ -43,7 +43,7 @@ async fn a_store_that_is_away_is_named_and_nothing_is_forgotten() {
     round_trip(&farm.client, &file).await;
 
     minio.process = None;
-    let hasty = farm.client.clone().with_patience(Duration::ZERO);
+    let hasty = farm.client.clone().with_retry_timeout(Duration::ZERO);
     let download = hasty.download(file.blob, &farm.path("back")).await;
     let upload = hasty.upload(&[farm.sample("new", 10)]).await;
     for error in [download.unwrap_err(), upload.unwrap_err()] {
