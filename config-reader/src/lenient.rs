@@ -9,6 +9,7 @@ pub struct Lenient(pub Value);
 /// Beyond it, a float may not be the whole number that was written.
 const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
 
+/// The whole number that a float such as `64.0` stands for, if it stands for one.
 pub fn whole(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && number.abs() <= LARGEST_EXACT).then_some(number as i64)
 }
@@ -137,5 +138,17 @@ impl<'de> Deserializer<'de> for Lenient {
 
     serde::forward_to_deserialize_any! {
         char bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier ignored_any
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_is_whole_if_it_has_no_fraction_and_has_lost_no_digits() {
+        let exact = [64.0, -3.0, -0.0, 1e15].map(whole);
+        assert_eq!(exact, [64, -3, 0, 10_i64.pow(15)].map(Some));
+        assert_eq!([64.5, 1e16, f64::INFINITY, f64::NAN].map(whole), [None; 4]);
     }
 }
