@@ -1,5 +1,6 @@
 //! The median of repeated measurements, and how far they scatter.
 
+use kiln_statistics::quantiles;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,18 +26,4 @@ impl Spread {
             samples,
         }
     }
-}
-
-/// Interpolated, as NumPy does by default. Not numbers if there are no samples.
-pub fn quantiles<const N: usize>(samples: &[f64], shares: [f64; N]) -> [f64; N] {
-    let mut sorted = samples.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let Some(last) = sorted.len().checked_sub(1) else {
-        return [f64::NAN; N];
-    };
-    shares.map(|share| {
-        let place = share * last as f64;
-        let (below, above) = (sorted[place as usize], sorted[place.ceil() as usize]);
-        below + (above - below) * place.fract()
-    })
 }

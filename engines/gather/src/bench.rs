@@ -9,6 +9,7 @@ use std::io::{self, BufReader};
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use kiln_statistics::quantile;
 use rustix::fs::{Advice, fadvise};
 
 use crate::layout::Layout;
@@ -63,10 +64,10 @@ impl Measurement {
         self.stats.rows * self.row_bytes as u64
     }
 
-    /// By nearest rank.
+    /// Of the batches' latencies. It is zero if there were none.
     pub fn percentile(&self, percent: usize) -> Duration {
-        let rank = (self.latencies.len() * percent).div_ceil(100);
-        (self.latencies.get(rank.saturating_sub(1)).copied()).unwrap_or_default()
+        let seconds = Vec::from_iter(self.latencies.iter().map(Duration::as_secs_f64));
+        Duration::try_from_secs_f64(quantile(&seconds, percent as f64 / 100.0)).unwrap_or_default()
     }
 }
 

@@ -4,11 +4,11 @@
 use std::path::Path;
 use std::time::Instant;
 
+use kiln_statistics::{quantile, quantiles};
 use serde::{Deserialize, Serialize};
 
 use super::{Rounds, Session};
 use crate::process::{Message, Observer};
-use crate::spread::quantiles;
 use crate::{Result, Spread, numbers};
 
 /// Bounds the memory that their times take.
@@ -59,7 +59,7 @@ pub(super) fn measure(
             turn += 1;
         }
         if round >= rounds.warmup {
-            medians.extend(quantiles(&times, [0.5]));
+            medians.push(quantile(&times, 0.5));
             all.extend(times);
         }
     }

@@ -7,6 +7,7 @@
 
 use std::cmp::Ordering;
 
+use kiln_statistics::quantile;
 use serde::Serialize;
 
 use super::spread::Spread;
@@ -220,16 +221,16 @@ impl OutputAccuracy {
         let channels = findings
             .iter()
             .filter(|it| matches!(it.part, Part::Channel { .. }));
-        let mut channels: Vec<f64> = channels.map(|it| it.spread.ratio()).collect();
-        channels.sort_by(f64::total_cmp);
+        let channels: Vec<f64> = channels.map(|it| it.spread.ratio()).collect();
+        let error_at = |share| (!channels.is_empty()).then(|| quantile(&channels, share));
         let whole = findings.iter().find(|it| it.part == Part::Whole);
         let changes = findings.iter().find(|it| it.part == Part::Changes);
         Self {
             name: name.to_owned(),
             spread: whole.map(|it| it.spread.deviation),
             error: changes.map(|it| it.spread.ratio()),
-            median_channel_error: channels.get(channels.len() / 2).copied(),
-            worst_channel_error: channels.last().copied(),
+            median_channel_error: error_at(0.5),
+            worst_channel_error: error_at(1.0),
         }
     }
 }

@@ -267,9 +267,7 @@ impl serde::de::Visitor<'_> for Number {
     }
 
     fn visit_f64<E: serde::de::Error>(self, value: f64) -> Result<Self, E> {
-        if value.fract() != 0.0 {
-            return Err(E::invalid_value(serde::de::Unexpected::Float(value), &self));
-        }
-        Ok(Self(value as i64))
+        let whole = kiln_config_reader::whole(value).map(Self);
+        whole.ok_or_else(|| E::invalid_value(serde::de::Unexpected::Float(value), &self))
     }
 }

@@ -163,8 +163,8 @@ fn number(path: &str, given: &Value, whole: bool) -> Result<Value, Remark> {
         wrong(format!("{kind} up to {largest}"))
     } else if !whole {
         Ok(json!(value))
-    } else if value.fract() == 0.0 {
-        Ok(json!(value as i64))
+    } else if let Some(value) = kiln_config_reader::whole(value) {
+        Ok(json!(value))
     } else {
         wrong(kind.to_owned())
     }

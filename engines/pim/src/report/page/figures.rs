@@ -1,6 +1,7 @@
 //! The page's pictures, as SVG.
 
 use kiln_report::figures::duration;
+use kiln_statistics::quantile;
 use maud::{Markup, html};
 
 use super::percent;
@@ -100,15 +101,15 @@ pub fn chip(winner: &Winner, timeline: &Timeline) -> Markup {
 /// Each candidate's interval in the order of the search. The slowest tenth is drawn at the top.
 pub fn candidates(report: &Report) -> Markup {
     const HEIGHT: f64 = 170.0;
-    let mut intervals: Vec<f64> = report
+    let intervals: Vec<f64> = report
         .candidates
         .iter()
         .filter_map(|candidate| candidate.interval_ns)
         .collect();
-    intervals.sort_by(f64::total_cmp);
-    let Some(&slow) = intervals.get(intervals.len() * 9 / 10) else {
+    if intervals.is_empty() {
         return html! {};
-    };
+    }
+    let slow = quantile(&intervals, 0.9);
     let top = slow.max(report.first_candidate_interval_ns.unwrap_or(0.0)) * 1.02;
     let base = report.lower_bound_ns.min(intervals[0]);
     let y = |ns: f64| format!("{:.1}", 8.0 + HEIGHT * (top - ns.min(top)) / (top - base));
