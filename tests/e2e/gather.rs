@@ -224,16 +224,16 @@ async fn the_benchmark_reports_every_case_and_is_never_cached() {
     let figure = |case: &Value, key: &str| case[key].as_f64().unwrap();
     for (index, case) in cases.iter().enumerate() {
         let fastest = job["measurements"][index]["samples"][0].as_f64().unwrap();
-        assert!((fastest * figure(case, "p50_ms") / 1e3 - 300.0).abs() < 0.01);
+        // Of two batches, each percentile lies that far from the faster time to the slower.
+        let [p50, p90] = ["p50_ms", "p90_ms"].map(|key| figure(case, key) / 1e3);
+        assert!((fastest * (p50 - (p90 - p50) * 50.0 / 40.0) - 300.0).abs() < 0.01);
         assert_eq!(
             case["requests"] == 600,
             case["engine"] == "baseline",
             "{case}"
         );
-        // With two batches, these two percentiles are their times.
-        let seconds = (figure(case, "p50_ms") + figure(case, "p99_ms")) / 1e3;
         assert!(
-            (figure(case, "rows_per_second") * seconds - 600.0).abs() < 0.01,
+            (figure(case, "rows_per_second") * 2.0 * p50 - 600.0).abs() < 0.01,
             "{case}"
         );
     }
