@@ -74,12 +74,18 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
+/// To three significant digits, such as `0.250`, or as a whole number if that has more.
+pub fn three_digits(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 12.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+/// [`three_digits`] without the zeros that end a fraction.
 fn digits(value: f64) -> String {
-    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 9.0) as usize;
-    let text = format!("{value:.decimals$}");
-    match decimals {
-        0 => text,
-        _ => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
+    let text = three_digits(value);
+    match text.contains('.') {
+        false => text,
+        true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
     }
 }
 
@@ -103,5 +109,9 @@ mod tests {
             ["12.00 pJ", "28.90 nJ", "1.500 µJ", "2000.0 mJ"]
         );
         assert_eq!([0.25, 23_519.4].map(rate), ["0.25", "23519"]);
+        assert_eq!(
+            [0.25, -2.594, 290.4].map(three_digits),
+            ["0.250", "-2.59", "290"]
+        );
     }
 }

@@ -4,6 +4,7 @@
 use kiln_pim_machine::samples::Sample;
 use kiln_pim_model::graph::{Graph, Port, TensorId};
 use kiln_pim_model::{evaluate_with, to_onnx_order};
+use kiln_report::figures::three_digits;
 use rayon::prelude::*;
 
 use super::accuracy::{Comparison, Finding, Part, Scale};
@@ -119,7 +120,7 @@ impl Diagnosis<'_> {
         format!(
             "`{}` saturates: it reaches {} times the range that calibration gave it; {RECALIBRATE}",
             held.name,
-            figure(excess.fold(0.0, f32::max).into())
+            three_digits(excess.fold(0.0, f32::max).into())
         )
     }
 
@@ -135,7 +136,7 @@ impl Diagnosis<'_> {
         );
         let range = f64::from(STEPS * held.scales.iter().copied().fold(0.0, f32::max));
         if largest * WASTED < range {
-            let [largest, range] = [largest, range].map(figure);
+            let [largest, range] = [largest, range].map(three_digits);
             return format!(
                 "`{name}` reaches only {largest}, but its range is {range}, which leaves too few steps; \
                  {RECALIBRATE}, and without outliers"
@@ -180,21 +181,27 @@ impl Diagnosis<'_> {
         let size = spread.mean.abs() + WASTED * spread.deviation;
         let (reason, fix) = if size * WASTED < largest {
             (
-                format!("the tensor's other channels reach {}", figure(largest)),
+                format!(
+                    "the tensor's other channels reach {}",
+                    three_digits(largest)
+                ),
                 "bring the channels to like sizes",
             )
         } else if spread.mean.abs() > WASTED * spread.deviation {
             (
-                format!("they must reach its offset of {}", figure(spread.mean)),
+                format!(
+                    "they must reach its offset of {}",
+                    three_digits(spread.mean)
+                ),
                 "keep the offset outside the model",
             )
         } else {
             (
-                format!("they must reach {}", figure(largest)),
+                format!("they must reach {}", three_digits(largest)),
                 "narrow the tensor's range",
             )
         };
-        let [deviation, step] = [spread.deviation, step].map(figure);
+        let [deviation, step] = [spread.deviation, step].map(three_digits);
         let extent = match part {
             Part::Channel { .. } if single => "has a size of",
             _ => "varies by",
@@ -203,10 +210,4 @@ impl Diagnosis<'_> {
             "{place} {extent} {deviation}, but its 8-bit steps are {step} wide because {reason}; {fix}"
         )
     }
-}
-
-/// To three digits.
-pub fn figure(value: f64) -> String {
-    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 12.0);
-    format!("{value:.0$}", decimals as usize)
 }

@@ -19,6 +19,7 @@ use kiln_pim_machine::target::Target;
 use kiln_pim_model::graph::{Graph, TensorId};
 use kiln_pim_model::runtime::{Runtime, RuntimeError};
 use kiln_pim_model::{Model, to_onnx_order};
+use kiln_report::figures::three_digits;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -27,7 +28,7 @@ use crate::quantise::Calibration;
 use crate::quantise::network::Network;
 pub use accuracy::OutputAccuracy;
 use accuracy::{Comparison, Finding, Part, Scale};
-use cause::{Diagnosis, figure};
+use cause::Diagnosis;
 use floats::FloatComparison;
 pub use floats::LayerAccuracy;
 use similarity::{centred, worst_cosine};
@@ -258,9 +259,9 @@ impl Verifier<'_> {
             verification.reason = Some(format!(
                 "{} is off by {} times its spread: {}. To accept that, raise --max-error above {}",
                 place(finding.part, &port.name),
-                figure(finding.spread.ratio()),
+                three_digits(finding.spread.ratio()),
                 diagnosis.in_words(),
-                figure(finding.proven),
+                three_digits(finding.proven),
             ));
         }
     }
