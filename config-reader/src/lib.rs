@@ -5,7 +5,9 @@ mod lenient;
 mod place;
 mod yaml;
 
-use encoding_rs::{Encoding, UTF_8};
+use std::borrow::Cow;
+
+use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -22,11 +24,10 @@ pub enum Format {
     Json,
 }
 
-/// UTF-8, or whatever a byte-order mark says.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
-    (!text.contains('\0')).then(|| text.into_owned())
+/// The text of a file in UTF-8, or in the encoding that its byte-order mark names, less that mark.
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, malformed) = UTF_8.decode(bytes);
+    (!malformed && !text.contains('\0')).then_some(text)
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T, String> {

@@ -42,8 +42,9 @@ enum Direction {
 impl Metrics {
     /// Adds one run's file.
     pub fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        self.reported = serde_json::from_slice(bytes)
+        let text =
+            kiln_config_reader::decode(bytes).ok_or("it is not Unicode text; write it in UTF-8")?;
+        self.reported = serde_json::from_str(&text)
             .map_err(|error| format!("it must hold one JSON object: {error}"))?;
         for (name, value) in &self.reported {
             if value.get("better").is_none() {

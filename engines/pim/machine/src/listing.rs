@@ -81,7 +81,7 @@ fn parse_file<T>(
         )),
         Ok(Some(bytes)) => {
             *left -= bytes.len() as u64;
-            parse(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
+            parse(&bytes)
         }
         Err(error) if error.raw_os_error().is_some() || error.kind() == OutOfMemory => {
             Err(format!("the file cannot be read: {error}"))

@@ -74,15 +74,19 @@ pub fn stream(bytes: &[u8], core: u32) -> Result<Stream, String> {
     parse(bytes, CoreReader(core))
 }
 
-fn parse<'de, S: DeserializeSeed<'de>>(bytes: &'de [u8], seed: S) -> Result<S::Value, String> {
-    let text = match str::from_utf8(bytes) {
-        Ok(text) if !bytes.iter().take(4).any(|&byte| byte == 0) => text,
+fn parse<T>(
+    bytes: &[u8],
+    seed: impl for<'de> DeserializeSeed<'de, Value = T>,
+) -> Result<T, String> {
+    // Valid UTF-8 is decoded in place. Anything else would be copied, and may be gigabytes long.
+    let text = match str::from_utf8(bytes).map(|_| kiln_config_reader::decode(bytes)) {
+        Ok(Some(text)) => text,
         _ if bytes.starts_with(b"PIMB") => {
             return Err("this is one core's binary file; name its folder instead".to_owned());
         }
         _ => return Err("the file is not JSON in UTF-8, plain or gzip".to_owned()),
     };
-    let mut parser = serde_json::Deserializer::from_str(text);
+    let mut parser = serde_json::Deserializer::from_str(&text);
     let value = seed.deserialize(&mut parser);
     let value = value.and_then(|value| parser.end().map(|()| value));
     value.map_err(|error| match error.classify() {
