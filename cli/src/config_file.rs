@@ -43,5 +43,6 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
         return Err(Error::file(path, problem));
     }
     kiln_config_reader::decode(&bytes)
+        .map(String::from)
         .ok_or_else(|| Error::file(path, "the file is not Unicode text; save it as UTF-8"))
 }
