@@ -1,21 +1,13 @@
 //! Telling the writer of a file what is wrong, in plain words.
 
+use serde_path_to_error::Path;
+
 /// By Jaro-Winkler, from 0 to 1. Unrelated words reach about 0.6.
 const LEAST_LIKENESS: f64 = 0.75;
 
-/// A hint about a character that looks like a space, as text copied from a web page often has.
-pub fn invisible_culprit(text: &str) -> String {
-    let line = text.lines().position(|line| line.contains('\u{a0}'));
-    let hint = |index: usize| {
-        format!(
-            "; line {} has a no-break space, so retype its spaces",
-            index + 1
-        )
-    };
-    line.map(hint).unwrap_or_default()
-}
-
-pub fn describe(key: &str, problem: &str) -> String {
+/// serde's complaint about the value at `key`, without Rust's names for types.
+pub fn describe(key: &Path, error: &serde_json::Error) -> String {
+    let (key, problem) = (&*key.to_string(), error.to_string());
     if problem.starts_with("unknown field") {
         // serde quotes the unknown key, and then each known one.
         let mut quoted = problem.split('`').skip(1).step_by(2);
@@ -27,11 +19,9 @@ pub fn describe(key: &str, problem: &str) -> String {
         ("i32", "a whole number"),
         ("f64", "a number"),
     ];
-    let problem = plain_words
-        .iter()
-        .fold(problem.to_owned(), |text, (rust, plain)| {
-            text.replace(&format!("expected {rust}"), &format!("expected {plain}"))
-        });
+    let problem = plain_words.iter().fold(problem, |text, (rust, plain)| {
+        text.replace(&format!("expected {rust}"), &format!("expected {plain}"))
+    });
     match key {
         "." => problem,
         _ => format!("`{key}`: {problem}"),

@@ -1,6 +1,7 @@
 //! Reading the TOML, YAML and JSON that people write, with errors that point at the line.
 
 mod advice;
+mod error;
 mod lenient;
 mod place;
 mod yaml;
@@ -10,9 +11,10 @@ use std::borrow::Cow;
 use encoding_rs::UTF_8;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_path_to_error::Path;
 
-use advice::{describe, invisible_culprit};
 pub use advice::{nearest, unknown_key};
+pub use error::{Error, SyntaxError};
 use lenient::Lenient;
 pub use lenient::whole;
 pub use place::line_of_key;
@@ -30,42 +32,50 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!malformed && !text.contains('\0')).then_some(text)
 }
 
-pub fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T, String> {
+pub fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T, Error> {
     let value = untyped(text, format)?;
     if !value.is_object() {
-        return Err("the file must hold keys with values".into());
+        return Err(Error::NotATable);
     }
-    serde_path_to_error::deserialize(Lenient(value)).map_err(|error| {
-        let problem = describe(&error.path().to_string(), &error.inner().to_string());
-        match place::line_of(text, format, &Vec::from_iter(error.path())) {
-            Some(line) => format!("line {line}: {problem}"),
-            None => problem,
-        }
+    deserialize(value, |key| {
+        place::line_of(text, format, &Vec::from_iter(key))
     })
 }
 
 /// For a part of a file that has been read already.
-pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(Lenient(value))
-        .map_err(|error| describe(&error.path().to_string(), &error.inner().to_string()))
+pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
+    deserialize(value, |_| None)
 }
 
-pub fn untyped(text: &str, format: Format) -> Result<Value, String> {
-    value_of(text, format).map_err(|problem| problem + &invisible_culprit(text))
+fn deserialize<T: DeserializeOwned>(
+    value: Value,
+    line_of: impl Fn(&Path) -> Option<usize>,
+) -> Result<T, Error> {
+    serde_path_to_error::deserialize(Lenient(value)).map_err(|error| Error::Value {
+        line: line_of(error.path()),
+        key: error.path().clone(),
+        error: error.into_inner(),
+    })
 }
 
-fn value_of(text: &str, format: Format) -> Result<Value, String> {
-    Ok(match format {
-        Format::Toml => toml::from_str(text).map_err(|error| {
-            // Its own display quotes the line, which in a settings file may hold a secret.
-            let line = place::line_at(text, error.span().unwrap_or_default().start);
-            format!("not valid TOML at line {line}: {}", error.message())
-        })?,
-        Format::Yaml => yaml::value_of(text)?,
+pub fn untyped(text: &str, format: Format) -> Result<Value, Error> {
+    value_of(text, format).map_err(|error| Error::Syntax {
+        error,
+        no_break_space: text.find('\u{a0}').map(|at| place::line_at(text, at)),
+    })
+}
+
+fn value_of(text: &str, format: Format) -> Result<Value, SyntaxError> {
+    match format {
+        Format::Toml => toml::from_str(text).map_err(|error| SyntaxError::Toml {
+            line: place::line_at(text, error.span().unwrap_or_default().start),
+            message: error.message().to_owned(),
+        }),
+        Format::Yaml => yaml::value_of(text),
         Format::Json => serde_json::from_str::<place::DistinctKeys>(text)
             .and_then(|_| serde_json::from_str(text))
-            .map_err(|error| format!("not valid JSON: {error}"))?,
-    })
+            .map_err(SyntaxError::Json),
+    }
 }
 
 /// Each value but null as text, with the keys that lead to it.

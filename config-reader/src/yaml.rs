@@ -4,6 +4,8 @@ use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error, Options};
 
+use crate::SyntaxError;
+
 pub fn options() -> Options {
     let mut options = Options::default();
     options.strict_booleans = true;
@@ -15,14 +17,11 @@ pub fn options() -> Options {
     options
 }
 
-pub fn value_of(text: &str) -> Result<Value, String> {
+pub fn value_of(text: &str) -> Result<Value, SyntaxError> {
     serde_saphyr::from_str_with_options(text, options()).map_err(|error: Error| {
         match error.budget_breach() {
-            Some(BudgetBreach::Nodes { nodes }) => format!(
-                "with its aliases written out, the file has over {} keys and values; list fewer, or use JSON",
-                nodes - 1
-            ),
-            _ => format!("not valid YAML: {error}"),
+            Some(BudgetBreach::Nodes { nodes }) => SyntaxError::TooManyNodes { limit: nodes - 1 },
+            _ => SyntaxError::Yaml(error.into()),
         }
     })
 }
@@ -39,6 +38,6 @@ mod tests {
         let text = format!("a: [&one 1{}]\n", ", *one".repeat(500));
         assert_eq!(parse::<Rows>(&text, Format::Yaml).unwrap()["a"], [1; 501]);
         let problem = parse::<Rows>(&(text + "b: [x]"), Format::Yaml).unwrap_err();
-        assert!(problem.starts_with("line 2: "), "{problem}");
+        assert!(problem.to_string().starts_with("line 2: "), "{problem}");
     }
 }
