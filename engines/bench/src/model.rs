@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use kiln_pim_machine::samples::{self, Sample};
+use kiln_pim_machine::samples::{self, Sample, SampleProblem};
 use kiln_pim_model::{Limits, Model, zoo};
 use serde::{Deserialize, Serialize};
 
@@ -93,6 +93,11 @@ struct Port {
     name: String,
     shape: Vec<usize>,
 }
+
+/// What is wrong with a file of outputs, which is read as one of inputs is.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.to_string().replace("input", "output"))]
+struct OutputsError(SampleProblem);
 
 /// One of the model's outputs, whatever its own type.
 struct Array {
@@ -224,8 +229,8 @@ impl Outputs {
     }
 
     /// Reads any file that should hold outputs like these.
-    fn read_like(&self, file: &Path) -> Result<Vec<Sample>, String> {
+    fn read_like(&self, file: &Path) -> Result<Vec<Sample>, OutputsError> {
         samples::read(file, &borrowed(&self.ports), samples::DEFAULT_MAX_BYTES)
-            .map_err(|error| error.problem.replace("input", "output"))
+            .map_err(|error| OutputsError(error.problem))
     }
 }

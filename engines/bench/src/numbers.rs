@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use npyz::WriterBuilder;
+use kiln_npy::{Dtype, Header};
 
 /// Standard normal numbers by the Box-Muller method, the same ones on every call.
 pub fn normal() -> impl Iterator<Item = f64> {
@@ -16,11 +16,15 @@ pub fn normal() -> impl Iterator<Item = f64> {
 }
 
 pub fn save(path: &Path, shape: &[usize], values: &[f64]) -> io::Result<()> {
-    let shape: Vec<u64> = shape.iter().map(|&dim| dim as u64).collect();
+    let header = Header {
+        dtype: Dtype::float(8),
+        fortran_order: false,
+        shape: shape.iter().map(|&dim| dim as u64).collect(),
+    };
     let mut file = BufWriter::new(File::create(path)?);
-    let options = npyz::WriteOptions::new().default_dtype().shape(&shape);
-    let mut writer = options.writer(&mut file).begin_nd()?;
-    writer.extend(values.iter().copied())?;
-    writer.finish()?;
+    file.write_all(&header.to_bytes())?;
+    for value in values {
+        file.write_all(&value.to_le_bytes())?;
+    }
     file.flush()
 }

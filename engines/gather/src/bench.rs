@@ -15,7 +15,7 @@ use rustix::fs::{Advice, fadvise};
 use crate::layout::Layout;
 use crate::pool::uring::baseline;
 use crate::source::Source;
-use crate::{Engine, Error, Mode, NpyFile, Options, Pool, Result, Rows, Stats, Table};
+use crate::{Engine, Error, Mode, NpyFile, Options, Pool, Problem, Result, Rows, Stats, Table};
 pub use distribution::Distribution;
 pub use synthetic::Synthetic;
 
@@ -71,6 +71,14 @@ impl Measurement {
     }
 }
 
+/// The baseline needs both io_uring and `O_DIRECT`.
+#[derive(Debug, thiserror::Error)]
+#[error("{fallback}")]
+pub struct BaselineUnavailable {
+    /// As in [`Route::fallback`](crate::Route::fallback).
+    pub fallback: String,
+}
+
 enum Runner {
     Table(Table),
     Baseline(Source),
@@ -84,12 +92,11 @@ pub fn measure(
     workload: Workload,
     options: Options,
     mut on_batch: impl FnMut(),
-) -> Result<Vec<Result<Measurement, String>>> {
+) -> Result<Vec<Result<Measurement, BaselineUnavailable>>> {
     let npy = open()?;
     let layout = Layout::of(&npy)?;
     if layout.rows == 0 || layout.row_bytes == 0 || layout.planes != 1 {
-        let problem = "it is empty or in Fortran order; measure a table with rows in C order";
-        return Err(Error::invalid(&npy.name, problem));
+        return Err(Error::invalid(&npy.name, Problem::Unmeasurable));
     }
     let mut entries = Vec::new();
     for &contender in contenders {
@@ -153,7 +160,11 @@ pub fn measure(
 }
 
 impl Runner {
-    fn new(contender: Contender, npy: NpyFile, options: Options) -> Result<Result<Self, String>> {
+    fn new(
+        contender: Contender,
+        npy: NpyFile,
+        options: Options,
+    ) -> Result<Result<Self, BaselineUnavailable>> {
         let (engine, mode) = match contender {
             Contender::Auto => (options.engine, Mode::Auto),
             Contender::Direct(engine) => (engine, Mode::Direct),
@@ -164,7 +175,9 @@ impl Runner {
         let table = Table::new(&Pool::new(Options { engine, ..options })?, npy, mode)?;
         Ok(match (baseline, &table.route().fallback) {
             (None, _) => Ok(Self::Table(table)),
-            (Some(_), Some(reason)) => Err(reason.clone()),
+            (Some(_), Some(reason)) => Err(BaselineUnavailable {
+                fallback: reason.clone(),
+            }),
             (Some(source), None) => Ok(Self::Baseline(source.map_err(Error::Start)?)),
         })
     }

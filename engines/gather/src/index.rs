@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use kiln_npy::Integer;
+
 use crate::layout::{Layout, reverse_axes};
-use crate::npy::Integer;
-use crate::{Error, NpyFile, Result};
+use crate::{Error, NpyFile, Problem, Result};
 
 #[derive(Debug)]
 pub struct IndexFile {
@@ -21,12 +22,10 @@ impl IndexFile {
         let dtype = &npy.header.dtype;
         let integer = dtype.integer();
         if dtype.is_bool() {
-            let problem = "it is a boolean mask; turn it into indices with numpy.flatnonzero";
-            return Err(Error::invalid(&npy.name, problem));
+            return Err(Error::invalid(&npy.name, Problem::Mask));
         }
         if integer.is_none() && !npy.header.shape.contains(&0) {
-            let problem =
-                format!("indices must be integers, not {dtype}; convert them with astype('int64')");
+            let problem = Problem::NotIntegers(dtype.clone());
             return Err(Error::invalid(&npy.name, problem));
         }
         Ok(Self {
@@ -59,7 +58,7 @@ impl IndexFile {
         }
         let row = |(position, item): (u64, &[u8])| {
             let row = table.row(integer.decode(item), position);
-            row.map_err(|error| self.blame(&error, position))
+            row.map_err(|error| self.locate(error, position))
         };
         let Some(whole) = &self.whole else {
             let part = self.read(positions.clone(), integer)?;
@@ -81,14 +80,13 @@ impl IndexFile {
         Ok(bytes)
     }
 
-    fn blame(&self, error: &Error, mut position: u64) -> Error {
+    /// Names this file in the error of one of its indices.
+    fn locate(&self, error: Error, mut position: u64) -> Error {
         let mut coordinates = vec![0; self.shape().len()];
         for (coordinate, size) in coordinates.iter_mut().zip(self.shape()).rev() {
             (*coordinate, position) = (position % size, position / size);
         }
-        match coordinates.len() {
-            0 | 1 => Error::invalid(self.name(), error),
-            _ => Error::invalid(self.name(), format!("at {coordinates:?}, {error}")),
-        }
+        let error = Box::new(error);
+        Error::invalid(self.name(), Problem::Index { coordinates, error })
     }
 }

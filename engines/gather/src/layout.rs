@@ -1,7 +1,7 @@
 //! Where a row's bytes are. In C order a row is one piece of the file. In Fortran order each of
 //! its elements is a piece, and the same elements of all rows lie together, in a plane.
 
-use crate::{Error, NpyFile, Result};
+use crate::{Error, NpyFile, Problem, Result};
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -19,8 +19,7 @@ impl Layout {
     pub fn of(npy: &NpyFile) -> Result<Self> {
         let header = &npy.header;
         let Some((&rows, row_shape)) = header.shape.split_first() else {
-            let problem = "it holds a scalar, which has no rows; give it a first dimension";
-            return Err(Error::invalid(&npy.name, problem));
+            return Err(Error::invalid(&npy.name, Problem::Scalar));
         };
         let elements: u64 = row_shape.iter().product();
         let item_bytes = header.dtype.item_bytes();

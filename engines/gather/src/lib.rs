@@ -30,9 +30,9 @@ mod save;
 mod source;
 mod table;
 
-pub use error::{Error, Result};
+pub use error::{Error, Problem, Result};
 pub use index::IndexFile;
-pub use npy::{Dtype, Header, NpyFile};
+pub use npy::NpyFile;
 pub use pool::{Engine, Options, Pool};
 pub use rows::{Gather, Rows, Stats};
 pub use save::{GatherLimits, Selection};

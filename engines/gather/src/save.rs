@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::ops::Range;
 
+use kiln_npy::Header;
+
 use crate::layout::Layout;
-use crate::{Error, Gather, Header, IndexFile, Mode, NpyFile, Pool, Result, Route, Stats, Table};
+use crate::{Error, Gather, IndexFile, Mode, NpyFile, Pool, Problem, Result, Route, Stats, Table};
 
 /// What an index costs while its window is under way: as read, as a row, and in the plan.
 const BYTES_PER_INDEX: u64 = 32;
@@ -46,9 +48,7 @@ impl GatherLimits {
         if count <= most {
             return Ok(());
         }
-        let problem = format!(
-            "its {count} indices are over the limit of {most}; split it, or raise max_indices"
-        );
+        let problem = Problem::TooManyIndices { count, most };
         Err(Error::invalid(index.name(), problem))
     }
 }
@@ -64,15 +64,12 @@ impl Selection {
             shape: [index.shape(), &table.header.shape[1..]].concat(),
         };
         if output.shape.len() > NUMPY_MAX_RANK {
-            let problem = "the output would have more than NumPy's 64 dimensions; flatten it";
-            return Err(Error::invalid(index.name(), problem));
+            return Err(Error::invalid(index.name(), Problem::TooManyDimensions));
         }
         let data = u128::from(index.count()) * layout.row_bytes as u128;
         let (bytes, most) = (data + output.to_bytes().len() as u128, limits.output_bytes);
         if bytes > most.into() {
-            let problem = format!(
-                "the output would be {bytes} bytes, over the limit of {most}; split it, or raise max_output"
-            );
+            let problem = Problem::OutputTooLarge { bytes, most };
             return Err(Error::invalid(index.name(), problem));
         }
         for positions in windows(index.count(), CHECKED_AT_ONCE) {

@@ -1,10 +1,10 @@
-//! Reads a request's model and samples, and decides what each sample is for. A fault in any of
+//! Reads a request's model and samples, and decides what each sample is for. An error in any of
 //! them shows before compiling starts.
 
 use std::ops::Range;
 use std::path::Path;
 
-use kiln_pim_machine::samples::{self, Sample, SampleError};
+use kiln_pim_machine::samples::{self, Sample, SampleError, SampleProblem};
 use kiln_pim_model::graph::{Graph, Op, Port};
 use kiln_pim_model::{seeded_inputs, to_onnx_order, to_stored_order, zoo};
 
@@ -138,9 +138,7 @@ fn read(path: &Path, graph: &Graph, limits: &CompilerLimits) -> Result<Vec<Sampl
     if (0..graph.inputs.len()).all(|input| is_blank(&samples, input)) {
         return Err(SampleError {
             file: path.to_owned(),
-            problem: "the samples are all zeros, which set no scale and test nothing; \
-                      save real inputs of the model"
-                .to_owned(),
+            problem: SampleProblem::AllZeros,
         });
     }
     Ok(samples)
@@ -155,10 +153,9 @@ fn read_calibration(
     match (0..graph.inputs.len()).find(|&input| is_blank(&samples, input)) {
         Some(input) => Err(SampleError {
             file: path.to_owned(),
-            problem: format!(
-                "input `{}` is all zeros, which gives it no scale; add a sample in which it is not",
-                graph.inputs[input].name
-            ),
+            problem: SampleProblem::ZeroInput {
+                port: graph.inputs[input].name.clone(),
+            },
         }),
         None => Ok(samples),
     }

@@ -1,5 +1,6 @@
 //! How near a back end's outputs are to a reference.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use kiln_pim_machine::samples::Sample;
@@ -29,11 +30,13 @@ impl Agreement {
                 "the answer is wrong: in the model's outputs, {problem}"
             ))
         })?;
-        let refuse = |problem| bad_input(format!("{name}: {problem}"));
-        let expected = outputs.read_like(reference).map_err(refuse)?;
+        let refuse = |problem: &dyn Display| bad_input(format!("{name}: {problem}"));
+        let expected = outputs
+            .read_like(reference)
+            .map_err(|error| refuse(&error))?;
         if found.len() != expected.len() {
             let (rows, samples) = (expected.len(), found.len());
-            return Err(refuse(format!(
+            return Err(refuse(&format!(
                 "it has outputs for {rows} samples, but there are {samples}; give one for each"
             )));
         }

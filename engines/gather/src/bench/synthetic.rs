@@ -4,7 +4,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Dtype, Error, Header, NpyFile, Result};
+use kiln_npy::{Dtype, Header};
+
+use crate::{Error, NpyFile, Result};
 
 const CHUNK_BYTES: u64 = 4 << 20;
 

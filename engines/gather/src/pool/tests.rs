@@ -4,6 +4,8 @@
 use std::fs::File;
 use std::io::Read as _;
 
+use kiln_npy::{Dtype, Header};
+
 use super::*;
 use crate::batch::Batch;
 use crate::cache::all_of;
@@ -11,7 +13,7 @@ use crate::layout::Layout;
 use crate::memory::Spares;
 use crate::plan::Plan;
 use crate::source::Source;
-use crate::{Dtype, Gather, Header, Rows, Stats};
+use crate::{Gather, Rows, Stats};
 
 const ROW_BYTES: usize = 50_000;
 

@@ -2,14 +2,17 @@
 //!
 //! The first axis of each array counts the samples.
 
+mod error;
 mod npy;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+pub use error::{ArrayError, SampleError, SampleProblem};
 
 /// The default for [`read`]: 4 GiB of floats, or 7,000 images of 224 x 224.
 pub const DEFAULT_MAX_BYTES: u64 = 4 << 30;
@@ -29,14 +32,6 @@ impl Port<'_> {
     fn row_shape(&self) -> &[usize] {
         self.shape.strip_prefix(&[1]).unwrap_or(self.shape)
     }
-}
-
-/// A fault in a file of samples. It is always the user's to fix.
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
-pub struct SampleError {
-    pub file: PathBuf,
-    pub problem: String,
 }
 
 /// Reads one or more samples for `ports`, whatever the file is called.
@@ -86,19 +81,16 @@ pub fn write(path: &Path, ports: &[Port], samples: &[Sample]) -> io::Result<()> 
 /// For each port, its array in each sample.
 type Columns = Vec<Vec<Vec<f32>>>;
 
-fn read_columns(path: &Path, ports: &[Port], mut budget: u64) -> Result<Columns, String> {
-    let unreadable = |error| format!("the file cannot be read: {error}");
-    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    if file.fill_buf().map_err(unreadable)?.starts_with(b"PK") {
+fn read_columns(path: &Path, ports: &[Port], mut budget: u64) -> Result<Columns, SampleProblem> {
+    let mut file = BufReader::new(File::open(path)?);
+    if file.fill_buf()?.starts_with(b"PK") {
         return read_archive(file, ports, budget);
     }
     match ports {
         [port] => Ok(vec![npy::read(file, port, &mut budget)?]),
-        _ => Err(format!(
-            "the model has {} inputs, so it needs an .npz file; use numpy.savez with the names {}",
-            ports.len(),
-            quoted(ports.iter().map(|port| port.name))
-        )),
+        _ => Err(SampleProblem::NeedsArchive {
+            ports: ports.iter().map(|port| port.name.to_owned()).collect(),
+        }),
     }
 }
 
@@ -106,16 +98,13 @@ fn read_archive(
     file: impl Read + Seek,
     ports: &[Port],
     mut budget: u64,
-) -> Result<Columns, String> {
-    let damaged = |error| format!("the .npz file is truncated or damaged ({error}); save it again");
-    let mut archive = ZipArchive::new(file).map_err(damaged)?;
+) -> Result<Columns, SampleProblem> {
+    let mut archive = ZipArchive::new(file)?;
     let names = archive.file_names().flatten();
     let names = names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned()));
     let names: Vec<String> = names.collect();
     if names.is_empty() {
-        let problem = "this archive holds no NumPy arrays; save the samples with numpy.save, \
-                       after .numpy() if they are a PyTorch tensor";
-        return Err(problem.to_owned());
+        return Err(SampleProblem::NoArrays);
     }
     let mut columns = Vec::new();
     for (index, port) in ports.iter().enumerate() {
@@ -124,38 +113,34 @@ fn read_archive(
             .first()
             .filter(|_| (names.len(), ports.len()) == (1, 1));
         let Some(name) = named(port.name).or(named(&format!("arr_{index}"))).or(only) else {
-            return Err(format!(
-                "there is no array for input `{}`, only {}; name each array after its input",
-                port.name,
-                quoted(names.iter().map(String::as_str))
-            ));
+            let port = port.name.to_owned();
+            return Err(SampleProblem::MissingArray {
+                port,
+                arrays: names,
+            });
         };
-        let entry = archive.by_name(&format!("{name}.npy")).map_err(damaged)?;
+        let entry = archive.by_name(&format!("{name}.npy"))?;
         let column = npy::read(BufReader::new(entry), port, &mut budget);
-        columns.push(column.map_err(|problem| format!("in `{name}`, {problem}"))?);
+        columns.push(column.map_err(|error| SampleProblem::ArchivedArray {
+            name: name.clone(),
+            error: error.into(),
+        })?);
     }
     Ok(columns)
 }
 
-fn into_samples(columns: Columns, ports: &[Port]) -> Result<Vec<Sample>, String> {
+fn into_samples(columns: Columns, ports: &[Port]) -> Result<Vec<Sample>, SampleProblem> {
     let mut samples = vec![Vec::new(); columns.first().map_or(0, Vec::len)];
     for (column, port) in columns.into_iter().zip(ports) {
         if column.len() != samples.len() {
-            return Err(format!(
-                "there are {} samples of `{}` but {} of `{}`; give each input equally many",
-                samples.len(),
-                ports[0].name,
-                column.len(),
-                port.name
-            ));
+            return Err(SampleProblem::UnequalCounts {
+                ports: [ports[0].name, port.name].map(str::to_owned),
+                counts: [samples.len(), column.len()],
+            });
         }
         for (sample, array) in samples.iter_mut().zip(column) {
             sample.push(array);
         }
     }
     Ok(samples)
-}
-
-fn quoted<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    Vec::from_iter(names.map(|name| format!("`{name}`"))).join(", ")
 }

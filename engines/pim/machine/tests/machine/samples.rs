@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{Cursor, Write};
 
-use kiln_pim_machine::samples::{self, DEFAULT_MAX_BYTES, Port, Sample};
+use kiln_pim_machine::samples::{self, DEFAULT_MAX_BYTES, Port, Sample, SampleProblem};
 use zip::write::SimpleFileOptions;
 
 pub const IMAGE: Port = Port {
@@ -42,13 +42,13 @@ pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-fn read_within(bytes: &[u8], ports: &[Port], limit: u64) -> Result<Vec<Sample>, String> {
+fn read_within(bytes: &[u8], ports: &[Port], limit: u64) -> Result<Vec<Sample>, SampleProblem> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     samples::read(file.path(), ports, limit).map_err(|error| error.problem)
 }
 
-fn read(bytes: &[u8], ports: &[Port]) -> Result<Vec<Sample>, String> {
+fn read(bytes: &[u8], ports: &[Port]) -> Result<Vec<Sample>, SampleProblem> {
     read_within(bytes, ports, DEFAULT_MAX_BYTES)
 }
 
@@ -122,7 +122,7 @@ fn a_bad_file_is_refused_with_its_cause() {
         (b"0.5,0.25\n".to_vec(), "not a NumPy file"),
         (npz(&[("model/data.pkl", Vec::new())]), "PyTorch"),
     ] {
-        let problem = read(&bytes, &[IMAGE]).unwrap_err();
+        let problem = read(&bytes, &[IMAGE]).unwrap_err().to_string();
         assert!(problem.contains(words), "{problem}");
     }
     let pair = |name, gains| npz(&[("image.npy", counting("(2, 3)", 6)), (name, gains)]);
@@ -144,7 +144,7 @@ fn a_bad_file_is_refused_with_its_cause() {
             "in `gain`, the array has the shape",
         ),
     ] {
-        let problem = read(&bytes, &[IMAGE, GAIN]).unwrap_err();
+        let problem = read(&bytes, &[IMAGE, GAIN]).unwrap_err().to_string();
         assert!(problem.contains(words), "{problem}");
     }
     let both = pair("gain.npy", counting("(1,)", 1));

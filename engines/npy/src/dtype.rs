@@ -1,9 +1,9 @@
-//! An array's element type. A gather only moves elements, so it needs their size and no more.
+//! An array's element type. Of a record, only the size is worked out.
 
 use std::fmt;
 
-use super::damaged;
-use super::literal::{Entry, Literal};
+use crate::literal::{Entry, Literal};
+use crate::{Damage, HeaderError};
 
 /// NumPy writes the codes, and loads the names too. Other writers use them.
 const NAMED_TYPES: [(&str, &str); 14] = [
@@ -35,10 +35,11 @@ pub struct Dtype {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Scalar {
-    kind: u8,
-    bytes: u64,
-    big_endian: bool,
+pub struct Scalar {
+    /// NumPy's letter, such as `f` for a float.
+    pub kind: u8,
+    pub bytes: u64,
+    pub big_endian: bool,
 }
 
 /// How to decode the elements of an index.
@@ -50,7 +51,7 @@ pub struct Integer {
 }
 
 impl Dtype {
-    pub(super) fn parse(descr: &Entry, utf8: bool) -> Result<Self, String> {
+    pub(crate) fn parse(descr: &Entry, utf8: bool) -> Result<Self, HeaderError> {
         Ok(Self {
             literal: descr.text.to_vec(),
             utf8: utf8 && !descr.text.is_ascii(),
@@ -62,32 +63,50 @@ impl Dtype {
         })
     }
 
-    pub(crate) fn byte() -> Self {
+    pub fn byte() -> Self {
+        Self::little_endian("|u1", b'u', 1)
+    }
+
+    /// A little-endian float of this many bytes.
+    pub fn float(bytes: u64) -> Self {
+        Self::little_endian(&format!("<f{bytes}"), b'f', bytes)
+    }
+
+    fn little_endian(code: &str, kind: u8, bytes: u64) -> Self {
         Self {
-            literal: b"'|u1'".to_vec(),
+            literal: format!("'{code}'").into(),
             utf8: false,
-            item_bytes: 1,
-            scalar: Scalar::parse(b"|u1").ok(),
+            item_bytes: bytes,
+            scalar: Some(Scalar {
+                kind,
+                bytes,
+                big_endian: false,
+            }),
         }
+    }
+
+    /// None for a record.
+    pub fn scalar(&self) -> Option<Scalar> {
+        self.scalar
     }
 
     pub fn item_bytes(&self) -> u64 {
         self.item_bytes
     }
 
-    pub(super) fn literal(&self) -> &[u8] {
+    pub(crate) fn literal(&self) -> &[u8] {
         &self.literal
     }
 
-    pub(super) fn is_utf8(&self) -> bool {
+    pub(crate) fn is_utf8(&self) -> bool {
         self.utf8
     }
 
-    pub(crate) fn is_bool(&self) -> bool {
+    pub fn is_bool(&self) -> bool {
         self.scalar.is_some_and(|scalar| scalar.kind == b'b')
     }
 
-    pub(crate) fn integer(&self) -> Option<Integer> {
+    pub fn integer(&self) -> Option<Integer> {
         let scalar = self.scalar?;
         matches!((scalar.kind, scalar.bytes), (b'i' | b'u', 1 | 2 | 4 | 8)).then_some(Integer {
             bytes: scalar.bytes as usize,
@@ -108,8 +127,8 @@ impl fmt::Display for Dtype {
 }
 
 /// A type is a code, a list of `(name, type)` or `(name, type, shape)`, or a `(type, shape)`.
-fn size_of_descr(descr: &Literal) -> Result<u64, String> {
-    let malformed = || damaged("its descr is no dtype");
+fn size_of_descr(descr: &Literal) -> Result<u64, HeaderError> {
+    let malformed = || HeaderError::from(Damage::Descr);
     let repeated = |parts: &[Literal]| {
         let (item, shape) = match parts {
             [item] => (item, Vec::new()),
@@ -136,13 +155,9 @@ fn size_of_descr(descr: &Literal) -> Result<u64, String> {
 }
 
 impl Scalar {
-    fn parse(code: &[u8]) -> Result<Self, String> {
-        let unknown = || {
-            let code = String::from_utf8_lossy(code);
-            format!(
-                "its dtype {:?} is not one that NumPy writes; save it with numpy.save",
-                format!("{code:.40}")
-            )
+    fn parse(code: &[u8]) -> Result<Self, HeaderError> {
+        let unknown = || HeaderError::UnknownDtype {
+            code: format!("{:.40}", String::from_utf8_lossy(code)),
         };
         let named = NAMED_TYPES.iter().find(|(name, _)| name.as_bytes() == code);
         let code = named.map_or(code, |(_, code)| code.as_bytes());
@@ -151,13 +166,7 @@ impl Scalar {
             _ => (b'=', code),
         };
         let (kind, count, unit) = match rest {
-            [b'O', ..] => {
-                return Err(
-                    "it holds Python objects, which are pickled and have no fixed size; \
-                    convert it with astype to a numeric or fixed-width type"
-                        .to_owned(),
-                );
-            }
+            [b'O', ..] => return Err(HeaderError::Objects),
             [b'?'] => (b'b', &b"1"[..], 1),
             [kind @ (b'm' | b'M'), b'8', b'[', .., b']'] => (*kind, &b"8"[..], 1),
             [b'U', count @ ..] => (b'U', count, 4),

@@ -1,6 +1,8 @@
 //! The part of Python's literal syntax that headers use. Unlike a general parser, this one takes
 //! Python 2's `10L`, bounds its depth, and keeps each entry's text so that it can be written back.
 
+use crate::Damage;
+
 const MAX_DEPTH: usize = 100;
 
 #[derive(Debug)]
@@ -32,10 +34,10 @@ impl Literal<'_> {
     }
 }
 
-pub fn dictionary(text: &[u8]) -> Result<Vec<Entry<'_>>, String> {
+pub fn dictionary(text: &[u8]) -> Result<Vec<Entry<'_>>, Damage> {
     let mut parser = Parser { rest: text };
     let entries = parser.dictionary().filter(|_| parser.peek().is_none());
-    entries.ok_or_else(|| format!("at character {}", text.len() - parser.rest.len() + 1))
+    entries.ok_or(Damage::Syntax(text.len() - parser.rest.len() + 1))
 }
 
 struct Parser<'a> {
