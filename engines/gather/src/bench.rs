@@ -10,6 +10,8 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use kiln_statistics::quantile;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
 use rustix::fs::{Advice, fadvise};
 
 use crate::layout::Layout;
@@ -116,7 +118,7 @@ pub fn measure(
     let refill = || Table::new(&Pool::new(options)?, open()?, Mode::Cached);
     let refill = workload.warm.then(refill).transpose()?;
 
-    let mut random = fastrand::Rng::with_seed(workload.seed);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(workload.seed);
     for _ in 0..workload.batches {
         let draw = |_| workload.distribution.draw(&mut random, layout.rows);
         let rows: Vec<_> = (0..workload.indices).map(draw).collect();
