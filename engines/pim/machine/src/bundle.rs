@@ -6,7 +6,10 @@ mod host;
 
 use std::sync::Arc;
 
-pub use folder::{BundleError, FILES, LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, WEIGHTS_FILE};
+pub use check::Inconsistency;
+pub use folder::{
+    BundleError, BundleProblem, FILES, LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, WEIGHTS_FILE,
+};
 
 use crate::isa::Program;
 

@@ -9,12 +9,13 @@ mod chip;
 mod clock;
 mod core;
 mod fault;
-mod fit;
 mod global;
+mod load;
 mod local;
 mod shared;
 
 pub use fault::{Fault, Site, Space, Violation};
+pub use load::LoadError;
 
 use crate::bundle::Bundle;
 use crate::target::Target;
@@ -33,7 +34,7 @@ const MIN_PASSES: usize = 3;
 /// [`Region::quantise`]: crate::bundle::Region::quantise
 /// [`Region::dequantise`]: crate::bundle::Region::dequantise
 pub fn execute(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<Vec<Frame>, Fault> {
-    fit::check(bundle, target, samples).map_err(Fault::Unfit)?;
+    load::check(bundle, target, samples)?;
     if samples.is_empty() {
         return Ok(Vec::new());
     }

@@ -1,9 +1,10 @@
 //! pimsim-nn's instruction set.
 
 mod check;
+mod error;
 mod text;
 
-pub use check::ProgramError;
+pub use error::{OperandError, ProgramError};
 
 /// Registers in each core.
 pub const REGISTERS: usize = 32;

@@ -1,6 +1,7 @@
 //! Programs on disk, in pimsim-nn's formats: one JSON file, plain or gzip, or a folder with a file
 //! for each core.
 
+mod error;
 mod folder;
 mod json;
 mod record;
@@ -9,8 +10,9 @@ mod write;
 use std::fs::File;
 use std::io::ErrorKind::OutOfMemory;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+pub use error::{ListingError, ListingProblem, OutOfRange, RecordError};
 use flate2::bufread::MultiGzDecoder;
 pub use write::write;
 
@@ -40,13 +42,6 @@ pub struct Quirk {
     pub was_sld: bool,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
-pub struct ListingError {
-    pub file: PathBuf,
-    pub problem: String,
-}
-
 impl Listing {
     /// Reads a file or a folder. One that expands to more than `max_bytes` in all is refused.
     pub fn read(path: &Path, max_bytes: u64) -> Result<Self, ListingError> {
@@ -73,22 +68,18 @@ impl Allowance {
 fn parse_file<T>(
     path: &Path,
     Allowance { limit, left }: &mut Allowance,
-    parse: impl FnOnce(&[u8]) -> Result<T, String>,
+    parse: impl FnOnce(&[u8]) -> Result<T, ListingProblem>,
 ) -> Result<T, ListingError> {
     let parsed = match expand(path, *left) {
-        Ok(None) => Err(format!(
-            "the program expands to over the limit of {limit} bytes; raise max_program"
-        )),
+        Ok(None) => Err(ListingProblem::TooLarge { limit: *limit }),
         Ok(Some(bytes)) => {
             *left -= bytes.len() as u64;
             parse(&bytes)
         }
         Err(error) if error.raw_os_error().is_some() || error.kind() == OutOfMemory => {
-            Err(format!("the file cannot be read: {error}"))
+            Err(ListingProblem::Unreadable(error))
         }
-        Err(error) => Err(format!(
-            "the gzip file is truncated or damaged ({error}); copy it again"
-        )),
+        Err(error) => Err(ListingProblem::Gzip(error)),
     };
     parsed.map_err(|problem| ListingError {
         file: path.to_owned(),

@@ -155,7 +155,7 @@ fn run(
         .iter()
         .all(|core| core.instructions.is_empty())
     {
-        return Err(ProgramError("the program has no instructions".to_owned()).into());
+        return Err(ProgramError::NoInstructions.into());
     }
     let mut engine = Engine::new(program, quirks, target, options);
     let timing = match options.mode {

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Matrix, Region};
+use super::{Bundle, Inconsistency, Matrix, Region};
 use crate::isa::Program;
-use crate::listing::{self, Listing};
+use crate::listing::{self, Listing, ListingProblem};
 
 pub const PROGRAM_FILE: &str = "program.json.gz";
 pub const LAYOUT_FILE: &str = "layout.json";
@@ -27,7 +27,39 @@ pub enum BundleError {
     #[error("{}: {error}", file.display())]
     Io { file: PathBuf, error: io::Error },
     #[error("{}: {problem}", file.display())]
-    Invalid { file: PathBuf, problem: String },
+    Invalid {
+        file: PathBuf,
+        problem: BundleProblem,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BundleProblem {
+    #[error("this is not a bundle's layout: {0}")]
+    Layout(#[from] serde_json::Error),
+    #[error(
+        "it is version {version} of `{format}`, and this Kiln reads version {VERSION} of \
+         `{FORMAT}`; compile the model again"
+    )]
+    Version { format: String, version: u32 },
+    #[error(
+        "it has {found} bytes, but {LAYOUT_FILE} calls for {expected}; \
+         copy all the files of one compilation"
+    )]
+    Size { found: usize, expected: usize },
+    #[error("its cores are not those of {PROGRAM_FILE}")]
+    OtherCores,
+    #[error("a group names a matrix that is not listed")]
+    UnlistedMatrix,
+    #[error(
+        "core {core}, instruction {instruction}: a bundle may not use offsets, `sld`, \
+         or an `lmv` whose `size` is not its `len`"
+    )]
+    Quirk { core: u32, instruction: usize },
+    #[error(transparent)]
+    Program(#[from] ListingProblem),
+    #[error(transparent)]
+    Inconsistent(#[from] Inconsistency),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +92,7 @@ struct CoreGroups {
 impl Bundle {
     /// Writes [`FILES`] into an existing folder. Equal bundles give equal bytes.
     pub fn write(&self, folder: &Path) -> Result<(), BundleError> {
-        self.check().map_err(invalid(folder))?;
+        self.check().map_err(|error| invalid(folder, error))?;
         let (matrices, cores) = self.distinct_matrices();
         let layout = Layout {
             header: Header {
@@ -107,21 +139,17 @@ impl Bundle {
         })?;
         let program = read_program(&folder.join(PROGRAM_FILE))?;
 
-        let in_layout = invalid(&folder.join(LAYOUT_FILE));
+        let in_layout = |problem: BundleProblem| invalid(&folder.join(LAYOUT_FILE), problem);
         let listed = layout.cores.iter().map(|it| it.core);
         if !listed.eq(program.cores.iter().map(|it| it.core.0)) {
-            return Err(in_layout(format!(
-                "its cores are not those of {PROGRAM_FILE}"
-            )));
+            return Err(in_layout(BundleProblem::OtherCores));
         }
         let of_core = |core: &CoreGroups| -> Option<Vec<_>> {
             let groups = core.groups.iter();
             groups.map(|&index| matrices.get(index).cloned()).collect()
         };
         let Some(matrices) = layout.cores.iter().map(of_core).collect() else {
-            return Err(in_layout(
-                "a group names a matrix that is not listed".to_owned(),
-            ));
+            return Err(in_layout(BundleProblem::UnlistedMatrix));
         };
         let bundle = Self {
             program,
@@ -132,7 +160,7 @@ impl Bundle {
             local_memory_bytes: layout.local_memory_bytes,
             global_memory_bytes: layout.global_memory_bytes,
         };
-        bundle.check().map_err(in_layout)?;
+        bundle.check().map_err(|error| in_layout(error.into()))?;
         Ok(bundle)
     }
 
@@ -157,9 +185,11 @@ impl Bundle {
     }
 }
 
-fn invalid(file: &Path) -> impl FnOnce(String) -> BundleError + use<> {
-    let file = file.to_owned();
-    |problem| BundleError::Invalid { file, problem }
+fn invalid(file: &Path, problem: impl Into<BundleProblem>) -> BundleError {
+    BundleError::Invalid {
+        file: file.to_owned(),
+        problem: problem.into(),
+    }
 }
 
 fn create(
@@ -180,38 +210,34 @@ fn create(
 fn load<T>(
     folder: &Path,
     name: &str,
-    parse: impl FnOnce(Vec<u8>) -> Result<T, String>,
+    parse: impl FnOnce(Vec<u8>) -> Result<T, BundleProblem>,
 ) -> Result<T, BundleError> {
     let file = folder.join(name);
     match fs::read(&file) {
-        Ok(bytes) => parse(bytes).map_err(invalid(&file)),
+        Ok(bytes) => parse(bytes).map_err(|problem| invalid(&file, problem)),
         Err(error) => Err(BundleError::Io { file, error }),
     }
 }
 
-fn parse_layout(bytes: Vec<u8>) -> Result<Layout, String> {
-    let malformed = |error| format!("this is not a bundle's layout: {error}");
-    let Header { format, version } = serde_json::from_slice(&bytes).map_err(malformed)?;
+fn parse_layout(bytes: Vec<u8>) -> Result<Layout, BundleProblem> {
+    let Header { format, version } = serde_json::from_slice(&bytes)?;
     if (&*format, version) != (FORMAT, VERSION) {
-        return Err(format!(
-            "it is version {version} of `{format}`, and this Kiln reads version {VERSION} of \
-             `{FORMAT}`; compile the model again"
-        ));
+        return Err(BundleProblem::Version { format, version });
     }
-    serde_json::from_slice(&bytes).map_err(malformed)
+    Ok(serde_json::from_slice(&bytes)?)
 }
 
-fn check_size(bytes: &[u8], expected: usize) -> Result<(), String> {
+fn check_size(bytes: &[u8], expected: usize) -> Result<(), BundleProblem> {
     match bytes.len() {
         found if found == expected => Ok(()),
-        found => Err(format!(
-            "it has {found} bytes, but {LAYOUT_FILE} calls for {expected}; \
-             copy all the files of one compilation"
-        )),
+        found => Err(BundleProblem::Size { found, expected }),
     }
 }
 
-fn split_matrices(mut bytes: &[u8], shapes: &[[usize; 2]]) -> Result<Vec<Arc<Matrix>>, String> {
+fn split_matrices(
+    mut bytes: &[u8],
+    shapes: &[[usize; 2]],
+) -> Result<Vec<Arc<Matrix>>, BundleProblem> {
     let sizes = shapes
         .iter()
         .map(|[rows, columns]| rows.saturating_mul(*columns));
@@ -230,14 +256,11 @@ fn split_matrices(mut bytes: &[u8], shapes: &[[usize; 2]]) -> Result<Vec<Arc<Mat
 
 fn read_program(file: &Path) -> Result<Program, BundleError> {
     let listing = Listing::read(file, listing::DEFAULT_MAX_BYTES);
-    let listing = listing.map_err(|error| invalid(file)(error.problem))?;
+    let listing = listing.map_err(|error| invalid(file, error.problem))?;
     for (core, quirks) in listing.program.cores.iter().zip(&listing.quirks) {
         if let Some(quirk) = quirks.first() {
-            return Err(invalid(file)(format!(
-                "core {}, instruction {}: a bundle may not use offsets, `sld`, \
-                 or an `lmv` whose `size` is not its `len`",
-                core.core.0, quirk.instruction
-            )));
+            let (core, instruction) = (core.core.0, quirk.instruction);
+            return Err(invalid(file, BundleProblem::Quirk { core, instruction }));
         }
     }
     Ok(listing.program)

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::LoadError;
 use crate::isa::{CoreId, Instruction};
 
 /// How many blocked cores a message lists.
@@ -25,8 +26,8 @@ pub enum Space {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     /// The bundle, the target and the samples do not go together, so nothing was run.
-    #[error("{0}")]
-    Unfit(String),
+    #[error(transparent)]
+    Load(#[from] LoadError),
     #[error("{site}: {violation}")]
     At { site: Site, violation: Violation },
     /// Every core that has not finished, and where it is blocked.

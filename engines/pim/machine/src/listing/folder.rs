@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::record::{BINARY_BYTES, Record, Stream};
-use super::{Allowance, Listing, ListingError, json, parse_file};
+use super::{Allowance, Listing, ListingError, ListingProblem, json, parse_file};
 
-const CONFIG_FILE: &str = "config.json";
+pub const CONFIG_FILE: &str = "config.json";
 /// The magic number, and version 1.
 const BINARY_HEADER: &[u8] = b"PIMB\x01\0\0\0";
 
@@ -17,8 +17,7 @@ pub fn read(folder: &Path, allowance: &mut Allowance) -> Result<Listing, Listing
     };
     let config = folder.join(CONFIG_FILE);
     if !config.exists() {
-        let problem = format!("the folder has no {CONFIG_FILE}; name the program's file instead");
-        return Err(fault(problem));
+        return Err(fault(ListingProblem::NoConfigFile));
     }
     let config = parse_file(&config, allowance, json::config)?;
     let mut streams = BTreeMap::new();
@@ -29,27 +28,23 @@ pub fn read(folder: &Path, allowance: &mut Allowance) -> Result<Listing, Listing
         } else if text.exists() {
             parse_file(&text, allowance, |bytes| json::stream(bytes, id))?
         } else {
-            return Err(fault(format!(
-                "core_{id}.pim or core_{id}.json is missing; each core below `core_cnt` needs one"
-            )));
+            return Err(fault(ListingProblem::NoCoreFile { core: id }));
         };
         streams.insert(id, stream);
     }
     config.assemble(streams).map_err(fault)
 }
 
-fn binary_stream(bytes: &[u8]) -> Result<Stream, String> {
+fn binary_stream(bytes: &[u8]) -> Result<Stream, ListingProblem> {
     let body = bytes.strip_prefix(BINARY_HEADER);
     let Some((count, body)) = body.and_then(<[u8]>::split_first_chunk) else {
-        return Err("the file does not start with `PIMB` and version 1".to_owned());
+        return Err(ListingProblem::BinaryHeader);
     };
     let count = u32::from_le_bytes(*count) as usize;
     let (records, _) = body.as_chunks::<BINARY_BYTES>();
     let Some(records) = records.get(..count) else {
         let found = records.len();
-        return Err(format!(
-            "the file is truncated: it holds {found} of its {count} instructions"
-        ));
+        return Err(ListingProblem::TruncatedBinary { found, count });
     };
     let mut stream = Stream::default();
     for record in records {

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::Listing;
 use super::record::{Number, Record, Stream};
+use super::{Listing, ListingProblem};
 use crate::isa::{CoreId, CoreProgram};
 
 /// The `config` object of a program.
@@ -20,12 +20,12 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn cores(&self) -> Result<u32, String> {
-        self.core_cnt.fit("core_cnt")
+    pub fn cores(&self) -> Result<u32, ListingProblem> {
+        Ok(self.core_cnt.fit("core_cnt")?)
     }
 
     /// Joins the streams with their groups.
-    pub fn assemble(&self, streams: BTreeMap<u32, Stream>) -> Result<Listing, String> {
+    pub fn assemble(&self, streams: BTreeMap<u32, Stream>) -> Result<Listing, ListingProblem> {
         let count = self.cores()?;
         let mut listing = Listing::default();
         for (id, stream) in streams {
@@ -34,10 +34,7 @@ impl Config {
             }
             // pimsim-nn would leave it out, and time the rest as if that were the program.
             if id >= count {
-                return Err(format!(
-                    "core {id} has instructions, but `core_cnt` is {count}; \
-                     make that the highest id plus 1"
-                ));
+                return Err(ListingProblem::CoreOutOfRange { core: id, count });
             }
             let groups = self.array_group_map.get(&format!("core{id}"));
             let groups = groups.into_iter().flatten().flatten();
@@ -50,49 +47,47 @@ impl Config {
             listing.quirks.push(stream.quirks);
         }
         if listing.program.cores.is_empty() {
-            return Err(format!(
-                "there are no instructions for any core below `core_cnt`, which is {count}"
-            ));
+            return Err(ListingProblem::NoInstructions { count });
         }
         Ok(listing)
     }
 }
 
-pub fn program(bytes: &[u8]) -> Result<Listing, String> {
+pub fn program(bytes: &[u8]) -> Result<Listing, ListingProblem> {
     let file = parse(bytes, File::default())?;
     match file.config {
         Some(config) => config.assemble(file.streams),
-        None => Err("`config` is missing, so this is not a pimsim-nn program".to_owned()),
+        None => Err(ListingProblem::NoConfig),
     }
 }
 
-pub fn config(bytes: &[u8]) -> Result<Config, String> {
+pub fn config(bytes: &[u8]) -> Result<Config, ListingProblem> {
     parse(bytes, std::marker::PhantomData)
 }
 
-pub fn stream(bytes: &[u8], core: u32) -> Result<Stream, String> {
+pub fn stream(bytes: &[u8], core: u32) -> Result<Stream, ListingProblem> {
     parse(bytes, CoreReader(core))
 }
 
 fn parse<T>(
     bytes: &[u8],
     seed: impl for<'de> DeserializeSeed<'de, Value = T>,
-) -> Result<T, String> {
+) -> Result<T, ListingProblem> {
     // Valid UTF-8 is decoded in place. Anything else would be copied, and may be gigabytes long.
     let text = match str::from_utf8(bytes).map(|_| kiln_config_reader::decode(bytes)) {
         Ok(Some(text)) => text,
         _ if bytes.starts_with(b"PIMB") => {
-            return Err("this is one core's binary file; name its folder instead".to_owned());
+            return Err(ListingProblem::LoneBinary);
         }
-        _ => return Err("the file is not JSON in UTF-8, plain or gzip".to_owned()),
+        _ => return Err(ListingProblem::NotText),
     };
     let mut parser = serde_json::Deserializer::from_str(&text);
     let value = seed.deserialize(&mut parser);
     let value = value.and_then(|value| parser.end().map(|()| value));
     value.map_err(|error| match error.classify() {
-        serde_json::error::Category::Eof => format!("the file is empty or truncated: {error}"),
-        serde_json::error::Category::Data => error.to_string(),
-        _ => format!("the file is not valid JSON: {error}"),
+        serde_json::error::Category::Eof => ListingProblem::TruncatedJson(error),
+        serde_json::error::Category::Data => ListingProblem::Value(error),
+        _ => ListingProblem::Syntax(error),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Quirk;
+use super::{ListingProblem, OutOfRange, Quirk, RecordError};
 use crate::isa::{CoreId, Instruction, Reg, ScalarOp, VectorOp};
 
 /// Each `op`, at the index that is its opcode in a `.pim` file.
@@ -52,9 +52,9 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn push(&mut self, record: &Record) -> Result<(), String> {
+    pub fn push(&mut self, record: &Record) -> Result<(), ListingProblem> {
         let index = self.instructions.len();
-        let located = |problem| format!("instruction {index}: {problem}");
+        let located = |error| ListingProblem::Instruction { index, error };
         self.instructions
             .push(record.instruction().map_err(located)?);
         let quirk = record.quirk().map_err(located)?;
@@ -103,7 +103,7 @@ impl Record<'_> {
         }
     }
 
-    fn instruction(&self) -> Result<Instruction, String> {
+    fn instruction(&self) -> Result<Instruction, RecordError> {
         use Instruction::*;
         let rd = || self.rd.fit("rd").map(Reg);
         let rs1 = || self.rs1.fit("rs1").map(Reg);
@@ -213,13 +213,13 @@ impl Record<'_> {
                 event: event()?,
                 value: self.wait_value.fit("wait_value")?,
             }),
-            "" => Err("`op` is missing".to_owned()),
-            op @ ("nop" | "vsoftmax") => Err(format!("pimsim-nn cannot run `{op}`; remove it")),
-            op => Err(format!("`{op}` is not an instruction of pimsim-nn")),
+            "" => Err(RecordError::NoOp),
+            op @ ("nop" | "vsoftmax") => Err(RecordError::UnsupportedOp { op: op.into() }),
+            op => Err(RecordError::UnknownOp { op: op.into() }),
         }
     }
 
-    fn quirk(&self) -> Result<Quirk, String> {
+    fn quirk(&self) -> Result<Quirk, RecordError> {
         let mut quirk = Quirk {
             was_sld: self.op == "sld",
             ..Quirk::default()
@@ -236,8 +236,8 @@ impl Record<'_> {
 }
 
 impl Number {
-    pub fn fit<T: TryFrom<i64>>(self, key: &str) -> Result<T, String> {
-        T::try_from(self.0).map_err(|_| format!("`{key}` is {}, which is out of range", self.0))
+    pub fn fit<T: TryFrom<i64>>(self, key: &'static str) -> Result<T, OutOfRange> {
+        T::try_from(self.0).map_err(|_| OutOfRange { key, value: self.0 })
     }
 }
 

@@ -193,7 +193,10 @@ fn a_program_that_is_measured_before_it_is_read_arrives_whole() {
     fs::write(&file, [&blanks[..], &packed].concat()).unwrap();
     assert_eq!(gzip(&Listing::read(file.path(), 66 << 20).unwrap()), packed);
     let refusal = Listing::read(file.path(), 65 << 20).unwrap_err();
-    assert!(refusal.problem.contains("raise max_program"), "{refusal}");
+    assert!(
+        refusal.to_string().contains("raise max_program"),
+        "{refusal}"
+    );
 }
 
 #[test]
