@@ -81,14 +81,14 @@ impl Backend<'_> {
             .winner_realization_seconds
             .time(|| realise(schedule, chip));
         measurement.realization_seconds = started.elapsed().as_secs_f64();
-        let realised = realised.map_err(|error| Failure::Realisation(error.to_string()))?;
+        let realised = realised.map_err(|error| Failure::Realisation(error.into()))?;
 
         let ablated = options
             .sync_ablation
             .then(|| realised.clone().without_synchronisation());
         if let Some(ablated) = &ablated {
             let cost = cost::cost(chip, tiling, ablated, timers)
-                .map_err(|error| Failure::Realisation(error.to_string()))?;
+                .map_err(|error| Failure::Realisation(error.into()))?;
             let (interval_ns, alternative_tie_interval_ns) = (
                 chip.ns(cost.interval),
                 chip.ns(cost.alternative_tie_interval),

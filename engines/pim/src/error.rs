@@ -9,6 +9,7 @@ use kiln_pim_machine::target::TargetError;
 use kiln_pim_model::{ImportError, zoo};
 
 use crate::quantise::NotFinite;
+use crate::realise::RealiseError;
 use crate::select::Refusal;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,8 +51,8 @@ pub enum Error {
     TooManyCores { cores: usize, limit: usize },
     #[error("{asked} stages were asked for, but this model and target allow at most {most}")]
     TooManyStages { asked: usize, most: usize },
-    #[error("{0}")]
-    Noc(String),
+    #[error(transparent)]
+    Noc(RealiseError),
     #[error("{0}")]
     Selection(Refusal),
     #[error("the program cannot be simulated: {0}")]

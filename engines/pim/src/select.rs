@@ -6,6 +6,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::cost::CostError;
+
 const MOST_DIAGNOSTICS: usize = 8;
 const LONGEST_DIAGNOSTIC: usize = 2048;
 
@@ -76,7 +78,7 @@ impl Facts {
 }
 
 pub enum Failure {
-    Realisation(String),
+    Realisation(CostError),
     Lowering(Vec<Diagnostic>),
 }
 
@@ -224,7 +226,7 @@ fn lower_best<T>(
 /// The failure's status, and its messages with the faults before the limits.
 fn classify(failure: Failure) -> (AttemptStatus, Vec<String>) {
     match failure {
-        Failure::Realisation(message) => (AttemptStatus::RealizationFailed, vec![message]),
+        Failure::Realisation(error) => (AttemptStatus::RealizationFailed, vec![error.to_string()]),
         Failure::Lowering(mut diagnostics) => {
             diagnostics.sort_by_key(|diagnostic| diagnostic.resource.is_some());
             let only_limits = diagnostics

@@ -12,7 +12,7 @@ mod ratio;
 use std::ops::Range;
 
 use crate::chip::{Chip, Cycles};
-use crate::realise::Realised;
+use crate::realise::{RealiseError, Realised};
 use crate::schedule::Schedule;
 use crate::stopwatch::Timers;
 use crate::tile::Tiling;
@@ -73,6 +73,15 @@ impl Cost {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the cores wait for each other in a circle")]
 pub struct Deadlock;
+
+/// Why a schedule has no cost.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CostError {
+    #[error(transparent)]
+    Realise(#[from] RealiseError),
+    #[error(transparent)]
+    Deadlock(#[from] Deadlock),
+}
 
 pub fn cost(
     chip: &Chip,

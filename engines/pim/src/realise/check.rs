@@ -9,6 +9,38 @@ use rustc_hash::FxHashMap;
 use super::{Global, Realised, Step};
 use crate::tile::{Role, TaskId, TileId, Tiling};
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CheckError {
+    #[error("core {core}, {step:?}: {error}")]
+    Step {
+        core: usize,
+        step: Step,
+        error: StepError,
+    },
+    #[error("core {core} waits for ever at {step:?}")]
+    Blocked { core: usize, step: Step },
+    #[error("core {core} gets a signal that it never waits for")]
+    UnawaitedSignal { core: usize },
+    #[error("task {task} runs {runs} times")]
+    RunCount { task: usize, runs: usize },
+    #[error("{stored} of {outputs} output tiles are stored")]
+    OutputCount { stored: usize, outputs: usize },
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum StepError {
+    #[error("an input is incomplete")]
+    IncompleteInput,
+    #[error("a tile is not in the core")]
+    AbsentTile,
+    #[error("the slot does not hold the tile yet")]
+    EarlyLoad,
+    #[error("the slot is written twice")]
+    SecondStore,
+    #[error("the receiver expects another tile")]
+    OtherTile,
+}
+
 /// A set of tasks, as its size and the sum of their squared numbers.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Content(usize, usize);
@@ -39,7 +71,7 @@ struct Machine<'a> {
     outputs_stored: usize,
 }
 
-pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), String> {
+pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), CheckError> {
     let mut machine = Machine {
         tiling,
         realised,
@@ -57,7 +89,7 @@ pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), String> {
         while let Some(step) = machine.next_step(core) {
             if !machine
                 .attempt(core, step, &mut awake)
-                .map_err(|fault| format!("core {core}, {step:?}: {fault}"))?
+                .map_err(|error| CheckError::Step { core, step, error })?
             {
                 break;
             }
@@ -67,14 +99,17 @@ pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), String> {
 
     for core in 0..realised.cores.len() {
         if let Some(step) = machine.next_step(core) {
-            return Err(format!("core {core} waits for ever at {step:?}"));
+            return Err(CheckError::Blocked { core, step });
         }
         if machine.cores[core].events.iter().any(|&count| count > 0) {
-            return Err(format!("core {core} gets a signal that it never waits for"));
+            return Err(CheckError::UnawaitedSignal { core });
         }
     }
     if let Some(task) = machine.runs.iter().position(|&runs| runs != 1) {
-        return Err(format!("task {task} runs {} times", machine.runs[task]));
+        return Err(CheckError::RunCount {
+            task,
+            runs: machine.runs[task],
+        });
     }
     let outputs = tiling
         .layout
@@ -83,10 +118,10 @@ pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), String> {
         .filter(|tile| matches!(tile.role, Role::Output { .. }))
         .count();
     if machine.outputs_stored != outputs {
-        return Err(format!(
-            "{} of {outputs} output tiles are stored",
-            machine.outputs_stored
-        ));
+        return Err(CheckError::OutputCount {
+            stored: machine.outputs_stored,
+            outputs,
+        });
     }
     Ok(())
 }
@@ -105,7 +140,7 @@ impl Machine<'_> {
         core: usize,
         step: Step,
         awake: &mut Vec<usize>,
-    ) -> Result<bool, &'static str> {
+    ) -> Result<bool, StepError> {
         match step {
             Step::Run(id) => {
                 let task = &self.tiling.tasks[id];
@@ -115,7 +150,7 @@ impl Machine<'_> {
                         != writers
                             .fold(Content::default(), |all, &task| all.plus(Content::of(task)))
                     {
-                        return Err("an input is incomplete");
+                        return Err(StepError::IncompleteInput);
                     }
                 }
                 for access in &task.writes {
@@ -140,12 +175,7 @@ impl Machine<'_> {
                 add,
             } => {
                 let stored = self.slots[slot.index()].filter(|(stored, _)| *stored == tile);
-                self.deliver(
-                    core,
-                    tile,
-                    stored.ok_or("the slot does not hold the tile yet")?.1,
-                    add,
-                )?;
+                self.deliver(core, tile, stored.ok_or(StepError::EarlyLoad)?.1, add)?;
             }
             Step::Store { tile, to } => {
                 let content = self.content(core, tile)?;
@@ -154,7 +184,7 @@ impl Machine<'_> {
                     Global::Slot(slot)
                         if self.slots[slot.index()].replace((tile, content)).is_some() =>
                     {
-                        return Err("the slot is written twice");
+                        return Err(StepError::SecondStore);
                     }
                     Global::Slot(_) => {}
                 }
@@ -166,7 +196,7 @@ impl Machine<'_> {
                     add,
                 }) if from == core => {
                     if expected != tile {
-                        return Err("the receiver expects another tile");
+                        return Err(StepError::OtherTile);
                     }
                     self.deliver(to, tile, self.content(core, tile)?, add)?;
                     self.cores[to].next += 1;
@@ -196,12 +226,12 @@ impl Machine<'_> {
         Ok(true)
     }
 
-    fn content(&self, core: usize, tile: TileId) -> Result<Content, &'static str> {
+    fn content(&self, core: usize, tile: TileId) -> Result<Content, StepError> {
         self.cores[core]
             .tiles
             .get(&tile)
             .copied()
-            .ok_or("a tile is not in the core")
+            .ok_or(StepError::AbsentTile)
     }
 
     fn deliver(
@@ -210,7 +240,7 @@ impl Machine<'_> {
         tile: TileId,
         content: Content,
         add: bool,
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), StepError> {
         let earlier = if add {
             self.content(core, tile)?
         } else {

@@ -116,7 +116,7 @@ pub enum RealiseError {
     #[error("the NoC table has no entry from {from} to {to}, which the program needs; add one")]
     MissingLink { from: Endpoint, to: Endpoint },
     #[error("the realised schedule is wrong: {0}")]
-    Invalid(String),
+    Invalid(check::CheckError),
 }
 
 pub fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, RealiseError> {

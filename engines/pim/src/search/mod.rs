@@ -94,7 +94,7 @@ pub fn search(
         .candidate_generation_seconds
         .time(|| seeds::add_seeds(&searcher, &mut pool))?;
     if let (true, Some(error)) = (pool.search.candidates.is_empty(), &pool.unlinked) {
-        return Err(Error::Noc(error.to_string()));
+        return Err(Error::Noc(error.clone()));
     }
 
     timers

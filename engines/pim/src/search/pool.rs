@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::{Search, Searcher};
-use crate::cost::{self, Cost};
+use crate::cost::{self, Cost, CostError};
 use crate::realise::{RealiseError, realise};
 use crate::schedule::Schedule;
 use crate::select::Facts;
@@ -26,7 +26,7 @@ pub struct Candidate {
     /// How it came about.
     pub origin: String,
     /// Why there is no cost, if there is none.
-    pub cost: Result<Cost, String>,
+    pub cost: Result<Cost, CostError>,
     /// The estimate of the fullest core's memory. None if it could not be realised.
     pub peak_bytes: Option<usize>,
     pub realization_seconds: f64,
@@ -128,14 +128,13 @@ impl Searcher<'_> {
             .time(|| realise(&schedule, self.chip))
         {
             Err(error @ RealiseError::MissingLink { .. }) => return Err(error),
-            other => other.map_err(|error| error.to_string()),
+            other => other.map_err(CostError::from),
         };
         let realization_seconds = started.elapsed().as_secs_f64();
         let peak_bytes = realised.as_ref().ok().map(|realised| realised.peak_bytes());
         let cost = realised.and_then(|realised| {
             let _timing = self.timers.cost_evaluation_seconds.start();
-            cost::cost(self.chip, &schedule.tiling, &realised, self.timers)
-                .map_err(|error| error.to_string())
+            cost::cost(self.chip, &schedule.tiling, &realised, self.timers).map_err(CostError::from)
         });
         let cost_seconds = started.elapsed().as_secs_f64() - realization_seconds;
         Ok(Candidate {

@@ -170,7 +170,7 @@ fn a_failure_without_a_diagnostic_stops_at_once() {
 
 #[test]
 fn a_failed_realisation_stops_at_once() {
-    let selection = second_fails(|| Failure::Realisation("a tile is lost".to_owned()));
+    let selection = second_fails(|| Failure::Realisation(crate::cost::Deadlock.into()));
     assert_eq!(history(&selection), [(1, AttemptStatus::RealizationFailed)]);
 }
 
