@@ -39,19 +39,39 @@ enum Direction {
     Higher,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum MetricsError {
+    #[error("it is not Unicode text; write it in UTF-8")]
+    NotText,
+    #[error("it must hold one JSON object: {0}")]
+    NotAnObject(serde_json::Error),
+    #[error("`{name}`: {error}")]
+    Declaration {
+        name: String,
+        error: serde_json::Error,
+    },
+    #[error("`{name}`: its value must be a number above zero, or a list of them")]
+    NotPositive { name: String },
+    #[error(
+        "`{name}`: its `unit` or `better` differs from an earlier run's; write the same in every run"
+    )]
+    Changed { name: String },
+}
+
 impl Metrics {
     /// Adds one run's file.
-    pub fn add(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let text =
-            kiln_config_reader::decode(bytes).ok_or("it is not Unicode text; write it in UTF-8")?;
-        self.reported = serde_json::from_str(&text)
-            .map_err(|error| format!("it must hold one JSON object: {error}"))?;
+    pub fn add(&mut self, bytes: &[u8]) -> Result<(), MetricsError> {
+        let text = kiln_config_reader::decode(bytes).ok_or(MetricsError::NotText)?;
+        self.reported = serde_json::from_str(&text).map_err(MetricsError::NotAnObject)?;
         for (name, value) in &self.reported {
             if value.get("better").is_none() {
                 continue;
             }
             let declared =
-                Declared::deserialize(value).map_err(|error| format!("`{name}`: {error}"))?;
+                Declared::deserialize(value).map_err(|error| MetricsError::Declaration {
+                    name: name.clone(),
+                    error,
+                })?;
             let values = declared
                 .value
                 .as_array()
@@ -61,9 +81,7 @@ impl Metrics {
             let samples: Option<Vec<_>> = values.iter().map(positive).collect();
             let samples = samples
                 .filter(|samples| !samples.is_empty())
-                .ok_or_else(|| {
-                    format!("`{name}`: its value must be a number above zero, or a list of them")
-                })?;
+                .ok_or_else(|| MetricsError::NotPositive { name: name.clone() })?;
             let higher_is_better = declared.better == Direction::Higher;
             let figure = self.figures.entry(name.clone()).or_insert_with(|| Figure {
                 unit: declared.unit.clone(),
@@ -71,9 +89,7 @@ impl Metrics {
                 samples: Vec::new(),
             });
             if figure.unit != declared.unit || figure.higher_is_better != higher_is_better {
-                return Err(format!(
-                    "`{name}`: its `unit` or `better` differs from an earlier run's; write the same in every run"
-                ));
+                return Err(MetricsError::Changed { name: name.clone() });
             }
             figure.samples.extend(samples);
         }
@@ -93,8 +109,9 @@ mod tests {
                 serde_json::json!({ "t": { "value": value, "unit": unit, "better": "lower" } });
             metrics.add(file.to_string().as_bytes())
         };
-        assert_eq!((add(990.0, "ms"), add(995.0, "ms")), (Ok(()), Ok(())));
-        assert!(add(1.0, "s").unwrap_err().contains("`unit`"));
+        add(990.0, "ms").unwrap();
+        add(995.0, "ms").unwrap();
+        assert!(add(1.0, "s").unwrap_err().to_string().contains("`unit`"));
         assert_eq!(metrics.figures["t"].samples, [990.0, 995.0]);
     }
 }

@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The other modules can go on.
-    #[error("{}", .0.message)]
+    #[error(transparent)]
     Module(Fault),
     /// Another machine, or another try, may do better.
     #[error(transparent)]
     Machine(#[from] io::Error),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
 pub struct Fault {
     pub cause: Cause,
     pub message: String,

@@ -16,6 +16,39 @@ impl Vetted {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum FlagError {
+    #[error("its command is empty")]
+    EmptyCommand,
+    #[error("{flag} lacks its value")]
+    MissingValue { flag: String },
+    #[error("its command has {name}, which {reason}; leave it out with --delete_flags={name}")]
+    Flag { name: String, reason: Reason },
+    #[error(
+        "its command has {name}, which has a value that {reason}; leave it out with --delete_flags={name}"
+    )]
+    Value { name: String, reason: Reason },
+}
+
+/// Why an argument may not reach clang.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+enum Reason {
+    #[error("loads or runs code")]
+    Loads,
+    #[error("writes a file")]
+    Writes,
+    #[error("reads a file outside the corpus")]
+    Reads,
+    #[error("reads or writes a file")]
+    ReadsOrWrites,
+    #[error("takes arguments from a file")]
+    ResponseFile,
+    #[error("is not a flag")]
+    NotAFlag,
+    #[error("is not known to be safe")]
+    Unknown,
+}
+
 /// Splits the content of a `.cmd` file.
 pub fn split(command: &[u8]) -> Vec<String> {
     let command = String::from_utf8_lossy(command);
@@ -26,11 +59,11 @@ pub fn split(command: &[u8]) -> Vec<String> {
 /// The command is for `clang -cc1` if it starts so, and otherwise for the driver. Flags that start
 /// with one of `deleted` are left out, with their values, and then `added` are appended.
 pub fn vet(command: &[String], deleted: &[String], added: &[String]) -> Result<Vetted, Fault> {
-    let refuse = |problem: String| Cause::Refused.fault(problem);
+    let refuse = |error: FlagError| Cause::Refused.fault(error);
     let (mut kept, command) = match command {
         [first, rest @ ..] if first == "-cc1" => (vec![first.clone()], rest),
-        [] => return Err(refuse("its command is empty".into())),
-        [only] if only.is_empty() => return Err(refuse("its command is empty".into())),
+        [] => return Err(refuse(FlagError::EmptyCommand)),
+        [only] if only.is_empty() => return Err(refuse(FlagError::EmptyCommand)),
         all => (vec!["-c".to_owned(), "-Qunused-arguments".to_owned()], all),
     };
     let is_driver = kept[0] != "-cc1";
@@ -53,7 +86,7 @@ fn sift(
     deleted: &[String],
     kept: &mut Vec<String>,
     mut for_cc1: Option<&mut Vec<String>>,
-) -> Result<(), String> {
+) -> Result<(), FlagError> {
     let is_deleted = |flag: &str| deleted.iter().any(|prefix| flag.starts_with(prefix));
     let mut arguments = command.iter().peekable();
     while let Some(flag) = arguments.next() {
@@ -71,7 +104,9 @@ fn sift(
             continue;
         }
         match (flag.as_str(), value, &mut for_cc1) {
-            (_, None, _) if takes_value => return Err(format!("{flag} lacks its value")),
+            (_, None, _) if takes_value => {
+                return Err(FlagError::MissingValue { flag: flag.clone() });
+            }
             ("-Xclang", Some(value), Some(for_cc1)) => for_cc1.push(value.clone()),
             ("-mllvm", Some(value), _) if is_deleted(value) || REPLACED_FOR_LLVM.starts(value) => {}
             ("-mllvm", Some(value), _) => {
@@ -93,7 +128,8 @@ fn sift(
     Ok(())
 }
 
-fn refusal(flag: &str, reason: &str) -> String {
+/// A flag without its value, fit to be shown on a terminal.
+fn printable_name(flag: &str) -> String {
     let name: String = flag
         .split('=')
         .next()
@@ -101,36 +137,38 @@ fn refusal(flag: &str, reason: &str) -> String {
         .chars()
         .take(80)
         .collect();
-    let name = name.escape_debug();
-    format!("its command has {name}, which {reason}; leave it out with --delete_flags={name}")
+    name.escape_debug().to_string()
 }
 
 /// What an argument is known to do, wherever it stands.
-fn danger(argument: &str) -> Option<&'static str> {
+fn danger(argument: &str) -> Option<Reason> {
     let dangers = [
-        (LOADS, "loads or runs code"),
-        (WRITES, "writes a file"),
-        (READS, "reads a file outside the corpus"),
-        (RESPONSE_FILES, "takes arguments from a file"),
+        (LOADS, Reason::Loads),
+        (WRITES, Reason::Writes),
+        (READS, Reason::Reads),
+        (RESPONSE_FILES, Reason::ResponseFile),
     ];
     let found = dangers.into_iter().find(|(list, _)| list.starts(argument));
     found.map(|(_, reason)| reason)
 }
 
-fn check(flag: &str, name: &str) -> Result<(), String> {
+fn check(flag: &str, name: &str) -> Result<(), FlagError> {
     let is_output = flag.starts_with("-o") && !flag.starts_with("-object-file-name");
     let reason = match danger(flag) {
         Some(reason) => reason,
-        None if !flag.starts_with('-') => "is not a flag",
-        None if is_output => "writes a file",
+        None if !flag.starts_with('-') => Reason::NotAFlag,
+        None if is_output => Reason::Writes,
         None if ALONE.has(name) || NAMES_A_PATH.has(name) => return Ok(()),
         // A value of these families is a choice or a number, never a place.
         None if FAMILIES.starts(flag) && !flag.contains('/') && !names_a_file(flag) => {
             return Ok(());
         }
-        None => "is not known to be safe",
+        None => Reason::Unknown,
     };
-    Err(refusal(flag, reason))
+    Err(FlagError::Flag {
+        name: printable_name(flag),
+        reason,
+    })
 }
 
 fn names_a_file(flag: &str) -> bool {
@@ -141,15 +179,18 @@ fn names_a_file(flag: &str) -> bool {
 }
 
 /// Clang would read a value as a flag if some flag before it swallowed the one that it belongs to.
-fn check_value(flag: &str, value: &str) -> Result<(), String> {
+fn check_value(flag: &str, value: &str) -> Result<(), FlagError> {
     match danger(value) {
-        Some(reason) => Err(refusal(flag, &format!("has a value that {reason}"))),
+        Some(reason) => Err(FlagError::Value {
+            name: printable_name(flag),
+            reason,
+        }),
         None => Ok(()),
     }
 }
 
 /// LLVM has thousands of options. Switches and numbers pass, unless their names speak of output.
-fn check_for_llvm(option: &str) -> Result<(), String> {
+fn check_for_llvm(option: &str) -> Result<(), FlagError> {
     let (name, value) = option.split_once('=').unwrap_or((option, "true"));
     let is_number = |text: &str| text.parse::<f64>().is_ok();
     let is_word = |text: &str| {
@@ -159,9 +200,9 @@ fn check_for_llvm(option: &str) -> Result<(), String> {
     let mut words = name.split('-');
     let loads = name.trim_start_matches('-') == "load";
     let reason = if loads || words.clone().any(|word| LLVM_LOADS.has(word)) {
-        "loads or runs code"
+        Reason::Loads
     } else if words.any(|word| FILE_WORDS.has(word) || LLVM_WRITES.has(word)) {
-        "reads or writes a file"
+        Reason::ReadsOrWrites
     } else if let Some(reason) = danger(option) {
         reason
     } else if is_number(option)
@@ -170,9 +211,12 @@ fn check_for_llvm(option: &str) -> Result<(), String> {
     {
         return Ok(());
     } else {
-        "is not known to be safe"
+        Reason::Unknown
     };
-    Err(refusal(option, reason))
+    Err(FlagError::Flag {
+        name: printable_name(option),
+        reason,
+    })
 }
 
 #[cfg(test)]

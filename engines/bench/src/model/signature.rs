@@ -52,6 +52,28 @@ impl Precision {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum SignatureError {
+    #[error(transparent)]
+    Decode(#[from] prost::DecodeError),
+    #[error("it needs at least one input and one output")]
+    NoPorts,
+    #[error("no input has a dimension `{symbol}`; leave it out of --dim")]
+    UnusedDimension { symbol: String },
+    #[error("input `{input}` is not a tensor")]
+    NotATensor { input: String },
+    #[error("input `{input}` must hold floats, booleans or common integers")]
+    ElementType { input: String },
+    #[error("input `{input}` has no shape; export it with one")]
+    NoShape { input: String },
+    #[error(
+        "input `{input}` has the open dimension `{symbol}`; give its size with --dim {symbol}=N"
+    )]
+    OpenDimension { input: String, symbol: String },
+    #[error("axis {axis} of input `{input}` has no size or name; export it with one")]
+    UnnamedAxis { input: String, axis: usize },
+}
+
 pub struct Signature {
     pub(super) inputs: Vec<Port>,
     /// Of each input.
@@ -62,21 +84,22 @@ pub struct Signature {
 
 impl Signature {
     pub fn of(model: &Model, dims: &BTreeMap<String, u32>) -> Result<Self> {
-        let refuse = |problem: String| bad_input(format!("{}: {problem}", model.name()));
-        let proto = ModelProto::decode(model.bytes()).map_err(|error| refuse(error.to_string()))?;
-        let graph = proto.graph.unwrap_or_default();
+        Self::decode(model.bytes(), dims)
+            .map_err(|error| bad_input(format!("{}: {error}", model.name())))
+    }
+
+    fn decode(onnx: &[u8], dims: &BTreeMap<String, u32>) -> Result<Self, SignatureError> {
+        let graph = ModelProto::decode(onnx)?.graph.unwrap_or_default();
         let weights: HashSet<_> = graph.initializer.iter().map(|it| &it.name).collect();
         let mut unused: HashSet<_> = dims.keys().collect();
         let inputs = graph.input.iter().filter(|it| !weights.contains(&it.name));
         let inputs = inputs.map(|input| port(input, dims, &mut unused));
-        let (inputs, elements): (Vec<_>, _) = inputs.collect::<Result<_, _>>().map_err(refuse)?;
-        if let Some(name) = unused.into_iter().min() {
-            return Err(refuse(format!(
-                "no input has a dimension `{name}`; leave it out of --dim"
-            )));
+        let (inputs, elements): (Vec<_>, _) = inputs.collect::<Result<_, _>>()?;
+        if let Some(symbol) = unused.into_iter().min().cloned() {
+            return Err(SignatureError::UnusedDimension { symbol });
         }
         if inputs.is_empty() || graph.output.is_empty() {
-            return Err(refuse("it needs at least one input and one output".into()));
+            return Err(SignatureError::NoPorts);
         }
         Ok(Self {
             inputs,
@@ -135,20 +158,20 @@ fn port(
     input: &ValueInfoProto,
     dims: &BTreeMap<String, u32>,
     unused: &mut HashSet<&String>,
-) -> Result<(Port, DataType), String> {
+) -> Result<(Port, DataType), SignatureError> {
     use DataType::{Bool, Double, Float, Float16, Int8, Int32, Int64, Uint8};
-    let name = &input.name;
+    let name = || input.name.clone();
     let Some(type_proto::Value::TensorType(tensor)) = input.r#type.clone().and_then(|it| it.value)
     else {
-        return Err(format!("input `{name}` is not a tensor"));
+        return Err(SignatureError::NotATensor { input: name() });
     };
     let element = [Float, Float16, Double, Int8, Uint8, Int32, Int64, Bool]
         .into_iter()
         .find(|&known| known as i32 == tensor.elem_type)
-        .ok_or_else(|| format!("input `{name}` must hold floats, booleans or common integers"))?;
+        .ok_or_else(|| SignatureError::ElementType { input: name() })?;
     let declared = tensor
         .shape
-        .ok_or_else(|| format!("input `{name}` has no shape; export it with one"))?;
+        .ok_or_else(|| SignatureError::NoShape { input: name() })?;
     let size = |(axis, dimension)| match dimension {
         Some(Dimension::DimValue(size @ 1..)) => Ok(size as usize),
         Some(Dimension::DimParam(symbol)) if dims.contains_key(&symbol) => {
@@ -156,12 +179,14 @@ fn port(
             Ok(dims[&symbol] as usize)
         }
         _ if axis == 0 => Ok(1),
-        Some(Dimension::DimParam(symbol)) => Err(format!(
-            "input `{name}` has the open dimension `{symbol}`; give its size with --dim {symbol}=N"
-        )),
-        _ => Err(format!(
-            "axis {axis} of input `{name}` has no size or name; export it with one"
-        )),
+        Some(Dimension::DimParam(symbol)) => Err(SignatureError::OpenDimension {
+            input: name(),
+            symbol,
+        }),
+        _ => Err(SignatureError::UnnamedAxis {
+            input: name(),
+            axis,
+        }),
     };
     let shape = declared
         .dim
@@ -170,7 +195,7 @@ fn port(
         .enumerate()
         .map(size);
     let port = Port {
-        name: name.clone(),
+        name: name(),
         shape: shape.collect::<Result<_, _>>()?,
     };
     Ok((port, element))

@@ -79,6 +79,16 @@ fn c_path(path: &Path) -> CString {
     CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
 }
 
+/// Why MuJoCo refused a model, in its own words.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{message}")]
+    Compiler { message: String },
+    /// The reader of compiled models has no other way to say why.
+    #[error("{}", .0.join("; "))]
+    Warnings(Vec<String>),
+}
+
 impl Mujoco {
     /// The library stays loaded for the life of the process.
     pub fn open(path: &Path) -> Result<Self> {
@@ -121,8 +131,7 @@ impl Mujoco {
         }
     }
 
-    /// The error is MuJoCo's message.
-    pub fn load(&self, path: &Path) -> Result<Model<'_>, String> {
+    pub fn load(&self, path: &Path) -> Result<Model<'_>, LoadError> {
         let (name, mut message) = (c_path(path), [0; 2048]);
         // SAFETY: the name is terminated, and the buffer is longer than MuJoCo is told.
         let raw = unsafe {
@@ -133,8 +142,8 @@ impl Mujoco {
         };
         match (NonNull::new(raw), text(message.as_ptr())) {
             (Some(raw), _) => Ok(Model { api: self, raw }),
-            (None, message) if message.is_empty() => Err(take_warnings().join("; ")),
-            (None, message) => Err(message),
+            (None, message) if message.is_empty() => Err(LoadError::Warnings(take_warnings())),
+            (None, message) => Err(LoadError::Compiler { message }),
         }
     }
 
@@ -150,7 +159,9 @@ impl Mujoco {
             r#"<mujoco><option timestep="{TIMESTEP}" solver="CG" iterations="{iterations}" ls_iterations="{ls_iterations}"/></mujoco>"#
         );
         std::fs::write(scratch, probe)?;
-        let model = self.load(scratch).map_err(Error::Engine)?;
+        let model = self
+            .load(scratch)
+            .map_err(|error| Error::Engine(error.to_string()))?;
         std::fs::remove_file(scratch)?;
         // SAFETY: since 3.0 an mjModel is zeroed when it is made, and is larger than REACH.
         let bytes = unsafe { std::slice::from_raw_parts(model.raw.as_ptr().cast::<u8>(), REACH) };

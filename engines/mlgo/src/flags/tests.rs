@@ -4,8 +4,8 @@ fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()
 }
 
-fn vetted(line: &str, deleted: &str) -> Result<String, String> {
-    let command = vet(&words(line), &words(deleted), &[]).map_err(|fault| fault.message)?;
+fn vetted(line: &str, deleted: &str) -> Result<String, Fault> {
+    let command = vet(&words(line), &words(deleted), &[])?;
     Ok(command.arguments().join(" "))
 }
 
@@ -61,7 +61,7 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
             format!("-cc1 -Oz {flags}"),
             format!("-Oz -Xclang {through_driver}"),
         ] {
-            let message = vetted(&line, "").unwrap_err();
+            let message = vetted(&line, "").unwrap_err().message;
             assert!(message.contains(&format!("has {name},")), "{message}");
             assert!(message.contains(reason), "{message}");
             let rest = vetted(&line, name).unwrap();
