@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::error::{Error, Result, unreadable};
+use crate::error::{Error, Problem, Result, unreadable};
 use crate::manifest::{self, Content, FileSet};
 use crate::{Outcome, Sources};
 
@@ -112,22 +112,20 @@ impl<'a> Earlier<'a> {
     }
 
     fn check_removable(&self, name: &Path) -> Result<()> {
-        let path = self.folder.join(name);
-        let cause = if self.is_input(name) {
-            return Err(Error::input(&path));
+        let problem = if self.is_input(name) {
+            Problem::Input
         } else if self.owns(name) {
             return Ok(());
         } else if self.changed.contains(name) {
-            "this has changed since Kiln wrote it".to_owned()
+            Problem::Changed
         } else if let Some(set) = self.others.iter().find(|it| it.entries.contains_key(name)) {
-            format!("this is from a run of `{}`", set.producer)
+            Problem::OtherRun {
+                producer: set.producer.clone(),
+            }
         } else {
-            "Kiln has no record of writing this".to_owned()
+            Problem::Unrecorded
         };
-        let problem = format!(
-            "{cause}, and the result would replace it; move it away, or choose another folder"
-        );
-        Err(Error::new(&path, problem))
+        Err(Error::new(&self.folder.join(name), problem))
     }
 
     fn files_at(&self, name: &Path) -> Result<Vec<PathBuf>> {

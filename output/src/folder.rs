@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::earlier::Earlier;
-use crate::error::{Error, Result, unwritable};
+use crate::error::{Error, Problem, Result, unwritable};
 use crate::manifest::{self, Content, FileSet, MANIFEST};
 use crate::staging::{STAGING_PREFIX, check_writable};
 use crate::{Outcome, Sources, Staging};
@@ -184,10 +184,7 @@ impl Folder {
             name.starts_with(MANIFEST) || name.to_string_lossy().starts_with(STAGING_PREFIX)
         };
         match new.entries.keys().find(is_reserved) {
-            Some(name) => Err(Error::new(
-                &self.path.join(name),
-                "Kiln keeps this name for its own records; give the output another",
-            )),
+            Some(name) => Err(Error::new(&self.path.join(name), Problem::ReservedName)),
             None => Ok(()),
         }
     }
@@ -201,8 +198,7 @@ impl Folder {
                 Ok(()) => return Ok(folder),
                 Err(TryLockError::Error(error)) => return Err(unwritable(&self.path)(error)),
                 Err(TryLockError::WouldBlock) if since.elapsed() > LOCK_PATIENCE => {
-                    let problem = "another process keeps this folder locked; choose another";
-                    return Err(Error::new(&self.path, problem));
+                    return Err(Error::new(&self.path, Problem::Locked));
                 }
                 Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(20)),
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use crate::error::{Error, Result, unreadable, unwritable};
+use crate::error::{Error, Problem, Result, unreadable, unwritable};
 use crate::{Outcome, Staging};
 
 pub const MANIFEST: &str = ".kiln-files.json";
@@ -99,10 +99,10 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<FileSet>> {
             .flat_map(|set| set.entries.keys())
             .all(stays_inside)
     };
-    manifest.map(|it| it.sets).filter(sound).ok_or_else(|| {
-        let problem = "this list of the files that Kiln wrote is damaged; remove it and those files, or choose another folder";
-        Error::new(&path, problem)
-    })
+    manifest
+        .map(|it| it.sets)
+        .filter(sound)
+        .ok_or_else(|| Error::new(&path, Problem::DamagedManifest))
 }
 
 /// A folder with nothing of Kiln's in it has no manifest.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result, unwritable};
+use crate::error::{Error, Problem, Result, unwritable};
 use crate::staging::check_writable;
 use crate::{Folder, Outcome, Sources, Staging};
 
@@ -27,8 +27,7 @@ impl NamedFiles {
         for path in paths {
             let file = NamedFile::new(path, sources)?;
             if files.iter().any(|other| other.place() == file.place()) {
-                let problem = "two outputs go here; give each its own path";
-                return Err(Error::new(&file.path, problem));
+                return Err(Error::new(&file.path, Problem::SharedPath));
             }
             files.push(file);
         }
@@ -39,7 +38,7 @@ impl NamedFiles {
     pub fn protect(&self, input: &Path) -> Result<()> {
         let sources = Sources::from_iter([input]);
         let replaced = self.files.iter().find(|file| sources.contains(&file.path));
-        replaced.map_or(Ok(()), |file| Err(Error::input(&file.path)))
+        replaced.map_or(Ok(()), |file| Err(Error::new(&file.path, Problem::Input)))
     }
 
     pub fn path(&self, index: usize) -> &Path {
@@ -81,11 +80,10 @@ impl NamedFile {
         let ends_as_a_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let is_other = ends_as_a_folder || path.exists() && !path.is_file();
         let Some(name) = path.file_name().filter(|_| !is_other) else {
-            let problem = "this is a folder or a device; name a file";
-            return Err(Error::new(&path, problem));
+            return Err(Error::new(&path, Problem::NotAFile));
         };
         if sources.contains(&path) {
-            return Err(Error::input(&path));
+            return Err(Error::new(&path, Problem::Input));
         }
         let parent = path.parent().unwrap_or(Path::new(""));
         let folder = Folder::new(parent, "named file", [name], sources.clone());

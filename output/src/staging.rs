@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::error::{Error, Result, unwritable};
+use crate::error::{Error, Problem, Result, unwritable};
 
 pub const STAGING_PREFIX: &str = ".kiln-partial-";
 /// Made only once the lock is held, so a folder that has it and no lock has been abandoned.
@@ -80,8 +80,7 @@ pub(crate) fn check_writable(folder: &Path) -> Result<()> {
     let existing = folder.ancestors().find(|path| path.exists());
     let existing = existing.unwrap_or(Path::new("."));
     if !existing.is_dir() {
-        let problem = "this is a file, so no output can go in it; give --out a folder";
-        return Err(Error::new(existing, problem));
+        return Err(Error::new(existing, Problem::NotAFolder));
     }
     let probe = tempfile::tempfile_in(existing);
     probe
