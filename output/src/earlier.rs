@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
 use crate::error::{Error, Problem, Result, unreadable};
+use crate::hash_cache::HashCache;
 use crate::manifest::{self, Content, FileSet};
 use crate::{Outcome, Sources};
 
@@ -22,16 +24,23 @@ pub(crate) struct Earlier<'a> {
 }
 
 impl<'a> Earlier<'a> {
-    pub fn find(folder: &'a Path, sources: &'a Sources, new: &FileSet) -> Result<Self> {
+    pub fn find(
+        folder: &'a Path,
+        sources: &'a Sources,
+        hashes: &HashCache,
+        new: &FileSet,
+    ) -> Result<Self> {
         let sets = manifest::read(folder)?.into_iter();
         let (mut replaced, others): (Vec<_>, _) = sets.partition(|old| {
             old.producer == new.producer && (lies_in(old, new) || lies_in(new, old))
         });
-        let mut changed = HashSet::new();
+        let (mut changed, now) = (HashSet::new(), SystemTime::now());
         for set in &mut replaced {
             set.entries.retain(|name, content| {
                 let intact = !is_behind_a_link(folder, name)
-                    && Content::of(&folder.join(name)).is_ok_and(|it| it == *content);
+                    && hashes
+                        .content(&folder.join(name), now)
+                        .is_ok_and(|it| it == *content);
                 if !intact {
                     changed.insert(name.clone());
                 }

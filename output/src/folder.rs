@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::earlier::Earlier;
 use crate::error::{Error, Problem, Result, unwritable};
+use crate::hash_cache::HashCache;
 use crate::manifest::{self, Content, FileSet, MANIFEST};
 use crate::staging::{STAGING_PREFIX, check_writable};
 use crate::{Outcome, Sources, Staging};
@@ -24,6 +25,7 @@ pub struct Folder {
     producer: String,
     declared: Vec<PathBuf>,
     sources: Sources,
+    hashes: HashCache,
 }
 
 impl Folder {
@@ -41,6 +43,7 @@ impl Folder {
             producer: producer.to_owned(),
             declared: declared.into_iter().map(Into::into).collect(),
             sources,
+            hashes: HashCache::default(),
         }
     }
 
@@ -51,7 +54,7 @@ impl Folder {
     /// Finds out before the work, and not after it, that its results have nowhere to go.
     pub fn check(&self) -> Result<()> {
         check_writable(&self.path)?;
-        let earlier = Earlier::find(&self.path, &self.sources, &self.no_files())?;
+        let earlier = Earlier::find(&self.path, &self.sources, &self.hashes, &self.no_files())?;
         (self.declared.iter()).try_for_each(|name| earlier.check_declared(name))
     }
 
@@ -64,7 +67,7 @@ impl Folder {
             let Some(root) = folder.canonicalize().ok().filter(|root| root.is_dir()) else {
                 continue;
             };
-            let earlier = Earlier::find(&root, &self.sources, &self.no_files())?;
+            let earlier = Earlier::find(&root, &self.sources, &self.hashes, &self.no_files())?;
             let names = earlier.replaced.iter().flat_map(|set| set.entries.keys());
             let declared = names.flat_map(|name| name.ancestors()).filter(is_declared);
             results.extend(declared.map(|name| root.join(name)));
@@ -91,7 +94,7 @@ impl Folder {
         .with_files_of(staging.path())?;
         self.refuse_reserved_names(&new)?;
         let _lock = self.lock()?;
-        let earlier = Earlier::find(&self.path, &self.sources, &new)?;
+        let earlier = Earlier::find(&self.path, &self.sources, &self.hashes, &new)?;
         if outcome == Outcome::Failed && earlier.has_a_good_result() {
             return self.replace_failed_run(new, &staging);
         }
@@ -129,7 +132,7 @@ impl Folder {
             path: path.clone(),
             ..self.clone()
         };
-        let earlier = Earlier::find(&path, &self.sources, &new)?;
+        let earlier = Earlier::find(&path, &self.sources, &self.hashes, &new)?;
         let written = aside.replace(earlier, new, staging)?;
         // It stays unless it is empty.
         let _ = fs::remove_dir(&path);

@@ -20,6 +20,7 @@
 mod earlier;
 mod error;
 mod folder;
+mod hash_cache;
 mod manifest;
 mod named;
 mod sources;
