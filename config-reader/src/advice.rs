@@ -3,7 +3,7 @@
 use serde_path_to_error::Path;
 
 /// By Jaro-Winkler, from 0 to 1. Unrelated words reach about 0.6.
-const LEAST_LIKENESS: f64 = 0.75;
+const MIN_SIMILARITY: f64 = 0.75;
 
 /// serde's complaint about the value at `key`, without Rust's names for types.
 pub fn describe(key: &Path, error: &serde_json::Error) -> String {
@@ -39,11 +39,11 @@ pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a st
 /// The one of `known` that is most like `name`, if any is close.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let start = format!("{name:.200}").to_lowercase();
-    let likeness = |known: &str| strsim::jaro_winkler(&start, &known.to_lowercase());
+    let similarity = |known: &str| strsim::jaro_winkler(&start, &known.to_lowercase());
     let close = known
         .into_iter()
-        .filter(|known| likeness(known) >= LEAST_LIKENESS);
-    close.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .filter(|known| similarity(known) >= MIN_SIMILARITY);
+    close.max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
 }
 
 #[cfg(test)]
@@ -53,8 +53,8 @@ mod tests {
     #[test]
     fn a_key_is_offered_only_if_it_is_close() {
         let offered = |name| nearest(name, ["priority", "queue", "timeout", "hop_ns"]);
-        let slips = ["priorty", "Queues", "time_out", "hop"].map(offered);
-        assert_eq!(slips, ["priority", "queue", "timeout", "hop_ns"].map(Some));
+        let typos = ["priorty", "Queues", "time_out", "hop"].map(offered);
+        assert_eq!(typos, ["priority", "queue", "timeout", "hop_ns"].map(Some));
         assert_eq!(["colour", "x", "retries"].map(offered), [None; 3]);
     }
 }

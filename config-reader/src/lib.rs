@@ -3,7 +3,7 @@
 mod advice;
 mod error;
 mod lenient;
-mod place;
+mod location;
 mod yaml;
 
 use std::borrow::Cow;
@@ -17,7 +17,7 @@ pub use advice::{nearest, unknown_key};
 pub use error::{Error, SyntaxError};
 use lenient::Lenient;
 pub use lenient::whole;
-pub use place::line_of_key;
+pub use location::line_of_key;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Format {
@@ -38,7 +38,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, format: Format) -> Result<T, Error
         return Err(Error::NotATable);
     }
     deserialize(value, |key| {
-        place::line_of(text, format, &Vec::from_iter(key))
+        location::line_of(text, format, &Vec::from_iter(key))
     })
 }
 
@@ -61,18 +61,18 @@ fn deserialize<T: DeserializeOwned>(
 pub fn untyped(text: &str, format: Format) -> Result<Value, Error> {
     value_of(text, format).map_err(|error| Error::Syntax {
         error,
-        no_break_space: text.find('\u{a0}').map(|at| place::line_at(text, at)),
+        no_break_space: text.find('\u{a0}').map(|at| location::line_at(text, at)),
     })
 }
 
 fn value_of(text: &str, format: Format) -> Result<Value, SyntaxError> {
     match format {
         Format::Toml => toml::from_str(text).map_err(|error| SyntaxError::Toml {
-            line: place::line_at(text, error.span().unwrap_or_default().start),
+            line: location::line_at(text, error.span().unwrap_or_default().start),
             message: error.message().to_owned(),
         }),
         Format::Yaml => yaml::value_of(text),
-        Format::Json => serde_json::from_str::<place::DistinctKeys>(text)
+        Format::Json => serde_json::from_str::<location::DistinctKeys>(text)
             .and_then(|_| serde_json::from_str(text))
             .map_err(SyntaxError::Json),
     }

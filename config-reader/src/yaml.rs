@@ -33,7 +33,7 @@ mod tests {
     use crate::{Format, parse};
 
     #[test]
-    fn an_anchor_may_be_used_often_and_a_fault_after_it_has_its_line() {
+    fn an_anchor_may_be_used_often_and_an_error_after_it_has_its_line() {
         type Rows = BTreeMap<String, Vec<u8>>;
         let text = format!("a: [&one 1{}]\n", ", *one".repeat(500));
         assert_eq!(parse::<Rows>(&text, Format::Yaml).unwrap()["a"], [1; 501]);

@@ -67,8 +67,8 @@ impl<'a> Earlier<'a> {
     }
 
     pub fn metadata(&self, name: &Path) -> Option<Metadata> {
-        let facts = self.folder.join(name).symlink_metadata().ok();
-        facts.filter(|_| !is_behind_a_link(self.folder, name))
+        let metadata = self.folder.join(name).symlink_metadata().ok();
+        metadata.filter(|_| !is_behind_a_link(self.folder, name))
     }
 
     fn is_input(&self, name: &Path) -> bool {
@@ -77,7 +77,7 @@ impl<'a> Earlier<'a> {
     }
 
     /// An input stays although the rest of its set goes.
-    pub fn spare_inputs(&mut self) {
+    pub fn keep_inputs(&mut self) {
         for index in 0..self.replaced.len() {
             let entries = std::mem::take(&mut self.replaced[index].entries);
             let (inputs, rest): (BTreeMap<_, _>, _) =
@@ -115,7 +115,7 @@ impl<'a> Earlier<'a> {
 
     fn check_folder(&self, name: &Path) -> Result<()> {
         match self.metadata(name) {
-            Some(facts) if !facts.is_dir() => self.check_removable(name),
+            Some(metadata) if !metadata.is_dir() => self.check_removable(name),
             _ => Ok(()),
         }
     }

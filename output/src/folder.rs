@@ -17,7 +17,7 @@ use crate::{Outcome, Sources, Staging};
 /// The folder, beside a good result, that takes the files of a later run which failed.
 pub const FAILED_RUN: &str = "failed-run";
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -152,7 +152,7 @@ impl Folder {
         new.entries.retain(|name, content| {
             *content != Content::Folder || earlier.owns(name) || earlier.metadata(name).is_none()
         });
-        earlier.spare_inputs();
+        earlier.keep_inputs();
         let kept = Vec::from_iter(earlier.others.iter().chain([&new]));
         let both = Vec::from_iter(earlier.replaced.iter().chain(kept.iter().copied()));
         manifest::write(&self.path, &both, staging)?;
@@ -200,7 +200,7 @@ impl Folder {
             match folder.try_lock() {
                 Ok(()) => return Ok(folder),
                 Err(TryLockError::Error(error)) => return Err(unwritable(&self.path)(error)),
-                Err(TryLockError::WouldBlock) if since.elapsed() > LOCK_PATIENCE => {
+                Err(TryLockError::WouldBlock) if since.elapsed() > LOCK_TIMEOUT => {
                     return Err(Error::new(&self.path, Problem::Locked));
                 }
                 Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(20)),

@@ -94,14 +94,14 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<FileSet>> {
         name.file_name().is_some() && parts.all(|part| matches!(part, Component::Normal(_)))
     };
     let manifest = serde_json::from_reader::<_, Manifest<Vec<FileSet>>>(BufReader::new(file)).ok();
-    let sound = |sets: &Vec<FileSet>| {
+    let is_valid = |sets: &Vec<FileSet>| {
         sets.iter()
             .flat_map(|set| set.entries.keys())
             .all(stays_inside)
     };
     manifest
         .map(|it| it.sets)
-        .filter(sound)
+        .filter(is_valid)
         .ok_or_else(|| Error::new(&path, Problem::DamagedManifest))
 }
 

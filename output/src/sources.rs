@@ -27,5 +27,7 @@ impl<P: AsRef<Path>> FromIterator<P> for Sources {
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|facts| (facts.dev(), facts.ino()))
+    path.metadata()
+        .ok()
+        .map(|metadata| (metadata.dev(), metadata.ino()))
 }

@@ -141,7 +141,7 @@ pub fn run(task: &Task, observer: Observer) -> Result<Report> {
     let measure =
         |rounds| timing::measure(&mut *session, samples.len(), rounds, &task.out, observer);
     let timing = task.rounds.map(measure).transpose()?;
-    // Taken last, so that a fault which builds up over many runs shows too.
+    // Taken last, so that an error which builds up over many runs shows too.
     let results = (0..samples.len()).map(|sample| session.outputs(sample));
     Ok(Report {
         versions: [version].into(),

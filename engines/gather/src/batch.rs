@@ -1,5 +1,5 @@
-//! A request while its reads are under way. Every read holds a share of it, and it answers when
-//! the last share is dropped, so no buffer or file can go away under the kernel.
+//! A request while its reads are under way. Every read holds an `Arc` of it, and it answers when
+//! the last is dropped, so no buffer or file can go away under the kernel.
 
 use std::io;
 use std::ops::Range;

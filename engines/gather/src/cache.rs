@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustix::io::{ReadWriteFlags, preadv2};
 
 use crate::layout::Layout;
-use crate::plan::Wanted;
+use crate::plan::RequestedRow;
 use mapping::Mapping;
 
 /// If this many pieces in a row are resident, so few can be missing that faults cost less than
@@ -30,8 +30,8 @@ pub struct Cache {
     can_ask: bool,
 }
 
-pub fn all_of(rows: &[u64]) -> Vec<Wanted> {
-    let wanted = |(position, &row)| Wanted { row, position };
+pub fn all_of(rows: &[u64]) -> Vec<RequestedRow> {
+    let wanted = |(position, &row)| RequestedRow { row, position };
     rows.iter().enumerate().map(wanted).collect()
 }
 
@@ -46,7 +46,7 @@ impl Cache {
     }
 
     /// Copies resident rows into `result`, and returns the rest.
-    pub fn serve(&self, rows: &[u64], result: &mut [u8]) -> Vec<Wanted> {
+    pub fn serve(&self, rows: &[u64], result: &mut [u8]) -> Vec<RequestedRow> {
         let (resident, sampled) = self.sample(rows);
         let each = self.can_ask && self.layout.planes == 1 && resident * WORTH_ASKING >= sampled;
         let missing = match resident == sampled {
@@ -56,7 +56,7 @@ impl Cache {
         };
         // After a fault or a truncation the copies are void. Reads will name the cause.
         let whole = (self.file.metadata()).is_ok_and(|facts| facts.len() >= self.layout.end());
-        match whole && self.mapping.is_sound() {
+        match whole && self.mapping.is_intact() {
             true => missing,
             false => all_of(rows),
         }
@@ -91,7 +91,7 @@ impl Cache {
         rows: &[u64],
         result: &mut [u8],
         is_resident: impl Fn(u64) -> bool + Sync,
-    ) -> Vec<Wanted> {
+    ) -> Vec<RequestedRow> {
         let Self {
             layout, mapping, ..
         } = self;
@@ -106,7 +106,7 @@ impl Cache {
                     }
                     let row = rows[position];
                     if !is_resident(row) {
-                        missing.push(Wanted { row, position });
+                        missing.push(RequestedRow { row, position });
                         continue;
                     }
                     for plane in 0..layout.planes {

@@ -26,7 +26,7 @@ pub fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
 
 /// Results that nobody holds any more, oldest first.
 #[derive(Debug)]
-pub struct Spares {
+pub struct FreeList {
     kept: Mutex<VecDeque<MmapMut>>,
     capacity: usize,
 }
@@ -37,10 +37,10 @@ pub struct Memory {
     small: Vec<u8>,
     large: Option<MmapMut>,
     bytes: usize,
-    spares: Weak<Spares>,
+    free_list: Weak<FreeList>,
 }
 
-impl Spares {
+impl FreeList {
     pub fn new(capacity: usize) -> Arc<Self> {
         let kept = Mutex::default();
         Arc::new(Self { kept, capacity })
@@ -60,7 +60,7 @@ impl Spares {
             small,
             large,
             bytes,
-            spares: Arc::downgrade(self),
+            free_list: Arc::downgrade(self),
         })
     }
 
@@ -94,8 +94,8 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let (Some(pages), Some(spares)) = (self.large.take(), self.spares.upgrade()) {
-            spares.keep(pages);
+        if let (Some(pages), Some(free_list)) = (self.large.take(), self.free_list.upgrade()) {
+            free_list.keep(pages);
         }
     }
 }
@@ -120,8 +120,8 @@ mod tests {
 
     #[test]
     fn dropped_results_are_used_again_up_to_the_capacity() {
-        let spares = Spares::new(2 * HUGE_PAGE);
-        let three = || [(); 3].map(|()| spares.for_rows(1, HUGE_PAGE).unwrap());
+        let free_list = FreeList::new(2 * HUGE_PAGE);
+        let three = || [(); 3].map(|()| free_list.for_rows(1, HUGE_PAGE).unwrap());
         for (mark, mut memory) in (1..).zip(three()) {
             memory[0] = mark;
         }

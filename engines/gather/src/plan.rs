@@ -16,7 +16,7 @@ pub const MAX_READ: usize = 256 << 10;
 
 /// A row of the table, and its position in the result.
 #[derive(Clone, Copy, Debug)]
-pub struct Wanted {
+pub struct RequestedRow {
     pub row: u64,
     pub position: usize,
 }
@@ -24,7 +24,7 @@ pub struct Wanted {
 /// The pieces of the wanted rows are numbered plane by plane, which is the order of the file.
 pub struct Plan {
     layout: Layout,
-    wanted: Vec<Wanted>,
+    wanted: Vec<RequestedRow>,
     alignment: u64,
     gap: u64,
 }
@@ -45,7 +45,7 @@ pub struct ReadRange {
 }
 
 impl Plan {
-    pub fn new(layout: Layout, mut wanted: Vec<Wanted>, alignment: u64, gap: u64) -> Self {
+    pub fn new(layout: Layout, mut wanted: Vec<RequestedRow>, alignment: u64, gap: u64) -> Self {
         wanted.par_sort_unstable_by_key(|wanted| wanted.row);
         Self {
             layout,
@@ -64,7 +64,7 @@ impl Plan {
         self.wanted.len() as u64 * self.layout.planes
     }
 
-    fn piece(&self, number: u64) -> (u64, Wanted) {
+    fn piece(&self, number: u64) -> (u64, RequestedRow) {
         let count = self.wanted.len() as u64;
         match self.layout.planes {
             1 => (0, self.wanted[number as usize]),

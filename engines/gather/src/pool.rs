@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io, thread};
 
-use crate::memory::Spares;
+use crate::memory::FreeList;
 use crate::{Error, Mode, NpyFile, Result, Table};
 pub(crate) use queue::Queue;
 
@@ -73,7 +73,7 @@ struct Shared {
     options: Options,
     /// Sorts indices and copies from the page cache, so that callers' executors do not.
     processors: rayon::ThreadPool,
-    spares: Arc<Spares>,
+    free_list: Arc<FreeList>,
     uring: OnceLock<io::Result<Running>>,
     pread: OnceLock<io::Result<Running>>,
 }
@@ -112,7 +112,7 @@ impl Pool {
         Ok(Self(Arc::new(Shared {
             options,
             processors,
-            spares: Spares::new(options.spare_bytes),
+            free_list: FreeList::new(options.spare_bytes),
             uring: OnceLock::new(),
             pread: OnceLock::new(),
         })))
@@ -138,8 +138,8 @@ impl Pool {
         &self.0.options
     }
 
-    pub(crate) fn spares(&self) -> &Arc<Spares> {
-        &self.0.spares
+    pub(crate) fn free_list(&self) -> &Arc<FreeList> {
+        &self.0.free_list
     }
 
     pub(crate) fn spawn(&self, work: impl FnOnce() + Send + 'static) {

@@ -154,7 +154,7 @@ impl Open {
         }
         let mut memory = match self
             .pool
-            .spares()
+            .free_list()
             .for_rows(rows.len(), self.layout.row_bytes)
         {
             Ok(memory) => memory,

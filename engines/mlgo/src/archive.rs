@@ -15,7 +15,7 @@ use crate::{Fault, Figures, Product};
 const MAX_LINE_BYTES: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
-struct Heading {
+struct EntryHeader {
     label: String,
     outcome: Result<Figures, Fault>,
     lengths: [u32; 3],
@@ -37,12 +37,12 @@ impl Writer {
         for (length, part) in lengths.iter_mut().zip(&parts) {
             *length = u32::try_from(part.len()).map_err(io::Error::other)?;
         }
-        let heading = Heading {
+        let header = EntryHeader {
             label,
             outcome,
             lengths,
         };
-        serde_json::to_writer(&mut self.0, &heading)?;
+        serde_json::to_writer(&mut self.0, &header)?;
         self.0.write_all(b"\n")?;
         parts.iter().try_for_each(|part| self.0.write_all(part))
     }
@@ -94,18 +94,18 @@ pub fn list(path: &Path) -> io::Result<Vec<(String, Entry)>> {
         .read_until(b'\n', &mut line)?
         > 0
     {
-        let heading: Heading = serde_json::from_slice(&line)?;
+        let header: EntryHeader = serde_json::from_slice(&line)?;
         let entry = Entry {
-            outcome: heading.outcome,
+            outcome: header.outcome,
             file: file.clone(),
             offset: reader.stream_position()?,
-            lengths: heading.lengths,
+            lengths: header.lengths,
         };
-        reader.seek_relative(heading.lengths.map(i64::from).iter().sum())?;
+        reader.seek_relative(header.lengths.map(i64::from).iter().sum())?;
         if reader.stream_position()? > size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        entries.push((heading.label, entry));
+        entries.push((header.label, entry));
         line.clear();
     }
     Ok(entries)

@@ -106,7 +106,7 @@ impl Channel {
         sites: &mut Sites,
         mut advise: impl FnMut(&mut Sites) -> Option<bool>,
     ) -> Result<bool, Error> {
-        let mut questions = BufReader::new(Questions(&self.questions, clang));
+        let mut questions = BufReader::new(Observations(&self.questions, clang));
         let mut serve = || {
             while read_site(&mut questions, sites)? {
                 let Some(answer) = advise(sites) else {
@@ -129,9 +129,9 @@ impl Channel {
 }
 
 /// What clang sends, up to its exit.
-struct Questions<'a>(&'a File, &'a Process);
+struct Observations<'a>(&'a File, &'a Process);
 
-impl Read for Questions<'_> {
+impl Read for Observations<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.1.until_readable(self.0.as_fd())? {
             true => self.0.read(buffer),

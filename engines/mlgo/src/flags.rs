@@ -69,8 +69,9 @@ pub fn vet(command: &[String], deleted: &[String], added: &[String]) -> Result<V
     let is_driver = kept[0] != "-cc1";
     for (flags, deleted) in [(command, deleted), (added, &[])] {
         let (mut for_cc1, mut kept_for_cc1) = (Vec::new(), Vec::new());
-        sift(flags, deleted, &mut kept, is_driver.then_some(&mut for_cc1)).map_err(refuse)?;
-        sift(&for_cc1, deleted, &mut kept_for_cc1, None).map_err(refuse)?;
+        filter_flags(flags, deleted, &mut kept, is_driver.then_some(&mut for_cc1))
+            .map_err(refuse)?;
+        filter_flags(&for_cc1, deleted, &mut kept_for_cc1, None).map_err(refuse)?;
         kept.extend(
             kept_for_cc1
                 .into_iter()
@@ -81,7 +82,7 @@ pub fn vet(command: &[String], deleted: &[String], added: &[String]) -> Result<V
 }
 
 /// `for_cc1` collects the arguments that `-Xclang` passes on, which are a command of their own.
-fn sift(
+fn filter_flags(
     command: &[String],
     deleted: &[String],
     kept: &mut Vec<String>,

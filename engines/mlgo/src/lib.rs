@@ -6,9 +6,9 @@
 
 pub mod archive;
 mod channel;
+mod error;
 mod example;
 pub mod extract;
-mod fault;
 pub mod flags;
 #[cfg(test)]
 mod fuzz;
@@ -21,7 +21,7 @@ mod session;
 mod size;
 mod tfrecord;
 
-pub use fault::{Cause, Error, Fault};
+pub use error::{Cause, Error, Fault};
 pub use process::ProcessLimits;
 pub use product::{Figures, Product, trace, tune};
 pub use session::{DefaultSlot, Module, Session, Toolchain};

@@ -66,17 +66,17 @@ pub fn batches<T>(mut items: Vec<Item<T>>) -> Vec<Batch<T>> {
         )
     });
 
-    let (mut batches, mut room) = (Vec::<Batch<T>>::new(), Duration::ZERO);
+    let (mut batches, mut budget) = (Vec::<Batch<T>>::new(), Duration::ZERO);
     for item in items {
         let cost = item.cost;
         match batches.last_mut() {
-            Some(batch) if cost <= room => batch.items.push(item),
+            Some(batch) if cost <= budget => batch.items.push(item),
             _ => {
-                room = (left / SHARES).min(most).max(least);
+                budget = (left / SHARES).min(most).max(least);
                 batches.push(Batch { items: vec![item] });
             }
         }
-        (room, left) = (room.saturating_sub(cost), left - cost);
+        (budget, left) = (budget.saturating_sub(cost), left - cost);
     }
     for batch in &mut batches {
         batch.items.sort_by_key(|item| Reverse(item.cost));

@@ -51,7 +51,7 @@ impl Process {
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);
-        restrain(&mut command, limits);
+        set_limits(&mut command, limits);
         let mut child = command.spawn().map_err(|error| {
             let program = command.get_program().display();
             io::Error::new(error.kind(), format!("cannot run {program}: {error}"))
@@ -83,7 +83,7 @@ impl Process {
         if status.success() {
             return Ok(printed);
         }
-        let (name, message) = (self.name, gist(&printed));
+        let (name, message) = (self.name, excerpt(&printed));
         let exhausted = ["out of memory", "bad_alloc", "Allocation failed"];
         Err(match status.signal() {
             _ if message.contains("No space left on device") => {
@@ -129,7 +129,7 @@ fn stop(child: &mut Child) {
 /// Clang spins for ever once its host is gone. It is killed with the thread that started it, and
 /// the limit on CPU time catches one that a launcher has forked.
 #[allow(unsafe_code)]
-fn restrain(command: &mut Command, limits: ProcessLimits) {
+fn set_limits(command: &mut Command, limits: ProcessLimits) {
     let host = system::getpid();
     let caps = [
         (Resource::Cpu, limits.time.as_secs() + 5),
@@ -137,7 +137,7 @@ fn restrain(command: &mut Command, limits: ProcessLimits) {
         (Resource::Fsize, MAX_FILE_BYTES),
         (Resource::Core, 0),
     ];
-    let restrain = move || {
+    let set_limits = move || {
         system::set_parent_process_death_signal(Some(Signal::KILL))?;
         if system::getppid() != Some(host) {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -150,7 +150,7 @@ fn restrain(command: &mut Command, limits: ProcessLimits) {
         Ok(())
     };
     // SAFETY: the closure only makes system calls. It neither allocates nor takes a lock.
-    unsafe { command.pre_exec(restrain) };
+    unsafe { command.pre_exec(set_limits) };
 }
 
 /// Which of the files are ready, once any is.
@@ -178,7 +178,7 @@ fn poll<const N: usize>(files: [BorrowedFd; N], deadline: Instant) -> io::Result
 
 /// A few lines from the first error on. A corpus decides what they say, so they are made safe for
 /// a terminal.
-fn gist(printed: &str) -> String {
+fn excerpt(printed: &str) -> String {
     let noise = ["PLEASE submit", "Stack dump", "Program arguments"];
     let lines = (printed.lines().map(str::trim_end))
         .filter(|line| !line.is_empty() && !noise.iter().any(|part| line.contains(part)));
@@ -188,7 +188,7 @@ fn gist(printed: &str) -> String {
     let lines: Vec<_> = lines
         .map(|line| line.replace(char::is_control, " "))
         .collect();
-    let mut gist = lines.join("\n");
-    gist.truncate(gist.floor_char_boundary(MESSAGE_BYTES));
-    gist
+    let mut excerpt = lines.join("\n");
+    excerpt.truncate(excerpt.floor_char_boundary(MESSAGE_BYTES));
+    excerpt
 }

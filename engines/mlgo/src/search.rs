@@ -4,7 +4,7 @@
 //! known by its place. A rule instead covers all sites that look alike. That also finds what
 //! single flips miss: inlining every call of a function, which lets it be deleted.
 
-mod likeness;
+mod site_key;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::channel::{Site, Sites};
 use crate::session::{Compiled, DEFAULT};
 use crate::{Error, Session};
-use likeness::{Breadth, Likeness};
+use site_key::{Granularity, SiteKey};
 
 /// A trial is given up at this many times the sites of the best so far, as inlining has run away.
 const RUNAWAY: usize = 4;
@@ -29,7 +29,9 @@ pub struct SearchSpace {
 
 impl SearchSpace {
     pub(crate) fn of(sites: &Sites) -> Self {
-        let callees = sites.iter().map(|site| Likeness::of(site, Breadth::Callee));
+        let callees = sites
+            .iter()
+            .map(|site| SiteKey::of(site, Granularity::Callee));
         Self {
             callees: callees.collect::<BTreeSet<_>>().len() as u32,
             moves: moves(sites).len() as u32,
@@ -39,25 +41,26 @@ impl SearchSpace {
 
 /// Of the rules that cover a site, the narrowest decides.
 #[derive(Default)]
-struct Rules(BTreeMap<Likeness, bool>);
+struct Rules(BTreeMap<SiteKey, bool>);
 
 impl Rules {
     fn answer(&self, site: Site) -> bool {
-        let mut narrowest_first = Breadth::ALL.into_iter().rev();
-        let rule = narrowest_first.find_map(|breadth| self.0.get(&Likeness::of(site, breadth)));
+        let mut narrowest_first = Granularity::ALL.into_iter().rev();
+        let rule =
+            narrowest_first.find_map(|granularity| self.0.get(&SiteKey::of(site, granularity)));
         rule.copied().unwrap_or(site.get(DEFAULT) != 0)
     }
 }
 
 /// A rule that would change some answers.
-type Move = (Likeness, bool);
+type Move = (SiteKey, bool);
 
 struct Candidate {
     rule: Move,
     /// The nearest broader move that covers more sites.
     within: Option<Move>,
     sites: usize,
-    promise: f64,
+    score: f64,
 }
 
 /// Every move that changes a set of sites which no broader move does.
@@ -65,10 +68,10 @@ fn moves(sites: &Sites) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     // For each site, the narrowest move so far that covers it, with how many sites that covers.
     let mut covered: Vec<Option<(Move, usize)>> = vec![None; sites.answers.len()];
-    for breadth in Breadth::ALL {
+    for granularity in Granularity::ALL {
         let mut groups: BTreeMap<Move, Vec<usize>> = BTreeMap::new();
         for (index, site) in sites.iter().enumerate() {
-            let rule = (Likeness::of(site, breadth), !sites.answers[index]);
+            let rule = (SiteKey::of(site, granularity), !sites.answers[index]);
             groups.entry(rule).or_default().push(index);
         }
         for (rule, members) in groups {
@@ -83,7 +86,7 @@ fn moves(sites: &Sites) -> Vec<Candidate> {
                 rule,
                 within: broader.map(|(rule, _)| rule),
                 sites: members.len(),
-                promise: breadth.weight() * closeness / (members.len() as f64).sqrt(),
+                score: granularity.weight() * closeness / (members.len() as f64).sqrt(),
             });
             for &index in &members {
                 covered[index] = Some((rule, members.len()));
@@ -97,8 +100,8 @@ fn moves(sites: &Sites) -> Vec<Candidate> {
 fn closeness(site: Site) -> f64 {
     // In the cost model's units, of which an instruction is 5.
     const CALL: f64 = 25.0;
-    const HOPELESS: f64 = 40.0 * CALL;
-    CALL / (CALL + (site.get("cost_estimate") as f64).abs().min(HOPELESS))
+    const MAX_COST: f64 = 40.0 * CALL;
+    CALL / (CALL + (site.get("cost_estimate") as f64).abs().min(MAX_COST))
 }
 
 /// The moves of this round, with the bytes that each added for a site.
@@ -109,15 +112,14 @@ impl Tried {
     /// A part of a move that cost much for each site is unlikely to pay.
     fn best<'a>(&self, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
         const CALL_BYTES: f64 = 5.0;
-        let promise = |candidate: &Candidate| {
+        let score = |candidate: &Candidate| {
             let growth = candidate.within.and_then(|broader| self.0.get(&broader));
-            candidate.promise
-                / (1.0 + growth.map_or(CALL_BYTES, |bytes| bytes.max(0.0)) / CALL_BYTES)
+            candidate.score / (1.0 + growth.map_or(CALL_BYTES, |bytes| bytes.max(0.0)) / CALL_BYTES)
         };
         let untried = (candidates.iter()).filter(|candidate| !self.0.contains_key(&candidate.rule));
         let scored = untried.map(|candidate| match candidate.within {
-            Some(_) => (promise(candidate), candidate),
-            None => (candidate.promise, candidate),
+            Some(_) => (score(candidate), candidate),
+            None => (candidate.score, candidate),
         });
         Some(scored.max_by(|a, b| a.0.total_cmp(&b.0))?.1)
     }
@@ -140,8 +142,8 @@ pub(crate) fn shrink(
             break;
         };
         on_trial(number);
-        let (likeness, answer) = rule;
-        let earlier = rules.0.insert(likeness, answer);
+        let (key, answer) = rule;
+        let earlier = rules.0.insert(key, answer);
         let trial = try_out(session, &rules, RUNAWAY * best.sites.answers.len() + 100)?;
         let growth =
             (trial.as_ref()).map_or(f64::INFINITY, |trial| trial.size as f64 - best.size as f64);
@@ -149,11 +151,11 @@ pub(crate) fn shrink(
         match (trial, earlier) {
             (Some(trial), _) if trial.size < best.size => {
                 // Undoing it is known to be worse.
-                tried.0.insert((likeness, !answer), -growth / sites as f64);
+                tried.0.insert((key, !answer), -growth / sites as f64);
                 (candidates, best) = (moves(&trial.sites), trial);
             }
-            (_, Some(answer)) => drop(rules.0.insert(likeness, answer)),
-            (_, None) => drop(rules.0.remove(&likeness)),
+            (_, Some(answer)) => drop(rules.0.insert(key, answer)),
+            (_, None) => drop(rules.0.remove(&key)),
         }
     }
     Ok(best)

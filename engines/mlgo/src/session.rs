@@ -86,7 +86,7 @@ impl Toolchain {
             memory_bytes: u64::MAX,
         };
         let mut session = Session::open(self, &module, folder, limits)?;
-        let sites = session.converse(true, |_| Some(true))?.0;
+        let sites = session.run_clang(true, |_| Some(true))?.0;
         let found = (sites.iter().next()).map(|site| (site.get(DEFAULT), site.get(BLOCK_COUNT)));
         match found {
             Some((1, 2..)) => Ok(DefaultSlot::Own),
@@ -140,7 +140,7 @@ impl<'a> Session<'a> {
         mut advise: impl FnMut(Site) -> Option<bool>,
     ) -> Result<Option<Compiled>, Error> {
         let slot = self.toolchain.default_slot;
-        let (sites, finished) = self.converse(true, |sites| {
+        let (sites, finished) = self.run_clang(true, |sites| {
             let index = sites.answers.len();
             if slot == DefaultSlot::BlockCount {
                 sites.set(index, DEFAULT, sites.site(index).get(BLOCK_COUNT));
@@ -171,7 +171,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let last = sites.answers.len() - 1;
-        let (_, finished) = self.converse(false, |replayed| {
+        let (_, finished) = self.run_clang(false, |replayed| {
             let index = replayed.answers.len();
             sites.set(index, BLOCK_COUNT, replayed.site(index).get(BLOCK_COUNT));
             (index < last).then(|| sites.answers[index])
@@ -183,7 +183,7 @@ impl<'a> Session<'a> {
     }
 
     /// Runs clang once. Returns the sites, and whether it ran to its end.
-    fn converse(
+    fn run_clang(
         &mut self,
         with_default: bool,
         advise: impl FnMut(&mut Sites) -> Option<bool>,

@@ -47,7 +47,7 @@ struct Job<'a> {
     observer: Observer<'a>,
 }
 
-/// Finds the faults in a request that no other target would mend, without compiling.
+/// Finds the errors in a request that no other target would fix, without compiling.
 pub fn check_inputs(request: &Request) -> Result<(), Error> {
     request.options.check()?;
     Inputs::read(request).map(drop)

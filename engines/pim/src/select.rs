@@ -23,7 +23,7 @@ pub enum Resource {
 
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
-    /// The resource that ran out, if that is the fault.
+    /// The resource that ran out, if that is the cause.
     pub resource: Option<Resource>,
     pub message: String,
 }
@@ -105,7 +105,7 @@ pub enum Refusal {
     IncompleteCosts(usize, &'static str),
     /// Each candidate's reason.
     AllHitLimits(Vec<(usize, String)>),
-    Fault(usize, String),
+    LoweringFailed(usize, String),
 }
 
 impl fmt::Display for Refusal {
@@ -125,7 +125,7 @@ impl fmt::Display for Refusal {
                     write!(f, "\n  candidate {candidate}: {reason}")
                 })
             }
-            Self::Fault(candidate, reason) => {
+            Self::LoweringFailed(candidate, reason) => {
                 write!(f, "lowering candidate {candidate} failed: {reason}")
             }
         }
@@ -146,20 +146,19 @@ pub fn select<T>(
     lower: impl FnMut(usize) -> Result<T, Failure>,
 ) -> Selection<T> {
     let comparison_skipped = candidates.len() == 1;
-    let contenders = match candidates {
+    let eligible = match candidates {
         [] => Err(Refusal::NoCandidates),
         [_] => Ok(vec![(0, [0.0; 2])]),
         _ => {
-            let contender = |(index, facts): (usize, &Facts)| match facts.eligibility() {
+            let entry = |(index, facts): (usize, &Facts)| match facts.eligibility() {
                 Ok(intervals) => Ok((index, intervals)),
                 Err(why) => Err(Refusal::IncompleteCosts(index, why)),
             };
-            candidates.iter().enumerate().map(contender).collect()
+            candidates.iter().enumerate().map(entry).collect()
         }
     };
     let mut attempts = Vec::new();
-    let outcome =
-        contenders.and_then(|contenders| lower_best(contenders, margin, lower, &mut attempts));
+    let outcome = eligible.and_then(|eligible| lower_best(eligible, margin, lower, &mut attempts));
     Selection {
         outcome,
         attempts,
@@ -168,7 +167,7 @@ pub fn select<T>(
 }
 
 fn lower_best<T>(
-    mut contenders: Vec<(usize, [f64; 2])>,
+    mut eligible: Vec<(usize, [f64; 2])>,
     margin: f64,
     mut lower: impl FnMut(usize) -> Result<T, Failure>,
     attempts: &mut Vec<Attempt>,
@@ -179,7 +178,7 @@ fn lower_best<T>(
             .all(|(&new, old)| new < old && new <= old * (1.0 - margin))
     };
     let mut reasons = Vec::new();
-    while let Some((candidate, _)) = contenders.iter().copied().reduce(|best, next| {
+    while let Some((candidate, _)) = eligible.iter().copied().reduce(|best, next| {
         if displaces(next.1, best.1) {
             next
         } else {
@@ -214,16 +213,16 @@ fn lower_best<T>(
         });
         // Trying another candidate after any other failure would hide a bug.
         if status != AttemptStatus::ResourceLimit {
-            return Err(Refusal::Fault(candidate, reason));
+            return Err(Refusal::LoweringFailed(candidate, reason));
         }
         reasons.push((candidate, reason));
-        contenders.retain(|&(other, _)| other != candidate);
+        eligible.retain(|&(other, _)| other != candidate);
     }
     reasons.sort();
     Err(Refusal::AllHitLimits(reasons))
 }
 
-/// The failure's status, and its messages with the faults before the limits.
+/// The failure's status, and its messages with the errors before the limits.
 fn classify(failure: Failure) -> (AttemptStatus, Vec<String>) {
     match failure {
         Failure::Realisation(error) => (AttemptStatus::RealizationFailed, vec![error.to_string()]),

@@ -102,7 +102,7 @@ impl Mujoco {
     }
 
     fn bind(path: &Path) -> Result<Self, libloading::Error> {
-        // SAFETY: the operator vouches for the library, and each type is that of mujoco.h. The
+        // SAFETY: the operator chose the library, and each type is that of mujoco.h. The
         // handlers are set before any other thread can call it.
         unsafe {
             let library: &Library = Box::leak(Box::new(Library::new(path)?));

@@ -47,7 +47,7 @@ impl Mapping {
     }
 
     /// Whether every copy that has ended so far came from the file.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_intact(&self) -> bool {
         !self.faulted.load(Ordering::SeqCst)
     }
 
@@ -119,7 +119,7 @@ fn install_handler() -> libc::sigaction {
 }
 
 extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    type Detailed = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    type SigInfoHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
     // SAFETY: the kernel passes a valid `info`. READING is set only while its mapping is borrowed
     // on this thread, and the pages that are replaced are that mapping's own. The earlier handler
     // is called as its flags say. Nothing here locks or allocates.
@@ -127,7 +127,7 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
         if let Some(Mapping { pages, faulted }) = READING.get().as_ref()
             && (*info).si_addr().addr().wrapping_sub(pages.as_ptr().addr()) < pages.len()
         {
-            // First, so that no thread can copy zeros and then find the mapping sound.
+            // First, so that no thread can copy zeros and then find the mapping intact.
             faulted.store(true, Ordering::SeqCst);
             let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
             let start = pages.as_mut_ptr().cast();
@@ -139,7 +139,9 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
             Some(earlier)
                 if earlier.sa_flags & libc::SA_SIGINFO != 0 && earlier.sa_sigaction > 1 =>
             {
-                mem::transmute::<usize, Detailed>(earlier.sa_sigaction)(signal, info, context);
+                mem::transmute::<usize, SigInfoHandler>(earlier.sa_sigaction)(
+                    signal, info, context,
+                );
             }
             earlier => {
                 libc::signal(signal, earlier.map_or(libc::SIG_DFL, |it| it.sa_sigaction));

@@ -59,7 +59,7 @@ impl Queue {
     }
 
     /// Changes when a request arrives or the queue closes.
-    pub fn news(&self) -> watch::Receiver<()> {
+    pub fn changes(&self) -> watch::Receiver<()> {
         self.wake_rings.subscribe()
     }
 

@@ -10,7 +10,7 @@ use super::*;
 use crate::batch::Batch;
 use crate::cache::all_of;
 use crate::layout::Layout;
-use crate::memory::Spares;
+use crate::memory::FreeList;
 use crate::plan::Plan;
 use crate::source::Source;
 use crate::{Gather, Rows, Stats};
@@ -31,7 +31,7 @@ fn gather(engine: Engine, file: File) -> Result<Rows> {
     };
     let plan = Plan::new(Layout::of(&npy)?, all_of(&[1, 0]), 1, 0);
     let rows = Rows {
-        memory: Spares::new(0).for_rows(2, ROW_BYTES)?,
+        memory: FreeList::new(0).for_rows(2, ROW_BYTES)?,
         stats: Stats::default(),
     };
     let (pool, (reply, gather)) = (Pool::new(Options::default())?, Gather::new());

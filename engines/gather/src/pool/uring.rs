@@ -60,7 +60,7 @@ fn spawn_ring(queue: Arc<Queue>) -> io::Result<Option<io::Error>> {
 
 /// Starts a read whenever a buffer is free, so the device's queue never drains between groups.
 async fn serve(queue: &Queue, mut buffers: Buffers) {
-    let (mut news, mut files) = (queue.news(), Files::default());
+    let (mut changes, mut files) = (queue.changes(), Files::default());
     let mut in_flight = FuturesUnordered::new();
     let mut unbuffered = None;
     loop {
@@ -77,7 +77,7 @@ async fn serve(queue: &Queue, mut buffers: Buffers) {
         tokio::select! {
             biased;
             Some(buffer) = in_flight.next() => buffers.give_back(buffer),
-            _ = news.changed(), if unbuffered.is_none() => {}
+            _ = changes.changed(), if unbuffered.is_none() => {}
         }
     }
 }

@@ -28,8 +28,8 @@ fn npy_files() {
         output_bytes: 1 << 20,
     };
     check(&samples, |bytes| {
-        let spoiled = folder.write("spoiled.npy", bytes);
-        let gathers = [[&spoiled, &zeros], [&zeros, &spoiled]].map(|files| {
+        let mutated = folder.write("mutated.npy", bytes);
+        let gathers = [[&mutated, &zeros], [&zeros, &mutated]].map(|files| {
             let [table, index] = files.map(|path| NpyFile::open(path));
             let selection = (|| Selection::new(table?, IndexFile::new(index?)?, limits))();
             let selection = selection.inspect_err(|error| assert!(error.is_bad_input(), "{error}"));

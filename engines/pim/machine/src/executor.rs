@@ -8,13 +8,13 @@ mod arithmetic;
 mod chip;
 mod clock;
 mod core;
-mod fault;
+mod error;
 mod global;
 mod load;
 mod local;
 mod shared;
 
-pub use fault::{Fault, Site, Space, Violation};
+pub use error::{ExecutionError, Site, Space, Violation};
 pub use load::LoadError;
 
 use crate::bundle::Bundle;
@@ -23,7 +23,7 @@ use crate::target::Target;
 /// The stored bytes of each of a bundle's inputs, or of each of its outputs.
 pub type Frame = Vec<Vec<i8>>;
 
-/// Some faults show only between one pass and the next, so samples repeat to fill this many.
+/// Some errors show only between one pass and the next, so samples repeat to fill this many.
 const MIN_PASSES: usize = 3;
 
 /// Streams `samples` through the repeating program, and returns the outputs for each.
@@ -33,7 +33,11 @@ const MIN_PASSES: usize = 3;
 ///
 /// [`Region::quantise`]: crate::bundle::Region::quantise
 /// [`Region::dequantise`]: crate::bundle::Region::dequantise
-pub fn execute(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<Vec<Frame>, Fault> {
+pub fn execute(
+    bundle: &Bundle,
+    target: &Target,
+    samples: &[Frame],
+) -> Result<Vec<Frame>, ExecutionError> {
     load::check(bundle, target, samples)?;
     if samples.is_empty() {
         return Ok(Vec::new());
@@ -43,7 +47,7 @@ pub fn execute(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<Ve
     for pass in samples.len()..passes {
         let first = pass % samples.len();
         if outputs[pass] != outputs[first] {
-            return Err(Fault::Unrepeatable { first, pass });
+            return Err(ExecutionError::Unrepeatable { first, pass });
         }
     }
     outputs.truncate(samples.len());

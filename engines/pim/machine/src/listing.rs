@@ -46,20 +46,20 @@ impl Listing {
     /// Reads a file or a folder. One that expands to more than `max_bytes` in all is refused.
     pub fn read(path: &Path, max_bytes: u64) -> Result<Self, ListingError> {
         if path.is_dir() {
-            folder::read(path, &mut Allowance::new(max_bytes))
+            folder::read(path, &mut ByteBudget::new(max_bytes))
         } else {
-            parse_file(path, &mut Allowance::new(max_bytes), json::program)
+            parse_file(path, &mut ByteBudget::new(max_bytes), json::program)
         }
     }
 }
 
 /// The bytes that a program's files may expand to.
-struct Allowance {
+struct ByteBudget {
     limit: u64,
     left: u64,
 }
 
-impl Allowance {
+impl ByteBudget {
     fn new(limit: u64) -> Self {
         Self { limit, left: limit }
     }
@@ -67,7 +67,7 @@ impl Allowance {
 
 fn parse_file<T>(
     path: &Path,
-    Allowance { limit, left }: &mut Allowance,
+    ByteBudget { limit, left }: &mut ByteBudget,
     parse: impl FnOnce(&[u8]) -> Result<T, ListingProblem>,
 ) -> Result<T, ListingError> {
     let parsed = match expand(path, *left) {

@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Limit,
 }
 
-/// A fault in a model. It is always the user's to fix, so a retry cannot help.
+/// An error in a model. It is always the user's to fix, so a retry cannot help.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct ImportError {
     pub kind: ErrorKind,

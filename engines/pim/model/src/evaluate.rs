@@ -48,7 +48,7 @@ pub fn evaluate_with(
 fn apply(graph: &Graph, node: &Node, inputs: &[&[f32]]) -> Vec<f32> {
     let to = graph.shape(node.output);
     let map = |f: &dyn Fn(f32) -> f32| inputs[0].iter().map(|&x| f(x)).collect();
-    let slide = |rows: &Window, columns: &Window| Slide {
+    let slide = |rows: &Window, columns: &Window| SlidingWindow {
         rows: *rows,
         columns: *columns,
         input: inputs[0],
@@ -107,7 +107,7 @@ fn apply(graph: &Graph, node: &Node, inputs: &[&[f32]]) -> Vec<f32> {
 }
 
 /// A window that slides over a feature map.
-struct Slide<'a> {
+struct SlidingWindow<'a> {
     rows: Window,
     columns: Window,
     input: &'a [f32],
@@ -115,7 +115,7 @@ struct Slide<'a> {
     to: Shape,
 }
 
-impl Slide<'_> {
+impl SlidingWindow<'_> {
     /// Visits the taps of an output pixel that fall inside the input: each one's number in the
     /// kernel, and the channels under it.
     fn for_each_tap(&self, pixel: usize, mut visit: impl FnMut(usize, &[f32])) {

@@ -33,19 +33,19 @@ impl Noise {
 pub fn seeded_inputs(graph: &Graph, seed: u64) -> Vec<Vec<f32>> {
     let mut noise = Noise::new(seed);
     let shapes = graph.inputs.iter().map(|port| graph.shape(port.tensor));
-    shapes.map(|shape| picture(shape, &mut noise)).collect()
+    shapes.map(|shape| image(shape, &mut noise)).collect()
 }
 
-fn picture(shape: Shape, noise: &mut Noise) -> Vec<f32> {
-    let tint = noise.vector(shape.channels, 0.6);
+fn image(shape: Shape, noise: &mut Noise) -> Vec<f32> {
+    let offsets = noise.vector(shape.channels, 0.6);
     let patches = noise.vector(PATCHES * PATCHES * shape.channels, 0.6);
     let grain = 0.5 + noise.draw(0.2);
     let mut values = Vec::with_capacity(shape.elements());
     for row in 0..shape.height {
         for column in 0..shape.width {
             let patch = row * PATCHES / shape.height * PATCHES + column * PATCHES / shape.width;
-            let colours = tint.iter().zip(&patches[patch * shape.channels..]);
-            values.extend(colours.map(|(tint, patch)| tint + patch + noise.draw(grain)));
+            let colours = offsets.iter().zip(&patches[patch * shape.channels..]);
+            values.extend(colours.map(|(offsets, patch)| offsets + patch + noise.draw(grain)));
         }
     }
     values

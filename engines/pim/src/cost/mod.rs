@@ -1,8 +1,8 @@
 //! Pass 7: the steady-state interval of a realised schedule, without expanding instructions.
 //!
-//! Cores and their meetings form an event graph, whose interval is an exact cycle ratio. Queueing
-//! for global memory depends on timing, so it is worked out on that graph's steady state and
-//! added to the edges, and the ratio is taken again.
+//! Cores and the points at which they synchronise form an event graph, whose interval is an exact
+//! cycle ratio. Queueing for global memory depends on timing, so it is worked out on that graph's
+//! steady state and added to the edges, and the ratio is taken again.
 
 pub mod bound;
 mod events;
@@ -17,8 +17,8 @@ use crate::schedule::Schedule;
 use crate::stopwatch::Timers;
 use crate::tile::Tiling;
 use events::EventGraph;
-use port::{Expansion, Ties};
-use ratio::{Solver, Steady};
+use port::{Expansion, TieOrder};
+use ratio::{Solver, SteadyState};
 
 /// Part of the critical cycle. Without steps it is a signal's flight or a handshake.
 #[derive(Clone, Debug)]
@@ -94,7 +94,7 @@ pub fn cost(
         .time(|| events::extract(chip, tiling, realised));
     let analysis = Analysis::new(&graph, realised.cores.len(), timers)?;
     let [(steady, weights), (alternative, _)] =
-        analysis.with_queueing([Ties::LowestFirst, Ties::HighestFirst]);
+        analysis.with_queueing([TieOrder::LowestFirst, TieOrder::HighestFirst]);
     let leg = |&edge: &usize| {
         let events::Edge {
             core, ref steps, ..
@@ -123,8 +123,8 @@ pub fn step_times(
     realised: &Realised,
 ) -> Result<Vec<Vec<Range<f64>>>, Deadlock> {
     let (graph, timers) = (events::extract(chip, tiling, realised), Timers::default());
-    let [(steady, weights)] =
-        Analysis::new(&graph, realised.cores.len(), &timers)?.with_queueing([Ties::LowestFirst]);
+    let [(steady, weights)] = Analysis::new(&graph, realised.cores.len(), &timers)?
+        .with_queueing([TieOrder::LowestFirst]);
     let mut times = vec![Vec::new(); realised.cores.len()];
     for (edge, &weight) in graph.edges.iter().zip(&weights) {
         let at = |offset: Cycles| {
@@ -147,7 +147,7 @@ struct Analysis<'a> {
     solver: Solver<'a>,
     timers: &'a Timers,
     /// With no queueing.
-    ideal: Steady,
+    ideal: SteadyState,
     busy: Vec<Cycles>,
     port_busy: Cycles,
 }
@@ -185,13 +185,16 @@ impl<'a> Analysis<'a> {
         })
     }
 
-    fn period(&self, steady: &Steady) -> f64 {
+    fn period(&self, steady: &SteadyState) -> f64 {
         steady.interval.max(self.port_busy as f64)
     }
 
     /// For each tie order, the steady state with each edge lengthened by its queueing, and the
     /// edges' lengths.
-    fn with_queueing<const N: usize>(&self, orders: [Ties; N]) -> [(Steady, Vec<Cycles>); N] {
+    fn with_queueing<const N: usize>(
+        &self,
+        orders: [TieOrder; N],
+    ) -> [(SteadyState, Vec<Cycles>); N] {
         let expansion = self
             .timers
             .event_expansion_seconds

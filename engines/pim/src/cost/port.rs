@@ -1,6 +1,6 @@
 //! The queue at global memory's one port, first come, first served.
 //!
-//! The event graph is played for a few periods from its steady state without queueing. The cores
+//! The event graph is simulated for a few periods from its steady state without queueing. The cores
 //! drift out of each other's way, and what each edge still waits after that is its queueing.
 
 use std::cmp::Reverse;
@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::events::EventGraph;
-use super::ratio::Steady;
+use super::ratio::SteadyState;
 use crate::chip::Cycles;
 
 const PERIODS: usize = 10;
@@ -17,7 +17,7 @@ const MEASURED: Range<usize> = 4..PERIODS - 1;
 
 /// Which of two cores that ask in the same cycle is served first.
 #[derive(Clone, Copy)]
-pub enum Ties {
+pub enum TieOrder {
     LowestFirst,
     HighestFirst,
 }
@@ -49,9 +49,9 @@ struct Request {
     number: u32,
 }
 
-struct Player<'a> {
+struct PortSimulation<'a> {
     expansion: &'a Expansion<'a>,
-    ties: Ties,
+    ties: TieOrder,
     occurrences: Vec<Occurrence>,
     due: Vec<usize>,
     requests: BinaryHeap<Reverse<Request>>,
@@ -59,7 +59,7 @@ struct Player<'a> {
 
 impl<'a> Expansion<'a> {
     /// `leaving` has the edges out of each event.
-    pub fn new(graph: &'a EventGraph, leaving: &'a [Vec<usize>], steady: &Steady) -> Self {
+    pub fn new(graph: &'a EventGraph, leaving: &'a [Vec<usize>], steady: &SteadyState) -> Self {
         let round = |event: usize| (steady.times[event] / steady.interval) as usize;
         let mut occurrences = vec![Occurrence::default(); PERIODS * graph.events];
         let mut lags = Vec::with_capacity(graph.edges.len());
@@ -89,11 +89,11 @@ impl<'a> Expansion<'a> {
     }
 
     /// Each edge's mean time in the queue.
-    pub fn delays(&self, ties: Ties) -> Vec<Cycles> {
+    pub fn delays(&self, ties: TieOrder) -> Vec<Cycles> {
         let due = (0..self.occurrences.len())
             .filter(|&index| self.occurrences[index].awaited == 0)
             .collect();
-        let mut player = Player {
+        let mut simulation = PortSimulation {
             expansion: self,
             ties,
             occurrences: self.occurrences.clone(),
@@ -102,7 +102,7 @@ impl<'a> Expansion<'a> {
         };
         let mut delays = vec![0; self.graph.edges.len()];
         let mut free = 0;
-        while let Some(request) = player.next_request() {
+        while let Some(request) = simulation.next_request() {
             let (index, period) = (request.edge as usize, request.period as usize);
             let edge = &self.graph.edges[index];
             let (this, served) = (
@@ -114,12 +114,12 @@ impl<'a> Expansion<'a> {
                 delays[index] += served - request.asked;
             }
             match edge.port_uses.get(request.number as usize + 1) {
-                Some(next) => player.requests.push(Reverse(Request {
+                Some(next) => simulation.requests.push(Reverse(Request {
                     asked: served + next.offset - this.offset,
                     number: request.number + 1,
                     ..request
                 })),
-                None => player.arrive(index, period, served + edge.cycles - this.offset),
+                None => simulation.arrive(index, period, served + edge.cycles - this.offset),
             }
         }
         delays
@@ -129,7 +129,7 @@ impl<'a> Expansion<'a> {
     }
 }
 
-impl Player<'_> {
+impl PortSimulation<'_> {
     /// Lets everything happen that does not need the port, and then takes the earliest request.
     fn next_request(&mut self) -> Option<Request> {
         let Expansion { graph, leaving, .. } = *self.expansion;
@@ -142,8 +142,8 @@ impl Player<'_> {
                     continue;
                 };
                 let rank = match self.ties {
-                    Ties::LowestFirst => edge.core as i32,
-                    Ties::HighestFirst => -(edge.core as i32),
+                    TieOrder::LowestFirst => edge.core as i32,
+                    TieOrder::HighestFirst => -(edge.core as i32),
                 };
                 self.requests.push(Reverse(Request {
                     asked: time + first.offset,

@@ -11,7 +11,7 @@ use crate::chip::Cycles;
 /// Below any time that a path from the critical cycle can give.
 const UNREACHED: i128 = i128::MIN / 4;
 
-pub struct Steady {
+pub struct SteadyState {
     pub interval: f64,
     /// The edges of the critical cycle, in order.
     pub cycle: Vec<usize>,
@@ -86,7 +86,7 @@ impl<'a> Solver<'a> {
     }
 
     /// `guess` is any cycle of the graph. A slow one saves rounds.
-    pub fn solve(&self, weights: &[Cycles], guess: Vec<usize>) -> Steady {
+    pub fn solve(&self, weights: &[Cycles], guess: Vec<usize>) -> SteadyState {
         let mut critical = self.measure(guess, weights);
         loop {
             match self.relax(&critical, weights) {
@@ -168,7 +168,7 @@ impl<'a> Solver<'a> {
     }
 }
 
-fn steady(critical: Cycle, times: &[i128]) -> Steady {
+fn steady(critical: Cycle, times: &[i128]) -> SteadyState {
     // Cores that never hear of the critical cycle keep a time of their own.
     let unlinked = |time: i128| time < UNREACHED / 2;
     let earliest = |group: bool| {
@@ -181,7 +181,7 @@ fn steady(critical: Cycle, times: &[i128]) -> Steady {
     };
     let origins = [earliest(false), earliest(true)];
     let scale = critical.samples as f64;
-    Steady {
+    SteadyState {
         interval: critical.cycles as f64 / scale,
         times: times
             .iter()

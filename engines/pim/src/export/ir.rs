@@ -132,7 +132,7 @@ fn scheduled(Winner { schedule, .. }: &Winner) -> Vec<String> {
             stage.makespan,
             stage.keepers.len()
         ));
-        lines.extend(stage.bookings.iter().map(|it| {
+        lines.extend(stage.placements.iter().map(|it| {
             format!(
                 "  {}..{}: task {} on core {}",
                 it.starts,

@@ -48,12 +48,12 @@ pub struct Code {
     pub instructions: Vec<Instruction>,
     /// The `sldi`s, by index, to whose value a buffer's address must be added.
     pub relocations: Vec<(usize, Place)>,
-    pub outline: Outline,
+    pub summary: CodeSummary,
 }
 
 /// What the passes before lowering need to know of a task's code.
 #[derive(Default)]
-pub struct Outline {
+pub struct CodeSummary {
     pub length: usize,
     /// The tiles that it reads and does not write.
     pub reads: Vec<TileId>,
@@ -90,13 +90,13 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn finish(mut self) -> Code {
-        let Outline {
+        let CodeSummary {
             length,
             reads,
             writes,
             cycles,
             ..
-        } = &mut self.code.outline;
+        } = &mut self.code.summary;
         for tiles in [&mut *reads, &mut *writes] {
             tiles.sort_unstable();
             tiles.dedup();
@@ -107,8 +107,8 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn scratch(&mut self, bytes: usize) -> Address {
-        let offset = self.code.outline.scratch_bytes;
-        self.code.outline.scratch_bytes += padded(bytes);
+        let offset = self.code.summary.scratch_bytes;
+        self.code.summary.scratch_bytes += padded(bytes);
         Address {
             place: Place::Scratch,
             offset,
@@ -246,8 +246,8 @@ impl<'a> Assembler<'a> {
         reads
             .iter()
             .flatten()
-            .for_each(|&read| note(&mut self.code.outline.reads, read));
-        note(&mut self.code.outline.writes, write);
+            .for_each(|&read| note(&mut self.code.summary.reads, read));
+        note(&mut self.code.summary.writes, write);
         self.clock.issue(unit, body, reads, write);
         self.code.instructions.push(instruction);
     }

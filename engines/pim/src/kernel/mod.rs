@@ -19,7 +19,7 @@ use crate::chip::{Chip, WIDEN, WORDS};
 use crate::quantise::network::{Curve, Network, NodeId, Op};
 use crate::tile::{Layout, Part, PartId, Patch, TileId, ValueLayout};
 use assembler::Assembler;
-pub use assembler::{Address, Code, Outline, Place};
+pub use assembler::{Address, Code, CodeSummary, Place};
 use gather::Gather;
 
 #[derive(Clone, Debug)]

@@ -137,7 +137,7 @@ impl Lowering<'_> {
             diagnostics
                 .extend((needed > limit).then(|| Diagnostic::limit(resource, user, needed, limit)));
         };
-        // The neediest core comes first, since its figure is the one that a user must meet.
+        // The core that needs most comes first, since its figure is the one that a user must meet.
         let mut order: Vec<usize> = (0..extents.len()).collect();
         order.sort_by_key(|&core| std::cmp::Reverse(extents[core]));
         let (mut instructions, mut all_crossbars) = (0, 0);

@@ -12,7 +12,7 @@ const TRUSTED_OBSERVATIONS: f32 = 128.0;
 
 /// What the samples showed of one tensor, for each channel.
 #[derive(Clone, Debug)]
-struct Seen {
+struct ChannelStats {
     largest: Vec<f32>,
     mean: Vec<f32>,
     /// How many values of each channel there were.
@@ -21,7 +21,7 @@ struct Seen {
 
 #[derive(Clone, Debug)]
 pub struct Calibration {
-    tensors: Vec<Seen>,
+    tensors: Vec<ChannelStats>,
     /// By output and sample, in ONNX order, and before any final Softmax.
     outputs: Vec<Vec<Vec<f32>>>,
 }
@@ -36,7 +36,7 @@ pub struct NotFinite(String);
 impl Calibration {
     /// Each sample has one array for each input, in stored order. There is at least one sample.
     pub fn measure(graph: &Graph, samples: &[Vec<Vec<f32>>]) -> Result<Self, NotFinite> {
-        let (per_sample, results): (Vec<Vec<Seen>>, Vec<Vec<Vec<f32>>>) = samples
+        let (per_sample, results): (Vec<Vec<ChannelStats>>, Vec<Vec<Vec<f32>>>) = samples
             .par_iter()
             .map(|inputs| {
                 let activations = kiln_pim_model::evaluate(graph, inputs);
@@ -84,7 +84,7 @@ impl Calibration {
     /// Few observations, as of a classifier's logits, say little about a channel or about the
     /// next input: the range then tends to the tensor's, with a margin.
     pub fn ranges(&self, tensor: TensorId) -> Vec<f32> {
-        let Seen {
+        let ChannelStats {
             largest,
             observations,
             ..
@@ -116,7 +116,7 @@ impl Calibration {
     }
 }
 
-fn observe(data: &[f32], channels: usize) -> Seen {
+fn observe(data: &[f32], channels: usize) -> ChannelStats {
     let mut largest = vec![0.0f32; channels];
     let mut sums = vec![0.0f64; channels];
     for pixel in data.chunks_exact(channels) {
@@ -127,7 +127,7 @@ fn observe(data: &[f32], channels: usize) -> Seen {
     }
     let pixels = (data.len() / channels).max(1) as f64;
     let mean = sums.iter().map(|sum| (sum / pixels) as f32).collect();
-    Seen {
+    ChannelStats {
         largest,
         mean,
         observations: data.len() / channels,

@@ -138,8 +138,8 @@ impl Expression<'_> {
     /// Takes the largest shift at which no input can overflow.
     fn solve_channel(&self, channel: usize, scale: f64) -> Channel {
         let filter = self.filter(channel);
-        let room = f64::from(i32::MAX) * scale / self.worst_case(channel, &filter);
-        let mut shift = (room.log2().floor() as i32).clamp(0, LARGEST_SHIFT);
+        let headroom = f64::from(i32::MAX) * scale / self.worst_case(channel, &filter);
+        let mut shift = (headroom.log2().floor() as i32).clamp(0, LARGEST_SHIFT);
         let mut unit = f64::from(shift).exp2() / scale;
         loop {
             if let Some(solved) = self.round(channel, &filter, shift, unit) {

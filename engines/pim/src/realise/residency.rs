@@ -20,7 +20,7 @@ struct State {
     copy: Option<Global>,
 }
 
-struct Manager<'a> {
+struct Residency<'a> {
     tiling: &'a Tiling,
     planned: &'a [Step],
     slots: &'a mut Vec<Slot>,
@@ -49,7 +49,7 @@ pub fn manage(
             tiles.entry(tile).or_insert_with(given).uses.push(index);
         }
     }
-    let mut manager = Manager {
+    let mut residency = Residency {
         tiling,
         planned,
         slots,
@@ -59,13 +59,13 @@ pub fn manage(
         steps: Vec::new(),
     };
     let peak = (0..planned.len())
-        .map(|index| manager.admit(index, budget))
+        .map(|index| residency.admit(index, budget))
         .max()
         .unwrap_or(0);
-    (manager.steps, peak)
+    (residency.steps, peak)
 }
 
-impl Manager<'_> {
+impl Residency<'_> {
     /// Emits a step after whatever it needs, and returns the bytes in use during it.
     fn admit(&mut self, index: usize, budget: usize) -> usize {
         let mut step = self.planned[index];

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Global, Slot, SlotId, Step};
 use crate::chip::Cycles;
-use crate::schedule::{Booking, Route, Schedule, Stage};
+use crate::schedule::{Route, Schedule, Stage, TaskPlacement};
 use crate::tile::{Role, TileId, Tiling};
 
 const ACKNOWLEDGED: u8 = 0;
@@ -31,7 +31,7 @@ struct Entry {
 
 /// A core's copy of a tile, or its share of a sum.
 #[derive(Clone, Copy)]
-struct Holding {
+struct TileCopy {
     core: usize,
     /// The entry after which it is complete, and the expected time of that.
     entry: usize,
@@ -39,9 +39,9 @@ struct Holding {
     slot: Option<SlotId>,
 }
 
-/// One meeting of two cores. It serves every tile that was ready by its `time`.
+/// A point at which two cores synchronise. It serves every tile that was ready by its `time`.
 #[derive(Clone, Copy)]
-enum Meeting {
+enum SyncPoint {
     Signal {
         time: Cycles,
         index: usize,
@@ -60,15 +60,15 @@ struct Signal {
     event: u8,
 }
 
-struct Connector<'a> {
+struct TransferPlanner<'a> {
     tiling: &'a Tiling,
     streams: Vec<Vec<Entry>>,
     slots: Vec<Slot>,
-    holdings: FxHashMap<TileId, Vec<Holding>>,
+    copies: FxHashMap<TileId, Vec<TileCopy>>,
     /// The plain tiles that have reached each core.
     received: FxHashSet<(TileId, usize)>,
-    /// The latest meeting of each sender and receiver.
-    meetings: FxHashMap<(usize, usize), Meeting>,
+    /// The latest one of each sender and receiver.
+    sync_points: FxHashMap<(usize, usize), SyncPoint>,
     signals: Vec<Signal>,
     events_used: Vec<u8>,
     /// For each storer and loader, the entry of the last load.
@@ -77,42 +77,42 @@ struct Connector<'a> {
 
 /// Each core's steps. Loads of given tiles and the `add` flags are left to [`super::residency`].
 pub fn connect(schedule: &Schedule) -> (Vec<Vec<Step>>, Vec<Slot>) {
-    let mut connector = Connector {
+    let mut planner = TransferPlanner {
         tiling: &schedule.tiling,
         streams: (0..schedule.cores()).map(|_| Vec::new()).collect(),
         slots: Vec::new(),
-        holdings: FxHashMap::default(),
+        copies: FxHashMap::default(),
         received: FxHashSet::default(),
-        meetings: FxHashMap::default(),
+        sync_points: FxHashMap::default(),
         signals: Vec::new(),
         events_used: vec![INBOUND + 1; schedule.cores()],
         last_loads: BTreeMap::new(),
     };
     let mut first_core = 0;
     for stage in &schedule.stages {
-        connector.receive_inbound(stage, first_core);
-        for booking in &stage.bookings {
-            connector.run(
-                Booking {
-                    core: first_core + booking.core,
-                    ..*booking
+        planner.receive_inbound(stage, first_core);
+        for placement in &stage.placements {
+            planner.run(
+                TaskPlacement {
+                    core: first_core + placement.core,
+                    ..*placement
                 },
                 stage.routes.internal,
             );
         }
         first_core += stage.cores;
     }
-    connector.finish()
+    planner.finish()
 }
 
-impl Connector<'_> {
+impl TransferPlanner<'_> {
     fn receive_inbound(&mut self, stage: &Stage, first_core: usize) {
         let start = self.tiling.span(stage.units.clone()).start;
-        let reads = stage.bookings.iter().flat_map(|booking| {
-            self.tiling.tasks[booking.task]
+        let reads = stage.placements.iter().flat_map(|placement| {
+            self.tiling.tasks[placement.task]
                 .reads
                 .iter()
-                .map(|access| (access.tile, booking.core))
+                .map(|access| (access.tile, placement.core))
         });
         let mut wanted: BTreeMap<(usize, usize), Vec<TileId>> = BTreeMap::new();
         let mut arrivals = Vec::new();
@@ -121,9 +121,9 @@ impl Connector<'_> {
             .map(|(tile, core)| (tile, first_core + core))
         {
             if self.tiling.uses(tile).predates(start) && self.received.insert((tile, core)) {
-                self.holdings[&tile]
+                self.copies[&tile]
                     .iter()
-                    .for_each(|holding| wanted.entry((core, holding.core)).or_default().push(tile));
+                    .for_each(|copy| wanted.entry((core, copy.core)).or_default().push(tile));
                 arrivals.push((tile, core));
             }
         }
@@ -139,9 +139,9 @@ impl Connector<'_> {
             .iter()
             .map(|&(tile, core)| (tile, first_core + core));
         for (tile, core) in arrivals.into_iter().chain(keepers) {
-            self.holdings.insert(
+            self.copies.insert(
                 tile,
-                vec![Holding {
+                vec![TileCopy {
                     core,
                     entry: self.streams[core].len() - 1,
                     ready: 0,
@@ -210,25 +210,25 @@ impl Connector<'_> {
 
     fn run(
         &mut self,
-        Booking {
+        TaskPlacement {
             task: id,
             core,
             starts,
             ends,
-        }: Booking,
+        }: TaskPlacement,
         route: Route,
     ) {
         let task = &self.tiling.tasks[id];
         for tile in task.reads.iter().map(|access| access.tile) {
             if self.tiling.tile(tile).role == Role::Sum || self.received.insert((tile, core)) {
                 let elsewhere = self
-                    .holdings
+                    .copies
                     .get(&tile)
                     .into_iter()
                     .flatten()
-                    .filter(|holding| holding.core != core);
-                for holding in elsewhere.copied().collect::<Vec<_>>() {
-                    self.fetch(tile, holding, core, starts, route);
+                    .filter(|copy| copy.core != core);
+                for copy in elsewhere.copied().collect::<Vec<_>>() {
+                    self.fetch(tile, copy, core, starts, route);
                 }
             }
         }
@@ -240,9 +240,9 @@ impl Connector<'_> {
                     to: Global::Home,
                 });
             }
-            let holdings = self.holdings.entry(tile).or_default();
-            holdings.retain(|holding| holding.core != core);
-            holdings.push(Holding {
+            let copies = self.copies.entry(tile).or_default();
+            copies.retain(|copy| copy.core != core);
+            copies.push(TileCopy {
                 core,
                 entry,
                 ready: ends,
@@ -252,13 +252,13 @@ impl Connector<'_> {
     }
 
     /// Brings a tile from another core of the stage, for a task that starts at `now`.
-    fn fetch(&mut self, tile: TileId, holding: Holding, to: usize, now: Cycles, route: Route) {
-        let from = holding.core;
-        let meeting = match self.meetings.get(&(from, to)) {
-            Some(&meeting @ (Meeting::Signal { time, .. } | Meeting::Exchange { time, .. }))
-                if holding.ready <= time =>
+    fn fetch(&mut self, tile: TileId, copy: TileCopy, to: usize, now: Cycles, route: Route) {
+        let from = copy.core;
+        let point = match self.sync_points.get(&(from, to)) {
+            Some(&point @ (SyncPoint::Signal { time, .. } | SyncPoint::Exchange { time, .. }))
+                if copy.ready <= time =>
             {
-                meeting
+                point
             }
             _ if route == Route::Global && usize::from(self.events_used[to]) < EVENT_REGISTERS => {
                 let event = self.events_used[to];
@@ -270,23 +270,23 @@ impl Connector<'_> {
                     to,
                     event,
                 });
-                Meeting::Signal {
+                SyncPoint::Signal {
                     time: now,
                     index: self.signals.len() - 1,
                 }
             }
-            _ => Meeting::Exchange {
+            _ => SyncPoint::Exchange {
                 time: now,
                 sender_entry: self.push(from, None),
                 receiver_entry: self.push(to, None),
             },
         };
-        self.meetings.insert((from, to), meeting);
-        match meeting {
-            Meeting::Signal { index, .. } => {
+        self.sync_points.insert((from, to), point);
+        match point {
+            SyncPoint::Signal { index, .. } => {
                 self.signals[index].entry = self.load(tile, from, to).max(self.signals[index].entry)
             }
-            Meeting::Exchange {
+            SyncPoint::Exchange {
                 sender_entry,
                 receiver_entry,
                 ..
@@ -296,13 +296,13 @@ impl Connector<'_> {
 
     /// Has `to` load the tile now, and `from` store it once. Returns the entry of the store.
     fn load(&mut self, tile: TileId, from: usize, to: usize) -> usize {
-        let holdings = self.holdings.entry(tile).or_default();
-        let holding = holdings
+        let copies = self.copies.entry(tile).or_default();
+        let copy = copies
             .iter_mut()
-            .find(|holding| holding.core == from)
+            .find(|copy| copy.core == from)
             .expect("tiles are fetched from their holders");
-        let stored = holding.entry;
-        let slot = *holding.slot.get_or_insert_with(|| {
+        let stored = copy.entry;
+        let slot = *copy.slot.get_or_insert_with(|| {
             self.slots.push(Slot {
                 bytes: self.tiling.tile(tile).bytes,
             });

@@ -50,7 +50,7 @@ impl<'a> Winner<'a> {
             cost: candidate
                 .cost
                 .as_ref()
-                .map_err(|cause| Refusal::Fault(*index, cause.to_string()))?,
+                .map_err(|cause| Refusal::LoweringFailed(*index, cause.to_string()))?,
             bundle: &lowered.bundle,
         })
     }

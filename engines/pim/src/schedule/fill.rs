@@ -7,7 +7,7 @@ use crate::chip::Cycles;
 use crate::tile::{Access, Role, TaskId};
 
 /// A tile that is live when the stage begins.
-struct Passing {
+struct LiveIn {
     next_use: usize,
     last_use: usize,
     cycles: Cycles,
@@ -18,7 +18,7 @@ pub struct Filler<'a> {
     scheduler: Scheduler<'a>,
     start: usize,
     routes: Routes,
-    passing: Vec<Passing>,
+    live_in: Vec<LiveIn>,
 }
 
 /// Task positions: where the stage and the core begin, and where the stage is expected to end.
@@ -45,7 +45,7 @@ impl<'a> Filler<'a> {
             scheduler.transfer_costs.by(routes.inbound),
         );
         let position = tiling.span(start..start).start;
-        let passing = tiling.live_before(position).into_iter().map(|tile| {
+        let live_in = tiling.live_before(position).into_iter().map(|tile| {
             let (uses, bytes) = (tiling.uses(tile), tiling.tile(tile).bytes);
             let mut later = uses
                 .writers
@@ -54,7 +54,7 @@ impl<'a> Filler<'a> {
                 .map(|task| task.index())
                 .filter(|&at| at >= position);
             let next_use = later.next().unwrap_or(position);
-            Passing {
+            LiveIn {
                 next_use,
                 last_use: later.next_back().unwrap_or(next_use),
                 cycles: transfer_cost.take.of(bytes) + transfer_cost.give.of(bytes),
@@ -64,7 +64,7 @@ impl<'a> Filler<'a> {
             scheduler: *scheduler,
             start,
             routes,
-            passing: passing.collect(),
+            live_in: live_in.collect(),
         }
     }
 
@@ -93,11 +93,11 @@ impl<'a> Filler<'a> {
     pub fn is_past_its_inputs(&self, end: usize) -> bool {
         let position = self.scheduler.tiling.span(end..end).start;
         2 * self
-            .passing
+            .live_in
             .iter()
             .filter(|tile| tile.next_use < position)
             .count()
-            >= self.passing.len()
+            >= self.live_in.len()
     }
 
     pub fn stage(&self, ends: &[usize]) -> Stage {
@@ -128,7 +128,7 @@ impl<'a> Filler<'a> {
         let tiling = self.scheduler.tiling;
         let span = tiling.span(self.start..expected_end);
         let untouched = self
-            .passing
+            .live_in
             .iter()
             .filter(|tile| tile.next_use >= span.end && tile.last_use >= span.end);
         let limit = limit

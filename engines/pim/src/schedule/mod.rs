@@ -38,7 +38,7 @@ pub struct Routes {
 
 /// A task's core within its stage, and its expected times.
 #[derive(Clone, Copy, Debug)]
-pub struct Booking {
+pub struct TaskPlacement {
     pub task: TaskId,
     pub core: usize,
     pub starts: Cycles,
@@ -53,7 +53,7 @@ pub struct Stage {
     pub assignment: Vec<usize>,
     pub routes: Routes,
     /// By starting time, which is a dependency order.
-    pub bookings: Vec<Booking>,
+    pub placements: Vec<TaskPlacement>,
     /// The tiles that pass through, each with the core that hands it on.
     pub keepers: Vec<(TileId, usize)>,
     /// The expected time of the slowest core.

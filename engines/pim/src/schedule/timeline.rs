@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Booking, Routes, Scheduler, Stage};
+use super::{Routes, Scheduler, Stage, TaskPlacement};
 use crate::chip::Cycles;
 use crate::tile::{Role, TaskId, TileId};
 
@@ -67,7 +67,7 @@ pub fn plan(scheduler: &Scheduler, start: usize, assignment: Vec<usize>, routes:
     };
     timeline.count_dependencies();
     timeline.receive_inbound();
-    let bookings = timeline.run();
+    let placements = timeline.run();
     timeline.pass_on_untouched();
     let makespan = timeline.clocks.iter().copied().max().unwrap_or(0);
     Stage {
@@ -75,7 +75,7 @@ pub fn plan(scheduler: &Scheduler, start: usize, assignment: Vec<usize>, routes:
         cores,
         assignment,
         routes,
-        bookings,
+        placements,
         keepers: timeline.keepers,
         makespan,
     }
@@ -159,7 +159,7 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    fn run(&mut self) -> Vec<Booking> {
+    fn run(&mut self) -> Vec<TaskPlacement> {
         let tiling = self.scheduler.tiling;
         let unblocked = self
             .ids()
@@ -170,7 +170,7 @@ impl<'a> Timeline<'a> {
             .collect();
         let mut ready: Vec<BinaryHeap<Priority>> = vec![BinaryHeap::new(); self.clocks.len()];
         let mut idle = vec![true; self.clocks.len()];
-        let mut bookings = Vec::with_capacity(self.tasks.len());
+        let mut placements = Vec::with_capacity(self.tasks.len());
         while let Some(Reverse((now, event))) = events.pop() {
             match event {
                 Event::Ready(id) => {
@@ -188,7 +188,7 @@ impl<'a> Timeline<'a> {
                     };
                     let ends = now + self.duration(task, core);
                     self.clocks[core] = ends;
-                    bookings.push(Booking {
+                    placements.push(TaskPlacement {
                         task,
                         core,
                         starts: now,
@@ -208,7 +208,7 @@ impl<'a> Timeline<'a> {
                 }
             }
         }
-        bookings
+        placements
     }
 
     /// A task with the transfers that come just before and after it.

@@ -95,10 +95,10 @@ impl TransferCosts {
         }
     }
 
-    /// Putting aside and fetching back whatever of `held` exceeds `room`.
-    pub fn spill(&self, held: usize, room: usize) -> Cycles {
-        (held.saturating_sub(room) as f64 * (self.global.give.per_byte + self.global.take.per_byte))
-            as Cycles
+    /// Putting aside and fetching back whatever of `held` exceeds `capacity`.
+    pub fn spill(&self, held: usize, capacity: usize) -> Cycles {
+        (held.saturating_sub(capacity) as f64
+            * (self.global.give.per_byte + self.global.take.per_byte)) as Cycles
     }
 }
 

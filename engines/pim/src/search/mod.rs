@@ -29,9 +29,9 @@ use pool::{Pool, Proposal};
 /// The percentage of a core's memory that buffers may fill. The rest is for gaps between them.
 const USUAL_FILL: usize = 92;
 /// Lower percentages, tried on the best schedule in case the allocator needs wider gaps.
-const CAUTIOUS_FILLS: [usize; 3] = [80, 65, 45];
+const LOWER_FILLS: [usize; 3] = [80, 65, 45];
 /// The search ends after this many rounds in which its best candidate stays the same.
-const PATIENCE: usize = 4;
+const MAX_IDLE_ROUNDS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -100,8 +100,8 @@ pub fn search(
     timers
         .search_refinement_seconds
         .time(|| searcher.refine(&mut pool, &report));
-    let cautious = searcher.cautious_variants(&pool.search.candidates);
-    searcher.admit(&mut pool, cautious, budget);
+    let variants = searcher.lower_fill_variants(&pool.search.candidates);
+    searcher.admit(&mut pool, variants, budget);
     report(budget);
     Ok(Search {
         packing_attempts: searcher.packing_attempts.into_inner(),
@@ -124,7 +124,7 @@ impl Searcher<'_> {
             .options
             .evaluation_budget
             .get()
-            .saturating_sub(CAUTIOUS_FILLS.len());
+            .saturating_sub(LOWER_FILLS.len());
         let mut expanded = FxHashSet::default();
         let (mut leader, mut idle_rounds) = (None, 0);
         pool.search.termination = loop {
@@ -145,7 +145,7 @@ impl Searcher<'_> {
                 break Termination::BudgetExhausted;
             } else if beam.is_empty() {
                 break Termination::NoNeighbours;
-            } else if idle_rounds >= PATIENCE {
+            } else if idle_rounds >= MAX_IDLE_ROUNDS {
                 break Termination::NoImprovement;
             }
 
@@ -156,14 +156,14 @@ impl Searcher<'_> {
         };
     }
 
-    /// The candidates that are expected to fit, the most promising first.
+    /// The candidates that are expected to fit, the best score first.
     fn ranking(&self, candidates: &[Candidate]) -> Vec<usize> {
         let fitting = candidates
             .iter()
             .enumerate()
             .filter(|(_, candidate)| candidate.peak_bytes <= Some(self.chip.memory));
         let mut scored: Vec<(f64, usize)> = fitting
-            .filter_map(|(index, candidate)| Some((promise(candidate.cost.as_ref().ok()?), index)))
+            .filter_map(|(index, candidate)| Some((score(candidate.cost.as_ref().ok()?), index)))
             .collect();
         scored.sort_by(|a, b| a.0.total_cmp(&b.0));
         scored.into_iter().map(|(_, index)| index).collect()
@@ -194,11 +194,11 @@ impl Searcher<'_> {
         (moves.len(), moves.par_iter().filter_map(propose).collect())
     }
 
-    fn cautious_variants(&self, candidates: &[Candidate]) -> Vec<Proposal> {
+    fn lower_fill_variants(&self, candidates: &[Candidate]) -> Vec<Proposal> {
         let Some(&best) = self.ranking(candidates).first() else {
             return Vec::new();
         };
-        let fills = CAUTIOUS_FILLS
+        let fills = LOWER_FILLS
             .into_iter()
             .map(|percent| (percent, self.chip.memory * percent / 100));
         let variant = |(percent, memory)| Proposal {
@@ -218,7 +218,7 @@ impl Searcher<'_> {
 
 /// The interval, with credit for having few other cores that are nearly as busy. Many stages bind
 /// at once, so relieving one seldom shortens the interval yet.
-fn promise(cost: &Cost) -> f64 {
+fn score(cost: &Cost) -> f64 {
     const SHARPNESS: i32 = 32;
     let crowd: f64 = cost
         .busy

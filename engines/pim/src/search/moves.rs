@@ -53,7 +53,7 @@ impl Searcher<'_> {
             for first in stage.saturating_sub(1)..(stage + 1).min(schedule.stages.len() - 1) {
                 self.redivisions(schedule, first, first == stage, &mut moves);
             }
-            self.loans(schedule, stage, &mut moves);
+            self.core_moves(schedule, stage, &mut moves);
             let Stage {
                 ref units, cores, ..
             } = *schedule.stages[stage];
@@ -116,7 +116,7 @@ impl Searcher<'_> {
         }
     }
 
-    fn loans(&self, schedule: &Schedule, to: usize, moves: &mut Vec<Move>) {
+    fn core_moves(&self, schedule: &Schedule, to: usize, moves: &mut Vec<Move>) {
         if schedule.cores() < self.chip.cores {
             return moves.push(Move::Lend { from: None, to });
         }

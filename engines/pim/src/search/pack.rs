@@ -18,19 +18,19 @@ const FIRST_STEP: Cycles = 40;
 /// How often a stage that overruns is tried again with lighter cores.
 const RETREATS: usize = 2;
 /// A stage stops growing once this many sizes in a row have overrun.
-const STRIKES: usize = 3;
+const MAX_OVERRUNS: usize = 3;
 
 /// The furthest that some number of cores gets: its last stage, and the cores before that.
-struct Reach {
+struct Prefix {
     stage: Arc<Stage>,
     earlier_cores: usize,
 }
 
 /// A stage that begins after `earlier_cores`, and is tried at one size after another.
-struct Growing<'a> {
+struct TrialStage<'a> {
     filler: Filler<'a>,
     earlier_cores: usize,
-    strikes: usize,
+    overruns: usize,
 }
 
 pub struct Packer<'a> {
@@ -75,19 +75,18 @@ impl Packer<'_> {
     fn pack_at(&self, interval: Cycles) -> Option<Vec<Arc<Stage>>> {
         self.attempts.fetch_add(1, Ordering::Relaxed);
         let Scheduler { chip, tiling, .. } = self.scheduler;
-        let begin = |start, earlier_cores| Growing {
+        let begin = |start, earlier_cores| TrialStage {
             filler: Filler::new(&self.scheduler, start, self.routes),
             earlier_cores,
-            strikes: 0,
+            overruns: 0,
         };
-        let mut best: Vec<Option<Reach>> = vec![None];
-        let mut due: BTreeMap<usize, Vec<Growing>> = BTreeMap::from([(1, vec![begin(0, 0)])]);
+        let mut best: Vec<Option<Prefix>> = vec![None];
+        let mut due: BTreeMap<usize, Vec<TrialStage>> = BTreeMap::from([(1, vec![begin(0, 0)])]);
         let mut furthest = 0;
-        while let Some((used, mut growing)) =
-            due.pop_first().filter(|&(used, _)| used <= chip.cores)
+        while let Some((used, mut trials)) = due.pop_first().filter(|&(used, _)| used <= chip.cores)
         {
             best.resize_with(used, || None);
-            best.push(furthest_stage(&mut growing, used, interval, furthest));
+            best.push(furthest_stage(&mut trials, used, interval, furthest));
             if let Some(reach) = &best[used] {
                 furthest = reach.stage.units.end;
                 if furthest == tiling.units() {
@@ -101,10 +100,13 @@ impl Packer<'_> {
                 if tiling.cycles(furthest..tiling.units()).div_ceil(interval)
                     <= (chip.cores - used) as Cycles
                 {
-                    growing.push(begin(furthest, used));
+                    trials.push(begin(furthest, used));
                 }
             }
-            for stage in growing.into_iter().filter(|stage| stage.strikes < STRIKES) {
+            for stage in trials
+                .into_iter()
+                .filter(|stage| stage.overruns < MAX_OVERRUNS)
+            {
                 let next = used + 1 + (used - stage.earlier_cores) / 12;
                 due.entry(next.min(chip.cores.max(used + 1)))
                     .or_default()
@@ -118,17 +120,17 @@ impl Packer<'_> {
 /// Of the stages that end with core `used`, the one that gets furthest beyond unit `to_beat`.
 ///
 /// Filling cores is cheap, but cannot see them wait for each other. Stages are therefore
-/// scheduled in the order of their promise, until one fits.
+/// scheduled by how far each is expected to get, until one fits.
 fn furthest_stage(
-    growing: &mut [Growing],
+    trials: &mut [TrialStage],
     used: usize,
     interval: Cycles,
     to_beat: usize,
-) -> Option<Reach> {
-    let promise = |growing: &[Growing], index: usize, limit, retreats: usize| {
-        let ends = growing[index]
+) -> Option<Prefix> {
+    let priority = |trials: &[TrialStage], index: usize, limit, retreats: usize| {
+        let ends = trials[index]
             .filler
-            .reach(used - growing[index].earlier_cores, limit);
+            .reach(used - trials[index].earlier_cores, limit);
         (
             ends.last().copied().unwrap_or(0),
             Reverse(retreats),
@@ -137,42 +139,42 @@ fn furthest_stage(
             ends,
         )
     };
-    let mut promises: BinaryHeap<_> = (0..growing.len())
-        .map(|index| promise(growing, index, interval, 0))
+    let mut queue: BinaryHeap<_> = (0..trials.len())
+        .map(|index| priority(trials, index, interval, 0))
         .collect();
-    for &(end, _, index, ..) in &promises {
-        let Growing {
+    for &(end, _, index, ..) in &queue {
+        let TrialStage {
             filler,
             earlier_cores,
-            strikes,
-        } = &mut growing[index];
+            overruns,
+        } = &mut trials[index];
         // Handing tiles on can hold a young stage back, but only until it covers its layer.
         let behind = filler.cycles_between(end, to_beat) / interval;
-        *strikes +=
+        *overruns +=
             usize::from(behind > 0 && used - *earlier_cores > 1 && filler.is_past_its_inputs(end));
     }
     while let Some((_, Reverse(retreats), index, limit, ends)) =
-        promises.pop().filter(|&(end, ..)| end > to_beat)
+        queue.pop().filter(|&(end, ..)| end > to_beat)
     {
-        let stage = growing[index].filler.stage(&ends);
+        let stage = trials[index].filler.stage(&ends);
         let overrun = stage.makespan.saturating_sub(interval);
         if overrun == 0 {
-            growing[index].strikes = 0;
-            return Some(Reach {
+            trials[index].overruns = 0;
+            return Some(Prefix {
                 stage: Arc::new(stage),
-                earlier_cores: growing[index].earlier_cores,
+                earlier_cores: trials[index].earlier_cores,
             });
         }
         if retreats == 0 {
-            growing[index].strikes += if overrun > interval {
-                STRIKES
+            trials[index].overruns += if overrun > interval {
+                MAX_OVERRUNS
             } else {
                 usize::from(overrun > interval / 16)
             };
         }
         if retreats < RETREATS {
-            promises.push(promise(
-                growing,
+            queue.push(priority(
+                trials,
                 index,
                 limit.saturating_sub(overrun),
                 retreats + 1,

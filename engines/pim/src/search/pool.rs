@@ -94,11 +94,11 @@ impl Searcher<'_> {
     /// Costs the proposals that are new, as far as the budget goes.
     pub(super) fn admit(&self, pool: &mut Pool, proposals: Vec<Proposal>, budget: usize) {
         pool.search.generated += proposals.len();
-        let room = budget.saturating_sub(pool.search.candidates.len());
+        let remaining = budget.saturating_sub(pool.search.candidates.len());
         let fresh: Vec<Proposal> = proposals
             .into_iter()
             .filter(|proposal| pool.is_new(&proposal.schedule))
-            .take(room)
+            .take(remaining)
             .collect();
         for outcome in fresh
             .into_par_iter()

@@ -51,22 +51,22 @@ struct Packed {
     interval: Cycles,
 }
 
-struct Seeder<'a> {
+struct SeedBuilder<'a> {
     searcher: &'a Searcher<'a>,
     mapping_table: MappingTable,
     goal: MappingGoal,
 }
 
 pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
-    let seeder = Seeder::new(searcher)?;
+    let builder = SeedBuilder::new(searcher)?;
     let all_routes = routes(searcher.options.transfers);
-    let first = seeder.first(all_routes[0])?;
+    let first = builder.first(all_routes[0])?;
     let other_routes = all_routes[1..].par_iter().filter_map(|&routes| {
-        seeder.pack(&first.choice, first.tiling.clone(), routes, first.interval)
+        builder.pack(&first.choice, first.tiling.clone(), routes, first.interval)
     });
     let mut packed: Vec<Packed> = other_routes.collect();
     packed.insert(0, first);
-    seeder.offer(pool, &packed, "packed");
+    builder.offer(pool, &packed, "packed");
 
     let best = searcher
         .ranking(&pool.search.candidates)
@@ -79,22 +79,22 @@ pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Erro
             .unwrap_or(0),
     );
     let mut choices = vec![base.choice.clone()];
-    for choice in VARIANTS.map(|bias| seeder.choose(bias, base.routes)) {
+    for choice in VARIANTS.map(|bias| builder.choose(bias, base.routes)) {
         choices.extend((!choices.contains(&choice)).then_some(choice));
     }
     let try_choice = |choice: &Choice, like: &Packed| {
-        seeder.pack(choice, seeder.tile(choice), like.routes, like.interval)
+        builder.pack(choice, builder.tile(choice), like.routes, like.interval)
     };
     let mut packed: Vec<Packed> = choices[1..]
         .par_iter()
         .filter_map(|choice| try_choice(choice, &base))
         .collect();
-    seeder.offer(pool, &packed, "packed with other mappings");
+    builder.offer(pool, &packed, "packed with other mappings");
 
     packed.push(base);
-    let mixed = Some(seeder.mix(&packed)).filter(|mixed| !choices.contains(mixed));
+    let mixed = Some(builder.mix(&packed)).filter(|mixed| !choices.contains(mixed));
     let fastest = packed.iter().min_by_key(|packed| packed.interval);
-    seeder.offer(
+    builder.offer(
         pool,
         mixed
             .zip(fastest)
@@ -134,7 +134,7 @@ fn routes(transfers: Transfers) -> Vec<Routes> {
     }
 }
 
-impl<'a> Seeder<'a> {
+impl<'a> SeedBuilder<'a> {
     fn new(searcher: &'a Searcher) -> Result<Self, Error> {
         let chip = searcher.chip;
         let goal = MappingGoal {
@@ -143,19 +143,19 @@ impl<'a> Seeder<'a> {
             transfer: 0.0,
             crowding: CROWDING,
         };
-        let mut seeder = Self {
+        let mut builder = Self {
             searcher,
             mapping_table: MappingTable::new(searcher.network, chip),
             goal,
         };
-        if seeder.mapping_table.fewest_crossbars() > chip.cores * chip.crossbars {
-            return Err(seeder.too_large());
+        if builder.mapping_table.fewest_crossbars() > chip.cores * chip.crossbars {
+            return Err(builder.too_large());
         }
-        let transfer = seeder.transfer(routes(searcher.options.transfers)[0]);
-        seeder.goal.period = seeder
+        let transfer = builder.transfer(routes(searcher.options.transfers)[0]);
+        builder.goal.period = builder
             .mapping_table
             .balanced_period(chip, MappingGoal { transfer, ..goal });
-        Ok(seeder)
+        Ok(builder)
     }
 
     fn too_large(&self) -> Error {

@@ -151,7 +151,7 @@ fn one_other_error_among_limits_stops_at_once() {
     let selection = second_fails(mixed);
     assert_eq!(
         selection.outcome,
-        Err(Refusal::Fault(1, "bad group".to_owned()))
+        Err(Refusal::LoweringFailed(1, "bad group".to_owned()))
     );
     assert_eq!(
         history(&selection),

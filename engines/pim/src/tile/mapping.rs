@@ -58,7 +58,7 @@ pub fn mappings(geometry: &Geometry, chip: &Chip) -> Vec<Mapping> {
             estimate: on_vector_unit(&geometry.convs[0], chip),
         });
     }
-    for block in promising(blocks(geometry, chip), geometry, chip) {
+    for block in shortlist(blocks(geometry, chip), geometry, chip) {
         for slices in slice_counts(&block, geometry, chip) {
             let work = Work::new(&block, slices, geometry, chip);
             for (chunks_per_part, lanes) in part_sizes(&work.groups, chip) {
@@ -136,7 +136,7 @@ fn blocks(geometry: &Geometry, chip: &Chip) -> Vec<Block> {
 }
 
 /// The fastest blocks, the smallest, and those that no other beats in both time and crossbars.
-fn promising(blocks: Vec<Block>, geometry: &Geometry, chip: &Chip) -> Vec<Arc<Block>> {
+fn shortlist(blocks: Vec<Block>, geometry: &Geometry, chip: &Chip) -> Vec<Arc<Block>> {
     let rate = |block: Block| {
         let work = Work::new(
             &block,
@@ -193,7 +193,8 @@ fn slices_for(block: &Block, geometry: &Geometry, chip: &Chip, crossbars: usize)
 /// Slice counts that fill groups of various widths, and powers of two for small memories.
 fn slice_counts(block: &Block, geometry: &Geometry, chip: &Chip) -> Vec<usize> {
     let channels = slice_widths(geometry, block, 1).max().unwrap_or(1);
-    let widths = ladder(chip.crossbars).chain((1..=8).map(|share| chip.crossbars.div_ceil(share)));
+    let widths =
+        geometric_steps(chip.crossbars).chain((1..=8).map(|share| chip.crossbars.div_ceil(share)));
     let mut counts: Vec<usize> = widths
         .map(|crossbars| slices_for(block, geometry, chip, crossbars))
         .collect();
@@ -218,15 +219,18 @@ fn slice_counts(block: &Block, geometry: &Geometry, chip: &Chip) -> Vec<usize> {
 fn part_sizes(groups: &[usize], chip: &Chip) -> Vec<(usize, usize)> {
     let widest = groups.iter().copied().max().unwrap_or(1);
     let fitting = (chip.crossbars / widest).clamp(1, groups.len().max(1));
-    let mut sizes: Vec<usize> = ladder(fitting).chain([groups.len().max(1)]).collect();
+    let mut sizes: Vec<usize> = geometric_steps(fitting)
+        .chain([groups.len().max(1)])
+        .collect();
     sizes.dedup();
-    let lanes =
-        |chunks: usize| ladder(chip.rob_size.div_ceil(chunks)).map(move |lanes| (chunks, lanes));
+    let lanes = |chunks: usize| {
+        geometric_steps(chip.rob_size.div_ceil(chunks)).map(move |lanes| (chunks, lanes))
+    };
     sizes.into_iter().flat_map(lanes).collect()
 }
 
 /// 1, 2, 3, 4, 6, 9 and so on, ending with `top`.
-fn ladder(top: usize) -> impl Iterator<Item = usize> {
+fn geometric_steps(top: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(1), move |&n: &usize| {
         (n < top).then(|| (n + 1).max(n * 3 / 2).min(top))
     })

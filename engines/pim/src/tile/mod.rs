@@ -17,14 +17,14 @@ use rayon::prelude::*;
 
 use crate::chip::{Chip, Cycles, padded};
 use crate::id::id;
-use crate::kernel::{Context, Kernel, Outline};
+use crate::kernel::{CodeSummary, Context, Kernel};
 use crate::quantise::network::{Network, NodeId};
 use crate::stopwatch::Stopwatch;
 pub use block::Chunk;
 pub use choose::{Choice, MappingGoal, MappingTable};
 pub use layout::{Layout, Patch, Role, Tile, TileId, ValueLayout};
 pub use part::{Part, PartId};
-use tasks::Drafter;
+use tasks::KernelLister;
 
 /// The live tiles are stored before every so many tasks, and worked out in between.
 const CHECKPOINT: usize = 64;
@@ -118,20 +118,20 @@ impl Tiling {
         grain: f64,
         ordering: &Stopwatch,
     ) -> Self {
-        let Drafter {
+        let KernelLister {
             layout,
             parts,
             drafts,
             ..
-        } = Drafter::draft(chip, network, mapping_table, choice, grain);
+        } = KernelLister::draft(chip, network, mapping_table, choice, grain);
         let context = Context {
             chip,
             network,
             layout: &layout,
             parts: &parts,
         };
-        let probe = |draft: &tasks::Draft| context.assemble(&draft.kernel).outline;
-        let codes: Vec<Outline> = drafts.par_iter().map(probe).collect();
+        let probe = |draft: &tasks::Draft| context.assemble(&draft.kernel).summary;
+        let codes: Vec<CodeSummary> = drafts.par_iter().map(probe).collect();
 
         let _timing = ordering.start();
         let units = order::units(network, &layout.tiles, &drafts, &codes);
@@ -173,7 +173,7 @@ impl Tiling {
     fn push(
         &mut self,
         draft: &tasks::Draft,
-        code: &Outline,
+        code: &CodeSummary,
         layer: usize,
         turn: (usize, Reverse<usize>),
     ) {

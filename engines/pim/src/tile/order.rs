@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 
 use super::layout::{Role, Tile};
 use super::tasks::Draft;
-use crate::kernel::Outline;
+use crate::kernel::CodeSummary;
 use crate::quantise::network::{Network, NodeId, Op, ValueId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,12 @@ pub struct Unit {
     pub members: Vec<usize>,
 }
 
-pub fn units(network: &Network, tiles: &[Tile], drafts: &[Draft], codes: &[Outline]) -> Vec<Unit> {
+pub fn units(
+    network: &Network,
+    tiles: &[Tile],
+    drafts: &[Draft],
+    codes: &[CodeSummary],
+) -> Vec<Unit> {
     let (groupings, depths) = groupings(network);
     let grouping = |draft: usize| groupings[drafts[draft].node.index()];
     let (mut writers, mut readers) = (vec![Vec::new(); tiles.len()], vec![Vec::new(); tiles.len()]);
@@ -99,7 +104,7 @@ pub fn units(network: &Network, tiles: &[Tile], drafts: &[Draft], codes: &[Outli
     units
 }
 
-fn useful(tiles: &[Tile], codes: &[Outline]) -> Vec<usize> {
+fn useful(tiles: &[Tile], codes: &[CodeSummary]) -> Vec<usize> {
     let mut needed: Vec<bool> = tiles
         .iter()
         .map(|tile| matches!(tile.role, Role::Output { .. }))

@@ -28,7 +28,7 @@ pub struct Draft {
     pub strip: usize,
 }
 
-pub struct Drafter<'a> {
+pub struct KernelLister<'a> {
     chip: &'a Chip<'a>,
     network: &'a Network,
     pub layout: Layout,
@@ -36,7 +36,7 @@ pub struct Drafter<'a> {
     pub drafts: Vec<Draft>,
 }
 
-impl<'a> Drafter<'a> {
+impl<'a> KernelLister<'a> {
     /// Crossbar tasks are cut to about `grain` cycles where they can be.
     pub fn draft(
         chip: &'a Chip,
@@ -45,7 +45,7 @@ impl<'a> Drafter<'a> {
         choice: &Choice,
         grain: f64,
     ) -> Self {
-        let mut drafter = Self {
+        let mut lister = Self {
             chip,
             network,
             layout: Layout::default(),
@@ -54,7 +54,7 @@ impl<'a> Drafter<'a> {
         };
         for (port, &(_, input)) in network.inputs.iter().enumerate() {
             let value = &network.values[input];
-            drafter
+            lister
                 .layout
                 .add(input, value, whole(value.shape), |offset| Role::Input {
                     port,
@@ -66,16 +66,14 @@ impl<'a> Drafter<'a> {
             if let Some((index, layer)) = layers.next_if(|(_, layer)| layer.nodes[0] == node) {
                 let mapping = mapping_table.mapping(choice, index);
                 match &mapping.crossbars {
-                    Some(crossbars) => {
-                        drafter.add_layer(layer, crossbars, &mapping.estimate, grain)
-                    }
-                    None => drafter.add_vector_node(node),
+                    Some(crossbars) => lister.add_layer(layer, crossbars, &mapping.estimate, grain),
+                    None => lister.add_vector_node(node),
                 }
             } else if network.conv(node).is_none() {
-                drafter.add_vector_node(node);
+                lister.add_vector_node(node);
             }
         }
-        drafter
+        lister
     }
 
     fn add_layer(

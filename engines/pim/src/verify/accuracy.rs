@@ -206,14 +206,15 @@ pub fn worst(findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
 }
 
 /// Whether the samples leave it open that the error is over `limit`: they are too few to show it,
-/// or it measures above the limit. Among many channels some always do, so those are heeded only
+/// or it measures above the limit. Among many channels some always do, so those count only
 /// where a handful of samples could not have proven a lost one.
 pub fn leave_open(findings: &[Finding], samples: usize, limit: f64) -> bool {
-    let heeded = |it: &&Finding| match it.part {
+    let counted = |it: &&Finding| match it.part {
         Part::Channel { .. } => it.counts && samples <= HANDFUL,
         Part::Whole | Part::Changes => true,
     };
-    samples < FEWEST_SAMPLES || (findings.iter().filter(heeded)).any(|it| it.spread.ratio() > limit)
+    samples < FEWEST_SAMPLES
+        || (findings.iter().filter(counted)).any(|it| it.spread.ratio() > limit)
 }
 
 impl OutputAccuracy {

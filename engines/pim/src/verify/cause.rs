@@ -21,7 +21,7 @@ const STEPS: f32 = 127.0;
 const RECALIBRATE: &str = "calibrate on samples like these";
 
 /// A tensor that the chip holds in 8 bits.
-struct Held<'a> {
+struct Int8Tensor<'a> {
     name: &'a str,
     tensor: TensorId,
     scales: &'a [f32],
@@ -52,7 +52,7 @@ impl Diagnosis<'_> {
     /// The cause and its fix.
     pub fn in_words(&self) -> String {
         let held = self.network.values.iter().filter_map(|value| {
-            Some(Held {
+            Some(Int8Tensor {
                 name: &value.name,
                 tensor: value.original?,
                 scales: &value.scales,
@@ -72,13 +72,13 @@ impl Diagnosis<'_> {
     }
 
     /// The last of the fewest leading tensors on which `effect` explains the error.
-    fn first_to_explain(&self, held: &[Held], effect: Effect) -> Option<usize> {
+    fn first_to_explain(&self, held: &[Int8Tensor], effect: Effect) -> Option<usize> {
         let explains = |last: usize| self.share_of_error(&held[..=last], effect) >= EXPLAINS;
         let last = held.len().checked_sub(1).filter(|&last| explains(last))?;
         Some(Vec::from_iter(0..last).partition_point(|&at| !explains(at)))
     }
 
-    fn share_of_error(&self, held: &[Held], effect: Effect) -> f64 {
+    fn share_of_error(&self, held: &[Int8Tensor], effect: Effect) -> f64 {
         let Port { tensor, order, .. } = *self.port;
         let found = self.values_of(tensor, held, effect).into_iter();
         let found: Vec<_> = found
@@ -94,7 +94,7 @@ impl Diagnosis<'_> {
     }
 
     /// A tensor in each sample, when `effect` is applied to all of `held`.
-    fn values_of(&self, wanted: TensorId, held: &[Held], effect: Effect) -> Vec<Vec<f32>> {
+    fn values_of(&self, wanted: TensorId, held: &[Int8Tensor], effect: Effect) -> Vec<Vec<f32>> {
         let mut scales = vec![&[][..]; self.graph.tensors.len()];
         for it in held {
             scales[it.tensor.index()] = it.scales;
@@ -111,7 +111,7 @@ impl Diagnosis<'_> {
             .collect()
     }
 
-    fn saturation(&self, held: &Held) -> String {
+    fn saturation(&self, held: &Int8Tensor) -> String {
         let truth = self.values_of(held.tensor, &[], rounded);
         let values = truth
             .iter()
@@ -125,7 +125,7 @@ impl Diagnosis<'_> {
     }
 
     /// `alone` says that rounding this tensor does the harm without the others' help.
-    fn rounding(&self, held: &Held, alone: bool) -> String {
+    fn rounding(&self, held: &Int8Tensor, alone: bool) -> String {
         let name = held.name;
         let truth = &self.values_of(held.tensor, &[], rounded);
         let largest = f64::from(

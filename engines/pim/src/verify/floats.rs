@@ -15,7 +15,7 @@ use crate::quantise::reference;
 /// Float evaluations that sum in different orders stay far within this relative error.
 const IMPORT_TOLERANCE: f64 = 0.01;
 /// Near 0 they do not, as in a Sigmoid's tail. So a difference under this share of the tensor's
-/// range, about a hundredth of an 8-bit step, is no fault either.
+/// range, about a hundredth of an 8-bit step, is no error either.
 const NEGLIGIBLE: f64 = 1e-4;
 
 /// On one sample. None stands for a value that the original file does not have.
@@ -122,7 +122,7 @@ fn compare(
 
 /// The first tensor that import computes otherwise than the original file does. `range` gives
 /// the extent of each tensor's values.
-pub fn import_fault(
+pub fn import_error(
     graph: &Graph,
     samples: &[FloatComparison],
     range: impl Fn(TensorId) -> f32,

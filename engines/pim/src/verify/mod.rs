@@ -2,7 +2,7 @@
 //!
 //! 1. The executor's outputs, from the emitted files alone, equal the integer reference's.
 //! 2. The imported float graph equals an independent runtime's values for the original file,
-//!    which tells a fault in import from rounding.
+//!    which tells an error in import from rounding.
 //! 3. The program's outputs follow that runtime's.
 
 mod accuracy;
@@ -117,7 +117,7 @@ impl Verifier<'_> {
         };
         verification.reason = match &executed {
             Ok(executed) => self.first_difference(executed, &expected),
-            Err(fault) => Some(fault.to_string()),
+            Err(error) => Some(error.to_string()),
         };
         verification.bit_exact = verification.reason.is_none();
         let executed = executed.ok();
@@ -131,8 +131,8 @@ impl Verifier<'_> {
                 let natural = scale::largest(natural[tensor.index()].iter().copied());
                 natural.max(self.calibration.largest(tensor))
             };
-            let import_fault = floats::import_fault(self.graph, &floats, range);
-            verification.reason = verification.reason.take().or(import_fault);
+            let import_error = floats::import_error(self.graph, &floats, range);
+            verification.reason = verification.reason.take().or(import_error);
             verification.layers = floats::layers(self.network, &floats);
             if let Some((executed, outputs)) = executed.as_ref().zip(outputs.as_ref()) {
                 measure_cosines(&mut verification, outputs, &floats);

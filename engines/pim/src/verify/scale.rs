@@ -14,7 +14,7 @@ const TOO_WIDE: f32 = 16.0;
 /// more than a handful, in how it differs from the next.
 ///
 /// If not, the calibration is too wide for these samples. Outputs that barely move are then the
-/// fault to be found, and no wider scale may excuse them. Medians keep an outlier from hiding that.
+/// error to be found, and no wider scale may excuse them. Medians keep an outlier from hiding that.
 pub fn use_their_range(graph: &Graph, calibration: &Calibration, samples: &[Sample]) -> bool {
     graph.inputs.iter().enumerate().all(|(input, port)| {
         let least = calibration.largest(port.tensor) / TOO_WIDE;

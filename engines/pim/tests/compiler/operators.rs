@@ -9,7 +9,7 @@ use crate::chips::{Chip, SMALL};
 use crate::harness::{count, run_model, tiny};
 
 fn check_all(target: &Target) {
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for model in cases::all() {
         let verification = run_model(&model, tiny(target.clone()))
             .result
@@ -17,10 +17,10 @@ fn check_all(target: &Target) {
         match verification {
             Ok(Some(it))
                 if it.bit_exact && it.cosine > Some(0.98) && it.centred_cosine > Some(0.9) => {}
-            other => faults.push(format!("{}: {other:?}", model.name())),
+            other => errors.push(format!("{}: {other:?}", model.name())),
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(errors.is_empty(), "{}", errors.join("\n"));
 }
 
 #[test]
@@ -48,15 +48,15 @@ fn every_operator_runs_on_small_crossbars_and_memories() {
 fn every_operator_is_accurate_enough_however_many_samples_judge_it() {
     let mut request = tiny(Target::builtin("mesh64").unwrap());
     request.options.evaluation_budget = count(1);
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for samples in [1, 100] {
         request.verify = Some(Samples::Seeded(samples));
         for model in cases::all() {
             let failure = run_model(&model, request.clone()).result.err();
-            faults.extend(failure.map(|error| format!("{} on {samples}: {error}", model.name())));
+            errors.extend(failure.map(|error| format!("{} on {samples}: {error}", model.name())));
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(errors.is_empty(), "{}", errors.join("\n"));
 }
 
 #[test]

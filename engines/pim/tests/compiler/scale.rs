@@ -51,7 +51,7 @@ fn too_few(outcome: &Outcome) -> bool {
 }
 
 #[test]
-fn a_classifier_passes_on_negatives_alone_and_its_tail_is_no_import_fault() {
+fn a_classifier_passes_on_negatives_alone_and_its_tail_is_no_import_error() {
     let classifier = head(&[20.0], &[0.0], "Sigmoid");
     let usual = with_first(200, |_, draw| draw);
     for (count, first) in [(16, -0.6), (1, -0.7), (1, -0.8), (1, -0.9)] {

@@ -12,7 +12,7 @@ use tokio_uring::fs::File;
 use super::buffers::{Buffer, Slot};
 use crate::batch::lock;
 use crate::layout::Layout;
-use crate::memory::Spares;
+use crate::memory::FreeList;
 use crate::source::Source;
 use crate::{Error, Result, Rows, Stats};
 
@@ -20,7 +20,7 @@ const THREADS: usize = 2;
 const GROUP: usize = 256;
 
 pub fn gather(source: &Source, layout: &Layout, rows: &[u64]) -> Result<Rows> {
-    let mut memory = Spares::new(0).for_rows(rows.len(), layout.row_bytes)?;
+    let mut memory = FreeList::new(0).for_rows(rows.len(), layout.row_bytes)?;
     let groups = Mutex::new((rows.chunks(GROUP)).zip(memory.chunks_mut(GROUP * layout.row_bytes)));
     let work = || {
         let runtime = super::runtime().map_err(Error::Start)?;

@@ -6,7 +6,7 @@ use super::arithmetic::Alu;
 use super::clock::{Clock, Stamp};
 use super::core::{CoreState, SharedUnits};
 use super::global::GlobalMemory;
-use super::{Fault, Frame, Site, Violation};
+use super::{ExecutionError, Frame, Site, Violation};
 use crate::bundle::Bundle;
 use crate::isa::{CoreId, Instruction, Program};
 
@@ -51,23 +51,23 @@ impl<'a> Chip<'a> {
     }
 
     /// Runs every core for all the passes, and returns what each pass stored.
-    pub fn run(mut self) -> Result<Vec<Frame>, Fault> {
+    pub fn run(mut self) -> Result<Vec<Frame>, ExecutionError> {
         while let Some(at) = self.runnable.pop_front() {
             while self.cores[at].pass < self.passes && self.step(at)? {}
         }
         let unfinished = self.cores.iter().filter(|core| core.pass < self.passes);
         let blocked: Vec<Site> = unfinished.map(CoreState::site).collect();
         if !blocked.is_empty() {
-            return Err(Fault::Deadlock(Site::culprits_first(blocked)));
+            return Err(ExecutionError::Deadlock(Site::culprits_first(blocked)));
         }
         self.units.global.outputs()
     }
 
     /// Runs one instruction of a core, and says whether it could.
-    fn step(&mut self, at: usize) -> Result<bool, Fault> {
+    fn step(&mut self, at: usize) -> Result<bool, ExecutionError> {
         let core = &mut self.cores[at];
         if let Some(result) = core.run_alone(&mut self.units) {
-            result.map_err(|violation| core.fault(violation))?;
+            result.map_err(|violation| core.error(violation))?;
             core.advance();
             return Ok(true);
         }
@@ -88,7 +88,7 @@ impl<'a> Chip<'a> {
 
     /// Completes a transfer if the peer stands at its other half. Neither side can pass a
     /// rendezvous before the other reaches it, so each learns what the other has done.
-    fn meet(&mut self, at: usize, peer: usize) -> Result<bool, Fault> {
+    fn meet(&mut self, at: usize, peer: usize) -> Result<bool, ExecutionError> {
         let Ok([mut sender, mut receiver]) = self.cores.get_disjoint_mut([at, peer]) else {
             return Ok(false);
         };
@@ -115,13 +115,13 @@ impl<'a> Chip<'a> {
             return Ok(false);
         }
         if size != expected {
-            return Err(sender.fault(Violation::SizeMismatch { recv }));
+            return Err(sender.error(Violation::SizeMismatch { recv }));
         }
         let bytes = sender.memory.read(sender.address(rs1), size.into());
-        let bytes = bytes.map_err(|violation| sender.fault(violation))?;
+        let bytes = bytes.map_err(|violation| sender.error(violation))?;
         receiver
             .fill(rd, bytes)
-            .map_err(|violation| receiver.fault(violation))?;
+            .map_err(|violation| receiver.error(violation))?;
 
         sender.clock.join(&receiver.clock);
         receiver.clock.join(&sender.clock);
@@ -133,12 +133,12 @@ impl<'a> Chip<'a> {
         Ok(true)
     }
 
-    fn sync(&mut self, at: usize, peer: usize, event: u8) -> Result<bool, Fault> {
+    fn sync(&mut self, at: usize, peer: usize, event: u8) -> Result<bool, ExecutionError> {
         let core = &mut self.cores[at];
         let counter = self.counters.entry((peer, event)).or_default();
         // The last wait had all that it asked for, so this must not be able to arrive before it.
         if let Some(wait) = counter.last_wait.filter(|wait| !core.clock.follows(wait)) {
-            return Err(core.fault(Violation::Overshoot { wait: wait.site }));
+            return Err(core.error(Violation::Overshoot { wait: wait.site }));
         }
         counter.count = counter.count.saturating_add(1);
         counter.clock.join(&core.clock);
@@ -149,7 +149,7 @@ impl<'a> Chip<'a> {
         Ok(true)
     }
 
-    fn wait(&mut self, at: usize, event: u8, value: u32) -> Result<bool, Fault> {
+    fn wait(&mut self, at: usize, event: u8, value: u32) -> Result<bool, ExecutionError> {
         let core = &mut self.cores[at];
         let counter = self.counters.entry((at, event)).or_default();
         if counter.count < value {
@@ -157,7 +157,7 @@ impl<'a> Chip<'a> {
         }
         if let Some(site) = counter.last_sync.filter(|_| counter.count > value) {
             let violation = Violation::Overshoot { wait: core.site() };
-            return Err(Fault::At { site, violation });
+            return Err(ExecutionError::At { site, violation });
         }
         core.clock.join(&counter.clock);
         counter.count = 0;

@@ -6,7 +6,7 @@ use super::arithmetic::Alu;
 use super::clock::{Clock, Stamp};
 use super::global::GlobalMemory;
 use super::local::LocalMemory;
-use super::{Fault, Site, Violation};
+use super::{ExecutionError, Site, Violation};
 use crate::bundle::{Bundle, Matrix};
 use crate::isa::{CoreProgram, Instruction, REGISTERS, Reg, ScalarOp, Widths};
 
@@ -62,9 +62,9 @@ impl<'a> CoreState<'a> {
         self.clock.stamp(self.position, self.site())
     }
 
-    pub fn fault(&self, violation: Violation) -> Fault {
+    pub fn error(&self, violation: Violation) -> ExecutionError {
         let site = self.site();
-        Fault::At { site, violation }
+        ExecutionError::At { site, violation }
     }
 
     /// Ends the epoch that another core has just heard of.

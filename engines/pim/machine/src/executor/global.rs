@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::clock::{Clock, Stamp};
 use super::shared::SharedMemory;
-use super::{Fault, Frame, Space, Violation};
+use super::{ExecutionError, Frame, Space, Violation};
 use crate::bundle::{Bundle, Region};
 
 #[derive(Clone, Copy)]
@@ -97,10 +97,10 @@ impl<'a> GlobalMemory<'a> {
     }
 
     /// What each pass stored.
-    pub fn outputs(&self) -> Result<Vec<Frame>, Fault> {
+    pub fn outputs(&self) -> Result<Vec<Frame>, ExecutionError> {
         let frame = |(pass, memory): (usize, &SharedMemory)| {
             let output = |region: &Region| {
-                let missing = |address| Fault::MissingOutput {
+                let missing = |address| ExecutionError::MissingOutput {
                     output: region.name.clone(),
                     pass,
                     offset: address - region.address,

@@ -4,35 +4,35 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::record::{BINARY_BYTES, Record, Stream};
-use super::{Allowance, Listing, ListingError, ListingProblem, json, parse_file};
+use super::{ByteBudget, Listing, ListingError, ListingProblem, json, parse_file};
 
 pub const CONFIG_FILE: &str = "config.json";
 /// The magic number, and version 1.
 const BINARY_HEADER: &[u8] = b"PIMB\x01\0\0\0";
 
-pub fn read(folder: &Path, allowance: &mut Allowance) -> Result<Listing, ListingError> {
-    let fault = |problem| ListingError {
+pub fn read(folder: &Path, budget: &mut ByteBudget) -> Result<Listing, ListingError> {
+    let refuse = |problem| ListingError {
         file: folder.to_owned(),
         problem,
     };
     let config = folder.join(CONFIG_FILE);
     if !config.exists() {
-        return Err(fault(ListingProblem::NoConfigFile));
+        return Err(refuse(ListingProblem::NoConfigFile));
     }
-    let config = parse_file(&config, allowance, json::config)?;
+    let config = parse_file(&config, budget, json::config)?;
     let mut streams = BTreeMap::new();
-    for id in 0..config.cores().map_err(fault)? {
+    for id in 0..config.cores().map_err(refuse)? {
         let [binary, text] = ["pim", "json"].map(|kind| folder.join(format!("core_{id}.{kind}")));
         let stream = if binary.exists() {
-            parse_file(&binary, allowance, binary_stream)?
+            parse_file(&binary, budget, binary_stream)?
         } else if text.exists() {
-            parse_file(&text, allowance, |bytes| json::stream(bytes, id))?
+            parse_file(&text, budget, |bytes| json::stream(bytes, id))?
         } else {
-            return Err(fault(ListingProblem::NoCoreFile { core: id }));
+            return Err(refuse(ListingProblem::NoCoreFile { core: id }));
         };
         streams.insert(id, stream);
     }
-    config.assemble(streams).map_err(fault)
+    config.assemble(streams).map_err(refuse)
 }
 
 fn binary_stream(bytes: &[u8]) -> Result<Stream, ListingProblem> {

@@ -27,7 +27,7 @@ impl Engine<'_> {
         }
         let dead = (0..alive.len()).filter(|&at| !alive[at]);
         let sites = Vec::from_iter(
-            dead.filter_map(|at| Some(self.site(at, self.cores[at].blocked?.ticket))),
+            dead.filter_map(|at| Some(self.site(at, self.cores[at].blocked?.sequence))),
         );
         match sites.is_empty() {
             true => Ok(()),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::issue::{CorePipeline, Progress, Ticket};
+use super::issue::{CorePipeline, Progress, SequenceNumber};
 use super::plan::{Action, Planner};
 use super::time::{Clock, Port, Time};
 use super::timeline::Recorder;
@@ -41,7 +41,7 @@ pub struct Event {
     /// A position in the program.
     pub core: u32,
     /// Unused for a signal or the end of a pass.
-    pub ticket: Ticket,
+    pub sequence: SequenceNumber,
 }
 
 pub struct Engine<'a> {
@@ -139,25 +139,25 @@ impl<'a> Engine<'a> {
             return Err(SimulationError::TooLong);
         }
         (self.now, self.events) = (event.time, self.events + 1);
-        let (at, ticket) = (event.core as usize, event.ticket);
+        let (at, sequence) = (event.core as usize, event.sequence);
         match event.phase {
-            Phase::Start { .. } => self.start(at, ticket),
-            Phase::Write => self.write(at, ticket),
-            Phase::Granted => self.transmit(at, ticket),
-            Phase::Global => self.access_global_memory(at, ticket),
+            Phase::Start { .. } => self.start(at, sequence),
+            Phase::Write => self.write(at, sequence),
+            Phase::Granted => self.transmit(at, sequence),
+            Phase::Global => self.access_global_memory(at, sequence),
             Phase::Signal(event) => self.signal(at, event),
             Phase::PassEnd => self.end_pass(at),
         }
         Ok(Some(event))
     }
 
-    pub fn schedule(&mut self, time: Time, phase: Phase, at: usize, ticket: Ticket) {
+    pub fn schedule(&mut self, time: Time, phase: Phase, at: usize, sequence: SequenceNumber) {
         let core = at as u32;
         self.queue.push(Reverse(Event {
             time,
             phase,
             core,
-            ticket,
+            sequence,
         }));
     }
 
@@ -170,9 +170,10 @@ impl<'a> Engine<'a> {
                         recorder.lead(at, &self.cores[at], before, from);
                     }
                 }
-                Progress::Issued { ticket, start } => {
-                    let is_matrix = self.cores[at].peek(ticket).step.action.unit() == Unit::Matrix;
-                    self.schedule(start, Phase::Start { is_matrix }, at, ticket);
+                Progress::Issued { sequence, start } => {
+                    let is_matrix =
+                        self.cores[at].peek(sequence).step.action.unit() == Unit::Matrix;
+                    self.schedule(start, Phase::Start { is_matrix }, at, sequence);
                 }
                 Progress::PassEnds(time) => self.schedule(time, Phase::PassEnd, at, 0),
                 Progress::Stalled => return,
@@ -180,37 +181,37 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn start(&mut self, at: usize, ticket: Ticket) {
+    fn start(&mut self, at: usize, sequence: SequenceNumber) {
         let core = &mut self.cores[at];
-        match core.peek(ticket).step.action {
+        match core.peek(sequence).step.action {
             Action::Matrix { work, .. } | Action::Vector(work) => {
                 let read = core.memory.book(self.now, work.read);
-                self.schedule(read + work.compute, Phase::Write, at, ticket);
+                self.schedule(read + work.compute, Phase::Write, at, sequence);
             }
             Action::Move(time) => {
                 let end = core.memory.book(self.now, time);
-                self.complete(at, ticket, end);
+                self.complete(at, sequence, end);
             }
-            action => self.start_transfer(at, ticket, action),
+            action => self.start_transfer(at, sequence, action),
         }
     }
 
-    fn write(&mut self, at: usize, ticket: Ticket) {
+    fn write(&mut self, at: usize, sequence: SequenceNumber) {
         let core = &mut self.cores[at];
-        let write = match core.peek(ticket).step.action {
+        let write = match core.peek(sequence).step.action {
             Action::Matrix { work, .. } | Action::Vector(work) => work.write,
             Action::Load { write, .. } | Action::Recv { write, .. } => write,
             _ => Time::ZERO,
         };
         let end = core.memory.book(self.now, write);
-        self.complete(at, ticket, end);
+        self.complete(at, sequence, end);
     }
 
     /// Fixes the end of a step's body, which may let later steps issue.
-    pub fn complete(&mut self, at: usize, ticket: Ticket, end: Time) {
-        let edge = self.cores[at].complete(ticket, end, self.clock);
+    pub fn complete(&mut self, at: usize, sequence: SequenceNumber, end: Time) {
+        let edge = self.cores[at].complete(sequence, end, self.clock);
         if let Some(recorder) = &mut self.recorder {
-            recorder.step(at, self.cores[at].peek(ticket), edge);
+            recorder.step(at, self.cores[at].peek(sequence), edge);
         }
         self.issue(at);
     }
@@ -237,15 +238,18 @@ impl<'a> Engine<'a> {
         for Reverse(event) in self.queue.clone().into_sorted_vec() {
             let slot = match event.phase {
                 Phase::Signal(_) | Phase::PassEnd => 0,
-                _ => self.cores[event.core as usize].slot(event.ticket),
+                _ => self.cores[event.core as usize].slot(event.sequence),
             };
             (event.time - self.now, event.phase, event.core, slot).hash(&mut state);
         }
         state.finish()
     }
 
-    pub fn site(&self, at: usize, ticket: Ticket) -> Site {
-        let (program, entry) = (&self.planner.program.cores[at], self.cores[at].peek(ticket));
+    pub fn site(&self, at: usize, sequence: SequenceNumber) -> Site {
+        let (program, entry) = (
+            &self.planner.program.cores[at],
+            self.cores[at].peek(sequence),
+        );
         Site {
             core: program.core,
             pass: entry.pass,

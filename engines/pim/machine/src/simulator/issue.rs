@@ -13,7 +13,7 @@ use crate::isa::EVENT_REGISTERS;
 use crate::timing::Unit;
 
 /// Numbers a core's steps in the order in which they issue, across passes.
-pub type Ticket = u64;
+pub type SequenceNumber = u64;
 
 /// A step in the reorder buffer.
 pub struct Entry {
@@ -37,7 +37,7 @@ pub struct CorePipeline {
     /// `earliest` includes the next step's lead.
     lead_paid: bool,
     entries: VecDeque<Entry>,
-    oldest: Ticket,
+    oldest: SequenceNumber,
     /// When each unit can start again, or `None` while the end of its work is unknown: the vector
     /// unit, the transfer unit, and then the groups.
     units: Vec<Option<Time>>,
@@ -60,7 +60,7 @@ pub enum Progress {
         before: usize,
     },
     Issued {
-        ticket: Ticket,
+        sequence: SequenceNumber,
         start: Time,
     },
     PassEnds(Time),
@@ -87,12 +87,12 @@ impl CorePipeline {
         }
     }
 
-    pub fn entry(&mut self, ticket: Ticket) -> &mut Entry {
-        &mut self.entries[(ticket - self.oldest) as usize]
+    pub fn entry(&mut self, sequence: SequenceNumber) -> &mut Entry {
+        &mut self.entries[(sequence - self.oldest) as usize]
     }
 
-    pub fn peek(&self, ticket: Ticket) -> &Entry {
-        &self.entries[(ticket - self.oldest) as usize]
+    pub fn peek(&self, sequence: SequenceNumber) -> &Entry {
+        &self.entries[(sequence - self.oldest) as usize]
     }
 
     pub fn restart(&mut self) {
@@ -128,7 +128,7 @@ impl CorePipeline {
         progress.unwrap_or(Progress::Stalled)
     }
 
-    /// When the buffer has room, which even scalars wait for. Entries retire in order.
+    /// When the buffer has a free entry, which even scalars wait for. Entries retire in order.
     fn free_entry(&mut self, rob_size: usize) -> Option<Time> {
         while let Some(oldest) = self.entries.front() {
             match oldest.clear {
@@ -163,7 +163,7 @@ impl CorePipeline {
         };
         self.units[unit] = None;
         self.earliest = issue + clock.cycle;
-        let ticket = self.oldest + self.entries.len() as u64;
+        let sequence = self.oldest + self.entries.len() as u64;
         self.entries.push_back(Entry {
             step,
             pass: self.pass,
@@ -171,12 +171,12 @@ impl CorePipeline {
             met: start,
             clear: None,
         });
-        Some(Progress::Issued { ticket, start })
+        Some(Progress::Issued { sequence, start })
     }
 
     /// Notes when a step's body ends, and returns the edge at which that is seen.
-    pub fn complete(&mut self, ticket: Ticket, end: Time, clock: Clock) -> Time {
-        let Entry { step, start, .. } = *self.peek(ticket);
+    pub fn complete(&mut self, sequence: SequenceNumber, end: Time, clock: Clock) -> Time {
+        let Entry { step, start, .. } = *self.peek(sequence);
         let edge = clock.edge_ending(start, end);
         self.units[unit_index(&step.action)] = Some(edge + clock.cycle);
         let mut completion = edge + clock.cycle;
@@ -184,14 +184,14 @@ impl CorePipeline {
             completion = completion.max(self.matrix_exit);
             self.matrix_exit = completion + clock.cycle;
         }
-        self.entry(ticket).clear = Some(completion + clock.cycle);
+        self.entry(sequence).clear = Some(completion + clock.cycle);
         self.finish = self.finish.max(completion);
         edge
     }
 
-    /// A ticket as its place in the buffer, which recurs from pass to pass.
-    pub fn slot(&self, ticket: Ticket) -> u64 {
-        ticket - self.oldest
+    /// A sequence number as its place in the buffer, which recurs from pass to pass.
+    pub fn slot(&self, sequence: SequenceNumber) -> u64 {
+        sequence - self.oldest
     }
 
     /// Hashes all that the future depends on, with times counted from `now`.
@@ -217,7 +217,7 @@ impl CorePipeline {
                 .hash(state);
         }
         self.blocked
-            .map(|it| (self.slot(it.ticket), it.ready - now))
+            .map(|it| (self.slot(it.sequence), it.ready - now))
             .hash(state);
     }
 }

@@ -133,7 +133,7 @@ impl Planner<'_> {
             exit: entry,
             ..Plan::default()
         };
-        let mut meter = Meter {
+        let mut costs = CostModel {
             planner: self,
             core,
             energy: Energy::default(),
@@ -147,7 +147,7 @@ impl Planner<'_> {
                 .copied()
                 .unwrap_or_default();
             let Some((action, footprint)) =
-                meter.measure(instruction, registers, &plan.exit, &quirk)
+                costs.measure(instruction, registers, &plan.exit, &quirk)
             else {
                 plan.tail += cycle;
                 continue;
@@ -177,20 +177,20 @@ impl Planner<'_> {
                 });
             }
         }
-        plan.energy = meter.energy;
+        plan.energy = costs.energy;
         plan.energy.control = activations.pj(self.target);
         plan
     }
 }
 
 /// Prices the parts of instructions, and adds up their energy as it goes.
-struct Meter<'a> {
+struct CostModel<'a> {
     planner: &'a Planner<'a>,
     core: &'a CoreProgram,
     energy: Energy,
 }
 
-impl Meter<'_> {
+impl CostModel<'_> {
     /// `None` for an instruction that needs no unit.
     fn measure(
         &mut self,

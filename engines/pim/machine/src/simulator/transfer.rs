@@ -3,48 +3,54 @@
 //! A core's outgoing NoC port is used only by its one transfer unit, so it can be booked ahead.
 
 use super::engine::{Engine, Phase};
-use super::issue::Ticket;
+use super::issue::SequenceNumber;
 use super::plan::Action;
 use super::time::{Clock, Time};
 
 /// The step that holds a core's transfer unit while it waits for another core.
 #[derive(Clone, Copy)]
 pub struct Blocked {
-    pub ticket: Ticket,
+    pub sequence: SequenceNumber,
     /// When the receiver knows that this side is ready.
     pub ready: Time,
 }
 
 impl Engine<'_> {
-    pub fn start_transfer(&mut self, at: usize, ticket: Ticket, action: Action) {
+    pub fn start_transfer(&mut self, at: usize, sequence: SequenceNumber, action: Action) {
         let (core, now) = (&mut self.cores[at], self.now);
         match action {
             Action::Load { hop, .. } => {
                 let arrival = core.network.book(now, hop);
-                self.schedule(arrival, Phase::Global, at, ticket);
+                self.schedule(arrival, Phase::Global, at, sequence);
             }
             Action::Store { read, payload, .. } => {
                 let read = core.memory.book(now, read);
                 let arrival = core.network.book(read, payload);
-                self.schedule(arrival, Phase::Global, at, ticket);
+                self.schedule(arrival, Phase::Global, at, sequence);
             }
             Action::Send { peer, hop, .. } => {
                 let ready = core.network.book(now, hop);
                 core.network.book(ready, Time::NANOSECOND);
-                core.blocked = Some(Blocked { ticket, ready });
+                core.blocked = Some(Blocked { sequence, ready });
                 self.try_meet(at, peer as usize);
             }
             Action::Recv { peer, .. } => {
-                core.blocked = Some(Blocked { ticket, ready: now });
+                core.blocked = Some(Blocked {
+                    sequence,
+                    ready: now,
+                });
                 self.try_meet(peer as usize, at);
             }
             Action::Sync { peer, hop, event } => {
                 let arrival = core.network.book(now, hop);
                 self.schedule(arrival, Phase::Signal(event), peer as usize, 0);
-                self.complete(at, ticket, Clock::just_after(now + self.clock.cycle));
+                self.complete(at, sequence, Clock::just_after(now + self.clock.cycle));
             }
             Action::Wait { .. } => {
-                core.blocked = Some(Blocked { ticket, ready: now });
+                core.blocked = Some(Blocked {
+                    sequence,
+                    ready: now,
+                });
                 self.try_wake(at);
             }
             Action::Matrix { .. } | Action::Vector(_) | Action::Move(_) => {}
@@ -55,7 +61,7 @@ impl Engine<'_> {
     pub fn blocked_on(&self, at: usize) -> Option<(Blocked, Action)> {
         let core = &self.cores[at];
         core.blocked
-            .map(|it| (it, core.peek(it.ticket).step.action))
+            .map(|it| (it, core.peek(it.sequence).step.action))
     }
 
     /// Sends the receiver's grant, if both sides are there.
@@ -70,42 +76,42 @@ impl Engine<'_> {
             && (from as usize, to as usize) == (sender, receiver)
         {
             let met = send.ready.max(recv.ready);
-            self.cores[receiver].entry(recv.ticket).met = met;
-            self.cores[sender].entry(send.ticket).met = met;
+            self.cores[receiver].entry(recv.sequence).met = met;
+            self.cores[sender].entry(send.sequence).met = met;
             self.cores[sender].blocked = None;
             let granted = self.cores[receiver].network.book(met, hop);
-            self.schedule(granted, Phase::Granted, sender, send.ticket);
+            self.schedule(granted, Phase::Granted, sender, send.sequence);
         }
     }
 
     /// A granted `send` ends once its data is read, before that reaches the receiver.
-    pub fn transmit(&mut self, at: usize, ticket: Ticket) {
+    pub fn transmit(&mut self, at: usize, sequence: SequenceNumber) {
         let core = &mut self.cores[at];
         if let Action::Send {
             peer,
             read,
             payload,
             ..
-        } = core.peek(ticket).step.action
+        } = core.peek(sequence).step.action
         {
             let read = core.memory.book(self.now, read);
             let landing = core.network.book(read, payload);
             if let Some(recv) = self.cores[peer as usize].blocked.take() {
-                self.schedule(landing, Phase::Write, peer as usize, recv.ticket);
+                self.schedule(landing, Phase::Write, peer as usize, recv.sequence);
             }
-            self.complete(at, ticket, read);
+            self.complete(at, sequence, read);
         }
     }
 
-    pub fn access_global_memory(&mut self, at: usize, ticket: Ticket) {
+    pub fn access_global_memory(&mut self, at: usize, sequence: SequenceNumber) {
         let core = &mut self.cores[at];
-        let action = core.peek(ticket).step.action;
+        let action = core.peek(sequence).step.action;
         if let Action::Load { global, .. } | Action::Store { global, .. } = action {
             let end = self.global_memory.book(self.now, global);
             core.network.free = end;
             match action {
-                Action::Load { .. } => self.schedule(end, Phase::Write, at, ticket),
-                _ => self.complete(at, ticket, Clock::just_after(end)),
+                Action::Load { .. } => self.schedule(end, Phase::Write, at, sequence),
+                _ => self.complete(at, sequence, Clock::just_after(end)),
             }
         }
     }
@@ -126,10 +132,10 @@ impl Engine<'_> {
         };
         core.counters[usize::from(event)] = left;
         core.blocked = None;
-        core.entry(wait.ticket).met = self.now;
+        core.entry(wait.sequence).met = self.now;
         if left > 0 && self.overshoot.is_none() {
-            self.overshoot = Some(self.site(at, wait.ticket));
+            self.overshoot = Some(self.site(at, wait.sequence));
         }
-        self.complete(at, wait.ticket, Clock::just_after(self.now));
+        self.complete(at, wait.sequence, Clock::just_after(self.now));
     }
 }

@@ -122,8 +122,13 @@ impl Checker<'_> {
     fn meant_by(&self, key: &str, neighbours: &Map<String, Value>) -> Option<String> {
         let all = spelling::paths(self.schema);
         let path_of = |name: &str| Some(all.iter().find(|(known, _)| *known == name)?.1.clone());
-        let nearby = || spelling::lookalike(key, neighbours.keys().map(String::as_str));
-        let elsewhere = || path_of(spelling::lookalike(key, all.iter().map(|(name, _)| *name))?);
+        let nearby = || spelling::closest_key(key, neighbours.keys().map(String::as_str));
+        let elsewhere = || {
+            path_of(spelling::closest_key(
+                key,
+                all.iter().map(|(name, _)| *name),
+            )?)
+        };
         // A key that is spelled right but sits in the wrong object is best shown its place.
         path_of(key)
             .or_else(|| nearby().map(str::to_owned))

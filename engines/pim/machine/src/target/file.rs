@@ -18,7 +18,7 @@ pub struct TargetFile<'a> {
     pub bytes: &'a [u8],
 }
 
-/// A fault in a target's files. It is always the user's to fix.
+/// An error in a target's files. It is always the user's to fix.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{file}: {}{remark}", line.map_or(String::new(), |line| format!("line {line}: ")))]
 pub struct TargetError {

@@ -152,7 +152,7 @@ impl Noc {
             .into_iter()
             .flat_map(|object| object.keys());
         for key in keys.filter(|key| !TABLES.contains(&key.as_str())) {
-            if let Some(meant) = spelling::lookalike(key, TABLES.into_iter()) {
+            if let Some(meant) = spelling::closest_key(key, TABLES.into_iter()) {
                 return Err(Remark::new(key, spelling::advice(meant)));
             }
         }

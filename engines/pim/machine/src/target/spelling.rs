@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-/// A key this alike to a known one, from 0 to 1, is taken for it. The first measure finds slips
+/// A key this alike to a known one, from 0 to 1, is taken for it. The first measure finds typos
 /// and abbreviations, and the second the keys that begin like a known one.
-const EDIT_LIKENESS: f64 = 0.6;
-const JARO_WINKLER_LIKENESS: f64 = 0.85;
+const MIN_EDIT_SIMILARITY: f64 = 0.6;
+const MIN_JARO_WINKLER: f64 = 0.85;
 
 /// Words that mean the same in a key. The first stands for the rest.
 const SYNONYMS: [&[&str]; 4] = [
@@ -28,7 +28,7 @@ pub(super) fn is_note(key: &str) -> bool {
 }
 
 /// The one of `known` that an unknown key most resembles, if it resembles any.
-pub(super) fn lookalike<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub(super) fn closest_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     if is_note(key) || key == UNREAD {
         return None;
     }
@@ -44,20 +44,20 @@ pub(super) fn lookalike<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> 
             theirs.iter().any(|other| {
                 other.starts_with(word.as_str())
                     || word.starts_with(other.as_str())
-                    || is_slip(word, other)
+                    || is_typo(word, other)
             })
         })
     };
     let alike = known.into_iter().filter(|name| {
-        is_slip(&key, name)
-            || strsim::jaro_winkler(&key, name) >= JARO_WINKLER_LIKENESS && has_every_word(name)
+        is_typo(&key, name)
+            || strsim::jaro_winkler(&key, name) >= MIN_JARO_WINKLER && has_every_word(name)
     });
-    let likeness = |name: &str| strsim::jaro_winkler(&key, name);
-    alike.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let similarity = |name: &str| strsim::jaro_winkler(&key, name);
+    alike.max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
 }
 
-fn is_slip(given: &str, known: &str) -> bool {
-    strsim::normalized_damerau_levenshtein(given, known) >= EDIT_LIKENESS
+fn is_typo(given: &str, known: &str) -> bool {
+    strsim::normalized_damerau_levenshtein(given, known) >= MIN_EDIT_SIMILARITY
 }
 
 /// What a key says, whatever its words' order and number. A plural alone is a count.

@@ -1,6 +1,6 @@
 //! What the executor computes for each instruction, against values worked out on paper.
 
-use kiln_pim_machine::executor::{Fault, Violation, execute};
+use kiln_pim_machine::executor::{ExecutionError, Violation, execute};
 
 use crate::assembly::{COLUMNS, REGION_BYTES, ROWS, bundle, chip};
 
@@ -12,7 +12,7 @@ fn run(
     [first, second]: [&[i32]; 2],
     scalar: i32,
     (count, result_bytes): (usize, usize),
-) -> Result<Vec<i32>, Fault> {
+) -> Result<Vec<i32>, ExecutionError> {
     let mut input = vec![0; REGION_BYTES];
     for (values, half) in [first, second].iter().zip(input.chunks_mut(32)) {
         let bytes = values
@@ -212,7 +212,7 @@ fn scalar_arithmetic_reaches_the_next_instruction() {
 }
 
 #[test]
-fn a_result_one_past_its_width_is_a_fault() {
+fn a_result_one_past_its_width_is_an_error() {
     for (instruction, widths, first, second, element, value, bits) in [
         ("vvadd rs2=8 len=2", [8, 32], [126, 127], [1, 1], 1, 128, 8),
         (
@@ -255,15 +255,15 @@ fn a_result_one_past_its_width_is_a_fault() {
             32,
         ),
     ] {
-        let fault = run(instruction, widths, [&first, &second], 0, (0, 1)).unwrap_err();
+        let error = run(instruction, widths, [&first, &second], 0, (0, 1)).unwrap_err();
         let expected = Violation::Overflow {
             element,
             value,
             bits,
         };
         assert!(
-            matches!(&fault, Fault::At { violation, .. } if *violation == expected),
-            "{instruction}: {fault}"
+            matches!(&error, ExecutionError::At { violation, .. } if *violation == expected),
+            "{instruction}: {error}"
         );
     }
     let backwards = run("vvsra rs2=8 len=1", [8, 8], [&[1], &[-1]], 0, (0, 1));

@@ -67,7 +67,7 @@ fn programs() {
         for_reader(0, program_json(&[every_instruction()], &[1]).to_string()),
         for_reader(1, fs::read(folder.path().join(LAYOUT_FILE)).unwrap()),
     ];
-    let read = |bytes: &[u8]| Listing::read(&folder.write("spoiled", bytes), 1 << 20);
+    let read = |bytes: &[u8]| Listing::read(&folder.write("mutated", bytes), 1 << 20);
     check(&samples, |input| match reader_of(input, 2) {
         (0, program) => read(program).is_ok_and(|listing| {
             times_sanely_if_at_all(&listing, &target);
@@ -97,7 +97,7 @@ fn sample_files() {
     check(&good, |input| {
         let (last, content) = reader_of(input, 2);
         let ports = &[IMAGE, GAIN][..=last.into()];
-        samples::read(&folder.write("spoiled", content), ports, 1 << 20).is_ok_and(|read| {
+        samples::read(&folder.write("mutated", content), ports, 1 << 20).is_ok_and(|read| {
             let path = folder.path().join("again");
             samples::write(&path, ports, &read).unwrap();
             assert_eq!(samples::read(&path, ports, 1 << 20).unwrap(), read);

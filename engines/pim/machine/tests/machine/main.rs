@@ -4,7 +4,7 @@
 mod arithmetic;
 mod assembly;
 mod bundle;
-mod faults;
+mod executor;
 mod fuzz;
 mod listing;
 #[cfg(feature = "real-networks")]

@@ -1,7 +1,7 @@
 //! Programs of random instructions never cause a panic, and the executor and the simulator, which
 //! share no logic, agree on which of them deadlock.
 
-use kiln_pim_machine::executor::{Fault, execute};
+use kiln_pim_machine::executor::{ExecutionError, execute};
 use kiln_pim_machine::simulator::{Mode, Options, SimulationError, simulate};
 use rand_pcg::Pcg32;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
@@ -26,7 +26,7 @@ fn deadlocks(seed: u64, line: fn(&mut Pcg32) -> String) -> [Option<bool>; 2] {
     target.chip.core_config.rob_size = pick(random, &[1, 3]);
     let executed = match execute(&bundle, &target, &[vec![vec![1; REGION_BYTES]]]) {
         Ok(_) => Some(false),
-        Err(Fault::Deadlock(_)) => Some(true),
+        Err(ExecutionError::Deadlock(_)) => Some(true),
         Err(_) => None,
     };
     let simulated = simulate(&bundle.program, &target, &Options::new(Mode::OnePass));
@@ -52,7 +52,7 @@ fn both_find_the_same_deadlocks() {
 }
 
 #[test]
-fn extreme_operands_end_in_a_result_or_a_fault() {
+fn extreme_operands_end_in_a_result_or_an_error() {
     let anything = |random: &mut Pcg32| {
         let ops = "smul saddi mvmul vvadd vvmul vvdmul vvsll vvsra vavg vmv vsigm vrsu ld st lmv sync wait";
         let op = pick(random, &Vec::from_iter(ops.split(' ')));

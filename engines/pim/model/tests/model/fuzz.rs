@@ -10,7 +10,7 @@ fn onnx_models() {
         tensor_elements: 1 << 13,
         ..Limits::default()
     };
-    let import = |bytes: &[u8]| Model::from_bytes("spoiled", bytes.to_vec()).import(&limits);
+    let import = |bytes: &[u8]| Model::from_bytes("mutated", bytes.to_vec()).import(&limits);
     let samples = cases::all().into_iter().map(|case| case.bytes().to_vec());
     let samples = samples.filter(|bytes| bytes.len() < 5000 && import(bytes).is_ok());
     kiln_fuzz::check(&Vec::from_iter(samples), |bytes| {

@@ -8,7 +8,7 @@ use crate::import::value::Value;
 
 /// One axis before and after. ONNX defines the mapping in single precision.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct AxisScale {
     from: usize,
     to: usize,
     scale: f32,
@@ -26,7 +26,7 @@ pub fn resize(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let stretches = stretches(call, input.dims())?;
     let (locate, round) = (locator(call)?, rounding(call)?);
     let position = |axis: usize, index: usize| match stretches[axis] {
-        Stretch { from: 0, .. } => None,
+        AxisScale { from: 0, .. } => None,
         it if it.scale == 1.0 => Some(index.min(it.from - 1)),
         it => Some((round(locate(index as f32, it), it.scale) as usize).min(it.from - 1)),
     };
@@ -34,7 +34,7 @@ pub fn resize(cx: &mut Lowering, call: &Call) -> Result<Value> {
     cx.select(input, &Selection::new(dims, position), 0.0)
 }
 
-fn stretches(call: &Call, dims: &[usize]) -> Result<Vec<Stretch>> {
+fn stretches(call: &Call, dims: &[usize]) -> Result<Vec<AxisScale>> {
     let resized = axes(call.ints("axes"), dims.len())?;
     let scales = call.floats_input(if call.opset() < 11 { 1 } else { 2 })?;
     let scales = scales.map_or(&[][..], |scales| &scales.data);
@@ -47,12 +47,12 @@ fn stretches(call: &Call, dims: &[usize]) -> Result<Vec<Stretch>> {
         );
     }
 
-    let unchanged = |&from| Stretch {
+    let unchanged = |&from| AxisScale {
         from,
         to: from,
         scale: 1.0,
     };
-    let mut stretches: Vec<Stretch> = dims.iter().map(unchanged).collect();
+    let mut stretches: Vec<AxisScale> = dims.iter().map(unchanged).collect();
     for (i, &axis) in resized.iter().enumerate() {
         let it = &mut stretches[axis];
         (it.to, it.scale) = if wanted.len() == resized.len() {
@@ -67,7 +67,7 @@ fn stretches(call: &Call, dims: &[usize]) -> Result<Vec<Stretch>> {
 }
 
 /// From a position in the result to one in the input.
-fn locator(call: &Call) -> Result<fn(f32, Stretch) -> f32> {
+fn locator(call: &Call) -> Result<fn(f32, AxisScale) -> f32> {
     let default = if call.opset() < 11 {
         "asymmetric"
     } else {

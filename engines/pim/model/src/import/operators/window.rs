@@ -18,7 +18,7 @@ struct Axis {
 }
 
 /// An operator's input, and how its window slides over the rows and the columns.
-struct Slide {
+struct SlidingWindow {
     input: View,
     axes: [Axis; 2],
 }
@@ -26,7 +26,7 @@ struct Slide {
 pub fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let weights = call.weights(1)?;
     let input = call.input(0)?.view()?;
-    let mut slide = Slide::new(cx, call, input, weights.dims.get(2..).unwrap_or_default())?;
+    let mut slide = SlidingWindow::new(cx, call, input, weights.dims.get(2..).unwrap_or_default())?;
     slide.absorb_padding(|value| value == 0.0);
 
     let (filters, channels) = (weights.dims[0], input.dims[1]);
@@ -66,7 +66,7 @@ pub fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
 }
 
 pub fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    let mut slide = Slide::of_pool(cx, call)?;
+    let mut slide = SlidingWindow::of_pool(cx, call)?;
     slide.absorb_padding(|value| value <= f32::MIN);
     if slide
         .axes
@@ -80,7 +80,7 @@ pub fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
 }
 
 pub fn average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    let mut slide = Slide::of_pool(cx, call)?;
+    let mut slide = SlidingWindow::of_pool(cx, call)?;
     // Zeros from a Pad are inputs like any other, so they are counted before it is absorbed.
     let [down, across] = slide
         .axes
@@ -103,7 +103,7 @@ pub fn average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     slide.finish(cx, op, slide.input.dims[1])
 }
 
-impl Slide {
+impl SlidingWindow {
     fn of_pool(cx: &Lowering, call: &Call) -> Result<Self> {
         let kernel = sizes(
             "`kernel_shape`",

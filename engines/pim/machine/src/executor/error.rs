@@ -24,7 +24,7 @@ pub enum Space {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ExecutionError {
     /// The bundle, the target and the samples do not go together, so nothing was run.
     #[error(transparent)]
     Load(#[from] LoadError),

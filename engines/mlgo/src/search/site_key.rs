@@ -1,10 +1,10 @@
-//! Telling which call sites look alike, from their features alone.
+//! Groups call sites by their features, which are all that clang says of them.
 
 use crate::channel::Site;
 
 /// How alike sites must be. Each includes the features of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Breadth {
+pub enum Granularity {
     /// The same function is called, and simplifies in the same way.
     Callee,
     /// From a similar function.
@@ -30,7 +30,7 @@ const FEATURES: [&str; 12] = [
     "callee_users",
 ];
 
-impl Breadth {
+impl Granularity {
     pub const ALL: [Self; 3] = [Self::Callee, Self::Caller, Self::Site];
 
     fn features(self) -> &'static [&'static str] {
@@ -51,16 +51,16 @@ impl Breadth {
     }
 }
 
-/// Equal for sites that look alike.
+/// The features that a granularity compares. Sites with equal keys are decided together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Likeness(Breadth, [i64; FEATURES.len()]);
+pub struct SiteKey(Granularity, [i64; FEATURES.len()]);
 
-impl Likeness {
-    pub fn of(site: Site, breadth: Breadth) -> Self {
+impl SiteKey {
+    pub fn of(site: Site, granularity: Granularity) -> Self {
         let mut values = [0; FEATURES.len()];
-        for (value, feature) in values.iter_mut().zip(breadth.features()) {
+        for (value, feature) in values.iter_mut().zip(granularity.features()) {
             *value = site.get(feature);
         }
-        Self(breadth, values)
+        Self(granularity, values)
     }
 }

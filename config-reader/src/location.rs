@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 
 use super::Format;
 
-/// For a fault that shows only after reading. `key` is a path such as `chip.sizes[1]`, and one that
+/// For an error that shows only after reading. `key` is a path such as `chip.sizes[1]`, and one that
 /// is missing gives the line of the table that lacks it.
 pub fn line_of_key(text: &str, format: Format, key: &str) -> Option<usize> {
     let step = |part: &str| match part.strip_suffix(']').and_then(|index| index.parse().ok()) {

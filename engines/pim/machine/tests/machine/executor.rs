@@ -1,7 +1,7 @@
 //! The executor streams samples through a correct pipeline, and names what is wrong with others.
 
 use kiln_pim_machine::bundle::Bundle;
-use kiln_pim_machine::executor::{Fault, Frame, execute};
+use kiln_pim_machine::executor::{ExecutionError, Frame, execute};
 use kiln_pim_machine::target::{Target, TargetFile};
 
 use crate::assembly::{FIRST, REGION_BYTES, bundle, chip};
@@ -20,13 +20,13 @@ fn samples(count: usize) -> Vec<Frame> {
     (0..count).map(sample).collect()
 }
 
-fn run(cores: &[&[&str]], count: usize) -> Result<Vec<Frame>, Fault> {
+fn run(cores: &[&[&str]], count: usize) -> Result<Vec<Frame>, ExecutionError> {
     let texts = Vec::from_iter(cores.iter().map(|lines| lines.join(";")));
     let texts = Vec::from_iter(texts.iter().map(String::as_str));
     execute(&bundle(&texts), &chip(), &samples(count))
 }
 
-/// Expects a fault at `[core, pass, instruction]`, counting from the end of the preamble.
+/// Expects an error at `[core, pass, instruction]`, counting from the end of the preamble.
 #[track_caller]
 fn expect(cores: &[&[&str]], [core, pass, index]: [usize; 3], words: &str) {
     let message = run(cores, 1).unwrap_err().to_string();
@@ -166,7 +166,7 @@ fn a_deadlock_lists_the_ring_before_those_that_wait_for_it() {
          core 0, pass 0, instruction 4 (recv rd=0 core=2 size=1)"
     );
     let starved = run(&[&[LOAD, STORE, "wait wait_value=1"]], 1);
-    assert!(matches!(starved, Err(Fault::Deadlock(_))));
+    assert!(matches!(starved, Err(ExecutionError::Deadlock(_))));
     let unbalanced = run(
         &[
             &[LOAD, "send core=1 size=1; send core=1 size=1"],
@@ -258,7 +258,10 @@ fn every_output_byte_is_stored_and_depends_only_on_the_sample() {
         &[&[LOAD, "saddi rd=9 rs1=9 imm=1; vrsl rs2=9 len=64", STORE]],
         2,
     );
-    assert_eq!(drifting, Err(Fault::Unrepeatable { first: 0, pass: 2 }));
+    assert_eq!(
+        drifting,
+        Err(ExecutionError::Unrepeatable { first: 0, pass: 2 })
+    );
 }
 
 #[test]
@@ -323,9 +326,9 @@ fn a_pair_that_the_noc_table_lacks_is_refused() {
         .unwrap()
         .target;
     let bundle = bundle(&["lldi len=1; send core=1 size=1", "recv size=1"]);
-    let fault = execute(&bundle, &target, &samples(1)).unwrap_err();
+    let error = execute(&bundle, &target, &samples(1)).unwrap_err();
     assert_eq!(
-        fault.to_string(),
+        error.to_string(),
         "the NoC table has no entry from core 1 to core 0, which the program needs; \
          add it under `latency` in the NoC file"
     );
