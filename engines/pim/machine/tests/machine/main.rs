@@ -7,9 +7,9 @@ mod bundle;
 mod executor;
 mod fuzz;
 mod listing;
-#[cfg(feature = "real-networks")]
-mod measured;
 mod random_programs;
+#[cfg(feature = "real-networks")]
+mod real_networks;
 mod samples;
 mod simulator;
 mod target;
