@@ -7,6 +7,7 @@ mod collector;
 pub mod corpus;
 mod database;
 mod farm;
+mod fixture;
 mod http;
 mod minio;
 mod ports;

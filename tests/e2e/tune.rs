@@ -127,7 +127,7 @@ async fn a_tuned_lua_is_smaller_and_still_runs_scripts() {
     let mut link = Command::new("cc");
     link.arg(farm.write("lua.c", INTERPRETER))
         .arg("-I")
-        .arg(real_build().join("lua"));
+        .arg(real_build().await.join("lua"));
     link.args(objects.map(|object| object.unwrap().path()));
     output(link.args(["-lm", "-o"]).arg(farm.path("lua")));
     let printed = output(Command::new(farm.path("lua")).arg(farm.write("script.lua", SCRIPT)));

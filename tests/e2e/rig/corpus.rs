@@ -6,11 +6,11 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{Sandbox, installed};
+use super::fixture::{build_of, fixture};
+use super::{Sandbox, in_repository, installed};
 
 pub const COMMAND: &str = "-cc1 -emit-obj -Oz";
 
@@ -50,18 +50,23 @@ pub fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// The objects of Lua, and of a few of LevelDB's C++ files. They are built once.
-pub fn real_build() -> &'static Path {
-    static BUILD: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("corpus-build");
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/build-corpus.sh");
-        let mut script = Command::new(script);
-        script.env("CLANG", installed("clang-19"));
-        script.env("ONLY", r"\.c$|/(bloom|block_builder|status)\.cc$");
-        output(script.arg(&folder).args(["lua", "leveldb"]));
-        folder
-    });
-    &BUILD
+/// The objects of Lua, and of a few of LevelDB's C++ files.
+pub async fn real_build() -> PathBuf {
+    let script = in_repository("scripts/build-corpus.sh");
+    let clang = installed("clang-19");
+    let only = r"\.c$|/(bloom|block_builder|status)\.cc$";
+    let projects = ["lua", "leveldb"];
+    let inputs = format!(
+        "{}{}{only} {projects:?}",
+        build_of(&script),
+        build_of(&clang)
+    );
+    fixture("corpus-build", &inputs, async |folder| {
+        let mut script = Command::new(&script);
+        script.env("CLANG", &clang).env("ONLY", only);
+        output(script.arg(folder).args(projects));
+    })
+    .await
 }
 
 pub fn llvm_size(object: &Path) -> u64 {
@@ -86,8 +91,7 @@ impl Sandbox {
 
     pub async fn extract_real_corpus(&self) {
         let mut extract = self.command("corpus extract --out corpus");
-        let build = tokio::task::spawn_blocking(real_build).await.unwrap();
-        output(extract.arg(build));
+        output(extract.arg(real_build().await));
     }
 
     pub fn write_script(&self, name: &str, body: &str) {

@@ -1,12 +1,18 @@
-//! A sandbox's Postgres: starting it, crashing it, and reaching it behind Kiln's back.
+//! A sandbox's Postgres: starting it, crashing it, and querying it directly.
 
-use std::fs;
+use std::env;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use kiln::stack::Postgres;
 use rustix::process::{Pid, Signal, kill_process};
 use sqlx::PgPool;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
+use super::corpus::output;
+use super::fixture::{build_of, fixture};
 use super::{Proxy, Sandbox, Upstream, until};
 
 const PASSWORD: &str = "hush-hush";
@@ -20,12 +26,35 @@ impl Sandbox {
         PASSWORD
     }
 
+    /// Its first start is on a copy of an empty database, since `initdb` costs more than most tests.
     pub async fn start_postgres(&self) -> Postgres {
+        if !self.path("postgres/data").exists() {
+            copy_data(&self.empty_database().await, &self.path("postgres"));
+        }
+        self.spawn_postgres().await
+    }
+
+    async fn spawn_postgres(&self) -> Postgres {
         self.database_password();
         // A busy disk would stall heartbeats. What a killed process wrote survives without fsync.
         let (folder, settings) = (self.path("postgres"), ["fsync=off"]);
         let started = Postgres::start_with(&self.programs, &folder, 5432, &settings).await;
         started.unwrap()
+    }
+
+    /// A folder with the data that [`Postgres`] makes at its first start.
+    async fn empty_database(&self) -> PathBuf {
+        let programs = [
+            env::current_exe().unwrap(),
+            self.programs.folder.join("postgres"),
+        ];
+        let inputs = programs.map(build_of).concat();
+        fixture("empty-database", &inputs, async |folder| {
+            let sandbox = Self::new().await;
+            drop(sandbox.spawn_postgres().await);
+            copy_data(&sandbox.path("postgres"), folder);
+        })
+        .await
     }
 
     /// Kills the server and all its processes with SIGKILL, so the next start must replay the log.
@@ -74,4 +103,16 @@ impl Sandbox {
         let flag = format!("--database-url postgres://kiln:{password}@{address}/postgres");
         (proxy, flag)
     }
+}
+
+/// The copy is the caller's, whichever user Postgres ran as.
+fn copy_data(from: &Path, to: &Path) {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(to)
+        .unwrap();
+    let mut copy = Command::new("cp");
+    copy.args(["--recursive", "--preserve=mode"]);
+    output(copy.arg(from.join("data")).arg(to));
 }

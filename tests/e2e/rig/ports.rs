@@ -1,15 +1,25 @@
 //! Ports for servers that stop and start again at one address.
 
-use std::net::TcpListener;
-use std::process;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::iter;
+use std::net::{TcpListener, UdpSocket};
+use std::ops::Range;
+use std::sync::Mutex;
 
-/// A free loopback port that no other test gets. It is below those that the kernel hands out.
+/// Below those that the kernel hands out.
+const PORTS: Range<u16> = 12_000..32_000;
+
+/// A free loopback TCP port that no other test gets, in any process, until this process ends.
+///
+/// The UDP port of the same number is the reservation: only one socket can hold it, and it is not
+/// in the way of a TCP server.
 pub fn free_port() -> u16 {
-    static TAKEN: AtomicU32 = AtomicU32::new(0);
-    // Some tests run in a second process, which starts elsewhere.
-    let start = process::id() * 997;
-    let next = |_| 12_000 + ((start + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
-    let free = |&port: &u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    (0..1000).map(next).find(free).unwrap()
+    static RESERVATIONS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    let reserve = |port| {
+        let reservation = UdpSocket::bind(("127.0.0.1", port)).ok()?;
+        TcpListener::bind(("127.0.0.1", port)).ok()?;
+        RESERVATIONS.lock().unwrap().push(reservation);
+        Some(port)
+    };
+    let candidates = iter::repeat_with(|| fastrand::u16(PORTS));
+    candidates.take(1000).find_map(reserve).unwrap()
 }
