@@ -1,8 +1,12 @@
 # Each target first installs the programs that it needs and the machine lacks.
 SHELL := bash
 TOOLS := . scripts/path.sh &&
+# All targets that test share one build, so they must agree on its features.
+TEST_BUILD := --locked --workspace --all-features
+# Most end-to-end tests wait for half of their time.
+TEST_THREADS ?= $$((2 * $$(nproc)))
 
-.PHONY: build chaos check demo dist test test-real lint setup
+.PHONY: build build-tests chaos check demo dist test test-real lint setup setup-tests
 
 build: setup
 	$(TOOLS) cargo build --locked --release
@@ -13,25 +17,29 @@ demo: build
 dist: build
 	scripts/dist.sh
 
-test:
-	@scripts/setup.sh --test
-	$(TOOLS) cargo test --locked --workspace
+# FILTER keeps the tests whose names contain it, as in `make test FILTER=output::`.
+test: setup-tests
+	$(TOOLS) cargo nextest run $(TEST_BUILD) --test-threads $(TEST_THREADS) $(FILTER)
+	$(if $(FILTER),,$(TOOLS) cargo test $(TEST_BUILD) --doc)
 
 # What to run before each commit: all that needs no Postgres, MinIO or browser.
-check:
-	@scripts/setup.sh --test
+check: setup-tests
 	$(TOOLS) cargo fmt --all --check
-	$(TOOLS) cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
-	$(TOOLS) cargo test --locked --workspace --lib $(addprefix --test ,compiler gather machine model output)
+	$(TOOLS) cargo clippy $(TEST_BUILD) --all-targets -- --deny warnings
+	$(TOOLS) cargo nextest run $(TEST_BUILD) --profile quick $(FILTER)
 
-# KILN_TEST_DATA names a folder with models/, chip64/ and timing/.
-test-real: setup
-	$(TOOLS) scripts/test-real.sh
+test-real: setup-tests
+	@[[ -d $$KILN_TEST_DATA/models ]] || \
+		{ echo "KILN_TEST_DATA must name a folder with models/, chip64/ and timing/ in it" >&2; exit 2; }
+	$(TOOLS) KILN_TEST_DATA=$$(realpath "$$KILN_TEST_DATA") \
+		cargo nextest run $(TEST_BUILD) --profile real-networks $(FILTER)
 
 # SEED fixes the jobs and the faults (default: random). A round has every fault and 20,000 jobs.
-chaos: setup
-	$(TOOLS) SEED='$(SEED)' ROUNDS='$(ROUNDS)' cargo test --locked --workspace --test e2e -- \
-		--ignored --nocapture --test-threads 1 chaos::long_run outages::measure
+chaos: setup-tests
+	$(TOOLS) SEED='$(SEED)' ROUNDS='$(ROUNDS)' cargo nextest run $(TEST_BUILD) --run-ignored only --no-capture
+
+build-tests: setup
+	$(TOOLS) cargo test $(TEST_BUILD) --no-run
 
 lint:
 	@scripts/setup.sh --lint
@@ -39,3 +47,6 @@ lint:
 
 setup:
 	@scripts/setup.sh
+
+setup-tests:
+	@scripts/setup.sh --test

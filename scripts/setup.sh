@@ -192,8 +192,8 @@ if $lint; then has shellcheck || want shellcheck shellcheck; fi
 has_rust || install_toolchain
 if $tests; then install_llvm; fi
 if $tests; then
-    install_from_conda_forge minio=minio-server grpcurl=grpcurl helm=kubernetes-helm \
-        kube-apiserver=kubernetes-server etcd=etcd docker-compose=docker-compose
+    install_from_conda_forge cargo-nextest=cargo-nextest minio=minio-server grpcurl=grpcurl \
+        helm=kubernetes-helm kube-apiserver=kubernetes-server etcd=etcd docker-compose=docker-compose
 fi
 if $lint; then install_from_conda_forge buf=buf actionlint=actionlint biome=biome; fi
 if $tests; then has promtool || install_promtool; fi

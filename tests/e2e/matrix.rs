@@ -15,27 +15,6 @@ async fn with_example() -> Sandbox {
     sandbox
 }
 
-#[cfg(feature = "real-networks")]
-#[tokio::test]
-async fn the_example_gives_executorch_s_own_rows() {
-    let sandbox = with_example().await;
-    for os in ["linux", "macos"] {
-        for event in ["pull_request", "push", "schedule"] {
-            let theirs =
-                std::fs::read(crate::rig::test_data().join(format!("matrix/{os}-{event}.json")));
-            let ours = sandbox
-                .run(&format!(
-                    "matrix {EXAMPLE} --target-os {os} -e {event} --json"
-                ))
-                .await;
-            assert_eq!(
-                ours.ok().json(),
-                serde_json::from_slice::<Value>(&theirs.unwrap()).unwrap()
-            );
-        }
-    }
-}
-
 #[tokio::test]
 async fn the_matrix_goes_to_github_output_or_else_to_stdout_with_no_service() {
     let mut sandbox = with_example().await;
@@ -144,5 +123,31 @@ async fn an_unknown_name_is_an_error_even_in_a_rule_that_does_not_apply() {
             .run(&format!("matrix {EXAMPLE} {flags}"))
             .await
             .fails(2, &[part]);
+    }
+}
+
+#[cfg(feature = "real-networks")]
+mod real_networks {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_example_gives_executorch_s_own_rows() {
+        let sandbox = with_example().await;
+        for os in ["linux", "macos"] {
+            for event in ["pull_request", "push", "schedule"] {
+                let theirs = std::fs::read(
+                    crate::rig::test_data().join(format!("matrix/{os}-{event}.json")),
+                );
+                let ours = sandbox
+                    .run(&format!(
+                        "matrix {EXAMPLE} --target-os {os} -e {event} --json"
+                    ))
+                    .await;
+                assert_eq!(
+                    ours.ok().json(),
+                    serde_json::from_slice::<Value>(&theirs.unwrap()).unwrap()
+                );
+            }
+        }
     }
 }

@@ -158,30 +158,34 @@ async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
 }
 
 #[cfg(feature = "real-networks")]
-#[tokio::test]
-async fn a_clip_that_a_quantiser_folded_into_its_range_is_kept_on_pim() {
-    let sandbox = Sandbox::new().await;
-    std::os::unix::fs::symlink(crate::rig::test_data().join("cases"), sandbox.path("c")).unwrap();
-    let files = "c/qdq_clip.onnx --inputs c/qdq_clip.x.npy --reference c/qdq_clip.y.npy";
-    let line = format!("bench model {files} --backend pim --tolerance 0.05");
-    sandbox.run(&line).await.ok();
-}
+mod real_networks {
+    use super::*;
+    use crate::rig::test_data;
 
-#[cfg(feature = "real-networks")]
-#[tokio::test]
-async fn exported_networks_give_their_recorded_logits() {
-    let sandbox = Sandbox::with_engines().await;
-    std::os::unix::fs::symlink(crate::rig::test_data().join("models"), sandbox.path("m")).unwrap();
-    let run = async |model: &str, logits: &str| {
-        let files =
-            format!("m/{model}.onnx --inputs m/photos.npy --reference m/{logits}.logits.npy");
-        sandbox
-            .run(&format!("{QUICK} {files} --backend onnxruntime"))
+    #[tokio::test]
+    async fn a_clip_that_a_quantiser_folded_into_its_range_is_kept_on_pim() {
+        let sandbox = Sandbox::new().await;
+        std::os::unix::fs::symlink(test_data().join("cases"), sandbox.path("c")).unwrap();
+        let files = "c/qdq_clip.onnx --inputs c/qdq_clip.x.npy --reference c/qdq_clip.y.npy";
+        let line = format!("bench model {files} --backend pim --tolerance 0.05");
+        sandbox.run(&line).await.ok();
+    }
+
+    #[tokio::test]
+    async fn exported_networks_give_their_recorded_logits() {
+        let sandbox = Sandbox::with_engines().await;
+        std::os::unix::fs::symlink(test_data().join("models"), sandbox.path("m")).unwrap();
+        let run = async |model: &str, logits: &str| {
+            let files =
+                format!("m/{model}.onnx --inputs m/photos.npy --reference m/{logits}.logits.npy");
+            sandbox
+                .run(&format!("{QUICK} {files} --backend onnxruntime"))
+                .await
+        };
+        // This one has external data.
+        run("mobilenet_v2", "mobilenet_v2").await.ok();
+        run("squeezenet1_1", "googlenet")
             .await
-    };
-    // This one has external data.
-    run("mobilenet_v2", "mobilenet_v2").await.ok();
-    run("squeezenet1_1", "googlenet")
-        .await
-        .fails(1, &["the answer is wrong"]);
+            .fails(1, &["the answer is wrong"]);
+    }
 }
