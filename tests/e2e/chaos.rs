@@ -19,9 +19,9 @@ use cluster::Cluster;
 use faults::{KINDS, Kind};
 
 const JOBS_PER_ROUND: usize = 20_000;
-/// Whether a fault catches work in flight is a matter of timing, so one that has left no sign is
+/// Whether a fault catches work in flight is a matter of timing, so one that has had no effect is
 /// tried again, up to this many times in all.
-const ENCORES: usize = 30;
+const MAX_EXTRA_WAVES: usize = 30;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_job_is_lost_or_committed_twice_under_faults() {
@@ -44,7 +44,7 @@ async fn long_run() {
 async fn chaos(seed: u64, rounds: u64) {
     println!("to repeat this run: make chaos SEED={seed} ROUNDS={rounds}");
     let cluster = Cluster::start().await;
-    let ledger = run::play(&cluster, seed, async |run| {
+    let ledger = run::drive(&cluster, seed, async |run| {
         for _ in 0..rounds {
             let mut kinds = KINDS;
             run.rng.shuffle(&mut kinds);
@@ -57,14 +57,17 @@ async fn chaos(seed: u64, rounds: u64) {
                 }
             }
         }
-        for encore in 0.. {
+        for extra in 0.. {
             run.until_unfinished_at_most(0).await;
             let evidence = run.evidence().await;
-            let Some(sign) = evidence.first_missing() else {
+            let Some(effect) = evidence.first_missing() else {
                 return evidence.print();
             };
-            assert!(encore < ENCORES, "no fault left the sign {sign:?}");
-            run.wave(&[Kind::behind(sign)]).await;
+            assert!(
+                extra < MAX_EXTRA_WAVES,
+                "no fault had the effect {effect:?}"
+            );
+            run.wave(&[Kind::causing(effect)]).await;
         }
     })
     .await;

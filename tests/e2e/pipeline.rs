@@ -128,7 +128,7 @@ async fn a_worker_with_a_changed_engine_is_given_the_job_again() {
 #[tokio::test]
 async fn after_kill_9_of_its_worker_another_finishes_it_and_one_result_is_committed() {
     let farm = Farm::with_flags("--lease 10s").await;
-    let doomed = farm.worker("--worker-name doomed").await;
+    let killed = farm.worker("--worker-name killed").await;
     let command = farm.spawn(&format!(
         "pipeline zoo:squeezenet1_1 --target mesh64 --out out --json {SMALL_SEARCH}"
     ));
@@ -136,8 +136,8 @@ async fn after_kill_9_of_its_worker_another_finishes_it_and_one_result_is_commit
         !farm.processes("run-attempt").is_empty()
     })
     .await;
-    doomed.signal(Signal::KILL);
-    let _heir = farm.worker("--worker-name heir").await;
+    killed.signal(Signal::KILL);
+    let _successor = farm.worker("--worker-name successor").await;
 
     let job = command.finish().await.ok().json();
     let attempts = job["attempts"].as_array().unwrap().iter();
@@ -146,7 +146,7 @@ async fn after_kill_9_of_its_worker_another_finishes_it_and_one_result_is_commit
         .collect();
     assert_eq!(
         history,
-        json!([["doomed", "failed"], ["heir", "succeeded"]])
+        json!([["killed", "failed"], ["successor", "succeeded"]])
     );
     assert_eq!(report(&farm)["interval_ns"], job["summary"]["interval_ns"]);
 }

@@ -1,7 +1,6 @@
 //! What the tests are run on, and the jobs that they run.
 
 mod authority;
-mod backstage;
 mod browser;
 mod collector;
 pub mod corpus;
@@ -10,6 +9,7 @@ mod farm;
 mod fixture;
 mod http;
 mod minio;
+mod operator;
 mod ports;
 mod probe;
 mod process;
@@ -26,13 +26,13 @@ use kiln_proto::time;
 use kiln_proto::v1::{AttemptOutcome, Job, JobRequest, NoopChildren, NoopSpec, RetryPolicy};
 
 pub use authority::Authority;
-pub use backstage::round_trip;
 pub use browser::Browser;
 pub use collector::{Collector, Received};
 pub use farm::Farm;
 pub use http::Http;
 pub use kiln_server::install_crypto;
 pub use minio::Minio;
+pub use operator::round_trip;
 pub use ports::free_port;
 pub use probe::until_probe;
 pub use process::{Finished, Process};

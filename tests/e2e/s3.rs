@@ -21,12 +21,12 @@ pub async fn farm_on(minio: &Minio, flags: &str) -> Farm {
 }
 
 /// A second address for MinIO, which counts the bytes that pass in either direction.
-struct PublicDoor {
+struct CountingProxy {
     flag: String,
     bytes: Arc<AtomicUsize>,
 }
 
-impl PublicDoor {
+impl CountingProxy {
     async fn open(minio: &Minio) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let flag = format!(
@@ -67,8 +67,8 @@ async fn relay(
 #[tokio::test]
 async fn large_files_go_straight_to_the_bucket_and_others_through_the_coordinator() {
     let minio = Minio::start().await;
-    let door = PublicDoor::open(&minio).await;
-    let farm = farm_on(&minio, &door.flag).await;
+    let proxy = CountingProxy::open(&minio).await;
+    let farm = farm_on(&minio, &proxy.flag).await;
     let indirect = Connector::default().with_direct_transfers(false);
     let indirect = indirect.lazy(farm.client.address(), &farm.token).unwrap();
 
@@ -76,10 +76,10 @@ async fn large_files_go_straight_to_the_bucket_and_others_through_the_coordinato
     let sizes = [0, 1000, 3 * MIB, 10 * MIB, 10 * MIB + 1];
     for size in sizes {
         round_trip(&farm.client, &farm.sample("direct", size)).await;
-        assert_eq!(door.passed(), 2 * (size / MIB));
+        assert_eq!(proxy.passed(), 2 * (size / MIB));
         let file = farm.sample("indirect", size);
         round_trip(&indirect, &file).await;
-        assert_eq!(door.passed(), 0);
+        assert_eq!(proxy.passed(), 0);
         assert_eq!(farm.client.upload(&[file]).await.unwrap(), 0);
     }
     assert_eq!(minio.objects().await.len(), 2 * sizes.len() - 1);
@@ -89,8 +89,8 @@ async fn large_files_go_straight_to_the_bucket_and_others_through_the_coordinato
 #[tokio::test]
 async fn a_worker_stores_results_directly_and_no_secret_is_logged() {
     let minio = Minio::start().await;
-    let door = PublicDoor::open(&minio).await;
-    let mut farm = farm_on(&minio, &format!("{} --log debug", door.flag)).await;
+    let proxy = CountingProxy::open(&minio).await;
+    let mut farm = farm_on(&minio, &format!("{} --log debug", proxy.flag)).await;
     let worker = farm.worker("--log debug").await;
     let output = "result ".repeat(100_000);
     let job = farm
@@ -98,7 +98,7 @@ async fn a_worker_stores_results_directly_and_no_secret_is_logged() {
         .await;
     farm.run(&format!("get {} --out out", job.id)).await.ok();
     assert!(farm.read("out/output.txt") == output);
-    assert_eq!(door.passed(), 2 * output.len() / MIB);
+    assert_eq!(proxy.passed(), 2 * output.len() / MIB);
 
     for process in [worker, farm.server.take().unwrap()] {
         process.signal(Signal::TERM);
@@ -144,18 +144,18 @@ async fn a_client_that_cannot_reach_the_bucket_goes_through_the_coordinator() {
 #[tokio::test]
 async fn a_part_that_is_cut_off_is_sent_again_and_a_silent_bucket_is_given_up() {
     let minio = Minio::start().await;
-    let door = Proxy::to(vec![Upstream::Url(minio.endpoint.clone())]).await;
-    let farm = farm_on(&minio, &format!("--s3-public-endpoint {}", door.url())).await;
+    let proxy = Proxy::to(vec![Upstream::Url(minio.endpoint.clone())]).await;
+    let farm = farm_on(&minio, &format!("--s3-public-endpoint {}", proxy.url())).await;
 
     farm.sample("cut", 6 * MIB);
-    door.stall();
+    proxy.stall();
     let put = farm.spawn("blob put cut");
-    until("both parts are on their way", async || door.stall() == 2).await;
-    door.cut();
+    until("both parts are on their way", async || proxy.stall() == 2).await;
+    proxy.cut();
     assert_eq!(put.finish().await.ok().stderr, "");
 
     farm.sample("unheard", 6 * MIB);
-    door.stall();
+    proxy.stall();
     let put = farm.run("blob put unheard").await.ok();
     assert_contains(
         put.stderr,

@@ -1,4 +1,4 @@
-//! Sharing a fleet: room for large jobs, no hoarding, idle workers, and paused queues.
+//! Sharing a fleet: reservations for large jobs, no prefetching, idle workers, and paused queues.
 
 use futures::future::join_all;
 use kiln_proto::v1::*;

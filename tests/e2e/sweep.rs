@@ -1,5 +1,5 @@
 //! Sweeps: a row for every point, points that are cached one by one, and one message for a fault
-//! that would spoil them all.
+//! that they all share.
 
 use std::collections::BTreeMap;
 

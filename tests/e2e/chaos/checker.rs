@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
         self.require(first_visit, Rule::Acknowledged, job, "two submits got it");
         let once = job.ends == 1 && job.ended_at.is_some();
         self.require(once, Rule::EndedOnce, job, "it did not end exactly once");
-        let right = state(job) == destiny(spec) || cancel_sent && state(job) == "cancelled";
+        let right = state(job) == expected_state(spec) || cancel_sent && state(job) == "cancelled";
         self.require(right, Rule::RightEnd, job, "its spec asks for another end");
         self.attempts(job);
         if state(job) == "succeeded" && spec.children.is_empty() {
@@ -209,9 +209,9 @@ fn child_specs(spec: &NoopSpec) -> impl Iterator<Item = &NoopSpec> {
 }
 
 /// How a job ends if nobody cancels it.
-fn destiny(spec: &NoopSpec) -> &'static str {
+fn expected_state(spec: &NoopSpec) -> &'static str {
     let always_fails = spec.fail != 0 && spec.fail_attempts == 0;
-    match always_fails || child_specs(spec).any(|child| destiny(child) == "failed") {
+    match always_fails || child_specs(spec).any(|child| expected_state(child) == "failed") {
         true => "failed",
         false => "succeeded",
     }

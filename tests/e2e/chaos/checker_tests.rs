@@ -5,7 +5,7 @@ use std::fs;
 
 use super::checker::{self, Rule, Violation};
 use super::cluster::Cluster;
-use super::evidence::Sign;
+use super::evidence::Effect;
 use super::history::{self, JobRow};
 use super::{leftovers, run};
 use crate::rig::*;
@@ -18,7 +18,7 @@ fn rules(violations: &[Violation]) -> BTreeSet<Rule> {
 async fn the_checker_fails_when_fencing_is_broken() {
     let cluster = Cluster::start().await;
     history::break_fence(&cluster.sql).await;
-    let ledger = run::play(&cluster, 2, async |run| run.wave(&[]).await).await;
+    let ledger = run::drive(&cluster, 2, async |run| run.wave(&[]).await).await;
     let history = history::read(&cluster.sql).await;
 
     let violations = checker::check(&ledger, &history, &cluster.blob_files().await);
@@ -29,11 +29,11 @@ async fn the_checker_fails_when_fencing_is_broken() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_checker_passes_a_calm_run_and_sees_each_way_to_falsify_it() {
     let cluster = Cluster::start().await;
-    let ledger = run::play(&cluster, 2, async |run| run.wave(&[]).await).await;
+    let ledger = run::drive(&cluster, 2, async |run| run.wave(&[]).await).await;
     let (history, farm) = (history::read(&cluster.sql).await, &cluster.farm);
     let store = cluster.blob_files().await;
     assert_eq!(checker::check(&ledger, &history, &store), []);
-    let refused = Sign::StaleResultsOfTheStragglerRefused;
+    let refused = Effect::StaleResultsOfTheStragglerRefused;
     assert!(cluster.evidence.count(refused) > 0);
 
     let find = |wanted: &dyn Fn(&JobRow) -> bool| history.iter().position(wanted).unwrap();

@@ -1,4 +1,4 @@
-//! The farm that the faults strike: two coordinators and four workers, with a proxy on every link.
+//! The farm under test: two coordinators and four workers, with a proxy on every link.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -47,7 +47,7 @@ impl Cluster {
         let mut farm = Farm::start().await;
         farm.server = None;
         let sql = farm.sql();
-        history::witness_ends(&sql).await;
+        history::record_ends(&sql).await;
 
         let (mut coordinators, mut workers) = (Vec::new(), Vec::new());
         for _ in 0..COORDINATORS {

@@ -1,10 +1,10 @@
-//! Signs that the faults bit. A run without one of them has not tested what it claims to.
+//! The effects that the faults had. A run that lacks one has not tested what it claims to.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sign {
+pub enum Effect {
     LeasesLost,
     JobsHandedBack,
     JobsStoppedByTheirWorker,
@@ -17,9 +17,9 @@ pub enum Sign {
     ConnectionsStalled,
 }
 
-use Sign::*;
+use Effect::*;
 
-const SIGNS: [Sign; 10] = [
+const EFFECTS: [Effect; 10] = [
     LeasesLost,
     JobsHandedBack,
     JobsStoppedByTheirWorker,
@@ -32,7 +32,7 @@ const SIGNS: [Sign; 10] = [
     ConnectionsStalled,
 ];
 
-const LOG_LINES: [(Sign, &str); 4] = [
+const LOG_LINES: [(Effect, &str); 4] = [
     (JobsStoppedByTheirWorker, "its lease ran out"),
     (LateOutcomesOfWorkersRefused, "came too late"),
     (PostgresRecoveries, "automatic recovery in progress"),
@@ -40,30 +40,30 @@ const LOG_LINES: [(Sign, &str); 4] = [
 ];
 
 #[derive(Clone, Debug, Default)]
-pub struct Evidence(RefCell<BTreeMap<Sign, usize>>);
+pub struct Evidence(RefCell<BTreeMap<Effect, usize>>);
 
 impl Evidence {
-    pub fn add(&self, sign: Sign, count: usize) {
-        *self.0.borrow_mut().entry(sign).or_default() += count;
+    pub fn add(&self, effect: Effect, count: usize) {
+        *self.0.borrow_mut().entry(effect).or_default() += count;
     }
 
-    pub fn count(&self, sign: Sign) -> usize {
-        self.0.borrow().get(&sign).copied().unwrap_or(0)
+    pub fn count(&self, effect: Effect) -> usize {
+        self.0.borrow().get(&effect).copied().unwrap_or(0)
     }
 
     pub fn read_log(&self, log: &str) {
-        for (sign, line) in LOG_LINES {
-            self.add(sign, log.matches(line).count());
+        for (effect, line) in LOG_LINES {
+            self.add(effect, log.matches(line).count());
         }
     }
 
-    pub fn first_missing(&self) -> Option<Sign> {
-        SIGNS.into_iter().find(|&sign| self.count(sign) == 0)
+    pub fn first_missing(&self) -> Option<Effect> {
+        EFFECTS.into_iter().find(|&effect| self.count(effect) == 0)
     }
 
     pub fn print(&self) {
-        for sign in SIGNS {
-            println!("{:>8} {sign:?}", self.count(sign));
+        for effect in EFFECTS {
+            println!("{:>8} {effect:?}", self.count(effect));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The faults. Each one mends what it broke before it returns, and two of different kinds
+//! The faults. Each one is undone before it returns, and two of different kinds
 //! can overlap.
 
 use std::time::Duration;
@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::cluster::{COORDINATORS, Cluster, LEASE, WORKERS, worker_name};
-use super::evidence::Sign;
+use super::evidence::Effect;
 use super::history;
 use crate::rig::*;
 
@@ -51,17 +51,17 @@ pub const KINDS: [Kind; 14] = [
 ];
 
 impl Kind {
-    /// The fault most likely to leave this sign.
-    pub fn behind(sign: Sign) -> Self {
-        match sign {
-            Sign::LeasesLost | Sign::StaleResultsOfTheStragglerRefused => KillWorker,
-            Sign::JobsHandedBack => DrainWorker,
-            Sign::JobsStoppedByTheirWorker
-            | Sign::LateOutcomesOfWorkersRefused
-            | Sign::ConnectionsStalled => StallWorker,
-            Sign::SubmitsRepeatedAfterALostAnswer | Sign::ConnectionsCut => LoseAnswers,
-            Sign::PostgresRecoveries => CrashPostgres,
-            Sign::StoreErrors => RemoveStore,
+    /// The fault most likely to have this effect.
+    pub fn causing(effect: Effect) -> Self {
+        match effect {
+            Effect::LeasesLost | Effect::StaleResultsOfTheStragglerRefused => KillWorker,
+            Effect::JobsHandedBack => DrainWorker,
+            Effect::JobsStoppedByTheirWorker
+            | Effect::LateOutcomesOfWorkersRefused
+            | Effect::ConnectionsStalled => StallWorker,
+            Effect::SubmitsRepeatedAfterALostAnswer | Effect::ConnectionsCut => LoseAnswers,
+            Effect::PostgresRecoveries => CrashPostgres,
+            Effect::StoreErrors => RemoveStore,
         }
     }
 }
@@ -87,7 +87,7 @@ impl Fault {
         }
     }
 
-    pub async fn strike(self, cluster: &Cluster) {
+    pub async fn inject(self, cluster: &Cluster) {
         sleep(self.delay).await;
         match self.kind {
             KillWorker => self.replace_worker(cluster, Signal::KILL).await,
@@ -100,7 +100,9 @@ impl Fault {
             }
             StallWorker => {
                 let link = &cluster.workers[self.worker].link;
-                cluster.evidence.add(Sign::ConnectionsStalled, link.stall());
+                cluster
+                    .evidence
+                    .add(Effect::ConnectionsStalled, link.stall());
                 self.outlast_leases(cluster).await;
                 link.resume();
             }
@@ -126,7 +128,9 @@ impl Fault {
             }
             StallDatabase => {
                 let link = &cluster.coordinators[self.coordinator].link;
-                cluster.evidence.add(Sign::ConnectionsStalled, link.stall());
+                cluster
+                    .evidence
+                    .add(Effect::ConnectionsStalled, link.stall());
                 sleep(self.length).await;
                 link.resume();
             }
@@ -142,7 +146,7 @@ impl Fault {
             LoseAnswers => {
                 let links = cluster.front_links();
                 let held = links.map(Proxy::hold_answers).sum();
-                cluster.evidence.add(Sign::ConnectionsStalled, held);
+                cluster.evidence.add(Effect::ConnectionsStalled, held);
                 sleep(self.length / 3).await;
                 cut(cluster, cluster.front_links());
             }
@@ -187,10 +191,10 @@ async fn replace_coordinator(cluster: &Cluster, index: usize, absence: Duration)
 
 fn black_hole(cluster: &Cluster, link: &Proxy) {
     let hit = link.black_hole();
-    cluster.evidence.add(Sign::ConnectionsStalled, hit);
+    cluster.evidence.add(Effect::ConnectionsStalled, hit);
 }
 
 fn cut<'a>(cluster: &Cluster, links: impl Iterator<Item = &'a Proxy>) {
     let hit = links.map(Proxy::cut).sum();
-    cluster.evidence.add(Sign::ConnectionsCut, hit);
+    cluster.evidence.add(Effect::ConnectionsCut, hit);
 }

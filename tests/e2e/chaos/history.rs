@@ -14,7 +14,7 @@ pub struct JobRow {
     pub ended_at: Option<i64>,
     pub result: Option<Vec<u8>>,
     pub cached: bool,
-    /// How many times an end was written, as [`witness_ends`] saw it.
+    /// How many times an end was written, as [`record_ends`] saw it.
     pub ends: i64,
     #[sqlx(skip)]
     pub attempts: Vec<AttemptRow>,
@@ -75,7 +75,7 @@ pub async fn blob_files(sql: &PgPool, folder: &Path) -> HashMap<String, PathBuf>
 
 /// Has Postgres note every write of a job's end. The history alone could not show one that was
 /// later overwritten.
-pub async fn witness_ends(sql: &PgPool) {
+pub async fn record_ends(sql: &PgPool) {
     let statements = "
         CREATE TABLE witnessed_ends (job uuid NOT NULL);
         CREATE FUNCTION witness_end() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN

@@ -1,4 +1,4 @@
-//! Drives waves of jobs and faults through a cluster, and brings it to rest for the checker.
+//! Drives waves of jobs and faults through a cluster, and waits until it is idle for the checker.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use kiln_proto::v1::{Failure, FailureClass};
 use prost::Message;
 
 use super::cluster::Cluster;
-use super::evidence::{Evidence, Sign};
+use super::evidence::{Effect, Evidence};
 use super::faults::{Fault, Kind};
 use super::history::{self, JobRow};
 use super::workload::{self, Batch, Ledger, Wave};
@@ -25,26 +25,26 @@ pub struct Run<'a> {
     pub cluster: &'a Cluster,
     pub rng: Rng,
     ledger: &'a RefCell<Ledger>,
-    sequels: mpsc::UnboundedSender<LocalBoxFuture<'a, ()>>,
+    follow_ups: mpsc::UnboundedSender<LocalBoxFuture<'a, ()>>,
     since: Instant,
 }
 
-/// Plays `script`, waits for every job to end, and returns what the submitter was told.
-pub async fn play(cluster: &Cluster, seed: u64, script: impl AsyncFnOnce(&mut Run)) -> Ledger {
+/// Runs `script`, waits for every job to end, and returns what the submitter was told.
+pub async fn drive(cluster: &Cluster, seed: u64, script: impl AsyncFnOnce(&mut Run)) -> Ledger {
     let ledger = RefCell::default();
-    let (sequels, pending) = mpsc::unbounded();
+    let (follow_ups, pending) = mpsc::unbounded();
     let mut run = Run {
         cluster,
         rng: Rng::with_seed(seed),
         ledger: &ledger,
-        sequels,
+        follow_ups,
         since: Instant::now(),
     };
     let scripted = async move {
         script(&mut run).await;
         run.until_unfinished_at_most(0).await;
     };
-    let followed = pending.for_each_concurrent(None, |sequel| sequel);
+    let followed = pending.for_each_concurrent(None, |follow_up| follow_up);
     tokio::select! {
         _ = async { tokio::join!(scripted, followed) } => {}
         never = straggler::work(&cluster.client, &cluster.evidence) => match never {},
@@ -73,14 +73,14 @@ impl Run<'_> {
                 self.submit(batch).await;
             }
         };
-        let strikes = faults.iter().map(|fault| fault.strike(self.cluster));
-        tokio::join!(join_all(strikes), trickle);
+        let injections = faults.iter().map(|fault| fault.inject(self.cluster));
+        tokio::join!(join_all(injections), trickle);
     }
 
     async fn submit(&self, batch: Batch) {
-        let sequel = workload::submit(self.cluster, self.ledger, batch).await;
-        let sequel = sequel.map(drop).boxed_local();
-        self.sequels.unbounded_send(sequel).unwrap();
+        let follow_up = workload::submit(self.cluster, self.ledger, batch).await;
+        let follow_up = follow_up.map(drop).boxed_local();
+        self.follow_ups.unbounded_send(follow_up).unwrap();
     }
 
     pub async fn until_unfinished_at_most(&self, count: i64) {
@@ -113,8 +113,8 @@ fn read_history(evidence: &Evidence, history: &[JobRow]) {
         let lost = failure.class() == FailureClass::WorkerLost;
         // The straggler loses its leases without any fault.
         let on_real_worker = attempt.worker_name != straggler::QUEUE;
-        evidence.add(Sign::LeasesLost, (lost && on_real_worker).into());
+        evidence.add(Effect::LeasesLost, (lost && on_real_worker).into());
         let released = attempt.outcome == "released";
-        evidence.add(Sign::JobsHandedBack, (released && on_real_worker).into());
+        evidence.add(Effect::JobsHandedBack, (released && on_real_worker).into());
     }
 }

@@ -1,4 +1,4 @@
-//! A worker with the worst timing. It sits on each job until it is given that job anew, and only
+//! A worker with the worst timing. It holds each job until it is given that job anew, and only
 //! then sends the first attempt's result, just ahead of the second's. Real workers stop a job whose
 //! lease is gone, so they seldom test the fence this hard.
 
@@ -10,7 +10,7 @@ use kiln_proto::WorkerId;
 use kiln_proto::v1::*;
 use serde_json::json;
 
-use super::evidence::{Evidence, Sign};
+use super::evidence::{Effect, Evidence};
 use crate::rig::millis;
 
 pub const QUEUE: &str = "straggler";
@@ -24,7 +24,7 @@ pub async fn work(client: &Client, evidence: &Evidence) -> Infallible {
                 continue;
             };
             let refused = complete(client, &id, stale, true).await;
-            evidence.add(Sign::StaleResultsOfTheStragglerRefused, refused);
+            evidence.add(Effect::StaleResultsOfTheStragglerRefused, refused);
             complete(client, &id, attempt, false).await;
         }
     }

@@ -10,7 +10,7 @@ use kiln_proto::v1::*;
 use tokio::time::sleep;
 
 use super::cluster::{Cluster, WORKERS, worker_name};
-use super::evidence::Sign;
+use super::evidence::Effect;
 use super::straggler;
 use crate::rig::*;
 
@@ -86,7 +86,7 @@ fn mixture(rng: &mut Rng, count: usize) -> Batch {
             8..11 => (job(rng, cacheable), Then::Leave),
             11..12 => (job(rng, retried), Then::Watch),
             12..16 => (job(rng, retried), Then::Leave),
-            16..18 => (job(rng, |spec, _| doomed(spec)), Then::Leave),
+            16..18 => (job(rng, |spec, _| always_fail(spec)), Then::Leave),
             18..19 => (job(rng, tree), Then::Watch),
             19..23 => (job(rng, tree), Then::Leave),
             23..25 => (job(rng, tree), cancel),
@@ -118,14 +118,14 @@ fn retried(spec: &mut NoopSpec, rng: &mut Rng) {
     (spec.fail, spec.fail_attempts) = (class.unwrap().into(), rng.u32(1..3));
 }
 
-fn doomed(spec: &mut NoopSpec) {
+fn always_fail(spec: &mut NoopSpec) {
     spec.fail = FailureClass::Deterministic.into();
 }
 
 fn tree(spec: &mut NoopSpec, rng: &mut Rng) {
     spec.children.push(children(rng.u32(1..80), |_| {}));
     match rng.u8(..6) {
-        0 => spec.children.push(children(1, doomed)),
+        0 => spec.children.push(children(1, always_fail)),
         1 => spec.children.push(children(1, |spec| retried(spec, rng))),
         2 => spec.children.push(children(1, |spec| with_file(spec, rng))),
         3 => spec.children.push(children(2, |spec| tree(spec, rng))),
@@ -144,18 +144,18 @@ pub async fn submit<'a>(
     ledger: &'a RefCell<Ledger>,
     batch: Batch,
 ) -> impl Future + use<'a> {
-    let (requests, sequels): (Vec<_>, Vec<_>) = batch.0.into_iter().unzip();
+    let (requests, follow_ups): (Vec<_>, Vec<_>) = batch.0.into_iter().unzip();
     let submissions = cluster.client.submit_all(requests.clone()).await.unwrap();
     assert_eq!(submissions.len(), requests.len());
     let repeated = submissions.iter().any(|submission| submission.existing);
-    let sign = Sign::SubmitsRepeatedAfterALostAnswer;
-    cluster.evidence.add(sign, repeated.into());
+    let effect = Effect::SubmitsRepeatedAfterALostAnswer;
+    cluster.evidence.add(effect, repeated.into());
 
     let ids: Vec<_> = submissions.into_iter().map(|ack| ack.job_id).collect();
     let acknowledged = ids.iter().cloned().zip(requests);
     ledger.borrow_mut().acknowledged.extend(acknowledged);
     let follow = |(id, then): (String, _)| follow(cluster, ledger, id.parse().unwrap(), then);
-    join_all(ids.into_iter().zip(sequels).map(follow))
+    join_all(ids.into_iter().zip(follow_ups).map(follow))
 }
 
 async fn follow(cluster: &Cluster, ledger: &RefCell<Ledger>, id: JobId, then: Then) {

@@ -3,7 +3,7 @@
 use crate::rig::*;
 
 #[tokio::test]
-async fn without_landlock_a_tool_runs_only_with_leave() {
+async fn without_landlock_a_tool_runs_only_if_allowed() {
     let mut sandbox = Sandbox::new().await;
     let mark = sandbox.path("ran");
     let script = format!("[ \"$1\" = --version ] || touch {}", mark.display());

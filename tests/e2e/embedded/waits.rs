@@ -10,7 +10,7 @@ use crate::rig::*;
 const IMPATIENT: &str = "--stack-timeout 1s";
 
 #[tokio::test]
-async fn a_lock_that_is_never_let_go_is_named() {
+async fn a_lock_that_is_never_released_is_named() {
     let sandbox = with_example().await;
     fs::create_dir_all(sandbox.path("home/stack/postgres")).unwrap();
     for (lock, what) in [

@@ -148,14 +148,14 @@ async fn relay(
     let in_black_hole = || *flow.borrow() == Flow::BlackHole;
     let (mut to_server, mut to_client) = (to_server, to_client);
     let requests = async {
-        pump(from_client, &mut to_server, flow.clone(), &[Flow::Stalled]).await;
+        forward(from_client, &mut to_server, flow.clone(), &[Flow::Stalled]).await;
         if in_black_hole() {
             tokio::time::sleep(LINGER).await;
         }
     };
     let answers = async {
         let held = [Flow::Stalled, Flow::OneWay];
-        pump(from_server, &mut to_client, flow.clone(), &held).await;
+        forward(from_server, &mut to_client, flow.clone(), &held).await;
         if in_black_hole() {
             future::pending::<()>().await;
         }
@@ -170,7 +170,7 @@ async fn relay(
 }
 
 /// Copies until either end closes. News of that is held up like any other.
-async fn pump(
+async fn forward(
     mut from: impl AsyncRead + Unpin,
     to: &mut (impl AsyncWrite + Unpin),
     mut flow: watch::Receiver<Flow>,

@@ -12,7 +12,7 @@ use super::{MIB, farm_on};
 use crate::rig::*;
 
 /// A direct upload, driven call by call.
-struct ByHand {
+struct ManualUpload {
     client: Client,
     upload_id: String,
     parts: Vec<(SignedRequest, Vec<u8>)>,
@@ -38,7 +38,7 @@ fn forged(content: &[u8]) -> Vec<u8> {
     [b"!", &content[1..]].concat()
 }
 
-impl ByHand {
+impl ManualUpload {
     async fn begin(client: &Client, file: &LocalBlob) -> Self {
         let mut service = client.artifact_service();
         let begun = service
@@ -87,14 +87,14 @@ async fn content_that_is_not_what_it_claims_is_never_recorded() {
     // The store itself refuses a forged whole. Forged parts are found when they are read back.
     for (size, taken) in [(MIB, 0), (6 * MIB, 2)] {
         let file = farm.sample("in", size);
-        let upload = ByHand::begin(&farm.client, &file).await;
+        let upload = ManualUpload::begin(&farm.client, &file).await;
         let etags = upload.send(forged).await;
         assert_eq!(etags.len(), taken);
         assert_eq!(upload.finish(etags).await, Code::InvalidArgument);
         let download = farm.client.download(file.blob, &farm.path("back")).await;
         assert_eq!(download.unwrap_err().code(), Some(Code::NotFound));
     }
-    let upload = ByHand::begin(&farm.client, &farm.sample("unsent", 6 * MIB)).await;
+    let upload = ManualUpload::begin(&farm.client, &farm.sample("unsent", 6 * MIB)).await;
     assert_eq!(
         upload.finish(vec!["made up".into(); 2]).await,
         Code::InvalidArgument
@@ -118,10 +118,10 @@ async fn no_signed_request_can_change_a_recorded_blob() {
     let farm = farm_on(&minio, "").await;
     for size in [MIB, 6 * MIB] {
         let file = farm.sample("in", size);
-        let mut first = ByHand::begin(&farm.client, &file).await;
+        let mut first = ManualUpload::begin(&farm.client, &file).await;
         let [forger, latecomer] = [
-            ByHand::begin(&farm.client, &file).await,
-            ByHand::begin(&farm.client, &file).await,
+            ManualUpload::begin(&farm.client, &file).await,
+            ManualUpload::begin(&farm.client, &file).await,
         ];
         assert_eq!(
             first.finish(first.send(<[u8]>::to_vec).await).await,
@@ -152,7 +152,7 @@ async fn no_signed_request_can_change_a_recorded_blob() {
 async fn an_upload_belongs_to_its_token_and_any_coordinator_can_finish_it() {
     let minio = Minio::start().await;
     let farm = farm_on(&minio, "").await;
-    let mut upload = ByHand::begin(&farm.client, &farm.sample("in", 6 * MIB)).await;
+    let mut upload = ManualUpload::begin(&farm.client, &farm.sample("in", 6 * MIB)).await;
     let etags = upload.send(<[u8]>::to_vec).await;
     upload.client = farm.client_with_role("submitter").await;
     assert_eq!(upload.finish(etags.clone()).await, Code::NotFound);
@@ -189,11 +189,11 @@ async fn a_store_that_ignores_signed_checksums_is_not_relied_on() {
     let farm = Farm::with_flags(&flags).await;
 
     let file = farm.sample("in", MIB);
-    let upload = ByHand::begin(&farm.client, &file).await;
+    let upload = ManualUpload::begin(&farm.client, &file).await;
     let etags = upload.send(forged).await;
     assert_eq!(etags.len(), 1);
     assert_eq!(upload.finish(etags).await, Code::InvalidArgument);
-    let upload = ByHand::begin(&farm.client, &file).await;
+    let upload = ManualUpload::begin(&farm.client, &file).await;
     assert_eq!(
         upload.finish(upload.send(<[u8]>::to_vec).await).await,
         Code::Ok

@@ -111,7 +111,7 @@ async fn a_thinlto_corpus_inlines_across_modules_as_plain_clang_does() {
         (&json!(1), &json!(plain.to_string()))
     );
 
-    // The index is in use, and not merely along for the ride.
+    // The index changes the result.
     farm.write("corpus/b.o.thinlto.bc", "damaged");
     assert_contains(
         trace(&farm, "").await.ok().stdout,

@@ -157,7 +157,7 @@ async fn a_rebuilt_clang_never_passes_for_the_old_one() {
 }
 
 #[tokio::test]
-async fn a_manifest_that_lies_about_a_module_cannot_spoil_the_cache() {
+async fn a_manifest_that_lies_about_a_module_cannot_corrupt_the_cache() {
     let (farm, _worker) = farm_with_worker("").await;
     farm.write_corpus(&[("a", &calling(1), ""), ("b", &calling(2), "")]);
     let id = trace(&farm, "--json").await.ok().json()["id"].take();

@@ -79,7 +79,7 @@ async fn no_name_or_link_leads_out_of_the_corpus() {
 }
 
 #[tokio::test]
-async fn without_landlock_a_farm_s_worker_and_the_embedded_one_need_leave() {
+async fn without_landlock_a_farm_s_worker_and_the_embedded_one_need_permission() {
     let mut farm = Farm::start().await;
     farm.write_corpus(&[("a", &calling(1), "")]);
     let mut strict = farm.spawn_without_landlock("worker");

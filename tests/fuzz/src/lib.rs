@@ -1,4 +1,4 @@
-//! Feeds a parser spoiled versions of good input. In the tests a seeded generator spoils them, and
+//! Feeds a parser mutated versions of good input. In the tests a seeded generator mutates them, and
 //! under `scripts/fuzz.sh` libFuzzer does, guided by coverage.
 //!
 //! A property panics if what it is given breaks a rule, and says whether the parser accepted it.
@@ -11,7 +11,7 @@
 #[cfg(fuzzing)]
 #[allow(unsafe_code)]
 mod guided;
-mod spoil;
+mod mutate;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use tempfile::TempDir;
 
 const CASES: u64 = 3000;
 
-/// The property must accept each of `samples`, and must both accept and refuse some spoiled ones.
+/// The property must accept each of `samples`, and must both accept and refuse some mutated ones.
 pub fn check(samples: &[Vec<u8>], property: impl Fn(&[u8]) -> bool) {
     for sample in samples {
         assert!(property(sample), "refused: {}", sample.escape_ascii());
@@ -33,7 +33,7 @@ pub fn check(samples: &[Vec<u8>], property: impl Fn(&[u8]) -> bool) {
     #[cfg(fuzzing)]
     guided::run(samples, &property);
     let holds = |&seed: &u64| {
-        let input = spoil::one_of(samples, &mut fastrand::Rng::with_seed(seed));
+        let input = mutate::one_of(samples, &mut fastrand::Rng::with_seed(seed));
         catch_unwind(AssertUnwindSafe(|| property(&input)))
             .unwrap_or_else(|_| panic!("seed {seed} gave: {}", input.escape_ascii()))
     };
