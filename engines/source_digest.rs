@@ -11,7 +11,7 @@ use toml::{Table, Value};
 const MANIFEST: &str = "Cargo.toml";
 const LOCK: &str = "Cargo.lock";
 /// What a crate's folder may hold that its library is not built from.
-const NOT_SOURCES: [&str; 4] = ["benches", "examples", "target", "tests"];
+const NOT_SOURCES: [&str; 5] = ["README.md", "benches", "examples", "target", "tests"];
 
 /// Gives the crate that is being built the digest of `roots`, as the variable `name`.
 pub fn export(name: &str, roots: &[&str]) -> io::Result<()> {
