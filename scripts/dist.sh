@@ -13,6 +13,6 @@ for pair in bash=bash-completion/completions/kiln zsh=zsh/site-functions/_kiln f
     "$kiln" completions "${pair%=*}" | install -D -m 644 /dev/stdin "$folder/$name/share/${pair#*=}"
 done
 mkdir -p dist "$folder/$name/share/doc/kiln"
-git ls-files -z README.md LICENSE docs examples deploy 'engines/*/README.md' 'proto/*.proto' | xargs -0 cp --parents -t "$folder/$name/share/doc/kiln"
+git ls-files -z '*.md' LICENSE docs examples deploy 'proto/*.proto' | xargs -0 cp --parents -t "$folder/$name/share/doc/kiln"
 tar -C "$folder" --owner=0 --group=0 --mode=go+rX --sort=name -czf "dist/$name.tar.gz" "$name"
 (cd dist && sha256sum "$name.tar.gz" | tee "$name.tar.gz.sha256")

@@ -1,18 +1,15 @@
 //! The subcommands, and what each one calls.
 
+use kiln_cli::subcommands::JobCommand;
 use kiln_cli::terminal::Output;
-use kiln_cli::{
-    blob, demo, gather, gc, get, jobs, matrix, pipeline, pools, queues, submit, sweep, tool, trace,
-    tune, workers,
-};
+use kiln_cli::{blob, demo, gc, get, jobs, pools, queues, submit, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{
     bench, corpus, dashboard, doctor, migrate, server, simulate, token, up, worker,
 };
 use crate::farm::with_farm;
-use crate::formats::FORMATS;
-use crate::job::{run_job, run_on};
+use crate::job::run_job;
 use crate::one_off_worker;
 use crate::options::Globals;
 use crate::stack::settings::Comparison;
@@ -33,25 +30,13 @@ pub struct Cli {
 enum Command {
     /// Compile and verify the built-in ResNet-18
     Demo(demo::Args),
-    /// Compile a network into a pipeline for a crossbar chip
-    Pipeline(pipeline::Args),
-    /// Compile networks for many chips, and find the Pareto front
-    Sweep(sweep::Args),
-    /// Record clang's inlining decisions on an LLVM corpus, as MLGO's training data
-    Trace(Box<trace::Args>),
-    /// Search a corpus's inlining decisions for the smallest code
-    Tune(Box<tune::Args>),
+    #[command(flatten)]
+    Job(JobCommand<false>),
+    /// Run any job, from a TOML, YAML or JSON file
+    Submit(submit::Args),
     /// Make a corpus from a build
     #[command(subcommand)]
     Corpus(corpus::Command),
-    /// Read rows from a .npy table: numpy.load(FEATURES)[index]
-    Gather(gather::Args),
-    /// Run a program that a worker's operator has registered
-    Tool(Box<tool::Args>),
-    /// Print a CI matrix for GitHub Actions, or run it
-    Matrix(Box<matrix::Args>),
-    /// Run any job, from a TOML, YAML or JSON file
-    Submit(submit::Args),
     /// Time a pimsim-nn program, on this machine
     Simulate(simulate::Args),
     #[command(flatten)]
@@ -152,27 +137,11 @@ impl Cli {
         match self.command {
             Command::Simulate(args) => args.execute(output),
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
-            Command::Pipeline(args) => run_job(globals, args.prepare(&FORMATS)?).await,
-            Command::Sweep(args) => run_job(globals, args.prepare(&FORMATS)?).await,
-            Command::Trace(args) => {
-                one_off_worker::run_with(args.programs.clone(), globals, || args.prepare()).await
+            Command::Job(job) => {
+                one_off_worker::run_with(job.programs(), globals, || job.prepare(output)).await
             }
-            Command::Tune(args) => {
-                one_off_worker::run_with(args.programs.clone(), globals, || args.prepare()).await
-            }
+            Command::Submit(args) => run_job(globals, args.prepare()?).await,
             Command::Corpus(command) => command.execute(output),
-            Command::Gather(args) => run_job(globals, args.prepare(&FORMATS)?).await,
-            Command::Tool(args) => run_job(globals, args.prepare()?).await,
-            Command::Matrix(args) => {
-                let Some(matrix) = args.execute(&FORMATS, output)? else {
-                    return Ok(());
-                };
-                with_farm(globals, matrix.detach(), async |client| {
-                    run_on(client, globals, matrix.into_run(client).await?).await
-                })
-                .await
-            }
-            Command::Submit(args) => run_job(globals, args.prepare(&FORMATS)?).await,
             Command::Farm(command) => {
                 let leaves_a_job = matches!(command, FarmCommand::Jobs(jobs::Command::Retry(_)));
                 with_farm(globals, leaves_a_job, async |client| {

@@ -1,4 +1,4 @@
-//! The commands that run or administer the service. Client commands are in `kiln-client`.
+//! The commands that run or administer the service. Client commands are in `kiln-cli`.
 
 pub mod bench;
 pub mod corpus;

@@ -93,6 +93,6 @@ fn lack(job: &JobRequest, offers: &[Capabilities], by_labels: bool) -> Option<St
                 rollout.mjcf
             )
         }
-        _ => lack,
+        _ => lack.to_string(),
     })
 }

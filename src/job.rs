@@ -16,6 +16,7 @@ pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
 }
 
 pub async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
+    run.amend(client).await?;
     if let Some(settings) = Comparison::new(globals)? {
         settings.check_job(run.request(), run.detach.then_some("--detach"))?;
         if let Some(table) = settings.dataset_file(run.request()) {

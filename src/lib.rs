@@ -4,7 +4,6 @@ mod cli;
 mod commands;
 mod farm;
 mod fleet_preflight;
-mod formats;
 mod input_size;
 mod job;
 mod one_off_worker;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use kiln_cli::corpus::Programs;
+use kiln_cli::programs::Programs;
 use kiln_cli::run::Run;
 use kiln_client::{Error, Result};
 use kiln_proto::WorkerId;
@@ -20,7 +20,7 @@ use crate::stack::Home;
 pub async fn run_with(
     programs: Programs,
     globals: &Globals,
-    prepare: impl FnOnce() -> Result<Run>,
+    prepare: impl FnOnce() -> Result<Option<Run>>,
 ) -> Result<()> {
     let named = [
         ("--clang_path", CLANG, programs.clang_path),
@@ -34,14 +34,19 @@ pub async fn run_with(
         .filter(|(_, _, path)| !path.as_os_str().is_empty())
         .collect();
     let Some(&(flag, tool, _)) = named.first() else {
-        return run_job(globals, prepare()?).await;
+        return match prepare()? {
+            Some(run) => run_job(globals, run).await,
+            None => Ok(()),
+        };
     };
     if globals.server().is_some() {
         return Err(Error::BadInput(format!(
             "{flag} is for the embedded stack. On a farm the operator sets it, with `kiln worker --tools {tool}=PATH`; leave it out"
         )));
     }
-    let run = prepare()?;
+    let Some(run) = prepare()? else {
+        return Ok(());
+    };
     if run.detach {
         return Err(Error::BadInput(format!(
             "{flag} lasts only as long as this command, so it cannot go with --detach; run `kiln up --tools {tool}=PATH` instead"

@@ -4,6 +4,14 @@
 mod source_digest;
 
 fn main() -> std::io::Result<()> {
-    let roots = ["src/kinds.rs", "src/kinds", "../proto"];
+    let roots = [
+        "src/benchmark.rs",
+        "src/benchmark",
+        "src/kinds.rs",
+        "src/kinds",
+        "src/runner.rs",
+        "src/toolchain.rs",
+        "../proto",
+    ];
     source_digest::export("KILN_RUNNERS_VERSION", &roots)
 }

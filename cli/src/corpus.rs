@@ -14,7 +14,8 @@ use kiln_proto::time;
 use kiln_proto::v1::{CompileOptions, Corpus, JobSpec, Manifest};
 use serde::Deserialize;
 
-use crate::run::Draft;
+use crate::draft::Draft;
+use crate::limits::CorpusLimits;
 use crate::values::Parsed;
 use kiln_client::{Error, Inputs, Result};
 pub use select::Pattern;
@@ -72,32 +73,11 @@ pub struct Source {
     )]
     #[serde(default)]
     additional_flags: Vec<String>,
-    /// The most modules to accept [default: 200000]
-    #[arg(
-        long,
-        alias = "max_modules",
-        env = "KILN_MAX_MODULES",
-        value_name = "N"
-    )]
-    pub(crate) max_modules: Option<usize>,
+    #[arg(skip)]
+    max_modules: Option<usize>,
     /// Only `tune` has the flag.
     #[arg(skip)]
     pub(crate) budget: Option<u32>,
-}
-
-/// The programs for a worker that the command itself runs, on the embedded stack.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Programs (not on a farm)")]
-pub struct Programs {
-    /// Clang 19 or later [default: the newest on PATH]
-    #[arg(long = "clang_path", alias = "clang-path", value_name = "PATH")]
-    pub clang_path: Option<PathBuf>,
-    /// Measure objects with this [default: by the same rule, without it]
-    #[arg(long = "llvm_size_path", alias = "llvm-size-path", value_name = "PATH")]
-    pub llvm_size_path: Option<PathBuf>,
-    /// Start clang through this
-    #[arg(long = "launcher_path", alias = "launcher-path", value_name = "PATH")]
-    pub launcher_path: Option<PathBuf>,
 }
 
 impl Source {
@@ -110,6 +90,7 @@ impl Source {
     /// Reads the corpus, for the job that `spec` makes of it.
     pub(crate) fn into_draft(
         self,
+        limits: CorpusLimits,
         spec: impl FnOnce(&Manifest, Corpus, CompileOptions) -> Result<JobSpec>,
     ) -> Result<Draft> {
         let rate = self.sampling_rate.unwrap_or(1.0);
@@ -122,7 +103,10 @@ impl Source {
             select::filter(&mut index.names, pattern)?;
         }
         let modules = select::sample(index.locate()?, rate, self.seed)?;
-        let limit = self.max_modules.unwrap_or(Corpus::USUAL_MAX_MODULES);
+        let limit = self
+            .max_modules
+            .or(limits.max_modules)
+            .unwrap_or(Corpus::USUAL_MAX_MODULES);
         if modules.len() > limit {
             return Err(Error::BadInput(format!(
                 "{} modules are over the limit of {limit}; split them with --module_filter, or raise --max-modules",

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use kiln_proto::v1::PipelineSpec;
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
 
-use crate::run::{Draft, Run};
+use crate::draft::Draft;
+use crate::run::Run;
 use crate::scheduling::Scheduling;
 use kiln_client::{Inputs, Result};
 

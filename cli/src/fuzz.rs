@@ -4,19 +4,13 @@ use std::path::Path;
 
 use kiln_fuzz::{Folder, check, for_reader, reader_of};
 
-use crate::formats::Formats;
+use crate::draft::JobFileContext;
+use crate::kinds::matrix::{check as check_matrix, file::MatrixFile, plan, submit};
+use crate::kinds::rollout;
 use crate::limits::LimitFlags;
-use crate::matrix::{check as check_matrix, file::MatrixFile, plan, submit};
-use crate::{config_file, corpus, job_file, rollout};
+use crate::{config_file, corpus, job_file};
 use kiln_client::{Inputs, Result};
 
-const FORMATS: Formats = Formats {
-    zoo: &["tiny", "squeezenet1_1", "resnet18"],
-    builtin_targets: &["mesh64"],
-    noc_file: |config| Ok(config.to_owned()),
-    external_data: |_, _| Ok(Vec::new()),
-    check_gather: |_| Ok(()),
-};
 const NAMES: [&str; 3] = ["f.toml", "f.yaml", "f.json"];
 
 macro_rules! example {
@@ -56,7 +50,7 @@ fn job_and_sweep_files() {
         for_reader(0, sweep),
         for_reader(
             0,
-            "[pipeline]\nmodel = 'a'\ntarget = 'mesh64'\nstages = 2\nlimits = { nodes = 9 }",
+            "[pipeline]\nmodel = 'zoo:tiny'\ntarget = 'mesh64'\nstages = 2\nlimits = { nodes = 9 }",
         ),
         for_reader(
             0,
@@ -75,18 +69,16 @@ fn job_and_sweep_files() {
         let (format, text) = reader_of(input, 3);
         let path = folder.write(NAMES[usize::from(format)], text);
         stays_inside(text)
-            && accepted(job_file::read(
-                &path,
-                None,
-                &FORMATS,
-                &LimitFlags::default(),
-            ))
+            && accepted(job_file::read(&JobFileContext {
+                path: &path,
+                out: None,
+                limits: &LimitFlags::default(),
+            }))
     });
 }
 
-fn plans(path: &Path, with_jobs: bool) -> Result<(), String> {
-    let file: MatrixFile =
-        config_file::read(path, config_file::Format::Toml).map_err(|it| it.to_string())?;
+fn plans(path: &Path, with_jobs: bool) -> Result<(), Box<dyn std::error::Error>> {
+    let file: MatrixFile = config_file::read(path, config_file::Format::Toml)?;
     check_matrix::file(&file, 500)?;
     let event = file.events.0.first().map(String::as_str);
     let trigger = plan::Trigger::new(&file, None, event, &[])?;
@@ -94,14 +86,12 @@ fn plans(path: &Path, with_jobs: bool) -> Result<(), String> {
     assert!(rows.iter().all(|row| row.values.len() == file.axes.len()));
     rows.retain(|row| row.included);
     if with_jobs {
-        accepted(submit::draft(
-            &file,
+        let context = JobFileContext {
             path,
-            &trigger,
-            &rows,
-            &FORMATS,
-            &LimitFlags::default(),
-        ));
+            out: None,
+            limits: &LimitFlags::default(),
+        };
+        accepted(submit::draft(&file, &context, &trigger, &rows));
     }
     Ok(())
 }

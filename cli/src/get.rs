@@ -6,7 +6,7 @@ use kiln_proto::JobId;
 
 use crate::interrupts::Interrupts;
 use crate::terminal::{Output, note};
-use crate::{json, run};
+use crate::{execute, json};
 use kiln_client::{Client, Error, Result};
 
 #[derive(Debug, clap::Args)]
@@ -29,8 +29,8 @@ impl Args {
         }
         let download = client.download_result(&job, &self.out);
         let paths = Interrupts::catch()?.during(download).await?;
-        run::note_if_set_aside(&job, &paths);
-        match run::verdict(&job) {
+        execute::note_if_set_aside(&job, &paths);
+        match execute::verdict(&job) {
             Err(failure) if paths.is_empty() => return Err(failure),
             Err(failure) => note(format_args!("note: the job did not succeed: {failure}")),
             Ok(()) if paths.is_empty() => note("the job has no files"),

@@ -1,34 +1,31 @@
 //! The job files that `kiln submit` reads.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use bytesize::ByteSize;
-use kiln_proto::time;
-use kiln_proto::v1::{FailureClass, JobRequest, NoopChildren, NoopSpec, Requirements, RetryPolicy};
+use kiln_client::{Error, Result};
+use kiln_proto::v1::{JobRequest, Requirements, RetryPolicy};
+use kiln_proto::{JobKind, each_kind};
+use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 
+use crate::command::Command;
 use crate::config_file;
-use crate::formats::Formats;
-use crate::gather::Gather;
-use crate::gather::bench::GatherBench;
-use crate::limits::LimitFlags;
-use crate::model::ModelBench;
-use crate::pipeline::Pipeline;
-use crate::rollout::Rollout;
-use crate::run::Draft;
-use crate::sweep::file::Sweep;
-use crate::tool::Tool;
-use crate::values::Parsed;
-use crate::{corpus, trace, tune};
-use kiln_client::{Error, Inputs, Result};
+use crate::draft::{Draft, JobFileContext};
+use crate::extra_keys::{self, ExtraKeys};
+use crate::values::{Parsed, bytes, wire_duration};
 
 type Duration = Option<Parsed<humantime::Duration>>;
-type Size = Option<Parsed<ByteSize>>;
 
+struct JobFile {
+    keys: Keys,
+    tables: Tables,
+}
+
+/// Those that are the same for every kind.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct JobFile {
+struct Keys {
     name: Option<String>,
     queue: String,
     priority: i32,
@@ -39,25 +36,13 @@ struct JobFile {
     retry: Retry,
     no_cache: bool,
     estimated_cost: f64,
-    #[serde(deserialize_with = "present")]
-    noop: Option<Noop>,
-    gather: Option<Gather>,
-    #[serde(deserialize_with = "present")]
-    gather_bench: Option<GatherBench>,
-    pipeline: Option<Pipeline>,
-    model: Option<ModelBench>,
-    rollout: Option<Rollout>,
-    tool: Option<Tool>,
-    sweep: Option<Sweep>,
-    trace: Option<corpus::Source>,
-    tune: Option<corpus::Source>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Needs {
     slots: Option<std::num::NonZeroU32>,
-    memory: Size,
+    memory: Option<Parsed<ByteSize>>,
     labels: BTreeMap<String, String>,
     tools: Vec<String>,
     exclusive: Option<bool>,
@@ -70,99 +55,67 @@ struct Retry {
     backoff: Duration,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Noop {
-    log: Vec<String>,
-    allocate: Size,
-    sleep: Duration,
-    sleep_in_subprocess: bool,
-    output: String,
-    fail: Option<Parsed<FailureClass>>,
-    fail_attempts: u32,
-    children: Vec<Children>,
-    cacheable: bool,
+/// The kinds' tables that a file has. Making a draft reads the job's files, so it waits until the
+/// kind is known to be the only one.
+#[derive(Default)]
+struct Tables(Vec<MakeDraft>);
+
+type MakeDraft = Box<dyn FnOnce(&JobFileContext) -> Result<Draft>>;
+
+impl Tables {
+    fn add<K: Command>(&mut self, table: Option<K::Table>) {
+        let make: fn(_, &JobFileContext) -> _ = K::draft;
+        if let Some(table) = table.or_else(K::empty_table) {
+            self.0.push(Box::new(move |file| make(table, file)));
+        }
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Children {
-    count: u32,
-    #[serde(default)]
-    estimated_cost: f64,
-    #[serde(default)]
-    spec: Noop,
+impl ExtraKeys for Tables {
+    fn names() -> Vec<&'static str> {
+        let names = each_kind!(K => K::IN_JOB_FILES.then_some(K::NAME));
+        names.into_iter().flatten().collect()
+    }
+
+    fn read<'de, A: MapAccess<'de>>(&mut self, name: &str, file: &mut A) -> Result<(), A::Error> {
+        let _ = each_kind!(K => if name == K::NAME {
+            self.add::<K>(file.next_value()?);
+        });
+        Ok(())
+    }
 }
 
-/// In YAML, a key with nothing after it still chooses its kind.
-fn present<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+impl<'de> Deserialize<'de> for JobFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut tables = Tables::default();
+        let keys = extra_keys::deserialize(deserializer, &mut tables)?;
+        Ok(Self { keys, tables })
+    }
 }
 
-/// Making a draft reads the job's files, so it waits until the kind is known to be the only one.
-fn later<'a>(make: impl FnOnce() -> Result<Draft> + 'a) -> Box<dyn FnOnce() -> Result<Draft> + 'a> {
-    Box::new(make)
+pub fn read(context: &JobFileContext) -> Result<Draft> {
+    let format = config_file::format_of(context.path)?;
+    draft(config_file::read(context.path, format)?, context)
 }
 
-/// `out` is where the results are to go.
-pub fn read(
-    path: &Path,
-    out: Option<&Path>,
-    formats: &Formats,
-    limits: &LimitFlags,
-) -> Result<Draft> {
-    draft(
-        config_file::read(path, config_file::format_of(path)?)?,
-        path,
-        out,
-        formats,
-        limits,
-    )
+/// Reads a job that is a part of a larger file.
+pub fn from_value(content: serde_json::Value, context: &JobFileContext) -> Result<Draft> {
+    let file = config_file::typed(content).map_err(|problem| Error::file(context.path, problem))?;
+    draft(file, context)
 }
 
-/// Reads a job that is a part of the file at `path`.
-pub fn from_value(
-    content: serde_json::Value,
-    path: &Path,
-    formats: &Formats,
-    limits: &LimitFlags,
-) -> Result<Draft> {
-    let file = config_file::typed(content).map_err(|problem| Error::file(path, problem))?;
-    draft(file, path, None, formats, limits)
-}
-
-fn draft(
-    mut file: JobFile,
-    path: &Path,
-    out: Option<&Path>,
-    formats: &Formats,
-    limits: &LimitFlags,
-) -> Result<Draft> {
-    file.fall_back_on(limits);
-    let folder = path.parent().unwrap_or(Path::new(""));
-    let kinds = [
-        file.gather
-            .map(|gather| later(|| gather.into_draft(folder, formats))),
-        (file.gather_bench).map(|bench| later(|| bench.into_draft(folder))),
-        (file.noop).map(|noop| later(|| Ok(Draft::new("", noop.into_spec(), Inputs::default())))),
-        (file.pipeline).map(|pipeline| later(|| pipeline.into_draft(folder, formats))),
-        file.sweep
-            .map(|sweep| later(|| sweep.into_draft(path, formats, limits))),
-        (file.model).map(|model| later(|| model.into_draft(folder, formats))),
-        (file.rollout).map(|rollout| later(|| rollout.into_draft(folder))),
-        (file.tool).map(|tool| later(|| tool.into_draft(folder, out))),
-        (file.trace).map(|table| later(|| trace::draft_of_table(table, path))),
-        (file.tune).map(|table| later(|| tune::draft_of_table(table, path))),
-    ];
-    let mut kinds = kinds.into_iter().flatten();
-    let (Some(make_draft), None) = (kinds.next(), kinds.next()) else {
-        let known = "`pipeline`, `sweep`, `trace`, `tune`, `gather`, `gather_bench`, `rollout`, `model`, `tool` or `noop`";
-        let problem = format!("it must have exactly one job kind: {known}");
+fn draft(JobFile { keys: file, tables }: JobFile, context: &JobFileContext) -> Result<Draft> {
+    let path = context.path;
+    let Ok([make_draft]) = <[_; 1]>::try_from(tables.0) else {
+        let mut known = Tables::names();
+        let last = known.pop().unwrap_or_default();
+        let problem = format!(
+            "it must have exactly one job kind: `{}` or `{last}`",
+            known.join("`, `")
+        );
         return Err(Error::file(path, problem));
     };
-    let draft = make_draft()?;
+    let draft = make_draft(context)?;
     let request = JobRequest {
         spec: draft.request.spec,
         name: file.name.unwrap_or(draft.request.name),
@@ -172,15 +125,15 @@ fn draft(
         idempotency_key: file.idempotency_key,
         requirements: Some(Requirements {
             slots: file.requirements.slots.map_or(0, u32::from),
-            memory_bytes: bytes(file.requirements.memory),
+            memory_bytes: bytes(file.requirements.memory).unwrap_or(0),
             labels: file.requirements.labels,
             tools: file.requirements.tools,
             exclusive: file.requirements.exclusive,
         }),
-        timeout: duration(file.timeout),
+        timeout: wire_duration(file.timeout),
         retry: Some(RetryPolicy {
             max_attempts: file.retry.max_attempts.map_or(0, u32::from),
-            backoff: duration(file.retry.backoff),
+            backoff: wire_duration(file.retry.backoff),
         }),
         no_cache: file.no_cache,
         estimated_cost: file.estimated_cost,
@@ -189,51 +142,4 @@ fn draft(
         .normalized()
         .map_err(|error| Error::file(path, error))?;
     Ok(Draft { request, ..draft })
-}
-
-impl JobFile {
-    fn fall_back_on(&mut self, limits: &LimitFlags) {
-        if let Some(pipeline) = &mut self.pipeline {
-            pipeline.limits.fall_back_on(limits);
-        }
-        if let Some(model) = &mut self.model {
-            model.limits.fall_back_on(limits);
-        }
-        if let Some(gather) = &mut self.gather {
-            gather.max_indices = gather.max_indices.or(limits.max_indices);
-            gather.max_output = gather.max_output.or(limits.max_output);
-        }
-        for corpus in self.trace.iter_mut().chain(&mut self.tune) {
-            corpus.max_modules = corpus.max_modules.or(limits.max_modules);
-        }
-    }
-}
-
-impl Noop {
-    fn into_spec(self) -> NoopSpec {
-        let children = self.children.into_iter().map(|group| NoopChildren {
-            count: group.count,
-            spec: Some(group.spec.into_spec()),
-            estimated_cost: group.estimated_cost,
-        });
-        NoopSpec {
-            log: self.log,
-            allocate_bytes: bytes(self.allocate),
-            sleep: duration(self.sleep),
-            sleep_in_subprocess: self.sleep_in_subprocess,
-            output: self.output,
-            fail: self.fail.map_or(0, |class| class.0.into()),
-            fail_attempts: self.fail_attempts,
-            children: children.collect(),
-            cacheable: self.cacheable,
-        }
-    }
-}
-
-fn duration(value: Duration) -> Option<prost_types::Duration> {
-    value.map(|value| time::to_wire(value.0.into()))
-}
-
-fn bytes(value: Size) -> u64 {
-    value.map_or(0, |value| value.0.as_u64())
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 
+use crate::summary;
 use crate::text::{moment, pairs, span, table, titled_table};
-use crate::{corpus, gather, json, matrix, model, pipeline_summary, rollout, sweep, tool};
 
 pub fn log_line(line: &LogLine) -> String {
     match line.level() {
@@ -52,25 +52,10 @@ fn facts<K: ToString>(rows: impl IntoIterator<Item = (K, String)>) -> String {
     table(rows.map(|(key, value)| [format!("  {}", key.to_string()), value]))
 }
 
-fn summary(job: &Job) -> Vec<(String, String)> {
-    let summary = json::summary(job);
-    match job.kind.as_str() {
-        "gather" => gather::summary_rows(&summary),
-        "gather_bench" => gather::bench::summary_rows(&summary),
-        "matrix" => matrix::summary_rows(&summary),
-        "model" => model::summary_rows(&summary),
-        "pipeline" => pipeline_summary::rows(&summary),
-        "rollout" => rollout::summary_rows(&summary),
-        "sweep" => sweep::summary_rows(&summary),
-        "tool" => tool::summary_rows(&summary),
-        "trace" | "tune" => corpus::summary::rows(&job.kind, &summary),
-        _ => kiln_config_reader::flatten(&summary),
-    }
-}
-
 /// The short summary at the end of a job command.
 pub fn delivery(job: &Job, paths: &[PathBuf]) -> String {
-    let mut rows = summary(job);
+    let summary = summary::present(job);
+    let mut rows = summary.rows;
     let shown = |path: &Path| path.display().to_string();
     match paths.iter().rfind(|path| path.ends_with("report.html")) {
         Some(report) => rows.extend([
@@ -101,7 +86,10 @@ pub fn delivery(job: &Job, paths: &[PathBuf]) -> String {
         }
         _ => facts(rows),
     };
-    text + &corpus::summary::verdict(job).unwrap_or_default()
+    text + &summary
+        .last_line
+        .map(|line| line + "\n")
+        .unwrap_or_default()
 }
 
 pub fn job_details(job: &Job) -> String {
@@ -144,7 +132,7 @@ pub fn job_details(job: &Job) -> String {
     let sections = [
         (format!("{} job {}", job.kind, job.id), about),
         ("attempts".into(), table(job.attempts.iter().map(attempt))),
-        ("result".into(), facts(summary(job))),
+        ("result".into(), facts(summary::present(job).rows)),
         ("files".into(), facts(files)),
     ];
     let sections = sections.into_iter().filter(|(_, body)| !body.is_empty());

@@ -4,7 +4,7 @@ use kiln_proto::JobId;
 use kiln_proto::v1::{JobState, ListJobsRequest};
 
 use crate::terminal::Output;
-use crate::{follow, job_text, json, run, values};
+use crate::{execute, follow, job_text, json, values};
 use kiln_client::{Client, Result};
 
 #[derive(Debug, clap::Subcommand)]
@@ -75,7 +75,7 @@ impl Command {
                 )
             }
             Self::Watch(which) => {
-                run::conclude(&follow::until_ended(client, which.job).await?, &[], output)
+                execute::conclude(&follow::until_ended(client, which.job).await?, &[], output)
             }
             Self::Cancel(which) => {
                 let job = client.cancel(which.job).await?;
@@ -85,7 +85,7 @@ impl Command {
                 };
                 output.print(|| json::job(&job), outcome)
             }
-            Self::Retry(which) => run::print_id(client.retry(which.job).await?, output),
+            Self::Retry(which) => execute::print_id(client.retry(which.job).await?, output),
         }
     }
 }

@@ -7,6 +7,7 @@ use kiln_proto::{FileKind, time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::summary;
 use crate::text::timestamp;
 
 /// A measurement as it is printed, and as `kiln bench compare` reads it back.
@@ -65,7 +66,7 @@ pub fn job(job: &Job) -> Value {
         "attempts": job.attempts.iter().map(attempt).collect::<Value>(),
         "cached": job.cached,
         "trace_id": or_null(&job.trace_id),
-        "summary": summary(job),
+        "summary": summary::as_stored(job),
         "measurements": Vec::from_iter(result.measurements.into_iter().map(MeasurementJson)),
         "warnings": result.warnings,
         "files": result.files.iter().map(file).collect::<Value>(),
@@ -78,25 +79,10 @@ pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     let mut value = job(ended);
     value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
     // Every benchmark has its headline figure at the top, whether or not it runs as a job.
-    for key in [
-        "rows_per_second",
-        "steps_per_second",
-        "inferences_per_second",
-    ] {
-        if let Some(rate) = value["summary"].get(key).cloned() {
-            value[key] = rate;
-        }
+    if let Some((key, figure)) = summary::present(ended).headline {
+        value[key] = figure.into();
     }
     value
-}
-
-/// Null if the job has none.
-pub fn summary(job: &Job) -> Value {
-    let parsed = job
-        .result
-        .as_ref()
-        .map(|result| serde_json::from_str(&result.summary_json));
-    parsed.and_then(Result::ok).unwrap_or_default()
 }
 
 pub fn log_line(line: &LogLine) -> Value {

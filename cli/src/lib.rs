@@ -1,16 +1,19 @@
 //! The client commands. Each has its arguments and what it does with a [`kiln_client::Client`]; the
 //! `kiln` binary decides where that client points.
 
+mod benchmark;
 pub mod blob;
+mod command;
 pub mod compare;
 pub mod config_file;
-pub mod corpus;
+mod corpus;
 pub mod demo;
+mod draft;
+mod execute;
+mod extra_keys;
 mod follow;
-pub mod formats;
 #[cfg(test)]
 mod fuzz;
-pub mod gather;
 pub mod gc;
 pub mod get;
 pub mod interrupts;
@@ -18,24 +21,19 @@ mod job_file;
 mod job_text;
 pub mod jobs;
 mod json;
+mod kinds;
 mod limits;
-pub mod matrix;
-mod measured;
-pub mod model;
 mod pim_files;
-pub mod pipeline;
-mod pipeline_summary;
+mod pim_options;
 pub mod pools;
+pub mod programs;
 pub mod queues;
-pub mod rollout;
 pub mod run;
 mod scheduling;
+pub mod subcommands;
 pub mod submit;
-pub mod sweep;
+mod summary;
 pub mod terminal;
 pub mod text;
-pub mod tool;
-pub mod trace;
-pub mod tune;
 pub mod values;
 pub mod workers;

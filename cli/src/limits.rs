@@ -1,17 +1,12 @@
 //! The limits that a client sets. They are settings, and hold for job files too.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::error::Error;
 
 use bytesize::ByteSize;
-use kiln_proto::v1::job_spec::Kind;
 use serde::{Deserialize, Deserializer};
 
-use crate::run::Draft;
 use crate::values::{self, Parsed};
-use kiln_client::{Error, Result};
-
-const USUAL_MAX_POINTS: u64 = 10_000;
 
 // For the commands that read a job file. A limit that the file sets comes first.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -21,10 +16,27 @@ pub(crate) struct LimitFlags {
     pub pim: PimLimits,
     /// The most points in a sweep [default: 10000]
     #[arg(long, env = "KILN_MAX_POINTS", value_name = "N")]
-    max_points: Option<u64>,
+    pub max_points: Option<u64>,
+    #[command(flatten)]
+    pub corpus: CorpusLimits,
+    #[command(flatten)]
+    pub gather: GatherLimits,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub(crate) struct CorpusLimits {
     /// The most modules in a trace or a tuning [default: 200000]
-    #[arg(long, env = "KILN_MAX_MODULES", value_name = "N")]
+    #[arg(
+        long,
+        alias = "max_modules",
+        env = "KILN_MAX_MODULES",
+        value_name = "N"
+    )]
     pub max_modules: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub(crate) struct GatherLimits {
     /// The most indices in a gather [default: 1000000000]
     #[arg(long, env = "KILN_MAX_INDICES", value_name = "N")]
     pub max_indices: Option<u64>,
@@ -40,7 +52,7 @@ pub(crate) struct PimLimits {
     limits: Vec<(String, u64)>,
 }
 
-fn limit(text: &str) -> Result<(String, u64), String> {
+fn limit(text: &str) -> Result<(String, u64), Box<dyn Error + Send + Sync>> {
     let (name, value) = values::pair(text)?;
     Ok((name, value.parse::<ByteSize>()?.0))
 }
@@ -62,29 +74,5 @@ impl PimLimits {
 
     pub fn fall_back_on(&mut self, settings: &LimitFlags) {
         self.limits.splice(..0, settings.pim.limits.clone());
-    }
-}
-
-impl LimitFlags {
-    /// Guards a farm against a slip in a file, since a sweep's axes multiply.
-    pub fn check_points(&self, draft: &Draft, path: &Path) -> Result<()> {
-        let Some(Kind::Sweep(sweep)) = draft.request.required_spec()?.kind.as_ref() else {
-            return Ok(());
-        };
-        let (count, limit) = (
-            sweep.point_count(),
-            self.max_points.unwrap_or(USUAL_MAX_POINTS),
-        );
-        if count <= limit {
-            return Ok(());
-        }
-        let count = match count {
-            u64::MAX => "more than 10^19".to_owned(),
-            count => count.to_string(),
-        };
-        let problem = format!(
-            "the sweep has {count} points, over the limit of {limit}; list fewer values, or raise --max-points"
-        );
-        Err(Error::file(path, problem))
     }
 }

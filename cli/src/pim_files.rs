@@ -3,33 +3,34 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use kiln_pim::CompilerLimits;
+use kiln_pim_machine::target::{self, BUILTIN_NAMES};
+use kiln_pim_model::zoo;
+use kiln_proto::Invalid;
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
 use kiln_proto::v1::{File, OnnxModel, TargetFiles};
 
-use crate::formats::Formats;
 use crate::values;
 use kiln_client::{Error, Inputs, Result};
 
 pub struct Files<'a> {
     pub folder: &'a Path,
-    pub formats: &'a Formats,
     pub inputs: Inputs,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(folder: &'a Path, formats: &'a Formats) -> Self {
+    pub fn new(folder: &'a Path) -> Self {
         Self {
             folder,
-            formats,
             inputs: Inputs::default(),
         }
     }
 
     pub fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
         if let Some(name) = values::after("zoo:", given) {
-            let name = values::one_of(self.formats.zoo, name).unwrap_or(name);
-            if !self.formats.zoo.contains(&name) {
-                let known = self.formats.zoo.join(", ");
+            let name = values::one_of(zoo::NAMES, name).unwrap_or(name);
+            if !zoo::NAMES.contains(&name) {
+                let known = zoo::NAMES.join(", ");
                 return Err(Error::file(
                     given,
                     format_args!("the zoo has no such network; choose from {known}"),
@@ -40,7 +41,7 @@ impl<'a> Files<'a> {
         let path = self.folder.join(given);
         Inputs::check(&path)?;
         // This refuses a model that is over its limit, so it comes before any hashing.
-        let external_names = (self.formats.external_data)(&path, limits)?;
+        let external_names = external_files(&path, limits)?;
         let file = Some(self.inputs.add(&path)?);
         let beside = |name: PathBuf| {
             self.inputs
@@ -54,13 +55,13 @@ impl<'a> Files<'a> {
     }
 
     pub fn target(&mut self, given: &Path) -> Result<Target> {
-        if let Some(name) = values::one_of(self.formats.builtin_targets, &given.to_string_lossy()) {
+        if let Some(name) = values::one_of(BUILTIN_NAMES, &given.to_string_lossy()) {
             return Ok(Target::BuiltinTarget(name.to_owned()));
         }
         let path = self.folder.join(given);
-        values::require_target_file(&path, self.formats.builtin_targets)?;
+        values::require_target_file(&path, BUILTIN_NAMES)?;
         let config = Some(self.inputs.add(&path)?);
-        let noc = Some(self.inputs.add(&(self.formats.noc_file)(&path)?)?);
+        let noc = Some(self.inputs.add(&noc_file(&path)?)?);
         Ok(Target::TargetFiles(TargetFiles { config, noc }))
     }
 
@@ -85,4 +86,17 @@ impl<'a> Files<'a> {
                 .map(Verify::VerifySamples),
         }
     }
+}
+
+/// The NoC file that a target's config names.
+pub fn noc_file(config: &Path) -> Result<PathBuf> {
+    target::Target::noc_path(config).map_err(|error| Error::BadInput(error.to_string()))
+}
+
+/// A model's external-data files, by their paths from its folder.
+fn external_files(model: &Path, limits: &BTreeMap<String, u64>) -> Result<Vec<PathBuf>> {
+    let limits = CompilerLimits::changed(limits)
+        .map_err(|problem| Invalid::new("limits", problem.to_string()))?;
+    kiln_pim_model::external_files(model, &limits.model)
+        .map_err(|error| Error::BadInput(error.to_string()))
 }

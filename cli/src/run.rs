@@ -1,67 +1,42 @@
-//! What every job command does: upload, submit, show progress, wait, download and sum up.
+//! A job command between its checks and its execution: the job, and where its results are to go.
 
 use std::path::{Path, PathBuf};
 
-use bytesize::ByteSize;
-use kiln_output::{FAILED_RUN, Folder, NamedFiles};
-use kiln_proto::JobId;
-use kiln_proto::trace::{Span, SpanKind};
-use kiln_proto::v1::{FailureClass, Job, JobRequest, JobSpec, JobState};
-use serde_json::{Value, json};
+use futures::future::LocalBoxFuture;
+use kiln_client::{Client, Result};
+use kiln_output::{Folder, NamedFiles};
+use kiln_proto::v1::{Job, JobRequest};
 
-use crate::interrupts::Interrupts;
+use crate::draft::Draft;
 use crate::scheduling::Scheduling;
-use crate::terminal::{Output, note};
-use crate::{follow, job_text, json};
-use kiln_client::{Client, Error, Inputs, Result};
 
-/// A job that is ready to send.
-pub struct Draft {
-    pub request: JobRequest,
-    pub inputs: Inputs,
-}
-
-impl Draft {
-    pub fn new(name: &str, spec: impl Into<JobSpec>, inputs: Inputs) -> Self {
-        let name = format!("{name:.64}").replace(char::is_control, " ");
-        Self {
-            request: JobRequest {
-                name,
-                ..JobRequest::new(spec)
-            },
-            inputs,
-        }
-    }
-}
+/// A change to a request, for which the farm must be asked.
+type Amendment =
+    Box<dyn for<'a> FnOnce(&'a mut JobRequest, &'a Client) -> LocalBoxFuture<'a, Result<()>>>;
 
 /// A job command that has passed every check that needs no service.
 pub struct Run {
-    draft: Draft,
-    destination: Destination,
+    pub(crate) draft: Draft,
+    pub(crate) destination: Destination,
     /// Words the summary of a job that succeeds, in place of the usual text.
-    wording: Option<fn(&Value) -> String>,
+    pub(crate) wording: Option<fn(&Job) -> Option<String>>,
+    amendment: Option<Amendment>,
     pub detach: bool,
 }
 
-enum Destination {
+pub(crate) enum Destination {
     None,
     Folder(Folder),
     /// Files of the result, by name, that each go to a path of their own.
     Files(Vec<&'static str>, NamedFiles),
 }
 
-impl Destination {
-    async fn receive(self, client: &Client, job: &Job) -> Result<Vec<PathBuf>> {
-        match self {
-            Self::None => Ok(Vec::new()),
-            Self::Folder(folder) => client.deliver(job, folder).await,
-            Self::Files(names, places) => client.deliver_named(job, &names, places).await,
-        }
-    }
-}
-
 impl Run {
-    pub fn new(mut draft: Draft, scheduling: Scheduling, out: Option<PathBuf>) -> Result<Self> {
+    pub(crate) fn new(
+        mut draft: Draft,
+        scheduling: Scheduling,
+        out: Option<PathBuf>,
+    ) -> Result<Self> {
         let detach = scheduling.detach;
         draft.request = scheduling.apply(draft.request).normalized()?;
         let mut destination = Destination::None;
@@ -82,6 +57,7 @@ impl Run {
             draft,
             destination,
             wording: None,
+            amendment: None,
             detach,
         })
     }
@@ -109,7 +85,7 @@ impl Run {
         Ok(())
     }
 
-    pub(crate) fn printing(self, wording: fn(&Value) -> String) -> Self {
+    pub(crate) fn printing(self, wording: fn(&Job) -> Option<String>) -> Self {
         let wording = Some(wording);
         Self { wording, ..self }
     }
@@ -118,130 +94,21 @@ impl Run {
         &self.draft.request
     }
 
-    pub(crate) fn request_mut(&mut self) -> &mut JobRequest {
-        &mut self.draft.request
+    pub(crate) fn amended_by(self, amendment: Amendment) -> Self {
+        let amendment = Some(amendment);
+        Self { amendment, ..self }
+    }
+
+    /// Makes the request final, once there is a farm to ask.
+    pub async fn amend(&mut self, client: &Client) -> Result<()> {
+        match self.amendment.take() {
+            Some(amend) => amend(&mut self.draft.request, client).await,
+            None => Ok(()),
+        }
     }
 
     pub fn in_queue(mut self, queue: String) -> Self {
         self.draft.request.queue = queue;
         self
-    }
-
-    pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
-        // A CI system names its own span so.
-        let caller = Span::remote(&std::env::var("TRACEPARENT").unwrap_or_default());
-        let kind = self.draft.request.required_spec()?.kind_name()?;
-        let span = caller.child_as(SpanKind::Client, format!("kiln {kind}"));
-        let outcome = self.run(&client.within(&span), output, &span).await;
-        outcome.inspect_err(|error| span.fail(error))
-    }
-
-    async fn run(self, client: &Client, output: Output, span: &Span) -> Result<()> {
-        // The submit would say so too, but only after the upload.
-        if !self.draft.inputs.files().is_empty()
-            && let Ok(status) = client.status().await
-        {
-            let spec = self.draft.request.required_spec()?;
-            spec.check_size(ByteSize(status.max_spec_bytes))?;
-        }
-        let upload = self.draft.inputs.upload(client);
-        let sent = span.child("upload").around(upload).await?;
-        if sent > 0 {
-            note(format_args!("uploaded {}", ByteSize(sent)));
-        }
-        // Listening starts before the submit, so that no Ctrl-C can leave a job behind.
-        let mut interrupts = Interrupts::ctrl_c()?;
-        let id = client.submit(self.draft.request).await?;
-        span.set("kiln.job.id", id.to_string());
-        if self.detach {
-            if !matches!(self.destination, Destination::None) {
-                note(format_args!(
-                    "note: with --detach nothing is downloaded; when the job has ended, run `kiln get {id} --out DIR`"
-                ));
-            }
-            return print_id(id, output);
-        }
-        note(format_args!("job {id}"));
-        let job = follow_or_cancel(client, id, &mut interrupts).await?;
-        let mut interrupts = interrupts.and_termination()?;
-        let download = interrupts.during(self.destination.receive(client, &job));
-        let files = span.child("download").around(download).await;
-        let files = files.map_err(|error| still_stored(error, &job))?;
-        note_if_set_aside(&job, &files);
-        match self.wording.filter(|_| job.state() == JobState::Succeeded) {
-            Some(words) => output.print(
-                || json::delivery(&job, &files),
-                || words(&json::summary(&job)),
-            ),
-            None => conclude(&job, &files, output),
-        }
-    }
-}
-
-/// Says that a download which failed on this side needs no second run.
-fn still_stored(error: Error, job: &Job) -> Error {
-    let id = &job.id;
-    let advise =
-        |cause| format!("{cause}. The result is kept; fetch it with `kiln get {id} --out DIR`");
-    match (error, verdict(job)) {
-        (error, Err(failure)) => {
-            note(format_args!("warning: {}", advise(error.to_string())));
-            failure
-        }
-        (Error::BadInput(cause), _) => Error::BadInput(advise(cause)),
-        (Error::Unreachable(cause), _) => Error::Unreachable(advise(cause)),
-        (Error::Failed(cause), _) => Error::Failed(advise(cause)),
-        (other, _) => other,
-    }
-}
-
-pub(crate) fn note_if_set_aside(job: &Job, files: &[PathBuf]) {
-    let mut folders = files.iter().flat_map(|file| file.ancestors().skip(1));
-    if job.state() != JobState::Succeeded
-        && let Some(aside) = folders.find(|folder| folder.ends_with(FAILED_RUN))
-    {
-        note(format_args!(
-            "note: the earlier result is left as it was, and this run's files are in {}",
-            aside.display()
-        ));
-    }
-}
-
-pub(crate) fn print_id(id: JobId, output: Output) -> Result<()> {
-    output.print(|| json!({ "id": id.to_string() }), || id)
-}
-
-async fn follow_or_cancel(client: &Client, id: JobId, interrupts: &mut Interrupts) -> Result<Job> {
-    tokio::select! {
-        job = follow::until_ended(client, id) => job,
-        _ = interrupts.next() => {
-            note("cancelling; press Ctrl-C again to leave at once");
-            interrupts.during(client.cancel(id)).await
-        }
-    }
-}
-
-/// Prints an ended job's result, and turns any end but success into the command's error.
-pub(crate) fn conclude(job: &Job, files: &[PathBuf], output: Output) -> Result<()> {
-    if job.cached {
-        // A run would have logged these as it went.
-        let warnings = job.result.iter().flat_map(|result| &result.warnings);
-        warnings.for_each(|warning| note(format_args!("warning: {warning}")));
-    }
-    output.print(
-        || json::delivery(job, files),
-        || job_text::delivery(job, files),
-    )?;
-    verdict(job)
-}
-
-pub(crate) fn verdict(job: &Job) -> Result<()> {
-    match (job.state(), &job.failure) {
-        (JobState::Succeeded, _) => Ok(()),
-        (_, Some(failure)) if failure.class() == FailureClass::BadInput => {
-            Err(Error::BadInput(failure.message.clone()))
-        }
-        (_, Some(failure)) => Err(Error::Failed(failure.message.clone())),
-        (_, None) => Err(Error::Failed(format!("job {} was cancelled", job.id))),
     }
 }

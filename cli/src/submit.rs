@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::formats::Formats;
+use crate::draft::JobFileContext;
 use crate::job_file;
 use crate::limits::LimitFlags;
 use crate::run::Run;
@@ -23,8 +23,12 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn prepare(self, formats: &Formats) -> Result<Run> {
-        let mut draft = job_file::read(&self.file, self.out.as_deref(), formats, &self.limits)?;
+    pub fn prepare(self) -> Result<Run> {
+        let mut draft = job_file::read(&JobFileContext {
+            path: &self.file,
+            out: self.out.as_deref(),
+            limits: &self.limits,
+        })?;
         draft.inputs.protect(&self.file);
         Run::new(draft, self.scheduling, self.out)
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -67,6 +68,24 @@ impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
     }
 }
 
+/// A count, or none for `auto`.
+#[derive(Clone, Copy, Debug)]
+pub struct CountOrAuto(pub Option<NonZeroU32>);
+
+impl FromStr for CountOrAuto {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "auto" => Ok(Self(None)),
+            _ => Ok(Self(Some(
+                text.parse()
+                    .map_err(|_| "write auto, or a number from 1 up")?,
+            ))),
+        }
+    }
+}
+
 /// The one of `known` that is given, in any letter case.
 pub fn one_of<'a>(known: &[&'a str], given: &str) -> Option<&'a str> {
     known
@@ -90,4 +109,12 @@ pub fn require_target_file(path: &Path, built_in: &[&str]) -> kiln_client::Resul
     let problem =
         format!("there is no such target file; check the path, or name a built-in one: {names}");
     Err(kiln_client::Error::file(path, problem))
+}
+
+pub fn wire_duration(value: Option<Parsed<humantime::Duration>>) -> Option<prost_types::Duration> {
+    value.map(|value| kiln_proto::time::to_wire(value.0.into()))
+}
+
+pub fn bytes(size: Option<Parsed<bytesize::ByteSize>>) -> Option<u64> {
+    size.map(|size| size.0.as_u64())
 }

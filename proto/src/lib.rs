@@ -1,16 +1,19 @@
 //! The `kiln.v1` API: generated types, the typed values that their strings stand for, and the
 //! rules that a request must meet.
 
+pub mod benchmark;
 mod digest;
 mod files;
 mod host;
 mod ids;
-mod kinds;
+pub mod kinds;
 mod measurement;
 mod names;
+mod pipeline_options;
 mod progress;
 mod request;
 mod results;
+mod spec;
 pub mod time;
 pub mod trace;
 mod validate;
@@ -20,9 +23,10 @@ pub use digest::{BlobRef, Digest, Hasher};
 pub use files::{FileKind, link_between, link_destination};
 pub use host::is_local_host;
 pub use ids::{AttemptId, JobId, TokenId, WorkerId};
-pub use kinds::{Input, MJX, MUJOCO, ONNXRUNTIME, PipelineFile, dataset_label};
 pub use measurement::Change;
+pub use pipeline_options::{OptionValue, PIPELINE_OPTIONS, PipelineOption};
 pub use request::{DEFAULT_QUEUE, validate_pool_name, validate_queue_name};
+pub use spec::{Input, JobKind, Spec};
 pub use validate::Invalid;
 
 /// Messages and services, generated from `proto/kiln/v1`.

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use crate::kinds::gather::dataset_label;
 use crate::v1::{JobRequest, JobSpec, Requirements};
 use crate::validate::{self, MAX_MEMORY_BYTES, MAX_SLOTS, at_most, ensure};
-use crate::{Invalid, dataset_label, time};
+use crate::{Invalid, time};
 
 pub const DEFAULT_QUEUE: &str = "default";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -57,7 +58,7 @@ impl JobRequest {
         validate::text("idempotency_key", &self.idempotency_key)?;
         validate::duration("timeout", self.timeout, 30)?;
         ensure(!self.time_limit().is_zero(), "timeout", "must be above 0")?;
-        check_cost(self.estimated_cost)?;
+        validate::cost(self.estimated_cost)?;
         self.required_spec()?.validate()?;
         Ok(self)
     }
@@ -93,11 +94,6 @@ pub fn validate_queue_name(name: &str) -> Result<(), Invalid> {
 
 pub fn validate_pool_name(name: &str) -> Result<(), Invalid> {
     validate::word("pool", name)
-}
-
-pub(crate) fn check_cost(cost: f64) -> Result<(), Invalid> {
-    let valid = cost.is_finite() && cost >= 0.0;
-    ensure(valid, "estimated_cost", "must be a number, 0 or above")
 }
 
 fn check_requirements(needs: &Requirements) -> Result<(), Invalid> {

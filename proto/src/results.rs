@@ -61,15 +61,6 @@ impl Outcome {
 }
 
 impl JobResult {
-    /// The summary is a JSON value. The worker adds the files.
-    pub fn new(summary: impl ToString, warnings: Vec<String>) -> Self {
-        Self {
-            summary_json: summary.to_string(),
-            warnings,
-            ..Self::default()
-        }
-    }
-
     /// Also checks that the files stay inside any folder that they are written to.
     pub fn blobs(&self) -> Result<Vec<BlobRef>, Invalid> {
         check_places("files", self.files.iter().map(|file| Path::new(&file.name)))?;

@@ -110,6 +110,11 @@ pub(crate) fn duration(
     }
 }
 
+pub(crate) fn cost(cost: f64) -> Result<(), Invalid> {
+    let valid = cost.is_finite() && cost >= 0.0;
+    ensure(valid, "estimated_cost", "must be a number, 0 or above")
+}
+
 /// A path that stays inside any folder that it is joined to.
 pub(crate) fn relative_path(field: &str, path: &str) -> Result<(), Invalid> {
     let good_part = |part: &str| {

@@ -84,7 +84,7 @@ async fn this_machine(globals: &Globals, tools: &ToolSettings) -> Vec<Check> {
     checks.push(("io_uring".to_owned(), io_uring()));
     match Toolbox::discover(tools).await {
         Ok(toolbox) => checks.extend(tools_and_kinds(toolbox, &scratch)),
-        Err(error) => checks.push(("tools".to_owned(), Err(error))),
+        Err(error) => checks.push(("tools".to_owned(), Err(error.into()))),
     }
     checks
 }
@@ -96,16 +96,18 @@ fn tools_and_kinds(mut toolbox: Toolbox, scratch: &Path) -> Vec<Check> {
         let found = format!("{}, at {}", tool.full_version(), tool.path);
         (format!("tool {name}"), Ok(found))
     });
-    let mut lacks = kinds::lacks(&toolbox, scratch);
-    let kinds = kinds::engines().into_iter().map(|(kind, version)| {
-        let found = match lacks.remove(kind.as_str()) {
-            None => Ok(format!("ready, engine {version}")),
-            // Few users need a clang. One that is there but will not do is a problem.
-            Some(lack) if !toolbox.tools.contains_key(CLANG) => Ok(format!("off: {lack}")),
-            Some(lack) => Err(Error::Unreachable(lack)),
-        };
-        (format!("{kind} jobs"), found)
-    });
+    let mut lacks = kinds::unavailable(&toolbox, scratch);
+    let kinds = kiln_worker::engine_versions()
+        .into_iter()
+        .map(|(kind, version)| {
+            let found = match lacks.remove(kind.as_str()) {
+                None => Ok(format!("ready, engine {version}")),
+                // Few users need a clang. One that is there but will not do is a problem.
+                Some(lack) if !toolbox.tools.contains_key(CLANG) => Ok(format!("off: {lack}")),
+                Some(lack) => Err(Error::Unreachable(lack.to_string())),
+            };
+            (format!("{kind} jobs"), found)
+        });
     let engines = optional_engines(|name| toolbox.tools.contains_key(name));
     tools.chain(engines).chain(kinds).collect()
 }
@@ -178,7 +180,7 @@ async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
     }
     match workers {
         Err(error) => checks.push(("access".to_owned(), Err(error))),
-        Ok(workers) => checks.extend(kinds::engines().into_keys().map(|kind| {
+        Ok(workers) => checks.extend(kiln_worker::engine_versions().into_keys().map(|kind| {
             let offers = workers.iter().flat_map(|worker| &worker.capabilities);
             let found = match offers
                 .filter(|offer| offer.engines.contains_key(&kind))

@@ -136,7 +136,8 @@ impl Args {
                 shutdown.drain.cancel();
                 Ok(())
             };
-            tokio::try_join!(worker.run(shutdown.clone()), until_unneeded)
+            let work = async { Ok(worker.run(shutdown.clone()).await?) };
+            tokio::try_join!(work, until_unneeded)
         };
         let serve = async { coordinator.serve(listener).await.map_err(from_server) };
         tokio::try_join!(serve, work).map(drop)

@@ -62,7 +62,7 @@ impl Args {
         {
             Some(worker) => {
                 tracing::info!("ready for jobs");
-                worker.run(shutdown).await
+                Ok(worker.run(shutdown).await?)
             }
             None => Ok(()),
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kiln_proto::MJX;
+use kiln_proto::benchmark::MJX;
 use kiln_worker::tools::{self, CLANG};
 
 use super::values::{Values, setting};

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use kiln_client::{Error, Result};
-use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{JobRequest, JobSpec};
+use kiln_proto::JobKind;
+use kiln_proto::v1::{JobRequest, JobSpec, MatrixSpec};
 use kiln_worker::tools::ENGINES;
 
 use super::{Endpoint, Home, Settings};
@@ -95,7 +95,7 @@ impl<'a> Comparison<'a> {
 
     /// The settings that say which data a job reads, and which programs it runs and how.
     fn decisive_settings(&self, spec: &JobSpec) -> Vec<&'static str> {
-        let compiles = matches!(spec.kind, Some(Kind::Trace(_) | Kind::Tune(_)));
+        let compiles = spec.kind_info().is_ok_and(|kind| kind.uses_clang);
         let tools = spec.tools();
         let named = self
             .stack
@@ -176,8 +176,8 @@ impl<'a> Comparison<'a> {
 
 /// The job's own spec or, for a matrix, those of its rows.
 fn specs_of(request: &JobRequest) -> Vec<&JobSpec> {
-    match request.spec.as_ref().and_then(|spec| spec.kind.as_ref()) {
-        Some(Kind::Matrix(matrix)) => matrix.open_specs().collect(),
-        _ => request.spec.iter().collect(),
+    match request.spec.as_ref().and_then(MatrixSpec::of) {
+        Some(matrix) => matrix.open_specs().collect(),
+        None => request.spec.iter().collect(),
     }
 }

@@ -67,12 +67,15 @@ impl Wait {
     }
 
     /// Abandons `step` if the time is up first.
-    pub async fn until<T>(mut self, step: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn until<T>(
+        mut self,
+        step: impl Future<Output = Result<T, impl Into<Error>>>,
+    ) -> Result<T> {
         let mut step = std::pin::pin!(step);
         loop {
             tokio::select! {
                 biased;
-                done = &mut step => return done,
+                done = &mut step => return done.map_err(Into::into),
                 paused = self.pause() => paused?,
             }
         }

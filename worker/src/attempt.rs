@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use kiln_client::Error;
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{Assignment, Failure, FailureClass, JobRequest, Outcome};
 use kiln_proto::{AttemptId, Invalid};
@@ -14,6 +13,7 @@ use tracing::Instrument;
 use crate::child_requests::RequestHandler;
 use crate::commit::{Committer, Held};
 use crate::disk::{Disk, Unfit};
+use crate::failures::{storage, unstored};
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::leases::Lease;
@@ -154,7 +154,7 @@ impl AttemptRunner {
             .request
             .as_ref()
             .ok_or_else(|| Invalid::missing("request"))?;
-        let inputs = match kinds::fetches_for_itself(&assignment) {
+        let inputs = match kinds::fetches_own_inputs(&assignment) {
             true => Vec::new(),
             false => request.required_spec()?.inputs()?,
         };
@@ -202,24 +202,4 @@ impl AttemptRunner {
                 )
             })
     }
-}
-
-/// Why a file among the outputs in `scratch` was not stored.
-pub(crate) fn unstored(error: Error, scratch: &Path) -> Failure {
-    match error {
-        // Another attempt would make the file as large again.
-        Error::Refused(refusal) if refusal.code() == tonic::Code::OutOfRange => {
-            let folder = format!("{}/", scratch.join(OUTPUTS).display());
-            let problem = format!("the result's {}", refusal.message().replace(&folder, ""));
-            Failure::new(FailureClass::BadInput, problem)
-        }
-        error => storage("store the result", error),
-    }
-}
-
-pub(crate) fn storage(action: &str, error: impl std::fmt::Display) -> Failure {
-    Failure::new(
-        FailureClass::Storage,
-        format!("the worker cannot {action}: {error}"),
-    )
 }

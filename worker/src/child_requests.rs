@@ -7,7 +7,7 @@ use kiln_client::{Error, LocalBlob, Result};
 use kiln_proto::v1::{Blob, Failure, Parts};
 use kiln_proto::{BlobRef, MAX_PART_KEYS};
 
-use crate::attempt::{storage, unstored};
+use crate::failures::{storage, unstored};
 use crate::folders::{INPUTS, OUTPUTS};
 use crate::input_cache::InputCache;
 use crate::link::Link;

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use kiln_client::{Error, Result};
 use kiln_proto::v1::Capabilities;
 
+use crate::error::{Error, Result};
 use crate::folders::create_private;
+use crate::runner::engine_versions;
+use crate::toolchain;
 use crate::tools::{ToolSettings, Toolbox};
 use crate::{datasets, kinds};
 
@@ -46,24 +48,24 @@ impl Config {
 
     pub(crate) fn unusable_work_dir(&self, error: io::Error) -> Error {
         let problem = format_args!("cannot be the work_dir: {error}");
-        Error::file(&self.work_dir, problem)
+        Error::unusable(&self.work_dir, problem)
     }
 
     pub(crate) fn offer(&self, toolbox: &Toolbox) -> Result<Capabilities> {
-        let mut engines = kinds::engines();
+        let mut engines = engine_versions();
         if !self.embedded {
             // A container may have nowhere else to write.
             let scratch = std::path::absolute(self.work_dir.join("scratch"))
                 .and_then(|scratch| create_private(&scratch).map(|()| scratch))
                 .map_err(|error| self.unusable_work_dir(error))?;
-            for (kind, lack) in kinds::lacks(toolbox, &scratch) {
+            for (kind, lack) in kinds::unavailable(toolbox, &scratch) {
                 tracing::warn!("taking no {kind} jobs: {lack}");
                 engines.remove(kind);
             }
         }
         let mut labels = self.labels.clone();
         labels.extend(datasets::labels(&self.datasets)?);
-        labels.extend(kinds::labels(toolbox));
+        labels.extend(toolchain::label(toolbox).map(|value| (toolchain::LABEL.to_owned(), value)));
         let capabilities = Capabilities {
             queues: self.queues.clone(),
             slots: self.slots,

@@ -163,15 +163,12 @@ fn unconfinable(error: io::Error) -> Failure {
 }
 
 /// Tries confinement out, and says what enforces it or why nothing can.
-pub fn support() -> Result<String, String> {
+pub fn support() -> io::Result<String> {
     let trial = thread::spawn(|| {
         let abi = Confinement::new(&Toolbox::default()).restrict_files()?;
         sockets::deny().map(|()| format!("Landlock ABI {abi}, and seccomp"))
     });
-    match trial.join() {
-        Ok(outcome) => outcome.map_err(|error| error.to_string()),
-        Err(_) => Err("the trial of Landlock failed".into()),
-    }
+    (trial.join()).unwrap_or_else(|_| Err(io::Error::other("the trial of Landlock failed")))
 }
 
 #[cfg(test)]

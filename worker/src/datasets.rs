@@ -6,21 +6,23 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use kiln_client::{Error, Result};
-use kiln_proto::dataset_label;
+use kiln_proto::kinds::gather::dataset_label;
 use rustix::fs::{Mode, OFlags};
+
+use crate::error::{Error, Result};
 
 /// Each dataset's folder as an absolute path. Links stay, so an operator can repoint one.
 pub fn roots(datasets: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, String>> {
     let root = |(name, folder): (&String, &PathBuf)| {
         let unusable = |error: io::Error| {
             let problem = format!("cannot be dataset {name}: {error}; name a readable folder");
-            Error::file(folder, problem)
+            Error::unusable(folder, problem)
         };
         fs::read_dir(folder).map_err(unusable)?;
         let root = std::path::absolute(folder).map_err(unusable)?;
         let root = root.into_os_string().into_string();
-        let root = root.map_err(|_| Error::file(folder, "a dataset's path must be in UTF-8"))?;
+        let root =
+            root.map_err(|_| Error::unusable(folder, "a dataset's path must be in UTF-8"))?;
         Ok((name.clone(), root))
     };
     datasets.iter().map(root).collect()

@@ -2,17 +2,21 @@
 //! when it dies.
 //!
 //! `pull` claims jobs; `attempt` takes one from its inputs to its commit; `supervise` and `child`
-//! are the two sides of the process boundary; `kinds` holds one small runner for each job kind.
+//! are the two sides of the process boundary; `kinds` holds a `Runner` for each job kind.
 
 mod attempt;
+mod benchmark;
 mod cgroup;
 pub mod child;
 mod child_requests;
 mod commit;
 mod config;
 pub mod confine;
+mod context;
 mod datasets;
 mod disk;
+mod error;
+mod failures;
 mod folders;
 mod health;
 mod input_cache;
@@ -27,9 +31,13 @@ mod pull;
 mod report;
 mod resources;
 mod result_files;
+mod runner;
 mod supervise;
+mod toolchain;
 pub mod tools;
 
 pub use config::Config;
+pub use error::{Error, Result, Unavailable};
 pub use health::Health;
 pub use pull::{Shutdown, Worker};
+pub use runner::engine_versions;

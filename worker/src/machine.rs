@@ -6,8 +6,9 @@ use std::time::Duration;
 use std::{io, thread};
 
 use bytesize::ByteSize;
-use kiln_client::{Error, Result};
 use tokio::process::Command;
+
+use crate::error::{Error, Result};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -50,7 +51,7 @@ pub(crate) async fn version_through(launcher: Option<&Path>, program: &Path) -> 
         ),
         Err(error) => format!("cannot be run{}: {error}", through.unwrap_or_default()),
     };
-    Err(Error::file(program, problem))
+    Err(Error::unusable(program, problem))
 }
 
 /// What the command prints when given `--version`, unless it fails or hangs.

@@ -9,6 +9,11 @@ use prost::bytes::Bytes;
 
 use crate::tools::Toolbox;
 
+/// The hidden subcommand with which the worker's own binary must call [`crate::child::main`].
+pub const SUBCOMMAND: &str = "run-attempt";
+/// After that, it makes the process a benchmark's engine.
+pub const ENGINE: &str = "engine";
+
 /// What the child is told first.
 #[derive(Clone, Message)]
 pub struct Task {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kiln_client::{Client, Error, Result};
+use kiln_client::Client;
 use kiln_proto::AttemptId;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -14,6 +14,7 @@ use tonic::Code;
 use crate::attempt::AttemptRunner;
 use crate::commit::{Committer, Held};
 use crate::disk::Disk;
+use crate::error::Result;
 use crate::folders::ScratchSpace;
 use crate::health::Health;
 use crate::input_cache::InputCache;
@@ -189,8 +190,8 @@ impl Worker {
 }
 
 /// Whether the trouble is the farm's, and not this worker's token, version or settings.
-fn may_pass(error: &Error) -> bool {
-    matches!(error, Error::Unreachable(_))
+fn may_pass(error: &kiln_client::Error) -> bool {
+    matches!(error, kiln_client::Error::Unreachable(_))
         || matches!(
             error.code(),
             Some(Code::Internal | Code::ResourceExhausted | Code::Aborted | Code::DeadlineExceeded)

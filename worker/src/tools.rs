@@ -8,9 +8,9 @@ mod search;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kiln_client::{Error, Result};
 use prost::Message;
 
+use crate::error::{Error, Result, Unavailable};
 use crate::machine;
 pub use engines::ENGINES;
 pub use search::{locate, newest_on_path, search_path};
@@ -107,7 +107,7 @@ impl Toolbox {
         }
         let readable = settings.readable.iter().map(|path| {
             let whole = path.canonicalize();
-            text(&whole.map_err(|error| Error::unreadable(path, &error))?)
+            text(&whole.map_err(|error| Error::unreadable(path, error))?)
         });
         Ok(Self {
             tools,
@@ -117,19 +117,17 @@ impl Toolbox {
     }
 
     /// The tool, if it is still the one that was advertised, or else what to do.
-    pub fn require(&self, name: &str) -> Result<&Tool, String> {
+    pub fn require(&self, name: &str) -> Result<&Tool, Unavailable> {
         let known = KNOWN.iter().find(|known| known.name == name);
         let engine = engines::engine(name).map(|engine| engine.remedy);
         let remedy = known.map(|known| known.remedy).or(engine);
-        let tool = self.tools.get(name).ok_or_else(|| match remedy {
-            Some(remedy) => format!("there is no {name}; {remedy}"),
-            None => format!("there is no {name}; name it with `--tools {name}=PATH`"),
+        let tool = self.tools.get(name).ok_or_else(|| Unavailable::Missing {
+            name: name.to_owned(),
+            remedy: remedy.map_or(format!("name it with `--tools {name}=PATH`"), str::to_owned),
         })?;
         let mut stamps = tool.stamps.iter();
         match stamps.find(|&(file, stamp)| identity::stamp(file) != *stamp) {
-            Some((file, _)) => Err(format!(
-                "{file} has changed since the worker started; restart the worker, or `kiln up`"
-            )),
+            Some((file, _)) => Err(Unavailable::Changed { file: file.clone() }),
             None => Ok(tool),
         }
     }
@@ -148,7 +146,7 @@ impl Tool {
             CLANG => machine::version_through(launcher, path).await?,
             _ => machine::version_of(path).await?,
         };
-        let unreadable = |error| Error::unreadable(path, &error);
+        let unreadable = |error| Error::unreadable(path, error);
         let is_script = !identity::is_elf(path).map_err(unreadable)?;
         let libraries = match is_script {
             true => Vec::new(),
@@ -184,7 +182,7 @@ impl Tool {
 
 fn text(path: &Path) -> Result<String> {
     let text = path.to_str().map(str::to_owned);
-    text.ok_or_else(|| Error::file(path, "the path is not UTF-8; link to it from one that is"))
+    text.ok_or_else(|| Error::unusable(path, "the path is not UTF-8; link to it from one that is"))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use kiln_proto::v1::Measurement;
 use serde_json::{Value, json};
 
 use super::side::Unsuccessful;
-use crate::measured::rounded;
+use crate::benchmark::rounded;
 use crate::text;
 
 const TITLES: [&str; 7] = [

@@ -5,21 +5,22 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, fs};
 
-use kiln_proto::v1::{Job, JobSpec, JobState, ListJobsRequest, Measurement, ReadBenchmarkRequest};
-use kiln_proto::{Digest, JobId};
+use kiln_proto::kinds::KindInfo;
+use kiln_proto::kinds::matrix::Summary;
+use kiln_proto::v1::{
+    Job, JobSpec, JobState, ListJobsRequest, MatrixSpec, Measurement, ReadBenchmarkRequest,
+};
+use kiln_proto::{Digest, JobId, JobKind};
 use prost::Message;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::config_file::{self, Format};
-use crate::json::{self, MeasurementJson};
+use crate::json::MeasurementJson;
 use crate::values;
 use kiln_client::{Client, Error, Result};
 
 /// The most that the coordinator gives at once.
 const HISTORY: u32 = 1000;
-/// The kinds of job that may be benchmarks, or hold some.
-const KINDS: [&str; 5] = ["gather_bench", "matrix", "model", "rollout", "tool"];
 
 #[derive(Default)]
 pub struct Results {
@@ -98,10 +99,14 @@ impl Results {
             #[serde(default)]
             id: String,
             state: Option<String>,
-            #[serde(default)]
-            failure: Value,
+            failure: Option<SavedFailure>,
             #[serde(default)]
             measurements: Vec<MeasurementJson>,
+        }
+        #[derive(Deserialize)]
+        struct SavedFailure {
+            #[serde(default)]
+            message: String,
         }
         let mut files = match fs::read_dir(path) {
             Ok(entries) => (entries.flatten().map(|entry| entry.path()))
@@ -117,7 +122,7 @@ impl Results {
                     name: file.display().to_string(),
                     job: saved.id,
                     state,
-                    message: saved.failure["message"].as_str().unwrap_or_default().into(),
+                    message: saved.failure.map(|it| it.message).unwrap_or_default(),
                 });
                 continue;
             }
@@ -172,11 +177,12 @@ impl Results {
             ..ListJobsRequest::default()
         };
         let mut jobs = client.jobs(filter, usize::MAX).await?;
-        jobs.retain(|job| KINDS.contains(&&*job.kind) && job.state() != JobState::Cancelled);
+        let measures = |job: &Job| KindInfo::named(&job.kind).is_some_and(|kind| kind.measures);
+        jobs.retain(|job| measures(job) && job.state() != JobState::Cancelled);
         // Without a failure to weigh them against, the known successes need not be fetched.
         let mut skipped = HashSet::new();
         if jobs.iter().all(|job| job.state() == JobState::Succeeded) {
-            jobs.retain(|job| job.kind == "matrix");
+            jobs.retain(|job| job.kind == MatrixSpec::NAME);
             skipped.clone_from(&known);
         }
         let mut seen = HashSet::new();
@@ -184,7 +190,7 @@ impl Results {
             let job = client.job(listed.id.parse()?).await?;
             let is_latest = seen.insert(identity(&job));
             let Some(rows) = rows_of(client, &job, &skipped).await? else {
-                let counts = job.kind == "matrix" || is_benchmark(&job);
+                let counts = job.kind == MatrixSpec::NAME || is_benchmark(&job);
                 if counts && is_latest && job.state() != JobState::Succeeded {
                     self.add_run(job);
                 }
@@ -211,12 +217,11 @@ async fn rows_of(
     job: &Job,
     skipped: &HashSet<String>,
 ) -> Result<Option<Vec<Job>>> {
-    let summary = json::summary(job);
-    let Some(rows) = summary["rows"].as_array().filter(|_| job.kind == "matrix") else {
+    let Some(Summary::Table(table)) = job.summary::<MatrixSpec>() else {
         return Ok(None);
     };
     let mut jobs = Vec::new();
-    let ids = rows.iter().filter_map(|row| row["job"].as_str());
+    let ids = table.rows.iter().map(|row| &row.job);
     for id in ids.filter(|id| !skipped.contains(*id)) {
         jobs.push(client.job(id.parse()?).await?);
     }

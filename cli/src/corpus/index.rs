@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use kiln_proto::Invalid;
 use kiln_proto::v1::{Corpus, Module};
 use serde::Deserialize;
 
@@ -99,13 +100,13 @@ fn lines(text: &str, root: &Path) -> Vec<String> {
     lines.map(name).collect()
 }
 
-fn distinct_names(listed: Vec<String>) -> Result<Vec<String>, String> {
+fn distinct_names(listed: Vec<String>) -> Result<Vec<String>, Invalid> {
     let (mut names, mut seen) = (Vec::new(), HashSet::new());
     for name in &listed {
         let parts = name.split('/').enumerate();
         let parts = parts.filter(|&(place, part)| part != "." && (place == 0 || !part.is_empty()));
         let name = parts.map(|(_, part)| part).collect::<Vec<_>>().join("/");
-        Module::check_name(&name).map_err(|error| error.to_string())?;
+        Module::check_name(&name)?;
         if seen.insert(name.clone()) {
             names.push(name);
         }
@@ -116,7 +117,7 @@ fn distinct_names(listed: Vec<String>) -> Result<Vec<String>, String> {
         ));
     }
     match names.is_empty() {
-        true => Err("it lists no modules".into()),
+        true => Err(Invalid::new("it", "lists no modules")),
         false => Ok(names),
     }
 }

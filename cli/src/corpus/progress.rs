@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use kiln_proto::v1::job_spec::Kind;
+use kiln_proto::kinds::corpus::Batches;
+use kiln_proto::match_kind;
 use kiln_proto::v1::{Corpus, Job, JobState, ListJobsRequest, Progress};
 
-use crate::json;
+use crate::command::Command;
 use kiln_client::Client;
 
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// Looking at many children takes no more than one part in this many of the time.
-const RESTRAINT: u32 = 30;
+const PAUSE_FACTOR: u32 = 30;
 
 #[derive(Default)]
 struct Tally {
@@ -21,12 +22,8 @@ struct Tally {
 
 /// How many modules the job has, if it is one that hands modules to children.
 pub fn modules_of(job: &Job) -> Option<u64> {
-    let (corpus, step) = match job.request.as_ref()?.spec.as_ref()?.kind.as_ref()? {
-        Kind::Trace(spec) => (&spec.corpus, &spec.step),
-        Kind::Tune(spec) => (&spec.corpus, &spec.step),
-        _ => return None,
-    };
-    Some(corpus.as_ref().filter(|_| step.is_none())?.modules.into())
+    let kind = job.request.as_ref()?.spec.as_ref()?.kind.as_ref()?;
+    match_kind!(kind, spec => spec.batched_modules())
 }
 
 /// Gives `show` the job's progress until it is dropped.
@@ -51,7 +48,7 @@ pub async fn follow(client: &Client, id: String, modules: u64, show: impl Fn(&Pr
             let Tally { succeeded, failed } = count(&children, modules, &mut known);
             let remark = match children.iter().rev().find_map(detail) {
                 Some(detail) => format!(" ({detail})"),
-                None => hindrance(client, &children).await,
+                None => waiting_reason(client, &children).await,
             };
             show(&Progress {
                 stage: format!("{phase}: {succeeded} succeeded, {failed} failed{remark},"),
@@ -60,7 +57,7 @@ pub async fn follow(client: &Client, id: String, modules: u64, show: impl Fn(&Pr
                 total: modules,
             });
         }
-        pause = LEAST_PAUSE.max(start.elapsed() * RESTRAINT);
+        pause = LEAST_PAUSE.max(start.elapsed() * PAUSE_FACTOR);
     }
 }
 
@@ -87,7 +84,7 @@ fn count(children: &[Job], modules: u64, known: &mut HashMap<String, Tally>) -> 
         let own: u64 = label(child, Corpus::MODULES_LABEL).parse().unwrap_or(0);
         let tally = known.entry(child.id.clone()).or_default();
         if child.state().has_ended() {
-            let succeeded = json::summary(child)["succeeded"].as_u64().unwrap_or(0);
+            let succeeded = Batches::of(child).map_or(0, |batches| batches.succeeded);
             let failed = own.saturating_sub(succeeded);
             *tally = Tally { succeeded, failed };
         } else if let Some(now) = &child.progress {
@@ -102,7 +99,7 @@ fn count(children: &[Job], modules: u64, known: &mut HashMap<String, Tally>) -> 
 }
 
 /// Says why nothing runs, if no worker can run it, as when the last with the job's clang has left.
-async fn hindrance(client: &Client, children: &[Job]) -> String {
+async fn waiting_reason(client: &Client, children: &[Job]) -> String {
     let find = |state| children.iter().find(|child| child.state() == state);
     let stuck = find(JobState::Queued).filter(|_| find(JobState::Running).is_none());
     let Some(Ok(id)) = stuck.map(|child| child.id.parse()) else {

@@ -14,16 +14,20 @@ pub struct Pattern {
     anchored: regress::Regex,
 }
 
-impl FromStr for Pattern {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("this is not a regular expression: {0}")]
+pub struct BadPattern(regress::Error);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Pattern {
+    type Err = BadPattern;
+
+    fn from_str(text: &str) -> Result<Self, BadPattern> {
         let (flags, body) = text
             .strip_prefix("(?i)")
             .map_or(("", text), |body| ("i", body));
         let anchored = regress::Regex::new(body)
             .and_then(|_| regress::Regex::with_flags(&format!("^(?:{body})"), flags))
-            .map_err(|error| format!("this is not a regular expression: {error}"))?;
+            .map_err(BadPattern)?;
         let text = text.to_owned();
         Ok(Self { text, anchored })
     }

@@ -21,6 +21,17 @@ pub struct GatherLimits {
     pub output_bytes: u64,
 }
 
+impl GatherLimits {
+    /// The defaults, with those that are given changed.
+    pub fn changed(indices: Option<u64>, output_bytes: Option<u64>) -> Self {
+        let usual = Self::default();
+        Self {
+            indices: indices.unwrap_or(usual.indices),
+            output_bytes: output_bytes.unwrap_or(usual.output_bytes),
+        }
+    }
+}
+
 impl Default for GatherLimits {
     fn default() -> Self {
         Self {

@@ -9,7 +9,7 @@ use kiln_pim_model::graph::{Graph, Op, Port};
 use kiln_pim_model::{seeded_inputs, to_onnx_order, to_stored_order, zoo};
 
 use crate::error::Error;
-use crate::report::CalibrationSource;
+use crate::report::{CalibrationSource, SampleSource};
 use crate::request::{CompilerLimits, DEFAULT_MAX_ERROR, Model, Request, Samples};
 
 /// Seeded calibration takes as many samples as make about this many input elements, within bounds.
@@ -102,9 +102,9 @@ impl Inputs {
             || verify.is_some()
             || matches!(request.model, Model::Zoo(_));
         let (source, samples) = match calibration_file {
-            Some(_) => ("file", calibration.len()),
-            None if wants_seeds => ("seeded", calibration.len()),
-            None => ("none", 0),
+            Some(_) => (SampleSource::File, calibration.len()),
+            None if wants_seeds => (SampleSource::Seeded, calibration.len()),
+            None => (SampleSource::None, 0),
         };
         Ok(Self {
             calibration: calibration

@@ -50,10 +50,10 @@ pub use error::Error;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run_in_scratch};
 use quantise::Calibration;
 use quantise::network::Network;
-pub use report::{CalibrationSource, Resources, Simulated};
+pub use report::{CalibrationSource, Resources, SampleSource, Simulated};
 pub use request::{
     CompilerLimits, DEFAULT_MAX_ERROR, Event, Model, Observer, Options, Request, Samples, Stages,
-    Transfers,
+    Transfers, UnknownLimit,
 };
 use search::Search;
 use select::Selection;

@@ -136,9 +136,16 @@ pub struct CompilerLimits {
     pub cores: usize,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "has no `{0:.40}`; choose from model_bytes, nodes, tensor_elements, expanded_bytes, \
+     sample_bytes, instructions, cores"
+)]
+pub struct UnknownLimit(String);
+
 impl CompilerLimits {
     /// The defaults, with the named ones changed.
-    pub fn changed(changes: &BTreeMap<String, u64>) -> Result<Self, String> {
+    pub fn changed(changes: &BTreeMap<String, u64>) -> Result<Self, UnknownLimit> {
         let mut limits = Self::default();
         for (name, &value) in changes {
             let count = value.try_into().unwrap_or(usize::MAX);
@@ -152,12 +159,7 @@ impl CompilerLimits {
                 "sample_bytes" => limits.sample_bytes = value,
                 "instructions" => limits.instructions = count,
                 "cores" => limits.cores = count,
-                _ => {
-                    return Err(format!(
-                        "has no `{name:.40}`; choose from model_bytes, nodes, tensor_elements, \
-                         expanded_bytes, sample_bytes, instructions, cores"
-                    ));
-                }
+                _ => return Err(UnknownLimit(name.clone())),
             }
         }
         Ok(limits)

@@ -1,13 +1,20 @@
-//! The rules of `trace` and `tune` specs, and of the corpus that they share.
+//! The `trace` and `tune` kinds, and the corpus that they share.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use super::Input;
-use crate::v1::job_spec::Kind;
-use crate::v1::{CompileOptions, Corpus, JobSpec, Manifest, Module, TraceSpec, TuneSpec};
+use serde::{Deserialize, Serialize};
+
+use crate::v1::{
+    Blob, CompileOptions, Corpus, CorpusStep, Job, Manifest, Module, TraceSpec, TuneSpec,
+};
 use crate::validate::{self, at_most, ensure};
-use crate::{BlobRef, Invalid, time};
+use crate::{BlobRef, Input, Invalid, Spec, time};
+
+pub const RECORDS_FILE: &str = "trace.tfrecord";
+pub const PERFORMANCE_FILE: &str = "performance.csv";
+pub const REPORT_FILE: &str = "report.json";
+const FILES: [&str; 4] = [RECORDS_FILE, PERFORMANCE_FILE, REPORT_FILE, "report.html"];
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Tracing a module and then tuning it can take four runs of clang before the first trial.
@@ -24,17 +31,18 @@ impl Corpus {
     /// The labels that give a child job's number of modules, and what it does to them.
     pub const MODULES_LABEL: &str = "modules";
     pub const PHASE_LABEL: &str = "phase";
+}
 
-    fn inputs(corpus: Option<&Self>) -> Result<Vec<Input>, Invalid> {
-        let corpus = corpus.ok_or_else(|| Invalid::missing("corpus"))?;
-        let packs = corpus.packs.iter().map(Some);
-        let blobs = [corpus.manifest.as_ref()].into_iter().chain(packs);
-        blobs.map(Input::by_digest).collect()
-    }
+fn inputs(corpus: Option<&Corpus>, step: Option<&CorpusStep>) -> Result<Vec<Input>, Invalid> {
+    let corpus = corpus.ok_or_else(|| Invalid::missing("corpus"))?;
+    let results = step.into_iter().flat_map(|step| &step.results);
+    let others = corpus.packs.iter().chain(results).map(Some);
+    let blobs = [corpus.manifest.as_ref()].into_iter().chain(others);
+    blobs.map(Input::by_digest).collect()
 }
 
 impl Input {
-    fn by_digest(blob: Option<&crate::v1::Blob>) -> Result<Self, Invalid> {
+    fn by_digest(blob: Option<&Blob>) -> Result<Self, Invalid> {
         let blob = BlobRef::parse(blob).map_err(|error| error.within("corpus"))?;
         let path = blob.digest.to_string().into();
         Ok(Self { path, blob })
@@ -56,54 +64,107 @@ impl CompileOptions {
     }
 }
 
-macro_rules! corpus_kind {
-    ($spec:ident, $kind:ident) => {
-        impl $spec {
-            pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
-                let mut inputs = Corpus::inputs(self.corpus.as_ref())?;
-                for result in self.step.iter().flat_map(|step| &step.results) {
-                    inputs.push(Input::by_digest(Some(result))?);
-                }
-                Ok(inputs)
-            }
+impl Spec for TraceSpec {
+    type Summary = Summary;
 
-            fn validate_corpus(&self) -> Result<(), Invalid> {
-                self.options.iter().try_for_each(CompileOptions::validate)?;
-                self.inputs().map(drop)
-            }
-        }
+    const CONFINED: bool = true;
+    const USES_CLANG: bool = true;
 
-        impl From<$spec> for JobSpec {
-            fn from(spec: $spec) -> Self {
-                Self {
-                    kind: Some(Kind::$kind(spec.into())),
-                }
-            }
-        }
-    };
-}
-
-corpus_kind!(TraceSpec, Trace);
-corpus_kind!(TuneSpec, Tune);
-
-impl TraceSpec {
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+    fn validate(&self) -> Result<(), Invalid> {
         let problem = "would leave the trace empty; leave it out";
         ensure(!self.omit_records, "omit_records", problem)?;
-        self.validate_corpus()
+        self.options.iter().try_for_each(CompileOptions::validate)?;
+        self.inputs().map(drop)
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+        inputs(self.corpus.as_ref(), self.step.as_ref())
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        FILES.into()
+    }
+
+    /// Its modules are cached one by one, as parts.
+    fn is_cacheable(&self) -> bool {
+        false
     }
 }
 
-impl TuneSpec {
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+impl Spec for TuneSpec {
+    type Summary = Summary;
+
+    const CONFINED: bool = true;
+    const USES_CLANG: bool = true;
+
+    fn validate(&self) -> Result<(), Invalid> {
         ensure(self.budget >= LEAST_BUDGET, "budget", "must be at least 5")?;
         at_most("budget", self.budget.into(), MOST_BUDGET)?;
-        self.validate_corpus()
+        self.options.iter().try_for_each(CompileOptions::validate)?;
+        self.inputs().map(drop)
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+        inputs(self.corpus.as_ref(), self.step.as_ref())
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        [&FILES[..], &["objects", "decisions"]].concat()
+    }
+
+    /// Its modules are cached one by one, as parts.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Summary {
+    Corpus(Totals),
+    /// Of a child job.
+    Batches(Batches),
+}
+
+/// Sizes and decisions are those of the modules that succeeded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Totals {
+    /// Its version.
+    pub clang: String,
+    pub modules: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cached: u64,
+    pub improved: u64,
+    pub records: u64,
+    pub decisions: u64,
+    pub inlined: u64,
+    pub overruled: u64,
+    pub compiles: u64,
+    pub default_size: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Batches {
+    pub succeeded: u64,
+    pub failed: u64,
+    /// The size of each blob of results, by its digest.
+    pub results: BTreeMap<String, u64>,
+}
+
+impl Batches {
+    /// From a child of a job of either kind, once it has ended.
+    pub fn of(child: &Job) -> Option<Self> {
+        match (child.summary::<TraceSpec>()).or_else(|| child.summary::<TuneSpec>())? {
+            Summary::Batches(batches) => Some(batches),
+            Summary::Corpus(_) => None,
+        }
     }
 }
 
 impl Module {
-    /// Checks that the name stays inside any folder that it is joined to, with room for an ending.
+    /// Checks that the name stays inside any folder that it is joined to, even with an ending added.
     pub fn check_name(name: &str) -> Result<(), Invalid> {
         let inside = |part: &str| !matches!(part, "" | "." | "..");
         let problem = if !name.split('/').all(inside) {
@@ -172,7 +233,6 @@ impl Manifest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::v1::Blob;
 
     fn manifest(names: &[&str]) -> Manifest {
         let module = |name: &&str| Module {

@@ -1,12 +1,12 @@
-//! The rules of a `matrix` spec.
+//! The `matrix` kind.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use super::Input;
-use crate::Invalid;
-use crate::v1::job_spec::Kind;
-use crate::v1::{JobRequest, MatrixRow, MatrixSpec};
+use serde::{Deserialize, Serialize};
+
+use crate::v1::{JobRequest, JobSpec, MatrixRow, MatrixSpec};
 use crate::validate::{self, ensure};
+use crate::{Input, Invalid, JobKind, Spec};
 
 impl MatrixRow {
     /// Its job, for the first of its runners.
@@ -50,7 +50,7 @@ impl MatrixRow {
             return Ok(());
         }
         let job = self.request();
-        let nested = matches!(job.required_spec()?.kind, Some(Kind::Matrix(_)));
+        let nested = MatrixSpec::of(job.required_spec()?).is_some();
         ensure(!nested, "job", "cannot be another matrix")?;
         job.normalized().map(drop)
     }
@@ -62,18 +62,38 @@ impl MatrixSpec {
         self.rows.iter().filter(|row| row.outcome.is_none())
     }
 
-    pub fn open_specs(&self) -> impl Iterator<Item = &crate::v1::JobSpec> {
+    pub fn open_specs(&self) -> impl Iterator<Item = &JobSpec> {
         self.open_rows()
             .filter_map(|row| row.job.as_ref()?.spec.as_ref())
     }
+}
+
+impl Spec for MatrixSpec {
+    type Summary = Summary;
+
+    const MEASURES: bool = true;
+
+    /// Only its rows can be.
+    fn is_benchmark(&self) -> bool {
+        false
+    }
+
+    /// Nothing is known of what its rows' programs depend on.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        vec!["matrix.json", "matrix.md", "junit.xml", "report.html"]
+    }
 
     /// Its rows' files, which must be kept for as long as it is. It reads none itself.
-    pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
         let inputs = self.open_specs().map(|spec| spec.inputs());
         Ok(inputs.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+    fn validate(&self) -> Result<(), Invalid> {
         if !self.check_kind.is_empty() {
             ensure(self.rows.is_empty(), "check_kind", "cannot go with rows")?;
             return validate::word("check_kind", &self.check_kind);
@@ -92,4 +112,47 @@ impl MatrixSpec {
         }
         Ok(())
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Summary {
+    Table(Table),
+    /// The answer to `check_kind`: what a benchmark's machine would name as its build.
+    Check {
+        build: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    pub title: String,
+    pub axes: Vec<String>,
+    pub rows: Vec<Row>,
+    pub passed: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    /// By axis.
+    pub values: BTreeMap<String, String>,
+    pub runner: String,
+    /// The smaller runners that it ran out of memory on.
+    pub outgrew: Vec<String>,
+    pub verdict: Verdict,
+    /// Its headline figure, or why it did not pass.
+    pub detail: String,
+    /// From being queued to its end.
+    pub seconds: f64,
+    pub job: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Passed,
+    Failed,
+    TimedOut,
+    OutOfMemory,
+    Cancelled,
 }

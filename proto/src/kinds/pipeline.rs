@@ -1,11 +1,32 @@
-//! The rules of a `pipeline` spec, and where its files go on a worker.
+//! The `pipeline` kind, and where its files go on a worker.
 
-use super::Input;
-use crate::Invalid;
-use crate::v1::job_spec::Kind;
+pub mod summary;
+
 use crate::v1::pipeline_spec::{Model, Target, Verify};
-use crate::v1::{File, JobSpec, Mesh, PipelineOptions, PipelineSpec};
+use crate::v1::{File, Mesh, PipelineOptions, PipelineSpec};
 use crate::validate::{self, at_most, ensure};
+use crate::{Input, Invalid, Spec};
+
+/// What a network computed is in one of these.
+pub(super) const OUTPUT_FILES: [&str; 2] = ["outputs.npy", "outputs.npz"];
+const ALWAYS_WRITTEN: [&str; 9] = [
+    "program.json.gz",
+    "layout.json",
+    "weights.bin",
+    "memory.bin",
+    "chip.json",
+    "noc.json",
+    "pipeline_selection.json",
+    "report.html",
+    "timeline.perfetto.json",
+];
+const IR_DUMPS: [&str; 5] = [
+    "ir-import.txt",
+    "ir-quantise.txt",
+    "ir-tile.txt",
+    "ir-schedule.txt",
+    "ir-realise.txt",
+];
 
 const MAX_SEEDED_SAMPLES: u64 = 10_000;
 /// In ns or pJ.
@@ -46,8 +67,33 @@ impl PipelineFile {
     }
 }
 
-impl PipelineSpec {
-    pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+impl Spec for PipelineSpec {
+    type Summary = summary::Summary;
+
+    /// Whoever asks for timings wants them measured.
+    fn is_cacheable(&self) -> bool {
+        !self
+            .options
+            .as_ref()
+            .is_some_and(|options| options.lowering_times)
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        let options = self.options.clone().unwrap_or_default();
+        let groups: [(bool, &[&str]); 5] = [
+            (true, &ALWAYS_WRITTEN),
+            (self.verify.is_some(), &OUTPUT_FILES),
+            (options.critical_cycle, &["critical_cycle.json"]),
+            (options.dataflow, &["dataflow.json", "dataflow.dot"]),
+            (options.dump_ir, &IR_DUMPS),
+        ];
+        let wanted = groups.into_iter().filter(|(wanted, _)| *wanted);
+        wanted
+            .flat_map(|(_, names)| names.iter().copied())
+            .collect()
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
         let mut files = Vec::new();
         if let Some(Model::Onnx(onnx)) = &self.model {
             files.push((PipelineFile::Model, onnx.file.as_ref()));
@@ -76,7 +122,7 @@ impl PipelineSpec {
             .collect()
     }
 
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+    fn validate(&self) -> Result<(), Invalid> {
         self.validate_without_target()?;
         match &self.target {
             None => Err(Invalid::missing("target")),
@@ -84,14 +130,16 @@ impl PipelineSpec {
             Some(_) => Ok(()),
         }
     }
+}
 
+impl PipelineSpec {
     pub(super) fn validate_without_target(&self) -> Result<(), Invalid> {
         ensure(self.model.is_some(), "model", "is missing")?;
         if let Some(Verify::VerifySeeded(count)) = self.verify {
             ensure(count > 0, "verify", "needs at least 1 sample")?;
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
         }
-        super::check_places("model", &self.inputs()?)?;
+        Input::check_places("model", &self.inputs()?)?;
         if let Some(options) = &self.options {
             let file = self.calibration.as_ref();
             check_accuracy_settings(file, options.seeded_calibration, options.max_error)?;
@@ -157,13 +205,5 @@ impl PipelineOptions {
         self.limits
             .keys()
             .try_for_each(|name| validate::word("limits", name))
-    }
-}
-
-impl From<PipelineSpec> for JobSpec {
-    fn from(spec: PipelineSpec) -> Self {
-        Self {
-            kind: Some(Kind::Pipeline(spec.into())),
-        }
     }
 }

@@ -1,9 +1,13 @@
-//! The rules of a `rollout` spec.
+//! The `rollout` kind.
 
-use super::{Input, distinct_inputs};
-use crate::Invalid;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::benchmark::{MJX, MUJOCO, Machine, Quartiles, check_repeats};
 use crate::v1::{RolloutEngine, RolloutSpec, Solver};
 use crate::validate::{self, at_most, ensure};
+use crate::{Input, Invalid, Spec};
 
 /// Well above the 4% or so of the humanoid's rollouts that diverge with testspeed's defaults.
 const USUAL_MAX_DIVERGED: f64 = 0.25;
@@ -30,20 +34,36 @@ impl RolloutSpec {
             ..self.clone()
         }
     }
+}
 
-    pub(super) fn tools(&self) -> Vec<&str> {
+impl Spec for RolloutSpec {
+    type Summary = Summary;
+
+    const CONFINED: bool = true;
+    const MEASURES: bool = true;
+
+    /// Timings are never cached.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        vec!["initial_states.npy", "final_states.npy"]
+    }
+
+    fn tools(&self) -> Vec<&str> {
         match (self.engine(), self.files.is_empty()) {
-            (RolloutEngine::Mjx, _) => vec![super::MJX],
-            (_, true) => vec![super::MUJOCO, super::MJX],
-            (_, false) => vec![super::MUJOCO],
+            (RolloutEngine::Mjx, _) => vec![MJX],
+            (_, true) => vec![MUJOCO, MJX],
+            (_, false) => vec![MUJOCO],
         }
     }
 
-    pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
-        distinct_inputs("files", &self.files)
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+        Input::by_name("files", &self.files)
     }
 
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+    fn validate(&self) -> Result<(), Invalid> {
         validate::relative_path("mjcf", &self.mjcf)?;
         self.inputs()?;
         let sent = self.files.is_empty() || self.files.iter().any(|file| file.name == self.mjcf);
@@ -80,6 +100,44 @@ impl RolloutSpec {
         limits
             .into_iter()
             .try_for_each(|(field, value, limit)| at_most(field, value.into(), limit))?;
-        super::check_repeats(self.warmup, self.repeats)
+        check_repeats(self.warmup, self.repeats)
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// The name of its series in the history.
+    pub benchmark: String,
+    pub mjcf: String,
+    pub engine: String,
+    pub nstep: u32,
+    pub batch_size: u32,
+    pub unroll: u32,
+    pub solver: String,
+    pub iterations: u32,
+    pub ls_iterations: u32,
+    /// Of the native engine.
+    pub threads: Option<u32>,
+    pub warmup: u32,
+    pub repeats: u32,
+    pub versions: BTreeMap<String, String>,
+    /// Those that JAX used.
+    pub devices: Vec<String>,
+    pub timestep: f64,
+    pub load_seconds: f64,
+    pub jit_program_lines: Option<u64>,
+    /// Of each timed pass over the batch.
+    pub run_seconds: Vec<f64>,
+    pub diverged: usize,
+    /// Their rows in the state files.
+    pub diverged_rollouts: Vec<u32>,
+    /// testspeed's five figures, from the median pass.
+    pub jit_seconds: f64,
+    pub simulation_seconds: f64,
+    pub steps_per_second: f64,
+    pub realtime_factor: f64,
+    pub microseconds_per_step: f64,
+    pub steps_per_second_spread: Quartiles,
+    pub peak_memory_bytes: u64,
+    pub machine: Machine,
 }

@@ -1,15 +1,16 @@
-//! The rules of a `sweep` spec, and where its files go on a worker.
+//! The `sweep` kind, and where its files go on a worker.
 
 use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{Input, PipelineFile};
-use crate::Invalid;
-use crate::v1::job_spec::Kind;
+use serde::{Deserialize, Serialize};
+
+use super::pipeline::PipelineFile;
 use crate::v1::sweep_spec::Base;
-use crate::v1::{CrossbarSize, JobSpec, Mesh, SweepAxes, SweepModel, SweepSpec};
+use crate::v1::{CrossbarSize, Mesh, SweepAxes, SweepModel, SweepSpec};
 use crate::validate::{self, at_most, ensure};
+use crate::{Input, Invalid, Spec};
 
 /// Bounds the worker's memory. The command line's own limit is lower by default.
 const MAX_POINTS: u64 = 100_000;
@@ -27,8 +28,21 @@ impl SweepSpec {
     pub fn model_folder(index: usize) -> PathBuf {
         PathBuf::from(format!("models/{index}"))
     }
+}
 
-    pub(super) fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+impl Spec for SweepSpec {
+    type Summary = Summary;
+
+    /// Its points are cached, and its rows name their jobs.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        vec!["sweep.csv", "sweep.json", "report.html"]
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
         let mut inputs = Vec::new();
         if let Some(Base::BaseConfig(file)) = &self.base {
             inputs.push(PipelineFile::Target.locate(Some(file))?);
@@ -48,7 +62,7 @@ impl SweepSpec {
         Ok(inputs)
     }
 
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
+    fn validate(&self) -> Result<(), Invalid> {
         ensure(!self.models.is_empty(), "models", "must name a model")?;
         ensure(self.base.is_some(), "target", "is missing")?;
         let has_config = matches!(self.base, Some(Base::BaseConfig(_)));
@@ -130,10 +144,17 @@ impl fmt::Display for CrossbarSize {
     }
 }
 
-impl From<SweepSpec> for JobSpec {
-    fn from(spec: SweepSpec) -> Self {
-        Self {
-            kind: Some(Kind::Sweep(spec.into())),
-        }
-    }
+/// Counts of points.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub points: usize,
+    pub compiled: usize,
+    pub refused: usize,
+    pub failed: usize,
+    pub cache_hits: usize,
+    /// Over all the models' Pareto fronts.
+    pub on_front: usize,
+    /// Those with a generated mesh in place of the target's NoC table.
+    #[serde(default)]
+    pub generated_meshes: usize,
 }

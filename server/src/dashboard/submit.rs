@@ -2,12 +2,39 @@
 
 use axum::Extension;
 use axum::response::Response;
+use kiln_proto::{OptionValue, PIPELINE_OPTIONS, PipelineOption};
 use maud::{Markup, html};
 
 use super::layout::{self, Section, SignedIn, may_submit};
 
 fn file(name: &str, title: &str, accept: Option<&str>, hint: &str) -> Markup {
     html! { label { (title) input type="file" name=(name) accept=[accept] multiple[accept.is_none()]; small { (hint) } } }
+}
+
+/// The script sends each of these that is filled in, under its name.
+fn option(option: &PipelineOption) -> Markup {
+    let PipelineOption {
+        name,
+        help,
+        default,
+        value,
+    } = *option;
+    let title = name[..1].to_uppercase() + &name[1..].replace('_', " ");
+    let field = match value {
+        OptionValue::Switch(_) => {
+            return html! { label.check { input type="checkbox" name=(name); (help) } };
+        }
+        OptionValue::Count(_) | OptionValue::CountOrAuto(_) => {
+            html! { input type="number" name=(name) min="1" placeholder=[default]; }
+        }
+        OptionValue::Number(_) => {
+            html! { input type="number" name=(name) step="any" placeholder=[default]; }
+        }
+        OptionValue::Choice { names, .. } => html! {
+            select name=(name) { @for &choice in names { option selected[Some(choice) == default] { (choice) } } }
+        },
+    };
+    html! { label { (title) (field) small { (help) "." } } }
 }
 
 pub async fn page(Extension(caller): SignedIn) -> Response {
@@ -29,7 +56,10 @@ pub async fn page(Extension(caller): SignedIn) -> Response {
                 legend { "Chip" }
                 (file("config", "Config", Some(".json"), "A pimsim-nn config. Without one, the built-in mesh64 is used."))
                 (file("noc", "NoC table", Some(".json"), "The file that the config names. A config that names none gets a generated mesh."))
-                label { "Stages" input type="number" name="stages" min="1" placeholder="auto"; }
+            }
+            fieldset.panel #options {
+                legend { "Compiler" }
+                @for one in PIPELINE_OPTIONS { (option(one)) }
             }
             fieldset.panel {
                 legend { "Job" }

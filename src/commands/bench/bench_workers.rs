@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use kiln_client::{Client, Error, Result};
 use kiln_worker::{Config, Shutdown, Worker, machine};
 use tempfile::TempDir;
@@ -46,7 +46,7 @@ impl BenchWorkers {
         let joined = stream::iter(1..=workers).map(join);
         let joined: Vec<_> = joined.buffered(JOINING_AT_ONCE).try_collect().await?;
         let shutdown = Shutdown::default();
-        let running = joined.into_iter().map(|one| one.run(shutdown.clone()));
+        let running = (joined.into_iter()).map(|one| one.run(shutdown.clone()).err_into());
         Ok(Self {
             started,
             workers: running.collect(),

@@ -312,3 +312,29 @@ async fn a_model_file_without_samples_is_not_given_seeded_ones() {
     let spec = pipeline_shown(&farm, &browser).await;
     assert_eq!((spec.calibration, spec.verify), (None, None));
 }
+
+#[tokio::test]
+async fn the_form_sends_the_compilers_options_that_are_filled_in() {
+    let farm = Farm::start().await;
+    let browser = Browser::signed_in(&farm).await;
+    browser.open("/new").await;
+    for (name, keys) in [
+        ("zoo", "tiny"),
+        ("stages", "2"),
+        ("selection_margin", "0.25"),
+        ("transfers", "direct"),
+    ] {
+        browser.type_in(&format!("[name={name}]"), keys).await;
+    }
+    browser.click("[name=dump_ir]").await;
+    browser.click("button.primary").await;
+    let expected = PipelineOptions {
+        stages: Some(2),
+        selection_margin: Some(0.25),
+        transfers: Transfers::Direct.into(),
+        dump_ir: true,
+        ..PipelineOptions::default()
+    };
+    let spec = pipeline_shown(&farm, &browser).await;
+    assert_eq!(spec.options, Some(expected));
+}

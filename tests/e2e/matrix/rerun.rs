@@ -1,6 +1,5 @@
 //! What `--rerun` may take over, and what a run of a matrix refuses.
 
-use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{JobRequest, MatrixSpec};
 use serde_json::{Value, json};
 
@@ -109,10 +108,7 @@ async fn a_run_of_no_rows_is_refused() {
         axes: vec!["part".into()],
         ..MatrixSpec::default()
     };
-    let refusal = farm
-        .client
-        .submit(JobRequest::new(Kind::Matrix(spec.into())))
-        .await;
+    let refusal = farm.client.submit(JobRequest::new(spec)).await;
     assert!(refusal.unwrap_err().to_string().contains("rows"));
     let job = json!({ "spec": { "matrix": { "axes": ["part"] } } });
     let reply = farm.http().post("/api/v1/jobs", job).await;

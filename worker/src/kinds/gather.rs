@@ -1,43 +1,31 @@
 //! The `gather` runner: from a spec to a file of rows.
 
-pub mod bench;
-
 use std::fs::File;
 use std::time::Instant;
 
 use bytesize::ByteSize;
 use kiln_gather::{Engine, GatherLimits, IndexFile, Mode, NpyFile, Options, Pool, Selection};
 use kiln_proto::Invalid;
+use kiln_proto::kinds::gather::{ROWS_FILE, Summary};
 use kiln_proto::v1::{
-    DatasetFile, Failure, FailureClass, FeatureTable, GatherMode, GatherSpec, JobResult, LogLevel,
-    Outcome,
+    DatasetFile, Failure, FailureClass, FeatureTable, GatherMode, GatherSpec, LogLevel,
 };
-use serde_json::json;
 
-use crate::child::Context;
+use crate::context::Context;
 use crate::datasets::Pinned;
+use crate::runner::{Runner, Step};
 
-const OUTPUT: &str = "rows.npy";
 /// For rows on their way to the output, unless the job's limit calls for less.
 const WINDOW_MEMORY: ByteSize = ByteSize::mib(512);
 
-pub fn version() -> String {
-    super::version_of(kiln_gather::VERSION)
-}
+impl Runner for GatherSpec {
+    const ENGINE_VERSION: &'static str = kiln_gather::VERSION;
 
-/// The engine's limits, with those that are given changed.
-pub fn limits(indices: Option<u64>, output_bytes: Option<u64>) -> GatherLimits {
-    let usual = GatherLimits::default();
-    GatherLimits {
-        indices: indices.unwrap_or(usual.indices),
-        output_bytes: output_bytes.unwrap_or(usual.output_bytes),
+    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+        let table = Located::find(self.required_table()?, context)?;
+        let index = Located::input(self.index_input()?, context);
+        gather(self, &table, &index, context).map_err(failure)
     }
-}
-
-pub fn run(spec: &GatherSpec, context: &Context) -> Result<Outcome, Failure> {
-    let table = Located::find(spec.required_table()?, context)?;
-    let index = Located::input(spec.index_input()?, context);
-    gather(spec, &table, &index, context).map_err(failure)
 }
 
 fn gather(
@@ -45,12 +33,12 @@ fn gather(
     table: &Located,
     index: &Located,
     context: &Context,
-) -> kiln_gather::Result<Outcome> {
+) -> kiln_gather::Result<Step<Summary>> {
     let (table, index) = (table.open()?, IndexFile::new(index.open()?)?);
     let selection = Selection::new(
         table,
         index,
-        limits(spec.max_indices, spec.max_output_bytes),
+        GatherLimits::changed(spec.max_indices, spec.max_output_bytes),
     )?;
     let header = selection.output().clone();
     let mode = match spec.mode() {
@@ -70,30 +58,29 @@ fn gather(
     })?;
 
     let start = Instant::now();
-    let sink = File::create(context.outputs().join(OUTPUT)).map_err(kiln_gather::Error::Write)?;
+    let sink =
+        File::create(context.outputs().join(ROWS_FILE)).map_err(kiln_gather::Error::Write)?;
     let progress = |done, total| context.progress("gathering", done, total);
     let (route, stats) = selection.save(&pool, mode, memory, sink, progress)?;
     let took = format!("gathered {} rows in {:.2?}", stats.rows, start.elapsed());
     context.log(LogLevel::Info, took);
 
-    // A cache hit repeats the summary, so the time stays in the log.
-    let summary = json!({
-        "shape": header.shape,
-        "dtype": header.dtype.to_string(),
-        "bytes": header.data_bytes(),
-        "engine": route.served_by(&stats),
-        "reads": route.to_string(),
-        "direct_alignment": route.direct_alignment,
-        "fallback": route.fallback,
-        "rows": stats.rows,
-        "cached_rows": stats.cached_rows,
-        "requests": stats.requests,
-        "bytes_read": stats.bytes_read,
-    });
-    Ok(JobResult::new(summary, Vec::new()).into())
+    Ok(Step::success(Summary {
+        dtype: header.dtype.to_string(),
+        bytes: header.data_bytes().unwrap_or_default(),
+        shape: header.shape,
+        engine: route.served_by(&stats),
+        reads: route.to_string(),
+        direct_alignment: route.direct_alignment,
+        fallback: route.fallback,
+        rows: stats.rows,
+        cached_rows: stats.cached_rows,
+        requests: stats.requests,
+        bytes_read: stats.bytes_read,
+    }))
 }
 
-fn options(gap_bytes: Option<u64>) -> Options {
+pub fn options(gap_bytes: Option<u64>) -> Options {
     let usual = Options::default();
     Options {
         gap: gap_bytes.unwrap_or(usual.gap),
@@ -101,7 +88,7 @@ fn options(gap_bytes: Option<u64>) -> Options {
     }
 }
 
-fn failure(error: kiln_gather::Error) -> Failure {
+pub fn failure(error: kiln_gather::Error) -> Failure {
     use kiln_gather::Error::*;
     let class = match error {
         Invalid { .. } | OutOfRange { .. } => FailureClass::BadInput,
@@ -114,14 +101,14 @@ fn failure(error: kiln_gather::Error) -> Failure {
 }
 
 /// A file on this worker, and the name that its submitter knows it by.
-struct Located {
+pub struct Located {
     path: std::path::PathBuf,
     name: String,
     _pinned: Option<Pinned>,
 }
 
 impl Located {
-    fn find(table: &FeatureTable, context: &Context) -> Result<Self, Failure> {
+    pub fn find(table: &FeatureTable, context: &Context) -> Result<Self, Failure> {
         match (table.input()?, table.dataset()) {
             (Some(input), _) => Ok(Self::input(input, context)),
             (None, Some(file)) => Self::in_dataset(file, context),
@@ -159,7 +146,7 @@ impl Located {
         })
     }
 
-    fn open(&self) -> kiln_gather::Result<NpyFile> {
+    pub fn open(&self) -> kiln_gather::Result<NpyFile> {
         NpyFile::open_as(&self.path, &self.name)
     }
 }

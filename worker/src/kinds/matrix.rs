@@ -3,42 +3,45 @@
 //! gets a check, which asks one of its workers whether that pass was on the programs it has now.
 
 use kiln_bench::matrix::{Row, Table, Verdict};
-use kiln_proto::v1::job_spec::Kind;
-use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobResult, JobState};
-use kiln_proto::v1::{LogLevel, MatrixOutcome, MatrixRow, MatrixSpec, Outcome, Requirements};
+use kiln_proto::kinds::matrix::{self, Summary};
+use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobState, LogLevel};
+use kiln_proto::v1::{MatrixOutcome, MatrixRow, MatrixSpec, Measurement, Requirements};
 use kiln_report::figures;
-use serde_json::{Value, json};
 
-use super::{build, storage};
-use crate::child::Context;
+use crate::context::Context;
+use crate::failures::disk;
+use crate::runner::{Done, Runner, Step, build};
 
-pub fn run(spec: &MatrixSpec, context: &Context) -> Result<Outcome, Failure> {
-    if !spec.check_kind.is_empty() {
-        let summary = json!({ "build": build(&spec.check_kind, context) });
-        return Ok(JobResult::new(summary, Vec::new()).into());
-    }
-    let (mut spec, parent) = (
-        spec.clone(),
-        context.assignment.request.clone().unwrap_or_default(),
-    );
-    if context.assignment.step > 0 {
-        if spec.open_rows().count() != context.children.len() {
-            let problem =
-                "the matrix's jobs do not match its rows; give every worker the same version";
-            return Err(Failure::new(FailureClass::Deterministic, problem));
+impl Runner for MatrixSpec {
+    const ENGINE_VERSION: &'static str = kiln_bench::VERSION;
+    const FETCHES_OWN_INPUTS: bool = true;
+
+    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+        if !self.check_kind.is_empty() {
+            let build = build(&self.check_kind, context);
+            return Ok(Step::success(Summary::Check { build }));
         }
-        let open = spec.rows.iter_mut().filter(|row| row.outcome.is_none());
-        open.zip(&context.children)
-            .for_each(|(row, job)| settle(row, job, context));
+        let mut spec = self.clone();
+        let parent = context.assignment.request.clone().unwrap_or_default();
+        if context.assignment.step > 0 {
+            if spec.open_rows().count() != context.children.len() {
+                let problem =
+                    "the matrix's jobs do not match its rows; give every worker the same version";
+                return Err(Failure::new(FailureClass::Deterministic, problem));
+            }
+            let open = spec.rows.iter_mut().filter(|row| row.outcome.is_none());
+            open.zip(&context.children)
+                .for_each(|(row, job)| settle(row, job, context));
+        }
+        let children = spec
+            .open_rows()
+            .map(|row| child(row, &spec.axes, &parent))
+            .collect::<Result<Vec<_>, _>>()?;
+        if children.is_empty() {
+            return tabulate(spec, parent.name, context);
+        }
+        Ok(Step::fan_out(children, spec))
     }
-    let children = spec
-        .open_rows()
-        .map(|row| child(row, &spec.axes, &parent))
-        .collect::<Result<Vec<_>, _>>()?;
-    if children.is_empty() {
-        return tabulate(spec, parent.name, context);
-    }
-    Ok(Outcome::fan_out(children, Kind::Matrix(spec.into())))
 }
 
 fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> Result<JobRequest, Failure> {
@@ -57,7 +60,7 @@ fn child(row: &MatrixRow, axes: &[String], parent: &JobRequest) -> Result<JobReq
     Ok(job)
 }
 
-/// It goes to the workers that the job would, but needs none of its files and none of its room.
+/// It goes to the workers that the job would, but needs none of its files, slots or memory.
 fn check_of(job: JobRequest) -> Result<JobRequest, Failure> {
     let job = job.normalized()?;
     let spec = MatrixSpec {
@@ -71,16 +74,15 @@ fn check_of(job: JobRequest) -> Result<JobRequest, Failure> {
             tools: needs.tools,
             ..Requirements::default()
         }),
-        ..JobRequest::new(Kind::Matrix(spec.into()))
+        ..JobRequest::new(spec)
     })
 }
 
 /// The queue has already tried more memory on the row's own runner.
 fn settle(row: &mut MatrixRow, job: &Job, context: &Context) {
     if let Some(earlier) = row.earlier.take() {
-        let summary = job.result.as_ref().map_or("", |done| &done.summary_json);
-        let summary: Value = serde_json::from_str(summary).unwrap_or_default();
-        if summary["build"] == earlier.build && earlier.outcome.is_some() {
+        let same = matches!(job.summary::<MatrixSpec>(), Some(Summary::Check { build: Some(build) }) if build == earlier.build);
+        if same && earlier.outcome.is_some() {
             (row.job, row.outcome) = (None, earlier.outcome);
         }
         return;
@@ -127,7 +129,7 @@ fn headline(job: &Job) -> String {
         .or(measurements.next())
     {
         Some(one) => {
-            let simulated = if one.machine_class == super::bench::SIMULATED {
+            let simulated = if one.machine_class == Measurement::SIMULATED {
                 " (simulated)"
             } else {
                 ""
@@ -162,7 +164,7 @@ fn tabulate(
     MatrixSpec { axes, rows, .. }: MatrixSpec,
     name: String,
     context: &Context,
-) -> Result<Outcome, Failure> {
+) -> Result<Step<Summary>, Failure> {
     let table = Table {
         title: if name.is_empty() {
             "matrix".into()
@@ -172,7 +174,7 @@ fn tabulate(
         rows: rows.into_iter().map(|row| table_row(row, &axes)).collect(),
         axes,
     };
-    table.write(&context.outputs()).map_err(storage)?;
+    table.write(&context.outputs()).map_err(disk)?;
     let (passed, all) = (table.count(Verdict::Passed), table.rows.len());
     let failure = (passed < all).then(|| {
         let id = context
@@ -187,11 +189,33 @@ fn tabulate(
         );
         Failure::new(FailureClass::Deterministic, problem)
     });
-    let mut summary: Value = json!(table);
-    summary["passed"] = passed.into();
-    Ok(Outcome {
-        result: Some(JobResult::new(summary, Vec::new())),
+    let summary = matrix::Table {
+        title: table.title,
+        axes: table.axes,
+        rows: table.rows.into_iter().map(summary_row).collect(),
+        passed,
+    };
+    Ok(Step::Done(Done {
+        summary: Some(Summary::Table(summary)),
         failure,
-        fan_out: None,
-    })
+        ..Done::default()
+    }))
+}
+
+fn summary_row(row: Row) -> matrix::Row {
+    matrix::Row {
+        values: row.values,
+        runner: row.runner,
+        outgrew: row.outgrew,
+        verdict: match row.verdict {
+            Verdict::Passed => matrix::Verdict::Passed,
+            Verdict::Failed => matrix::Verdict::Failed,
+            Verdict::TimedOut => matrix::Verdict::TimedOut,
+            Verdict::OutOfMemory => matrix::Verdict::OutOfMemory,
+            Verdict::Cancelled => matrix::Verdict::Cancelled,
+        },
+        detail: row.detail,
+        seconds: row.seconds,
+        job: row.job,
+    }
 }

@@ -4,50 +4,55 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, hint, iter, thread};
 
+use kiln_proto::kinds::noop::{OUTPUT_FILE, Summary};
 use kiln_proto::time;
 use kiln_proto::v1::*;
 use rustix::process::{Signal, getpid, kill_process};
-use serde_json::json;
 
-use crate::child::Context;
+use crate::context::Context;
+use crate::runner::{Done, Runner, Step};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
-pub fn version() -> String {
-    super::version_of("")
-}
+impl Runner for NoopSpec {
+    const ENGINE_VERSION: &'static str = "";
 
-pub fn run(spec: &NoopSpec, context: &Context) -> Result<Outcome, Failure> {
-    if context.assignment.step > 0 {
-        return Ok(count_children(&context.children));
+    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+        if context.assignment.step > 0 {
+            return Ok(count_children(&context.children));
+        }
+        for line in &self.log {
+            context.log(LogLevel::Info, line.clone());
+        }
+        let _memory = hint::black_box(fill_memory(self.allocate_bytes));
+        sleep(self, context)?;
+        if !self.output.is_empty() {
+            fs::write(context.outputs().join(OUTPUT_FILE), &self.output).map_err(|error| {
+                Failure::new(
+                    FailureClass::Storage,
+                    format!("cannot write {OUTPUT_FILE}: {error}"),
+                )
+            })?;
+        }
+        let attempt = context
+            .assignment
+            .attempt
+            .as_ref()
+            .map_or(0, |attempt| attempt.number);
+        if self.fail() != FailureClass::Unspecified
+            && (self.fail_attempts == 0 || attempt <= self.fail_attempts)
+        {
+            return Err(fail(self.fail()));
+        }
+        if !self.children.is_empty() {
+            return Ok(fan_out(self, context));
+        }
+        Ok(Step::success(Summary::Ran { attempt }))
     }
-    for line in &spec.log {
-        context.log(LogLevel::Info, line.clone());
+
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
-    let _memory = hint::black_box(fill_memory(spec.allocate_bytes));
-    sleep(spec, context)?;
-    if !spec.output.is_empty() {
-        fs::write(context.outputs().join("output.txt"), &spec.output).map_err(|error| {
-            Failure::new(
-                FailureClass::Storage,
-                format!("cannot write output.txt: {error}"),
-            )
-        })?;
-    }
-    let attempt = context
-        .assignment
-        .attempt
-        .as_ref()
-        .map_or(0, |attempt| attempt.number);
-    if spec.fail() != FailureClass::Unspecified
-        && (spec.fail_attempts == 0 || attempt <= spec.fail_attempts)
-    {
-        return Err(fail(spec.fail()));
-    }
-    if !spec.children.is_empty() {
-        return Ok(fan_out(spec, context));
-    }
-    Ok(summary(&json!({ "attempt": attempt })).into())
 }
 
 /// Grows in pieces, so that the worker sees it grow as it would a real job.
@@ -93,7 +98,7 @@ fn fail(class: FailureClass) -> Failure {
     )
 }
 
-fn fan_out(spec: &NoopSpec, context: &Context) -> Outcome {
+fn fan_out(spec: &NoopSpec, context: &Context) -> Step<Summary> {
     let parent = JobRequest {
         spec: None,
         ..context.assignment.request.clone().unwrap_or_default()
@@ -106,10 +111,10 @@ fn fan_out(spec: &NoopSpec, context: &Context) -> Outcome {
         };
         iter::repeat_n(child, group.count as usize)
     });
-    Outcome::fan_out(children.collect(), NoopSpec::default())
+    Step::fan_out(children.collect(), NoopSpec::default())
 }
 
-fn count_children(children: &[Job]) -> Outcome {
+fn count_children(children: &[Job]) -> Step<Summary> {
     let count = |state| {
         children
             .iter()
@@ -121,18 +126,14 @@ fn count_children(children: &[Job]) -> Outcome {
         let problem = format!("{} of {total} children did not succeed", total - succeeded);
         Failure::new(FailureClass::Deterministic, problem)
     });
-    let result = summary(&json!({
-        "succeeded": succeeded,
-        "failed": count(JobState::Failed),
-        "cancelled": count(JobState::Cancelled),
-    }));
-    Outcome {
-        result: Some(result),
+    let summary = Summary::Children {
+        succeeded,
+        failed: count(JobState::Failed),
+        cancelled: count(JobState::Cancelled),
+    };
+    Step::Done(Done {
+        summary: Some(summary),
         failure,
-        fan_out: None,
-    }
-}
-
-fn summary(value: &serde_json::Value) -> JobResult {
-    JobResult::new(value, Vec::new())
+        ..Done::default()
+    })
 }

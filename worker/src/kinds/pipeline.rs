@@ -1,52 +1,54 @@
 //! The `pipeline` runner: from a spec to a call of the PIM compiler.
 
-use std::collections::BTreeMap;
+mod options;
+mod summary;
+
 use std::env;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use kiln_pim::{
-    CompilerLimits, Event, Model, Options, Request, Samples, Stages, Target, Transfers,
-};
+use kiln_pim::{Event, Model, Request, Samples, Target};
 use kiln_pim_machine::target::{BUILTIN_NAMES, Loaded, Mesh, TargetError};
-use kiln_proto::v1::{self, Failure, FailureClass, File, JobResult, LogLevel, Outcome};
-use kiln_proto::v1::{PipelineOptions, PipelineSpec, pipeline_spec};
-use kiln_proto::{Invalid, PipelineFile};
-use serde_json::{Value, json};
+use kiln_proto::Invalid;
+use kiln_proto::kinds::pipeline::PipelineFile;
+use kiln_proto::kinds::pipeline::summary::Summary;
+use kiln_proto::v1::{self, Failure, FailureClass, File, LogLevel, PipelineSpec, pipeline_spec};
+use serde_json::Value;
 
-use crate::child::Context;
+use crate::context::Context;
+use crate::runner::{Done, Runner, Step};
 
-/// The key of the reason, in the summary of a refusal that counts as a result.
-pub const REFUSED: &str = "refused";
+impl Runner for PipelineSpec {
+    const ENGINE_VERSION: &'static str = kiln_pim::VERSION;
 
-/// This file counts too, since it decides what the engine is asked.
-pub fn version() -> String {
-    super::version_of(kiln_pim::VERSION)
-}
-
-/// The engine's limits, with the named ones changed.
-pub fn limits(changes: &BTreeMap<String, u64>) -> Result<CompilerLimits, Invalid> {
-    CompilerLimits::changed(changes).map_err(|problem| Invalid::new("limits", problem))
-}
-
-pub fn run(spec: &PipelineSpec, context: &Context) -> Result<Outcome, Failure> {
-    let runner = Runner::new(context, context.inputs());
-    let (summary, failure) = match runner.compile(spec) {
-        Ok(summary) => (json!(summary), None),
-        Err(failure) if spec.refusal_is_result && failure.class() == FailureClass::BadInput => {
-            (json!({ REFUSED: failure.message }), None)
-        }
-        Err(failure) => (json!({}), Some(failure)),
-    };
-    // A failure has a result too, so that its report is delivered.
-    let warnings = runner.warnings.into_inner();
-    let result = JobResult::new(summary, warnings.unwrap_or_else(PoisonError::into_inner));
-    Ok(Outcome {
-        result: Some(result),
-        failure,
-        fan_out: None,
-    })
+    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+        let compiler = Compiler::new(context, context.inputs());
+        let (summary, failure) = match compiler.compile(self) {
+            Ok(compiled) => (
+                Some(Summary::Compiled(Box::new(summary::of(compiled)))),
+                None,
+            ),
+            Err(failure) if self.refusal_is_result && failure.class() == FailureClass::BadInput => {
+                (
+                    Some(Summary::Refused {
+                        refused: failure.message,
+                    }),
+                    None,
+                )
+            }
+            Err(failure) => (None, Some(failure)),
+        };
+        // A failure has a result too, so that its report is delivered.
+        Ok(Step::Done(Done {
+            summary,
+            warnings: compiler
+                .warnings
+                .into_inner()
+                .unwrap_or_else(PoisonError::into_inner),
+            failure,
+            ..Done::default()
+        }))
+    }
 }
 
 /// Reads the spec's model and samples from `inputs`, and stops short of compiling.
@@ -56,9 +58,9 @@ pub fn check_inputs(
     inputs: PathBuf,
     context: &Context,
 ) -> Result<(), Failure> {
-    let runner = Runner::new(context, inputs);
-    kiln_pim::check_inputs(&runner.request(spec, target.clone())?)
-        .map_err(|error| runner.failure(error))
+    let compiler = Compiler::new(context, inputs);
+    kiln_pim::check_inputs(&compiler.request(spec, target.clone())?)
+        .map_err(|error| compiler.failure(error))
 }
 
 pub fn builtin_target(name: &str) -> Result<Target, Invalid> {
@@ -97,14 +99,14 @@ pub fn spelled_out(given: v1::Mesh) -> v1::Mesh {
     }
 }
 
-struct Runner<'a> {
+struct Compiler<'a> {
     context: &'a Context,
     /// The folder that holds the spec's files.
     inputs: PathBuf,
     warnings: Mutex<Vec<String>>,
 }
 
-impl<'a> Runner<'a> {
+impl<'a> Compiler<'a> {
     fn new(context: &'a Context, inputs: PathBuf) -> Self {
         Self {
             context,
@@ -149,7 +151,7 @@ impl<'a> Runner<'a> {
             target,
             calibration: calibration.transpose()?,
             verify,
-            options: options(&spec.options.clone().unwrap_or_default())?,
+            options: options::of(spec.options.clone().unwrap_or_default())?,
         })
     }
 
@@ -227,30 +229,6 @@ impl<'a> Runner<'a> {
     }
 
     fn for_user(&self, message: impl ToString) -> String {
-        super::for_user(message, &self.inputs, self.context)
+        self.context.for_user(message, &self.inputs)
     }
-}
-
-fn options(given: &PipelineOptions) -> Result<Options, Invalid> {
-    let count = |value: Option<u32>| NonZeroUsize::new(value? as usize);
-    let usual = Options::default();
-    Ok(Options {
-        seeded_calibration: given.seeded_calibration,
-        max_error: given.max_error,
-        stages: count(given.stages).map_or(Stages::Auto, Stages::Exactly),
-        beam_width: count(given.beam_width).unwrap_or(usual.beam_width),
-        evaluation_budget: count(given.evaluation_budget).unwrap_or(usual.evaluation_budget),
-        selection_margin: given.selection_margin.unwrap_or(usual.selection_margin),
-        transfers: match given.transfers() {
-            v1::Transfers::Unspecified | v1::Transfers::Auto => Transfers::Auto,
-            v1::Transfers::Global => Transfers::Global,
-            v1::Transfers::Direct => Transfers::Direct,
-        },
-        sync_ablation: given.sync_ablation,
-        lowering_times: given.lowering_times,
-        dump_ir: given.dump_ir,
-        dataflow: given.dataflow,
-        critical_cycle: given.critical_cycle,
-        limits: limits(&given.limits)?,
-    })
 }

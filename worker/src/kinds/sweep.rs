@@ -4,45 +4,48 @@
 use std::fs;
 
 use kiln_pim_machine::target::{Loaded, Target, TargetFile};
-use kiln_pim_sweep::{Axes, Figures, Noc, Point, Run, Space, Table, Verdict, read_base};
-use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobResult, JobState};
-use kiln_proto::v1::{LogLevel, MeshTarget, Outcome, SweepAxes, SweepSpec, TableTarget};
-use kiln_proto::v1::{pipeline_spec, sweep_spec};
-use kiln_proto::{Invalid, PipelineFile};
-use serde_json::{Value, json};
+use kiln_pim_sweep::{
+    Accuracy, Axes, Figures, Noc, Point, Run, Space, Table, Used, Verdict, read_base,
+};
+use kiln_proto::Invalid;
+use kiln_proto::kinds::pipeline::PipelineFile;
+use kiln_proto::kinds::pipeline::summary::{Compiled, Summary as PointSummary};
+use kiln_proto::kinds::sweep::Summary;
+use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobState, LogLevel, MeshTarget};
+use kiln_proto::v1::{PipelineSpec, SweepAxes, SweepSpec, TableTarget, pipeline_spec, sweep_spec};
 
 use super::pipeline;
-use crate::child::Context;
+use crate::context::Context;
+use crate::runner::{Done, Runner, Step};
 
 const NO_POWER_FIGURES: &str = "the target's crossbars have no power figures, so the points have no energy; \
      set `xbar_read_power`, `adc_dynamic_power` and the like in its config";
 
-/// A sweep is never cached, as its points are, so this only tells workers apart.
-pub fn version() -> String {
-    super::version_of(kiln_pim::VERSION)
-}
+impl Runner for SweepSpec {
+    const ENGINE_VERSION: &'static str = kiln_pim::VERSION;
 
-pub fn run(spec: &SweepSpec, context: &Context) -> Result<Outcome, Failure> {
-    let Loaded {
-        target: base,
-        mut warnings,
-    } = base(spec, context)?;
-    warnings.extend((!base.has_power_figures()).then(|| NO_POWER_FIGURES.to_owned()));
-    let space = Space {
-        models: spec.models.iter().map(|model| model.name.clone()).collect(),
-        base,
-        axes: axes(spec.axes.clone().unwrap_or_default()),
-        mesh: spec.mesh.is_some(),
-    };
-    let space = settle_noc(spec, space)?;
-    if context.assignment.step > 0 {
-        return tabulate(&space, warnings, context);
+    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+        let Loaded {
+            target: base,
+            mut warnings,
+        } = base(self, context)?;
+        warnings.extend((!base.has_power_figures()).then(|| NO_POWER_FIGURES.to_owned()));
+        let space = Space {
+            models: self.models.iter().map(|model| model.name.clone()).collect(),
+            base,
+            axes: axes(self.axes.clone().unwrap_or_default()),
+            mesh: self.mesh.is_some(),
+        };
+        let space = settle_noc(self, space)?;
+        if context.assignment.step > 0 {
+            return tabulate(&space, warnings, context);
+        }
+        check_models(self, &space, context)?;
+        for warning in warnings {
+            context.log(LogLevel::Warning, warning);
+        }
+        Ok(fan_out(self, &space, context))
     }
-    check_models(spec, &space, context)?;
-    for warning in warnings {
-        context.log(LogLevel::Warning, warning);
-    }
-    Ok(fan_out(spec, &space, context))
 }
 
 fn base(spec: &SweepSpec, context: &Context) -> Result<Loaded, Failure> {
@@ -132,7 +135,7 @@ fn check_models(spec: &SweepSpec, space: &Space, context: &Context) -> Result<()
     Ok(())
 }
 
-fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Outcome {
+fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Step<Summary> {
     let mut parent = context.assignment.request.clone().unwrap_or_default();
     parent.spec = None;
     // The cache's key is the spec, so nothing of the other points may enter it.
@@ -160,7 +163,7 @@ fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Outcome {
         }
     };
     let children = (1..).zip(space.points()).map(child);
-    Outcome::fan_out(children.collect(), spec.clone())
+    Step::fan_out(children.collect(), spec.clone())
 }
 
 /// `warnings` are those that the first step logged.
@@ -168,7 +171,7 @@ fn tabulate(
     space: &Space,
     mut warnings: Vec<String>,
     context: &Context,
-) -> Result<Outcome, Failure> {
+) -> Result<Step<Summary>, Failure> {
     let runs = context.children.iter().map(run_of).collect();
     let table = Table::new(space, runs).ok_or_else(|| {
         let problem =
@@ -185,19 +188,35 @@ fn tabulate(
             let problem = format!("cannot write the sweep's files: {error}");
             Failure::new(FailureClass::Storage, problem)
         })?;
-    Ok(Outcome {
-        result: Some(JobResult::new(json!(table.summary()), warnings)),
+    let counts = table.summary();
+    Ok(Step::Done(Done {
+        summary: Some(Summary {
+            points: counts.points,
+            compiled: counts.compiled,
+            refused: counts.refused,
+            failed: counts.failed,
+            cache_hits: counts.cache_hits,
+            on_front: counts.on_front,
+            generated_meshes: counts.generated_meshes,
+        }),
+        warnings,
         failure: (table.failure())
             .map(|problem| Failure::new(FailureClass::Deterministic, problem)),
-        fan_out: None,
-    })
+        ..Done::default()
+    }))
 }
 
 fn run_of(child: &Job) -> Run {
-    let result = child.result.clone().unwrap_or_default();
+    let answer = child
+        .summary::<PipelineSpec>()
+        .and_then(|summary| match summary {
+            PointSummary::Compiled(compiled) => figures(*compiled).map(Verdict::Compiled),
+            PointSummary::Refused { refused } => Some(Verdict::Refused(refused)),
+        });
     let verdict = match (child.state(), &child.failure) {
-        (JobState::Succeeded, _) => verdict(&result.summary_json)
-            .unwrap_or_else(|error| Verdict::Failed(format!("its summary is unreadable: {error}"))),
+        (JobState::Succeeded, _) => answer.unwrap_or_else(|| {
+            Verdict::Failed("its summary is unreadable; give every worker the same version".into())
+        }),
         (_, Some(failure)) => Verdict::Failed(failure.message.clone()),
         (state, None) => Verdict::Failed(format!("its job was {state}")),
     };
@@ -205,14 +224,28 @@ fn run_of(child: &Job) -> Run {
         job: child.id.clone(),
         cached: child.cached,
         verdict,
-        warnings: result.warnings,
+        warnings: child.result.clone().unwrap_or_default().warnings,
     }
 }
 
-fn verdict(summary_json: &str) -> serde_json::Result<Verdict> {
-    let summary: Value = serde_json::from_str(summary_json)?;
-    match summary[pipeline::REFUSED].as_str() {
-        Some(reason) => Ok(Verdict::Refused(reason.to_owned())),
-        None => serde_json::from_value::<Figures>(summary).map(Verdict::Compiled),
-    }
+fn figures(compiled: Compiled) -> Option<Figures> {
+    Some(Figures {
+        interval_ns: compiled.interval_ns,
+        simulated_interval_ns: compiled.simulated_interval_ns?,
+        lower_bound_ns: compiled.lower_bound_ns,
+        latency_ns: compiled.latency_ns,
+        simulated_latency_ns: compiled.simulated_latency_ns?,
+        energy_pj: compiled.energy_pj,
+        energy_omits: compiled.energy_omits,
+        resources: Used {
+            stages: compiled.resources.stages as u32,
+            cores: compiled.resources.cores as u32,
+            crossbars: compiled.resources.crossbars as u64,
+        },
+        verification: compiled.verification.map(|checked| Accuracy {
+            bit_exact: checked.bit_exact,
+            cosine: checked.cosine,
+            proven_error: checked.proven_error,
+        }),
+    })
 }

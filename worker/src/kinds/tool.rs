@@ -3,91 +3,99 @@
 mod files;
 mod outputs;
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use kiln_bench::Spread;
 use kiln_bench::metrics::Metrics;
-use kiln_proto::v1::{Failure, FailureClass, Outcome, ToolSpec};
-use serde_json::{Map, json};
+use kiln_proto::Spec;
+use kiln_proto::kinds::tool::{Figure, Summary};
+use kiln_proto::v1::{Failure, FailureClass, ToolSpec};
 
-use super::bench::engine::{folder, require};
-use super::bench::program::{Program, with_machine_facts};
-use super::bench::{Better, Record};
-use super::storage;
-use crate::child::Context;
+use crate::benchmark::engine::{folder, require};
+use crate::benchmark::program::{Program, with_machine_facts};
+use crate::benchmark::record::{Better, Record, quartiles};
+use crate::benchmark::series::Subject;
 use crate::confine::Confinement;
+use crate::context::Context;
+use crate::failures::disk;
 use crate::folders::remove_tree;
+use crate::runner::{Runner, Step};
 use crate::tools::Tool;
 
 const WALL_TIME: &str = "wall_time";
 
-pub fn run(spec: &ToolSpec, context: &Context) -> Result<Outcome, Failure> {
-    let (name, tools) = (&spec.tool, &context.toolbox.tools);
-    if !tools.get(name).is_some_and(|tool| tool.registered) {
-        let problem = format!(
-            "{name} is not a program that the worker's operator has registered with --tools"
-        );
-        return Err(Failure::new(FailureClass::BadInput, problem));
-    }
-    let tool = require(context, name)?;
-    let (usual_warmup, usual_repeats) = if spec.is_benchmark() { (1, 5) } else { (0, 1) };
-    let warmup = spec.warmup.unwrap_or(usual_warmup);
-    let runs = warmup
-        + if spec.repeats == 0 {
-            usual_repeats
-        } else {
-            spec.repeats
-        };
-    let mut runner = Runner {
-        spec,
-        tool,
-        context,
-        seconds: Vec::new(),
-        metrics: Metrics::default(),
-    };
-    let failure = (0..runs).find_map(|run| {
-        context.progress("run", run.into(), runs.into());
-        runner.once(run >= warmup, run + 1 == runs).err()
-    });
+impl Runner for ToolSpec {
+    const ENGINE_VERSION: &'static str = kiln_bench::VERSION;
 
-    let mut record = Record::new(context);
-    let mut figures = Map::new();
-    let mut keep = |name: &str, unit: &str, better, samples: &[f64]| {
-        if spec.is_benchmark() && failure.is_none() {
-            record.measure(&spec.benchmark, [name, unit], better, samples);
+    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+        let (name, tools) = (&self.tool, &context.toolbox.tools);
+        if !tools.get(name).is_some_and(|tool| tool.registered) {
+            let problem = format!(
+                "{name} is not a program that the worker's operator has registered with --tools"
+            );
+            return Err(Failure::new(FailureClass::BadInput, problem));
         }
-        let mut figure = json!(Spread::of(samples.to_vec()));
-        figure["unit"] = unit.into();
-        figures.insert(name.to_owned(), figure);
-    };
-    if !runner.seconds.is_empty() && !runner.metrics.figures.contains_key(WALL_TIME) {
-        keep(WALL_TIME, "s", Better::Lower, &runner.seconds);
-    }
-    for (name, figure) in &runner.metrics.figures {
-        let better = if figure.higher_is_better {
-            Better::Higher
-        } else {
-            Better::Lower
+        let tool = require(context, name)?;
+        let (usual_warmup, usual_repeats) = if self.is_benchmark() { (1, 5) } else { (0, 1) };
+        let warmup = self.warmup.unwrap_or(usual_warmup);
+        let count = warmup
+            + if self.repeats == 0 {
+                usual_repeats
+            } else {
+                self.repeats
+            };
+        let mut runs = Runs {
+            spec: self,
+            tool,
+            context,
+            seconds: Vec::new(),
+            metrics: Metrics::default(),
         };
-        keep(name, &figure.unit, better, &figure.samples);
+        let failure = (0..count).find_map(|run| {
+            context.progress("run", run.into(), count.into());
+            runs.once(run >= warmup, run + 1 == count).err()
+        });
+
+        let mut record = Record::new(context, Subject::of_command(self));
+        let mut figures = BTreeMap::new();
+        let mut keep = |name: &str, unit: &str, better, samples: &[f64]| {
+            if self.is_benchmark() && failure.is_none() {
+                record.measure(&self.benchmark, [name, unit], better, samples);
+            }
+            let figure = Figure {
+                values: quartiles(Spread::of(samples.to_vec())),
+                unit: unit.to_owned(),
+            };
+            figures.insert(name.to_owned(), figure);
+        };
+        if !runs.seconds.is_empty() && !runs.metrics.figures.contains_key(WALL_TIME) {
+            keep(WALL_TIME, "s", Better::Lower, &runs.seconds);
+        }
+        for (name, figure) in &runs.metrics.figures {
+            let better = if figure.higher_is_better {
+                Better::Higher
+            } else {
+                Better::Lower
+            };
+            keep(name, &figure.unit, better, &figure.samples);
+        }
+        let summary = Summary {
+            tool: self.tool.clone(),
+            benchmark: self.is_benchmark().then(|| record.series(&self.benchmark)),
+            versions: [(self.tool.clone(), tool.full_version())].into(),
+            figures,
+            metrics: runs.metrics.reported,
+            machine: record.machine(),
+        };
+        Ok(record.finish(summary, failure))
     }
-    let summary = json!({
-        "tool": spec.tool,
-        "benchmark": spec.is_benchmark().then_some(&spec.benchmark),
-        "versions": { &spec.tool: tool.full_version() },
-        "figures": figures,
-        "metrics": runner.metrics.reported,
-    });
-    Ok(Outcome {
-        result: Some(record.finish([summary])),
-        failure,
-        fan_out: None,
-    })
 }
 
-struct Runner<'a> {
+struct Runs<'a> {
     spec: &'a ToolSpec,
     tool: &'a Tool,
     context: &'a Context,
@@ -95,14 +103,14 @@ struct Runner<'a> {
     metrics: Metrics,
 }
 
-impl Runner<'_> {
+impl Runs<'_> {
     fn once(&mut self, counts: bool, last: bool) -> Result<(), Failure> {
         let (spec, outputs) = (self.spec, self.context.outputs());
         let (work, home) = (
             folder(self.context, "run/work")?,
             folder(self.context, "run/home")?,
         );
-        files::lay_out(spec, &self.context.inputs(), &work).map_err(storage)?;
+        files::lay_out(spec, &self.context.inputs(), &work).map_err(disk)?;
         let ran = self.execute(&work, &home);
 
         // The program may have left links, or a process that makes some, so this is confined too.
@@ -121,17 +129,20 @@ impl Runner<'_> {
         }
         if counts && !spec.metrics.is_empty() {
             let read = collector.run(|| files::read_metrics(&work.join(&spec.metrics)))?;
-            read.and_then(|bytes| self.metrics.add(&bytes))
-                .map_err(|problem| {
-                    Failure::new(
-                        FailureClass::Deterministic,
-                        format!("{}: {problem}", spec.metrics),
-                    )
-                })?;
+            let failure = |problem: &dyn Display| {
+                Failure::new(
+                    FailureClass::Deterministic,
+                    format!("{}: {problem}", spec.metrics),
+                )
+            };
+            let bytes = read.map_err(|problem| failure(&problem))?;
+            self.metrics
+                .add(&bytes)
+                .map_err(|problem| failure(&problem))?;
         }
         match last {
             true => Ok(()),
-            false => remove_tree(&work).and(remove_tree(&home)).map_err(storage),
+            false => remove_tree(&work).and(remove_tree(&home)).map_err(disk),
         }
     }
 

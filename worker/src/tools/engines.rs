@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kiln_client::{Error, Result};
-use kiln_proto::{MJX, MUJOCO, ONNXRUNTIME};
+use kiln_proto::benchmark::{MJX, MUJOCO, ONNXRUNTIME};
 
 use super::{Tool, ToolSettings, identity, locate, search_path, text};
+use crate::error::{Error, Result};
 use crate::machine;
 
 pub struct Engine {
@@ -53,7 +53,7 @@ pub(super) async fn discover(settings: &ToolSettings) -> Result<BTreeMap<String,
             let python = Python::ask(&locate(program)?).await;
             let problem = "this is not a Python that has MJX; run `pip install mujoco-mjx` in it";
             let python = python.filter(|python| python.mjx().is_some());
-            Some(python.ok_or_else(|| Error::file(program, problem))?)
+            Some(python.ok_or_else(|| Error::unusable(program, problem))?)
         }
         None if settings.search => Python::on_path().await,
         None => None,
@@ -93,10 +93,10 @@ fn entry(folder: &Path, start: &str) -> Option<PathBuf> {
 
 /// Its version is in its file's name. Its folder holds its plugins, and the libraries that it needs.
 fn library(given: &Path) -> Result<Tool> {
-    let unreadable = |error| Error::unreadable(given, &error);
+    let unreadable = |error| Error::unreadable(given, error);
     let path = given.canonicalize().map_err(unreadable)?;
     if !identity::is_elf(&path).map_err(unreadable)? {
-        return Err(Error::file(
+        return Err(Error::unusable(
             given,
             "this is not a shared library; name the .so file",
         ));
@@ -194,7 +194,7 @@ mod tests {
         };
         assert_eq!(toolbox.require(MJX).unwrap().version, "3.1 on JAX 0.4");
         fs::rename(path("jax-0.4.dist-info"), path("jax-0.5.dist-info")).unwrap();
-        let refusal = toolbox.require(MJX).unwrap_err();
+        let refusal = toolbox.require(MJX).unwrap_err().to_string();
         assert!(refusal.contains("has changed"), "{refusal}");
     }
 }

@@ -3,8 +3,9 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use kiln_client::{Error, Result};
 use which::{which, which_in_global};
+
+use crate::error::{Error, Result};
 
 /// The folders on PATH, without the relative ones, whose meaning changes with the working folder.
 pub fn search_path() -> Vec<PathBuf> {
@@ -20,7 +21,7 @@ pub fn locate(program: &Path) -> Result<PathBuf> {
     let found = on_path.next().filter(|_| program.components().count() == 1);
     found
         .or_else(|| which(std::path::absolute(program).ok()?).ok())
-        .ok_or_else(|| Error::file(program, "there is no such program; check the path"))
+        .ok_or_else(|| Error::unusable(program, "there is no such program; check the path"))
 }
 
 /// The highest `NAME-NUMBER` on PATH, else plain `NAME`. Links to other programs, such as a

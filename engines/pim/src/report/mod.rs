@@ -87,9 +87,16 @@ struct Ablation {
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct CalibrationSource {
-    /// `file`, `seeded` or `none`.
-    pub source: &'static str,
+    pub source: SampleSource,
     pub samples: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SampleSource {
+    File,
+    Seeded,
+    None,
 }
 
 #[derive(Serialize)]

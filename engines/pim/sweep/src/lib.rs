@@ -7,4 +7,4 @@ mod space;
 mod table;
 
 pub use space::{Axes, Design, Noc, Point, Space, read_base};
-pub use table::{Figures, Run, Summary, Table, Verdict};
+pub use table::{Accuracy, Figures, Run, Summary, Table, Used, Verdict};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use kiln_report::inert_cell;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::space::{Noc, Point, Space};
@@ -33,32 +33,32 @@ pub enum Verdict {
     Failed(String),
 }
 
-/// The part of the compiler's summary that a sweep reports, read from that summary's JSON.
-#[derive(Clone, Debug, Deserialize)]
+/// The part of the compiler's summary that a sweep reports.
+#[derive(Clone, Debug)]
 pub struct Figures {
-    pub(crate) interval_ns: f64,
-    pub(crate) simulated_interval_ns: f64,
-    pub(crate) lower_bound_ns: f64,
-    pub(crate) latency_ns: f64,
-    pub(crate) simulated_latency_ns: f64,
-    pub(crate) energy_pj: Option<f64>,
-    energy_omits: Option<Vec<String>>,
-    pub(crate) resources: Used,
-    verification: Option<Accuracy>,
+    pub interval_ns: f64,
+    pub simulated_interval_ns: f64,
+    pub lower_bound_ns: f64,
+    pub latency_ns: f64,
+    pub simulated_latency_ns: f64,
+    pub energy_pj: Option<f64>,
+    pub energy_omits: Option<Vec<String>>,
+    pub resources: Used,
+    pub verification: Option<Accuracy>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub(crate) struct Used {
+#[derive(Clone, Copy, Debug)]
+pub struct Used {
     pub stages: u32,
     pub cores: u32,
     pub crossbars: u64,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-struct Accuracy {
-    bit_exact: bool,
-    cosine: Option<f64>,
-    proven_error: Option<f64>,
+#[derive(Clone, Copy, Debug)]
+pub struct Accuracy {
+    pub bit_exact: bool,
+    pub cosine: Option<f64>,
+    pub proven_error: Option<f64>,
 }
 
 impl Figures {
@@ -216,11 +216,11 @@ impl<'a> Table<'a> {
                 all => format!("points {named} and {} more: {warning}", all - POINTS_NAMED),
             }
         });
-        let barren = self
+        let uncompiled = self
             .by_model()
             .filter(|(_, entries)| entries.iter().all(|entry| entry.figures().is_none()))
             .map(|(model, _)| format!("no point of {model} compiled; each row gives its reason"));
-        shared.chain(barren).collect()
+        shared.chain(uncompiled).collect()
     }
 
     /// Writes `sweep.csv`, `sweep.json` and `report.html`. The last two show `warnings`.

@@ -68,17 +68,23 @@ async function samples(isBuiltIn) {
   return isBuiltIn ? { verify_seeded: SEEDED_SAMPLES } : {};
 }
 
+// A field that is left empty takes its default.
+function options() {
+  const value = (input) => ({ checkbox: input.checked, number: input.valueAsNumber })[input.type] ?? input.value;
+  const filled = [...document.getElementById("options").elements].filter((input) => input.value !== "");
+  return Object.fromEntries(filled.map((input) => [input.name, value(input)]));
+}
+
 async function start() {
   const [chip, targetFields] = await target();
   const [network, modelFields] = await model();
-  const options = { stages: field("stages").valueAsNumber || undefined };
   idempotencyKey ??= `form-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
   const job = {
     name: field("name").value || `${network} on ${chip}`.slice(0, 80),
     queue: field("queue").value.trim(),
     idempotency_key: idempotencyKey,
     no_cache: field("no_cache").checked,
-    spec: { pipeline: { ...modelFields, ...targetFields, ...(await samples("zoo" in modelFields)), options } },
+    spec: { pipeline: { ...modelFields, ...targetFields, ...(await samples("zoo" in modelFields)), options: options() } },
   };
   location.assign(`/jobs/${(await post("jobs", JSON.stringify(job))).job_id}`);
 }

@@ -6,17 +6,24 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use kiln_mlgo::{Cause, Error, Fault, ProcessLimits, Product, Session, Toolchain, archive};
-use kiln_proto::v1::Progress;
-use kiln_proto::v1::{Failure, FailureClass, JobResult, LogLevel, Manifest, Module, Outcome};
+use kiln_proto::kinds::corpus::{Batches, Summary};
+use kiln_proto::v1::{Failure, FailureClass, LogLevel, Manifest, Module, Progress};
 use kiln_proto::{Digest, Invalid};
-use serde_json::json;
 
-use super::{Work, label, storage, toolchain};
-use crate::child::Context;
+use super::results::describe;
+use super::work::{Work, label};
+use crate::context::Context;
+use crate::failures::disk;
+use crate::runner::Step;
+use crate::toolchain;
 
 const ARCHIVE: &str = "results";
 
-pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Outcome, Failure> {
+pub fn run(
+    mut work: Work,
+    manifest: &Manifest,
+    context: &Context,
+) -> Result<Step<Summary>, Failure> {
     let toolchain = own_toolchain(&work, context)?;
     let waiting = work
         .step
@@ -37,7 +44,7 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
     let packs = context.fetch(&packs.collect::<Option<Vec<_>>>().ok_or_else(mismatch)?)?;
     let packs: BTreeMap<_, _> = numbers.into_iter().zip(packs).collect();
 
-    let mut archive = archive::Writer::create(&context.outputs().join(ARCHIVE)).map_err(storage)?;
+    let mut archive = archive::Writer::create(&context.outputs().join(ARCHIVE)).map_err(disk)?;
     let (key, mut keys) = (work.keys(), Vec::new());
     for (place, module) in modules.into_iter().enumerate() {
         // The worker sends only the latest of these, a few times a second.
@@ -60,32 +67,25 @@ pub fn run(mut work: Work, manifest: &Manifest, context: &Context) -> Result<Out
                 work.step.succeeded += 1;
             }
             Err(fault) => {
-                context.log(LogLevel::Warning, super::gather::describe(module, fault));
+                context.log(LogLevel::Warning, describe(module, fault));
                 work.step.failed += 1;
             }
         }
-        archive
-            .add(label(module, trials), outcome)
-            .map_err(storage)?;
+        archive.add(label(module, trials), outcome).map_err(disk)?;
     }
-    archive.finish().map_err(storage)?;
+    archive.finish().map_err(disk)?;
     // Clang may have been rebuilt in the meantime.
     own_toolchain(&work, context)?;
     work.step.results.push(context.keep_parts(ARCHIVE, keys)?);
     if !work.step.batches.is_empty() {
         return Ok(work.continue_after(Vec::new()));
     }
-    let results = work
-        .step
-        .results
-        .iter()
-        .map(|blob| (&blob.sha256, blob.size));
-    let summary = json!({
-        "succeeded": work.step.succeeded,
-        "failed": work.step.failed,
-        "results": results.collect::<BTreeMap<_, _>>(),
-    });
-    Ok(JobResult::new(summary, Vec::new()).into())
+    let results = work.step.results.into_iter();
+    Ok(Step::success(Summary::Batches(Batches {
+        succeeded: work.step.succeeded.into(),
+        failed: work.step.failed.into(),
+        results: results.map(|blob| (blob.sha256, blob.size)).collect(),
+    })))
 }
 
 fn progress(work: &Work, total: u64) -> Progress {
@@ -115,13 +115,13 @@ fn own_toolchain(work: &Work, context: &Context) -> Result<Toolchain, Failure> {
 
 /// Likewise for a manifest, and the digest that it claims.
 fn read(module: &Module, pack: &Path) -> Result<Vec<u8>, Failure> {
-    let pack = File::open(pack).map_err(storage)?;
-    if module.offset.saturating_add(module.bytes()) > pack.metadata().map_err(storage)?.len() {
+    let pack = File::open(pack).map_err(disk)?;
+    if module.offset.saturating_add(module.bytes()) > pack.metadata().map_err(disk)?.len() {
         return Err(mismatch().into());
     }
     let mut content = vec![0; module.bytes() as usize];
     pack.read_exact_at(&mut content, module.offset)
-        .map_err(storage)?;
+        .map_err(disk)?;
     match Digest::of(&content).0 == *module.sha256 {
         true => Ok(content),
         false => Err(mismatch().into()),
@@ -143,7 +143,7 @@ fn compile(
         // Clang must fail by itself before the worker stops the whole batch.
         memory_bytes: context.memory_limit.0 / 4 * 3,
     };
-    let folder = tempfile::tempdir().map_err(storage)?;
+    let folder = tempfile::tempdir().map_err(disk)?;
     let compile = || {
         let module = kiln_mlgo::Module {
             bitcode,

@@ -5,18 +5,27 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use kiln_mlgo::plan::{self, Batch, Item};
-use kiln_proto::v1::{
-    Corpus, CorpusStep, Failure, JobRequest, LogLevel, Manifest, ModuleBatch, Outcome,
-};
+use kiln_proto::kinds::corpus::Summary;
+use kiln_proto::v1::{Corpus, CorpusStep, Failure, JobRequest, LogLevel, Manifest, ModuleBatch};
 use kiln_proto::{BlobRef, time};
 use prost::bytes::Bytes;
 
-use super::{Order, Work, toolchain};
-use crate::child::Context;
+use super::work::Work;
+use crate::context::Context;
+use crate::runner::Step;
+use crate::toolchain;
 
 /// A continuation's spec lists them, and must stay well under the usual `max_spec`.
 const MOST_CACHED_FILES: usize = 5000;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// One thing to do to one module.
+#[derive(Clone, Copy)]
+struct ModuleTask {
+    module: u32,
+    /// Without them, the module is traced.
+    trials: Option<u32>,
+}
 
 impl Work {
     /// `costs` are those of one compile of each module. Notes the results that the cache has in the
@@ -26,14 +35,14 @@ impl Work {
         manifest: &Manifest,
         costs: impl Iterator<Item = Duration>,
         context: &Context,
-    ) -> Result<Option<Outcome>, Failure> {
+    ) -> Result<Option<Step<Summary>>, Failure> {
         let key = self.keys();
         let mut items = Vec::new();
         for ((number, module), cost) in (0..).zip(&manifest.modules).zip(costs) {
             let trials = self.step.trials.get(number as usize).copied();
             let cost = cost * (1 + trials.unwrap_or(0));
             let (work, file) = (
-                Order {
+                ModuleTask {
                     module: number,
                     trials,
                 },
@@ -92,33 +101,38 @@ impl Work {
     }
 
     /// A job that compiles these batches one after the other.
-    fn child(&self, lane: &[Batch<Order>], manifest: &Manifest, parent: &JobRequest) -> JobRequest {
-        let orders =
-            |batch: &Batch<Order>| Vec::from_iter(batch.items.iter().map(|item| item.work));
-        let lane_orders: Vec<_> = lane.iter().map(orders).collect();
-        let batch = |orders: &Vec<Order>| ModuleBatch {
-            modules: orders.iter().map(|order| order.module).collect(),
-            trials: orders.iter().filter_map(|order| order.trials).collect(),
+    fn child(
+        &self,
+        lane: &[Batch<ModuleTask>],
+        manifest: &Manifest,
+        parent: &JobRequest,
+    ) -> JobRequest {
+        let tasks =
+            |batch: &Batch<ModuleTask>| Vec::from_iter(batch.items.iter().map(|item| item.work));
+        let lane_tasks: Vec<_> = lane.iter().map(tasks).collect();
+        let batch = |tasks: &Vec<ModuleTask>| ModuleBatch {
+            modules: tasks.iter().map(|task| task.module).collect(),
+            trials: tasks.iter().filter_map(|task| task.trials).collect(),
         };
         let step = CorpusStep {
             toolchain: self.step.toolchain.clone(),
             misplaced_default: self.step.misplaced_default,
-            batches: lane_orders.iter().map(batch).collect(),
+            batches: lane_tasks.iter().map(batch).collect(),
             ..CorpusStep::default()
         };
-        let count = lane_orders.iter().map(Vec::len).sum::<usize>();
-        let first = lane_orders.iter().flatten().next();
-        let first = first.map_or("", |order| &manifest.modules[order.module as usize].name);
+        let count = lane_tasks.iter().map(Vec::len).sum::<usize>();
+        let first = lane_tasks.iter().flatten().next();
+        let first = first.map_or("", |task| &manifest.modules[task.module as usize].name);
         let first = format!("{:.50}", first.replace(char::is_control, " "));
         // Modules that each keep to their own timeout must not fail their batch.
-        let runs = |orders: &Vec<Order>| {
-            orders
+        let runs = |tasks: &Vec<ModuleTask>| {
+            tasks
                 .iter()
-                .map(|order| u64::from(order.trials.unwrap_or(0)) + 3)
+                .map(|task| u64::from(task.trials.unwrap_or(0)) + 3)
                 .sum::<u64>()
         };
         let runs =
-            u32::try_from(lane_orders.iter().map(runs).max().unwrap_or(0)).unwrap_or(u32::MAX);
+            u32::try_from(lane_tasks.iter().map(runs).max().unwrap_or(0)).unwrap_or(u32::MAX);
         let timeout = self
             .options
             .time_limit()

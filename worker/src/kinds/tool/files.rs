@@ -40,15 +40,26 @@ pub fn copy_file(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
     io::copy(&mut File::open(from)?, &mut copy).map(drop)
 }
 
-pub fn read_metrics(path: &Path) -> Result<Vec<u8>, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum MetricsFileError {
+    #[error("the program did not write this file of metrics")]
+    Missing,
+    #[error("it cannot be read: {0}")]
+    Unreadable(#[from] io::Error),
+    #[error("it is over the limit of 1 MiB; deliver large data as an output")]
+    TooLarge,
+}
+
+pub fn read_metrics(path: &Path) -> Result<Vec<u8>, MetricsFileError> {
     if !path.symlink_metadata().is_ok_and(|facts| facts.is_file()) {
-        return Err("the program did not write this file of metrics".into());
+        return Err(MetricsFileError::Missing);
     }
     let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_METRICS_BYTES + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| format!("it cannot be read: {error}"))? as u64 {
+    match File::open(path)?
+        .take(MAX_METRICS_BYTES + 1)
+        .read_to_end(&mut bytes)? as u64
+    {
         ..=MAX_METRICS_BYTES => Ok(bytes),
-        _ => Err("it is over the limit of 1 MiB; deliver large data as an output".into()),
+        _ => Err(MetricsFileError::TooLarge),
     }
 }

@@ -10,13 +10,13 @@ use kiln_proto::{link_between, link_destination};
 use walkdir::WalkDir;
 
 use super::files::copy_file;
-use crate::kinds::storage;
+use crate::failures::disk;
 
 /// Copies every declared output that is there, and then names what could not be delivered.
 pub fn collect(spec: &ToolSpec, work: &Path, outputs: &Path) -> Result<(), Failure> {
     let mut collector = Collector {
         declared: spec.outputs.iter().map(Path::new).collect(),
-        work: work.canonicalize().map_err(storage)?,
+        work: work.canonicalize().map_err(disk)?,
         outputs,
         entered: Vec::new(),
         faults: Vec::new(),
@@ -27,7 +27,7 @@ pub fn collect(spec: &ToolSpec, work: &Path, outputs: &Path) -> Result<(), Failu
         let is_part_of_another = above.any(|it| collector.declared.contains(&it));
         match collector.locate(Path::new(name)) {
             Some(_) if is_part_of_another || outputs.join(name).symlink_metadata().is_ok() => {}
-            Some(path) => collector.copy(&path, Path::new(name)).map_err(storage)?,
+            Some(path) => collector.copy(&path, Path::new(name)).map_err(disk)?,
             None => missing.push(name.as_str()),
         }
     }

@@ -6,6 +6,7 @@ use kiln_report::card;
 use kiln_report::figures::{duration, energy, percent, rate};
 use maud::{Markup, html};
 
+use super::SampleSource;
 use super::{Activity, CandidateReport, Report, Timeline, Winner};
 use crate::schedule::Route;
 use crate::select::AttemptStatus;
@@ -15,11 +16,16 @@ use crate::verify::Verification;
 const FASTEST_LISTED: usize = 3;
 
 pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
+    let source = match report.calibration.source {
+        SampleSource::File => "file",
+        SampleSource::Seeded => "seeded",
+        SampleSource::None => "none",
+    };
     let body = html! {
         h1 { (report.model) }
         p.note {
             @if report.timing_study { "A timing study: the instructions without weights, and no accuracy. " }
-            @else { "Pipeline selection. Calibration: " (report.calibration.source) ", " (report.calibration.samples) " samples. " }
+            @else { "Pipeline selection. Calibration: " (source) ", " (report.calibration.samples) " samples. " }
             @if report.noc == "mesh" { "The NoC is a generated mesh." }
         }
         @if let Some(reason) = report.verification.as_ref().and_then(|it| it.reason.as_ref()) { p.alert { "Verification failed: " (reason) } }

@@ -26,12 +26,22 @@ fn run(verdict: Verdict) -> Run {
     }
 }
 
-fn compiled(ns: f64, energy_pj: impl Serialize) -> Run {
-    let summary = json!({
-        "interval_ns": 1, "simulated_interval_ns": ns, "lower_bound_ns": 1, "latency_ns": 1, "simulated_latency_ns": 2,
-        "energy_pj": energy_pj, "resources": { "stages": 1, "cores": 1, "crossbars": 1 },
-    });
-    run(Verdict::Compiled(serde_json::from_value(summary).unwrap()))
+fn compiled(ns: f64, energy_pj: impl Into<Option<f64>>) -> Run {
+    run(Verdict::Compiled(Figures {
+        interval_ns: 1.0,
+        simulated_interval_ns: ns,
+        lower_bound_ns: 1.0,
+        latency_ns: 1.0,
+        simulated_latency_ns: 2.0,
+        energy_pj: energy_pj.into(),
+        energy_omits: None,
+        resources: Used {
+            stages: 1,
+            cores: 1,
+            crossbars: 1,
+        },
+        verification: None,
+    }))
 }
 
 #[test]
@@ -81,7 +91,7 @@ fn without_power_figures_neither_the_front_nor_the_page_has_energy() {
     let runs = [10.0, 10.0, 5.0].repeat(2).into_iter();
     let mut space = space();
     space.base.chip.core_config.matrix_config.power = Default::default();
-    let table = Table::new(&space, runs.map(|ns| compiled(ns, ())).collect()).unwrap();
+    let table = Table::new(&space, runs.map(|ns| compiled(ns, None)).collect()).unwrap();
     let front: Vec<_> = table.entries.iter().map(|entry| entry.on_front).collect();
     assert_eq!(front, [true, false, true].repeat(2));
     let page = page::render(&table, &[]);

@@ -1,0 +1,104 @@
+//! `kiln pipeline`, and the `[pipeline]` table of a job file, which has the same keys.
+
+mod summary;
+
+use std::path::{Path, PathBuf};
+
+use kiln_proto::kinds::pipeline::summary::Summary;
+use kiln_proto::v1::{PipelineOptions, PipelineSpec};
+use serde::Deserialize;
+
+use crate::command::{Command, JobArgs, Presentation, Subcommand};
+use crate::draft::{Draft, JobFileContext};
+use crate::limits::PimLimits;
+use crate::pim_files::Files;
+use crate::pim_options::WithOptions;
+use crate::run::Run;
+use crate::scheduling::Scheduling;
+use crate::terminal::Output;
+use crate::text::short;
+use kiln_client::Result;
+
+impl Command for PipelineSpec {
+    const SUBCOMMAND: Option<Subcommand> = Some(Subcommand::new::<Args>(
+        "pipeline",
+        "Compile a network into a pipeline for a crossbar chip",
+    ));
+
+    type Table = WithOptions<Pipeline>;
+
+    fn draft(mut table: Self::Table, file: &JobFileContext) -> Result<Draft> {
+        table.own.limits.fall_back_on(file.limits);
+        table.own.into_draft(table.options, file.folder())
+    }
+
+    fn present(summary: Summary) -> Presentation {
+        summary::present(summary)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+struct Args {
+    #[command(flatten)]
+    pipeline: WithOptions<Pipeline>,
+    /// The folder for the program and the report
+    #[arg(long, value_name = "DIR", required_unless_present = "detach")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    scheduling: Scheduling,
+}
+
+#[derive(Debug, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pipeline {
+    /// An ONNX file, or zoo:NAME for a built-in network
+    model: PathBuf,
+    /// A pimsim-nn config file, or the name of a built-in chip such as mesh64
+    #[arg(long)]
+    target: PathBuf,
+    /// Samples to take quantisation scales from; some are also run and judged [default: those of --verify; with neither, an ONNX file gets a timing study without weights]
+    #[arg(long, value_name = "X.npy|seeded")]
+    calibration: Option<PathBuf>,
+    /// Run the emitted program on these samples, or on N seeded ones, and check its outputs
+    #[arg(long, value_name = "X.npy|seeded:N")]
+    verify: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(default)]
+    pub limits: PimLimits,
+}
+
+impl JobArgs for Args {
+    fn prepare(self: Box<Self>, _: Output) -> Result<Option<Run>> {
+        let WithOptions { own, options } = self.pipeline;
+        let draft = own.into_draft(options, Path::new(""))?;
+        Run::new(draft, self.scheduling, self.out).map(Some)
+    }
+}
+
+impl Pipeline {
+    /// Relative paths start at `folder`.
+    fn into_draft(self, options: PipelineOptions, folder: &Path) -> Result<Draft> {
+        let mut files = Files::new(folder);
+        let limits = self.limits.by_name();
+        let target = files.target(&self.target)?;
+        let model = files.model(&self.model, &limits)?;
+        let (calibration, seeded_calibration) = files.calibration(self.calibration.as_deref())?;
+        let spec = PipelineSpec {
+            target: Some(target),
+            model: Some(model),
+            calibration,
+            verify: self
+                .verify
+                .map(|samples| files.verify(&samples))
+                .transpose()?,
+            options: Some(PipelineOptions {
+                limits,
+                seeded_calibration,
+                ..options
+            }),
+            refusal_is_result: false,
+        };
+        let name = format!("{} on {}", short(&self.model), short(&self.target));
+        Ok(Draft::new(&name, spec, files.inputs))
+    }
+}

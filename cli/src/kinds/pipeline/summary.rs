@@ -1,0 +1,133 @@
+//! The few lines that sum up a compiled pipeline. A figure that the summary lacks is left out.
+
+use kiln_proto::kinds::pipeline::summary::{CalibrationSource, Compiled, Summary, Verification};
+use kiln_report::figures;
+
+use crate::command::Presentation;
+
+pub fn present(summary: Summary) -> Presentation {
+    match summary {
+        Summary::Compiled(compiled) => Presentation::of(rows(&compiled)),
+        Summary::Refused { refused } => Presentation::of([("refused", refused)]),
+    }
+}
+
+fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
+    let time = |ns| scaled(ns, ["ns", "us", "ms", "s"]);
+    let interval = (compiled.simulated_interval_ns).map(|ns| {
+        format!(
+            "{} simulated, {} samples/s",
+            time(ns),
+            figures::rate(1e9 / ns)
+        )
+    });
+    let latency = match compiled.simulated_latency_ns {
+        Some(ns) => format!("{} simulated", time(ns)),
+        // A result that release 0.1.0 stored has only the prediction.
+        None => format!("{} predicted", time(compiled.latency_ns)),
+    };
+    let energy =
+        (compiled.energy_pj).map(|pj| format!("{} a sample", scaled(pj, ["pJ", "nJ", "uJ", "mJ"])));
+    let omitted = (compiled.energy_omits.as_ref()).filter(|parts| !parts.is_empty());
+    let omitted = omitted.map(|parts| format!("without {}", parts.join(", ")));
+    let used = &compiled.resources;
+    let uses = format!(
+        "{} stages, {} cores, {} crossbars, {} instructions",
+        used.stages, used.cores, used.crossbars, used.instructions
+    );
+    let mut rows = vec![
+        ("interval", interval.unwrap_or_default()),
+        ("lower bound", time(compiled.lower_bound_ns)),
+        ("latency", latency),
+        ("energy", joined([energy, omitted])),
+        ("uses", uses),
+        ("weights", weights(compiled).unwrap_or_default()),
+    ];
+    if let Some(checked) = &compiled.verification {
+        let name = if checked.too_few_samples {
+            "checked"
+        } else {
+            "verified"
+        };
+        rows.push((name, exactness(checked)));
+        rows.push(("accuracy", accuracy(checked)));
+    }
+    rows
+}
+
+fn joined(parts: [Option<String>; 2]) -> String {
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+}
+
+fn weights(compiled: &Compiled) -> Option<String> {
+    let calibration = compiled.calibration.as_ref()?;
+    let count = calibration.samples;
+    Some(match calibration.source {
+        CalibrationSource::None => {
+            "none: this is a timing study; give --calibration X.npy for a program that runs".into()
+        }
+        _ if compiled.timing_study => "none: this is a timing study".into(),
+        CalibrationSource::Seeded => format!("scaled on {count} seeded inputs, not on real ones"),
+        CalibrationSource::File => format!("scaled on {count} samples"),
+    })
+}
+
+fn exactness(checked: &Verification) -> String {
+    joined([
+        (checked.bit_exact).then(|| format!("bit-exact on {} samples", checked.samples)),
+        (checked.cosine).map(|cosine| format!("lowest cosine with the float model {cosine:.4}")),
+    ])
+}
+
+fn accuracy(checked: &Verification) -> String {
+    if checked.too_few_samples {
+        return "not judged: the samples are too few; give more, and more varied ones".into();
+    }
+    let errors = checked.outputs.iter().filter_map(|output| output.error);
+    let Some(error) = errors.reduce(f64::max) else {
+        return String::new();
+    };
+    joined([
+        Some(format!("the outputs are off by {error:.3} of their spread")),
+        (!checked.held_out).then(|| "on samples that calibration saw".to_owned()),
+    ])
+}
+
+/// `value` is in the first unit, and each is a thousand times the one before.
+fn scaled(value: f64, units: [&str; 4]) -> String {
+    let step = (1..4)
+        .take_while(|&step| value >= 1000_f64.powi(step))
+        .count();
+    format!("{:.3} {}", value / 1000_f64.powi(step as i32), units[step])
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn figures_are_the_simulators_and_absent_ones_say_nothing() {
+        let summary = json!({
+            "model": "m", "candidates": 1, "lower_bound_ns": 1e6,
+            "interval_ns": 2_000_000.0, "simulated_interval_ns": 2_500_000.0,
+            "latency_ns": 500.0, "simulated_latency_ns": 999.0,
+            "resources": {
+                "stages": 1, "cores": 2, "crossbars": 3, "instructions": 4,
+                "local_memory_bytes": 5, "global_memory_bytes": 6,
+            },
+        });
+        let rows = present(serde_json::from_value(summary).unwrap()).rows;
+        let said = rows.into_iter().map(|(_, text)| text);
+        assert_eq!(
+            Vec::from_iter(said.filter(|text| !text.is_empty())),
+            [
+                "2.500 ms simulated, 400 samples/s",
+                "1.000 ms",
+                "999.000 ns simulated",
+                "1 stages, 2 cores, 3 crossbars, 4 instructions",
+            ]
+        );
+    }
+}

@@ -1,0 +1,191 @@
+//! The keys of a sweep file, which are also those of a job file's `sweep` table. The compiler's
+//! options come beside them.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use kiln_pim_machine::target::BUILTIN_NAMES;
+use kiln_proto::v1::sweep_spec::Base;
+use kiln_proto::v1::{self, PipelineOptions, PipelineSpec};
+use kiln_proto::v1::{SweepAxes, SweepModel, SweepSpec};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer};
+
+use super::axis::{Axis, Count, Size};
+use crate::draft::{Draft, JobFileContext};
+use crate::limits::PimLimits;
+use crate::pim_files::{Files, noc_file};
+use crate::values::{self, CountOrAuto, Parsed};
+use kiln_client::{Error, Result};
+
+const USUAL_MAX_POINTS: u64 = 10_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sweep {
+    models: Axis<ModelEntry>,
+    target: Option<PathBuf>,
+    cores: Axis<Parsed<Count>>,
+    crossbars_per_core: Axis<Parsed<Count>>,
+    crossbar_size: Axis<Parsed<Size>>,
+    cell_bits: Axis<Parsed<Count>>,
+    adcs: Axis<Parsed<Count>>,
+    rob_size: Axis<Parsed<Count>>,
+    local_memory: Axis<Parsed<ByteSize>>,
+    stages: Axis<Parsed<CountOrAuto>>,
+    mesh: Option<Mesh>,
+    calibration: Option<PathBuf>,
+    verify: Option<PathBuf>,
+    limits: PimLimits,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mesh {
+    base_ns: Option<f64>,
+    hop_ns: Option<f64>,
+    memory_ns: Option<f64>,
+    flit_pj: Option<f64>,
+}
+
+/// A model, and the samples and limit that it has in place of the sweep's.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Model {
+    model: PathBuf,
+    calibration: Option<PathBuf>,
+    verify: Option<PathBuf>,
+    max_error: Option<f64>,
+}
+
+/// A [`Model`], or its path alone.
+struct ModelEntry(Model);
+
+impl<'de> Deserialize<'de> for ModelEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ModelVisitor).map(Self)
+    }
+}
+
+struct ModelVisitor;
+
+impl<'de> de::Visitor<'de> for ModelVisitor {
+    type Value = Model;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an ONNX file, zoo:NAME, or a table with the key `model`")
+    }
+
+    fn visit_str<E: de::Error>(self, path: &str) -> Result<Model, E> {
+        Ok(Model {
+            model: path.into(),
+            ..Model::default()
+        })
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Model, A::Error> {
+        Model::deserialize(MapAccessDeserializer::new(table))
+    }
+}
+
+impl Sweep {
+    pub fn into_draft(mut self, options: &PipelineOptions, file: &JobFileContext) -> Result<Draft> {
+        self.limits.fall_back_on(file.limits);
+        let mut files = Files::new(file.folder());
+        let base = self.target.as_ref().map(|given| base(given, &mut files));
+        let base = base.transpose()?;
+        let base_noc = match (&base, &self.target, &self.mesh) {
+            (Some(Base::BaseConfig(_)), Some(given), None) => noc(given, &mut files)?,
+            _ => None,
+        };
+        let models = self.models.0.iter();
+        let models = models.map(|ModelEntry(model)| self.model(model, options, &mut files));
+        let count = |Parsed(Count(count))| count;
+        let spec = SweepSpec {
+            base,
+            base_noc,
+            models: models.collect::<Result<_>>()?,
+            axes: Some(SweepAxes {
+                cores: self.cores.map(count),
+                crossbars_per_core: self.crossbars_per_core.map(count),
+                crossbar_size: self.crossbar_size.map(|Parsed(Size(size))| size),
+                cell_bits: self.cell_bits.map(count),
+                adcs: self.adcs.map(count),
+                rob_size: self.rob_size.map(count),
+                local_memory_bytes: self.local_memory.map(|Parsed(size)| size.as_u64()),
+                stages: self
+                    .stages
+                    .map(|Parsed(CountOrAuto(n))| n.map_or(0, u32::from)),
+            }),
+            mesh: self.mesh.map(|mesh| v1::Mesh {
+                base_ns: mesh.base_ns,
+                hop_ns: mesh.hop_ns,
+                memory_ns: mesh.memory_ns,
+                flit_pj: mesh.flit_pj,
+            }),
+        };
+        check_points(&spec, file)?;
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Draft::new(&name, spec, files.inputs))
+    }
+
+    fn model(
+        &self,
+        given: &Model,
+        shared: &PipelineOptions,
+        files: &mut Files,
+    ) -> Result<SweepModel> {
+        let calibration = given.calibration.as_ref().or(self.calibration.as_ref());
+        let (calibration, seeded_calibration) =
+            files.calibration(calibration.map(PathBuf::as_path))?;
+        let options = PipelineOptions {
+            seeded_calibration,
+            max_error: given.max_error.or(shared.max_error),
+            limits: self.limits.by_name(),
+            ..shared.clone()
+        };
+        let verify = given.verify.as_ref().or(self.verify.as_ref());
+        let pipeline = PipelineSpec {
+            model: Some(files.model(&given.model, &options.limits)?),
+            calibration,
+            verify: verify.map(|samples| files.verify(samples)).transpose()?,
+            options: Some(options),
+            ..PipelineSpec::default()
+        };
+        Ok(SweepModel {
+            name: given.model.to_string_lossy().into_owned(),
+            pipeline: Some(pipeline),
+        })
+    }
+}
+
+/// Guards a farm against a slip in a file, since a sweep's axes multiply.
+fn check_points(spec: &SweepSpec, file: &JobFileContext) -> Result<()> {
+    let limit = file.limits.max_points.unwrap_or(USUAL_MAX_POINTS);
+    let count = match spec.point_count() {
+        count if count <= limit => return Ok(()),
+        u64::MAX => "more than 10^19".to_owned(),
+        count => count.to_string(),
+    };
+    let problem = format!(
+        "the sweep has {count} points, over the limit of {limit}; list fewer values, or raise --max-points"
+    );
+    Err(Error::file(file.path, problem))
+}
+
+fn base(given: &Path, files: &mut Files) -> Result<Base> {
+    if let Some(name) = values::one_of(BUILTIN_NAMES, &given.to_string_lossy()) {
+        return Ok(Base::BuiltinBase(name.to_owned()));
+    }
+    let path = files.folder.join(given);
+    values::require_target_file(&path, BUILTIN_NAMES)?;
+    files.inputs.add(&path).map(Base::BaseConfig)
+}
+
+/// The config's NoC file, if it can be found. The job refuses a sweep that needs it and lacks it.
+fn noc(config: &Path, files: &mut Files) -> Result<Option<v1::File>> {
+    let path = noc_file(&files.folder.join(config)).ok();
+    path.map(|path| files.inputs.add(&path)).transpose()
+}

@@ -1,0 +1,95 @@
+//! The summary of a `pipeline` job. Release 0.1.0 stored none of the fields that have defaults.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Summary {
+    Compiled(Box<Compiled>),
+    /// Under `refusal_is_result`, with the reason.
+    Refused {
+        refused: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compiled {
+    pub model: String,
+    pub candidates: usize,
+    pub calibration: Option<Calibration>,
+    /// Only the instructions and the reports were written.
+    #[serde(default)]
+    pub timing_study: bool,
+    pub simulated_interval_ns: Option<f64>,
+    pub samples_per_second: Option<f64>,
+    /// Of one sample through an empty pipeline.
+    pub simulated_latency_ns: Option<f64>,
+    /// For each sample. None if the target has no power figures for its crossbars.
+    pub energy_pj: Option<f64>,
+    /// The parts and figures that `energy_pj` leaves out.
+    pub energy_omits: Option<Vec<String>>,
+    /// The cost model's predictions.
+    pub interval_ns: f64,
+    pub latency_ns: f64,
+    pub lower_bound_ns: f64,
+    pub resources: Resources,
+    pub verification: Option<Verification>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Calibration {
+    pub source: CalibrationSource,
+    pub samples: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CalibrationSource {
+    File,
+    Seeded,
+    None,
+}
+
+/// What the emitted program uses.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resources {
+    pub stages: usize,
+    pub cores: usize,
+    pub crossbars: usize,
+    pub instructions: usize,
+    pub local_memory_bytes: u64,
+    pub global_memory_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verification {
+    pub passed: bool,
+    /// Why it did not pass.
+    pub reason: Option<String>,
+    pub samples: usize,
+    /// Nothing failed, but these samples cannot show that the error is within the limit.
+    #[serde(default)]
+    pub too_few_samples: bool,
+    /// Whether calibration saw none of them.
+    #[serde(default)]
+    pub held_out: bool,
+    pub bit_exact: bool,
+    pub proven_error: Option<f64>,
+    pub max_error: Option<f64>,
+    #[serde(default)]
+    pub outputs: Vec<OutputAccuracy>,
+    pub cosine: Option<f64>,
+    pub centred_cosine: Option<f64>,
+    /// Always empty: the report has them.
+    pub layers: [(); 0],
+}
+
+/// Errors over spreads. They are null where nothing varies.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutputAccuracy {
+    pub name: String,
+    pub spread: Option<f64>,
+    pub error: Option<f64>,
+    pub median_channel_error: Option<f64>,
+    pub worst_channel_error: Option<f64>,
+}

@@ -1,0 +1,86 @@
+//! From the compiler's summary to the API's.
+
+use kiln_pim::SampleSource;
+use kiln_proto::kinds::pipeline::summary::{
+    Calibration, CalibrationSource, Compiled, OutputAccuracy, Resources, Verification,
+};
+
+pub fn of(summary: kiln_pim::Summary) -> Compiled {
+    let (simulated, used) = (summary.simulated, summary.resources);
+    Compiled {
+        model: summary.model,
+        candidates: summary.candidates,
+        calibration: Some(Calibration {
+            source: match summary.calibration.source {
+                SampleSource::File => CalibrationSource::File,
+                SampleSource::Seeded => CalibrationSource::Seeded,
+                SampleSource::None => CalibrationSource::None,
+            },
+            samples: summary.calibration.samples,
+        }),
+        timing_study: summary.timing_study,
+        simulated_interval_ns: simulated.interval_ns,
+        samples_per_second: simulated.samples_per_second,
+        simulated_latency_ns: simulated.latency_ns,
+        energy_pj: simulated.energy_pj,
+        energy_omits: (simulated.energy_omits)
+            .map(|parts| parts.into_iter().map(str::to_owned).collect()),
+        interval_ns: summary.interval_ns,
+        latency_ns: summary.latency_ns,
+        lower_bound_ns: summary.lower_bound_ns,
+        resources: Resources {
+            stages: used.stages,
+            cores: used.cores,
+            crossbars: used.crossbars,
+            instructions: used.instructions,
+            local_memory_bytes: used.local_memory_bytes,
+            global_memory_bytes: used.global_memory_bytes,
+        },
+        verification: summary.verification.map(verification),
+    }
+}
+
+fn verification(checked: kiln_pim::Verification) -> Verification {
+    let output = |output: kiln_pim::OutputAccuracy| OutputAccuracy {
+        name: output.name,
+        spread: output.spread,
+        error: output.error,
+        median_channel_error: output.median_channel_error,
+        worst_channel_error: output.worst_channel_error,
+    };
+    Verification {
+        passed: checked.passed,
+        reason: checked.reason,
+        samples: checked.samples,
+        too_few_samples: checked.too_few_samples,
+        held_out: checked.held_out,
+        bit_exact: checked.bit_exact,
+        proven_error: checked.proven_error,
+        max_error: checked.max_error,
+        outputs: checked.outputs.into_iter().map(output).collect(),
+        cosine: checked.cosine,
+        centred_cosine: checked.centred_cosine,
+        layers: [],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kiln_pim::{Model, Options, Request, Samples, Target};
+    use serde_json::json;
+
+    #[test]
+    fn a_jobs_summary_has_all_that_the_compilers_has() {
+        let request = Request {
+            model: Model::Zoo("tiny".into()),
+            target: Target::builtin("mesh64").unwrap(),
+            calibration: None,
+            verify: Some(Samples::Seeded(4)),
+            options: Options::default(),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let summary = kiln_pim::run_in_scratch(&request, folder.path(), &|_| {}).unwrap();
+        assert!(!summary.verification.as_ref().unwrap().outputs.is_empty());
+        assert_eq!(json!(super::of(summary.clone())), json!(summary));
+    }
+}
