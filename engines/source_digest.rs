@@ -14,7 +14,7 @@ const LOCK: &str = "Cargo.lock";
 const NOT_SOURCES: [&str; 5] = ["README.md", "benches", "examples", "target", "tests"];
 
 /// Gives the crate that is being built the digest of `roots`, as the variable `name`.
-pub fn export(name: &str, roots: &[&str]) -> io::Result<()> {
+pub(crate) fn export(name: &str, roots: &[&str]) -> io::Result<()> {
     let sources = Sources::find(&env::current_dir()?, roots)?;
     for path in &sources.paths {
         let path = sources.workspace.join(path);
@@ -24,7 +24,7 @@ pub fn export(name: &str, roots: &[&str]) -> io::Result<()> {
     Ok(())
 }
 
-pub struct Sources {
+pub(crate) struct Sources {
     workspace: PathBuf,
     /// Files and folders, from the workspace's folder, so that its place changes no digest.
     paths: BTreeSet<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Sources {
 
 impl Sources {
     /// Each root is a crate, a folder or a file, from the folder `base`. All must exist.
-    pub fn find(base: &Path, roots: &[&str]) -> io::Result<Self> {
+    pub(crate) fn find(base: &Path, roots: &[&str]) -> io::Result<Self> {
         let base = base.canonicalize().map_err(at(base))?;
         let workspace = base.ancestors().find(|folder| folder.join(LOCK).is_file());
         let workspace = workspace.ok_or_else(|| at(&base)("no Cargo.lock is above it"))?;
@@ -78,7 +78,7 @@ impl Sources {
         Ok((dependencies.into_iter().flatten().filter_map(locate)).collect())
     }
 
-    pub fn digest(&self) -> io::Result<String> {
+    pub(crate) fn digest(&self) -> io::Result<String> {
         let mut digest = Sha256::new();
         (self.paths.iter()).try_for_each(|path| self.feed(path, &mut digest))?;
         Ok(format!("{:x}", digest.finalize()))

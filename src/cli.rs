@@ -19,7 +19,7 @@ use crate::stack::settings::Comparison;
 /// Without --server, commands use a stack on this machine, which they start and stop by themselves.
 #[derive(Debug, clap::Parser)]
 #[command(name = "kiln", version, max_term_width = 100)]
-pub struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -118,12 +118,12 @@ impl FarmCommand {
 }
 
 impl Cli {
-    pub fn is_stack(&self) -> bool {
+    pub(crate) fn is_stack(&self) -> bool {
         matches!(self.command, Command::Up(_))
     }
 
     /// What traces call this process.
-    pub fn service_name(&self) -> &'static str {
+    pub(crate) fn service_name(&self) -> &'static str {
         match self.command {
             Command::Server(_) => "kiln-coordinator",
             Command::Worker(_) => "kiln-worker",
@@ -132,7 +132,7 @@ impl Cli {
         }
     }
 
-    pub async fn execute(self) -> Result<()> {
+    pub(crate) async fn execute(self) -> Result<()> {
         let (globals, output) = (&self.globals, self.globals.output());
         match self.command {
             Command::Simulate(args) => args.execute(output),

@@ -1,22 +1,22 @@
 //! The commands that run or administer the service. Client commands are in `kiln-cli`.
 
-pub mod bench;
-pub mod corpus;
-pub mod dashboard;
-pub mod doctor;
-pub mod migrate;
+pub(crate) mod bench;
+pub(crate) mod corpus;
+pub(crate) mod dashboard;
+pub(crate) mod doctor;
+pub(crate) mod migrate;
 mod probes;
-pub mod server;
-pub mod simulate;
-pub mod token;
-pub mod up;
-pub mod worker;
+pub(crate) mod server;
+pub(crate) mod simulate;
+pub(crate) mod token;
+pub(crate) mod up;
+pub(crate) mod worker;
 
 use kiln_client::{Error, Result};
 use rustix::fs::{FileType, Mode, fchmod, fstat};
 
 /// The exit status and message for a coordinator's error in this process.
-pub fn from_server(error: kiln_server::Error) -> Error {
+pub(crate) fn from_server(error: kiln_server::Error) -> Error {
     match error {
         kiln_server::Error::Invalid(_) | kiln_server::Error::NotFound(_) => {
             Error::BadInput(error.to_string())

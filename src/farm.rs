@@ -7,7 +7,7 @@ use crate::options::Globals;
 use crate::stack::StackSession;
 
 /// Runs `command` against the named farm, or else the embedded stack.
-pub async fn with_farm<T>(
+pub(crate) async fn with_farm<T>(
     globals: &Globals,
     leaves_a_job: bool,
     command: impl AsyncFnOnce(&Client) -> Result<T>,

@@ -11,7 +11,7 @@ use kiln_server::shortfalls;
 use kiln_worker::tools::Toolbox;
 
 /// A farm may yet get such a worker, so there this only warns, of a matrix's rows.
-pub async fn check(run: &Run, client: &Client, embedded: bool) -> Result<()> {
+pub(crate) async fn check(run: &Run, client: &Client, embedded: bool) -> Result<()> {
     let request = run.request();
     let spec = request.required_spec()?;
     let (jobs, is_matrix) = match &spec.kind {

@@ -15,7 +15,7 @@ use crate::stack::Home;
 const SLOW_TO_HASH: ByteSize = ByteSize::mib(64);
 
 /// From now on, every large input is checked against the farm that `globals` names.
-pub fn check_inputs(globals: Globals, runtime: Handle) {
+pub(crate) fn check_inputs(globals: Globals, runtime: Handle) {
     Inputs::check_sizes_with(move |path, size| match globals.server() {
         _ if size < SLOW_TO_HASH.0 => Ok(()),
         Some(server) => block_in_place(|| runtime.block_on(ask_farm(&globals, server, path))),

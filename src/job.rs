@@ -8,14 +8,14 @@ use crate::fleet_preflight;
 use crate::options::Globals;
 use crate::stack::settings::Comparison;
 
-pub async fn run_job(globals: &Globals, run: Run) -> Result<()> {
+pub(crate) async fn run_job(globals: &Globals, run: Run) -> Result<()> {
     with_farm(globals, run.detach, async |client| {
         run_on(client, globals, run).await
     })
     .await
 }
 
-pub async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
+pub(crate) async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
     run.amend(client).await?;
     if let Some(settings) = Comparison::new(globals)? {
         settings.check_job(run.request(), run.detach.then_some("--detach"))?;

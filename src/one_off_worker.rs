@@ -17,7 +17,7 @@ use crate::options::{Globals, WorkerOptions};
 use crate::stack::Home;
 
 /// Runs a job, with a worker of its own if any program is named.
-pub async fn run_with(
+pub(crate) async fn run_with(
     programs: Programs,
     globals: &Globals,
     prepare: impl FnOnce() -> Result<Option<Run>>,

@@ -19,20 +19,20 @@ use kiln_client::{Connector, Error, Result};
 use tracing::level_filters::LevelFilter;
 
 use crate::telemetry::{self, LogFormat};
-pub use coordinator::CoordinatorOptions;
-pub use database::DatabaseOptions;
-pub use stack::StackOptions;
-pub use store::StoreOptions;
-pub use values::Values;
-pub use worker::{ToolOptions, WorkerOptions};
+pub(crate) use coordinator::CoordinatorOptions;
+pub(crate) use database::DatabaseOptions;
+pub(crate) use stack::StackOptions;
+pub(crate) use store::StoreOptions;
+pub(crate) use values::Values;
+pub(crate) use worker::{ToolOptions, WorkerOptions};
 
-pub fn needed<T>(value: Option<T>, flag: &str, variable: &str) -> Result<T> {
+pub(crate) fn needed<T>(value: Option<T>, flag: &str, variable: &str) -> Result<T> {
     value.ok_or_else(|| Error::BadInput(format!("this command needs {flag} or {variable}")))
 }
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "General")]
-pub struct Globals {
+pub(crate) struct Globals {
     /// A farm's coordinator, as https://HOST:PORT or, on this machine, http://HOST:PORT
     #[arg(long, global = true, env = "KILN_SERVER", value_name = "URL")]
     server: Option<String>,
@@ -99,16 +99,16 @@ fn xdg_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
     )
 }
 
-pub fn data_folder() -> Option<PathBuf> {
+pub(crate) fn data_folder() -> Option<PathBuf> {
     xdg_folder("XDG_DATA_HOME", ".local/share")
 }
 
-pub fn config_folder() -> Option<PathBuf> {
+pub(crate) fn config_folder() -> Option<PathBuf> {
     xdg_folder("XDG_CONFIG_HOME", ".config")
 }
 
 /// Its clients warn in the log where there is one, and otherwise on stderr.
-pub fn connector() -> Connector {
+pub(crate) fn connector() -> Connector {
     Connector::default().with_warnings(|warning| match tracing::dispatcher::has_been_set() {
         true => tracing::warn!("{warning}"),
         false => note(format_args!("warning: {warning}")),
@@ -116,19 +116,19 @@ pub fn connector() -> Connector {
 }
 
 impl Globals {
-    pub fn server(&self) -> Option<&str> {
+    pub(crate) fn server(&self) -> Option<&str> {
         self.server
             .as_deref()
             .map(str::trim)
             .filter(|server| !server.is_empty())
     }
 
-    pub fn token(&self) -> &str {
+    pub(crate) fn token(&self) -> &str {
         self.token.as_deref().unwrap_or("")
     }
 
     /// The way to the farm that `server` names.
-    pub fn connector(&self) -> Result<Connector> {
+    pub(crate) fn connector(&self) -> Result<Connector> {
         let connector = connector()
             .with_direct_transfers(!self.no_presign)
             .with_plaintext(self.allow_plaintext);
@@ -138,14 +138,14 @@ impl Globals {
         }
     }
 
-    pub fn home(&self) -> Result<PathBuf> {
+    pub(crate) fn home(&self) -> Result<PathBuf> {
         let home = self.home.clone().or_else(data_folder);
         let home =
             home.ok_or_else(|| Error::BadInput("there is no home folder; set KILN_HOME".into()))?;
         std::path::absolute(&home).map_err(|error| Error::file(&home, error))
     }
 
-    pub fn output(&self) -> Output {
+    pub(crate) fn output(&self) -> Output {
         if self.json {
             Output::Json
         } else {
@@ -153,7 +153,7 @@ impl Globals {
         }
     }
 
-    pub fn start_logging(&self) {
+    pub(crate) fn start_logging(&self) {
         telemetry::start_logging(self.log, self.log_format);
     }
 }

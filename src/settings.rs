@@ -19,7 +19,7 @@ use crate::options::{Globals, config_folder};
 type Defaults = BTreeMap<String, Vec<String>>;
 
 /// Parses the command line over the settings file. Exits on `--help` or bad usage.
-pub fn parse<T: Parser>() -> Result<T> {
+pub(crate) fn parse<T: Parser>() -> Result<T> {
     let mut matches = T::command().get_matches();
     let command = T::command();
     refuse_misspelt_variables(&command)?;
@@ -32,7 +32,7 @@ pub fn parse<T: Parser>() -> Result<T> {
 }
 
 /// Options that this command has no flags for, from their variables and the settings file.
-pub fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
+pub(crate) fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
     let defaults = defaults(globals)?;
     let command = T::augment_args(Command::new("kiln"));
     let matches = with_defaults(command, &defaults).get_matches_from(["kiln"]);
@@ -40,7 +40,7 @@ pub fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
 }
 
 /// The names of the settings that a variable or the settings file gives.
-pub fn given(globals: &Globals) -> Result<BTreeSet<String>> {
+pub(crate) fn given(globals: &Globals) -> Result<BTreeSet<String>> {
     let in_variables = settings_of(&globals.command_line).into_keys();
     let in_variables = in_variables.filter(|name| env::var_os(variable(name)).is_some());
     let in_file = defaults(globals)?.into_keys();
@@ -49,7 +49,7 @@ pub fn given(globals: &Globals) -> Result<BTreeSet<String>> {
 
 /// What gives this command another value of the setting than the next command would have: its
 /// variable, or a settings file that is not the usual one.
-pub fn passing_source(globals: &Globals, setting: &str) -> Result<Option<String>> {
+pub(crate) fn passing_source(globals: &Globals, setting: &str) -> Result<Option<String>> {
     if env::var_os(variable(setting)).is_some() {
         return Ok(Some(variable(setting)));
     }
@@ -70,13 +70,13 @@ pub fn passing_source(globals: &Globals, setting: &str) -> Result<Option<String>
 }
 
 /// Whether the command line itself gives this setting, which the command must have.
-pub fn is_flag(globals: &Globals, setting: &str) -> bool {
+pub(crate) fn is_flag(globals: &Globals, setting: &str) -> bool {
     let matches = globals.command_line.clone().get_matches();
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     levels.last().and_then(|level| level.value_source(setting)) == Some(ValueSource::CommandLine)
 }
 
-pub fn variable(setting: &str) -> String {
+pub(crate) fn variable(setting: &str) -> String {
     format!("KILN_{}", setting.to_uppercase())
 }
 

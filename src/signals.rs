@@ -5,7 +5,7 @@ use kiln_worker::Shutdown;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// The first signal starts a clean shutdown, and a second one hurries it.
-pub fn shutdown() -> Result<Shutdown> {
+pub(crate) fn shutdown() -> Result<Shutdown> {
     let catch = |kind| {
         signal(kind).map_err(|error| Error::Failed(format!("cannot catch signals: {error}")))
     };

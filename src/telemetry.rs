@@ -15,13 +15,13 @@ use tracing::level_filters::LevelFilter;
 const LAST_EXPORT: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum LogFormat {
+pub(crate) enum LogFormat {
     Text,
     /// One object to a line
     Json,
 }
 
-pub fn start_logging(level: LevelFilter, format: LogFormat) {
+pub(crate) fn start_logging(level: LevelFilter, format: LogFormat) {
     let logs = tracing_subscriber::fmt()
         .with_max_level(level)
         .with_target(false)
@@ -46,11 +46,11 @@ fn is_wanted() -> bool {
 }
 
 /// Exports spans from a thread of its own, until it is dropped.
-pub struct Export(SdkTracerProvider);
+pub(crate) struct Export(SdkTracerProvider);
 
 impl Export {
     /// Call it inside the runtime. A faulty setting is only a warning, since jobs matter more.
-    pub fn start(default_service: &'static str) -> Option<Self> {
+    pub(crate) fn start(default_service: &'static str) -> Option<Self> {
         if !is_wanted() {
             return None;
         }

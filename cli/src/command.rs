@@ -62,7 +62,7 @@ pub(crate) struct Subcommand {
 
 impl Subcommand {
     /// `kiln NAME`.
-    pub const fn new<A: JobArgs + clap::Args + 'static>(
+    pub(crate) const fn new<A: JobArgs + clap::Args + 'static>(
         name: &'static str,
         about: &'static str,
     ) -> Self {
@@ -76,7 +76,7 @@ impl Subcommand {
     }
 
     /// `kiln bench NAME`.
-    pub const fn bench<A: JobArgs + clap::Args + 'static>(
+    pub(crate) const fn bench<A: JobArgs + clap::Args + 'static>(
         name: &'static str,
         about: &'static str,
     ) -> Self {
@@ -98,7 +98,7 @@ pub(crate) struct Presentation {
 }
 
 impl Presentation {
-    pub fn of(rows: impl IntoIterator<Item = (impl Into<String>, String)>) -> Self {
+    pub(crate) fn of(rows: impl IntoIterator<Item = (impl Into<String>, String)>) -> Self {
         let rows = rows.into_iter().map(|(name, value)| (name.into(), value));
         Self {
             rows: rows.collect(),
@@ -106,7 +106,7 @@ impl Presentation {
         }
     }
 
-    pub fn with_headline(self, key: &'static str, figure: Option<f64>) -> Self {
+    pub(crate) fn with_headline(self, key: &'static str, figure: Option<f64>) -> Self {
         let headline = figure.map(|figure| (key, figure));
         Self { headline, ..self }
     }

@@ -11,7 +11,7 @@ use kiln_client::{Error, Result};
 
 const MAX_BYTES: u64 = 16 << 20;
 
-pub fn format_of(path: &Path) -> Result<Format> {
+pub(crate) fn format_of(path: &Path) -> Result<Format> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str() {
         Some("toml") => Ok(Format::Toml),

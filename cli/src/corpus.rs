@@ -18,13 +18,13 @@ use crate::draft::Draft;
 use crate::limits::CorpusLimits;
 use crate::values::Parsed;
 use kiln_client::{Error, Inputs, Result};
-pub use select::Pattern;
+pub(crate) use select::Pattern;
 
 // MLGO's flags have underscores, and Kiln's have dashes, so both are taken. They are also a job
 // file's `trace` or `tune` table.
 #[derive(Debug, clap::Args, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Source {
+pub(crate) struct Source {
     /// A corpus: a folder with corpus_description.json or module_paths
     #[arg(long = "data_path", alias = "data-path", value_name = "DIR")]
     data_path: PathBuf,
@@ -130,7 +130,7 @@ impl Source {
 
 /// A duration, for which a bare number means seconds.
 #[derive(Clone, Copy, Debug)]
-pub struct Seconds(Duration);
+pub(crate) struct Seconds(Duration);
 
 impl std::str::FromStr for Seconds {
     type Err = &'static str;

@@ -8,13 +8,13 @@ use kiln_proto::v1::{JobRequest, JobSpec};
 use crate::limits::LimitFlags;
 
 /// A job that is ready to send.
-pub struct Draft {
+pub(crate) struct Draft {
     pub request: JobRequest,
     pub inputs: Inputs,
 }
 
 impl Draft {
-    pub fn new(name: &str, spec: impl Into<JobSpec>, inputs: Inputs) -> Self {
+    pub(crate) fn new(name: &str, spec: impl Into<JobSpec>, inputs: Inputs) -> Self {
         let name = format!("{name:.64}").replace(char::is_control, " ");
         Self {
             request: JobRequest {
@@ -27,7 +27,7 @@ impl Draft {
 }
 
 /// The file that a job comes from, and what the command that reads it was given.
-pub struct JobFileContext<'a> {
+pub(crate) struct JobFileContext<'a> {
     pub path: &'a Path,
     /// Where the results are to go.
     pub out: Option<&'a Path>,
@@ -37,7 +37,7 @@ pub struct JobFileContext<'a> {
 
 impl JobFileContext<'_> {
     /// Where the file's relative paths start.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 }

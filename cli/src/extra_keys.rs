@@ -7,7 +7,7 @@ use serde::de::{
     Deserialize, DeserializeSeed, Deserializer, Error, IntoDeserializer, MapAccess, Visitor,
 };
 
-pub trait ExtraKeys {
+pub(crate) trait ExtraKeys {
     fn names() -> Vec<&'static str>;
 
     /// Reads the table's next value, which is that of one of the names.
@@ -15,7 +15,7 @@ pub trait ExtraKeys {
 }
 
 /// A field of `T` comes before an extra key of the same name.
-pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+pub(crate) fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     inner: D,
     extra: &mut impl ExtraKeys,
 ) -> Result<T, D::Error> {

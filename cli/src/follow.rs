@@ -16,7 +16,7 @@ use kiln_client::{Client, Error, Result};
 /// The least time between two plain lines about one stage.
 const LINE_SPACING: Duration = Duration::from_secs(2);
 
-pub async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
+pub(crate) async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
     let (display, corpus_size) = (RefCell::new(Display::new()), SetOnce::new());
     let update = |update: &WatchJobResponse| {
         if let Some(modules) = update.job.as_ref().and_then(progress::modules_of) {

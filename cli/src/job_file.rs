@@ -93,13 +93,13 @@ impl<'de> Deserialize<'de> for JobFile {
     }
 }
 
-pub fn read(context: &JobFileContext) -> Result<Draft> {
+pub(crate) fn read(context: &JobFileContext) -> Result<Draft> {
     let format = config_file::format_of(context.path)?;
     draft(config_file::read(context.path, format)?, context)
 }
 
 /// Reads a job that is a part of a larger file.
-pub fn from_value(content: serde_json::Value, context: &JobFileContext) -> Result<Draft> {
+pub(crate) fn from_value(content: serde_json::Value, context: &JobFileContext) -> Result<Draft> {
     let file = config_file::typed(content).map_err(|problem| Error::file(context.path, problem))?;
     draft(file, context)
 }

@@ -7,14 +7,14 @@ use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 use crate::summary;
 use crate::text::{moment, pairs, span, table, titled_table};
 
-pub fn log_line(line: &LogLine) -> String {
+pub(crate) fn log_line(line: &LogLine) -> String {
     match line.level() {
         LogLevel::Warning => format!("warning: {}", line.text),
         _ => line.text.clone(),
     }
 }
 
-pub fn progress(progress: &Progress) -> String {
+pub(crate) fn progress(progress: &Progress) -> String {
     match progress.total {
         0 | 1 => progress.stage.clone(),
         total => format!("{} {}/{total}", progress.stage, progress.done),
@@ -26,7 +26,7 @@ fn state(job: &Job) -> String {
     format!("{}{note}", job.state())
 }
 
-pub fn job_list(jobs: &[Job]) -> String {
+pub(crate) fn job_list(jobs: &[Job]) -> String {
     let rows = jobs.iter().map(|job| {
         let request = job.request.clone().unwrap_or_default();
         let (created, took) = (moment(job.created_at), span(job.created_at, job.ended_at));
@@ -53,7 +53,7 @@ fn facts<K: ToString>(rows: impl IntoIterator<Item = (K, String)>) -> String {
 }
 
 /// The short summary at the end of a job command.
-pub fn delivery(job: &Job, paths: &[PathBuf]) -> String {
+pub(crate) fn delivery(job: &Job, paths: &[PathBuf]) -> String {
     let summary = summary::present(job);
     let mut rows = summary.rows;
     let shown = |path: &Path| path.display().to_string();
@@ -92,7 +92,7 @@ pub fn delivery(job: &Job, paths: &[PathBuf]) -> String {
         .unwrap_or_default()
 }
 
-pub fn job_details(job: &Job) -> String {
+pub(crate) fn job_details(job: &Job) -> String {
     let request = job.request.clone().unwrap_or_default();
     let children = job.children.map(|counts| {
         format!(

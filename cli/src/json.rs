@@ -12,7 +12,7 @@ use crate::text::timestamp;
 
 /// A measurement as it is printed, and as `kiln bench compare` reads it back.
 #[derive(Serialize, Deserialize)]
-pub struct MeasurementJson(#[serde(with = "MeasurementFields")] pub Measurement);
+pub(crate) struct MeasurementJson(#[serde(with = "MeasurementFields")] pub Measurement);
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Measurement")]
@@ -31,7 +31,7 @@ struct MeasurementFields {
     content: String,
 }
 
-pub fn job(job: &Job) -> Value {
+pub(crate) fn job(job: &Job) -> Value {
     let request = job.request.clone().unwrap_or_default();
     let needs = request.requirements.unwrap_or_default();
     let result = job.result.clone().unwrap_or_default();
@@ -75,7 +75,7 @@ pub fn job(job: &Job) -> Value {
 }
 
 /// A job, and the paths that its files were written to.
-pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
+pub(crate) fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     let mut value = job(ended);
     value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
     // Every benchmark has its headline figure at the top, whether or not it runs as a job.
@@ -85,7 +85,7 @@ pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     value
 }
 
-pub fn log_line(line: &LogLine) -> Value {
+pub(crate) fn log_line(line: &LogLine) -> Value {
     json!({
         "attempt": line.position.unwrap_or_default().attempt,
         "time": line.time.map(timestamp),
@@ -94,7 +94,7 @@ pub fn log_line(line: &LogLine) -> Value {
     })
 }
 
-pub fn worker(worker: &Worker) -> Value {
+pub(crate) fn worker(worker: &Worker) -> Value {
     let offer = worker.capabilities.clone().unwrap_or_default();
     json!({
         "id": worker.id,

@@ -68,11 +68,11 @@ impl<'de> Deserialize<'de> for PimLimits {
 }
 
 impl PimLimits {
-    pub fn by_name(&self) -> BTreeMap<String, u64> {
+    pub(crate) fn by_name(&self) -> BTreeMap<String, u64> {
         self.limits.iter().cloned().collect()
     }
 
-    pub fn fall_back_on(&mut self, settings: &LimitFlags) {
+    pub(crate) fn fall_back_on(&mut self, settings: &LimitFlags) {
         self.limits.splice(..0, settings.pim.limits.clone());
     }
 }

@@ -13,20 +13,20 @@ use kiln_proto::v1::{File, OnnxModel, TargetFiles};
 use crate::values;
 use kiln_client::{Error, Inputs, Result};
 
-pub struct Files<'a> {
+pub(crate) struct Files<'a> {
     pub folder: &'a Path,
     pub inputs: Inputs,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(folder: &'a Path) -> Self {
+    pub(crate) fn new(folder: &'a Path) -> Self {
         Self {
             folder,
             inputs: Inputs::default(),
         }
     }
 
-    pub fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
+    pub(crate) fn model(&mut self, given: &Path, limits: &BTreeMap<String, u64>) -> Result<Model> {
         if let Some(name) = values::after("zoo:", given) {
             let name = values::one_of(zoo::NAMES, name).unwrap_or(name);
             if !zoo::NAMES.contains(&name) {
@@ -54,7 +54,7 @@ impl<'a> Files<'a> {
         }))
     }
 
-    pub fn target(&mut self, given: &Path) -> Result<Target> {
+    pub(crate) fn target(&mut self, given: &Path) -> Result<Target> {
         if let Some(name) = values::one_of(BUILTIN_NAMES, &given.to_string_lossy()) {
             return Ok(Target::BuiltinTarget(name.to_owned()));
         }
@@ -66,7 +66,7 @@ impl<'a> Files<'a> {
     }
 
     /// The file, or whether `seeded` was given in its place.
-    pub fn calibration(&mut self, given: Option<&Path>) -> Result<(Option<File>, bool)> {
+    pub(crate) fn calibration(&mut self, given: Option<&Path>) -> Result<(Option<File>, bool)> {
         match given {
             None => Ok((None, false)),
             Some(given) if values::after("seeded", given) == Some("") => Ok((None, true)),
@@ -74,7 +74,7 @@ impl<'a> Files<'a> {
         }
     }
 
-    pub fn verify(&mut self, given: &Path) -> Result<Verify> {
+    pub(crate) fn verify(&mut self, given: &Path) -> Result<Verify> {
         match values::after("seeded:", given) {
             Some(count) => count
                 .parse()
@@ -89,7 +89,7 @@ impl<'a> Files<'a> {
 }
 
 /// The NoC file that a target's config names.
-pub fn noc_file(config: &Path) -> Result<PathBuf> {
+pub(crate) fn noc_file(config: &Path) -> Result<PathBuf> {
     target::Target::noc_path(config).map_err(|error| Error::BadInput(error.to_string()))
 }
 

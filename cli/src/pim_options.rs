@@ -13,7 +13,7 @@ type Choose = fn(&mut PipelineOptions, &str) -> Result<(), Invalid>;
 
 /// The flags or keys of `T`, and the compiler's options beside them.
 #[derive(Debug)]
-pub struct WithOptions<T> {
+pub(crate) struct WithOptions<T> {
     pub own: T,
     pub options: PipelineOptions,
 }

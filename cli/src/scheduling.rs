@@ -9,7 +9,7 @@ use crate::values;
 // These override what a job file says.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Scheduling")]
-pub struct Scheduling {
+pub(crate) struct Scheduling {
     /// Print the job's id and return without waiting
     #[arg(long)]
     pub detach: bool,

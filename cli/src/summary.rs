@@ -7,14 +7,14 @@ use serde_json::Value;
 use crate::command::{Command, Presentation};
 
 /// One that this version cannot read, as a later worker's may be, is shown key by key.
-pub fn present(job: &Job) -> Presentation {
+pub(crate) fn present(job: &Job) -> Presentation {
     let by_kind = each_kind!(K => job.summary::<K>().map(K::present));
     let known = by_kind.into_iter().flatten().next();
     known.unwrap_or_else(|| Presentation::of(kiln_config_reader::flatten(&as_stored(job))))
 }
 
 /// Null if the job has none.
-pub fn as_stored(job: &Job) -> Value {
+pub(crate) fn as_stored(job: &Job) -> Value {
     let parsed = job
         .result
         .as_ref()

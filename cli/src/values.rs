@@ -111,7 +111,9 @@ pub fn require_target_file(path: &Path, built_in: &[&str]) -> kiln_client::Resul
     Err(kiln_client::Error::file(path, problem))
 }
 
-pub fn wire_duration(value: Option<Parsed<humantime::Duration>>) -> Option<prost_types::Duration> {
+pub(crate) fn wire_duration(
+    value: Option<Parsed<humantime::Duration>>,
+) -> Option<prost_types::Duration> {
     value.map(|value| kiln_proto::time::to_wire(value.0.into()))
 }
 

@@ -17,13 +17,13 @@ use crate::Error;
 use crate::error::deepest_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long transfers go through the coordinator after the bucket has proved unreachable.
 const SUSPENSION: Duration = Duration::from_secs(5 * 60);
 
 /// Why a direct transfer did not happen.
 #[derive(Debug, thiserror::Error)]
-pub enum DirectError {
+pub(crate) enum DirectError {
     #[error("the coordinator signs no requests")]
     NotOffered,
     /// There is no connection to the bucket.
@@ -38,7 +38,7 @@ pub enum DirectError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub(crate) enum Cause {
     #[error("{}", deepest_cause(.0))]
     Http(reqwest::Error),
     #[error(transparent)]
@@ -76,7 +76,7 @@ impl From<Error> for DirectError {
     }
 }
 
-pub struct BucketClient {
+pub(crate) struct BucketClient {
     /// Trusted besides the system's.
     authorities: Vec<CertificateDer<'static>>,
     /// Built at its first use, since loading the system's certificates is slow.
@@ -85,7 +85,7 @@ pub struct BucketClient {
 }
 
 impl BucketClient {
-    pub fn new(authorities: Vec<CertificateDer<'static>>) -> Self {
+    pub(crate) fn new(authorities: Vec<CertificateDer<'static>>) -> Self {
         Self {
             authorities,
             http: OnceLock::new(),
@@ -94,13 +94,13 @@ impl BucketClient {
     }
 
     /// A blob that fits one message is quicker to send than to sign for.
-    pub fn suits(&self, blob: BlobRef) -> bool {
+    pub(crate) fn suits(&self, blob: BlobRef) -> bool {
         let since = *self.suspended_since();
         blob.size > CHUNK_BYTES as u64 && since.is_none_or(|since| since.elapsed() > SUSPENSION)
     }
 
     /// Stops direct transfers for a while, and returns whether they were running until now.
-    pub fn suspend(&self) -> bool {
+    pub(crate) fn suspend(&self) -> bool {
         let earlier = self.suspended_since().replace(Instant::now());
         earlier.is_none_or(|since| since.elapsed() > SUSPENSION)
     }
@@ -134,7 +134,7 @@ impl BucketClient {
         Ok(self.http.get_or_init(|| http))
     }
 
-    pub fn request(
+    pub(crate) fn request(
         &self,
         method: Method,
         signed: SignedRequest,
@@ -148,7 +148,10 @@ impl BucketClient {
 }
 
 /// Sends a request, and gives up if neither `progress` nor an answer comes for too long.
-pub async fn send(request: RequestBuilder, progress: &Notify) -> Result<Response, DirectError> {
+pub(crate) async fn send(
+    request: RequestBuilder,
+    progress: &Notify,
+) -> Result<Response, DirectError> {
     let stall = async { while timeout(IDLE_TIMEOUT, progress.notified()).await.is_ok() {} };
     let response = tokio::select! {
         response = request.send() => response?,

@@ -238,7 +238,7 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// Pauses before another try, or returns the error if there should be none.
-    pub async fn wait(&mut self, client: &Client, error: Error) -> Result<()> {
+    pub(crate) async fn wait(&mut self, client: &Client, error: Error) -> Result<()> {
         let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
         if !matches!(error, Error::Unreachable(_)) || lasted >= client.retry_timeout {
             return Err(error);

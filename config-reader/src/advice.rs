@@ -6,7 +6,7 @@ use serde_path_to_error::Path;
 const MIN_SIMILARITY: f64 = 0.75;
 
 /// serde's complaint about the value at `key`, without Rust's names for types.
-pub fn describe(key: &Path, error: &serde_json::Error) -> String {
+pub(crate) fn describe(key: &Path, error: &serde_json::Error) -> String {
     let (key, problem) = (&*key.to_string(), error.to_string());
     if problem.starts_with("unknown field") {
         // serde quotes the unknown key, and then each known one.

@@ -4,7 +4,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde_json::{Error, Number, Value};
 
-pub struct Lenient(pub Value);
+pub(crate) struct Lenient(pub Value);
 
 /// Beyond it, a float may not be the whole number that was written.
 const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;

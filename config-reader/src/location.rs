@@ -20,7 +20,7 @@ pub fn line_of_key(text: &str, format: Format, key: &str) -> Option<usize> {
     line_of(text, format, &Vec::from_iter(&steps))
 }
 
-pub fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> {
+pub(crate) fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> {
     let locator = Some(KeyLocator(steps)).filter(|_| !steps.is_empty())?;
     match format {
         Format::Json => Some(
@@ -47,7 +47,7 @@ pub fn line_of(text: &str, format: Format, steps: &[&Segment]) -> Option<usize> 
     }
 }
 
-pub fn line_at(text: &str, offset: usize) -> usize {
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     text.get(..offset).unwrap_or_default().matches('\n').count() + 1
 }
 
@@ -93,7 +93,7 @@ impl<'de> Visitor<'de> for KeyLocator<'_> {
 }
 
 /// Any JSON in which no object has a key twice. A `Value` would keep only the last.
-pub struct DistinctKeys;
+pub(crate) struct DistinctKeys;
 
 impl<'de> de::Deserialize<'de> for DistinctKeys {
     fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {

@@ -6,7 +6,7 @@ use serde_saphyr::{Error, Options};
 
 use crate::SyntaxError;
 
-pub fn options() -> Options {
+pub(crate) fn options() -> Options {
     let mut options = Options::default();
     options.strict_booleans = true;
     options.with_snippet = false;
@@ -17,7 +17,7 @@ pub fn options() -> Options {
     options
 }
 
-pub fn value_of(text: &str) -> Result<Value, SyntaxError> {
+pub(crate) fn value_of(text: &str) -> Result<Value, SyntaxError> {
     serde_saphyr::from_str_with_options(text, options()).map_err(|error: Error| {
         match error.budget_breach() {
             Some(BudgetBreach::Nodes { nodes }) => SyntaxError::TooManyNodes { limit: nodes - 1 },

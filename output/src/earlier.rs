@@ -24,7 +24,7 @@ pub(crate) struct Earlier<'a> {
 }
 
 impl<'a> Earlier<'a> {
-    pub fn find(
+    pub(crate) fn find(
         folder: &'a Path,
         sources: &'a Sources,
         hashes: &HashCache,
@@ -56,17 +56,17 @@ impl<'a> Earlier<'a> {
         })
     }
 
-    pub fn has_a_good_result(&self) -> bool {
+    pub(crate) fn has_a_good_result(&self) -> bool {
         let good =
             |set: &FileSet| set.outcome == Outcome::Succeeded && set.files().next().is_some();
         self.replaced.iter().any(good)
     }
 
-    pub fn owns(&self, name: &Path) -> bool {
+    pub(crate) fn owns(&self, name: &Path) -> bool {
         (self.replaced.iter()).any(|set| set.entries.contains_key(name))
     }
 
-    pub fn metadata(&self, name: &Path) -> Option<Metadata> {
+    pub(crate) fn metadata(&self, name: &Path) -> Option<Metadata> {
         let metadata = self.folder.join(name).symlink_metadata().ok();
         metadata.filter(|_| !is_behind_a_link(self.folder, name))
     }
@@ -77,7 +77,7 @@ impl<'a> Earlier<'a> {
     }
 
     /// An input stays although the rest of its set goes.
-    pub fn keep_inputs(&mut self) {
+    pub(crate) fn keep_inputs(&mut self) {
         for index in 0..self.replaced.len() {
             let entries = std::mem::take(&mut self.replaced[index].entries);
             let (inputs, rest): (BTreeMap<_, _>, _) =
@@ -94,7 +94,7 @@ impl<'a> Earlier<'a> {
 
     /// For a name that the run may write, as a file or as a folder of files that are not yet known.
     /// What users have added to a folder of Kiln's is in the way only if a file takes its name.
-    pub fn check_declared(&self, name: &Path) -> Result<()> {
+    pub(crate) fn check_declared(&self, name: &Path) -> Result<()> {
         parents(name).try_for_each(|parent| self.check_folder(parent))?;
         let found = self.files_at(name)?;
         let is_kilns = found.iter().any(|file| self.owns(file));
@@ -105,7 +105,7 @@ impl<'a> Earlier<'a> {
         in_the_way.try_for_each(|file| self.check_removable(file))
     }
 
-    pub fn check_entry(&self, name: &Path, content: &Content) -> Result<()> {
+    pub(crate) fn check_entry(&self, name: &Path, content: &Content) -> Result<()> {
         if *content == Content::Folder {
             return self.check_folder(name);
         }

@@ -23,7 +23,7 @@ type Key = ([u64; 3], [i64; 4]);
 pub(crate) struct HashCache(Arc<Mutex<HashMap<Key, Content>>>);
 
 impl HashCache {
-    pub fn content(&self, path: &Path, now: SystemTime) -> io::Result<Content> {
+    pub(crate) fn content(&self, path: &Path, now: SystemTime) -> io::Result<Content> {
         let file = path.symlink_metadata()?;
         let key = (
             [file.dev(), file.ino(), file.size()],

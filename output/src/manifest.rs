@@ -40,7 +40,7 @@ struct Manifest<Sets> {
 }
 
 impl Content {
-    pub fn of(path: &Path) -> io::Result<Self> {
+    pub(crate) fn of(path: &Path) -> io::Result<Self> {
         let kind = path.symlink_metadata()?.file_type();
         if kind.is_symlink() {
             path.read_link().map(Self::Link)
@@ -59,7 +59,7 @@ impl Content {
 
 impl FileSet {
     /// Lists all that is under `root`.
-    pub fn with_files_of(self, root: &Path) -> Result<Self> {
+    pub(crate) fn with_files_of(self, root: &Path) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for entry in WalkDir::new(root).min_depth(1) {
             let path = entry.map_err(unreadable(root))?.into_path();
@@ -70,14 +70,14 @@ impl FileSet {
     }
 
     /// Its files and links.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         let entries = self.entries.iter();
         let files = entries.filter(|(_, content)| **content != Content::Folder);
         files.map(|(name, _)| name.as_path())
     }
 
     /// The paths by which it is told from another run's set.
-    pub fn names(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Path> {
         let declared = self.declared.iter().map(PathBuf::as_path);
         declared.chain(self.files())
     }

@@ -1,7 +1,7 @@
 //! Who may call what. Every request passes through here, and a route that is not listed is for
 //! admins alone.
 
-pub mod browser;
+pub(crate) mod browser;
 mod revocable;
 
 use axum::extract::{Request, State};
@@ -24,7 +24,7 @@ type Roles = Option<&'static [Role]>;
 
 /// The service and method that a path names. A service answers whatever the request's headers say,
 /// so only the path can tell whether one is meant.
-pub fn grpc_method(path: &str) -> Option<(&str, &str)> {
+pub(crate) fn grpc_method(path: &str) -> Option<(&str, &str)> {
     let (service, method) = path.strip_prefix('/')?.split_once('/')?;
     service.contains('.').then_some((service, method))
 }
@@ -62,7 +62,7 @@ fn grpc_roles(method: (&str, &str)) -> Roles {
 }
 
 /// For REST and the dashboard, which name their routes alike.
-pub fn web_roles(method: &Method, path: &str) -> Roles {
+pub(crate) fn web_roles(method: &Method, path: &str) -> Roles {
     let path = path.strip_prefix("/api/v1").unwrap_or(path);
     let section = path.split('/').nth(1).unwrap_or_default();
     Some(match (section, method.is_safe()) {
@@ -77,7 +77,7 @@ pub fn web_roles(method: &Method, path: &str) -> Roles {
 
 /// Middleware that admits a request, with its [`crate::Caller`] attached, or answers it with a
 /// refusal. A call that is under way ends when its token is revoked or expires.
-pub async fn guard(State(tokens): State<Tokens>, request: Request, next: Next) -> Response {
+pub(crate) async fn guard(State(tokens): State<Tokens>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     let is_grpc = is_grpc(&head.headers);
     let grant = match admit(&tokens, &head).await {
@@ -134,12 +134,12 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
-pub fn is_grpc(headers: &HeaderMap) -> bool {
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     let content_type = headers.get(header::CONTENT_TYPE);
     content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
-pub fn refusal(is_grpc: bool, error: Error) -> Response {
+pub(crate) fn refusal(is_grpc: bool, error: Error) -> Response {
     match is_grpc {
         true => Status::from(error).into_http(),
         false => Problem::from(error).into_response(),

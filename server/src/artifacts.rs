@@ -16,19 +16,19 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kiln_proto::{BlobRef, Digest, Hasher};
 use sqlx::PgPool;
 
-pub use upload::Discarded;
+pub(crate) use upload::Discarded;
 
 use crate::columns::column;
 use crate::store::{Content, Store};
 use crate::{Error, Result};
 
 /// An uploader that sends nothing for this long is taken to have gone.
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How many objects one call looks at or deletes at a time.
 const OBJECTS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
-pub struct Artifacts {
+pub(crate) struct Artifacts {
     pub pool: PgPool,
     pub store: Arc<Store>,
     pub max_blob: ByteSize,
@@ -53,7 +53,7 @@ impl Stored {
 
 impl Artifacts {
     /// Those of `blobs` that are not really in the store, and so have to be uploaded.
-    pub async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
+    pub(crate) async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
         blobs.iter().try_for_each(|&blob| self.check_size(blob))?;
         let mut missing: HashSet<_> = blobs.iter().copied().collect();
         let look = |stored: Stored| async move {
@@ -75,7 +75,7 @@ impl Artifacts {
 
     /// Those of `blobs` that have not been made durable. It asks only the database. Retention
     /// spares the others for a while, in which the caller can commit its references to them.
-    pub async fn unrecorded(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
+    pub(crate) async fn unrecorded(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
         let mut missing: HashSet<_> = blobs.iter().copied().collect();
         for stored in self.touch(blobs).await? {
             missing.remove(&stored.blob());
@@ -103,7 +103,10 @@ impl Artifacts {
 
     /// A blob's content. If it proves damaged, the stream ends in an error and the blob is
     /// forgotten, so that the next upload or run replaces it.
-    pub async fn get(&self, digest: Digest) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+    pub(crate) async fn get(
+        &self,
+        digest: Digest,
+    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
         let stored = self.recorded(digest).await?;
         let content = self.read(&stored, None).await?;
         let (this, blob) = (self.clone(), stored.blob());
@@ -113,12 +116,12 @@ impl Artifacts {
         }))
     }
 
-    pub async fn size(&self, digest: Digest) -> Result<u64> {
+    pub(crate) async fn size(&self, digest: Digest) -> Result<u64> {
         Ok(self.recorded(digest).await?.blob().size)
     }
 
     /// A part of a blob, which cannot be checked against its digest.
-    pub async fn get_range(&self, digest: Digest, range: Range<u64>) -> Result<Content> {
+    pub(crate) async fn get_range(&self, digest: Digest, range: Range<u64>) -> Result<Content> {
         self.read(&self.recorded(digest).await?, Some(range)).await
     }
 

@@ -18,7 +18,7 @@ use axum::http::header;
 use axum::routing::{get, post};
 
 use crate::web::Routes;
-pub use error_page::error_page;
+pub(crate) use error_page::error_page;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SHEET: &str = "text/css; charset=utf-8";
@@ -61,7 +61,7 @@ const ASSETS: [(&str, &str, &str); 8] = [
     ),
 ];
 
-pub fn routes() -> Routes {
+pub(crate) fn routes() -> Routes {
     let pages = Routes::new()
         .route("/", get(overview::page))
         .route("/queues", post(overview::set_paused))

@@ -3,7 +3,7 @@
 
 use kiln_proto::v1::{Pool, QueueStatus};
 
-pub struct FleetStats {
+pub(crate) struct FleetStats {
     /// By name.
     pub queues: Vec<QueueStatus>,
     /// Smallest first.

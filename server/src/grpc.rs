@@ -29,7 +29,7 @@ const MAX_ARTIFACT_MESSAGE_BYTES: usize = 16 << 20;
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub fn routes(services: &Services) -> Result<Routes> {
+pub(crate) fn routes(services: &Services) -> Result<Routes> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)

@@ -21,7 +21,7 @@ const MAX_NAMES: usize = 100;
 /// No queue or pool can have this name.
 const OTHER_NAMES: &str = "(other)";
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     registry: Registry,
     names: Mutex<HashSet<String>>,
     pub submitted: IntCounter,
@@ -47,7 +47,7 @@ impl From<prometheus::Error> for Error {
 }
 
 impl Metrics {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let registry = Registry::new();
         let counter = |name: &str, help: &str| added(&registry, IntCounter::new(name, help));
         let counters = |name: &str, help: &str, labels: &[&str]| {
@@ -99,37 +99,41 @@ impl Metrics {
         if known { name } else { OTHER_NAMES }
     }
 
-    pub fn job_started(&self, queue: &str, waited: Duration) {
+    pub(crate) fn job_started(&self, queue: &str, waited: Duration) {
         let waits = self.waits.with_label_values(&[self.bounded(queue)]);
         waits.observe(waited.as_secs_f64());
     }
 
-    pub fn job_ended(&self, queue: &str, kind: &str, state: &str) {
+    pub(crate) fn job_ended(&self, queue: &str, kind: &str, state: &str) {
         let labels = [self.bounded(queue), kind, state];
         self.ended.with_label_values(&labels).inc();
     }
 
-    pub fn job_ran(&self, kind: &str, time: Duration) {
+    pub(crate) fn job_ran(&self, kind: &str, time: Duration) {
         let runs = self.runs.with_label_values(&[kind]);
         runs.observe(time.as_secs_f64());
     }
 
-    pub fn cache_hit(&self, kind: &str) {
+    pub(crate) fn cache_hit(&self, kind: &str) {
         self.cache_hits.with_label_values(&[kind]).inc();
     }
 
-    pub fn attempt_failed(&self, class: FailureClass) {
+    pub(crate) fn attempt_failed(&self, class: FailureClass) {
         self.failures.with_label_values(&[class.to_string()]).inc();
     }
 
     /// `route` must be one of a fixed few.
-    pub fn request_answered(&self, route: &str, time: Duration) {
+    pub(crate) fn request_answered(&self, route: &str, time: Duration) {
         let requests = self.requests.with_label_values(&[route]);
         requests.observe(time.as_secs_f64());
     }
 
     /// In Prometheus's text format. Without the fleet's figures, the database is away, and the rest is still told.
-    pub fn page(&self, fleet_stats: Option<&FleetStats>, database: &PgPool) -> Result<String> {
+    pub(crate) fn page(
+        &self,
+        fleet_stats: Option<&FleetStats>,
+        database: &PgPool,
+    ) -> Result<String> {
         // Made anew, so that a queue which is gone leaves no stale series.
         let gauges = Gauges(Registry::new());
         let connections = gauges.add(

@@ -23,7 +23,7 @@ const TIMED_METHODS: [&str; 6] = [
     "Complete",
 ];
 
-pub fn callers_span(headers: &HeaderMap) -> Span {
+pub(crate) fn callers_span(headers: &HeaderMap) -> Span {
     let given = headers.get(trace::HEADER).map(|value| value.to_str());
     Span::remote(given.and_then(Result::ok).unwrap_or_default())
 }
@@ -38,7 +38,11 @@ fn timed_route(path: &str) -> Option<&'static str> {
 }
 
 /// Middleware.
-pub async fn time(State(metrics): State<Arc<Metrics>>, request: Request, next: Next) -> Response {
+pub(crate) async fn time(
+    State(metrics): State<Arc<Metrics>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let (route, since) = (timed_route(request.uri().path()), Instant::now());
     let response = next.run(request).await;
     if let Some(route) = route {
@@ -47,7 +51,7 @@ pub async fn time(State(metrics): State<Arc<Metrics>>, request: Request, next: N
     response
 }
 
-pub async fn metrics(State(farm): Farm) -> HttpResult {
+pub(crate) async fn metrics(State(farm): Farm) -> HttpResult {
     let fleet_stats = farm.queue.fleet_stats().await.ok();
     let page = farm
         .queue

@@ -60,7 +60,7 @@ use transitions::Applied;
 use vacuum::DeadRows;
 use waiting_claims::WaitingClaims;
 use workers::KnownWorkers;
-pub use workers::RegisteredWorker;
+pub(crate) use workers::RegisteredWorker;
 
 /// Far more than the largest write takes.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -68,7 +68,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_JOBS_WITHOUT_BLOCKING: usize = 5000;
 
 #[derive(Clone)]
-pub struct Queue {
+pub(crate) struct Queue {
     pool: PgPool,
     artifacts: Artifacts,
     signals: Arc<Signals>,
@@ -88,7 +88,11 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(artifacts: Artifacts, config: &Config, shutdown: CancellationToken) -> Result<Self> {
+    pub(crate) fn new(
+        artifacts: Artifacts,
+        config: &Config,
+        shutdown: CancellationToken,
+    ) -> Result<Self> {
         Ok(Self {
             pool: artifacts.pool.clone(),
             artifacts,

@@ -38,7 +38,7 @@ impl Check {
 }
 
 #[derive(Clone)]
-pub struct Readiness {
+pub(crate) struct Readiness {
     database: Database,
     store: Arc<Store>,
     problems: watch::Sender<BTreeMap<Check, String>>,
@@ -46,7 +46,7 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    pub async fn new(database: Database, store: Arc<Store>) -> Self {
+    pub(crate) async fn new(database: Database, store: Arc<Store>) -> Self {
         let this = Self {
             database,
             store,
@@ -58,12 +58,12 @@ impl Readiness {
         this
     }
 
-    pub fn problems(&self) -> Vec<String> {
+    pub(crate) fn problems(&self) -> Vec<String> {
         self.problems.borrow().values().cloned().collect()
     }
 
     /// The answer to `/readyz`.
-    pub fn page(&self) -> (StatusCode, String) {
+    pub(crate) fn page(&self) -> (StatusCode, String) {
         let problems = self.problems.borrow();
         if problems.is_empty() {
             return (StatusCode::OK, "ready\n".into());
@@ -72,18 +72,18 @@ impl Readiness {
         (StatusCode::SERVICE_UNAVAILABLE, lines.collect())
     }
 
-    pub fn grpc_health(&self) -> HealthService {
+    pub(crate) fn grpc_health(&self) -> HealthService {
         HealthService::from_health_reporter(self.reporter.clone())
     }
 
-    pub fn begin_shutdown(&self) {
+    pub(crate) fn begin_shutdown(&self) {
         let problem = Error::ShuttingDown.to_string();
         self.problems
             .send_modify(|problems| drop(problems.insert(Check::Shutdown, problem)));
     }
 
     /// Keeps all of this up to date, until it is dropped.
-    pub async fn maintain(self) {
+    pub(crate) async fn maintain(self) {
         let mut changes = self.problems.subscribe();
         let database = async {
             loop {

@@ -25,7 +25,7 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 /// Middleware. It shows an error as a page to a browser, and as `problem+json` to a program.
-pub async fn finish(request: Request, next: Next) -> Response {
+pub(crate) async fn finish(request: Request, next: Next) -> Response {
     if is_grpc(request.headers()) && grpc_method(request.uri().path()).is_some() {
         return next.run(request).await;
     }
@@ -58,7 +58,7 @@ pub async fn finish(request: Request, next: Next) -> Response {
     response
 }
 
-pub async fn no_such_route(uri: Uri, headers: HeaderMap) -> Response {
+pub(crate) async fn no_such_route(uri: Uri, headers: HeaderMap) -> Response {
     match is_grpc(&headers) {
         true => Status::unimplemented("").into_http(),
         false => {

@@ -5,7 +5,7 @@ mod blobs;
 mod events;
 mod fleet;
 mod jobs;
-pub mod json;
+pub(crate) mod json;
 mod operation;
 mod schema;
 
@@ -19,7 +19,7 @@ use crate::web::Routes;
 
 const BASE: &str = "/api/v1";
 
-pub fn routes() -> Result<Routes> {
+pub(crate) fn routes() -> Result<Routes> {
     let (mut routes, mut schemas) = (Routes::new(), schema::Schemas::default());
     let mut paths = Value::Object(Map::new());
     let operations = [jobs::operations(), blobs::operations(), fleet::operations()];

@@ -63,7 +63,11 @@ impl Run<'_> {
 }
 
 /// Returns what it removed or, if `dry`, would remove.
-pub async fn collect(artifacts: &Artifacts, policy: RetentionPolicy, dry: bool) -> Result<Garbage> {
+pub(crate) async fn collect(
+    artifacts: &Artifacts,
+    policy: RetentionPolicy,
+    dry: bool,
+) -> Result<Garbage> {
     policy.validate()?;
     let pool = &artifacts.pool;
     let began = sqlx::query_scalar(sql!("now")).fetch_one(pool).await?;
@@ -103,7 +107,7 @@ pub async fn collect(artifacts: &Artifacts, policy: RetentionPolicy, dry: bool) 
 }
 
 /// Collects once a `period`, unless another coordinator has, until it is dropped.
-pub async fn collect_every(period: Duration, artifacts: Artifacts, policy: RetentionPolicy) {
+pub(crate) async fn collect_every(period: Duration, artifacts: Artifacts, policy: RetentionPolicy) {
     loop {
         let attempt = async {
             let due = sqlx::query(sql!("retention_due")).bind(period.as_secs_f64());

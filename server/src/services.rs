@@ -11,7 +11,7 @@ use crate::store::Store;
 use crate::{Config, Database, Result, Tokens};
 
 #[derive(Clone)]
-pub struct Services {
+pub(crate) struct Services {
     pub queue: Queue,
     pub artifacts: Artifacts,
     pub tokens: Tokens,
@@ -21,7 +21,7 @@ pub struct Services {
 
 impl Services {
     /// Long polls and watches end when `closing` is cancelled.
-    pub async fn open(
+    pub(crate) async fn open(
         database: Database,
         config: Config,
         closing: CancellationToken,

@@ -21,12 +21,13 @@ use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 
-pub use bucket::{Bucket, BucketConfig, Credentials, part_size};
+pub(crate) use bucket::{Bucket, part_size};
+pub use bucket::{BucketConfig, Credentials};
 pub use error::StoreError;
 
 use crate::Result;
 
-pub type Content = BoxStream<'static, Result<Bytes>>;
+pub(crate) type Content = BoxStream<'static, Result<Bytes>>;
 
 #[derive(Clone)]
 pub enum Location {
@@ -49,7 +50,7 @@ enum Backend {
     Bucket(Bucket),
 }
 
-pub struct Store {
+pub(crate) struct Store {
     objects: Arc<dyn ObjectStore>,
     backend: Backend,
     /// Put before every object's name.
@@ -61,7 +62,7 @@ pub struct Store {
 impl Store {
     /// Opens the farm's store. The first coordinator leaves a marker in it, by which all can tell
     /// a missing object from a store that is unmounted, misnamed or not shared.
-    pub async fn open(config: &StoreConfig, pool: &PgPool) -> Result<Self> {
+    pub(crate) async fn open(config: &StoreConfig, pool: &PgPool) -> Result<Self> {
         let mut transaction = pool.begin().await?;
         let query = sqlx::query_as(sql!("farm_lock"));
         let (farm, marked): (Uuid, bool) = query.fetch_one(&mut *transaction).await?;
@@ -113,14 +114,14 @@ impl Store {
         Ok(store)
     }
 
-    pub fn bucket(&self) -> Option<&Bucket> {
+    pub(crate) fn bucket(&self) -> Option<&Bucket> {
         match &self.backend {
             Backend::Bucket(bucket) => Some(bucket),
             Backend::Folder(_) => None,
         }
     }
 
-    pub fn path(&self, object: &str) -> Path {
+    pub(crate) fn path(&self, object: &str) -> Path {
         let name = Path::from(object);
         self.prefix.parts().chain(name.parts()).collect()
     }
@@ -130,7 +131,7 @@ impl Store {
     }
 
     /// An object that holds nothing of value.
-    pub fn probe_path(&self) -> Path {
+    pub(crate) fn probe_path(&self) -> Path {
         self.path(&format!("probe-{}", self.farm))
     }
 
@@ -141,7 +142,7 @@ impl Store {
     }
 
     /// It is fetched whole, since a refused HEAD request does not say why.
-    pub async fn check_marker(&self) -> Result<(), StoreError> {
+    pub(crate) async fn check_marker(&self) -> Result<(), StoreError> {
         match self.objects.get(&self.marker()).await {
             Ok(found) => Ok(found.bytes().await.map(drop)?),
             Err(error) if error::is_missing_object(&error) => Err(StoreError::Unmarked {
@@ -152,7 +153,7 @@ impl Store {
     }
 
     /// Succeeds if this is the farm's store, and it takes writes.
-    pub async fn probe(&self) -> Result<(), StoreError> {
+    pub(crate) async fn probe(&self) -> Result<(), StoreError> {
         self.check_marker().await?;
         self.write_marker(&self.probe_path()).await
     }
@@ -167,12 +168,16 @@ impl Store {
         }
     }
 
-    pub async fn size(&self, object: &str) -> Result<Option<u64>, StoreError> {
+    pub(crate) async fn size(&self, object: &str) -> Result<Option<u64>, StoreError> {
         let head = self.objects.head(&self.path(object)).await;
         Ok(self.found(head).await?.map(|metadata| metadata.size))
     }
 
-    pub async fn read(&self, object: &str, range: Option<Range<u64>>) -> Result<Option<Content>> {
+    pub(crate) async fn read(
+        &self,
+        object: &str,
+        range: Option<Range<u64>>,
+    ) -> Result<Option<Content>> {
         let options = GetOptions::new().with_range(range);
         let got = self.objects.get_opts(&self.path(object), options).await;
         let Some(found) = self.found(got).await? else {
@@ -194,7 +199,11 @@ impl Store {
     }
 
     /// Deletes an object, and whatever an unfinished upload of it has left.
-    pub async fn delete(&self, object: &str, multipart_id: Option<&str>) -> Result<(), StoreError> {
+    pub(crate) async fn delete(
+        &self,
+        object: &str,
+        multipart_id: Option<&str>,
+    ) -> Result<(), StoreError> {
         let path = self.path(object);
         match (&self.backend, multipart_id) {
             (Backend::Bucket(bucket), Some(id)) => {

@@ -98,7 +98,7 @@ impl Identity {
 }
 
 /// Handshakes run side by side, so that a silent peer holds up nobody else.
-pub struct TlsListener<L: Listener> {
+pub(crate) struct TlsListener<L: Listener> {
     plain: L,
     identity: Identity,
     reloads: Interval,
@@ -106,7 +106,7 @@ pub struct TlsListener<L: Listener> {
 }
 
 impl<L: Listener> TlsListener<L> {
-    pub fn new(plain: L, identity: Identity) -> Self {
+    pub(crate) fn new(plain: L, identity: Identity) -> Self {
         let mut reloads = interval(RELOAD_PERIOD);
         reloads.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {

@@ -46,14 +46,14 @@ impl Caller {
 
 /// What a call holds while it runs.
 #[derive(Clone)]
-pub struct Grant {
+pub(crate) struct Grant {
     pub caller: Caller,
     /// Shared by all of a token's calls, so that its count tells whether any is open.
     revoked: Arc<CancellationToken>,
 }
 
 impl Grant {
-    pub async fn until_revoked(self) -> Error {
+    pub(crate) async fn until_revoked(self) -> Error {
         self.revoked.cancelled().await;
         NOT_VALID
     }

@@ -33,7 +33,7 @@ fn check(client: Version, path: &str) -> Result<()> {
 }
 
 /// Middleware. A caller that names no version, such as a plain gRPC client, is always served.
-pub async fn guard(request: Request, next: Next) -> Response {
+pub(crate) async fn guard(request: Request, next: Next) -> Response {
     let client = request.headers().get(version::HEADER);
     let client = client.and_then(|value| version::parse(value.to_str().ok()?));
     let mut response = match client.map(|client| check(client, request.uri().path())) {

@@ -1,6 +1,6 @@
 //! What REST and the dashboard share: errors, queries and downloads.
 
-pub mod download;
+pub(crate) mod download;
 mod problem;
 mod query;
 
@@ -10,9 +10,9 @@ use axum::extract::State;
 use axum::response::Response;
 
 use crate::services::Services;
-pub use problem::Problem;
-pub use query::Query;
+pub(crate) use problem::Problem;
+pub(crate) use query::Query;
 
-pub type Farm = State<Arc<Services>>;
-pub type Routes = axum::Router<Arc<Services>>;
-pub type HttpResult<T = Response> = Result<T, Problem>;
+pub(crate) type Farm = State<Arc<Services>>;
+pub(crate) type Routes = axum::Router<Arc<Services>>;
+pub(crate) type HttpResult<T = Response> = Result<T, Problem>;

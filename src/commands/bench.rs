@@ -12,7 +12,7 @@ use crate::one_off_worker;
 use crate::options::Globals;
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     #[command(flatten)]
     Job(JobCommand<true>),
     /// Judge the change between two results, and fail on a regression
@@ -22,7 +22,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn execute(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
         match self {
             Self::Job(job) => {
                 one_off_worker::run_with(job.programs(), globals, || job.prepare(globals.output()))

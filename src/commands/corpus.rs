@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 const MAX_COMMANDS_BYTES: u64 = 2 << 30;
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Make a corpus from objects that were built with `-Xclang -fembed-bitcode=all`
     Extract {
         /// A build folder, whose objects are all taken, or a compile_commands.json
@@ -30,7 +30,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(self, output: Output) -> Result<()> {
+    pub(crate) fn execute(self, output: Output) -> Result<()> {
         let Self::Extract {
             build,
             out,

@@ -8,7 +8,7 @@ use crate::farm::with_farm;
 use crate::options::Globals;
 use crate::stack::Home;
 
-pub async fn execute(globals: &Globals) -> Result<()> {
+pub(crate) async fn execute(globals: &Globals) -> Result<()> {
     if globals.server().is_none() {
         let stack = Home::open(globals)?.gate()?.running()?;
         if stack.is_none_or(|stack| stack.on_demand) {

@@ -16,12 +16,12 @@ use crate::stack::{Home, Programs};
 type Check = (String, Result<String>);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     tools: ToolOptions,
 }
 
-pub async fn execute(args: Args, globals: &Globals) -> Result<()> {
+pub(crate) async fn execute(args: Args, globals: &Globals) -> Result<()> {
     let checks = match globals.server() {
         Some(server) => farm(server, globals).await,
         None => this_machine(globals, &args.tools.into()).await,

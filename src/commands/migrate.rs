@@ -10,7 +10,7 @@ use super::from_server;
 use crate::options::DatabaseOptions;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     database: DatabaseOptions,
     /// Also make this secret, of 32 or more random characters, an admin's token
@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, output: Output) -> Result<()> {
+    pub(crate) async fn execute(self, output: Output) -> Result<()> {
         let database = self.database.connect().await?;
         let applied = database.migrate().await.map_err(from_server)?;
         let tokens = Tokens::new(&database);

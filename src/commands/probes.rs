@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Debug, clap::Args)]
-pub struct ProbeOptions {
+pub(crate) struct ProbeOptions {
     /// Serve /healthz and /readyz on this loopback port, or at this IP:PORT
     #[arg(long, env = "KILN_HEALTH_LISTEN", value_name = "ADDR", value_parser = address)]
     health_listen: Option<SocketAddr>,
@@ -39,7 +39,7 @@ impl ProbeOptions {
     }
 
     /// Serves, if asked to, until the handle is dropped.
-    pub async fn serve(
+    pub(crate) async fn serve(
         &self,
         health: &Health,
         shutdown: &Shutdown,

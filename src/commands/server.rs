@@ -11,7 +11,7 @@ use crate::options::{CoordinatorOptions, DatabaseOptions, Globals, StoreOptions}
 use crate::signals;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     database: DatabaseOptions,
     /// The port's certificate chain, in PEM. A renewed one is picked up without a restart
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
         crate::open_files::allow_all();
         let tls = match (&self.tls_cert, &self.tls_key) {

@@ -17,7 +17,7 @@ use kiln_pim_machine::target::{BUILTIN_NAMES, Target};
 use serde_json::{Value, json};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// A pimsim-nn program: a JSON file, gzipped or not, or a folder with a file for each core
     program: PathBuf,
     /// A pimsim-nn config file, or the name of a built-in chip such as mesh64
@@ -43,7 +43,7 @@ enum ModeChoice {
 }
 
 impl Args {
-    pub fn execute(self, output: Output) -> Result<()> {
+    pub(crate) fn execute(self, output: Output) -> Result<()> {
         let mut files = NamedFiles::new(self.timeline.clone(), &self.sources())?;
         let (target, mut warnings) = load_target(&self.target)?;
         let listing = Listing::read(&self.program, self.max_program.0)

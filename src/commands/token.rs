@@ -18,7 +18,7 @@ use crate::options::Globals;
 use crate::settings::is_flag;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -54,7 +54,7 @@ enum TokenStore<'a> {
 }
 
 impl Args {
-    pub async fn execute(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
         let output = globals.output();
         // They may be different farms, so a flag decides before a variable or the file does.
         let through_coordinator =

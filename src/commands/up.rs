@@ -16,7 +16,7 @@ use crate::signals;
 use crate::stack::{Endpoint, Home, Ownership, Postgres, Programs, Settings, Wait};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Stop when no command is using the stack
     #[arg(long, hide = true)]
     on_demand: bool,
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
         crate::open_files::allow_all();
         let home = Home::open(globals)?;

@@ -9,7 +9,7 @@ use crate::options::{Globals, WorkerOptions, needed};
 use crate::signals;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// How long running jobs get to finish after SIGTERM, before they are handed back
     #[arg(
         long,
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
         globals.start_logging();
         let client = globals.connector()?.lazy(
             needed(globals.server(), "--server", "KILN_SERVER")?,

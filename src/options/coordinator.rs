@@ -16,7 +16,7 @@ use super::values::{Values, setting};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Coordinator")]
-pub struct CoordinatorOptions {
+pub(crate) struct CoordinatorOptions {
     /// The address for gRPC, REST and the dashboard; port 0 picks a free one
     #[arg(
         long,
@@ -85,7 +85,7 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 impl CoordinatorOptions {
-    pub fn config(&self, store: StoreConfig) -> Config {
+    pub(crate) fn config(&self, store: StoreConfig) -> Config {
         Config {
             store,
             tls: None,
@@ -102,7 +102,7 @@ impl CoordinatorOptions {
     }
 
     /// All but `listen`, since a command reaches a stack wherever it listens.
-    pub fn values(&self) -> Values {
+    pub(crate) fn values(&self) -> Values {
         let mut values = self.retention.values();
         values.extend([
             setting("lease", [humantime::format_duration(self.lease)]),
@@ -114,7 +114,7 @@ impl CoordinatorOptions {
     }
 
     /// The listener, and the URL at which this machine reaches it.
-    pub fn bind(&self, tls: bool, globals: &Globals) -> Result<(TcpListener, String)> {
+    pub(crate) fn bind(&self, tls: bool, globals: &Globals) -> Result<(TcpListener, String)> {
         let wanted = self.listen;
         check_exposure(wanted, tls || globals.allow_plaintext)?;
         let unusable = |error| {

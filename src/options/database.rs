@@ -7,7 +7,7 @@ use super::needed;
 use crate::commands::from_server;
 
 #[derive(Debug, clap::Args)]
-pub struct DatabaseOptions {
+pub(crate) struct DatabaseOptions {
     /// The farm's database, as postgres://USER:PASSWORD@HOST/NAME
     #[arg(
         long,
@@ -20,7 +20,7 @@ pub struct DatabaseOptions {
 }
 
 impl DatabaseOptions {
-    pub async fn connect(&self) -> Result<Database> {
+    pub(crate) async fn connect(&self) -> Result<Database> {
         let url = needed(
             self.database_url.as_ref(),
             "--database-url",

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 #[derive(Debug, thiserror::Error)]
-pub enum RangeError {
+pub(crate) enum RangeError {
     #[error(transparent)]
     Malformed(Box<dyn Error + Send + Sync>),
     /// With the rule that the value breaks.
@@ -13,7 +13,7 @@ pub enum RangeError {
     Outside(&'static str),
 }
 
-pub fn parse_within<P, T>(
+pub(crate) fn parse_within<P, T>(
     text: &str,
     range: RangeInclusive<T>,
     rule: &'static str,

@@ -8,7 +8,7 @@ use super::values::{Values, setting};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Retention")]
-pub struct RetentionOptions {
+pub(crate) struct RetentionOptions {
     /// How long to keep a job and its descendants after it ends [default: for ever]
     #[arg(long, env = "KILN_KEEP_JOBS", value_name = "DURATION")]
     keep_jobs: Option<humantime::Duration>,
@@ -34,7 +34,7 @@ pub struct RetentionOptions {
 }
 
 impl RetentionOptions {
-    pub fn policy(&self) -> RetentionPolicy {
+    pub(crate) fn policy(&self) -> RetentionPolicy {
         RetentionPolicy {
             keep_jobs: self.keep_jobs.map(Into::into),
             keep_cache: self.keep_cache.map(Into::into),
@@ -42,7 +42,7 @@ impl RetentionOptions {
         }
     }
 
-    pub fn values(&self) -> Values {
+    pub(crate) fn values(&self) -> Values {
         Values::from([
             setting("keep_jobs", self.keep_jobs),
             setting("keep_cache", self.keep_cache),
@@ -51,7 +51,7 @@ impl RetentionOptions {
         ])
     }
 
-    pub fn period(&self) -> Option<Duration> {
+    pub(crate) fn period(&self) -> Option<Duration> {
         Some(*self.gc_every).filter(|period| !period.is_zero())
     }
 }

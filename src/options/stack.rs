@@ -10,7 +10,7 @@ use super::values::{Values, setting};
 use super::{CoordinatorOptions, WorkerOptions};
 
 #[derive(Debug, clap::Args)]
-pub struct StackOptions {
+pub(crate) struct StackOptions {
     #[command(flatten)]
     pub coordinator: CoordinatorOptions,
     #[command(flatten)]
@@ -19,10 +19,10 @@ pub struct StackOptions {
 
 impl StackOptions {
     /// These are no settings, but they choose a worker's tools as `tools` does.
-    pub const CLANG_ON_PATH: &str = "the clang on PATH";
-    pub const PYTHON_ON_PATH: &str = "the python3 on PATH";
+    pub(crate) const CLANG_ON_PATH: &str = "the clang on PATH";
+    pub(crate) const PYTHON_ON_PATH: &str = "the python3 on PATH";
 
-    pub fn values(&self) -> Values {
+    pub(crate) fn values(&self) -> Values {
         let worker = self.worker.clone().config(PathBuf::new(), Duration::ZERO);
         let (labels, programs) = (&worker.labels, &worker.tools.programs);
         let pair = |(name, value): (&String, &String)| format!("{name}={value}");

@@ -13,7 +13,7 @@ use super::ranged::{RangeError, parse_within};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Store")]
-pub struct StoreOptions {
+pub(crate) struct StoreOptions {
     /// s3://BUCKET/PREFIX, or a folder that all coordinators share [default: KILN_HOME/store]
     #[arg(long, env = "KILN_STORE", value_name = "URL|DIR")]
     store: Option<PathBuf>,
@@ -114,7 +114,7 @@ fn key(value: String) -> Result<String> {
 }
 
 impl StoreOptions {
-    pub fn config(self, globals: &Globals) -> Result<StoreConfig> {
+    pub(crate) fn config(self, globals: &Globals) -> Result<StoreConfig> {
         let adopt = self.adopt_store;
         let store = match &self.store {
             Some(store) => store.clone(),

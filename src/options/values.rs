@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each setting's value, or the items of its list. Equal settings have equal text.
-pub type Values = BTreeMap<String, BTreeSet<String>>;
+pub(crate) type Values = BTreeMap<String, BTreeSet<String>>;
 
 pub(super) fn setting(
     name: &str,

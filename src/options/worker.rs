@@ -13,7 +13,7 @@ const OWN_FOLDER: &str = "kiln-worker-files";
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Worker")]
-pub struct WorkerOptions {
+pub(crate) struct WorkerOptions {
     /// The worker's name in lists [default: the host name]
     #[arg(long, env = "KILN_WORKER_NAME", value_name = "NAME")]
     worker_name: Option<String>,
@@ -81,7 +81,7 @@ impl From<ToolOptions> for ToolSettings {
 }
 
 impl WorkerOptions {
-    pub fn config(self, usual_work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
+    pub(crate) fn config(self, usual_work_dir: PathBuf, grace: Duration) -> kiln_worker::Config {
         kiln_worker::Config {
             name: self.worker_name.unwrap_or_else(machine::host_name),
             pool: self.pool,

@@ -8,7 +8,7 @@ use kiln_cli::config_file;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
-pub enum ValueError {
+pub(crate) enum ValueError {
     #[error("it must be a string, a whole number, true or false")]
     WrongType,
     #[error("`{key}` is read as a number, which may drop digits; put it in quotes")]
@@ -27,7 +27,11 @@ fn reason(error: &clap::Error) -> String {
 }
 
 /// Checks a value with the option's own parser. A relative path is taken from the file's folder.
-pub fn arguments(option: &Arg, value: Value, folder: &Path) -> Result<Vec<String>, ValueError> {
+pub(crate) fn arguments(
+    option: &Arg,
+    value: Value,
+    folder: &Path,
+) -> Result<Vec<String>, ValueError> {
     let takes_list = option.get_value_delimiter().is_some();
     let arguments: Result<Vec<_>, ValueError> = match value {
         Value::Array(items) if takes_list => items.into_iter().map(scalar).collect(),

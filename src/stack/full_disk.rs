@@ -11,7 +11,7 @@ const LAST_LINES: usize = 20;
 
 /// The error for `failure`, if the disk of `folder` is full or `log` says that it was. `initdb`
 /// removes its files when it fails, so by now the disk may have space again.
-pub fn diagnose(failure: &str, folder: &Path, log: &str) -> Option<Error> {
+pub(crate) fn diagnose(failure: &str, folder: &Path, log: &str) -> Option<Error> {
     let is_full = rustix::fs::statvfs(folder)
         .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < NEARLY_FULL);
     let mut last_lines = log.lines().rev().take(LAST_LINES);

@@ -24,25 +24,25 @@ const ENDPOINT: &str = "endpoint.json";
 
 /// Only its owner can enter it.
 #[derive(Clone)]
-pub struct Home {
+pub(crate) struct Home {
     folder: PathBuf,
     timeout: Duration,
 }
 
-pub struct Gate<'a> {
+pub(crate) struct Gate<'a> {
     home: &'a Home,
     _lock: File,
 }
 
 /// The right to run the stack. Fields drop in order, so new commands find the owner gone.
-pub struct Ownership {
+pub(crate) struct Ownership {
     home: Home,
     _owner: File,
     users: Option<File>,
 }
 
 impl Home {
-    pub fn open(globals: &Globals) -> Result<Self> {
+    pub(crate) fn open(globals: &Globals) -> Result<Self> {
         let folder = globals.home()?.join("stack");
         DirBuilder::new()
             .recursive(true)
@@ -63,19 +63,19 @@ impl Home {
         Ok(Self { folder, timeout })
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn postgres(&self) -> PathBuf {
+    pub(crate) fn postgres(&self) -> PathBuf {
         self.folder.join("postgres")
     }
 
-    pub fn token_file(&self, role: Role) -> PathBuf {
+    pub(crate) fn token_file(&self, role: Role) -> PathBuf {
         self.folder.join(format!("{role}.token"))
     }
 
-    pub fn read_token(&self, role: Role) -> Result<String> {
+    pub(crate) fn read_token(&self, role: Role) -> Result<String> {
         let path = self.token_file(role);
         Ok(fs::read_to_string(&path)
             .map_err(unusable(&path))?
@@ -84,7 +84,7 @@ impl Home {
     }
 
     /// The stack is on this machine at whichever address it listens, so it needs no TLS.
-    pub fn client(&self, url: &str, role: Role) -> Result<Client> {
+    pub(crate) fn client(&self, url: &str, role: Role) -> Result<Client> {
         let advice = "the embedded stack has stopped, and the next command starts it again";
         let connector = connector().with_unreachable_advice(advice);
         connector
@@ -92,7 +92,7 @@ impl Home {
             .lazy(url, &self.read_token(role)?)
     }
 
-    pub fn write_token(&self, role: Role, secret: &str) -> Result<()> {
+    pub(crate) fn write_token(&self, role: Role, secret: &str) -> Result<()> {
         write_private(&self.token_file(role), &format!("{secret}\n"))
     }
 
@@ -120,12 +120,12 @@ impl Home {
     }
 
     /// A wait for something that only a process which is stuck would keep from happening.
-    pub fn wait(&self, what: &'static str) -> Wait {
+    pub(crate) fn wait(&self, what: &'static str) -> Wait {
         let advice = format!("end any stuck process that uses {}", self.folder.display());
         Wait::new(what, advice, self.timeout)
     }
 
-    pub fn gate(&self) -> Result<Gate<'_>> {
+    pub(crate) fn gate(&self) -> Result<Gate<'_>> {
         let mut wait = self.wait("another command to let go of the embedded stack's gate.lock");
         loop {
             match self.try_lock(GATE, File::try_lock)? {
@@ -136,7 +136,7 @@ impl Home {
     }
 
     /// Counts the caller as a user until the file is dropped. Waits while a stack is stopping.
-    pub async fn join_users(&self) -> Result<File> {
+    pub(crate) async fn join_users(&self) -> Result<File> {
         let mut wait = self.wait("the last embedded stack to stop");
         loop {
             match self.try_lock(USERS, File::try_lock_shared)? {
@@ -148,22 +148,22 @@ impl Home {
 }
 
 impl Gate<'_> {
-    pub fn is_owned(&self) -> Result<bool> {
+    pub(crate) fn is_owned(&self) -> Result<bool> {
         Ok(self.home.try_lock(OWNER, File::try_lock)?.is_none())
     }
 
-    pub fn has_users(&self) -> Result<bool> {
+    pub(crate) fn has_users(&self) -> Result<bool> {
         let free = self.home.try_lock(USERS, File::try_lock)?.is_some();
         Ok(!free && self.home.try_lock(USERS, File::try_lock_shared)?.is_some())
     }
 
     /// The stack's endpoint, if one is alive and ready.
-    pub fn running(&self) -> Result<Option<Endpoint>> {
+    pub(crate) fn running(&self) -> Result<Option<Endpoint>> {
         let read = || serde_json::from_slice(&fs::read(self.home.folder.join(ENDPOINT)).ok()?).ok();
         Ok(if self.is_owned()? { read() } else { None })
     }
 
-    pub fn try_own(&self) -> Result<Option<Ownership>> {
+    pub(crate) fn try_own(&self) -> Result<Option<Ownership>> {
         let owner = self.home.try_lock(OWNER, File::try_lock)?;
         let ownership = owner.map(|owner| Ownership {
             home: self.home.clone(),
@@ -176,19 +176,19 @@ impl Gate<'_> {
 }
 
 impl Ownership {
-    pub fn publish(&self, endpoint: &Endpoint) -> Result<()> {
+    pub(crate) fn publish(&self, endpoint: &Endpoint) -> Result<()> {
         write_private(
             &self.home.folder.join(ENDPOINT),
             &serde_json::json!(endpoint).to_string(),
         )
     }
 
-    pub fn withdraw(&self) {
+    pub(crate) fn withdraw(&self) {
         // It may never have been published.
         let _ = fs::remove_file(self.home.folder.join(ENDPOINT));
     }
 
-    pub async fn wait_until_unused(&mut self) {
+    pub(crate) async fn wait_until_unused(&mut self) {
         let users = self.home.lock_file(USERS).ok();
         let alone = tokio::task::spawn_blocking(|| users.filter(|users| users.lock().is_ok()));
         self.users = alone.await.ok().flatten();

@@ -14,7 +14,7 @@ const NOBODY: u32 = 65534;
 const UNASSIGNED: u32 = 65533;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Account {
+pub(crate) enum Account {
     /// The plain user who runs Kiln.
     Own,
     /// An id that no other process has, since any that had could reach the data through `/proc`.
@@ -27,7 +27,7 @@ pub enum Account {
 }
 
 impl Account {
-    pub async fn choose(postgres: &Path) -> Result<Self> {
+    pub(crate) async fn choose(postgres: &Path) -> Result<Self> {
         if !geteuid().is_root() {
             return Ok(Self::Own);
         }
@@ -50,7 +50,7 @@ impl Account {
         )))
     }
 
-    pub fn for_setup(self) -> Self {
+    pub(crate) fn for_setup(self) -> Self {
         match self {
             Self::Unassigned => Self::Nobody,
             other => other,
@@ -68,7 +68,7 @@ impl Account {
     }
 
     /// A command with a clean environment, so that no `PG*` variable can redirect it.
-    pub fn command(self, program: &Path) -> Command {
+    pub(crate) fn command(self, program: &Path) -> Command {
         let mut command = match self {
             Self::Own | Self::Unassigned | Self::Nobody => Command::new(program),
             Self::Namespace => {
@@ -93,7 +93,7 @@ impl Account {
     }
 
     /// Gives this account the folder and everything in it.
-    pub fn take_over(self, folder: &Path) -> io::Result<()> {
+    pub(crate) fn take_over(self, folder: &Path) -> io::Result<()> {
         match self.id() {
             Some(owner) if folder.metadata()?.uid() != owner => give(folder, owner),
             _ => Ok(()),

@@ -12,7 +12,7 @@ const HBA_FILE: &str = "data/pg_hba.conf";
 /// The socket is private and the password random, so a challenge would only slow each connection.
 const HBA_RULES: &str = "local all all password\nhost all all 127.0.0.1/32 password\n";
 
-pub struct Password {
+pub(crate) struct Password {
     pub secret: String,
     /// Postgres knows it, and asks for it.
     pub is_enforced: bool,
@@ -22,7 +22,7 @@ pub struct Password {
 
 impl Password {
     /// That of the Postgres in `folder`, or a new one if it has none.
-    pub fn of(folder: &Path) -> Result<Self> {
+    pub(crate) fn of(folder: &Path) -> Result<Self> {
         let (file, rules) = (folder.with_extension("password"), folder.join(HBA_FILE));
         let stored = fs::read_to_string(&file).unwrap_or_default();
         let stored = Some(stored.trim().to_owned()).filter(|secret| !secret.is_empty());
@@ -36,18 +36,18 @@ impl Password {
         })
     }
 
-    pub fn file(&self) -> &Path {
+    pub(crate) fn file(&self) -> &Path {
         &self.file
     }
 
     /// The statement that gives it to `user`.
-    pub fn statement(&self, user: &str) -> String {
+    pub(crate) fn statement(&self, user: &str) -> String {
         let quoted = self.secret.replace('\'', "''");
         format!("ALTER ROLE {user} PASSWORD '{quoted}'\n")
     }
 
     /// Call it once Postgres knows the password. If it is cut short, the next start repeats both.
-    pub fn enforce(&self) -> Result<()> {
+    pub(crate) fn enforce(&self) -> Result<()> {
         write_private(&self.file, &format!("{}\n", self.secret))?;
         self.write_rules().map_err(unusable(&self.rules))
     }

@@ -18,7 +18,7 @@ const DEADLINE_MARGIN: Duration = Duration::from_secs(5);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(5);
 const LOG: &str = "stack.log";
 
-pub struct StackSession {
+pub(crate) struct StackSession {
     pub client: Client,
     /// The stack stops when its last user leaves.
     pub on_demand: bool,
@@ -27,7 +27,7 @@ pub struct StackSession {
 }
 
 impl StackSession {
-    pub async fn begin(globals: &Globals) -> Result<Self> {
+    pub(crate) async fn begin(globals: &Globals) -> Result<Self> {
         let home = Home::open(globals)?;
         let membership = home.join_users().await?;
         let endpoint = find_or_start(&home, globals).await?;
@@ -41,7 +41,7 @@ impl StackSession {
     }
 
     /// If this was the last user of a stack that was started on demand, waits for it to stop.
-    pub async fn end(self) {
+    pub(crate) async fn end(self) {
         drop((self.client, self.membership));
         let stopping = || {
             let gate = self.home.gate()?;

@@ -18,7 +18,7 @@ const TOOLS: &str = "tools";
 const ON_PATH: [&str; 2] = [StackOptions::CLANG_ON_PATH, StackOptions::PYTHON_ON_PATH];
 
 impl Settings {
-    pub fn of(options: &StackOptions, globals: &Globals) -> Result<Self> {
+    pub(crate) fn of(options: &StackOptions, globals: &Globals) -> Result<Self> {
         Ok(Self {
             in_force: options.values(),
             inherited: group::<StackOptions>(globals)?.values(),
@@ -27,7 +27,7 @@ impl Settings {
 }
 
 /// A command's settings, beside those of the stack that it has joined.
-pub struct Comparison<'a> {
+pub(crate) struct Comparison<'a> {
     globals: &'a Globals,
     stack: Endpoint,
     options: StackOptions,
@@ -37,7 +37,7 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     /// Nothing, if the command uses a farm.
-    pub fn new(globals: &'a Globals) -> Result<Option<Self>> {
+    pub(crate) fn new(globals: &'a Globals) -> Result<Option<Self>> {
         if globals.server().is_some() {
             return Ok(None);
         }
@@ -56,12 +56,12 @@ impl<'a> Comparison<'a> {
     }
 
     /// For a command that needs no worker of the stack's.
-    pub fn check_coordinator(&self) -> Result<()> {
+    pub(crate) fn check_coordinator(&self) -> Result<()> {
         self.check_given(self.options.coordinator.values().keys())
     }
 
     /// `leaving` names the flag or the command, if any, that leaves the job to run later.
-    pub fn check_job(&self, request: &JobRequest, leaving: Option<&str>) -> Result<()> {
+    pub(crate) fn check_job(&self, request: &JobRequest, leaving: Option<&str>) -> Result<()> {
         if request.queue.starts_with(JobRequest::ONE_OFF_QUEUE) {
             return self.check_coordinator();
         }
@@ -123,14 +123,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// Where the stack's worker finds the file that the job reads from a dataset.
-    pub fn dataset_file(&self, request: &JobRequest) -> Option<PathBuf> {
+    pub(crate) fn dataset_file(&self, request: &JobRequest) -> Option<PathBuf> {
         let file = request.spec.as_ref()?.dataset()?;
         let mut datasets = self.stack.settings.in_force.get(DATASETS)?.iter();
         let folder = datasets.find_map(|it| it.strip_prefix(&file.name)?.strip_prefix('='))?;
         Some(Path::new(folder).join(&file.path))
     }
 
-    pub fn is_on_demand(&self) -> bool {
+    pub(crate) fn is_on_demand(&self) -> bool {
         self.stack.on_demand
     }
 

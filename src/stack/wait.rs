@@ -9,7 +9,7 @@ use kiln_client::{Error, Result};
 const POLL: Duration = Duration::from_millis(10);
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(10);
 
-pub struct Wait {
+pub(crate) struct Wait {
     what: &'static str,
     /// What to do if it does not happen.
     advice: String,
@@ -20,7 +20,7 @@ pub struct Wait {
 
 impl Wait {
     /// `what` completes "waiting for".
-    pub fn new(what: &'static str, advice: impl Into<String>, limit: Duration) -> Self {
+    pub(crate) fn new(what: &'static str, advice: impl Into<String>, limit: Duration) -> Self {
         Self {
             what,
             advice: advice.into(),
@@ -30,7 +30,7 @@ impl Wait {
         }
     }
 
-    pub fn announce(&mut self) {
+    pub(crate) fn announce(&mut self) {
         if !std::mem::replace(&mut self.announced, true) {
             let limit = format_duration(self.limit);
             note(format_args!(
@@ -55,19 +55,19 @@ impl Wait {
     }
 
     /// Pauses before another look, or fails if the time is up.
-    pub async fn pause(&mut self) -> Result<()> {
+    pub(crate) async fn pause(&mut self) -> Result<()> {
         self.check()?;
         tokio::time::sleep(POLL).await;
         Ok(())
     }
 
     /// The same, for what is expected at any moment.
-    pub fn block(&mut self) -> Result<()> {
+    pub(crate) fn block(&mut self) -> Result<()> {
         self.check().map(|()| std::thread::sleep(POLL / 10))
     }
 
     /// Abandons `step` if the time is up first.
-    pub async fn until<T>(
+    pub(crate) async fn until<T>(
         mut self,
         step: impl Future<Output = Result<T, impl Into<Error>>>,
     ) -> Result<T> {

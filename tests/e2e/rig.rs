@@ -3,7 +3,7 @@
 mod authority;
 mod browser;
 mod collector;
-pub mod corpus;
+pub(crate) mod corpus;
 mod database;
 mod farm;
 mod fixture;
@@ -25,28 +25,28 @@ use std::time::{Duration, Instant};
 use kiln_proto::time;
 use kiln_proto::v1::{AttemptOutcome, Job, JobRequest, NoopChildren, NoopSpec, RetryPolicy};
 
-pub use authority::Authority;
-pub use browser::Browser;
-pub use collector::{Collector, Received};
-pub use farm::Farm;
-pub use http::Http;
-pub use kiln_server::install_crypto;
-pub use minio::Minio;
-pub use operator::round_trip;
-pub use ports::free_port;
-pub use probe::until_probe;
-pub use process::{Finished, Process};
-pub use programs::{in_repository, installed};
-pub use proxy::{Proxy, Upstream};
-pub use sandbox::Sandbox;
-pub use scripted_worker::ScriptedWorker;
-pub use small_disk::SmallDisk;
+pub(crate) use authority::Authority;
+pub(crate) use browser::Browser;
+pub(crate) use collector::{Collector, Received};
+pub(crate) use farm::Farm;
+pub(crate) use http::Http;
+pub(crate) use kiln_server::install_crypto;
+pub(crate) use minio::Minio;
+pub(crate) use operator::round_trip;
+pub(crate) use ports::free_port;
+pub(crate) use probe::until_probe;
+pub(crate) use process::{Finished, Process};
+pub(crate) use programs::{in_repository, installed};
+pub(crate) use proxy::{Proxy, Upstream};
+pub(crate) use sandbox::Sandbox;
+pub(crate) use scripted_worker::ScriptedWorker;
+pub(crate) use small_disk::SmallDisk;
 
 /// Only a test that is going to fail waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `probe` gives a value.
-pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+pub(crate) async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
     within(PATIENCE, what, probe).await
 }
 
@@ -61,24 +61,24 @@ async fn within<T>(limit: Duration, what: &str, mut probe: impl AsyncFnMut() -> 
     }
 }
 
-pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
 }
 
 #[cfg(feature = "real-networks")]
-pub fn test_data() -> std::path::PathBuf {
+pub(crate) fn test_data() -> std::path::PathBuf {
     let folder = std::env::var_os("KILN_TEST_DATA");
     folder
         .expect("KILN_TEST_DATA must name the folder with models/ and chip64/")
         .into()
 }
 
-pub fn millis(count: u64) -> Option<prost_types::Duration> {
+pub(crate) fn millis(count: u64) -> Option<prost_types::Duration> {
     Some(time::to_wire(Duration::from_millis(count)))
 }
 
 /// A `noop` job that is retried without delay.
-pub fn noop(change: impl FnOnce(&mut NoopSpec)) -> JobRequest {
+pub(crate) fn noop(change: impl FnOnce(&mut NoopSpec)) -> JobRequest {
     let mut spec = NoopSpec::default();
     change(&mut spec);
     JobRequest {
@@ -91,7 +91,7 @@ pub fn noop(change: impl FnOnce(&mut NoopSpec)) -> JobRequest {
 }
 
 /// The same job, which its first failure ends.
-pub fn once(request: JobRequest) -> JobRequest {
+pub(crate) fn once(request: JobRequest) -> JobRequest {
     let retry = Some(RetryPolicy {
         max_attempts: 1,
         backoff: None,
@@ -99,21 +99,21 @@ pub fn once(request: JobRequest) -> JobRequest {
     JobRequest { retry, ..request }
 }
 
-pub fn empty() -> JobRequest {
+pub(crate) fn empty() -> JobRequest {
     noop(|_| {})
 }
 
 /// Runs in two processes until something stops it.
-pub fn endless() -> JobRequest {
+pub(crate) fn endless() -> JobRequest {
     noop(never_end)
 }
 
-pub fn never_end(spec: &mut NoopSpec) {
+pub(crate) fn never_end(spec: &mut NoopSpec) {
     spec.sleep = millis(3_000_000);
     spec.sleep_in_subprocess = true;
 }
 
-pub fn children(count: u32, change: impl FnOnce(&mut NoopSpec)) -> NoopChildren {
+pub(crate) fn children(count: u32, change: impl FnOnce(&mut NoopSpec)) -> NoopChildren {
     let mut spec = NoopSpec::default();
     change(&mut spec);
     NoopChildren {
@@ -123,19 +123,19 @@ pub fn children(count: u32, change: impl FnOnce(&mut NoopSpec)) -> NoopChildren 
     }
 }
 
-pub fn outcomes(job: &Job) -> Vec<AttemptOutcome> {
+pub(crate) fn outcomes(job: &Job) -> Vec<AttemptOutcome> {
     job.attempts
         .iter()
         .map(|attempt| attempt.outcome())
         .collect()
 }
 
-pub fn summary(job: &Job) -> serde_json::Value {
+pub(crate) fn summary(job: &Job) -> serde_json::Value {
     serde_json::from_str(&job.result.as_ref().unwrap().summary_json).unwrap()
 }
 
 #[track_caller]
-pub fn assert_contains(text: impl ToString, part: &str) {
+pub(crate) fn assert_contains(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }

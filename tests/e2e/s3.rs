@@ -16,7 +16,7 @@ use crate::rig::*;
 
 const MIB: usize = 1 << 20;
 
-pub async fn farm_on(minio: &Minio, flags: &str) -> Farm {
+pub(crate) async fn farm_on(minio: &Minio, flags: &str) -> Farm {
     Farm::with_flags(&format!("{} --s3-part-size 5MiB {flags}", minio.flags())).await
 }
 

@@ -24,7 +24,7 @@ use crate::tools::Toolbox;
 use crate::{kinds, result_files, supervise};
 
 /// What all of a worker's attempts share.
-pub struct AttemptRunner {
+pub(crate) struct AttemptRunner {
     pub link: Arc<Link>,
     pub committer: Committer,
     pub disk: Arc<Disk>,
@@ -38,7 +38,7 @@ pub struct AttemptRunner {
 
 impl AttemptRunner {
     /// Runs the attempt and commits its outcome, or stops as soon as its lease is lost.
-    pub async fn attempt(&self, assignment: Assignment, held: Held) {
+    pub(crate) async fn attempt(&self, assignment: Assignment, held: Held) {
         match self.run_traced(assignment, &held.lease).await {
             Some(Ok(outcome)) => self.committer.commit(held, outcome).await,
             Some(Err(Unfit)) => self.committer.hand_back(held),

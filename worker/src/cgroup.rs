@@ -11,7 +11,7 @@ const RESERVED_SHARE: u64 = 16;
 const MAX_RESERVED_BYTES: u64 = 1 << 30;
 
 /// What jobs may use, if there is a limit.
-pub fn memory_for_jobs() -> Option<u64> {
+pub(crate) fn memory_for_jobs() -> Option<u64> {
     let membership = Process::myself().ok()?.cgroups().ok()?;
     let limit = tightest_limit(Path::new("/sys/fs/cgroup"), &membership)?;
     Some(limit - MAX_RESERVED_BYTES.min(limit / RESERVED_SHARE))

@@ -15,14 +15,14 @@ use crate::messages::{Answer, ChildRequest, Keep};
 
 const FETCHES_AT_ONCE: usize = 8;
 
-pub struct RequestHandler<'a> {
+pub(crate) struct RequestHandler<'a> {
     pub link: &'a Link,
     pub inputs: &'a InputCache,
     pub scratch: &'a Path,
 }
 
 impl RequestHandler<'_> {
-    pub async fn run(&self, child_request: ChildRequest) -> Answer {
+    pub(crate) async fn run(&self, child_request: ChildRequest) -> Answer {
         let (parts, failure) = match self.try_run(child_request).await {
             Ok(parts) => (parts, None),
             Err(failure) => (Vec::new(), Some(failure)),

@@ -17,7 +17,7 @@ const BATCH: usize = 1000;
 const BATCHED_BYTES: usize = MAX_MESSAGE_BYTES / BATCH / 2;
 
 /// What an attempt holds until the coordinator has its outcome.
-pub struct Held {
+pub(crate) struct Held {
     pub lease: Lease,
     pub reservation: Reservation,
 }
@@ -35,31 +35,31 @@ impl Held {
 
 type Pending = (Completion, Held);
 
-pub struct Committer {
+pub(crate) struct Committer {
     link: Arc<Link>,
     pending: mpsc::UnboundedSender<Vec<Pending>>,
 }
 
 impl Committer {
     /// A committer, and the task that must run for it to work.
-    pub fn new(link: Arc<Link>) -> (Self, impl Future<Output = ()>) {
+    pub(crate) fn new(link: Arc<Link>) -> (Self, impl Future<Output = ()>) {
         let (pending, receiver) = mpsc::unbounded_channel();
         let task = send_batches(link.clone(), receiver);
         (Self { link, pending }, task)
     }
 
     /// Gives the job back at no cost to its attempts.
-    pub fn hand_back(&self, held: Held) {
+    pub(crate) fn hand_back(&self, held: Held) {
         self.add_to_batch(vec![(held.completion(None), held)]);
     }
 
     /// For jobs that had nothing to do. They go together, so their room comes free together.
-    pub fn commit_empty(&self, jobs: Vec<Held>) {
+    pub(crate) fn commit_empty(&self, jobs: Vec<Held>) {
         let succeeded = |held: Held| (held.completion(Some(Outcome::default())), held);
         self.add_to_batch(jobs.into_iter().map(succeeded).collect());
     }
 
-    pub async fn commit(&self, held: Held, mut outcome: Outcome) {
+    pub(crate) async fn commit(&self, held: Held, mut outcome: Outcome) {
         if outcome.encoded_len() > MAX_MESSAGE_BYTES - BATCHED_BYTES {
             let problem =
                 "the job's outcome is over the limit of 256 MiB; use fewer or smaller children";

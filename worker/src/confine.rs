@@ -62,7 +62,7 @@ impl Confinement {
         }
     }
 
-    pub fn with_system(mut self) -> Self {
+    pub(crate) fn with_system(mut self) -> Self {
         self.readable.extend(SYSTEM.map(PathBuf::from));
         self
     }

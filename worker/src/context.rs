@@ -35,7 +35,7 @@ pub(crate) struct Context {
 
 impl Context {
     /// Reads the task that the worker sends. From then on, this process dies with the worker.
-    pub fn receive(mut worker: UnixStream) -> io::Result<Self> {
+    pub(crate) fn receive(mut worker: UnixStream) -> io::Result<Self> {
         let task: Task = read(&mut worker)?;
         let mut reader = worker.try_clone()?;
         let (answered, answers) = mpsc::channel();
@@ -58,24 +58,24 @@ impl Context {
         })
     }
 
-    pub fn finish(&self, outcome: Outcome) {
+    pub(crate) fn finish(&self, outcome: Outcome) {
         self.send(&Event {
             outcome: Some(outcome),
             ..Event::default()
         });
     }
 
-    pub fn inputs(&self) -> PathBuf {
+    pub(crate) fn inputs(&self) -> PathBuf {
         self.scratch.join(folders::INPUTS)
     }
 
     /// Every file that a runner leaves here becomes part of the result.
-    pub fn outputs(&self) -> PathBuf {
+    pub(crate) fn outputs(&self) -> PathBuf {
         self.scratch.join(folders::OUTPUTS)
     }
 
     /// Takes the worker's folders out of a message, which leaves the user's own file names.
-    pub fn for_user(&self, message: impl ToString, inputs: &Path) -> String {
+    pub(crate) fn for_user(&self, message: impl ToString, inputs: &Path) -> String {
         let parts = PipelineFile::ALL.map(|part| inputs.join(part.folder()));
         let folders = parts.into_iter().chain([inputs.into(), self.outputs()]);
         folders.fold(message.to_string(), |text, folder| {
@@ -83,7 +83,7 @@ impl Context {
         })
     }
 
-    pub fn log(&self, level: LogLevel, text: String) {
+    pub(crate) fn log(&self, level: LogLevel, text: String) {
         let line = Some(LogLine {
             level: level.into(),
             text,
@@ -95,7 +95,7 @@ impl Context {
         });
     }
 
-    pub fn progress(&self, stage: &str, done: u64, total: u64) {
+    pub(crate) fn progress(&self, stage: &str, done: u64, total: u64) {
         self.report(Progress {
             stage: stage.to_owned(),
             done,
@@ -104,7 +104,7 @@ impl Context {
         });
     }
 
-    pub fn report(&self, progress: Progress) {
+    pub(crate) fn report(&self, progress: Progress) {
         let progress = Some(progress);
         self.send(&Event {
             progress,
@@ -113,7 +113,7 @@ impl Context {
     }
 
     /// Fetches blobs, and returns the path of each.
-    pub fn fetch(&self, blobs: &[Blob]) -> Result<Vec<PathBuf>, Failure> {
+    pub(crate) fn fetch(&self, blobs: &[Blob]) -> Result<Vec<PathBuf>, Failure> {
         let path = |blob: &BlobRef| self.inputs().join(blob.digest.to_string());
         let blobs = blobs.iter().map(Some).map(BlobRef::parse);
         let blobs: Vec<_> = blobs.collect::<Result<_, _>>()?;
@@ -127,7 +127,7 @@ impl Context {
     }
 
     /// The cached results of parts of jobs. A key must cover all that its result depends on.
-    pub fn find_parts(&self, find: Vec<Bytes>) -> Result<Vec<Parts>, Failure> {
+    pub(crate) fn find_parts(&self, find: Vec<Bytes>) -> Result<Vec<Parts>, Failure> {
         let child_request = ChildRequest {
             find,
             ..ChildRequest::default()
@@ -144,7 +144,7 @@ impl Context {
     }
 
     /// Stores a file among the outputs, and caches it as the result for these keys.
-    pub fn keep_parts(&self, output: &str, keys: Vec<Bytes>) -> Result<Blob, Failure> {
+    pub(crate) fn keep_parts(&self, output: &str, keys: Vec<Bytes>) -> Result<Blob, Failure> {
         let output = output.to_owned();
         let child_request = ChildRequest {
             keep: Some(Keep { output, keys }),

@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use crate::error::{Error, Result};
 
 /// Each dataset's folder as an absolute path. Links stay, so an operator can repoint one.
-pub fn roots(datasets: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, String>> {
+pub(crate) fn roots(datasets: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, String>> {
     let root = |(name, folder): (&String, &PathBuf)| {
         let unusable = |error: io::Error| {
             let problem = format!("cannot be dataset {name}: {error}; name a readable folder");
@@ -29,19 +29,19 @@ pub fn roots(datasets: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, St
 }
 
 /// The labels by which jobs find this worker's datasets.
-pub fn labels(datasets: &BTreeMap<String, PathBuf>) -> Result<Vec<(String, String)>> {
+pub(crate) fn labels(datasets: &BTreeMap<String, PathBuf>) -> Result<Vec<(String, String)>> {
     let label = |name: &String| Ok(dataset_label(name)?);
     datasets.keys().map(label).collect()
 }
 
 /// A file that is known to lie under a root.
-pub struct Pinned(OwnedFd);
+pub(crate) struct Pinned(OwnedFd);
 
 impl Pinned {
     /// Follows links, and then asks the kernel where the file that it found really is, so there is
     /// no moment at which a link could be swapped. Nothing is opened for reading before that.
     /// A file outside the root is reported like one that is missing.
-    pub fn beneath(root: &Path, path: &str) -> io::Result<Option<Self>> {
+    pub(crate) fn beneath(root: &Path, path: &str) -> io::Result<Option<Self>> {
         let root = root.canonicalize()?;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let pinned = match rustix::fs::open(root.join(path), flags, Mode::empty()) {
@@ -54,7 +54,7 @@ impl Pinned {
     }
 
     /// Names this very file for as long as it is pinned.
-    pub fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 }

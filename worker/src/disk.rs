@@ -21,7 +21,7 @@ const CHECKS_PER_SWEEP: u32 = 4;
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
 
-pub struct Disk {
+pub(crate) struct Disk {
     scratch: Arc<ScratchSpace>,
     /// Emptied when the disk is full.
     input_cache: PathBuf,
@@ -38,10 +38,14 @@ struct State {
 }
 
 /// The attempt met a fault of this worker's, so the job should go to another at no cost.
-pub struct Unfit;
+pub(crate) struct Unfit;
 
 impl Disk {
-    pub fn new(scratch: ScratchSpace, input_cache: PathBuf, health: Health) -> io::Result<Self> {
+    pub(crate) fn new(
+        scratch: ScratchSpace,
+        input_cache: PathBuf,
+        health: Health,
+    ) -> io::Result<Self> {
         check_or_clear(&scratch, &input_cache)?;
         Ok(Self {
             scratch: Arc::new(scratch),
@@ -56,7 +60,7 @@ impl Disk {
     }
 
     /// Runs until it is dropped.
-    pub async fn keep_checking(self: Arc<Self>) {
+    pub(crate) async fn keep_checking(self: Arc<Self>) {
         loop {
             for _ in 0..CHECKS_PER_SWEEP {
                 sleep(CHECK_EVERY).await;
@@ -69,7 +73,7 @@ impl Disk {
         }
     }
 
-    pub async fn until_usable(&self) {
+    pub(crate) async fn until_usable(&self) {
         let mut state = self.state.subscribe();
         while let Ok(until) = (state.wait_for(|now| now.usable).await).map(|now| now.resting_until)
             && until > Instant::now()
@@ -78,7 +82,7 @@ impl Disk {
         }
     }
 
-    pub async fn for_attempt(&self) -> Result<Scratch, Unfit> {
+    pub(crate) async fn for_attempt(&self) -> Result<Scratch, Unfit> {
         if !self.check().await {
             return Err(Unfit);
         }
@@ -89,17 +93,17 @@ impl Disk {
         })
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.scratch.close();
     }
 
-    pub fn note_success(&self) {
+    pub(crate) fn note_success(&self) {
         self.state.send_modify(|state| state.next_rest = FIRST_REST);
     }
 
     /// Removes a failed attempt's folder, and finds out whether the disk is to blame. A job that
     /// filled the disk by itself pays with its attempt, or it would go round for ever.
-    pub async fn review(&self, failure: &mut Failure, folder: Scratch) -> Result<(), Unfit> {
+    pub(crate) async fn review(&self, failure: &mut Failure, folder: Scratch) -> Result<(), Unfit> {
         if !matches!(failure.class(), FailureClass::Storage | FailureClass::Crash) {
             return Ok(());
         }

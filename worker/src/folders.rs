@@ -11,23 +11,23 @@ use bytesize::ByteSize;
 use tempfile::TempDir;
 
 /// Inside an attempt's scratch folder.
-pub const INPUTS: &str = "inputs";
-pub const OUTPUTS: &str = "outputs";
+pub(crate) const INPUTS: &str = "inputs";
+pub(crate) const OUTPUTS: &str = "outputs";
 
 /// With less room than this, hardly any job could finish.
 const LEAST_ROOM: ByteSize = ByteSize::mib(16);
 
-pub struct ScratchSpace {
+pub(crate) struct ScratchSpace {
     folder: TempDir,
     /// Unset once the folder has been removed for good.
     lock: Mutex<Option<File>>,
 }
 
 /// A folder for one attempt, removed when it is dropped.
-pub struct Scratch(PathBuf);
+pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.0
     }
 }
@@ -40,7 +40,7 @@ impl Drop for Scratch {
 }
 
 /// Also where a program has left folders read-only, as Go and Bazel do.
-pub fn remove_tree(root: &Path) -> io::Result<()> {
+pub(crate) fn remove_tree(root: &Path) -> io::Result<()> {
     fs::remove_dir_all(root).or_else(|_| {
         let mut closed = vec![root.to_owned()];
         while let Some(folder) = closed.pop() {
@@ -53,12 +53,12 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
     })
 }
 
-pub fn create_private(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 impl ScratchSpace {
-    pub fn open(root: &Path) -> io::Result<Self> {
+    pub(crate) fn open(root: &Path) -> io::Result<Self> {
         create_private(root)?;
         // Held so that no other worker sweeps between our making a folder and locking it.
         let gate = File::open(root)?;
@@ -74,7 +74,7 @@ impl ScratchSpace {
     }
 
     /// Removes the folders of workers that have died since this one started, or were still dying.
-    pub fn sweep(&self) -> io::Result<()> {
+    pub(crate) fn sweep(&self) -> io::Result<()> {
         let root = self.folder.path().parent().ok_or(io::ErrorKind::NotFound)?;
         let gate = File::open(root)?;
         gate.try_lock()?;
@@ -82,7 +82,7 @@ impl ScratchSpace {
     }
 
     /// Fails unless a job could write here now.
-    pub fn check(&self) -> io::Result<()> {
+    pub(crate) fn check(&self) -> io::Result<()> {
         self.restore()?;
         let disk = rustix::fs::statvfs(self.folder.path())?;
         // Some file systems report no size at all.
@@ -107,7 +107,7 @@ impl ScratchSpace {
     }
 
     /// Removes the folder now, although a check on another thread may still hold this.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         if let Some(_lock) = self.lock().take() {
             // If this fails, the next worker sweeps it up.
             let _ = remove_tree(self.folder.path());
@@ -118,7 +118,7 @@ impl ScratchSpace {
         self.lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn for_attempt(&self) -> io::Result<Scratch> {
+    pub(crate) fn for_attempt(&self) -> io::Result<Scratch> {
         let scratch = Scratch(TempDir::with_prefix_in("attempt-", &self.folder)?.keep());
         fs::create_dir(scratch.path().join(INPUTS))?;
         fs::create_dir(scratch.path().join(OUTPUTS))?;

@@ -14,7 +14,7 @@ use kiln_proto::BlobRef;
 use tokio::task::spawn_blocking;
 
 #[derive(Clone)]
-pub struct InputCache {
+pub(crate) struct InputCache {
     folder: PathBuf,
     capacity: ByteSize,
     /// The bytes that may be added before the folder is listed again.
@@ -22,7 +22,7 @@ pub struct InputCache {
 }
 
 impl InputCache {
-    pub fn open(folder: PathBuf, capacity: ByteSize) -> io::Result<Self> {
+    pub(crate) fn open(folder: PathBuf, capacity: ByteSize) -> io::Result<Self> {
         crate::folders::create_private(&folder)?;
         Ok(Self {
             folder,
@@ -32,7 +32,7 @@ impl InputCache {
     }
 
     /// Puts a blob's content at `path`.
-    pub async fn fetch(&self, client: &Client, blob: BlobRef, path: &Path) -> Result<()> {
+    pub(crate) async fn fetch(&self, client: &Client, blob: BlobRef, path: &Path) -> Result<()> {
         let (cache, target) = (self.clone(), path.to_owned());
         if let Ok(Ok(())) = spawn_blocking(move || cache.take(blob, &target)).await {
             return Ok(());

@@ -16,17 +16,17 @@ use crate::link::Link;
 const BEATS_PER_LEASE: u32 = 5;
 
 #[derive(Clone, Default)]
-pub struct Leases(Arc<Mutex<HashMap<AttemptId, watch::Sender<Instant>>>>);
+pub(crate) struct Leases(Arc<Mutex<HashMap<AttemptId, watch::Sender<Instant>>>>);
 
 /// Renewed until it is dropped.
-pub struct Lease {
+pub(crate) struct Lease {
     pub attempt: AttemptId,
     deadline: watch::Receiver<Instant>,
     leases: Leases,
 }
 
 impl Leases {
-    pub fn hold(&self, attempt: AttemptId, length: Duration) -> Lease {
+    pub(crate) fn hold(&self, attempt: AttemptId, length: Duration) -> Lease {
         let (sender, deadline) = watch::channel(Instant::now() + length);
         self.held().insert(attempt, sender);
         Lease {
@@ -37,7 +37,7 @@ impl Leases {
     }
 
     /// Runs until it is dropped.
-    pub async fn keep_renewing(self, link: Arc<Link>, mut length: Duration) {
+    pub(crate) async fn keep_renewing(self, link: Arc<Link>, mut length: Duration) {
         loop {
             let sent = Instant::now();
             let attempts: Vec<_> = self.held().keys().copied().collect();
@@ -72,7 +72,7 @@ impl Leases {
 
 impl Lease {
     /// Resolves when the lease is revoked or runs out, and says which.
-    pub async fn lost(&self) -> &'static str {
+    pub(crate) async fn lost(&self) -> &'static str {
         let mut deadline = self.deadline.clone();
         loop {
             let until = *deadline.borrow_and_update();
@@ -86,7 +86,7 @@ impl Lease {
         }
     }
 
-    pub fn revoke(&self) {
+    pub(crate) fn revoke(&self) {
         self.leases.revoke(self.attempt);
     }
 }

@@ -12,12 +12,12 @@ use crate::health::{Health, HealthCheck};
 use crate::resources::Resources;
 
 /// Jobs that were claimed, and how long their first lease lasts.
-pub struct Claimed {
+pub(crate) struct Claimed {
     pub assignments: Vec<Assignment>,
     pub lease: Duration,
 }
 
-pub struct Link {
+pub(crate) struct Link {
     pub client: Client,
     /// For the calls that readiness rests on, whose every failure must be seen.
     impatient: Client,
@@ -26,7 +26,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(
+    pub(crate) fn new(
         client: Client,
         name: String,
         pool: Option<String>,
@@ -52,7 +52,7 @@ impl Link {
     }
 
     /// Returns the length of a lease.
-    pub async fn register(&self) -> Result<Duration> {
+    pub(crate) async fn register(&self) -> Result<Duration> {
         let call = || async {
             self.client
                 .worker_service()
@@ -64,7 +64,7 @@ impl Link {
         ))
     }
 
-    pub async fn claim(&self, room: Resources, wait: Duration) -> Result<Claimed> {
+    pub(crate) async fn claim(&self, room: Resources, wait: Duration) -> Result<Claimed> {
         // A poll that waited would hold back the news that pulling works again.
         let wait = if self.health.is_failing(HealthCheck::Pull) {
             Duration::ZERO
@@ -94,7 +94,7 @@ impl Link {
         })
     }
 
-    pub async fn heartbeat(
+    pub(crate) async fn heartbeat(
         &self,
         attempts: &[AttemptId],
         limit: Duration,
@@ -110,7 +110,7 @@ impl Link {
     }
 
     /// Returns whether the attempt has lost its job.
-    pub async fn report(
+    pub(crate) async fn report(
         &self,
         attempt: AttemptId,
         lines: &[LogLine],
@@ -126,7 +126,7 @@ impl Link {
         Ok(self.client.call_within(CALL_TIMEOUT, call).await?.revoked)
     }
 
-    pub async fn complete(&self, completions: &[Completion]) -> Result<CompleteResponse> {
+    pub(crate) async fn complete(&self, completions: &[Completion]) -> Result<CompleteResponse> {
         let request = || CompleteRequest {
             worker_id: self.id(),
             completions: completions.to_vec(),
@@ -138,7 +138,7 @@ impl Link {
             .await
     }
 
-    pub async fn children(&self, attempt: AttemptId) -> Result<Vec<Job>> {
+    pub(crate) async fn children(&self, attempt: AttemptId) -> Result<Vec<Job>> {
         let mut children: Vec<Job> = Vec::new();
         loop {
             let request = || ReadChildrenRequest {
@@ -158,7 +158,7 @@ impl Link {
         }
     }
 
-    pub async fn find_parts(&self, keys: &[Bytes]) -> Result<Vec<Parts>> {
+    pub(crate) async fn find_parts(&self, keys: &[Bytes]) -> Result<Vec<Parts>> {
         let request = || FindPartsRequest {
             worker_id: self.id(),
             keys: keys.to_vec(),
@@ -167,7 +167,7 @@ impl Link {
         Ok(self.client.call_within(CALL_TIMEOUT, call).await?.found)
     }
 
-    pub async fn keep_parts(&self, parts: Parts) -> Result<()> {
+    pub(crate) async fn keep_parts(&self, parts: Parts) -> Result<()> {
         let request = || KeepPartsRequest {
             worker_id: self.id(),
             parts: Some(parts.clone()),
@@ -176,7 +176,7 @@ impl Link {
         self.client.call_within(CALL_TIMEOUT, call).await.map(drop)
     }
 
-    pub async fn deregister(&self) -> Result<()> {
+    pub(crate) async fn deregister(&self) -> Result<()> {
         let request = || DeregisterRequest {
             worker_id: self.id(),
         };
@@ -190,7 +190,7 @@ impl Link {
 }
 
 /// Repeats `step` for as long as the coordinator is away.
-pub async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+pub(crate) async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
     loop {
         match step().await {
             Err(Error::Unreachable(cause)) => tracing::warn!("{cause}"),

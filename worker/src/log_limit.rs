@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use kiln_proto::v1::LogLevel;
 
-pub const MAX_LINE_BYTES: usize = 8 << 10;
+pub(crate) const MAX_LINE_BYTES: usize = 8 << 10;
 
 /// With the line that tells of the gap, these make 100,000 lines and 16 MiB.
 const HEAD: Amount = Amount {
@@ -16,7 +16,7 @@ const TAIL: Amount = Amount {
     bytes: 1 << 20,
 };
 
-pub type Line = (LogLevel, String);
+pub(crate) type Line = (LogLevel, String);
 
 #[derive(Clone, Copy, Default)]
 struct Amount {
@@ -38,7 +38,7 @@ impl Amount {
 }
 
 #[derive(Default)]
-pub struct LogLimit {
+pub(crate) struct LogLimit {
     head: Amount,
     /// The latest lines, once the head is full.
     tail: VecDeque<Line>,
@@ -48,7 +48,7 @@ pub struct LogLimit {
 
 impl LogLimit {
     /// Returns the lines that can be sent now. Text that is too long for one line makes several.
-    pub fn admit(&mut self, level: LogLevel, text: &str) -> Vec<Line> {
+    pub(crate) fn admit(&mut self, level: LogLevel, text: &str) -> Vec<Line> {
         // Postgres cannot store NUL, and what is counted must be what is stored.
         let text = text.replace('\0', "\u{fffd}");
         let (mut rest, mut admitted) = (text.as_str(), Vec::new());
@@ -79,7 +79,7 @@ impl LogLimit {
     }
 
     /// The lines that were held back until the attempt ended.
-    pub fn finish(self) -> impl Iterator<Item = Line> {
+    pub(crate) fn finish(self) -> impl Iterator<Item = Line> {
         let gap = format!(
             "the log is too long, so {} lines are left out here",
             self.dropped

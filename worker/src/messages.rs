@@ -12,11 +12,11 @@ use crate::tools::Toolbox;
 /// The hidden subcommand with which the worker's own binary must call [`crate::child::main`].
 pub const SUBCOMMAND: &str = "run-attempt";
 /// After that, it makes the process a benchmark's engine.
-pub const ENGINE: &str = "engine";
+pub(crate) const ENGINE: &str = "engine";
 
 /// What the child is told first.
 #[derive(Clone, Message)]
-pub struct Task {
+pub(crate) struct Task {
     #[prost(message, required, tag = "1")]
     pub assignment: Assignment,
     /// Each dataset's folder.
@@ -33,7 +33,7 @@ pub struct Task {
 
 /// One thing that the child has to say. The outcome comes last.
 #[derive(Clone, Message)]
-pub struct Event {
+pub(crate) struct Event {
     #[prost(message, optional, tag = "1")]
     pub line: Option<LogLine>,
     #[prost(message, optional, tag = "2")]
@@ -46,7 +46,7 @@ pub struct Event {
 
 /// Something that the child needs from the farm. It waits for the [`Answer`].
 #[derive(Clone, Message)]
-pub struct ChildRequest {
+pub(crate) struct ChildRequest {
     /// Into the folder of inputs, each under its digest.
     #[prost(message, repeated, tag = "1")]
     pub fetch: Vec<Blob>,
@@ -59,7 +59,7 @@ pub struct ChildRequest {
 
 /// An output to store now, and to cache as the result for these keys.
 #[derive(Clone, Message)]
-pub struct Keep {
+pub(crate) struct Keep {
     #[prost(string, tag = "1")]
     pub output: String,
     #[prost(bytes = "bytes", repeated, tag = "2")]
@@ -67,7 +67,7 @@ pub struct Keep {
 }
 
 #[derive(Clone, Message)]
-pub struct Answer {
+pub(crate) struct Answer {
     /// What was found, or kept.
     #[prost(message, repeated, tag = "1")]
     pub parts: Vec<Parts>,
@@ -75,7 +75,7 @@ pub struct Answer {
     pub failure: Option<Failure>,
 }
 
-pub fn frame(message: &impl Message) -> Vec<u8> {
+pub(crate) fn frame(message: &impl Message) -> Vec<u8> {
     let length = u32::try_from(message.encoded_len()).unwrap_or(u32::MAX);
     [&length.to_be_bytes()[..], &message.encode_to_vec()].concat()
 }

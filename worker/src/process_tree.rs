@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 
 /// Dropping it kills every process in it.
-pub struct ProcessTree {
+pub(crate) struct ProcessTree {
     leader: Child,
     group: Pid,
     killed: bool,
@@ -17,7 +17,7 @@ pub struct ProcessTree {
 
 impl ProcessTree {
     /// Takes the command, so that our copies of the child's pipes are closed afterwards.
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         let leader = command.process_group(0).spawn()?;
         let group = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let group = group.ok_or_else(|| io::Error::other("the process has no id"))?;
@@ -29,11 +29,11 @@ impl ProcessTree {
     }
 
     /// Resolves when the leader exits. Others may live on.
-    pub async fn leader_exit(&mut self) -> io::Result<ExitStatus> {
+    pub(crate) async fn leader_exit(&mut self) -> io::Result<ExitStatus> {
         self.leader.wait().await
     }
 
-    pub fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         if !self.killed {
             // Once it has been waited for, its id may be another's.
             if self.leader.id().is_some() {
@@ -46,7 +46,7 @@ impl ProcessTree {
     }
 
     /// Resident memory in bytes, without mapped files, which the kernel can drop.
-    pub fn memory(&self) -> u64 {
+    pub(crate) fn memory(&self) -> u64 {
         let processes = descendants(self.group).into_iter().chain([self.group]);
         let pages: u64 = processes.filter_map(private_pages).sum();
         pages * procfs::page_size()
@@ -55,7 +55,7 @@ impl ProcessTree {
 
 /// Reaches those that have left the group, as under `timeout` or `setsid`. The leader must be a
 /// subreaper, or an orphan would not be among them.
-pub fn kill_descendants(leader: Pid) {
+pub(crate) fn kill_descendants(leader: Pid) {
     let mut killed = HashSet::new();
     loop {
         let mut found = descendants(leader);

@@ -13,7 +13,7 @@ use crate::log_limit::{Line, LogLimit};
 
 const SEND_EVERY: Duration = Duration::from_millis(100);
 
-pub struct Reporter<'a> {
+pub(crate) struct Reporter<'a> {
     link: &'a Link,
     lease: &'a Lease,
     span: &'a Span,
@@ -53,7 +53,7 @@ impl Pending {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(link: &'a Link, lease: &'a Lease, span: &'a Span) -> Self {
+    pub(crate) fn new(link: &'a Link, lease: &'a Lease, span: &'a Span) -> Self {
         Self {
             link,
             lease,
@@ -62,20 +62,20 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn log(&self, level: LogLevel, text: &str) {
+    pub(crate) fn log(&self, level: LogLevel, text: &str) {
         let mut pending = self.pending();
         for line in pending.limit.admit(level, text) {
             pending.push(line);
         }
     }
 
-    pub fn progress(&self, progress: Progress) {
+    pub(crate) fn progress(&self, progress: Progress) {
         self.begin_stage(progress.stage_name());
         self.pending().progress = Some(progress);
     }
 
     /// Ends the span of the stage before, unless that is this one.
-    pub fn begin_stage(&self, name: &str) {
+    pub(crate) fn begin_stage(&self, name: &str) {
         let stage = &mut self.pending().stage;
         if stage.as_ref().is_none_or(|(current, _)| current != name) {
             *stage = Some((name.to_owned(), self.span.child(name.to_owned())));
@@ -83,7 +83,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Runs `work`, sending what it reports as it goes, and all of it before returning.
-    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn during<T>(&self, work: impl Future<Output = T>) -> T {
         let keep_sending = async {
             loop {
                 tokio::time::sleep(SEND_EVERY).await;

@@ -4,13 +4,13 @@ use kiln_proto::v1::Assignment;
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Default)]
-pub struct Resources {
+pub(crate) struct Resources {
     pub slots: u32,
     pub memory_bytes: u64,
 }
 
 /// Resources that a job takes up until this is dropped.
-pub struct Reservation {
+pub(crate) struct Reservation {
     taken: Resources,
     free: watch::Sender<Resources>,
 }
@@ -23,7 +23,7 @@ impl Resources {
 }
 
 impl Reservation {
-    pub fn new(free: &watch::Sender<Resources>, assignment: &Assignment) -> Self {
+    pub(crate) fn new(free: &watch::Sender<Resources>, assignment: &Assignment) -> Self {
         let request = assignment.request.as_ref();
         let mut taken = Resources::default();
         // Nobody waits for room to shrink.
@@ -46,7 +46,7 @@ impl Reservation {
     }
 
     /// One reservation in place of two, so that their room comes free in one step.
-    pub fn merge(mut self, mut other: Self) -> Self {
+    pub(crate) fn merge(mut self, mut other: Self) -> Self {
         self.taken.add(std::mem::take(&mut other.taken));
         self
     }

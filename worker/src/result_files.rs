@@ -7,7 +7,7 @@ use kiln_client::{Client, Error, LocalBlob, Result};
 use kiln_proto::v1::File;
 use walkdir::WalkDir;
 
-pub async fn store(client: &Client, folder: &Path) -> Result<Vec<File>> {
+pub(crate) async fn store(client: &Client, folder: &Path) -> Result<Vec<File>> {
     let root = folder.to_owned();
     let listing = tokio::task::spawn_blocking(move || list(&root)).await;
     let (files, blobs) = listing.map_err(|error| Error::Failed(error.to_string()))??;

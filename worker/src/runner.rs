@@ -55,14 +55,14 @@ impl<S> Default for Done<S> {
 }
 
 impl<S: Serialize> Step<S> {
-    pub fn success(summary: S) -> Self {
+    pub(crate) fn success(summary: S) -> Self {
         Self::Done(Done {
             summary: Some(summary),
             ..Done::default()
         })
     }
 
-    pub fn fan_out(children: Vec<JobRequest>, continuation: impl Into<JobSpec>) -> Self {
+    pub(crate) fn fan_out(children: Vec<JobRequest>, continuation: impl Into<JobSpec>) -> Self {
         let continuation = continuation.into();
         Self::FanOut {
             children,
@@ -70,7 +70,7 @@ impl<S: Serialize> Step<S> {
         }
     }
 
-    pub fn into_outcome(self) -> Result<Outcome, Failure> {
+    pub(crate) fn into_outcome(self) -> Result<Outcome, Failure> {
         let done = match self {
             Self::Done(done) => done,
             Self::FanOut {

@@ -30,7 +30,7 @@ const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
 /// If the child crashed, a process that had left its group may hold the output open.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
-pub async fn run(
+pub(crate) async fn run(
     task: &Task,
     handler: &RequestHandler<'_>,
     reporter: &Reporter<'_>,

@@ -12,10 +12,10 @@ use crate::error::Unavailable;
 use crate::tools::{CLANG, LAUNCHER, LLVM_SIZE, Toolbox};
 
 /// Workers with the same value of this label compile alike.
-pub const LABEL: &str = "toolchain";
+pub(crate) const LABEL: &str = "toolchain";
 
 /// Such as `clang-22.1.8-0a1b2c3d`.
-pub fn label(toolbox: &Toolbox) -> Option<String> {
+pub(crate) fn label(toolbox: &Toolbox) -> Option<String> {
     let mut words = toolbox.tools.get(CLANG)?.version.split_whitespace();
     let number = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     let versions =
@@ -27,7 +27,7 @@ pub fn label(toolbox: &Toolbox) -> Option<String> {
     ))
 }
 
-pub fn of(toolbox: &Toolbox, misplaced_default: bool) -> Result<Toolchain, Unavailable> {
+pub(crate) fn of(toolbox: &Toolbox, misplaced_default: bool) -> Result<Toolchain, Unavailable> {
     let path = |name| toolbox.require(name).map(|tool| PathBuf::from(&tool.path));
     let optional = |name| toolbox.tools.get(name).map(|_| path(name)).transpose();
     Ok(Toolchain {
@@ -42,7 +42,7 @@ pub fn of(toolbox: &Toolbox, misplaced_default: bool) -> Result<Toolchain, Unava
 }
 
 /// Clang sees its own files and the one module's folder, so a module cannot touch another's result.
-pub fn confinement(toolbox: &Toolbox, folder: &Path) -> Confinement {
+pub(crate) fn confinement(toolbox: &Toolbox, folder: &Path) -> Confinement {
     let tools = [CLANG, LAUNCHER, LLVM_SIZE].map(|name| toolbox.tools.get(name));
     let alone = Confinement::new(toolbox).writing(folder);
     tools
@@ -52,7 +52,7 @@ pub fn confinement(toolbox: &Toolbox, folder: &Path) -> Confinement {
 }
 
 /// Tries the toolchain out under `scratch` as a job would use it, or says why it will not do.
-pub fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<DefaultSlot, Unavailable> {
+pub(crate) fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<DefaultSlot, Unavailable> {
     let (toolchain, clang) = (of(toolbox, false)?, toolbox.require(CLANG)?);
     let untried = |cause| Unavailable::Untried { cause };
     let folder = tempfile::tempdir_in(scratch).map_err(|error| untried(error.to_string()))?;
@@ -73,7 +73,7 @@ pub fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<DefaultSlot, Unavailab
 }
 
 /// The first step of a job, which is held to this worker's toolchain from here on.
-pub fn choose(context: &Context) -> Result<CorpusStep, Failure> {
+pub(crate) fn choose(context: &Context) -> Result<CorpusStep, Failure> {
     let toolbox = &context.toolbox;
     let unusable = |problem| Failure::new(FailureClass::BadInput, problem);
     let slot = probe(toolbox, &std::env::temp_dir()).map_err(unusable)?;

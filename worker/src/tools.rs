@@ -30,7 +30,7 @@ pub struct Known {
     pub remedy: &'static str,
 }
 
-pub const KNOWN: &[Known] = &[Known {
+pub(crate) const KNOWN: &[Known] = &[Known {
     name: CLANG,
     find: || newest_on_path(CLANG),
     own_libraries: &["LLVM", "clang"],

@@ -13,7 +13,7 @@ const RUNS_FOR_THEIR_OWN_SPREAD: usize = 3;
 type Runs = [Vec<Measurement>; 2];
 
 #[derive(Default)]
-pub struct Pairing {
+pub(crate) struct Pairing {
     /// A's runs and B's, each pooled, and in one unit.
     pub pairs: Vec<[Measurement; 2]>,
     /// One run of each figure that only A has.
@@ -22,7 +22,7 @@ pub struct Pairing {
     pub new: Vec<Measurement>,
 }
 
-pub fn pair(runs: Runs) -> Result<Pairing> {
+pub(crate) fn pair(runs: Runs) -> Result<Pairing> {
     let mut pairing = Pairing::default();
     for mut left in grouped(runs, family).into_values() {
         // The same files in the same place, then changed files, and then moved ones.

@@ -20,7 +20,7 @@ const TITLES: [&str; 7] = [
     "VERDICT",
 ];
 
-pub struct Report {
+pub(crate) struct Report {
     pub threshold: f64,
     pub pairs: Vec<Pair>,
     /// The figures that only A has.
@@ -31,7 +31,7 @@ pub struct Report {
     pub failed: Vec<Unsuccessful>,
 }
 
-pub struct Pair {
+pub(crate) struct Pair {
     before: Measurement,
     after: Measurement,
     /// Which is judged, as the share of the samples that are better.
@@ -41,7 +41,7 @@ pub struct Pair {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Regressed,
     Improved,
     Unchanged,
@@ -62,11 +62,11 @@ impl Verdict {
 }
 
 impl Report {
-    pub fn count(&self, verdict: Verdict) -> usize {
+    pub(crate) fn count(&self, verdict: Verdict) -> usize {
         (self.pairs.iter().filter(|pair| pair.verdict == verdict)).count()
     }
 
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let mut workloads = BTreeMap::<_, BTreeSet<_>>::new();
         let paired = self.pairs.iter().map(|pair| &pair.after);
         for run in paired.chain(&self.missing).chain(&self.new) {
@@ -88,7 +88,7 @@ impl Report {
         text::titled_table(TITLES, rows)
     }
 
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         json!({
             "threshold": self.threshold,
             "regressions": self.count(Verdict::Regressed),
@@ -122,7 +122,12 @@ fn series(run: &Measurement) -> Value {
 }
 
 impl Pair {
-    pub fn new(before: Measurement, after: Measurement, threshold: f64, quantile: f64) -> Self {
+    pub(crate) fn new(
+        before: Measurement,
+        after: Measurement,
+        threshold: f64,
+        quantile: f64,
+    ) -> Self {
         let change = after.change_of_quantile(&before, quantile);
         let verdict = match change.interval {
             _ if change.is_regression(threshold) => Verdict::Regressed,

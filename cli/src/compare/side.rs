@@ -23,7 +23,7 @@ use kiln_client::{Client, Error, Result};
 const HISTORY: u32 = 1000;
 
 #[derive(Default)]
-pub struct Results {
+pub(crate) struct Results {
     /// One for each figure of each run.
     pub measurements: Vec<Measurement>,
     pub failures: Vec<Unsuccessful>,
@@ -31,7 +31,7 @@ pub struct Results {
 
 /// A benchmark's job that has failed, or has not ended.
 #[derive(Serialize)]
-pub struct Unsuccessful {
+pub(crate) struct Unsuccessful {
     pub name: String,
     pub job: String,
     pub state: String,
@@ -39,7 +39,7 @@ pub struct Unsuccessful {
 }
 
 #[derive(Clone, Debug)]
-pub enum Side {
+pub(crate) enum Side {
     Job(JobId),
     Label(String, String),
     Files(PathBuf),
@@ -68,11 +68,11 @@ impl fmt::Display for Side {
 }
 
 impl Side {
-    pub fn needs_farm(&self) -> bool {
+    pub(crate) fn needs_farm(&self) -> bool {
         !matches!(self, Self::Files(_))
     }
 
-    pub async fn read(&self, client: Option<&Client>) -> Result<Results> {
+    pub(crate) async fn read(&self, client: Option<&Client>) -> Result<Results> {
         let mut results = Results::default();
         match (self, client) {
             (Self::Files(path), _) => results.add_files(path)?,

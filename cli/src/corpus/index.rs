@@ -18,7 +18,7 @@ const MODULE_PATHS: &str = "module_paths";
 const MAX_BYTES: u64 = 256 << 20;
 const INDEX_ENDING: &str = "thinlto.bc";
 
-pub struct Index {
+pub(crate) struct Index {
     /// With its links resolved.
     pub root: PathBuf,
     pub names: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Index {
     pub path: PathBuf,
 }
 
-pub struct Located {
+pub(crate) struct Located {
     pub name: String,
     pub bitcode: PathBuf,
     pub bitcode_bytes: u64,
@@ -44,7 +44,7 @@ struct Description {
     global_command_override: Option<Vec<String>>,
 }
 
-pub fn read(folder: &Path) -> Result<Index> {
+pub(crate) fn read(folder: &Path) -> Result<Index> {
     let mut candidates = [DESCRIPTION, MODULE_PATHS]
         .into_iter()
         .map(|name| folder.join(name));
@@ -138,7 +138,7 @@ fn resolve(root: &Path, path: &Path) -> Result<(PathBuf, u64)> {
 }
 
 impl Index {
-    pub fn locate(&self) -> Result<Vec<Located>> {
+    pub(crate) fn locate(&self) -> Result<Vec<Located>> {
         self.names
             .iter()
             .map(|name| self.locate_one(name))

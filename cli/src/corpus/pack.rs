@@ -18,7 +18,7 @@ const SMALLEST_PACK: u64 = 1 << 20;
 /// The spec lists them all. There can be about twice as many.
 const MOST_PACKS: u64 = 2048;
 
-pub fn pack(located: &[Located], inputs: &mut Inputs) -> Result<(Manifest, Corpus)> {
+pub(crate) fn pack(located: &[Located], inputs: &mut Inputs) -> Result<(Manifest, Corpus)> {
     let total: u64 = located.iter().map(|module| module.bitcode_bytes).sum();
     let pack_bytes = SMALLEST_PACK.max((total / MOST_PACKS).next_power_of_two());
     let class = |index: usize| located[index].bitcode_bytes.max(1).next_power_of_two();

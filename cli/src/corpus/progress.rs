@@ -21,13 +21,18 @@ struct Tally {
 }
 
 /// How many modules the job has, if it is one that hands modules to children.
-pub fn modules_of(job: &Job) -> Option<u64> {
+pub(crate) fn modules_of(job: &Job) -> Option<u64> {
     let kind = job.request.as_ref()?.spec.as_ref()?.kind.as_ref()?;
     match_kind!(kind, spec => spec.batched_modules())
 }
 
 /// Gives `show` the job's progress until it is dropped.
-pub async fn follow(client: &Client, id: String, modules: u64, show: impl Fn(&Progress)) -> ! {
+pub(crate) async fn follow(
+    client: &Client,
+    id: String,
+    modules: u64,
+    show: impl Fn(&Progress),
+) -> ! {
     let filter = ListJobsRequest {
         parent_id: id,
         ..ListJobsRequest::default()

@@ -9,14 +9,14 @@ use kiln_client::{Error, Result};
 
 /// A regular expression that must match at the start, as with Python's `re.match`.
 #[derive(Clone, Debug)]
-pub struct Pattern {
+pub(crate) struct Pattern {
     text: String,
     anchored: regress::Regex,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("this is not a regular expression: {0}")]
-pub struct BadPattern(regress::Error);
+pub(crate) struct BadPattern(regress::Error);
 
 impl FromStr for Pattern {
     type Err = BadPattern;
@@ -34,12 +34,12 @@ impl FromStr for Pattern {
 }
 
 impl Pattern {
-    pub fn matches(&self, text: &str) -> bool {
+    pub(crate) fn matches(&self, text: &str) -> bool {
         self.anchored.find(text).is_some()
     }
 }
 
-pub fn filter(names: &mut Vec<String>, pattern: &Pattern) -> Result<()> {
+pub(crate) fn filter(names: &mut Vec<String>, pattern: &Pattern) -> Result<()> {
     let example = names.first().cloned().unwrap_or_default();
     names.retain(|name| pattern.matches(name));
     match names.is_empty() {
@@ -53,7 +53,7 @@ pub fn filter(names: &mut Vec<String>, pattern: &Pattern) -> Result<()> {
 
 /// Takes `floor(count * rate)` modules, one from each equal slice of the ranking by size, and
 /// keeps their order.
-pub fn sample(modules: Vec<Located>, rate: f64, seed: u64) -> Result<Vec<Located>> {
+pub(crate) fn sample(modules: Vec<Located>, rate: f64, seed: u64) -> Result<Vec<Located>> {
     let all = modules.len();
     let wanted = (all as f64 * rate) as usize;
     if wanted == 0 {

@@ -5,7 +5,7 @@ use kiln_proto::kinds::corpus::{Summary, Totals};
 use crate::command::Presentation;
 
 /// `sizes` gives the rows in which the two kinds differ.
-pub fn present(
+pub(crate) fn present(
     summary: Summary,
     sizes: fn(&Totals) -> Vec<(&'static str, String)>,
 ) -> Presentation {

@@ -153,7 +153,7 @@ fn dataset(given: &Path) -> Result<Option<DatasetFile>> {
     }))
 }
 
-pub fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTable> {
+pub(crate) fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTable> {
     let source = Some(match dataset(given)? {
         Some(file) => Source::Dataset(file),
         None => Source::File(inputs.add(&folder.join(given))?),

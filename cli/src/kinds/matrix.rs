@@ -29,7 +29,7 @@ use plan::Trigger;
 
 /// A matrix has a file of its own.
 #[derive(serde::Deserialize)]
-pub enum NoTable {}
+pub(crate) enum NoTable {}
 
 impl Command for MatrixSpec {
     const SUBCOMMAND: Option<Subcommand> = Some(Subcommand::new::<Args>(

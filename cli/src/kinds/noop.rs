@@ -25,7 +25,7 @@ impl Command for NoopSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Noop {
+pub(crate) struct Noop {
     log: Vec<String>,
     allocate: Option<Parsed<ByteSize>>,
     sleep: Option<Parsed<humantime::Duration>>,

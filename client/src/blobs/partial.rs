@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use crate::{Error, Result};
 
 /// Dropping it removes what has been written.
-pub struct Partial<'a> {
+pub(crate) struct Partial<'a> {
     pub blob: BlobRef,
     destination: &'a Path,
     file: tokio::fs::File,
@@ -20,7 +20,7 @@ pub struct Partial<'a> {
     hasher: Hasher,
 }
 
-pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+pub(crate) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::file(path, format_args!("cannot be written: {error}"))
 }
 
@@ -36,7 +36,7 @@ fn beside(destination: &Path) -> io::Result<(fs::File, TempPath)> {
 }
 
 impl<'a> Partial<'a> {
-    pub fn create(blob: BlobRef, destination: &'a Path) -> Result<Self> {
+    pub(crate) fn create(blob: BlobRef, destination: &'a Path) -> Result<Self> {
         let (file, path) = beside(destination).map_err(unwritable(destination))?;
         Ok(Self {
             blob,
@@ -47,11 +47,11 @@ impl<'a> Partial<'a> {
         })
     }
 
-    pub fn is_overfull(&self) -> bool {
+    pub(crate) fn is_overfull(&self) -> bool {
         self.hasher.size() > self.blob.size
     }
 
-    pub async fn append(&mut self, chunk: &[u8]) -> Result<()> {
+    pub(crate) async fn append(&mut self, chunk: &[u8]) -> Result<()> {
         self.hasher.update(chunk);
         self.file
             .write_all(chunk)
@@ -60,7 +60,7 @@ impl<'a> Partial<'a> {
     }
 
     /// Returns whether the content was the blob's, and so has been kept.
-    pub async fn finish(mut self) -> Result<bool> {
+    pub(crate) async fn finish(mut self) -> Result<bool> {
         if self.hasher.finish() != self.blob {
             return Ok(false);
         }

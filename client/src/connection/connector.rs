@@ -158,7 +158,7 @@ pub(super) struct ChannelFactory {
 }
 
 impl ChannelFactory {
-    pub fn for_calls(&self) -> Transport {
+    pub(crate) fn for_calls(&self) -> Transport {
         self.open(CALL_KEEPALIVE)
     }
 

@@ -19,7 +19,7 @@ type FileIdentity = (u64, u64, Duration);
 
 static CACHE: Mutex<BTreeMap<FileIdentity, BlobRef>> = Mutex::new(BTreeMap::new());
 
-pub fn read(path: &Path) -> Result<LocalBlob> {
+pub(crate) fn read(path: &Path) -> Result<LocalBlob> {
     let Some(identity) = identity(path) else {
         return LocalBlob::read(path);
     };

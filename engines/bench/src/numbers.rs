@@ -8,14 +8,14 @@ use std::path::Path;
 use kiln_npy::{Dtype, Header};
 
 /// Standard normal numbers by the Box-Muller method, the same ones on every call.
-pub fn normal() -> impl Iterator<Item = f64> {
+pub(crate) fn normal() -> impl Iterator<Item = f64> {
     let mut random = fastrand::Rng::with_seed(0);
     std::iter::repeat_with(move || {
         (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos()
     })
 }
 
-pub fn save(path: &Path, shape: &[usize], values: &[f64]) -> io::Result<()> {
+pub(crate) fn save(path: &Path, shape: &[usize], values: &[f64]) -> io::Result<()> {
     let header = Header {
         dtype: Dtype::float(8),
         fortran_order: false,

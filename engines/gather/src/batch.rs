@@ -10,7 +10,7 @@ use crate::rows::Reply;
 use crate::source::Source;
 use crate::{Error, Rows};
 
-pub struct Batch {
+pub(crate) struct Batch {
     pub plan: Plan,
     source: Arc<Source>,
     /// Unset once it has failed.
@@ -24,12 +24,12 @@ struct Progress {
     filled: usize,
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Batch {
-    pub fn new(plan: Plan, source: Arc<Source>, rows: Rows, reply: Reply) -> Self {
+    pub(crate) fn new(plan: Plan, source: Arc<Source>, rows: Rows, reply: Reply) -> Self {
         Self {
             plan,
             source,
@@ -39,7 +39,7 @@ impl Batch {
     }
 
     /// Whether somebody still waits for the answer.
-    pub fn is_awaited(&self) -> bool {
+    pub(crate) fn is_awaited(&self) -> bool {
         (lock(&self.reply).as_ref()).is_some_and(|reply| !reply.is_closed())
     }
 
@@ -61,7 +61,7 @@ impl Drop for Batch {
 }
 
 /// One span on its way into a buffer, which may take several system calls.
-pub struct Read {
+pub(crate) struct Read {
     batch: Arc<Batch>,
     span: ReadRange,
     /// The bytes at the buffer's start that are good.
@@ -71,7 +71,7 @@ pub struct Read {
 }
 
 impl Read {
-    pub fn new(batch: Arc<Batch>, span: ReadRange) -> Self {
+    pub(crate) fn new(batch: Arc<Batch>, span: ReadRange) -> Self {
         Self {
             batch,
             span,
@@ -81,7 +81,7 @@ impl Read {
         }
     }
 
-    pub fn source(&self) -> &Arc<Source> {
+    pub(crate) fn source(&self) -> &Arc<Source> {
         &self.batch.source
     }
 
@@ -89,19 +89,19 @@ impl Read {
         (self.span.bytes.end - self.span.bytes.start) as usize
     }
 
-    pub fn buffer_bytes(&self) -> usize {
+    pub(crate) fn buffer_bytes(&self) -> usize {
         (self.needed()).next_multiple_of(self.source().alignment as usize)
     }
 
     /// The offset to read from, and the part of the buffer to read into.
-    pub fn remainder(&self) -> (u64, Range<usize>) {
+    pub(crate) fn remainder(&self) -> (u64, Range<usize>) {
         let from = self.source().align_down(self.done as u64);
         let part = from as usize..self.buffer_bytes();
         (self.span.bytes.start + from, part)
     }
 
     /// Takes the outcome of reading the remainder. Returns the read if there is more to do.
-    pub fn advance(mut self, outcome: io::Result<usize>, buffer: &[u8]) -> Option<Self> {
+    pub(crate) fn advance(mut self, outcome: io::Result<usize>, buffer: &[u8]) -> Option<Self> {
         let from = self.remainder().1.start;
         self.requests += 1;
         match outcome {
@@ -127,7 +127,7 @@ impl Read {
     }
 
     /// Ends the whole request.
-    pub fn fail(self, error: io::Error) -> Option<Self> {
+    pub(crate) fn fail(self, error: io::Error) -> Option<Self> {
         let error = Error::read(&self.source().name, self.remainder().0, error);
         self.batch.answer(Err(error));
         *lock(&self.batch.progress) = None;

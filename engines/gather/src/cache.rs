@@ -22,7 +22,7 @@ const WORTH_ASKING: usize = 8;
 const CHUNK_BYTES: usize = 256 << 10;
 const PREFETCH_ROWS: usize = 8;
 
-pub struct Cache {
+pub(crate) struct Cache {
     file: File,
     mapping: Mapping,
     layout: Layout,
@@ -30,13 +30,13 @@ pub struct Cache {
     can_ask: bool,
 }
 
-pub fn all_of(rows: &[u64]) -> Vec<RequestedRow> {
+pub(crate) fn all_of(rows: &[u64]) -> Vec<RequestedRow> {
     let wanted = |(position, &row)| RequestedRow { row, position };
     rows.iter().enumerate().map(wanted).collect()
 }
 
 impl Cache {
-    pub fn new(file: &File, layout: Layout) -> io::Result<Self> {
+    pub(crate) fn new(file: &File, layout: Layout) -> io::Result<Self> {
         Ok(Self {
             mapping: Mapping::new(file, layout.end())?,
             can_ask: mapping::reports_residency(file, layout.end()),
@@ -46,7 +46,7 @@ impl Cache {
     }
 
     /// Copies resident rows into `result`, and returns the rest.
-    pub fn serve(&self, rows: &[u64], result: &mut [u8]) -> Vec<RequestedRow> {
+    pub(crate) fn serve(&self, rows: &[u64], result: &mut [u8]) -> Vec<RequestedRow> {
         let (resident, sampled) = self.sample(rows);
         let each = self.can_ask && self.layout.planes == 1 && resident * WORTH_ASKING >= sampled;
         let missing = match resident == sampled {

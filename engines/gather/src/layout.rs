@@ -4,7 +4,7 @@
 use crate::{Error, NpyFile, Problem, Result};
 
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub(crate) struct Layout {
     pub rows: u64,
     pub row_bytes: usize,
     pub piece_bytes: usize,
@@ -16,7 +16,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn of(npy: &NpyFile) -> Result<Self> {
+    pub(crate) fn of(npy: &NpyFile) -> Result<Self> {
         let header = &npy.header;
         let Some((&rows, row_shape)) = header.shape.split_first() else {
             return Err(Error::invalid(&npy.name, Problem::Scalar));
@@ -39,7 +39,7 @@ impl Layout {
     }
 
     /// The row that an index means. A negative one counts from the end.
-    pub fn row(&self, value: i128, position: u64) -> Result<u64> {
+    pub(crate) fn row(&self, value: i128, position: u64) -> Result<u64> {
         let rows = i128::from(self.rows);
         match if value < 0 { value + rows } else { value } {
             row if (0..rows).contains(&row) => Ok(row as u64),
@@ -52,23 +52,23 @@ impl Layout {
         }
     }
 
-    pub fn offset(&self, plane: u64, row: u64) -> u64 {
+    pub(crate) fn offset(&self, plane: u64, row: u64) -> u64 {
         self.data_offset + (plane * self.rows + row) * self.piece_bytes as u64
     }
 
-    pub fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.offset(self.planes, 0)
     }
 
     /// Where a plane's piece goes in a row of the result, which is in C order.
-    pub fn place(&self, plane: u64) -> usize {
+    pub(crate) fn place(&self, plane: u64) -> usize {
         reverse_axes(plane, self.scattered_shape.iter().copied()) as usize * self.piece_bytes
     }
 }
 
 /// Renumbers an element from the order in which the first axis varies fastest to that in which
 /// the last does.
-pub fn reverse_axes(mut element: u64, shape: impl Iterator<Item = u64>) -> u64 {
+pub(crate) fn reverse_axes(mut element: u64, shape: impl Iterator<Item = u64>) -> u64 {
     shape.fold(0, |renumbered, size| {
         let coordinate = element % size;
         element /= size;

@@ -17,7 +17,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Page-aligned, and in huge pages where the kernel has them: those take fewer faults to fill,
 /// and reach a device as one segment.
-pub fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
+pub(crate) fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
     let pages = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE))?;
     // Small pages do as well, only slower.
     let _ = pages.advise(Advice::HugePage);
@@ -26,14 +26,14 @@ pub fn huge_pages(bytes: usize) -> io::Result<MmapMut> {
 
 /// Results that nobody holds any more, oldest first.
 #[derive(Debug)]
-pub struct FreeList {
+pub(crate) struct FreeList {
     kept: Mutex<VecDeque<MmapMut>>,
     capacity: usize,
 }
 
 /// Its content is arbitrary until it is written.
 #[derive(Debug)]
-pub struct Memory {
+pub(crate) struct Memory {
     small: Vec<u8>,
     large: Option<MmapMut>,
     bytes: usize,
@@ -41,12 +41,12 @@ pub struct Memory {
 }
 
 impl FreeList {
-    pub fn new(capacity: usize) -> Arc<Self> {
+    pub(crate) fn new(capacity: usize) -> Arc<Self> {
         let kept = Mutex::default();
         Arc::new(Self { kept, capacity })
     }
 
-    pub fn for_rows(self: &Arc<Self>, count: usize, row_bytes: usize) -> Result<Memory> {
+    pub(crate) fn for_rows(self: &Arc<Self>, count: usize, row_bytes: usize) -> Result<Memory> {
         let wanted = count as u128 * row_bytes as u128;
         let bytes = isize::try_from(wanted).map_err(|_| Error::Memory(wanted))? as usize;
         let (small, large) = match bytes {
@@ -85,7 +85,7 @@ impl FreeList {
 impl Memory {
     /// Takes the page faults now, on all processors, and not while the device waits. This
     /// overwrites a byte of each page.
-    pub fn fault_in(&mut self) {
+    pub(crate) fn fault_in(&mut self) {
         let page = page_size();
         let touch = |part: &mut [u8]| part.iter_mut().step_by(page).for_each(|byte| *byte = 0);
         self.par_chunks_mut(HUGE_PAGE).for_each(touch);

@@ -12,17 +12,17 @@ use rayon::slice::ParallelSliceMut;
 use crate::layout::Layout;
 
 /// A multiple of every alignment that a source may have.
-pub const MAX_READ: usize = 256 << 10;
+pub(crate) const MAX_READ: usize = 256 << 10;
 
 /// A row of the table, and its position in the result.
 #[derive(Clone, Copy, Debug)]
-pub struct RequestedRow {
+pub(crate) struct RequestedRow {
     pub row: u64,
     pub position: usize,
 }
 
 /// The pieces of the wanted rows are numbered plane by plane, which is the order of the file.
-pub struct Plan {
+pub(crate) struct Plan {
     layout: Layout,
     wanted: Vec<RequestedRow>,
     alignment: u64,
@@ -31,7 +31,7 @@ pub struct Plan {
 
 /// How far a plan has been issued.
 #[derive(Default)]
-pub struct Cursor {
+pub(crate) struct Cursor {
     piece: u64,
     /// Where the last read ended, if that was inside a piece.
     floor: u64,
@@ -39,13 +39,18 @@ pub struct Cursor {
 
 /// One read's worth of the file. It starts aligned, and ends with the last byte that is needed.
 #[derive(Debug)]
-pub struct ReadRange {
+pub(crate) struct ReadRange {
     pub bytes: Range<u64>,
     pieces: Range<u64>,
 }
 
 impl Plan {
-    pub fn new(layout: Layout, mut wanted: Vec<RequestedRow>, alignment: u64, gap: u64) -> Self {
+    pub(crate) fn new(
+        layout: Layout,
+        mut wanted: Vec<RequestedRow>,
+        alignment: u64,
+        gap: u64,
+    ) -> Self {
         wanted.par_sort_unstable_by_key(|wanted| wanted.row);
         Self {
             layout,
@@ -56,7 +61,7 @@ impl Plan {
     }
 
     /// The bytes of the result that this plan fills.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.wanted.len() * self.layout.row_bytes
     }
 
@@ -77,11 +82,11 @@ impl Plan {
         Some(self.layout.offset(plane, wanted.row))
     }
 
-    pub fn is_issued(&self, cursor: &Cursor) -> bool {
+    pub(crate) fn is_issued(&self, cursor: &Cursor) -> bool {
         cursor.piece == self.pieces()
     }
 
-    pub fn next(&self, cursor: &mut Cursor) -> Option<ReadRange> {
+    pub(crate) fn next(&self, cursor: &mut Cursor) -> Option<ReadRange> {
         let block = |offset: u64| offset & !(self.alignment - 1);
         let first = cursor.piece;
         let start = block(self.start(first)?).max(cursor.floor);
@@ -106,7 +111,7 @@ impl Plan {
     }
 
     /// Copies what a span has read to its places in the result, and counts the bytes.
-    pub fn scatter(&self, span: &ReadRange, data: &[u8], result: &mut [u8]) -> usize {
+    pub(crate) fn scatter(&self, span: &ReadRange, data: &[u8], result: &mut [u8]) -> usize {
         let layout = &self.layout;
         let copy = |number| {
             let (plane, wanted) = self.piece(number);

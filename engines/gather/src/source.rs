@@ -13,7 +13,7 @@ const USUAL_ALIGNMENT: u32 = 4096;
 const MAX_ALIGNMENT: u32 = 64 << 10;
 
 #[derive(Debug)]
-pub struct Source {
+pub(crate) struct Source {
     pub file: File,
     pub name: String,
     /// Of a read's offset and length.
@@ -21,7 +21,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn buffered(file: File, name: &str) -> Self {
+    pub(crate) fn buffered(file: File, name: &str) -> Self {
         Self {
             file,
             name: name.to_owned(),
@@ -30,7 +30,7 @@ impl Source {
     }
 
     /// Opens the same file again with `O_DIRECT`, and sees that a read works.
-    pub fn direct(file: &File, name: &str) -> io::Result<Self> {
+    pub(crate) fn direct(file: &File, name: &str) -> io::Result<Self> {
         let alignment = direct_alignment(file)?;
         let file = File::options()
             .read(true)
@@ -44,7 +44,7 @@ impl Source {
         })
     }
 
-    pub fn align_down(&self, offset: u64) -> u64 {
+    pub(crate) fn align_down(&self, offset: u64) -> u64 {
         offset & !(self.alignment - 1)
     }
 }

@@ -13,12 +13,12 @@ use crate::process::Process;
 use crate::{Cause, Error};
 
 /// Clang adds `.in` and `.out` to it.
-pub const BASE: &str = "channel";
+pub(crate) const BASE: &str = "channel";
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// The call sites of one compile, in the order that clang offered them.
 #[derive(Clone, Debug, Default)]
-pub struct Sites {
+pub(crate) struct Sites {
     pub features: Vec<String>,
     /// For each site, a value for each feature.
     pub values: Vec<i64>,
@@ -27,21 +27,21 @@ pub struct Sites {
 
 /// One call site.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub(crate) struct Site<'a> {
     features: &'a [String],
     values: &'a [i64],
 }
 
 impl Site<'_> {
     /// 0 for a feature that this clang lacks.
-    pub fn get(self, feature: &str) -> i64 {
+    pub(crate) fn get(self, feature: &str) -> i64 {
         let column = self.features.iter().position(|name| name == feature);
         column.map_or(0, |column| self.values[column])
     }
 }
 
 impl Sites {
-    pub fn site(&self, index: usize) -> Site<'_> {
+    pub(crate) fn site(&self, index: usize) -> Site<'_> {
         let width = self.features.len();
         Site {
             features: &self.features,
@@ -50,11 +50,11 @@ impl Sites {
     }
 
     /// The sites that have been answered.
-    pub fn iter(&self) -> impl Iterator<Item = Site<'_>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Site<'_>> {
         (0..self.answers.len()).map(|index| self.site(index))
     }
 
-    pub fn set(&mut self, index: usize, feature: &str, value: i64) {
+    pub(crate) fn set(&mut self, index: usize, feature: &str, value: i64) {
         if let Some(column) = self.features.iter().position(|name| name == feature) {
             self.values[index * self.features.len() + column] = value;
         }
@@ -73,13 +73,13 @@ struct Tensor {
     shape: Vec<u64>,
 }
 
-pub struct Channel {
+pub(crate) struct Channel {
     questions: File,
     answers: File,
 }
 
 impl Channel {
-    pub fn create(folder: &Path) -> io::Result<()> {
+    pub(crate) fn create(folder: &Path) -> io::Result<()> {
         ["in", "out"].into_iter().try_for_each(|end| {
             let path = folder.join(BASE).with_extension(end);
             Ok(rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?)
@@ -87,7 +87,7 @@ impl Channel {
     }
 
     /// Both are opened both ways, so that nothing blocks on a clang that never opens them.
-    pub fn open(folder: &Path) -> io::Result<Self> {
+    pub(crate) fn open(folder: &Path) -> io::Result<Self> {
         let open = |end| {
             let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
             rustix::fs::open(folder.join(BASE).with_extension(end), flags, Mode::empty())
@@ -100,7 +100,7 @@ impl Channel {
 
     /// Answers clang until it exits, which gives true, or `advise` has no answer. `advise` is given
     /// the sites so far, of which the last is the one to answer.
-    pub fn serve(
+    pub(crate) fn serve(
         &self,
         clang: &Process,
         sites: &mut Sites,
@@ -141,7 +141,7 @@ impl Read for Observations<'_> {
 }
 
 /// Adds the next site's values, or returns false at the end.
-pub fn read_site(questions: &mut impl BufRead, sites: &mut Sites) -> io::Result<bool> {
+pub(crate) fn read_site(questions: &mut impl BufRead, sites: &mut Sites) -> io::Result<bool> {
     let mut line = Vec::new();
     while !line.starts_with(b"{\"observation\"") {
         line.clear();

@@ -57,11 +57,11 @@ fn integers(values: impl Iterator<Item = i64>) -> Vec<u8> {
 }
 
 /// MLGO's reward: the share of the default's size that was saved.
-pub fn reward(size: u64, default_size: u64) -> f64 {
+pub(crate) fn reward(size: u64, default_size: u64) -> f64 {
     1.0 - (size as f64 + 0.01) / (default_size as f64 + 0.01)
 }
 
-pub fn encode(sites: &Sites, reward: f64) -> Vec<u8> {
+pub(crate) fn encode(sites: &Sites, reward: f64) -> Vec<u8> {
     let column = |(index, name): (usize, &String)| {
         let values = sites.values.iter().skip(index);
         (

@@ -36,7 +36,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub fn start(
+    pub(crate) fn start(
         name: &'static str,
         mut command: Command,
         folder: &Path,
@@ -68,13 +68,13 @@ impl Process {
     }
 
     /// Waits until `source` can be read, which gives true, or the program has exited.
-    pub fn until_readable(&self, source: BorrowedFd) -> io::Result<bool> {
+    pub(crate) fn until_readable(&self, source: BorrowedFd) -> io::Result<bool> {
         let [readable, _] = poll([source, self.exit.as_fd()], self.deadline)?;
         Ok(readable)
     }
 
     /// Waits for the program to succeed, and returns what it printed.
-    pub fn finish(mut self) -> Result<String, Error> {
+    pub(crate) fn finish(mut self) -> Result<String, Error> {
         poll([self.exit.as_fd()], self.deadline).map_err(|error| self.explain(error))?;
         let status = self.child.wait()?;
         let mut printed = Vec::new();
@@ -103,7 +103,7 @@ impl Process {
     }
 
     /// Turns an error from waiting into the module's fault, if it is one.
-    pub fn explain(&self, error: io::Error) -> Error {
+    pub(crate) fn explain(&self, error: io::Error) -> Error {
         match error.kind() {
             io::ErrorKind::TimedOut => {
                 let (name, limit) = (self.name, self.limits.time.as_secs_f64());

@@ -10,7 +10,7 @@ use object::{Object, ObjectSection, SectionFlags};
 use crate::process::{Process, ProcessLimits};
 use crate::{Cause, Error};
 
-pub fn of_elf(object: &[u8]) -> Result<u64, Error> {
+pub(crate) fn of_elf(object: &[u8]) -> Result<u64, Error> {
     let object = object::File::parse(object).map_err(|_| {
         Cause::Error.error("its object is not ELF; give the worker an llvm-size to measure it")
     })?;
@@ -22,7 +22,7 @@ pub fn of_elf(object: &[u8]) -> Result<u64, Error> {
     Ok(text.fold(0, |sum, section| section.size().saturating_add(sum)))
 }
 
-pub fn ask(
+pub(crate) fn ask(
     llvm_size: &Path,
     object: &str,
     folder: &Path,

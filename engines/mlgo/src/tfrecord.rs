@@ -11,7 +11,7 @@ fn masked_crc(bytes: &[u8]) -> [u8; 4] {
     crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
-pub fn write(file: &mut impl Write, payload: &[u8]) -> io::Result<()> {
+pub(crate) fn write(file: &mut impl Write, payload: &[u8]) -> io::Result<()> {
     let length = (payload.len() as u64).to_le_bytes();
     [
         &length,

@@ -6,7 +6,7 @@ use crate::Damage;
 const MAX_DEPTH: usize = 100;
 
 #[derive(Debug)]
-pub enum Literal<'a> {
+pub(crate) enum Literal<'a> {
     /// With its escapes as they were written.
     Text(&'a [u8]),
     Size(u64),
@@ -15,14 +15,14 @@ pub enum Literal<'a> {
     List(Vec<Self>),
 }
 
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub key: &'a [u8],
     pub value: Literal<'a>,
     pub text: &'a [u8],
 }
 
 impl Literal<'_> {
-    pub fn dimensions(&self) -> Option<Vec<u64>> {
+    pub(crate) fn dimensions(&self) -> Option<Vec<u64>> {
         let size = |item: &Self| match item {
             Self::Size(size) => Some(*size),
             _ => None,
@@ -34,7 +34,7 @@ impl Literal<'_> {
     }
 }
 
-pub fn dictionary(text: &[u8]) -> Result<Vec<Entry<'_>>, Damage> {
+pub(crate) fn dictionary(text: &[u8]) -> Result<Vec<Entry<'_>>, Damage> {
     let mut parser = Parser { rest: text };
     let entries = parser.dictionary().filter(|_| parser.peek().is_none());
     entries.ok_or(Damage::Syntax(text.len() - parser.rest.len() + 1))

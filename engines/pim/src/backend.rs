@@ -15,14 +15,14 @@ use crate::schedule::Schedule;
 use crate::select::Failure;
 use crate::stopwatch::Timers;
 
-pub struct Lowered {
+pub(crate) struct Lowered {
     /// With its synchronisation, even if the program has none.
     pub realised: Realised,
     pub bundle: Bundle,
 }
 
 #[derive(Default, Serialize)]
-pub struct Measurement {
+pub(crate) struct Measurement {
     realization_seconds: f64,
     backend_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +46,7 @@ struct AblatedCost {
     alternative_tie_interval_ns: f64,
 }
 
-pub struct Backend<'a> {
+pub(crate) struct Backend<'a> {
     pub chip: &'a Chip<'a>,
     pub network: &'a Network,
     pub options: &'a Options,
@@ -56,7 +56,7 @@ pub struct Backend<'a> {
 }
 
 impl Backend<'_> {
-    pub fn lower(&mut self, schedule: &Schedule) -> Result<Lowered, Failure> {
+    pub(crate) fn lower(&mut self, schedule: &Schedule) -> Result<Lowered, Failure> {
         let mut measurement = Measurement::default();
         let lowered = self.attempt(schedule, &mut measurement);
         self.measurements.push(measurement);

@@ -4,15 +4,15 @@ use kiln_pim_machine::isa::{VectorOp, Widths};
 use kiln_pim_machine::target::Target;
 
 /// A duration in core cycles. Whole numbers keep every comparison and cycle ratio exact.
-pub type Cycles = u64;
+pub(crate) type Cycles = u64;
 
 /// What a core spends issuing and retiring an instruction, when it runs one at a time.
-pub const ISSUE: Cycles = 2;
+pub(crate) const ISSUE: Cycles = 2;
 
-pub const BYTES: Widths = Widths::new(8, 8);
-pub const WIDEN: Widths = Widths::new(8, 32);
-pub const WORDS: Widths = Widths::new(32, 32);
-pub const NARROW: Widths = Widths::new(32, 8);
+pub(crate) const BYTES: Widths = Widths::new(8, 8);
+pub(crate) const WIDEN: Widths = Widths::new(8, 32);
+pub(crate) const WORDS: Widths = Widths::new(32, 32);
+pub(crate) const NARROW: Widths = Widths::new(32, 8);
 
 #[derive(Clone, Copy)]
 pub struct Chip<'a> {
@@ -79,7 +79,7 @@ impl<'a> Chip<'a> {
 
     /// How many elements a vector instruction takes at most when an operand is a constant.
     /// Longer runs spread an instruction's overhead; the constants must be as long.
-    pub fn run_elements(&self) -> usize {
+    pub(crate) fn run_elements(&self) -> usize {
         (self.memory / 1024).clamp(1, 1024)
     }
 
@@ -90,6 +90,6 @@ impl<'a> Chip<'a> {
 
 /// The memory that a buffer takes. Buffers are word-aligned and never touch, because pimsim-nn
 /// sees a hazard between ranges that do.
-pub fn padded(bytes: usize) -> usize {
+pub(crate) fn padded(bytes: usize) -> usize {
     (bytes + 1).next_multiple_of(4)
 }

@@ -25,7 +25,7 @@ const MOST_SPOT_CHECKS: usize = 64;
 /// Checking one element of a tensor takes about as long as this many multiplications.
 const ELEMENT_WORK: usize = 256;
 
-pub struct Inputs {
+pub(crate) struct Inputs {
     pub model: kiln_pim_model::Model,
     pub graph: Graph,
     /// In stored order.
@@ -41,7 +41,7 @@ pub struct Inputs {
 
 /// Samples to run through the emitted program.
 #[derive(Clone)]
-pub struct Check {
+pub(crate) struct Check {
     /// In ONNX order.
     pub samples: Vec<Sample>,
     pub held_out: bool,
@@ -52,7 +52,7 @@ pub struct Check {
 }
 
 impl Inputs {
-    pub fn read(request: &Request) -> Result<Self, Error> {
+    pub(crate) fn read(request: &Request) -> Result<Self, Error> {
         let options = &request.options;
         let limits = &options.limits;
         let model = match &request.model {
@@ -199,7 +199,7 @@ fn spot_checks(graph: &Graph) -> usize {
     (SPOT_CHECK_WORK / work.sum::<usize>().max(1)).clamp(FEWEST_SPOT_CHECKS, MOST_SPOT_CHECKS)
 }
 
-pub fn ports(ports: &[Port]) -> Vec<samples::Port<'_>> {
+pub(crate) fn ports(ports: &[Port]) -> Vec<samples::Port<'_>> {
     ports
         .iter()
         .map(|port| samples::Port {
@@ -210,7 +210,7 @@ pub fn ports(ports: &[Port]) -> Vec<samples::Port<'_>> {
 }
 
 /// A sample in ONNX order, laid out as the graph stores it.
-pub fn stored(graph: &Graph, sample: &Sample) -> Sample {
+pub(crate) fn stored(graph: &Graph, sample: &Sample) -> Sample {
     sample
         .iter()
         .zip(&graph.inputs)
@@ -219,7 +219,7 @@ pub fn stored(graph: &Graph, sample: &Sample) -> Sample {
 }
 
 /// The reverse of [`stored`].
-pub fn unstored(graph: &Graph, sample: &Sample) -> Sample {
+pub(crate) fn unstored(graph: &Graph, sample: &Sample) -> Sample {
     sample
         .iter()
         .zip(&graph.inputs)

@@ -12,7 +12,7 @@ const MOST_DIAGNOSTICS: usize = 8;
 const LONGEST_DIAGNOSTIC: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resource {
+pub(crate) enum Resource {
     LocalMemory,
     GlobalMemory,
     Crossbars,
@@ -22,14 +22,14 @@ pub enum Resource {
 }
 
 #[derive(Clone, Debug)]
-pub struct Diagnostic {
+pub(crate) struct Diagnostic {
     /// The resource that ran out, if that is the cause.
     pub resource: Option<Resource>,
     pub message: String,
 }
 
 impl Diagnostic {
-    pub fn limit(resource: Resource, user: &str, needed: u64, limit: u64) -> Self {
+    pub(crate) fn limit(resource: Resource, user: &str, needed: u64, limit: u64) -> Self {
         let what = match resource {
             Resource::LocalMemory => "bytes of local memory",
             Resource::GlobalMemory => "bytes of global memory",
@@ -47,7 +47,7 @@ impl Diagnostic {
 
 /// What the analysis found out about a candidate. None is unknown.
 #[derive(Clone, Copy, Debug)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// The interval under each tie order.
     pub intervals: Option<[f64; 2]>,
     pub convergence_proved: Option<bool>,
@@ -56,7 +56,7 @@ pub struct Facts {
 
 impl Facts {
     /// The intervals of an eligible candidate, or why it is not.
-    pub fn eligibility(&self) -> Result<[f64; 2], &'static str> {
+    pub(crate) fn eligibility(&self) -> Result<[f64; 2], &'static str> {
         match *self {
             Self {
                 intervals: None, ..
@@ -77,14 +77,14 @@ impl Facts {
     }
 }
 
-pub enum Failure {
+pub(crate) enum Failure {
     Realisation(CostError),
     Lowering(Vec<Diagnostic>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum AttemptStatus {
+pub(crate) enum AttemptStatus {
     Lowered,
     ResourceLimit,
     SystemicOrUnclassifiedError,
@@ -92,7 +92,7 @@ pub enum AttemptStatus {
 }
 
 #[derive(Clone, Debug)]
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub candidate: usize,
     pub status: AttemptStatus,
     pub diagnostics: Vec<String>,
@@ -132,7 +132,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-pub struct Selection<T> {
+pub(crate) struct Selection<T> {
     /// The winner and what lowering made of it.
     pub outcome: Result<(usize, T), Refusal>,
     pub attempts: Vec<Attempt>,
@@ -140,7 +140,7 @@ pub struct Selection<T> {
 }
 
 /// `candidates` are distinct. A later one wins only if it is faster by the fraction `margin`.
-pub fn select<T>(
+pub(crate) fn select<T>(
     candidates: &[Facts],
     margin: f64,
     lower: impl FnMut(usize) -> Result<T, Failure>,

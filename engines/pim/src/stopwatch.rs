@@ -7,7 +7,7 @@ use serde::Serialize;
 
 /// Work that runs on several threads is summed over them, so parts can exceed their whole.
 #[derive(Default, Serialize)]
-pub struct Timers {
+pub(crate) struct Timers {
     pub candidate_generation_seconds: Stopwatch,
     pub search_seconds: Stopwatch,
     pub search_refinement_seconds: Stopwatch,
@@ -28,25 +28,25 @@ pub struct Timers {
 }
 
 #[derive(Debug, Default)]
-pub struct Stopwatch {
+pub(crate) struct Stopwatch {
     nanoseconds: AtomicU64,
 }
 
 /// Counts until it is dropped.
-pub struct Lap<'a> {
+pub(crate) struct Lap<'a> {
     watch: &'a Stopwatch,
     started: Instant,
 }
 
 impl Stopwatch {
-    pub fn start(&self) -> Lap<'_> {
+    pub(crate) fn start(&self) -> Lap<'_> {
         Lap {
             watch: self,
             started: Instant::now(),
         }
     }
 
-    pub fn time<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn time<T>(&self, work: impl FnOnce() -> T) -> T {
         let _lap = self.start();
         work()
     }

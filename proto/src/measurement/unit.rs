@@ -35,7 +35,7 @@ const WORDS: [(&str, &str, f64); 10] = [
 ];
 
 /// What a number in the unit `from` is multiplied by to be in `to`, if they measure one quantity.
-pub fn factor(from: &str, to: &str) -> Option<f64> {
+pub(crate) fn factor(from: &str, to: &str) -> Option<f64> {
     let ((from, from_size), (to, to_size)) = (parse(from), parse(to));
     (from == to).then_some(from_size / to_size)
 }

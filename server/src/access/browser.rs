@@ -25,7 +25,7 @@ fn cookie_name(head: &Parts) -> String {
     port.map_or("kiln".into(), |port| format!("kiln_{port}"))
 }
 
-pub fn session(head: &Parts) -> Option<&str> {
+pub(crate) fn session(head: &Parts) -> Option<&str> {
     let (name, lines) = (cookie_name(head), head.headers.get_all(header::COOKIE));
     let lines = lines.into_iter().flat_map(|line| line.to_str());
     let cookies = lines.flat_map(Cookie::split_parse).flatten();
@@ -36,7 +36,7 @@ pub fn session(head: &Parts) -> Option<&str> {
 }
 
 /// The `set-cookie` that stores a session, or with none removes it.
-pub fn cookie(head: &Parts, session: Option<&str>) -> String {
+pub(crate) fn cookie(head: &Parts, session: Option<&str>) -> String {
     let seconds = session.map_or(0, |_| LIFETIME.as_secs().cast_signed());
     // The page's own address tells, even where a proxy ends the TLS.
     let secure = text(head, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"));
@@ -48,7 +48,7 @@ pub fn cookie(head: &Parts, session: Option<&str>) -> String {
 
 /// A browser sends the cookie whichever page asks, so a request that changes something must show that
 /// it comes from one of ours. Another port of the same host is another origin.
-pub fn refuse_other_sites(head: &Parts) -> Result<()> {
+pub(crate) fn refuse_other_sites(head: &Parts) -> Result<()> {
     let ours = match (text(head, FETCH_SITE), text(head, header::ORIGIN)) {
         (Some(site), _) => site == "same-origin",
         // Browsers leave that header out on plain HTTP to other hosts.

@@ -12,14 +12,14 @@ use tonic::Status;
 
 use crate::Error;
 
-pub struct Revocable {
+pub(crate) struct Revocable {
     /// The body, and what ends it early. Nothing, once that has happened.
     open: Option<(Body, BoxFuture<'static, Error>)>,
     is_grpc: bool,
 }
 
 impl Revocable {
-    pub fn wrap(body: Body, revoked: BoxFuture<'static, Error>, is_grpc: bool) -> Body {
+    pub(crate) fn wrap(body: Body, revoked: BoxFuture<'static, Error>, is_grpc: bool) -> Body {
         let open = Some((body, revoked));
         Body::new(Self { open, is_grpc })
     }

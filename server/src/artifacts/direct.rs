@@ -33,7 +33,7 @@ impl Artifacts {
         self.store.bucket().ok_or_else(unsuited)
     }
 
-    pub async fn locate(&self, digest: Digest) -> Result<Option<SignedRequest>> {
+    pub(crate) async fn locate(&self, digest: Digest) -> Result<Option<SignedRequest>> {
         let Some((bucket, _)) = self.direct() else {
             return Ok(None);
         };
@@ -41,7 +41,7 @@ impl Artifacts {
         bucket.sign_get(&path).await.map(Some)
     }
 
-    pub async fn begin_direct(
+    pub(crate) async fn begin_direct(
         &self,
         blob: BlobRef,
         owner: TokenId,
@@ -63,7 +63,12 @@ impl Artifacts {
         }))
     }
 
-    pub async fn sign_part(&self, id: &str, owner: TokenId, index: u32) -> Result<SignedRequest> {
+    pub(crate) async fn sign_part(
+        &self,
+        id: &str,
+        owner: TokenId,
+        index: u32,
+    ) -> Result<SignedRequest> {
         let upload = self.resume(id, Some(owner), None).await?;
         if u64::from(index) >= upload.parts() {
             let problem = format!("must be less than the number of parts, {}", upload.parts());
@@ -77,7 +82,12 @@ impl Artifacts {
     }
 
     /// Verifies and records the upload. If the store or the coordinator fails, it can be repeated.
-    pub async fn finish_direct(&self, id: &str, owner: TokenId, etags: Vec<String>) -> Result<()> {
+    pub(crate) async fn finish_direct(
+        &self,
+        id: &str,
+        owner: TokenId,
+        etags: Vec<String>,
+    ) -> Result<()> {
         let upload = self.resume(id, Some(owner), Some(etags)).await?;
         let error = match self.keep_alive(id, Some(owner), self.verify(&upload)).await {
             Ok(()) => return self.record(id, upload.stored.blob()).await,
@@ -91,7 +101,7 @@ impl Artifacts {
         Err(error)
     }
 
-    pub async fn abort_direct(&self, id: &str, owner: TokenId) -> Result<()> {
+    pub(crate) async fn abort_direct(&self, id: &str, owner: TokenId) -> Result<()> {
         self.resume(id, Some(owner), None).await?;
         self.discard(id).await;
         Ok(())

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 const PAGE: usize = 1000;
 
 impl Artifacts {
-    pub async fn keep(&self, request: &KeepBlobRequest) -> Result<()> {
+    pub(crate) async fn keep(&self, request: &KeepBlobRequest) -> Result<()> {
         let blob = request.checked_blob()?;
         // This touches it, so that it outlasts a scan that has not seen the new row.
         if !self.unrecorded(&[blob]).await?.is_empty() {
@@ -25,7 +25,7 @@ impl Artifacts {
         Ok(())
     }
 
-    pub async fn release(&self, digest: Digest) -> Result<()> {
+    pub(crate) async fn release(&self, digest: Digest) -> Result<()> {
         let query = sqlx::query_scalar(sql!("blob_release")).bind(digest.0);
         match query.fetch_one(&self.pool).await? {
             true => Ok(()),
@@ -34,7 +34,7 @@ impl Artifacts {
     }
 
     /// A page's token is the last digest of the page before.
-    pub async fn kept(&self, page_token: &str) -> Result<ListKeptBlobsResponse> {
+    pub(crate) async fn kept(&self, page_token: &str) -> Result<ListKeptBlobsResponse> {
         let after = match page_token {
             "" => Vec::new(),
             token => token.parse::<Digest>()?.0.to_vec(),

@@ -27,7 +27,7 @@ pub(super) struct Upload {
 
 /// An object that is waiting to be deleted.
 #[derive(Clone, sqlx::FromRow)]
-pub struct Discarded {
+pub(crate) struct Discarded {
     object: String,
     multipart_id: Option<String>,
     pub size: i64,
@@ -44,7 +44,7 @@ fn no_such_upload() -> Error {
 
 impl Artifacts {
     /// Stores `content` durably. Nothing becomes visible unless all of it matches `blob`.
-    pub async fn put(
+    pub(crate) async fn put(
         &self,
         blob: BlobRef,
         content: impl Stream<Item = Result<Bytes>> + Unpin,
@@ -56,7 +56,7 @@ impl Artifacts {
     }
 
     /// Stores `size` bytes whose sender cannot tell their digest beforehand.
-    pub async fn put_unnamed(
+    pub(crate) async fn put_unnamed(
         &self,
         size: u64,
         content: impl Stream<Item = Result<Bytes>> + Unpin,
@@ -193,7 +193,7 @@ impl Artifacts {
     }
 
     /// Deletes discarded objects from the store, and then from the database.
-    pub async fn purge(&self, objects: Vec<Discarded>) -> Result<()> {
+    pub(crate) async fn purge(&self, objects: Vec<Discarded>) -> Result<()> {
         let query = sqlx::query(sql!("loose_objects_remove"));
         let query = query.bind(column(&objects, |loose| loose.object.clone()));
         let delete = |loose: Discarded| async move {

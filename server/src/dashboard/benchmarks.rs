@@ -30,14 +30,14 @@ impl Run {
     }
 }
 
-pub fn link(to: &Measurement) -> String {
+pub(crate) fn link(to: &Measurement) -> String {
     let series = Query::default()
         .with("benchmark", &to.benchmark)
         .with("machine_class", &to.machine_class);
     format!("/benchmarks/history{}", series.with("metric", &to.metric))
 }
 
-pub fn median(measurement: &Measurement) -> String {
+pub(crate) fn median(measurement: &Measurement) -> String {
     let median = measurement.median();
     match measurement.unit.as_str() {
         "B" => ByteSize(median as u64).to_string(),
@@ -52,7 +52,11 @@ fn signed(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
 }
 
-pub async fn list(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
+pub(crate) async fn list(
+    State(farm): Farm,
+    Extension(caller): SignedIn,
+    query: Query,
+) -> HttpResult {
     let page = farm.queue.latest_results(query.text("page_token")).await?;
     let content = html! {
         h1 { "Benchmarks" }
@@ -79,7 +83,11 @@ pub async fn list(State(farm): Farm, Extension(caller): SignedIn, query: Query) 
     ))
 }
 
-pub async fn history(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
+pub(crate) async fn history(
+    State(farm): Farm,
+    Extension(caller): SignedIn,
+    query: Query,
+) -> HttpResult {
     let groups = comparable_groups(farm.queue.results_of(&query.series()?).await?);
     let latest = groups.first().and_then(|runs| runs.last());
     let latest = latest.ok_or_else(|| Error::NotFound("such benchmark".into()))?;

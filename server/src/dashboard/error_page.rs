@@ -9,7 +9,7 @@ use super::{format, session};
 use crate::web::Problem;
 
 /// `wanted` is the page to come back to after signing in.
-pub fn error_page(problem: &Problem, wanted: Option<&Uri>) -> Response {
+pub(crate) fn error_page(problem: &Problem, wanted: Option<&Uri>) -> Response {
     if problem.status == StatusCode::UNAUTHORIZED {
         let next = wanted
             .and_then(Uri::path_and_query)

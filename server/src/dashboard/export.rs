@@ -33,7 +33,7 @@ async fn attachment(
         .into_response())
 }
 
-pub async fn jobs(State(farm): Farm, query: Query) -> HttpResult {
+pub(crate) async fn jobs(State(farm): Farm, query: Query) -> HttpResult {
     let filter = ListJobsRequest {
         page_size: 1000,
         ..query.job_filter()?
@@ -85,7 +85,7 @@ fn cells(job: Job) -> [String; 11] {
     ]
 }
 
-pub async fn log(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
+pub(crate) async fn log(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
     let start = (farm, id.parse()?, LogPosition::default());
     let pages = stream::try_unfold(start, async |(farm, id, after)| {
         let lines = farm.queue.log_page(id, after).await?;

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use prost_types::Timestamp;
 
 /// A message of the API's, as a sentence.
-pub fn sentence(message: &str) -> String {
+pub(crate) fn sentence(message: &str) -> String {
     let (first, rest) = message.split_at(message.ceil_char_boundary(1));
     let stop = if message.ends_with(['.', '?']) {
         ""
@@ -20,14 +20,14 @@ pub fn sentence(message: &str) -> String {
 }
 
 /// Text in which the API puts commands between backticks.
-pub fn prose(text: &str) -> Markup {
+pub(crate) fn prose(text: &str) -> Markup {
     html! { @for (index, part) in text.split('`').enumerate() {
         @if index % 2 == 1 { code { (part) } } @else { (part) }
     } }
 }
 
 /// Until now, if there is no end.
-pub fn seconds_between(start: Option<Timestamp>, end: Option<Timestamp>) -> f64 {
+pub(crate) fn seconds_between(start: Option<Timestamp>, end: Option<Timestamp>) -> f64 {
     let time = |time: Option<Timestamp>| {
         time.and_then(|time| time.try_into().ok())
             .unwrap_or_else(SystemTime::now)
@@ -37,17 +37,17 @@ pub fn seconds_between(start: Option<Timestamp>, end: Option<Timestamp>) -> f64 
 }
 
 /// In UTC, to the minute.
-pub fn clock(time: Option<Timestamp>) -> String {
+pub(crate) fn clock(time: Option<Timestamp>) -> String {
     let text = time.unwrap_or_default().to_string().replace('T', " ");
     text.chars().take(16).collect()
 }
 
 /// The script puts it in the reader's time zone.
-pub fn moment(time: Option<Timestamp>) -> Markup {
+pub(crate) fn moment(time: Option<Timestamp>) -> Markup {
     html! { @if let Some(exact) = time { time datetime=(exact) { (clock(time)) " UTC" } } }
 }
 
-pub fn took(job: &Job) -> String {
+pub(crate) fn took(job: &Job) -> String {
     let seconds = seconds_between(job.created_at, job.ended_at);
     figures::seconds(if job.ended_at.is_some() {
         seconds
@@ -56,7 +56,7 @@ pub fn took(job: &Job) -> String {
     })
 }
 
-pub fn tone(state: JobState) -> Tone {
+pub(crate) fn tone(state: JobState) -> Tone {
     match state {
         JobState::Succeeded => Tone::Good,
         JobState::Failed => Tone::Bad,
@@ -66,15 +66,15 @@ pub fn tone(state: JobState) -> Tone {
     }
 }
 
-pub fn badge(tone: Tone, text: impl ToString) -> Markup {
+pub(crate) fn badge(tone: Tone, text: impl ToString) -> Markup {
     html! { span class={ "badge " (tone.class()) } { (text.to_string()) } }
 }
 
-pub fn state(job: &Job) -> Markup {
+pub(crate) fn state(job: &Job) -> Markup {
     html! { (badge(tone(job.state()), job.state())) @if job.cached { " " span.note { "from the cache" } } }
 }
 
-pub fn name(job: &Job) -> String {
+pub(crate) fn name(job: &Job) -> String {
     let given = job.request.as_ref().map(|request| request.name.clone());
     let tail = &job.id[job.id.len().saturating_sub(8)..];
     given
@@ -82,12 +82,12 @@ pub fn name(job: &Job) -> String {
         .unwrap_or_else(|| format!("{} {tail}", job.kind))
 }
 
-pub fn chips(pairs: &BTreeMap<String, String>) -> Markup {
+pub(crate) fn chips(pairs: &BTreeMap<String, String>) -> Markup {
     html! { @for (key, value) in pairs { span.chip { (key) "=" (value) } " " } }
 }
 
 /// How far a job or its children have come, as text and as a bar.
-pub fn progress(job: &Job) -> Option<(String, Markup)> {
+pub(crate) fn progress(job: &Job) -> Option<(String, Markup)> {
     let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
     let (text, parts) = match (&job.progress, job.children) {
         (Some(at), _) if at.total > 1 => {

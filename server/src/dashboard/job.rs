@@ -21,7 +21,7 @@ const CHILDREN_SHOWN: u32 = 10;
 const FILES_SHOWN: usize = 200;
 const SPEC_SHOWN: usize = 64 << 10;
 
-pub async fn page(
+pub(crate) async fn page(
     State(farm): Farm,
     Extension(caller): SignedIn,
     Path(id): Path<String>,

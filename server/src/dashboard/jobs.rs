@@ -22,7 +22,11 @@ const NOTICES: [(&str, &str); 3] = [
     ("skipped", "In no state for that, and left alone"),
 ];
 
-pub async fn page(State(farm): Farm, Extension(caller): SignedIn, asked: Query) -> HttpResult {
+pub(crate) async fn page(
+    State(farm): Farm,
+    Extension(caller): SignedIn,
+    asked: Query,
+) -> HttpResult {
     let query = NOTICES
         .iter()
         .fold(asked.clone(), |query, (name, _)| query.with(name, ""));
@@ -89,7 +93,7 @@ fn filters(query: &Query) -> Markup {
 
 /// With autocomplete, a browser would restore ticks by their place in the list, where other jobs may be
 /// by then.
-pub fn table(jobs: &[Job], selectable: bool) -> Markup {
+pub(crate) fn table(jobs: &[Job], selectable: bool) -> Markup {
     html! { div.wide { table.jobs {
         tr {
             @if selectable { td.pick { input #all type="checkbox" autocomplete="off" aria-label="Select all"; } }
@@ -117,7 +121,7 @@ fn row(job: &Job, selectable: bool) -> Markup {
 }
 
 /// From a list it returns there. From a job's own page it leads to that job, or to its retry.
-pub async fn act(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
+pub(crate) async fn act(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     let ids: Vec<JobId> = fields
         .all("job")

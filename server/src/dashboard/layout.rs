@@ -7,10 +7,10 @@ use maud::{DOCTYPE, Markup, html};
 
 use crate::Caller;
 
-pub type SignedIn = Extension<Caller>;
+pub(crate) type SignedIn = Extension<Caller>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Section {
+pub(crate) enum Section {
     Overview,
     Jobs,
     Workers,
@@ -26,11 +26,11 @@ const SECTIONS: [(Section, &str, &str); 5] = [
     (Section::New, "/new", "New pipeline"),
 ];
 
-pub fn may_submit(caller: Caller) -> bool {
+pub(crate) fn may_submit(caller: Caller) -> bool {
     matches!(caller.role, Role::Submitter | Role::Admin)
 }
 
-pub fn page(caller: Caller, section: Section, title: &str, content: Markup) -> Response {
+pub(crate) fn page(caller: Caller, section: Section, title: &str, content: Markup) -> Response {
     let shown = SECTIONS
         .iter()
         .filter(|(one, _, _)| *one != Section::New || may_submit(caller));
@@ -43,7 +43,7 @@ pub fn page(caller: Caller, section: Section, title: &str, content: Markup) -> R
     document(title, bar, content).into_response()
 }
 
-pub fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {
+pub(crate) fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -68,6 +68,6 @@ pub fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {
 }
 
 /// For a list with nothing in it.
-pub fn empty(headline: &str, advice: Markup) -> Markup {
+pub(crate) fn empty(headline: &str, advice: Markup) -> Markup {
     html! { div.empty { b { (headline) } p { (advice) } } }
 }

@@ -22,7 +22,11 @@ const WINDOWS: [(&str, &str); 4] = [
 ];
 const FAILURES_SHOWN: u32 = 5;
 
-pub async fn page(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
+pub(crate) async fn page(
+    State(farm): Farm,
+    Extension(caller): SignedIn,
+    query: Query,
+) -> HttpResult {
     let statistics = farm.queue.statistics(query.window()?).await?;
     let failed = ListJobsRequest {
         state: JobState::Failed.into(),
@@ -150,7 +154,7 @@ fn queues(queues: &[QueueStatus], may_pause: bool) -> Markup {
     } } }
 }
 
-pub async fn set_paused(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
+pub(crate) async fn set_paused(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     for (field, paused) in [("pause", true), ("resume", false)] {
         for name in fields.all(field) {

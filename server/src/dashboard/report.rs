@@ -16,10 +16,10 @@ use maud::{Markup, html};
 
 use crate::web::{Farm, HttpResult, download};
 
-pub const FILE: &str = "report.html";
+pub(crate) const FILE: &str = "report.html";
 const SCRIPT: &str = include_str!("assets/framed.js");
 
-pub fn frame(job: &Job) -> Markup {
+pub(crate) fn frame(job: &Job) -> Markup {
     let link = format!("/jobs/{}/report", job.id);
     html! {
         div.title { h2 { "Result" } a href=(link) { "Open alone" } }
@@ -27,7 +27,7 @@ pub fn frame(job: &Job) -> Markup {
     }
 }
 
-pub async fn sandboxed(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
+pub(crate) async fn sandboxed(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
     let blob = download::file_of(&farm.queue.get(id.parse()?).await?, FILE)?;
     let script = Bytes::from(format!("<script>{SCRIPT}</script>"));
     let page = farm

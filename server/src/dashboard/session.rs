@@ -14,7 +14,7 @@ use crate::tokens::links::is_link;
 use crate::web::{Farm, HttpResult, Query};
 
 /// Only a path on this server, so that a link cannot send someone elsewhere.
-pub fn own_page(wanted: &str) -> &str {
+pub(crate) fn own_page(wanted: &str) -> &str {
     let plain = wanted
         .bytes()
         .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
@@ -24,7 +24,7 @@ pub fn own_page(wanted: &str) -> &str {
     }
 }
 
-pub fn form(next: &str, refusal: Option<&str>) -> Html<String> {
+pub(crate) fn form(next: &str, refusal: Option<&str>) -> Html<String> {
     let content = html! {
         form.panel.narrow #sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
@@ -42,11 +42,11 @@ pub fn form(next: &str, refusal: Option<&str>) -> Html<String> {
     layout::document("Sign in", html! {}, content)
 }
 
-pub async fn page() -> Html<String> {
+pub(crate) async fn page() -> Html<String> {
     form("/", None)
 }
 
-pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> HttpResult {
+pub(crate) async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> HttpResult {
     let fields = Query::parse(&body);
     let next = own_page(fields.text("next"));
     let secret = fields.text("token").trim();
@@ -66,7 +66,7 @@ pub async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> HttpResult 
     }
 }
 
-pub async fn sign_out(State(farm): Farm, head: Parts) -> HttpResult {
+pub(crate) async fn sign_out(State(farm): Farm, head: Parts) -> HttpResult {
     if let Some(session) = browser::session(&head) {
         farm.tokens.close_session(session).await?;
     }

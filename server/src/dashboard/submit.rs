@@ -37,7 +37,7 @@ fn option(option: &PipelineOption) -> Markup {
     html! { label { (title) (field) small { (help) "." } } }
 }
 
-pub async fn page(Extension(caller): SignedIn) -> Response {
+pub(crate) async fn page(Extension(caller): SignedIn) -> Response {
     let content = html! {
         h1 { "New pipeline" }
         p.note { "Compiles a network for a crossbar chip, and searches for its fastest pipeline." }

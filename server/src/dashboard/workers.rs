@@ -16,7 +16,11 @@ use crate::web::{Farm, HttpResult, Query};
 
 const WORKERS_SHOWN: usize = 200;
 
-pub async fn page(State(farm): Farm, Extension(caller): SignedIn, query: Query) -> HttpResult {
+pub(crate) async fn page(
+    State(farm): Farm,
+    Extension(caller): SignedIn,
+    query: Query,
+) -> HttpResult {
     let (mut workers, fleet_stats) = (farm.queue.workers().await?, farm.queue.fleet_stats().await?);
     let (connected, search) = (workers.len(), query.text("search").trim().to_lowercase());
     workers
@@ -95,7 +99,7 @@ fn pools(pools: &[Pool]) -> Markup {
     } } }
 }
 
-pub async fn set_draining(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
+pub(crate) async fn set_draining(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     for (field, draining) in [("drain", true), ("resume", false)] {
         for id in fields.all(field) {

@@ -28,7 +28,7 @@ fn invalid(problem: impl Into<String>) -> Invalid {
     Invalid::new("database_url", problem)
 }
 
-pub fn parse(text: &str) -> Result<PgConnectOptions, Invalid> {
+pub(crate) fn parse(text: &str) -> Result<PgConnectOptions, Invalid> {
     let malformed = || invalid("must look like postgres://USER:PASSWORD@HOST/NAME");
     let url = Url::parse(text).map_err(|_| malformed())?;
     if !matches!(url.scheme(), "postgres" | "postgresql") {

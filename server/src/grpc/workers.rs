@@ -12,7 +12,7 @@ use crate::Caller;
 use crate::columns::non_empty;
 use crate::queue::{Queue, RegisteredWorker};
 
-pub struct Workers(pub Queue);
+pub(crate) struct Workers(pub Queue);
 
 impl Workers {
     /// The worker that a request comes from, and the request's message.

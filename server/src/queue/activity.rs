@@ -19,7 +19,7 @@ const BUCKETS_PER_DOUBLING: f64 = 2.0;
 const LAST_BUCKET: usize = 63;
 
 #[derive(Clone, Default, sqlx::FromRow)]
-pub struct Counts {
+pub(crate) struct Counts {
     succeeded: i64,
     failed: i64,
     cancelled: i64,
@@ -40,23 +40,23 @@ struct Minute {
 
 /// What has not been written yet.
 #[derive(Default)]
-pub struct Activity(Mutex<Counts>);
+pub(crate) struct Activity(Mutex<Counts>);
 
 impl Activity {
-    pub fn counts(&self) -> MutexGuard<'_, Counts> {
+    pub(crate) fn counts(&self) -> MutexGuard<'_, Counts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Counts {
-    pub fn job_started(&mut self, waited: Duration) {
+    pub(crate) fn job_started(&mut self, waited: Duration) {
         let doublings = (waited.as_secs_f64() / SHORTEST_WAIT).log2();
         let bucket = LAST_BUCKET.min((doublings * BUCKETS_PER_DOUBLING) as usize);
         self.waits.resize(self.waits.len().max(bucket + 1), 0);
         self.waits[bucket] += 1;
     }
 
-    pub fn job_ended(&mut self, state: JobState) {
+    pub(crate) fn job_ended(&mut self, state: JobState) {
         *match state {
             JobState::Succeeded => &mut self.succeeded,
             JobState::Failed => &mut self.failed,
@@ -108,7 +108,7 @@ impl Counts {
 
 impl Queue {
     /// Writes the counts so far, with one more sample of the farm.
-    pub async fn record_activity(&self) -> Result<()> {
+    pub(crate) async fn record_activity(&self) -> Result<()> {
         let fleet_stats = self.fleet_stats().await?;
         let queued: u64 = fleet_stats.queues.iter().map(|queue| queue.queued).sum();
         let running: u64 = fleet_stats.queues.iter().map(|queue| queue.running).sum();
@@ -129,7 +129,10 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn statistics(&self, request: GetStatisticsRequest) -> Result<GetStatisticsResponse> {
+    pub(crate) async fn statistics(
+        &self,
+        request: GetStatisticsRequest,
+    ) -> Result<GetStatisticsResponse> {
         request.validate()?;
         let window = Some(time::from_wire(request.window)).filter(|window| !window.is_zero());
         let minutes = window

@@ -8,12 +8,12 @@ use tokio::sync::{Notify, oneshot};
 use crate::{Error, Result};
 
 /// Requests of type `Q`, for one task that replies to each with an `A`.
-pub struct Batcher<Q, A> {
+pub(crate) struct Batcher<Q, A> {
     calls: Mutex<VecDeque<(Q, Responder<A>)>>,
     arrived: Notify,
 }
 
-pub struct Responder<A>(oneshot::Sender<Result<A>>);
+pub(crate) struct Responder<A>(oneshot::Sender<Result<A>>);
 
 impl<Q, A> Default for Batcher<Q, A> {
     fn default() -> Self {
@@ -25,7 +25,7 @@ impl<Q, A> Default for Batcher<Q, A> {
 }
 
 impl<Q, A> Batcher<Q, A> {
-    pub async fn call(&self, request: Q) -> Result<A> {
+    pub(crate) async fn call(&self, request: Q) -> Result<A> {
         let (answer, answered) = oneshot::channel();
         self.calls().push_back((request, Responder(answer)));
         self.arrived.notify_one();
@@ -34,7 +34,10 @@ impl<Q, A> Batcher<Q, A> {
 
     /// Waits for a call, and takes it with those after it for as long as `accepts` allows.
     /// `accepts` sees the first too, and must accept it.
-    pub async fn take(&self, mut accepts: impl FnMut(&Q) -> bool) -> (Vec<Q>, Vec<Responder<A>>) {
+    pub(crate) async fn take(
+        &self,
+        mut accepts: impl FnMut(&Q) -> bool,
+    ) -> (Vec<Q>, Vec<Responder<A>>) {
         while self.calls().is_empty() {
             self.arrived.notified().await;
         }
@@ -49,7 +52,7 @@ impl<Q, A> Batcher<Q, A> {
 }
 
 /// Gives each caller its own part of the outcome, or all of them its error.
-pub fn reply_to_all<A>(callers: Vec<Responder<A>>, outcome: Result<Vec<A>>) {
+pub(crate) fn reply_to_all<A>(callers: Vec<Responder<A>>, outcome: Result<Vec<A>>) {
     let answers: Vec<_> = match outcome {
         Ok(parts) => parts.into_iter().map(Ok).collect(),
         Err(error) => error.copies().take(callers.len()).map(Err).collect(),

@@ -15,10 +15,15 @@ use crate::Result;
 use crate::columns::{column, decode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CacheKey(pub(super) [u8; 32]);
+pub(crate) struct CacheKey(pub(super) [u8; 32]);
 
 impl CacheKey {
-    pub fn new(spec: Digest, kind: &str, request: &JobRequest, worker: &Capabilities) -> Self {
+    pub(crate) fn new(
+        spec: Digest,
+        kind: &str,
+        request: &JobRequest,
+        worker: &Capabilities,
+    ) -> Self {
         let tools = request.requirements.iter().flat_map(|needs| &needs.tools);
         let tools: Vec<_> = tools.map(|tool| (tool, worker.tools.get(tool))).collect();
         let identity = json!([spec.to_string(), worker.engines.get(kind), tools]);
@@ -67,7 +72,11 @@ impl Queue {
     }
 }
 
-pub async fn store(connection: &mut PgConnection, key: CacheKey, result: &JobResult) -> Result<()> {
+pub(crate) async fn store(
+    connection: &mut PgConnection,
+    key: CacheKey,
+    result: &JobResult,
+) -> Result<()> {
     sqlx::query(sql!("cache_write"))
         .bind([key.0])
         .bind(result.encode_to_vec())

@@ -14,7 +14,7 @@ use super::trees::{self, TreeLock};
 use crate::Result;
 
 impl Queue {
-    pub async fn cancel(&self, id: JobId) -> Result<Job> {
+    pub(crate) async fn cancel(&self, id: JobId) -> Result<Job> {
         self.run_to_completion(async move |queue| queue.end_tree(id).await)
             .await?;
         self.get(id).await

@@ -19,7 +19,7 @@ use crate::Result;
 use crate::columns::{attempt_id, column, decode, duration};
 
 /// In one statement.
-pub const MAX_JOBS: usize = 1000;
+pub(crate) const MAX_JOBS: usize = 1000;
 /// How many leases a large job waits before one more worker reserves capacity for it.
 const LEASES_PER_RESERVATION: u32 = 4;
 /// The statement waits for no job's lock, so after this long its connection is dead.
@@ -46,7 +46,7 @@ struct Claimed {
     waited: Duration,
 }
 
-pub enum ClaimOutcome {
+pub(crate) enum ClaimOutcome {
     /// Empty if the cache answered them all.
     Jobs(Vec<Assignment>),
     /// The next job needs more capacity than is free, and the worker is to reserve it.

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 impl Queue {
     /// Commits the outcomes, and returns the attempts that no longer held their jobs.
-    pub async fn complete(
+    pub(crate) async fn complete(
         &self,
         worker: &Arc<RegisteredWorker>,
         completions: Vec<Completion>,

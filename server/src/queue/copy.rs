@@ -12,25 +12,25 @@ const NULL: i32 = -1;
 const TRAILER: i16 = -1;
 
 /// sqlx's own buffer, so that a field is encoded just as a parameter would be.
-pub struct Rows {
+pub(crate) struct Rows {
     buffer: PgArgumentBuffer,
     columns: i16,
 }
 
 impl Rows {
-    pub fn new(columns: i16) -> Self {
+    pub(crate) fn new(columns: i16) -> Self {
         let mut buffer = PgArgumentBuffer::default();
         buffer.put_slice(HEADER);
         Self { buffer, columns }
     }
 
-    pub fn start_row(&mut self) -> &mut Self {
+    pub(crate) fn start_row(&mut self) -> &mut Self {
         self.buffer.put_i16(self.columns);
         self
     }
 
     /// Appends the row's next field, whose type must be exactly the column's.
-    pub fn field<'a>(&mut self, value: impl Encode<'a, Postgres>) -> Result<&mut Self> {
+    pub(crate) fn field<'a>(&mut self, value: impl Encode<'a, Postgres>) -> Result<&mut Self> {
         let length_at = self.buffer.len();
         self.buffer.put_i32(NULL);
         let start = self.buffer.len();
@@ -42,7 +42,11 @@ impl Rows {
         Ok(self)
     }
 
-    pub async fn send(mut self, connection: &mut PgConnection, statement: &str) -> Result<()> {
+    pub(crate) async fn send(
+        mut self,
+        connection: &mut PgConnection,
+        statement: &str,
+    ) -> Result<()> {
         self.buffer.put_i16(TRAILER);
         let mut copy = connection.copy_in_raw(statement).await?;
         for piece in self.buffer.chunks(64 << 10) {

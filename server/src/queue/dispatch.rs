@@ -21,7 +21,7 @@ const MAX_WAIT: Duration = Duration::from_secs(20);
 
 impl Queue {
     /// Leases jobs that fit in the given slots and memory, waiting up to `wait` for the first.
-    pub async fn claim(
+    pub(crate) async fn claim(
         &self,
         worker: &Arc<RegisteredWorker>,
         slots: u32,

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use kiln_proto::v1::{Capabilities, JobRequest, Pool, Requirements};
 use serde_json::{Value, json};
 
-pub fn needs_json(request: &JobRequest) -> Option<Value> {
+pub(crate) fn needs_json(request: &JobRequest) -> Option<Value> {
     match &request.requirements {
         Some(needs) if !needs.labels.is_empty() || !needs.tools.is_empty() => {
             Some(json!({ "labels": needs.labels, "tools": needs.tools }))
@@ -16,7 +16,7 @@ pub fn needs_json(request: &JobRequest) -> Option<Value> {
 }
 
 /// The labels and tools in what [`needs_json`] made.
-pub fn needs_from_json(needs: Option<&Value>) -> Requirements {
+pub(crate) fn needs_from_json(needs: Option<&Value>) -> Requirements {
     let part = |name| needs.map_or(Value::Null, |needs| needs[name].clone());
     Requirements {
         labels: serde_json::from_value(part("labels")).unwrap_or_default(),
@@ -25,7 +25,7 @@ pub fn needs_from_json(needs: Option<&Value>) -> Requirements {
     }
 }
 
-pub fn offer_json(worker: &Capabilities) -> Value {
+pub(crate) fn offer_json(worker: &Capabilities) -> Value {
     json!({ "labels": worker.labels, "tools": worker.tools.keys().collect::<Vec<_>>() })
 }
 
@@ -68,7 +68,7 @@ pub fn shortfalls(worker: &Capabilities, kind: &str, request: &JobRequest) -> Ve
 }
 
 /// The workers of `fleet` that could run the job.
-pub fn eligible<'a>(
+pub(crate) fn eligible<'a>(
     fleet: &'a [Capabilities],
     kind: &'a str,
     request: &'a JobRequest,
@@ -79,7 +79,7 @@ pub fn eligible<'a>(
 }
 
 /// `reserved` tells whether a worker reserves capacity for the job.
-pub fn why_queued(
+pub(crate) fn why_queued(
     fleet: &[Capabilities],
     pools: &[Pool],
     kind: &str,

@@ -19,7 +19,7 @@ const REUSE_FACTOR: u32 = 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// With the time until which it serves.
-pub type LatestFleetStats = Mutex<Option<(Arc<FleetStats>, Instant)>>;
+pub(crate) type LatestFleetStats = Mutex<Option<(Arc<FleetStats>, Instant)>>;
 
 /// Live jobs that are alike.
 #[derive(sqlx::FromRow)]
@@ -36,7 +36,7 @@ struct Group {
 }
 
 impl Queue {
-    pub async fn fleet_stats(&self) -> Result<Arc<FleetStats>> {
+    pub(crate) async fn fleet_stats(&self) -> Result<Arc<FleetStats>> {
         with_timeout(READ_TIMEOUT, async {
             let mut latest = self.latest_fleet_stats.lock().await;
             let started = Instant::now();
@@ -82,7 +82,7 @@ impl Queue {
     }
 
     /// The queues that are paused, have a live job or are served, counted just now.
-    pub async fn queues(&self) -> Result<Vec<QueueStatus>> {
+    pub(crate) async fn queues(&self) -> Result<Vec<QueueStatus>> {
         Ok(self.read_fleet_stats().await?.queues)
     }
 }

@@ -16,11 +16,11 @@ const MIN_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A worker and its attempts. The answer is those that must stop.
 type Heartbeat = (WorkerId, Vec<AttemptId>);
-pub type Heartbeats = Batcher<Heartbeat, Vec<AttemptId>>;
+pub(crate) type Heartbeats = Batcher<Heartbeat, Vec<AttemptId>>;
 
 impl Queue {
     /// Renews the worker and its attempts, and returns those that must stop.
-    pub async fn heartbeat(
+    pub(crate) async fn heartbeat(
         &self,
         worker: &RegisteredWorker,
         attempts: Vec<AttemptId>,

@@ -22,7 +22,7 @@ use crate::columns::{column, non_empty};
 const COLUMNS: i16 = 21;
 
 /// A checked request, ready to insert.
-pub struct NewJob {
+pub(crate) struct NewJob {
     pub id: JobId,
     pub kind: &'static str,
     /// Without its spec.
@@ -36,7 +36,7 @@ pub struct NewJob {
 }
 
 /// A checked fan-out: the children, and the continuation that runs after them.
-pub struct NextStep {
+pub(crate) struct NextStep {
     pub children: Vec<NewJob>,
     pub kind: &'static str,
     /// An encoded `JobSpec`.
@@ -47,7 +47,7 @@ pub struct NextStep {
 
 /// Where children belong.
 #[derive(Clone, Copy)]
-pub struct Parent {
+pub(crate) struct Parent {
     pub id: JobId,
     pub root: JobId,
     /// The step that will read their outcomes.
@@ -59,7 +59,7 @@ type PriorityLevel<'a> = (&'a str, i32);
 
 impl NewJob {
     /// Its idempotency key, or nothing.
-    pub fn key(&self) -> &str {
+    pub(crate) fn key(&self) -> &str {
         &self.request.idempotency_key
     }
 
@@ -100,13 +100,13 @@ impl NewJob {
     }
 }
 
-pub fn distinct_digests(inputs: &[Input]) -> Vec<[u8; 32]> {
+pub(crate) fn distinct_digests(inputs: &[Input]) -> Vec<[u8; 32]> {
     let digests = inputs.iter().map(|input| input.blob.digest.0);
     Vec::from_iter(digests.collect::<BTreeSet<_>>())
 }
 
 /// Top-level jobs all get the next `turn`. Children get one each, the costliest first.
-pub async fn insert(
+pub(crate) async fn insert(
     connection: &mut PgConnection,
     parent: Option<Parent>,
     mut jobs: Vec<&NewJob>,

@@ -15,7 +15,7 @@ use crate::columns::attempt_id;
 
 /// How long this coordinator has been in touch with the database without a break. Until that is a
 /// whole lease, a silent worker may be one that could not reach any coordinator.
-pub struct DatabaseUptime {
+pub(crate) struct DatabaseUptime {
     since: Instant,
     last_seen: Instant,
 }
@@ -30,7 +30,7 @@ struct Expired {
 }
 
 impl DatabaseUptime {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let now = Instant::now();
         Self {
             since: now,
@@ -69,7 +69,7 @@ impl Expired {
 
 impl Queue {
     /// Takes a worker out of the fleet, and queues its jobs again at no cost to them.
-    pub async fn deregister(&self, worker: &Arc<RegisteredWorker>) -> Result<()> {
+    pub(crate) async fn deregister(&self, worker: &Arc<RegisteredWorker>) -> Result<()> {
         // First, since a worker that is gone cannot call again if this one fails midway.
         self.release_all(worker).await?;
         let depart = sqlx::query(sql!("worker_depart")).bind(worker.id.0);

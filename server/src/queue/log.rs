@@ -9,11 +9,11 @@ use crate::Result;
 use crate::columns::{Time, column, storable, timestamp};
 
 /// Lines in a page. With the worker's cap on a line, a page stays under gRPC's usual 4 MiB.
-pub const PAGE: usize = 400;
+pub(crate) const PAGE: usize = 400;
 
 impl Queue {
     /// Returns false, and stores nothing, if the attempt no longer holds its job.
-    pub async fn store_report(
+    pub(crate) async fn store_report(
         &self,
         worker: &RegisteredWorker,
         attempt: AttemptId,
@@ -40,7 +40,7 @@ impl Queue {
     }
 
     /// One page of a job's log.
-    pub async fn log_page(&self, id: JobId, after: LogPosition) -> Result<Vec<LogLine>> {
+    pub(crate) async fn log_page(&self, id: JobId, after: LogPosition) -> Result<Vec<LogLine>> {
         let rows: Vec<(i32, i32, Time, String, String)> = sqlx::query_as(sql!("log_read"))
             .bind(id.0)
             .bind(i64::from(after.attempt))

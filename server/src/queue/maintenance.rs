@@ -17,7 +17,7 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
 impl Queue {
     /// Runs until it is dropped.
-    pub async fn maintain(self) {
+    pub(crate) async fn maintain(self) {
         let expire = async {
             let mut uptime = DatabaseUptime::new();
             loop {

@@ -36,7 +36,11 @@ impl Row {
     }
 }
 
-pub async fn store(connection: &mut PgConnection, job: Uuid, all: &[Measurement]) -> Result<()> {
+pub(crate) async fn store(
+    connection: &mut PgConnection,
+    job: Uuid,
+    all: &[Measurement],
+) -> Result<()> {
     if !all.is_empty() {
         sqlx::query(sql!("measurements_add"))
             .bind(column(all, |one| one.benchmark.as_str()))
@@ -66,7 +70,7 @@ fn series_in(token: &str) -> Option<[String; 3]> {
 }
 
 impl Queue {
-    pub async fn latest_results(&self, page_token: &str) -> Result<ListBenchmarksResponse> {
+    pub(crate) async fn latest_results(&self, page_token: &str) -> Result<ListBenchmarksResponse> {
         let [benchmark, machine_class, metric] =
             series_in(page_token).ok_or_else(invalid_page_token)?;
         let rows = sqlx::query_as(sql!("measurements_latest"))
@@ -86,7 +90,10 @@ impl Queue {
     }
 
     /// Newest first.
-    pub async fn results_of(&self, series: &ReadBenchmarkRequest) -> Result<Vec<BenchmarkResult>> {
+    pub(crate) async fn results_of(
+        &self,
+        series: &ReadBenchmarkRequest,
+    ) -> Result<Vec<BenchmarkResult>> {
         series.validate()?;
         let limit = Some(series.limit).filter(|limit| *limit > 0);
         let rows = sqlx::query_as(sql!("measurements_read"))

@@ -25,7 +25,7 @@ fn cache_keys(keys: &[Bytes]) -> Result<Vec<CacheKey>, Invalid> {
 }
 
 impl Queue {
-    pub async fn find_parts(&self, keys: Vec<Bytes>) -> Result<Vec<Parts>> {
+    pub(crate) async fn find_parts(&self, keys: Vec<Bytes>) -> Result<Vec<Parts>> {
         let stored_as = cache_keys(&keys)?;
         let hits = self.cached(stored_as.iter()).await?;
         let mut found: BTreeMap<BlobRef, Vec<Bytes>> = BTreeMap::new();
@@ -46,7 +46,7 @@ impl Queue {
         Ok(found.into_iter().map(parts).collect())
     }
 
-    pub async fn keep_parts(&self, parts: Parts) -> Result<()> {
+    pub(crate) async fn keep_parts(&self, parts: Parts) -> Result<()> {
         let blob = BlobRef::parse(parts.blob.as_ref())?;
         let keys: BTreeSet<_> = cache_keys(&parts.keys)?.iter().map(|key| key.0).collect();
         if !self.artifacts.unrecorded(&[blob]).await?.is_empty() {

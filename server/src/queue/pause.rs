@@ -7,7 +7,7 @@ use crate::columns::storable;
 use crate::{Error, Result};
 
 impl Queue {
-    pub async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
+    pub(crate) async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
         validate_queue_name(name)?;
         let statement = match paused {
             true => sql!("queue_pause"),
@@ -22,7 +22,7 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn set_draining(&self, id: WorkerId, draining: bool) -> Result<()> {
+    pub(crate) async fn set_draining(&self, id: WorkerId, draining: bool) -> Result<()> {
         let statement = match draining {
             true => sql!("worker_drain"),
             false => sql!("worker_resume"),
@@ -35,7 +35,7 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn resume_workers_named(&self, name: &str) -> Result<()> {
+    pub(crate) async fn resume_workers_named(&self, name: &str) -> Result<()> {
         let query = sqlx::query_scalar::<_, bool>(sql!("workers_resume_named"));
         if !query.bind(storable(name)).fetch_one(&self.pool).await? {
             return Err(Error::NotFound(format!(

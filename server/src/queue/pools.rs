@@ -9,7 +9,7 @@ use crate::columns::decode;
 use crate::{Error, Result};
 
 /// Checks an offer, and gives it the one form that all equal offers have.
-pub fn checked_offer(offer: Option<Capabilities>) -> Result<Capabilities, Invalid> {
+pub(crate) fn checked_offer(offer: Option<Capabilities>) -> Result<Capabilities, Invalid> {
     let mut offer = offer.ok_or_else(|| Invalid::missing("capabilities"))?;
     offer.validate()?;
     offer.queues.sort();
@@ -22,7 +22,7 @@ fn no_such_pool(name: &str) -> Error {
 }
 
 impl Queue {
-    pub async fn declare_pool(&self, name: &str, offer: Option<Capabilities>) -> Result<()> {
+    pub(crate) async fn declare_pool(&self, name: &str, offer: Option<Capabilities>) -> Result<()> {
         validate_pool_name(name)?;
         let declare = sqlx::query(sql!("pool_declare"))
             .bind(name)
@@ -33,7 +33,7 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn remove_pool(&self, name: &str) -> Result<()> {
+    pub(crate) async fn remove_pool(&self, name: &str) -> Result<()> {
         validate_pool_name(name)?;
         let remove = sqlx::query(sql!("pool_remove")).bind(name);
         if remove.execute(&self.pool).await?.rows_affected() == 0 {
@@ -44,7 +44,7 @@ impl Queue {
     }
 
     /// With its load.
-    pub async fn pool_named(&self, name: &str) -> Result<Pool> {
+    pub(crate) async fn pool_named(&self, name: &str) -> Result<Pool> {
         validate_pool_name(name)?;
         let fleet_stats = self.fleet_stats().await?;
         let pool = fleet_stats.pools.iter().find(|pool| pool.name == name);

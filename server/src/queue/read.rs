@@ -56,7 +56,7 @@ fn no_such_job(id: JobId) -> Error {
 }
 
 impl Queue {
-    pub async fn get(&self, id: JobId) -> Result<Job> {
+    pub(crate) async fn get(&self, id: JobId) -> Result<Job> {
         let mut snapshot = self.pool.begin_with(sql!("begin_snapshot")).await?;
         let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
         let row: Option<JobRow> = query.fetch_optional(&mut *snapshot).await?;
@@ -103,7 +103,7 @@ impl Queue {
     }
 
     /// A page of the children that a running continuation follows.
-    pub async fn children(
+    pub(crate) async fn children(
         &self,
         worker: &RegisteredWorker,
         attempt: AttemptId,

@@ -9,7 +9,7 @@ use kiln_proto::v1::{Failure, FailureClass, RetryPolicy};
 const MAX_DELAY: Duration = Duration::from_secs(10 * 60);
 
 /// The circumstances of a failure.
-pub struct FailureContext {
+pub(crate) struct FailureContext {
     pub policy: RetryPolicy,
     pub earlier_failures: u32,
     /// 0 if the job asked for none, and so could use all of `worker_memory`.
@@ -20,14 +20,14 @@ pub struct FailureContext {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Retry {
+pub(crate) struct Retry {
     pub delay: Duration,
     pub failures: u32,
     pub memory_bytes: u64,
 }
 
 impl Retry {
-    pub fn at_once(failures: u32, memory_bytes: u64) -> Self {
+    pub(crate) fn at_once(failures: u32, memory_bytes: u64) -> Self {
         Self {
             delay: Duration::ZERO,
             failures,
@@ -37,7 +37,11 @@ impl Retry {
 }
 
 /// The next attempt, or the job's final failure. `jitter` is random, from 0 to 1.
-pub fn decide(failure: Failure, context: &FailureContext, jitter: f64) -> Result<Retry, Failure> {
+pub(crate) fn decide(
+    failure: Failure,
+    context: &FailureContext,
+    jitter: f64,
+) -> Result<Retry, Failure> {
     use FailureClass::*;
     let class = failure.class();
     let give_up = |why: &str| Err(Failure::new(class, format!("{} ({why})", failure.message)));

@@ -23,7 +23,7 @@ fn terms(text: &str) -> impl Iterator<Item = String> {
 }
 
 /// What a search can find the job by, if anything.
-pub fn search_terms(request: &JobRequest) -> Option<Vec<String>> {
+pub(crate) fn search_terms(request: &JobRequest) -> Option<Vec<String>> {
     let texts = [&request.name].into_iter().chain(request.labels.values());
     let all: Vec<_> = texts.flat_map(|text| terms(text)).collect();
     (!all.is_empty()).then_some(all)
@@ -36,7 +36,7 @@ fn prefixes(search: &str) -> Option<String> {
 }
 
 impl Queue {
-    pub async fn list(&self, filter: ListJobsRequest) -> Result<ListJobsResponse> {
+    pub(crate) async fn list(&self, filter: ListJobsRequest) -> Result<ListJobsResponse> {
         filter.validate()?;
         let page = match filter.page_size {
             0 => DEFAULT_PAGE,

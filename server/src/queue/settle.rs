@@ -22,14 +22,14 @@ use crate::columns::{attempt_id, column, decode};
 const SMALL_RESULT_BYTES: usize = 8 << 10;
 
 /// What entitles the caller to end an attempt.
-pub enum Fence {
+pub(crate) enum Fence {
     /// The attempt is this worker's.
     Worker(Arc<RegisteredWorker>),
     /// The attempt's lease has run out.
     Expired,
 }
 
-pub enum AttemptEnd {
+pub(crate) enum AttemptEnd {
     /// A success, which needs no decision.
     Final(JobEnd),
     Failed(Failure, Option<JobResult>),
@@ -58,7 +58,7 @@ struct RetryContext<'a> {
 }
 
 impl AttemptEnd {
-    pub fn failed(class: FailureClass, message: impl ToString) -> Self {
+    pub(crate) fn failed(class: FailureClass, message: impl ToString) -> Self {
         Self::Failed(Failure::new(class, message), None)
     }
 

@@ -12,13 +12,13 @@ use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 /// How long a waiter goes without looking, if no wake-up comes.
-pub const POLL: Duration = Duration::from_secs(1);
+pub(crate) const POLL: Duration = Duration::from_secs(1);
 /// The least time between two NOTIFYs on one channel.
 const MIN_INTERVAL: Duration = Duration::from_millis(25);
 /// After this long, a connection may have gone silent for good.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Signals {
+pub(crate) struct Signals {
     /// A job may have become claimable.
     pub work: Signal,
     /// A job's state, progress or log has changed.
@@ -27,7 +27,7 @@ pub struct Signals {
     sender: String,
 }
 
-pub struct Signal {
+pub(crate) struct Signal {
     channel: &'static str,
     local: watch::Sender<()>,
     unsent: Notify,
@@ -43,13 +43,13 @@ impl Signal {
     }
 
     /// Call this after the commit.
-    pub fn raise(&self) {
+    pub(crate) fn raise(&self) {
         self.local.send_replace(());
         self.unsent.notify_one();
     }
 
     /// Subscribe before looking, and no wake-up can fall between the look and the wait.
-    pub fn subscribe(&self) -> watch::Receiver<()> {
+    pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
         self.local.subscribe()
     }
 
@@ -66,7 +66,7 @@ impl Signal {
 }
 
 impl Signals {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             work: Signal::new("kiln_work"),
             change: Signal::new("kiln_change"),
@@ -75,7 +75,7 @@ impl Signals {
     }
 
     /// Exchanges wake-ups with the other coordinators, for ever.
-    pub async fn relay(&self, pool: &PgPool) {
+    pub(crate) async fn relay(&self, pool: &PgPool) {
         let receive = async {
             loop {
                 let Err(error) = self.listen(pool).await;

@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 impl Queue {
     /// The jobs become part of the caller's trace, or start one.
-    pub async fn submit(
+    pub(crate) async fn submit(
         &self,
         requests: Vec<JobRequest>,
         caller: &Span,
@@ -87,7 +87,7 @@ impl Queue {
 
     /// Submits an unsuccessful job's request again. The job itself stays as it ended. While an
     /// earlier retry of it has not ended, that one is the answer, so a repeated call adds no job.
-    pub async fn resubmit(&self, id: JobId, caller: &Span) -> Result<Submission> {
+    pub(crate) async fn resubmit(&self, id: JobId, caller: &Span) -> Result<Submission> {
         let job = self.get(id).await?;
         if !matches!(job.state(), JobState::Failed | JobState::Cancelled) {
             return Err(Error::Precondition(format!(

@@ -21,7 +21,7 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A worker's attempts, each at a different job. The answer is those that were fenced off.
 type Batch = (Arc<RegisteredWorker>, Vec<(AttemptId, JobEnd)>);
-pub type Successes = Batcher<Batch, Vec<AttemptId>>;
+pub(crate) type Successes = Batcher<Batch, Vec<AttemptId>>;
 
 impl Queue {
     /// Runs until it is dropped.

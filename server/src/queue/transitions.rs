@@ -22,7 +22,7 @@ use crate::Result;
 use crate::columns::{column, decode, duration};
 
 /// How a job ends.
-pub enum JobEnd {
+pub(crate) enum JobEnd {
     Succeeded(JobResult),
     Cached(JobResult),
     Failed(Failure, Option<JobResult>),
@@ -82,7 +82,7 @@ struct Ended<'a> {
 
 /// The caller must have locked the jobs, but for those that a worker's attempt ends.
 #[derive(Default)]
-pub struct Transitions<'a> {
+pub(crate) struct Transitions<'a> {
     /// For the attempts that are recorded, where it is known.
     pub worker_name: Option<&'a str>,
     attempts: Vec<(JobId, AttemptOutcome, Option<Vec<u8>>)>,
@@ -93,7 +93,7 @@ pub struct Transitions<'a> {
 }
 
 /// What came of the transitions.
-pub struct Applied {
+pub(crate) struct Applied {
     /// Whether any job became claimable.
     pub new_work: bool,
     /// The attempts that were to end their jobs, and no longer held them.
@@ -106,7 +106,7 @@ pub struct Applied {
 }
 
 /// A job that has ended, as statistics see it.
-pub struct EndedJob {
+pub(crate) struct EndedJob {
     pub queue: String,
     pub kind: String,
     pub state: JobState,
@@ -128,7 +128,7 @@ impl From<Ended<'_>> for EndedJob {
 
 impl<'a> Transitions<'a> {
     /// For an attempt that did not succeed. Has no effect on a job that is not running.
-    pub fn record_attempt(
+    pub(crate) fn record_attempt(
         &mut self,
         job: JobId,
         outcome: AttemptOutcome,
@@ -139,24 +139,29 @@ impl<'a> Transitions<'a> {
             .push((job, outcome, failure.map(Message::encode_to_vec)));
     }
 
-    pub fn requeue(&mut self, job: JobId, retry: Retry) {
+    pub(crate) fn requeue(&mut self, job: JobId, retry: Retry) {
         self.requeues.insert(job, retry);
     }
 
-    pub fn fan_out(&mut self, parent: Parent, next: NextStep) {
+    pub(crate) fn fan_out(&mut self, parent: Parent, next: NextStep) {
         self.fan_outs.push((parent, next));
     }
 
     /// Ends the job if the worker's attempt holds it. Call it at most once for each job.
-    pub fn end(&mut self, attempt: AttemptId, worker: Option<&'a RegisteredWorker>, end: JobEnd) {
+    pub(crate) fn end(
+        &mut self,
+        attempt: AttemptId,
+        worker: Option<&'a RegisteredWorker>,
+        end: JobEnd,
+    ) {
         self.ends.insert(attempt, (worker, end));
     }
 
-    pub fn end_locked(&mut self, job: JobId, end: JobEnd) {
+    pub(crate) fn end_locked(&mut self, job: JobId, end: JobEnd) {
         self.end(AttemptId { job, number: 0 }, None, end);
     }
 
-    pub async fn apply(self, connection: &mut PgConnection) -> Result<Applied> {
+    pub(crate) async fn apply(self, connection: &mut PgConnection) -> Result<Applied> {
         self.write_attempts(connection).await?;
         self.write_requeues(connection).await?;
         self.write_fan_outs(connection).await?;

@@ -16,19 +16,19 @@ const STRIPES: u8 = 64;
 const LAST_BYTE: usize = 15;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TreeLock {
+pub(crate) enum TreeLock {
     Shared,
     Exclusive,
 }
 
 /// A new id, changed to belong to the parent's tree.
-pub fn child_id(new: JobId, parent: JobId) -> JobId {
+pub(crate) fn child_id(new: JobId, parent: JobId) -> JobId {
     let mut bytes = new.0.into_bytes();
     bytes[LAST_BYTE] = parent.0.as_bytes()[LAST_BYTE];
     JobId(Uuid::from_bytes(bytes))
 }
 
-pub async fn lock(
+pub(crate) async fn lock(
     connection: &mut PgConnection,
     jobs: impl IntoIterator<Item = JobId>,
     mode: TreeLock,

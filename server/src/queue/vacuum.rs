@@ -15,10 +15,10 @@ const LIVE_PER_DEAD: u64 = 4;
 
 /// How many attempts this coordinator has ended since its last vacuum.
 #[derive(Default)]
-pub struct DeadRows(AtomicU64);
+pub(crate) struct DeadRows(AtomicU64);
 
 impl DeadRows {
-    pub fn add(&self, attempts: usize) {
+    pub(crate) fn add(&self, attempts: usize) {
         self.0.fetch_add(attempts as u64, Relaxed);
     }
 }

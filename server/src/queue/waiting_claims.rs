@@ -17,7 +17,7 @@ use crate::Result;
 
 /// All that decides what a claim finds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct ClaimKey {
+pub(crate) struct ClaimKey {
     pub offer: Digest,
     pub slots: u32,
     pub memory_bytes: u64,
@@ -25,17 +25,17 @@ pub struct ClaimKey {
     pub reserving_worker: Option<WorkerId>,
 }
 
-pub struct ClaimRequest {
+pub(crate) struct ClaimRequest {
     pub worker: Arc<RegisteredWorker>,
     pub deadline: Instant,
     pub answer: oneshot::Sender<Result<Vec<Assignment>>>,
 }
 
 /// Orders the requests by arrival.
-pub type RequestId = u64;
+pub(crate) type RequestId = u64;
 
 #[derive(Default)]
-pub struct WaitingClaims(Mutex<State>);
+pub(crate) struct WaitingClaims(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -44,7 +44,7 @@ struct State {
 }
 
 /// Dropping it removes the request from its group.
-pub struct WaitGuard<'a> {
+pub(crate) struct WaitGuard<'a> {
     claims: &'a WaitingClaims,
     key: ClaimKey,
     id: RequestId,
@@ -53,7 +53,7 @@ pub struct WaitGuard<'a> {
 }
 
 impl WaitingClaims {
-    pub fn add(&self, key: ClaimKey, request: ClaimRequest) -> WaitGuard<'_> {
+    pub(crate) fn add(&self, key: ClaimKey, request: ClaimRequest) -> WaitGuard<'_> {
         let mut state = self.state();
         state.last_id += 1;
         let (id, is_new_group) = (state.last_id, !state.groups.contains_key(&key));
@@ -67,7 +67,7 @@ impl WaitingClaims {
     }
 
     /// Takes out the requests that have waited longest. Each must be answered or put back.
-    pub fn take(&self, key: ClaimKey, most: usize) -> Vec<(RequestId, ClaimRequest)> {
+    pub(crate) fn take(&self, key: ClaimKey, most: usize) -> Vec<(RequestId, ClaimRequest)> {
         let mut state = self.state();
         let group = state.groups.entry(key).or_default();
         std::iter::from_fn(|| group.pop_first())
@@ -76,14 +76,14 @@ impl WaitingClaims {
     }
 
     /// Keeps those whose callers still wait. Dropping a request answers it with no jobs.
-    pub fn put_back(&self, key: ClaimKey, mut requests: Vec<(RequestId, ClaimRequest)>) {
+    pub(crate) fn put_back(&self, key: ClaimKey, mut requests: Vec<(RequestId, ClaimRequest)>) {
         let mut state = self.state();
         let now = Instant::now();
         requests.retain(|(_, request)| now < request.deadline && !request.answer.is_closed());
         state.groups.entry(key).or_default().extend(requests);
     }
 
-    pub fn remove_if_empty(&self, key: ClaimKey) -> bool {
+    pub(crate) fn remove_if_empty(&self, key: ClaimKey) -> bool {
         let mut state = self.state();
         let empty = state.groups.get(&key).is_none_or(BTreeMap::is_empty);
         if empty {

@@ -25,7 +25,7 @@ struct Watcher {
 }
 
 impl Queue {
-    pub fn watch(
+    pub(crate) fn watch(
         &self,
         id: JobId,
         after: LogPosition,

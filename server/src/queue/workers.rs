@@ -19,7 +19,7 @@ use crate::{Caller, Error, Result};
 const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// A worker that the caller is entitled to speak for.
-pub struct RegisteredWorker {
+pub(crate) struct RegisteredWorker {
     pub id: WorkerId,
     pub name: String,
     pub capabilities: Capabilities,
@@ -33,10 +33,10 @@ pub struct RegisteredWorker {
 
 /// The workers that have called lately, which saves a query on each call.
 #[derive(Default)]
-pub struct KnownWorkers(Mutex<HashMap<WorkerId, Arc<RegisteredWorker>>>);
+pub(crate) struct KnownWorkers(Mutex<HashMap<WorkerId, Arc<RegisteredWorker>>>);
 
 impl KnownWorkers {
-    pub fn forget_old(&self) {
+    pub(crate) fn forget_old(&self) {
         self.all()
             .retain(|_, worker| worker.read_at.elapsed() < REMEMBERED_FOR);
     }
@@ -66,7 +66,7 @@ fn owned_by_another_token(id: WorkerId) -> Error {
 }
 
 impl Queue {
-    pub async fn register(&self, caller: Caller, request: RegisterRequest) -> Result<()> {
+    pub(crate) async fn register(&self, caller: Caller, request: RegisterRequest) -> Result<()> {
         let id: WorkerId = request.worker_id.parse()?;
         let offer = checked_offer(request.capabilities)?;
         let pool = non_empty(&request.pool);
@@ -91,7 +91,11 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn registered(&self, caller: Caller, id: WorkerId) -> Result<Arc<RegisteredWorker>> {
+    pub(crate) async fn registered(
+        &self,
+        caller: Caller,
+        id: WorkerId,
+    ) -> Result<Arc<RegisteredWorker>> {
         let known = self.known.all().get(&id).cloned();
         let worker = match known {
             Some(worker) => worker,
@@ -120,7 +124,7 @@ impl Queue {
         Ok(worker)
     }
 
-    pub async fn workers(&self) -> Result<Vec<Worker>> {
+    pub(crate) async fn workers(&self) -> Result<Vec<Worker>> {
         let rows = sqlx::query_as(sql!("workers_list"));
         let worker = |row: WorkerRow| {
             let offer: Capabilities = decode(&row.capabilities)?;

@@ -16,7 +16,7 @@ use crate::Error;
 use crate::artifacts::IDLE_TIMEOUT;
 use crate::web::{Farm, HttpResult, Problem, Query, download};
 
-pub fn operations() -> Vec<Operation> {
+pub(crate) fn operations() -> Vec<Operation> {
     vec![
         Operation::post("/blobs", upload)
             .named("uploadBlob", "Store a file")
@@ -50,7 +50,7 @@ pub fn operations() -> Vec<Operation> {
     ]
 }
 
-pub fn downloads(operation: Operation) -> Operation {
+pub(crate) fn downloads(operation: Operation) -> Operation {
     operation
         .gives(
             200,

@@ -14,12 +14,12 @@ use super::json::to_json;
 use crate::Result;
 use crate::web::{Farm, HttpResult, Problem, Query};
 
-pub const ABOUT: &str = "A `log` event holds a LogLine, and its id resumes the stream as \
+pub(crate) const ABOUT: &str = "A `log` event holds a LogLine, and its id resumes the stream as \
     `Last-Event-ID`. A `job` event holds the Job, at first and when it changes; the ended job comes \
     last. A `problem` event says why the stream stops early.";
 
 /// From `ATTEMPT.LINE`, or from nothing for the start.
-pub fn position(text: &str) -> Result<LogPosition, Invalid> {
+pub(crate) fn position(text: &str) -> Result<LogPosition, Invalid> {
     let parse = |(attempt, line): (&str, &str)| {
         let (attempt, line) = (attempt.parse().ok()?, line.parse().ok()?);
         Some(LogPosition { attempt, line })
@@ -31,7 +31,7 @@ pub fn position(text: &str) -> Result<LogPosition, Invalid> {
     position.ok_or_else(|| Invalid::new("after", "must be ATTEMPT.LINE, such as 1.40"))
 }
 
-pub async fn follow(
+pub(crate) async fn follow(
     State(farm): Farm,
     Path(id): Path<String>,
     query: Query,

@@ -8,7 +8,7 @@ use super::json::Json;
 use super::operation::{Content, Operation, message};
 use crate::web::{Farm, HttpResult, Query};
 
-pub fn operations() -> Vec<Operation> {
+pub(crate) fn operations() -> Vec<Operation> {
     let done = |operation: Operation| operation.gives(204, "It is so now.", Content::None);
     vec![
         Operation::get("/workers", workers)

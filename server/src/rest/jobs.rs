@@ -12,7 +12,7 @@ use super::{BASE, blobs, events};
 use crate::observe::callers_span;
 use crate::web::{Farm, HttpResult, Query, download};
 
-pub fn operations() -> Vec<Operation> {
+pub(crate) fn operations() -> Vec<Operation> {
     let after = |operation: Operation| {
         let position = json!({ "type": "string", "pattern": r"^([0-9]+\.[0-9]+)?$" });
         operation.query("after", position, "ATTEMPT.LINE of the last line received.")

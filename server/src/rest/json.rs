@@ -19,22 +19,22 @@ use serde_json::{Map, Value, json};
 use crate::web::Problem;
 use crate::{Error, Result};
 
-pub const MEDIA_TYPE: &str = "application/json";
-pub const TIMESTAMP: &str = "google.protobuf.Timestamp";
-pub const DURATION: &str = "google.protobuf.Duration";
+pub(crate) const MEDIA_TYPE: &str = "application/json";
+pub(crate) const TIMESTAMP: &str = "google.protobuf.Timestamp";
+pub(crate) const DURATION: &str = "google.protobuf.Duration";
 const MAX_BODY_BYTES: usize = 16 << 20;
 
 static POOL: LazyLock<Result<DescriptorPool, DescriptorError>> =
     LazyLock::new(|| DescriptorPool::decode(kiln_proto::DESCRIPTORS));
 
-pub fn descriptor(name: &str) -> Result<MessageDescriptor> {
+pub(crate) fn descriptor(name: &str) -> Result<MessageDescriptor> {
     let pool = POOL.as_ref().ok();
     let found = pool.and_then(|pool| pool.get_message_by_name(name));
     found.ok_or_else(|| Error::Internal(format!("the API does not describe {name}")))
 }
 
 /// A message in a request's body, or in an answer's.
-pub struct Json<M>(pub M);
+pub(crate) struct Json<M>(pub M);
 
 impl<S: Sync, M: Name + Default> FromRequest<S> for Json<M> {
     type Rejection = Problem;
@@ -52,7 +52,7 @@ impl<S: Sync, M: Name + Default> FromRequest<S> for Json<M> {
 }
 
 impl<M: Name + Default> Json<M> {
-    pub fn parse(body: &[u8]) -> Result<Self, Problem> {
+    pub(crate) fn parse(body: &[u8]) -> Result<Self, Problem> {
         let unreadable = |error: &dyn std::fmt::Display| {
             Problem::new(
                 StatusCode::BAD_REQUEST,
@@ -76,7 +76,7 @@ impl<M: Name> IntoResponse for Json<M> {
     }
 }
 
-pub fn to_json<M: Name>(message: &M) -> Result<Value> {
+pub(crate) fn to_json<M: Name>(message: &M) -> Result<Value> {
     let encoded = message.encode_to_vec();
     let dynamic = DynamicMessage::decode(descriptor(&M::full_name())?, encoded.as_slice())?;
     write_message(&dynamic)
@@ -148,16 +148,16 @@ fn write(field: &Field, kind: &Kind) -> Result<Value> {
     })
 }
 
-pub fn holds_json(field: &FieldDescriptor) -> bool {
+pub(crate) fn holds_json(field: &FieldDescriptor) -> bool {
     field.name().ends_with("_json")
 }
 
-pub fn key(field: &FieldDescriptor) -> &str {
+pub(crate) fn key(field: &FieldDescriptor) -> &str {
     field.name().trim_end_matches("_json")
 }
 
 /// Of the field itself, of a list's items, or of a map's values.
-pub fn element_kind(field: &FieldDescriptor) -> Kind {
+pub(crate) fn element_kind(field: &FieldDescriptor) -> Kind {
     match field.kind() {
         Kind::Message(entry) if field.is_map() => entry.map_entry_value_field().kind(),
         kind => kind,
@@ -165,7 +165,7 @@ pub fn element_kind(field: &FieldDescriptor) -> Kind {
 }
 
 /// Each value's number and name, without the prefix that its first value shows.
-pub fn short_names(values: &EnumDescriptor) -> Vec<(i32, String)> {
+pub(crate) fn short_names(values: &EnumDescriptor) -> Vec<(i32, String)> {
     let first = values.default_value();
     let prefix = first.name().trim_end_matches("UNSPECIFIED");
     let short = |name: &str| name.strip_prefix(prefix).unwrap_or(name).to_lowercase();
@@ -176,7 +176,7 @@ pub fn short_names(values: &EnumDescriptor) -> Vec<(i32, String)> {
 }
 
 /// The end of a message about a name that is not among `known`.
-pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let nearest = kiln_config_reader::nearest(name, known);
     nearest.map_or(String::new(), |known| format!("; did you mean {known:?}?"))
 }

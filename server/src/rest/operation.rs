@@ -29,7 +29,7 @@ const ERRORS: [(u16, &str); 6] = [
 ];
 
 #[derive(Clone)]
-pub enum Content {
+pub(crate) enum Content {
     None,
     /// By its full name.
     Message(String),
@@ -37,11 +37,11 @@ pub enum Content {
     Events,
 }
 
-pub fn message<M: Name>() -> Content {
+pub(crate) fn message<M: Name>() -> Content {
     Content::Message(M::full_name())
 }
 
-pub struct Operation {
+pub(crate) struct Operation {
     pub method: Method,
     pub path: &'static str,
     id: &'static str,
@@ -54,11 +54,17 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Services>>) -> Self {
+    pub(crate) fn get<T: 'static>(
+        path: &'static str,
+        handler: impl Handler<T, Arc<Services>>,
+    ) -> Self {
         Self::new(Method::GET, path, routing::get(handler))
     }
 
-    pub fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Services>>) -> Self {
+    pub(crate) fn post<T: 'static>(
+        path: &'static str,
+        handler: impl Handler<T, Arc<Services>>,
+    ) -> Self {
         Self::new(Method::POST, path, routing::post(handler))
     }
 
@@ -86,7 +92,7 @@ impl Operation {
         }
     }
 
-    pub fn named(self, id: &'static str, summary: &'static str) -> Self {
+    pub(crate) fn named(self, id: &'static str, summary: &'static str) -> Self {
         Self {
             id,
             summary,
@@ -94,18 +100,18 @@ impl Operation {
         }
     }
 
-    pub fn query(mut self, name: &str, schema: Value, about: &str) -> Self {
+    pub(crate) fn query(mut self, name: &str, schema: Value, about: &str) -> Self {
         let parameter =
             json!({ "in": "query", "name": name, "description": about, "schema": schema });
         self.parameters.push(parameter);
         self
     }
 
-    pub fn text_query(self, name: &str, about: &str) -> Self {
+    pub(crate) fn text_query(self, name: &str, about: &str) -> Self {
         self.query(name, json!({ "type": "string" }), about)
     }
 
-    pub fn count_query(self, name: &str, about: &str) -> Self {
+    pub(crate) fn count_query(self, name: &str, about: &str) -> Self {
         self.query(
             name,
             json!({ "type": "integer", "minimum": 0, "maximum": 1000 }),
@@ -113,22 +119,22 @@ impl Operation {
         )
     }
 
-    pub fn takes(self, takes: Content) -> Self {
+    pub(crate) fn takes(self, takes: Content) -> Self {
         let operation = Self { takes, ..self };
         operation.fails(413, "The body is too large.")
     }
 
-    pub fn gives(mut self, status: u16, about: &'static str, content: Content) -> Self {
+    pub(crate) fn gives(mut self, status: u16, about: &'static str, content: Content) -> Self {
         self.gives.push((status, about, content));
         self
     }
 
-    pub fn fails(mut self, status: u16, about: &'static str) -> Self {
+    pub(crate) fn fails(mut self, status: u16, about: &'static str) -> Self {
         self.errors.push((status, about));
         self
     }
 
-    pub fn describe(&self, schemas: &mut Schemas) -> Result<Value> {
+    pub(crate) fn describe(&self, schemas: &mut Schemas) -> Result<Value> {
         let mut content = |content: &Content| {
             Result::<_>::Ok(match content {
                 Content::None => json!({}),
@@ -173,7 +179,7 @@ impl Operation {
     }
 
     /// It refuses a parameter that it does not know, since a misspelt filter would match every job.
-    pub fn into_router(self) -> MethodRouter<Arc<Services>> {
+    pub(crate) fn into_router(self) -> MethodRouter<Arc<Services>> {
         let in_query = self.parameters.iter().filter(|one| one["in"] == "query");
         let known: Arc<[String]> = in_query
             .filter_map(|one| Some(one["name"].as_str()?.into()))

@@ -7,18 +7,18 @@ use super::json::{DURATION, TIMESTAMP, element_kind, holds_json, key, short_name
 
 /// Those that have been referred to, by name.
 #[derive(Default)]
-pub struct Schemas(Map<String, Value>);
+pub(crate) struct Schemas(Map<String, Value>);
 
 fn reference(name: &str) -> Value {
     json!({ "$ref": format!("#/components/schemas/{name}") })
 }
 
 impl Schemas {
-    pub fn problem() -> Value {
+    pub(crate) fn problem() -> Value {
         reference("Problem")
     }
 
-    pub fn finish(mut self) -> Value {
+    pub(crate) fn finish(mut self) -> Value {
         let text = json!({ "type": "string" });
         let problem = json!({
             "type": "object",
@@ -30,7 +30,7 @@ impl Schemas {
         self.0.into()
     }
 
-    pub fn refer(&mut self, message: &MessageDescriptor) -> Value {
+    pub(crate) fn refer(&mut self, message: &MessageDescriptor) -> Value {
         let name = message.name();
         if !self.0.contains_key(name) {
             // A message may hold itself.

@@ -53,7 +53,7 @@ pub enum Credentials {
     Instance,
 }
 
-pub struct Bucket {
+pub(crate) struct Bucket {
     private: Arc<AmazonS3>,
     /// Only signs.
     public: AmazonS3,
@@ -63,7 +63,7 @@ pub struct Bucket {
 }
 
 /// `wanted`, or as much more as keeps an object of this size within the limit on parts.
-pub fn part_size(size: u64, wanted: u64) -> u64 {
+pub(crate) fn part_size(size: u64, wanted: u64) -> u64 {
     wanted.max(size.div_ceil(MAX_PARTS))
 }
 
@@ -126,7 +126,7 @@ impl BucketConfig {
 }
 
 impl Bucket {
-    pub fn new(config: &BucketConfig) -> Result<Self> {
+    pub(crate) fn new(config: &BucketConfig) -> Result<Self> {
         // It fails only if there is a default already.
         crate::install_crypto();
         let options = config.client_options()?;
@@ -148,17 +148,17 @@ impl Bucket {
         })
     }
 
-    pub fn objects(&self) -> Arc<dyn ObjectStore> {
+    pub(crate) fn objects(&self) -> Arc<dyn ObjectStore> {
         self.private.clone()
     }
 
     /// Returns the id that the other calls on parts take.
-    pub async fn begin_parts(&self, path: &Path) -> Result<String> {
+    pub(crate) async fn begin_parts(&self, path: &Path) -> Result<String> {
         Ok(self.private.create_multipart(path).await?)
     }
 
     /// Returns the part's receipt.
-    pub async fn put_part(
+    pub(crate) async fn put_part(
         &self,
         path: &Path,
         id: &str,
@@ -170,7 +170,7 @@ impl Bucket {
     }
 
     /// Makes the object. The requests that were signed for its parts are useless from then on.
-    pub async fn join_parts(&self, path: &Path, id: &str, etags: Vec<String>) -> Result<()> {
+    pub(crate) async fn join_parts(&self, path: &Path, id: &str, etags: Vec<String>) -> Result<()> {
         let parts = etags.into_iter().map(|content_id| PartId { content_id });
         self.private
             .complete_multipart(path, &id.into(), parts.collect())
@@ -178,15 +178,20 @@ impl Bucket {
         Ok(())
     }
 
-    pub async fn abandon_parts(&self, path: &Path, id: &str) -> object_store::Result<()> {
+    pub(crate) async fn abandon_parts(&self, path: &Path, id: &str) -> object_store::Result<()> {
         self.private.abort_multipart(path, &id.into()).await
     }
 
-    pub async fn sign_get(&self, path: &Path) -> Result<SignedRequest> {
+    pub(crate) async fn sign_get(&self, path: &Path) -> Result<SignedRequest> {
         sign(&self.public, Method::GET, path, SignedUrlOptions::new()).await
     }
 
-    pub async fn sign_part(&self, path: &Path, id: &str, index: u32) -> Result<SignedRequest> {
+    pub(crate) async fn sign_part(
+        &self,
+        path: &Path,
+        id: &str,
+        index: u32,
+    ) -> Result<SignedRequest> {
         let number = (index + 1).to_string();
         let query = [("partNumber", number.as_str()), ("uploadId", id)];
         let options = SignedUrlOptions::new().with_query(query);
@@ -194,13 +199,13 @@ impl Bucket {
     }
 
     /// A request that can write only content with this digest, if [`Self::checks_digests`].
-    pub async fn sign_whole(&self, path: &Path, digest: Digest) -> Result<SignedRequest> {
+    pub(crate) async fn sign_whole(&self, path: &Path, digest: Digest) -> Result<SignedRequest> {
         sign(&self.public, Method::PUT, path, only_with(digest)?).await
     }
 
     /// Whether the store refuses content that differs from a signed checksum. Some ignore it, so
     /// that is tried out once, on the object at `scratch`.
-    pub async fn checks_digests(&self, scratch: &Path) -> Result<bool> {
+    pub(crate) async fn checks_digests(&self, scratch: &Path) -> Result<bool> {
         let experiment = async || {
             let options = only_with(Digest::of("right"))?;
             let signed = sign(&self.private, Method::PUT, scratch, options).await?;

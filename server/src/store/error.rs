@@ -34,7 +34,7 @@ fn element<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     Some(rest.split_once('<')?.0)
 }
 
-pub fn is_missing_object(error: &object_store::Error) -> bool {
+pub(crate) fn is_missing_object(error: &object_store::Error) -> bool {
     matches!(error, object_store::Error::NotFound { .. })
         && element(&error.to_string(), "Code") != Some("NoSuchBucket")
 }

@@ -16,7 +16,7 @@ const BLOBS: &str = "sha256";
 const MARKER_PREFIXES: [&str; 2] = ["farm-", "probe-"];
 const GROUP_WRITES: u32 = 0o020;
 
-pub fn open(folder: &Path) -> Result<LocalFileSystem> {
+pub(crate) fn open(folder: &Path) -> Result<LocalFileSystem> {
     let mut builder = DirBuilder::new();
     let made = builder.recursive(true).mode(0o700).create(folder);
     made.map_err(|error| {
@@ -27,7 +27,7 @@ pub fn open(folder: &Path) -> Result<LocalFileSystem> {
 }
 
 /// Closes the folder of the farm's files, and the store's own too if it holds nothing else.
-pub fn make_private(store: &Path) -> Result<(), Invalid> {
+pub(crate) fn make_private(store: &Path) -> Result<(), Invalid> {
     let blobs = store.join(BLOBS);
     let closed = fs::create_dir_all(&blobs).and_then(|()| close(&blobs));
     closed.map_err(|error| {

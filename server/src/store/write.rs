@@ -41,7 +41,7 @@ fn parts(
 impl Store {
     /// Writes `size` bytes durably. If `content` ends in an error, the object does not appear.
     /// `split` is told the id and part size of an S3 upload in parts, which outlives a crash.
-    pub async fn write<F: Future<Output = Result<()>>>(
+    pub(crate) async fn write<F: Future<Output = Result<()>>>(
         &self,
         object: &str,
         size: u64,

@@ -12,7 +12,7 @@ use crate::Result;
 const PREFIX: &str = "kiln_link_";
 const LIFETIME: Duration = Duration::from_secs(10 * 60);
 
-pub fn is_link(secret: &str) -> bool {
+pub(crate) fn is_link(secret: &str) -> bool {
     secret.starts_with(PREFIX)
 }
 

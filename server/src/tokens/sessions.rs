@@ -10,9 +10,9 @@ use super::{NOT_VALID, Tokens, new_secret};
 use crate::Result;
 
 const PREFIX: &str = "kiln_session_";
-pub const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+pub(crate) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-pub fn is_session(secret: &str) -> bool {
+pub(crate) fn is_session(secret: &str) -> bool {
     secret.starts_with(PREFIX)
 }
 

@@ -18,7 +18,7 @@ use crate::{Error, Result};
 const MAX_LINKS: usize = 40;
 
 /// Follows the result's links, to files or to folders.
-pub fn file_of(job: &Job, name: &str) -> Result<BlobRef> {
+pub(crate) fn file_of(job: &Job, name: &str) -> Result<BlobRef> {
     let missing = || Error::NotFound(format!("file {name:?} in job {}", job.id));
     let mut path = PathBuf::from(name);
     for _ in 0..=MAX_LINKS {
@@ -38,7 +38,7 @@ pub fn file_of(job: &Job, name: &str) -> Result<BlobRef> {
 }
 
 /// A `content-disposition` for the last part of `name`.
-pub fn attachment(name: &str) -> String {
+pub(crate) fn attachment(name: &str) -> String {
     let name = name.rsplit('/').next().unwrap_or(name);
     let plain = |c: char| {
         if c.is_ascii_alphanumeric() || "._-".contains(c) {
@@ -57,7 +57,7 @@ pub fn attachment(name: &str) -> String {
     )
 }
 
-pub async fn answer(
+pub(crate) async fn answer(
     artifacts: &Artifacts,
     digest: Digest,
     name: &str,
@@ -111,7 +111,7 @@ pub async fn answer(
 ///
 /// The `headers` crate would drop a suffix that is longer than the file, which readers of zip files
 /// ask for.
-pub fn one_range(header: &str, size: u64) -> Option<Range<u64>> {
+pub(crate) fn one_range(header: &str, size: u64) -> Option<Range<u64>> {
     let number = |digits: &str| digits.parse::<u64>().ok();
     Some(
         match header.trim().strip_prefix("bytes=")?.split_once('-')? {

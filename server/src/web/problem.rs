@@ -12,19 +12,19 @@ use tonic::{Code, Status};
 use crate::Error;
 
 #[derive(Clone)]
-pub struct Problem {
+pub(crate) struct Problem {
     pub status: StatusCode,
     pub detail: String,
 }
 
 impl Problem {
-    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let detail = detail.into();
         Self { status, detail }
     }
 
     /// The problem that a handler returned, or else the one in the text of the router's own error.
-    pub async fn from_response(head: &Parts, body: Body) -> Self {
+    pub(crate) async fn from_response(head: &Parts, body: Body) -> Self {
         if let Some(problem) = head.extensions.get::<Self>() {
             return problem.clone();
         }
@@ -35,17 +35,17 @@ impl Problem {
         }
     }
 
-    pub fn title(&self) -> &'static str {
+    pub(crate) fn title(&self) -> &'static str {
         self.status.canonical_reason().unwrap_or("Error")
     }
 
-    pub fn to_json(&self) -> String {
+    pub(crate) fn to_json(&self) -> String {
         let status = self.status.as_u16();
         json!({ "type": "about:blank", "title": self.title(), "status": status, "detail": self.detail })
             .to_string()
     }
 
-    pub fn into_json(self) -> Response {
+    pub(crate) fn into_json(self) -> Response {
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         (self.status, content_type, self.to_json()).into_response()
     }

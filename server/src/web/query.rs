@@ -11,7 +11,7 @@ use kiln_proto::{Invalid, time};
 
 /// An empty value counts as none, since a form sends all its fields.
 #[derive(Clone, Default)]
-pub struct Query(Vec<(String, String)>);
+pub(crate) struct Query(Vec<(String, String)>);
 
 impl<S: Sync> FromRequestParts<S> for Query {
     type Rejection = Infallible;
@@ -33,25 +33,28 @@ impl fmt::Display for Query {
 }
 
 impl Query {
-    pub fn parse(encoded: &[u8]) -> Self {
+    pub(crate) fn parse(encoded: &[u8]) -> Self {
         let pairs = form_urlencoded::parse(encoded).into_owned();
         Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(name, _)| name.as_str())
     }
 
-    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         let pairs = self.0.iter().filter(move |(key, _)| key == name);
         pairs.map(|(_, value)| value.as_str())
     }
 
-    pub fn text<'a>(&'a self, name: &'a str) -> &'a str {
+    pub(crate) fn text<'a>(&'a self, name: &'a str) -> &'a str {
         self.all(name).last().unwrap_or_default()
     }
 
-    pub fn parsed<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<Option<T>, Invalid> {
+    pub(crate) fn parsed<T: FromStr<Err: fmt::Display>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, Invalid> {
         let parse = |text: &str| {
             let explain = |error| {
                 Invalid::new(
@@ -65,14 +68,14 @@ impl Query {
     }
 
     /// The same with one value replaced or, if it is empty, removed.
-    pub fn with(&self, name: &str, value: impl ToString) -> Self {
+    pub(crate) fn with(&self, name: &str, value: impl ToString) -> Self {
         let mut pairs = self.0.clone();
         pairs.retain(|(key, _)| key != name);
         pairs.extend(Some((name.into(), value.to_string())).filter(|(_, value)| !value.is_empty()));
         Self(pairs)
     }
 
-    pub fn job_filter(&self) -> Result<ListJobsRequest, Invalid> {
+    pub(crate) fn job_filter(&self) -> Result<ListJobsRequest, Invalid> {
         let label = |pair: &str| match pair.split_once('=') {
             Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
             None => Err(Invalid::new(
@@ -93,13 +96,13 @@ impl Query {
         })
     }
 
-    pub fn window(&self) -> Result<GetStatisticsRequest, Invalid> {
+    pub(crate) fn window(&self) -> Result<GetStatisticsRequest, Invalid> {
         let window = self.parsed::<humantime::Duration>("window")?;
         let window = window.map(|window| time::to_wire(window.into()));
         Ok(GetStatisticsRequest { window })
     }
 
-    pub fn series(&self) -> Result<ReadBenchmarkRequest, Invalid> {
+    pub(crate) fn series(&self) -> Result<ReadBenchmarkRequest, Invalid> {
         Ok(ReadBenchmarkRequest {
             benchmark: self.text("benchmark").into(),
             machine_class: self.text("machine_class").into(),

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 const JOINING_AT_ONCE: usize = 32;
 
-pub struct BenchWorkers {
+pub(crate) struct BenchWorkers {
     started: watch::Receiver<u64>,
     shutdown: Shutdown,
     workers: JoinSet<Result<()>>,
@@ -20,7 +20,12 @@ pub struct BenchWorkers {
 }
 
 impl BenchWorkers {
-    pub async fn start(client: &Client, queue: &str, workers: u32, slots: u32) -> Result<Self> {
+    pub(crate) async fn start(
+        client: &Client,
+        queue: &str,
+        workers: u32,
+        slots: u32,
+    ) -> Result<Self> {
         let folder = TempDir::with_prefix("kiln-bench-")
             .map_err(|error| Error::Failed(format!("cannot make a scratch folder: {error}")))?;
         let (counter, started) = watch::channel(0);
@@ -55,12 +60,12 @@ impl BenchWorkers {
         })
     }
 
-    pub fn started(&self) -> u64 {
+    pub(crate) fn started(&self) -> u64 {
         *self.started.borrow()
     }
 
     /// Waits until the workers have started this many jobs in all.
-    pub async fn until_started(&mut self, count: u64) -> Result<()> {
+    pub(crate) async fn until_started(&mut self, count: u64) -> Result<()> {
         let stopped = || Error::Failed("one of the benchmark's workers stopped".into());
         tokio::select! {
             reached = self.started.wait_for(|&started| started >= count) => {
@@ -72,7 +77,7 @@ impl BenchWorkers {
         }
     }
 
-    pub async fn stop(self) -> Result<()> {
+    pub(crate) async fn stop(self) -> Result<()> {
         self.shutdown.drain.cancel();
         self.workers.join_all().await.into_iter().collect()
     }

@@ -25,7 +25,7 @@ const WARM_UP_SAMPLES: u32 = 20;
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args, Serialize)]
-pub struct Args {
+pub(crate) struct Args {
     /// How many jobs to enqueue, and then drain. They stay in the farm's history
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..=100_000_000))]
     jobs: u64,
@@ -62,7 +62,7 @@ struct Figures<'a> {
 }
 
 impl Args {
-    pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
+    pub(crate) async fn execute(self, client: &Client, output: Output) -> Result<()> {
         open_files::allow_all();
         let most = open_files::limit().saturating_sub(SPARE_FILES) / FILES_PER_WORKER;
         if u64::from(self.workers) > most {

@@ -15,7 +15,7 @@ use super::history::JobRow;
 use super::workload::Ledger;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rule {
+pub(crate) enum Rule {
     /// Every acknowledged job is there, and no other.
     Acknowledged,
     EndedOnce,
@@ -31,8 +31,8 @@ pub enum Rule {
     NothingLeft,
 }
 
-pub type BlobFiles = HashMap<String, PathBuf>;
-pub type Violation = (Rule, String);
+pub(crate) type BlobFiles = HashMap<String, PathBuf>;
+pub(crate) type Violation = (Rule, String);
 
 struct Checker<'a> {
     children: HashMap<&'a str, Vec<&'a JobRow>>,
@@ -41,7 +41,7 @@ struct Checker<'a> {
     violations: Vec<Violation>,
 }
 
-pub fn check(ledger: &Ledger, history: &[JobRow], store: &BlobFiles) -> Vec<Violation> {
+pub(crate) fn check(ledger: &Ledger, history: &[JobRow], store: &BlobFiles) -> Vec<Violation> {
     let mut checker = Checker {
         children: HashMap::new(),
         store,
@@ -195,7 +195,7 @@ fn state(job: &JobRow) -> &str {
     job.final_state.as_deref().unwrap_or("unfinished")
 }
 
-pub fn result(job: &JobRow) -> JobResult {
+pub(crate) fn result(job: &JobRow) -> JobResult {
     JobResult::decode(job.result.as_deref().unwrap_or_default()).unwrap()
 }
 

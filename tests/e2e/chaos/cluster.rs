@@ -14,19 +14,19 @@ use super::evidence::Evidence;
 use super::history;
 use crate::rig::*;
 
-pub const COORDINATORS: usize = 2;
-pub const WORKERS: usize = 4;
-pub const LEASE: Duration = Duration::from_secs(2);
+pub(crate) const COORDINATORS: usize = 2;
+pub(crate) const WORKERS: usize = 4;
+pub(crate) const LEASE: Duration = Duration::from_secs(2);
 
 /// A process, and the proxy that it calls out through. A fault holds the lock while it lasts.
-pub struct Node {
+pub(crate) struct Node {
     pub process: Mutex<Option<Process>>,
     pub link: Proxy,
     command: String,
 }
 
 /// Fields drop in order, so the farm's folder goes last.
-pub struct Cluster {
+pub(crate) struct Cluster {
     pub workers: Vec<Node>,
     pub coordinators: Vec<Node>,
     pub postgres: Mutex<Option<Postgres>>,
@@ -38,12 +38,12 @@ pub struct Cluster {
     pub farm: Farm,
 }
 
-pub fn worker_name(index: usize) -> String {
+pub(crate) fn worker_name(index: usize) -> String {
     format!("worker-{index}")
 }
 
 impl Cluster {
-    pub async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let mut farm = Farm::start().await;
         farm.server = None;
         let sql = farm.sql();
@@ -88,14 +88,14 @@ impl Cluster {
     }
 
     /// The proxies in front of the coordinators.
-    pub fn front_links(&self) -> impl Iterator<Item = &Proxy> {
+    pub(crate) fn front_links(&self) -> impl Iterator<Item = &Proxy> {
         let of_workers = self.workers.iter().map(|node| &node.link);
         of_workers.chain([&self.client_link])
     }
 
     /// A coordinator refuses to start without its database or store, so it is tried again, as a
     /// supervisor would.
-    pub async fn start_coordinator(&self, index: usize) -> Process {
+    pub(crate) async fn start_coordinator(&self, index: usize) -> Process {
         let (process, url) = eventually("a coordinator starts", async || {
             let mut process = self.farm.spawn(&self.coordinators[index].command);
             let url = process.says_unless_it_exits("listening on ").await?;
@@ -106,7 +106,7 @@ impl Cluster {
         process
     }
 
-    pub fn route(&self, coordinator: usize, url: Option<String>) {
+    pub(crate) fn route(&self, coordinator: usize, url: Option<String>) {
         let mut urls = self.urls.borrow_mut();
         urls[coordinator] = url;
         for link in self.front_links() {
@@ -114,14 +114,14 @@ impl Cluster {
         }
     }
 
-    pub async fn start_worker(&self, index: usize) -> Process {
+    pub(crate) async fn start_worker(&self, index: usize) -> Process {
         let mut process = self.farm.spawn(&self.workers[index].command);
         process.says("ready for jobs").await;
         process
     }
 
     /// Ends a process, and keeps the evidence in its log. It must not have exited by itself.
-    pub async fn end(&self, process: Option<Process>, signal: Signal) {
+    pub(crate) async fn end(&self, process: Option<Process>, signal: Signal) {
         let process = process.unwrap();
         process.signal(signal);
         let Finished { status, stderr, .. } = process.finish().await;
@@ -130,11 +130,11 @@ impl Cluster {
         self.evidence.read_log(&stderr);
     }
 
-    pub async fn blob_files(&self) -> BlobFiles {
+    pub(crate) async fn blob_files(&self) -> BlobFiles {
         history::blob_files(&self.sql, &self.farm.path("home/store")).await
     }
 
-    pub async fn stop(&self) {
+    pub(crate) async fn stop(&self) {
         for node in self.workers.iter().chain(&self.coordinators) {
             let process = node.process.lock().await.take();
             self.end(process, Signal::TERM).await;

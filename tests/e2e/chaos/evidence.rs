@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Effect {
+pub(crate) enum Effect {
     LeasesLost,
     JobsHandedBack,
     JobsStoppedByTheirWorker,
@@ -40,28 +40,28 @@ const LOG_LINES: [(Effect, &str); 4] = [
 ];
 
 #[derive(Clone, Debug, Default)]
-pub struct Evidence(RefCell<BTreeMap<Effect, usize>>);
+pub(crate) struct Evidence(RefCell<BTreeMap<Effect, usize>>);
 
 impl Evidence {
-    pub fn add(&self, effect: Effect, count: usize) {
+    pub(crate) fn add(&self, effect: Effect, count: usize) {
         *self.0.borrow_mut().entry(effect).or_default() += count;
     }
 
-    pub fn count(&self, effect: Effect) -> usize {
+    pub(crate) fn count(&self, effect: Effect) -> usize {
         self.0.borrow().get(&effect).copied().unwrap_or(0)
     }
 
-    pub fn read_log(&self, log: &str) {
+    pub(crate) fn read_log(&self, log: &str) {
         for (effect, line) in LOG_LINES {
             self.add(effect, log.matches(line).count());
         }
     }
 
-    pub fn first_missing(&self) -> Option<Effect> {
+    pub(crate) fn first_missing(&self) -> Option<Effect> {
         EFFECTS.into_iter().find(|&effect| self.count(effect) == 0)
     }
 
-    pub fn print(&self) {
+    pub(crate) fn print(&self) {
         for effect in EFFECTS {
             println!("{:>8} {effect:?}", self.count(effect));
         }

@@ -14,7 +14,7 @@ use super::history;
 use crate::rig::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub(crate) enum Kind {
     KillWorker,
     PauseWorker,
     DrainWorker,
@@ -33,7 +33,7 @@ pub enum Kind {
 
 use Kind::*;
 
-pub const KINDS: [Kind; 14] = [
+pub(crate) const KINDS: [Kind; 14] = [
     KillWorker,
     PauseWorker,
     DrainWorker,
@@ -52,7 +52,7 @@ pub const KINDS: [Kind; 14] = [
 
 impl Kind {
     /// The fault most likely to have this effect.
-    pub fn causing(effect: Effect) -> Self {
+    pub(crate) fn causing(effect: Effect) -> Self {
         match effect {
             Effect::LeasesLost | Effect::StaleResultsOfTheStragglerRefused => KillWorker,
             Effect::JobsHandedBack => DrainWorker,
@@ -67,7 +67,7 @@ impl Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Fault {
+pub(crate) struct Fault {
     kind: Kind,
     worker: usize,
     coordinator: usize,
@@ -77,7 +77,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub fn draw(kind: Kind, rng: &mut Rng) -> Self {
+    pub(crate) fn draw(kind: Kind, rng: &mut Rng) -> Self {
         Self {
             kind,
             worker: rng.usize(..WORKERS),
@@ -87,7 +87,7 @@ impl Fault {
         }
     }
 
-    pub async fn inject(self, cluster: &Cluster) {
+    pub(crate) async fn inject(self, cluster: &Cluster) {
         sleep(self.delay).await;
         match self.kind {
             KillWorker => self.replace_worker(cluster, Signal::KILL).await,

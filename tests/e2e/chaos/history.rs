@@ -7,7 +7,7 @@ use sqlx::{FromRow, PgPool};
 
 /// Times are microseconds on the database's clock.
 #[derive(Clone, Debug, FromRow)]
-pub struct JobRow {
+pub(crate) struct JobRow {
     pub id: String,
     pub parent: Option<String>,
     pub final_state: Option<String>,
@@ -23,7 +23,7 @@ pub struct JobRow {
 }
 
 #[derive(Clone, Debug, FromRow)]
-pub struct AttemptRow {
+pub(crate) struct AttemptRow {
     job: String,
     pub number: i32,
     pub worker_name: String,
@@ -48,7 +48,7 @@ const ATTEMPTS: &str = "
 const LOGS: &str = "SELECT job_id::text, attempt, line, text FROM log_lines ORDER BY attempt, line";
 
 /// Every job, by ascending id.
-pub async fn read(sql: &PgPool) -> Vec<JobRow> {
+pub(crate) async fn read(sql: &PgPool) -> Vec<JobRow> {
     let mut jobs: Vec<JobRow> = sqlx::query_as(JOBS).fetch_all(sql).await.unwrap();
     let attempts: Vec<AttemptRow> = sqlx::query_as(ATTEMPTS).fetch_all(sql).await.unwrap();
     let lines: Vec<(String, _, _, _)> = sqlx::query_as(LOGS).fetch_all(sql).await.unwrap();
@@ -65,7 +65,7 @@ pub async fn read(sql: &PgPool) -> Vec<JobRow> {
 }
 
 /// The file in the store's `folder` that holds each blob, by its digest in hexadecimal.
-pub async fn blob_files(sql: &PgPool, folder: &Path) -> HashMap<String, PathBuf> {
+pub(crate) async fn blob_files(sql: &PgPool, folder: &Path) -> HashMap<String, PathBuf> {
     let query = sqlx::query_as("SELECT encode(digest, 'hex'), object FROM blobs");
     let rows: Vec<(String, String)> = query.fetch_all(sql).await.unwrap();
     rows.into_iter()
@@ -75,7 +75,7 @@ pub async fn blob_files(sql: &PgPool, folder: &Path) -> HashMap<String, PathBuf>
 
 /// Has Postgres note every write of a job's end. The history alone could not show one that was
 /// later overwritten.
-pub async fn record_ends(sql: &PgPool) {
+pub(crate) async fn record_ends(sql: &PgPool) {
     let statements = "
         CREATE TABLE witnessed_ends (job uuid NOT NULL);
         CREATE FUNCTION witness_end() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -89,7 +89,7 @@ pub async fn record_ends(sql: &PgPool) {
 
 /// Keeps the fencing token from advancing, so that an attempt that has lost a job passes for the
 /// one that holds it.
-pub async fn break_fence(sql: &PgPool) {
+pub(crate) async fn break_fence(sql: &PgPool) {
     let statements = "
         CREATE FUNCTION keep_token() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             NEW.attempt := OLD.attempt;
@@ -102,12 +102,12 @@ pub async fn break_fence(sql: &PgPool) {
     sqlx::raw_sql(statements).execute(sql).await.unwrap();
 }
 
-pub async fn unfinished(sql: &PgPool) -> sqlx::Result<i64> {
+pub(crate) async fn unfinished(sql: &PgPool) -> sqlx::Result<i64> {
     let query = sqlx::query_scalar("SELECT count(*) FROM live_jobs");
     query.fetch_one(sql).await
 }
 
-pub async fn running_on(sql: &PgPool, worker: &str) -> sqlx::Result<i64> {
+pub(crate) async fn running_on(sql: &PgPool, worker: &str) -> sqlx::Result<i64> {
     let text = "SELECT count(*) FROM live_jobs JOIN workers ON workers.id = worker_id
         WHERE state = 'running' AND workers.name = $1";
     sqlx::query_scalar(text).bind(worker).fetch_one(sql).await

@@ -8,14 +8,14 @@ use super::cluster::{WORKERS, worker_name};
 use crate::rig::Sandbox;
 
 /// What jobs have left on a farm that is idle.
-pub fn of_jobs(sandbox: &Sandbox) -> Vec<Violation> {
+pub(crate) fn of_jobs(sandbox: &Sandbox) -> Vec<Violation> {
     let processes = ["run-attempt", "sleep "].map(|part| sandbox.processes(part));
     let folders = worker_folders(sandbox).flat_map(|folder| entries(&folder));
     report(processes.concat(), folders.collect())
 }
 
 /// What is left once the farm has been shut down.
-pub fn of_the_farm(sandbox: &Sandbox) -> Vec<Violation> {
+pub(crate) fn of_the_farm(sandbox: &Sandbox) -> Vec<Violation> {
     report(sandbox.processes(""), worker_folders(sandbox).collect())
 }
 

@@ -21,7 +21,7 @@ use crate::rig::*;
 const BACKLOG: i64 = 300;
 const TRICKLE_EVERY: Duration = Duration::from_millis(150);
 
-pub struct Run<'a> {
+pub(crate) struct Run<'a> {
     pub cluster: &'a Cluster,
     pub rng: Rng,
     ledger: &'a RefCell<Ledger>,
@@ -30,7 +30,11 @@ pub struct Run<'a> {
 }
 
 /// Runs `script`, waits for every job to end, and returns what the submitter was told.
-pub async fn drive(cluster: &Cluster, seed: u64, script: impl AsyncFnOnce(&mut Run)) -> Ledger {
+pub(crate) async fn drive(
+    cluster: &Cluster,
+    seed: u64,
+    script: impl AsyncFnOnce(&mut Run),
+) -> Ledger {
     let ledger = RefCell::default();
     let (follow_ups, pending) = mpsc::unbounded();
     let mut run = Run {
@@ -59,7 +63,7 @@ pub async fn drive(cluster: &Cluster, seed: u64, script: impl AsyncFnOnce(&mut R
 
 impl Run<'_> {
     /// Sends a wave of jobs, and these faults all at once.
-    pub async fn wave(&mut self, kinds: &[Kind]) {
+    pub(crate) async fn wave(&mut self, kinds: &[Kind]) {
         let wave = Wave::draw(&mut self.rng);
         let faults: Vec<_> = (kinds.iter())
             .map(|&kind| Fault::draw(kind, &mut self.rng))
@@ -83,7 +87,7 @@ impl Run<'_> {
         self.follow_ups.unbounded_send(follow_up).unwrap();
     }
 
-    pub async fn until_unfinished_at_most(&self, count: i64) {
+    pub(crate) async fn until_unfinished_at_most(&self, count: i64) {
         until(&format!("at most {count} jobs are left"), async || {
             let unfinished = history::unfinished(&self.cluster.sql).await;
             unfinished.is_ok_and(|unfinished| unfinished <= count)
@@ -92,7 +96,7 @@ impl Run<'_> {
     }
 
     /// The evidence so far, with that in the history and in the logs of running processes.
-    pub async fn evidence(&self) -> Evidence {
+    pub(crate) async fn evidence(&self) -> Evidence {
         let evidence = self.cluster.evidence.clone();
         for node in self
             .cluster

@@ -13,9 +13,9 @@ use serde_json::json;
 use super::evidence::{Effect, Evidence};
 use crate::rig::millis;
 
-pub const QUEUE: &str = "straggler";
+pub(crate) const QUEUE: &str = "straggler";
 
-pub async fn work(client: &Client, evidence: &Evidence) -> Infallible {
+pub(crate) async fn work(client: &Client, evidence: &Evidence) -> Infallible {
     let id = WorkerId::generate().to_string();
     let mut held = HashMap::new();
     loop {

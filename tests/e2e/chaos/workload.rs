@@ -16,7 +16,7 @@ use crate::rig::*;
 
 /// What the farm has told the submitter.
 #[derive(Clone, Default)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     pub acknowledged: Vec<(String, JobRequest)>,
     /// The answers to cancels.
     pub cancels: Vec<Job>,
@@ -31,10 +31,10 @@ enum Then {
     CancelAfter(Duration),
 }
 
-pub struct Batch(Vec<(JobRequest, Then)>);
+pub(crate) struct Batch(Vec<(JobRequest, Then)>);
 
 /// The jobs that go with one fault.
-pub struct Wave {
+pub(crate) struct Wave {
     /// Fills the workers, for the fault to find them busy.
     pub opening: Batch,
     /// Submitted while the fault lasts.
@@ -42,7 +42,7 @@ pub struct Wave {
 }
 
 impl Wave {
-    pub fn draw(rng: &mut Rng) -> Self {
+    pub(crate) fn draw(rng: &mut Rng) -> Self {
         let mut opening = Vec::new();
         for worker in 0..WORKERS {
             for (sleep, then) in [(300, Then::Leave), (1200, Then::Leave), (2500, Then::Watch)] {
@@ -139,7 +139,7 @@ fn endless_tree(spec: &mut NoopSpec, rng: &mut Rng) {
 }
 
 /// Submits a batch, and returns the watches and cancels that are to follow it.
-pub async fn submit<'a>(
+pub(crate) async fn submit<'a>(
     cluster: &'a Cluster,
     ledger: &'a RefCell<Ledger>,
     batch: Batch,

@@ -23,7 +23,7 @@ const FLAGS: [&str; 9] = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
-pub struct Browser {
+pub(crate) struct Browser {
     session: fantoccini::Client,
     url: String,
     driver: Process,
@@ -45,7 +45,7 @@ impl Drop for Browser {
 
 impl Browser {
     /// It saves files in the farm's folder `downloads`.
-    pub async fn start(farm: &Farm) -> Self {
+    pub(crate) async fn start(farm: &Farm) -> Self {
         let port = free_port();
         let mut command = farm.launch(&installed("chromedriver"), &format!("--port={port}"));
         let mut driver = Process::spawn(command.env("TMPDIR", farm.path("")).process_group(0));
@@ -73,7 +73,7 @@ impl Browser {
         }
     }
 
-    pub async fn signed_in(farm: &Farm) -> Self {
+    pub(crate) async fn signed_in(farm: &Farm) -> Self {
         let browser = Self::start(farm).await;
         browser.open("/sign-in").await;
         browser
@@ -83,12 +83,12 @@ impl Browser {
         browser
     }
 
-    pub async fn open(&self, path: &str) {
+    pub(crate) async fn open(&self, path: &str) {
         self.goto(&format!("{}{path}", self.url)).await.unwrap();
     }
 
     /// Tries again if the page replaces the element meanwhile.
-    pub async fn click(&self, selector: &str) {
+    pub(crate) async fn click(&self, selector: &str) {
         until(&format!("{selector} is clicked"), async || {
             let element = self.find(Locator::Css(selector)).await;
             let Ok(element) = element else { return false };
@@ -97,19 +97,19 @@ impl Browser {
         .await;
     }
 
-    pub async fn type_in(&self, selector: &str, keys: &str) {
+    pub(crate) async fn type_in(&self, selector: &str, keys: &str) {
         let element = self.find(Locator::Css(selector)).await.unwrap();
         element.send_keys(keys).await.unwrap();
     }
 
-    pub async fn value_of(&self, expression: &str) -> Value {
+    pub(crate) async fn value_of(&self, expression: &str) -> Value {
         self.execute(&format!("return {expression}"), Vec::new())
             .await
             .unwrap()
     }
 
     /// Waits for a visible element that holds `part`, and returns its text.
-    pub async fn until_shown(&self, selector: &str, part: &str) -> String {
+    pub(crate) async fn until_shown(&self, selector: &str, part: &str) -> String {
         eventually(&format!("{selector} shows {part:?}"), async || {
             for element in self.find_all(Locator::Css(selector)).await.ok()? {
                 if let Some(text) = element.text().await.ok().filter(|text| text.contains(part)) {

@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status};
 
 /// Ids are in hexadecimal.
 #[derive(Clone, Debug)]
-pub struct Received {
+pub(crate) struct Received {
     pub service: String,
     pub name: String,
     pub trace: String,
@@ -27,13 +27,13 @@ pub struct Received {
 }
 
 #[derive(Clone)]
-pub struct Collector {
+pub(crate) struct Collector {
     pub url: String,
     spans: Arc<Mutex<Vec<Received>>>,
 }
 
 impl Collector {
-    pub async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let collector = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
@@ -47,7 +47,7 @@ impl Collector {
         collector
     }
 
-    pub fn spans(&self) -> Vec<Received> {
+    pub(crate) fn spans(&self) -> Vec<Received> {
         self.spans.lock().unwrap().clone()
     }
 

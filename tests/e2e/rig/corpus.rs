@@ -12,16 +12,17 @@ use serde_json::Value;
 use super::fixture::{build_of, fixture};
 use super::{Sandbox, in_repository, installed};
 
-pub const COMMAND: &str = "-cc1 -emit-obj -Oz";
+pub(crate) const COMMAND: &str = "-cc1 -emit-obj -Oz";
 
 /// Keeps clang's assembler busy for hours, and makes it grow.
-pub const ENDLESS: &str = r#"module asm ".rept 100000\0A.rept 100000\0A.set x, 1\0A.endr\0A.endr""#;
+pub(crate) const ENDLESS: &str =
+    r#"module asm ".rept 100000\0A.rept 100000\0A.set x, 1\0A.endr\0A.endr""#;
 
 /// A record's values, by feature.
-pub type Record = BTreeMap<String, Vec<Value>>;
+pub(crate) type Record = BTreeMap<String, Vec<Value>>;
 
 /// IR with two calls: one that is inlined, of a function of three blocks, and one that is not.
-pub fn calling(number: usize) -> String {
+pub(crate) fn calling(number: usize) -> String {
     let stores = "store volatile i8 0, ptr %to\n".repeat(40);
     format!(
         "define internal void @small(i1 %if, ptr %to) {{
@@ -43,7 +44,7 @@ pub fn calling(number: usize) -> String {
 
 /// Runs a program that must succeed, and returns what it printed.
 #[track_caller]
-pub fn output(command: &mut Command) -> String {
+pub(crate) fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?}: {errors}");
@@ -51,7 +52,7 @@ pub fn output(command: &mut Command) -> String {
 }
 
 /// The objects of Lua, and of a few of LevelDB's C++ files.
-pub async fn real_build() -> PathBuf {
+pub(crate) async fn real_build() -> PathBuf {
     let script = in_repository("scripts/build-corpus.sh");
     let clang = installed("clang-19");
     let only = r"\.c$|/(bloom|block_builder|status)\.cc$";
@@ -69,7 +70,7 @@ pub async fn real_build() -> PathBuf {
     .await
 }
 
-pub fn llvm_size(object: &Path) -> u64 {
+pub(crate) fn llvm_size(object: &Path) -> u64 {
     let table = output(Command::new(installed("llvm-size-22")).arg(object));
     let row = table.lines().nth(1).unwrap();
     row.split_whitespace().next().unwrap().parse().unwrap()
@@ -78,7 +79,7 @@ pub fn llvm_size(object: &Path) -> u64 {
 impl Sandbox {
     /// Writes a corpus from each module's name, IR and further flags. Clang reads text as well as
     /// bitcode.
-    pub fn write_corpus(&self, modules: &[(&str, &str, &str)]) {
+    pub(crate) fn write_corpus(&self, modules: &[(&str, &str, &str)]) {
         for (name, code, flags) in modules {
             self.write(&format!("corpus/{name}.bc"), code);
             let command = format!("{COMMAND} {flags}");
@@ -89,12 +90,12 @@ impl Sandbox {
         self.write("corpus/module_paths", String::from_iter(names));
     }
 
-    pub async fn extract_real_corpus(&self) {
+    pub(crate) async fn extract_real_corpus(&self) {
         let mut extract = self.command("corpus extract --out corpus");
         output(extract.arg(real_build().await));
     }
 
-    pub fn write_script(&self, name: &str, body: &str) {
+    pub(crate) fn write_script(&self, name: &str, body: &str) {
         // A file that this process had open for writing could not be run until every fork had closed it.
         let text = self.write(&format!("{name}.txt"), format!("#!/bin/sh\n{body}\n"));
         output(Command::new("cp").arg(text).arg(self.path(name)));
@@ -103,7 +104,7 @@ impl Sandbox {
 
     /// Runs an installed program in the sandbox.
     #[track_caller]
-    pub fn tool(&self, name: &str, line: &str) -> String {
+    pub(crate) fn tool(&self, name: &str, line: &str) -> String {
         let mut command = Command::new(installed(name));
         output(
             command
@@ -113,7 +114,12 @@ impl Sandbox {
     }
 
     /// Compiles a module of the corpus with its own command, without Kiln.
-    pub fn compile_plainly(&self, clang: &str, name: &str, more: &[impl AsRef<OsStr>]) -> PathBuf {
+    pub(crate) fn compile_plainly(
+        &self,
+        clang: &str,
+        name: &str,
+        more: &[impl AsRef<OsStr>],
+    ) -> PathBuf {
         let command = self.read(&format!("corpus/{name}.cmd"));
         let mut clang = Command::new(installed(clang));
         clang.args(command.split_terminator('\0')).args(more);
@@ -126,12 +132,12 @@ impl Sandbox {
         self.path("plain.o")
     }
 
-    pub fn read_json(&self, name: &str) -> Value {
+    pub(crate) fn read_json(&self, name: &str) -> Value {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
     /// Reads a TFRecord with a reader that is not Kiln's.
-    pub fn read_records(&self, name: &str) -> Vec<Record> {
+    pub(crate) fn read_records(&self, name: &str) -> Vec<Record> {
         let reader = include_str!("read_tfrecord.py");
         self.python(&format!("{reader}\nconvert({name:?}, 'records.json')"));
         serde_json::from_str(&self.read("records.json")).unwrap()
@@ -139,11 +145,11 @@ impl Sandbox {
 }
 
 /// One field of each row of a report's list.
-pub fn column(rows: &Value, key: &str) -> Value {
+pub(crate) fn column(rows: &Value, key: &str) -> Value {
     let rows = rows.as_array().unwrap().iter();
     rows.map(|row| row[key].clone()).collect()
 }
 
-pub fn clang_flag(clang: &str) -> String {
+pub(crate) fn clang_flag(clang: &str) -> String {
     format!("--tools clang={}", installed(clang).display())
 }

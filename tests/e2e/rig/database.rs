@@ -19,7 +19,7 @@ const PASSWORD: &str = "hush-hush";
 
 impl Sandbox {
     /// The password that this sandbox's Postgres has, or will take when it first starts.
-    pub fn database_password(&self) -> &'static str {
+    pub(crate) fn database_password(&self) -> &'static str {
         if !self.path("postgres.password").exists() {
             self.write("postgres.password", PASSWORD);
         }
@@ -27,7 +27,7 @@ impl Sandbox {
     }
 
     /// Its first start is on a copy of an empty database, since `initdb` costs more than most tests.
-    pub async fn start_postgres(&self) -> Postgres {
+    pub(crate) async fn start_postgres(&self) -> Postgres {
         if !self.path("postgres/data").exists() {
             copy_data(&self.empty_database().await, &self.path("postgres"));
         }
@@ -58,7 +58,7 @@ impl Sandbox {
     }
 
     /// Kills the server and all its processes with SIGKILL, so the next start must replay the log.
-    pub fn crash_postgres(&self, postgres: Postgres) {
+    pub(crate) fn crash_postgres(&self, postgres: Postgres) {
         let pid = |text: &str| Pid::from_raw(text.parse().unwrap()).unwrap();
         let pid_file = self.read("postgres/data/postmaster.pid");
         let leader = pid_file.lines().next().unwrap();
@@ -71,7 +71,7 @@ impl Sandbox {
         drop(postgres);
     }
 
-    pub fn sql(&self) -> PgPool {
+    pub(crate) fn sql(&self) -> PgPool {
         let options = PgConnectOptions::new_without_pgpass()
             .socket(self.path("postgres"))
             .port(5432)
@@ -83,7 +83,7 @@ impl Sandbox {
     }
 
     /// Waits until at least this many statements wait for a lock.
-    pub async fn until_blocked(&self, statements: i64) {
+    pub(crate) async fn until_blocked(&self, statements: i64) {
         let (sql, text) = (
             self.sql(),
             "SELECT count(*) FROM pg_locks WHERE NOT granted",
@@ -96,7 +96,7 @@ impl Sandbox {
     }
 
     /// A proxy in front of Postgres, and the flag that sends a coordinator through it.
-    pub async fn database_proxy(&self) -> (Proxy, String) {
+    pub(crate) async fn database_proxy(&self) -> (Proxy, String) {
         let socket = Upstream::Socket(self.path("postgres/.s.PGSQL.5432"));
         let proxy = Proxy::to(vec![socket]).await;
         let (password, address) = (self.database_password(), &proxy.address);

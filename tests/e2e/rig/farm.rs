@@ -10,7 +10,7 @@ use kiln_proto::v1::{Job, JobRequest, JobState};
 use super::{PATIENCE, Process, Proxy, Sandbox, Upstream, eventually, free_port};
 
 /// Fields drop in order: processes first, and their folder last.
-pub struct Farm {
+pub(crate) struct Farm {
     pub client: Client,
     pub token: String,
     pub server: Option<Process>,
@@ -33,15 +33,15 @@ impl DerefMut for Farm {
 }
 
 impl Farm {
-    pub async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         Self::with_flags("").await
     }
 
-    pub async fn with_flags(server_flags: &str) -> Self {
+    pub(crate) async fn with_flags(server_flags: &str) -> Self {
         Self::inside(Sandbox::new().await, server_flags).await
     }
 
-    pub async fn inside(mut sandbox: Sandbox, server_flags: &str) -> Self {
+    pub(crate) async fn inside(mut sandbox: Sandbox, server_flags: &str) -> Self {
         let postgres = sandbox.start_postgres().await;
         let database = Self::database_flag(&sandbox);
         sandbox.run(&format!("migrate {database}")).await.ok();
@@ -63,7 +63,7 @@ impl Farm {
         }
     }
 
-    pub fn database_flag(sandbox: &Sandbox) -> String {
+    pub(crate) fn database_flag(sandbox: &Sandbox) -> String {
         let socket = sandbox.path("postgres");
         format!(
             "--database-url postgres://kiln:{}@localhost/postgres?host={}",
@@ -72,23 +72,23 @@ impl Farm {
         )
     }
 
-    pub async fn second_coordinator(&self) -> (Process, Client) {
+    pub(crate) async fn second_coordinator(&self) -> (Process, Client) {
         let (process, url) = coordinator(self, "--listen 127.0.0.1:0").await;
         (process, Client::connect(&url, &self.token).await.unwrap())
     }
 
     /// Kills the coordinator with SIGKILL, and starts another at its address.
-    pub async fn replace_coordinator(&mut self) {
+    pub(crate) async fn replace_coordinator(&mut self) {
         self.replace_coordinator_with("").await;
     }
 
-    pub async fn replace_coordinator_with(&mut self, flags: &str) {
+    pub(crate) async fn replace_coordinator_with(&mut self, flags: &str) {
         self.serve_anew(&format!("{} {flags}", Self::database_flag(self)))
             .await;
     }
 
     /// Replaces the coordinator with one that reaches Postgres through the returned proxy.
-    pub async fn proxy_the_database(&mut self, flags: &str) -> Proxy {
+    pub(crate) async fn proxy_the_database(&mut self, flags: &str) -> Proxy {
         let (proxy, database) = self.database_proxy().await;
         self.serve_anew(&format!("{database} {flags}")).await;
         proxy
@@ -103,37 +103,37 @@ impl Farm {
     }
 
     /// A proxy in front of the coordinator.
-    pub async fn proxy(&self) -> Proxy {
+    pub(crate) async fn proxy(&self) -> Proxy {
         Proxy::to(vec![Upstream::Url(self.client.address().into())]).await
     }
 
     /// A real worker, once it has joined.
-    pub async fn worker(&self, flags: &str) -> Process {
+    pub(crate) async fn worker(&self, flags: &str) -> Process {
         let mut worker = self.spawn(&format!("worker {flags}"));
         worker.says("ready for jobs").await;
         worker
     }
 
-    pub async fn submit(&self, request: JobRequest) -> JobId {
+    pub(crate) async fn submit(&self, request: JobRequest) -> JobId {
         self.client.submit(request).await.unwrap()
     }
 
-    pub async fn job(&self, id: JobId) -> Job {
+    pub(crate) async fn job(&self, id: JobId) -> Job {
         self.client.job(id).await.unwrap()
     }
 
-    pub async fn ended(&self, id: JobId) -> Job {
+    pub(crate) async fn ended(&self, id: JobId) -> Job {
         tokio::time::timeout(PATIENCE, self.client.wait(id))
             .await
             .unwrap()
             .unwrap()
     }
 
-    pub async fn run_job(&self, request: JobRequest) -> Job {
+    pub(crate) async fn run_job(&self, request: JobRequest) -> Job {
         self.ended(self.submit(request).await).await
     }
 
-    pub async fn until_state(&self, id: JobId, state: JobState) -> Job {
+    pub(crate) async fn until_state(&self, id: JobId, state: JobState) -> Job {
         let probe = async || Some(self.job(id).await).filter(|job| job.state() == state);
         eventually(&format!("job {id} is {state}"), probe).await
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// The folder `name`, as `make` fills it. It is made again when `inputs`, which stands for all that
 /// its content depends on, has changed. Tests only read it.
-pub async fn fixture(name: &str, inputs: &str, make: impl AsyncFnOnce(&Path)) -> PathBuf {
+pub(crate) async fn fixture(name: &str, inputs: &str, make: impl AsyncFnOnce(&Path)) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.with_extension("lock")).unwrap();
@@ -25,7 +25,7 @@ pub async fn fixture(name: &str, inputs: &str, make: impl AsyncFnOnce(&Path)) ->
 }
 
 /// Stands for a program among the inputs of a [`fixture`].
-pub fn build_of(program: impl AsRef<Path>) -> String {
+pub(crate) fn build_of(program: impl AsRef<Path>) -> String {
     let program = program.as_ref().canonicalize().unwrap();
     let modified = program.metadata().unwrap().modified().unwrap();
     format!("{} {modified:?}\n", program.display())

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::{Authority, Process, free_port, install_crypto, installed, until};
 
 /// Fields drop in order: the process first, and its folder last.
-pub struct Minio {
+pub(crate) struct Minio {
     /// Drop it to kill the server, and call [`Minio::restart`] to bring it back.
     pub process: Option<Process>,
     pub endpoint: String,
@@ -21,14 +21,14 @@ pub struct Minio {
 }
 
 impl Minio {
-    pub const ACCESS_KEY: &str = "kiln-test";
-    pub const SECRET_KEY: &str = "kiln-test-secret";
+    pub(crate) const ACCESS_KEY: &str = "kiln-test";
+    pub(crate) const SECRET_KEY: &str = "kiln-test-secret";
 
-    pub async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         Self::launch(None).await
     }
 
-    pub async fn with_tls(authority: &Authority) -> Self {
+    pub(crate) async fn with_tls(authority: &Authority) -> Self {
         Self::launch(Some(authority)).await
     }
 
@@ -59,7 +59,7 @@ impl Minio {
     }
 
     /// Kills the server if it runs, and starts another with its address and data.
-    pub async fn restart(&mut self) {
+    pub(crate) async fn restart(&mut self) {
         self.process = None;
         let mut command = Command::new(installed("minio"));
         command
@@ -90,12 +90,12 @@ impl Minio {
         until("MinIO has the bucket", make_bucket).await;
     }
 
-    pub fn address(&self) -> &str {
+    pub(crate) fn address(&self) -> &str {
         self.endpoint.split_once("://").unwrap().1
     }
 
     /// What makes `kiln server` use this store.
-    pub fn flags(&self) -> String {
+    pub(crate) fn flags(&self) -> String {
         format!(
             "--store s3://kiln/a/farm --s3-endpoint {} --s3-access-key {} --s3-secret-key {}",
             self.endpoint,
@@ -105,7 +105,7 @@ impl Minio {
     }
 
     /// A signed request's status and answer, if there is one.
-    pub async fn call(&self, method: &str, path: &str, body: &str) -> Option<(u16, String)> {
+    pub(crate) async fn call(&self, method: &str, path: &str, body: &str) -> Option<(u16, String)> {
         let mut request = HttpRequest::new(body.to_owned().into());
         *request.method_mut() = method.parse().unwrap();
         *request.uri_mut() = format!("{}{path}", self.endpoint).parse().unwrap();
@@ -123,7 +123,7 @@ impl Minio {
         Some((head.status.as_u16(), text))
     }
 
-    pub fn bucket(&self) -> AmazonS3 {
+    pub(crate) fn bucket(&self) -> AmazonS3 {
         AmazonS3Builder::new()
             .with_bucket_name("kiln")
             .with_endpoint(&self.endpoint)
@@ -135,7 +135,7 @@ impl Minio {
     }
 
     /// The objects that hold blobs, or parts of uploads that have been joined.
-    pub async fn objects(&self) -> Vec<object_store::path::Path> {
+    pub(crate) async fn objects(&self) -> Vec<object_store::path::Path> {
         let listing = self.bucket().list(Some(&"a/farm/sha256".into()));
         listing
             .map_ok(|object| object.location)
@@ -145,7 +145,7 @@ impl Minio {
     }
 
     /// How many uploads in parts have been neither finished nor aborted.
-    pub async fn open_uploads(&self) -> usize {
+    pub(crate) async fn open_uploads(&self) -> usize {
         let (status, listing) = self.call("GET", "/kiln?uploads=", "").await.unwrap();
         assert_eq!(status, 200, "{listing}");
         listing.matches("<Upload>").count()

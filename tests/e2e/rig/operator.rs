@@ -12,7 +12,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use super::{Farm, Process};
 
 impl Farm {
-    pub async fn database_session(&self) -> PgConnection {
+    pub(crate) async fn database_session(&self) -> PgConnection {
         let flag = Self::database_flag(self);
         PgConnection::connect(flag.split_once(' ').unwrap().1)
             .await
@@ -20,7 +20,7 @@ impl Farm {
     }
 
     /// Returns how many rows the statements read or changed.
-    pub async fn execute_sql(&self, statements: &str) -> u64 {
+    pub(crate) async fn execute_sql(&self, statements: &str) -> u64 {
         let query = sqlx::raw_sql(AssertSqlSafe(statements));
         query
             .execute(&mut self.database_session().await)
@@ -30,18 +30,18 @@ impl Farm {
     }
 
     /// A further `kiln server` on this farm's database, which may fail to start.
-    pub fn spawn_server(&self, flags: &str) -> Process {
+    pub(crate) fn spawn_server(&self, flags: &str) -> Process {
         let database = Self::database_flag(self);
         self.spawn(&format!("server --listen 127.0.0.1:0 {database} {flags}"))
     }
 
     /// A new token with this role.
-    pub async fn client_with_role(&self, role: &str) -> Client {
+    pub(crate) async fn client_with_role(&self, role: &str) -> Client {
         Client::lazy(self.client.address(), &self.token_with_role(role).await).unwrap()
     }
 
     /// A file whose content differs for each name and size, and from one part to the next.
-    pub fn sample(&self, name: &str, size: usize) -> LocalBlob {
+    pub(crate) fn sample(&self, name: &str, size: usize) -> LocalBlob {
         let block = format!("{name:-<4099}").into_bytes();
         let mut content = block.repeat(size.div_ceil(block.len()));
         content.truncate(size);
@@ -49,7 +49,7 @@ impl Farm {
     }
 
     /// The files in a folder store whose names start with this blob's digest.
-    pub fn stored_files(&self, blob: BlobRef) -> Vec<PathBuf> {
+    pub(crate) fn stored_files(&self, blob: BlobRef) -> Vec<PathBuf> {
         let hex = blob.digest.to_string();
         let folder = fs::read_dir(self.path("home/store/sha256").join(&hex[..2]));
         let files = folder.into_iter().flatten().flatten();
@@ -58,7 +58,7 @@ impl Farm {
     }
 
     /// The whole answer to a request without a token.
-    pub fn http_get(&self, path: &str) -> String {
+    pub(crate) fn http_get(&self, path: &str) -> String {
         let mut socket =
             TcpStream::connect(self.client.address().trim_start_matches("http://")).unwrap();
         write!(
@@ -73,7 +73,7 @@ impl Farm {
 }
 
 /// Uploads a file, and checks that it comes back the same.
-pub async fn round_trip(client: &Client, file: &LocalBlob) {
+pub(crate) async fn round_trip(client: &Client, file: &LocalBlob) {
     let back = file.path.with_extension("back");
     client.upload(std::slice::from_ref(file)).await.unwrap();
     client.download(file.blob, &back).await.unwrap();

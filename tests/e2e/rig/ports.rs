@@ -12,7 +12,7 @@ const PORTS: Range<u16> = 12_000..32_000;
 ///
 /// The UDP port of the same number is the reservation: only one socket can hold it, and it is not
 /// in the way of a TCP server.
-pub fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     static RESERVATIONS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
     let reserve = |port| {
         let reservation = UdpSocket::bind(("127.0.0.1", port)).ok()?;

@@ -6,7 +6,7 @@ use tokio::net::TcpStream;
 use super::until;
 
 /// Waits until `GET path` at `url` gives this status, and a body that holds `part`.
-pub async fn until_probe(url: &str, path: &str, status: u16, part: &str) {
+pub(crate) async fn until_probe(url: &str, path: &str, status: u16, part: &str) {
     until(&format!("{path} gives {status} and {part:?}"), async || {
         let mut stream = TcpStream::connect(url.trim_start_matches("http://"))
             .await

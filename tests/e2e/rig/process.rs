@@ -11,21 +11,21 @@ use tempfile::NamedTempFile;
 use super::{PATIENCE, assert_contains, eventually, within};
 
 /// Killed when it is dropped.
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
 }
 
 #[derive(Debug)]
-pub struct Finished {
+pub(crate) struct Finished {
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Process {
-    pub fn spawn(command: &mut Command) -> Self {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command
             .stdin(Stdio::null())
@@ -38,32 +38,32 @@ impl Process {
         }
     }
 
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     /// Returns once it has stopped. `Signal::CONT` lets it go on.
-    pub fn pause(&self) {
+    pub(crate) fn pause(&self) {
         pause(Pid::from_child(&self.child));
     }
 
     /// For one that was started as the leader of a group.
-    pub fn signal_group(&self, signal: Signal) {
+    pub(crate) fn signal_group(&self, signal: Signal) {
         let _ = kill_process_group(Pid::from_child(&self.child), signal);
     }
 
     /// All that it has printed so far, on both streams.
-    pub fn printed(&self) -> String {
+    pub(crate) fn printed(&self) -> String {
         read(&self.stdout) + &read(&self.stderr)
     }
 
     /// The rest of the first whole line, on either stream, after `marker`.
-    pub async fn says(&mut self, marker: &str) -> String {
+    pub(crate) async fn says(&mut self, marker: &str) -> String {
         let rest = self.says_unless_it_exits(marker).await;
         rest.unwrap_or_else(|| panic!("it exited without {marker:?}:\n{}", self.printed()))
     }
 
-    pub async fn says_unless_it_exits(&mut self, marker: &str) -> Option<String> {
+    pub(crate) async fn says_unless_it_exits(&mut self, marker: &str) -> Option<String> {
         eventually(marker, async || {
             let exited = self.child.try_wait().unwrap().is_some();
             let rest = (self.printed().split_once(marker))
@@ -73,11 +73,11 @@ impl Process {
         .await
     }
 
-    pub async fn finish(self) -> Finished {
+    pub(crate) async fn finish(self) -> Finished {
         self.finish_within(PATIENCE).await
     }
 
-    pub async fn finish_within(mut self, limit: Duration) -> Finished {
+    pub(crate) async fn finish_within(mut self, limit: Duration) -> Finished {
         let exited = async || self.child.try_wait().unwrap();
         let status = within(limit, "the process exits", exited).await;
         Finished {
@@ -128,19 +128,19 @@ impl Drop for Process {
 
 impl Finished {
     #[track_caller]
-    pub fn ok(self) -> Self {
+    pub(crate) fn ok(self) -> Self {
         assert_eq!(self.status, Some(0), "{self:#?}");
         self
     }
 
     #[track_caller]
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
     }
 
     /// Asserts the exit status, and that there is one error message, which holds all of `parts`.
     #[track_caller]
-    pub fn fails(self, status: i32, parts: &[&str]) -> Self {
+    pub(crate) fn fails(self, status: i32, parts: &[&str]) -> Self {
         assert_eq!(self.status, Some(status), "{self:#?}");
         let lines = format!("\n{}", self.stderr);
         let messages: Vec<_> = lines.split("\nerror: ").skip(1).collect();

@@ -17,19 +17,19 @@ fn search_path() -> Vec<PathBuf> {
     tools.into_iter().chain(env::split_paths(&path)).collect()
 }
 
-pub fn installed(name: &str) -> PathBuf {
+pub(crate) fn installed(name: &str) -> PathBuf {
     let mut places = search_path().into_iter().map(|folder| folder.join(name));
     let found = places.find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("the tests need {name}; run `scripts/setup.sh --test`"))
 }
 
-pub fn in_repository(path: &str) -> PathBuf {
+pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 impl Sandbox {
     /// Like [`Sandbox::command`], for a program that may need the others.
-    pub fn launch(&self, program: &Path, line: &str) -> Command {
+    pub(crate) fn launch(&self, program: &Path, line: &str) -> Command {
         let mut command = self.command_of(program, line);
         command.env("PATH", env::join_paths(search_path()).unwrap());
         command

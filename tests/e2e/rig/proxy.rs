@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 const LINGER: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
-pub enum Upstream {
+pub(crate) enum Upstream {
     Url(String),
     Socket(PathBuf),
 }
@@ -33,7 +33,7 @@ enum Flow {
     Cut,
 }
 
-pub struct Proxy {
+pub(crate) struct Proxy {
     pub address: SocketAddr,
     state: Arc<Mutex<State>>,
     _accepting: AbortOnDropHandle<()>,
@@ -47,7 +47,7 @@ struct State {
 }
 
 impl Proxy {
-    pub async fn to(upstreams: Vec<Upstream>) -> Self {
+    pub(crate) async fn to(upstreams: Vec<Upstream>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let state = Arc::new(Mutex::new(State {
             upstreams,
@@ -60,36 +60,36 @@ impl Proxy {
         }
     }
 
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
-    pub fn redirect(&self, upstreams: Vec<Upstream>) {
+    pub(crate) fn redirect(&self, upstreams: Vec<Upstream>) {
         self.state.lock().unwrap().upstreams = upstreams;
     }
 
     /// Closes every connection. Like the faults below, it returns how many it hit.
-    pub fn cut(&self) -> usize {
+    pub(crate) fn cut(&self) -> usize {
         self.change(Flow::Cut, Flow::Open)
     }
 
     /// Holds all traffic, on new connections too, until [`Self::resume`] delivers it late.
-    pub fn stall(&self) -> usize {
+    pub(crate) fn stall(&self) -> usize {
         self.change(Flow::Stalled, Flow::Stalled)
     }
 
-    pub fn resume(&self) {
+    pub(crate) fn resume(&self) {
         self.change(Flow::Open, Flow::Open);
     }
 
     /// Delivers requests and holds their answers, for a [`Self::cut`] to lose.
-    pub fn hold_answers(&self) -> usize {
+    pub(crate) fn hold_answers(&self) -> usize {
         self.change(Flow::OneWay, Flow::Open)
     }
 
     /// Silences today's connections for good without closing them, as a firewall that has
     /// forgotten them does. New ones work.
-    pub fn black_hole(&self) -> usize {
+    pub(crate) fn black_hole(&self) -> usize {
         self.change(Flow::BlackHole, Flow::Open)
     }
 

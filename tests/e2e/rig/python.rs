@@ -6,7 +6,7 @@ use super::Sandbox;
 
 impl Sandbox {
     /// One whose workers have the benchmarks' engines, which are among those packages.
-    pub async fn with_engines() -> Self {
+    pub(crate) async fn with_engines() -> Self {
         let mut sandbox = Self::new().await;
         let python = super::installed("python3");
         sandbox.variables = vec![("KILN_TOOLS", format!("mjx={}", python.display()))];
@@ -15,7 +15,7 @@ impl Sandbox {
 
     /// Runs the code in this folder, and fails the test if it raises.
     #[track_caller]
-    pub fn python(&self, code: &str) {
+    pub(crate) fn python(&self, code: &str) {
         let mut command = Command::new(super::installed("python3"));
         let output = command
             .args(["-c", code])

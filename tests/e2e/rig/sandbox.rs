@@ -11,14 +11,14 @@ use tempfile::TempDir;
 
 use super::{Finished, Process, until};
 
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     folder: TempDir,
     pub programs: Programs,
     pub variables: Vec<(&'static str, String)>,
 }
 
 impl Sandbox {
-    pub async fn new() -> Self {
+    pub(crate) async fn new() -> Self {
         let setting = env::var_os("KILN_POSTGRES_BIN").map(PathBuf::from);
         Self {
             folder: TempDir::with_prefix("kiln-test-").unwrap(),
@@ -27,22 +27,22 @@ impl Sandbox {
         }
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
     }
 
-    pub fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    pub fn copy_example(&self, name: &str) {
+    pub(crate) fn copy_example(&self, name: &str) {
         self.write(
             name,
             fs::read(
@@ -55,11 +55,11 @@ impl Sandbox {
     }
 
     /// `kiln` with the words of `line` as its arguments.
-    pub fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         self.command_of(env!("CARGO_BIN_EXE_kiln").as_ref(), line)
     }
 
-    pub fn command_of(&self, program: &Path, line: &str) -> Command {
+    pub(crate) fn command_of(&self, program: &Path, line: &str) -> Command {
         let mut command = Command::new(program);
         command
             .args(line.split_whitespace())
@@ -81,12 +81,12 @@ impl Sandbox {
         command
     }
 
-    pub fn spawn(&self, line: &str) -> Process {
+    pub(crate) fn spawn(&self, line: &str) -> Process {
         Process::spawn(&mut self.command(line))
     }
 
     /// Starts `kiln` as on a kernel that was built without Landlock.
-    pub fn spawn_without_landlock(&self, line: &str) -> Process {
+    pub(crate) fn spawn_without_landlock(&self, line: &str) -> Process {
         let mut command = self.command(line);
         let spawn = move || {
             let filter = SeccompFilter::new(
@@ -101,12 +101,12 @@ impl Sandbox {
         thread::spawn(spawn).join().unwrap()
     }
 
-    pub async fn run(&self, line: &str) -> Finished {
+    pub(crate) async fn run(&self, line: &str) -> Finished {
         self.spawn(line).finish().await
     }
 
     /// The live processes that work in this sandbox and have `part` in their command line.
-    pub fn processes(&self, part: &str) -> Vec<Pid> {
+    pub(crate) fn processes(&self, part: &str) -> Vec<Pid> {
         let root = self.folder.path().canonicalize().unwrap();
         let find = |entry: fs::DirEntry| {
             let inside = fs::read_link(entry.path().join("cwd"))
@@ -126,7 +126,7 @@ impl Sandbox {
     }
 
     /// Waits until this many `endless` jobs are under way, each with both its processes.
-    pub async fn until_sleeping(&self, jobs: usize) {
+    pub(crate) async fn until_sleeping(&self, jobs: usize) {
         let counts = || ["run-attempt", "sleep 3000"].map(|part| self.processes(part).len());
         until(&format!("{jobs} jobs sleep"), async || {
             counts() == [jobs; 2]

@@ -4,17 +4,17 @@ use kiln_client::Client;
 use kiln_proto::WorkerId;
 use kiln_proto::v1::*;
 
-pub struct ScriptedWorker {
+pub(crate) struct ScriptedWorker {
     pub id: String,
     client: Client,
 }
 
 impl ScriptedWorker {
-    pub async fn join(client: &Client) -> Self {
+    pub(crate) async fn join(client: &Client) -> Self {
         Self::with_engine(client, "noop", "scripted").await
     }
 
-    pub async fn with_engine(client: &Client, kind: &str, version: &str) -> Self {
+    pub(crate) async fn with_engine(client: &Client, kind: &str, version: &str) -> Self {
         let id = WorkerId::generate().to_string();
         let capabilities = Some(Capabilities {
             queues: vec!["default".into()],
@@ -37,7 +37,7 @@ impl ScriptedWorker {
     }
 
     /// What is there for the taking right now.
-    pub async fn claim(&self, free_slots: u32) -> Vec<Assignment> {
+    pub(crate) async fn claim(&self, free_slots: u32) -> Vec<Assignment> {
         let request = ClaimRequest {
             worker_id: self.id.clone(),
             free_slots,
@@ -53,12 +53,12 @@ impl ScriptedWorker {
             .assignments
     }
 
-    pub async fn claim_one(&self) -> Assignment {
+    pub(crate) async fn claim_one(&self) -> Assignment {
         super::eventually("a job can be claimed", async || self.claim(1).await.pop()).await
     }
 
     /// Whether the outcome was committed.
-    pub async fn complete(&self, job: &Assignment, outcome: Outcome) -> bool {
+    pub(crate) async fn complete(&self, job: &Assignment, outcome: Outcome) -> bool {
         let completions = vec![Completion {
             attempt: job.attempt.clone(),
             outcome: Some(outcome),
@@ -78,7 +78,7 @@ impl ScriptedWorker {
             .is_empty()
     }
 
-    pub async fn succeed(&self, job: &Assignment, summary: &str) -> bool {
+    pub(crate) async fn succeed(&self, job: &Assignment, summary: &str) -> bool {
         let result = JobResult {
             summary_json: format!("{summary:?}"),
             ..JobResult::default()
@@ -87,7 +87,7 @@ impl ScriptedWorker {
     }
 
     /// Whether the lease was renewed.
-    pub async fn heartbeat(&self, job: &Assignment) -> bool {
+    pub(crate) async fn heartbeat(&self, job: &Assignment) -> bool {
         let request = HeartbeatRequest {
             worker_id: self.id.clone(),
             attempts: job.attempt.iter().cloned().collect(),
@@ -103,7 +103,7 @@ impl ScriptedWorker {
     }
 
     /// Whether the line was accepted.
-    pub async fn log(&self, job: &Assignment, line: u32, text: &str) -> bool {
+    pub(crate) async fn log(&self, job: &Assignment, line: u32, text: &str) -> bool {
         let position = Some(LogPosition { attempt: 0, line });
         let request = ReportRequest {
             worker_id: self.id.clone(),
@@ -125,7 +125,7 @@ impl ScriptedWorker {
             .revoked
     }
 
-    pub async fn leave(self) {
+    pub(crate) async fn leave(self) {
         let request = DeregisterRequest { worker_id: self.id };
         self.client
             .worker_service()

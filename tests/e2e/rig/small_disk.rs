@@ -8,7 +8,7 @@ use super::{Process, assert_contains};
 
 const MOUNTED_AT: &str = "KILN_TEST_SMALL_DISK";
 
-pub struct SmallDisk {
+pub(crate) struct SmallDisk {
     pub path: PathBuf,
     bytes: u64,
 }
@@ -16,7 +16,7 @@ pub struct SmallDisk {
 impl SmallDisk {
     /// Runs `test` with a disk of its own. A process with threads cannot enter a user namespace, so
     /// the calling test is started again inside one, which needs no privilege.
-    pub async fn of(mebibytes: u64, test: impl AsyncFnOnce(Self)) {
+    pub(crate) async fn of(mebibytes: u64, test: impl AsyncFnOnce(Self)) {
         let bytes = mebibytes << 20;
         if let Some(path) = env::var_os(MOUNTED_AT).map(PathBuf::from) {
             let facts = rustix::fs::statvfs(&path).unwrap();
@@ -38,14 +38,14 @@ impl SmallDisk {
         assert_contains(run.stdout, " 1 passed");
     }
 
-    pub fn fill(&self) {
+    pub(crate) fn fill(&self) {
         let mut zeros = io::Read::take(io::repeat(0), self.bytes + 1);
         let mut filler = fs::File::create(self.filler()).unwrap();
         let error = io::copy(&mut zeros, &mut filler).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::StorageFull);
     }
 
-    pub fn make_room(&self) {
+    pub(crate) fn make_room(&self) {
         fs::remove_file(self.filler()).unwrap();
     }
 
@@ -54,7 +54,7 @@ impl SmallDisk {
     }
 
     /// A new folder on this disk, which `link` then leads to.
-    pub fn back(&self, link: &Path) {
+    pub(crate) fn back(&self, link: &Path) {
         let folder = self.path.join(link.file_name().unwrap());
         fs::create_dir(&folder).unwrap();
         fs::create_dir_all(link.parent().unwrap()).unwrap();

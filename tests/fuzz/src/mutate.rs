@@ -20,7 +20,7 @@ const NUMBERS: [&str; 12] = [
 ];
 const MARKS: &[u8] = b"\0\n\r\t \"'\\,:=.-*&[]{}()<>\x7f\x80\xff";
 
-pub fn one_of(samples: &[Vec<u8>], random: &mut Rng) -> Vec<u8> {
+pub(crate) fn one_of(samples: &[Vec<u8>], random: &mut Rng) -> Vec<u8> {
     let mut bytes = random.choice(samples).unwrap().clone();
     for _ in 0..random.usize(1..=3) {
         let (part, at) = (piece(&bytes, random), random.usize(..=bytes.len()));

@@ -23,17 +23,17 @@ const THIS_PROGRAM: &str = "/proc/self/exe";
 /// The starts of the names, in /dev, of GPUs and TPUs.
 const ACCELERATORS: [&str; 5] = ["nvidia", "kfd", "dri", "accel", "vfio"];
 
-pub struct Engine {
+pub(crate) struct Engine {
     command: Command,
     confinement: Confinement,
 }
 
-pub struct Finished<T> {
+pub(crate) struct Finished<T> {
     pub report: T,
     pub peak_memory_bytes: u64,
 }
 
-pub fn failure(error: kiln_bench::Error) -> Failure {
+pub(crate) fn failure(error: kiln_bench::Error) -> Failure {
     let class = match error {
         kiln_bench::Error::BadInput(_) => FailureClass::BadInput,
         kiln_bench::Error::Engine(_) => FailureClass::Deterministic,
@@ -42,13 +42,13 @@ pub fn failure(error: kiln_bench::Error) -> Failure {
     Failure::new(class, error)
 }
 
-pub fn require<'a>(context: &'a Context, name: &str) -> Result<&'a Tool, Failure> {
+pub(crate) fn require<'a>(context: &'a Context, name: &str) -> Result<&'a Tool, Failure> {
     let tool = context.toolbox.require(name);
     tool.map_err(|lack| Failure::new(FailureClass::BadInput, lack))
 }
 
 /// A new folder in the job's scratch space.
-pub fn folder(context: &Context, name: &str) -> Result<PathBuf, Failure> {
+pub(crate) fn folder(context: &Context, name: &str) -> Result<PathBuf, Failure> {
     let folder = context.outputs().with_file_name(name);
     fs::create_dir_all(&folder).map_err(disk)?;
     Ok(folder)
@@ -56,7 +56,7 @@ pub fn folder(context: &Context, name: &str) -> Result<PathBuf, Failure> {
 
 impl Engine {
     /// One of those that are built in.
-    pub fn own(context: &Context) -> Result<Self, Failure> {
+    pub(crate) fn own(context: &Context) -> Result<Self, Failure> {
         let mut command = Command::new(THIS_PROGRAM);
         command
             .arg0("kiln")
@@ -66,7 +66,7 @@ impl Engine {
         Ok(Self::new(command, context)?.reading(THIS_PROGRAM))
     }
 
-    pub fn mjx(context: &Context, python: &Tool) -> Result<Self, Failure> {
+    pub(crate) fn mjx(context: &Context, python: &Tool) -> Result<Self, Failure> {
         let packages = python
             .libraries
             .iter()
@@ -110,22 +110,22 @@ impl Engine {
         })
     }
 
-    pub fn using(mut self, tool: &Tool) -> Self {
+    pub(crate) fn using(mut self, tool: &Tool) -> Self {
         self.confinement = self.confinement.running(tool);
         self
     }
 
-    pub fn reading(mut self, path: impl Into<PathBuf>) -> Self {
+    pub(crate) fn reading(mut self, path: impl Into<PathBuf>) -> Self {
         self.confinement = self.confinement.reading(path);
         self
     }
 
-    pub fn writing(mut self, path: &Path) -> Self {
+    pub(crate) fn writing(mut self, path: &Path) -> Self {
         self.confinement = self.confinement.writing(path);
         self
     }
 
-    pub fn run<T: DeserializeOwned>(
+    pub(crate) fn run<T: DeserializeOwned>(
         mut self,
         task: &Task,
         record: &mut Record,

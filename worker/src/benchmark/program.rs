@@ -17,7 +17,7 @@ const LINES_KEPT: usize = 5;
 /// A process that it left behind may hold its stderr open.
 const LOG_WAIT: Duration = Duration::from_millis(500);
 
-pub struct Program {
+pub(crate) struct Program {
     pub child: Child,
     name: String,
     tail: Arc<Mutex<VecDeque<String>>>,
@@ -25,7 +25,7 @@ pub struct Program {
 }
 
 /// What programs read to size their thread pools.
-pub fn with_machine_facts(confinement: Confinement) -> Confinement {
+pub(crate) fn with_machine_facts(confinement: Confinement) -> Confinement {
     let facts = ["/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/node"];
     facts
         .into_iter()
@@ -33,7 +33,7 @@ pub fn with_machine_facts(confinement: Confinement) -> Confinement {
 }
 
 impl Program {
-    pub fn start(
+    pub(crate) fn start(
         name: &str,
         command: &mut Command,
         confinement: &Confinement,
@@ -78,19 +78,19 @@ impl Program {
         })
     }
 
-    pub fn wait(&mut self) -> Result<ExitStatus, Failure> {
+    pub(crate) fn wait(&mut self) -> Result<ExitStatus, Failure> {
         self.child
             .wait()
             .map_err(|error| Failure::new(FailureClass::Crash, error))
     }
 
     /// Once it has ended, waits until all that it printed has been passed on.
-    pub fn finish_log(&self) {
+    pub(crate) fn finish_log(&self) {
         let _ = self.stderr_closed.recv_timeout(LOG_WAIT);
     }
 
     /// For an end that was not the expected one.
-    pub fn failure(&self, status: ExitStatus) -> Failure {
+    pub(crate) fn failure(&self, status: ExitStatus) -> Failure {
         self.finish_log();
         let tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         let tail: String = tail.iter().map(String::as_str).collect();

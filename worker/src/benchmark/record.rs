@@ -12,13 +12,13 @@ use crate::machine;
 use crate::runner::{self, Done, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Better {
+pub(crate) enum Better {
     Lower,
     Higher,
 }
 
 /// A benchmark's result, as it builds up.
-pub struct Record<'a> {
+pub(crate) struct Record<'a> {
     pub context: &'a Context,
     /// Results are compared only within one.
     pub machine_class: String,
@@ -28,7 +28,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(context: &'a Context, subject: Subject) -> Self {
+    pub(crate) fn new(context: &'a Context, subject: Subject) -> Self {
         Self {
             context,
             subject,
@@ -38,13 +38,13 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn warn(&mut self, text: String) {
+    pub(crate) fn warn(&mut self, text: String) {
         self.context.log(LogLevel::Warning, text.clone());
         self.warnings.push(text);
     }
 
     /// Of too many samples, an even selection is kept.
-    pub fn measure(
+    pub(crate) fn measure(
         &mut self,
         benchmark: &str,
         [metric, unit]: [&str; 2],
@@ -74,11 +74,11 @@ impl<'a> Record<'a> {
     }
 
     /// The name under which a benchmark's measurements are kept.
-    pub fn series(&self, benchmark: &str) -> String {
+    pub(crate) fn series(&self, benchmark: &str) -> String {
         self.subject.name(benchmark)
     }
 
-    pub fn machine(&self) -> Machine {
+    pub(crate) fn machine(&self) -> Machine {
         let request = self.context.assignment.request.as_ref();
         let kind = request.and_then(|job| job.spec.as_ref()?.kind_name().ok());
         Machine {
@@ -96,7 +96,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn finish<S>(self, summary: S, failure: Option<Failure>) -> Step<S> {
+    pub(crate) fn finish<S>(self, summary: S, failure: Option<Failure>) -> Step<S> {
         Step::Done(Done {
             summary: Some(summary),
             warnings: self.warnings,
@@ -106,7 +106,7 @@ impl<'a> Record<'a> {
     }
 }
 
-pub fn quartiles(spread: Spread) -> Quartiles {
+pub(crate) fn quartiles(spread: Spread) -> Quartiles {
     let Spread {
         min,
         p25,

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::runner::short_digest;
 
 /// What a job measures.
-pub struct Subject {
+pub(crate) struct Subject {
     /// Where the submitter keeps its files.
     folder: String,
     /// As in a measurement.
@@ -19,7 +19,7 @@ pub struct Subject {
 
 impl Subject {
     /// For a job that measures its input files, which the submitter keeps in `folder`.
-    pub fn of_inputs(spec: &impl Spec, folder: &str) -> Self {
+    pub(crate) fn of_inputs(spec: &impl Spec, folder: &str) -> Self {
         let inputs = spec.inputs().unwrap_or_default();
         let contents = inputs.iter().map(|input| input.blob.digest.to_string());
         Self {
@@ -30,7 +30,7 @@ impl Subject {
     }
 
     /// A tool's command pairs two runs even if their inputs were built anew.
-    pub fn of_command(spec: &ToolSpec) -> Self {
+    pub(crate) fn of_command(spec: &ToolSpec) -> Self {
         let names = Vec::from_iter(spec.inputs.iter().map(|file| &file.name));
         let command = json!([spec.tool, spec.args, names]).to_string();
         let files = spec
@@ -45,7 +45,7 @@ impl Subject {
     }
 
     /// The name of its series.
-    pub fn name(&self, benchmark: &str) -> String {
+    pub(crate) fn name(&self, benchmark: &str) -> String {
         match self.folder.as_str() {
             "" => benchmark.to_owned(),
             folder => format!("{benchmark} in {folder}"),

@@ -13,10 +13,10 @@ use seccompiler::{SeccompCmpArgLen::Dword, SeccompCondition};
 /// Set in the types that can send without a connection, `SOCK_DGRAM` and `SOCK_RAW`.
 const CONNECTIONLESS: u64 = 2;
 
-pub struct Filter(BpfProgram);
+pub(crate) struct Filter(BpfProgram);
 
 impl Filter {
-    pub fn new() -> Result<Self, seccompiler::Error> {
+    pub(crate) fn new() -> Result<Self, seccompiler::Error> {
         let when = |argument, test, value| {
             SeccompRule::new(vec![SeccompCondition::new(argument, Dword, test, value)?])
         };
@@ -42,13 +42,13 @@ impl Filter {
         Ok(Self(filter.try_into()?))
     }
 
-    pub fn apply(&self) -> Result<(), seccompiler::Error> {
+    pub(crate) fn apply(&self) -> Result<(), seccompiler::Error> {
         seccompiler::apply_filter(&self.0)
     }
 }
 
 /// Binds this thread, and all that it starts.
-pub fn deny() -> io::Result<()> {
+pub(crate) fn deny() -> io::Result<()> {
     let denied = Filter::new().and_then(|filter| filter.apply());
     denied.map_err(|error| io::Error::other(format!("seccomp cannot be used: {error}")))
 }

@@ -80,7 +80,7 @@ fn gather(
     }))
 }
 
-pub fn options(gap_bytes: Option<u64>) -> Options {
+pub(crate) fn options(gap_bytes: Option<u64>) -> Options {
     let usual = Options::default();
     Options {
         gap: gap_bytes.unwrap_or(usual.gap),
@@ -88,7 +88,7 @@ pub fn options(gap_bytes: Option<u64>) -> Options {
     }
 }
 
-pub fn failure(error: kiln_gather::Error) -> Failure {
+pub(crate) fn failure(error: kiln_gather::Error) -> Failure {
     use kiln_gather::Error::*;
     let class = match error {
         Invalid { .. } | OutOfRange { .. } => FailureClass::BadInput,
@@ -101,14 +101,14 @@ pub fn failure(error: kiln_gather::Error) -> Failure {
 }
 
 /// A file on this worker, and the name that its submitter knows it by.
-pub struct Located {
+pub(crate) struct Located {
     path: std::path::PathBuf,
     name: String,
     _pinned: Option<Pinned>,
 }
 
 impl Located {
-    pub fn find(table: &FeatureTable, context: &Context) -> Result<Self, Failure> {
+    pub(crate) fn find(table: &FeatureTable, context: &Context) -> Result<Self, Failure> {
         match (table.input()?, table.dataset()) {
             (Some(input), _) => Ok(Self::input(input, context)),
             (None, Some(file)) => Self::in_dataset(file, context),
@@ -146,7 +146,7 @@ impl Located {
         })
     }
 
-    pub fn open(&self) -> kiln_gather::Result<NpyFile> {
+    pub(crate) fn open(&self) -> kiln_gather::Result<NpyFile> {
         NpyFile::open_as(&self.path, &self.name)
     }
 }

@@ -52,7 +52,7 @@ impl Runner for PipelineSpec {
 }
 
 /// Reads the spec's model and samples from `inputs`, and stops short of compiling.
-pub fn check_inputs(
+pub(crate) fn check_inputs(
     spec: &PipelineSpec,
     target: &Target,
     inputs: PathBuf,
@@ -63,7 +63,7 @@ pub fn check_inputs(
         .map_err(|error| compiler.failure(error))
 }
 
-pub fn builtin_target(name: &str) -> Result<Target, Invalid> {
+pub(crate) fn builtin_target(name: &str) -> Result<Target, Invalid> {
     Target::builtin(name).ok_or_else(|| {
         let known = BUILTIN_NAMES.join(", ");
         Invalid::new(
@@ -89,7 +89,7 @@ fn mesh(given: v1::Mesh) -> Mesh {
 }
 
 /// With its defaults filled in, so that writing one out does not change a cache key.
-pub fn spelled_out(given: v1::Mesh) -> v1::Mesh {
+pub(crate) fn spelled_out(given: v1::Mesh) -> v1::Mesh {
     let mesh = mesh(given);
     v1::Mesh {
         base_ns: Some(mesh.base_ns),

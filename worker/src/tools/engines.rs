@@ -42,7 +42,7 @@ pub const ENGINES: [Engine; 3] = [
 const LIBRARIES: [(&str, &str); 2] = [(MUJOCO, "mujoco"), (ONNXRUNTIME, "onnxruntime/capi")];
 const ASK_PYTHON: &str = "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix, *sys.path[1:]]))";
 
-pub fn engine(name: &str) -> Option<&'static Engine> {
+pub(crate) fn engine(name: &str) -> Option<&'static Engine> {
     ENGINES.iter().find(|engine| engine.name == name)
 }
 

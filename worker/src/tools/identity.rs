@@ -9,14 +9,14 @@ use object::{Object, ReadCache};
 
 use crate::machine;
 
-pub fn is_elf(path: &Path) -> io::Result<bool> {
+pub(crate) fn is_elf(path: &Path) -> io::Result<bool> {
     let mut start = Vec::new();
     File::open(path)?.take(4).read_to_end(&mut start)?;
     Ok(start == b"\x7fELF")
 }
 
 /// The loader and the shared libraries, as the loader lists them. A static program has none.
-pub async fn libraries(program: &Path) -> Vec<String> {
+pub(crate) async fn libraries(program: &Path) -> Vec<String> {
     let mut command = tokio::process::Command::new(program);
     command.env_clear().env("LD_TRACE_LOADED_OBJECTS", "1");
     let listing = machine::ask_version(command).await.ok().flatten();
@@ -32,7 +32,7 @@ pub async fn libraries(program: &Path) -> Vec<String> {
 }
 
 /// A digest of the files' build ids. A file without one is read whole.
-pub fn build<'a>(files: impl Iterator<Item = &'a Path>) -> io::Result<String> {
+pub(crate) fn build<'a>(files: impl Iterator<Item = &'a Path>) -> io::Result<String> {
     let mut hasher = Hasher::default();
     for path in files {
         let content = ReadCache::new(File::open(path)?);
@@ -46,7 +46,7 @@ pub fn build<'a>(files: impl Iterator<Item = &'a Path>) -> io::Result<String> {
 }
 
 /// Changes when the file is replaced, and costs far less than its build to find out.
-pub fn stamp(path: &str) -> String {
+pub(crate) fn stamp(path: &str) -> String {
     let facts = Path::new(path).metadata().ok();
     format!(
         "{:?}",

@@ -10,7 +10,7 @@ type Checked<T = ()> = Result<T, MatrixError>;
 /// A row has these beside its axes, in GitHub's JSON or in a template.
 const RESERVED: [&str; 4] = ["runner", "timeout", "os", "event"];
 
-pub fn file(file: &MatrixFile, max_rows: u64) -> Checked {
+pub(crate) fn file(file: &MatrixFile, max_rows: u64) -> Checked {
     word("output", &file.output)?;
     axes(file, max_rows)?;
     by_os(file, "runner", &file.runner)?;
@@ -73,7 +73,7 @@ pub fn file(file: &MatrixFile, max_rows: u64) -> Checked {
 }
 
 /// The runner, and each larger one in turn.
-pub fn runners_from<'a>(file: &'a MatrixFile, name: &'a str) -> Checked<Vec<&'a str>> {
+pub(crate) fn runners_from<'a>(file: &'a MatrixFile, name: &'a str) -> Checked<Vec<&'a str>> {
     let (mut names, mut last) = (vec![name], name);
     while let Some(next) = file.runners.get(last).and_then(|one| one.larger.as_deref()) {
         runner(file, &format!("runners.{last}.larger"), next)?;
@@ -89,7 +89,7 @@ pub fn runners_from<'a>(file: &'a MatrixFile, name: &'a str) -> Checked<Vec<&'a 
     Ok(names)
 }
 
-pub fn known(
+pub(crate) fn known(
     at: &str,
     noun: &str,
     name: &str,
@@ -116,7 +116,7 @@ pub fn known(
 }
 
 /// It may name an axis's own values, what options make of them, and those of extra rows.
-pub fn selector(file: &MatrixFile, at: &str, selector: &Selector) -> Checked {
+pub(crate) fn selector(file: &MatrixFile, at: &str, selector: &Selector) -> Checked {
     for (name, wanted) in selector {
         let extra = file.extra.iter().filter_map(|extra| extra.row.get(name));
         let lists = extra.chain([&axis(file, at, name)?.values]);

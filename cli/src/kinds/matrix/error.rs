@@ -1,7 +1,7 @@
 //! What can be wrong with a matrix file. `at` is the key or the flag that has the fault.
 
 #[derive(Debug, thiserror::Error)]
-pub enum MatrixError {
+pub(crate) enum MatrixError {
     #[error("`{at}`: unknown {noun} `{name}`; {advice}")]
     Unknown {
         at: String,

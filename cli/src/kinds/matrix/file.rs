@@ -13,7 +13,7 @@ use crate::values::Parsed;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct MatrixFile {
+pub(crate) struct MatrixFile {
     /// The name of GitHub's output.
     #[serde(default = "default_output")]
     pub output: String,
@@ -47,7 +47,7 @@ fn default_output() -> String {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Axis {
+pub(crate) struct Axis {
     pub name: String,
     pub values: Many<Scalar>,
 }
@@ -55,7 +55,7 @@ pub struct Axis {
 /// Renames or drops one value of an axis, by the row's value on another.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub(crate) struct Options {
     pub axis: String,
     pub value: String,
     pub by: String,
@@ -66,19 +66,19 @@ pub struct Options {
 }
 
 /// The values that match, by axis.
-pub type Selector = BTreeMap<String, Many<Scalar>>;
+pub(crate) type Selector = BTreeMap<String, Many<Scalar>>;
 
 /// An empty list matches anything.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct When {
+pub(crate) struct When {
     pub os: Many<String>,
     pub event: Many<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
+pub(crate) struct Rule {
     #[serde(default)]
     pub when: When,
     pub include: Option<Selector>,
@@ -88,7 +88,7 @@ pub struct Rule {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Extra {
+pub(crate) struct Extra {
     #[serde(default)]
     pub when: When,
     /// A list makes a row of each of its values.
@@ -97,7 +97,7 @@ pub struct Extra {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Override {
+pub(crate) struct Override {
     #[serde(default)]
     pub when: When,
     #[serde(default, rename = "match")]
@@ -109,7 +109,7 @@ pub struct Override {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Runner {
+pub(crate) struct Runner {
     /// Default: `runner=NAME`.
     pub labels: Option<BTreeMap<String, String>>,
     /// Where a row goes if it runs out of memory here.
@@ -117,7 +117,7 @@ pub struct Runner {
 }
 
 /// One value, or a list.
-pub struct Many<T>(pub Vec<T>);
+pub(crate) struct Many<T>(pub Vec<T>);
 
 impl<T> Default for Many<T> {
     fn default() -> Self {
@@ -136,13 +136,13 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Many<T> {
 }
 
 /// One value, or a table with one for each OS.
-pub enum ByOs<T> {
+pub(crate) enum ByOs<T> {
     All(T),
     Each(BTreeMap<String, T>),
 }
 
 impl<T> ByOs<T> {
-    pub fn get(&self, os: &str) -> Option<&T> {
+    pub(crate) fn get(&self, os: &str) -> Option<&T> {
         match self {
             Self::All(value) => Some(value),
             Self::Each(values) => values.get(os),
@@ -163,10 +163,10 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for ByOs<T> {
 /// A string, a whole number or a boolean. It keeps its type, and is matched by its text.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Scalar(pub Value);
+pub(crate) struct Scalar(pub Value);
 
 #[derive(Debug, thiserror::Error)]
-pub enum NotScalar {
+pub(crate) enum NotScalar {
     #[error("put {0} in quotes, since a version such as 3.10 would lose its zero")]
     Fraction(Value),
     #[error("{0} must be a string, a whole number or a boolean")]
@@ -196,10 +196,10 @@ impl fmt::Display for Scalar {
 
 /// A bare number is minutes, as it is to GitHub.
 #[derive(Clone, Copy)]
-pub struct Timeout(pub Duration);
+pub(crate) struct Timeout(pub Duration);
 
 impl Timeout {
-    pub fn minutes(self) -> u64 {
+    pub(crate) fn minutes(self) -> u64 {
         (self.0.as_secs_f64() / 60.0).ceil() as u64
     }
 }

@@ -7,14 +7,14 @@ use super::error::MatrixError;
 use super::file::{Many, MatrixFile, Options, Scalar, Selector, Timeout, When};
 
 /// What the matrix is wanted for.
-pub struct Trigger {
+pub(crate) struct Trigger {
     /// Empty if the file declares none, as `event` is.
     pub os: String,
     pub event: String,
     only: Selector,
 }
 
-pub struct Row {
+pub(crate) struct Row {
     /// One for each axis.
     pub values: Vec<Scalar>,
     /// The same, before options renamed any.
@@ -29,14 +29,14 @@ pub struct Row {
 }
 
 #[derive(Clone)]
-pub struct Setting<T> {
+pub(crate) struct Setting<T> {
     pub value: T,
     /// The part of the file that gave it.
     pub source: String,
 }
 
 impl Trigger {
-    pub fn new(
+    pub(crate) fn new(
         file: &MatrixFile,
         os: Option<&str>,
         event: Option<&str>,
@@ -78,14 +78,14 @@ impl Trigger {
 }
 
 impl Options {
-    pub fn renamed(&self, set: &[String]) -> String {
+    pub(crate) fn renamed(&self, set: &[String]) -> String {
         let flags = self.flags.0.iter().filter(|flag| set.contains(flag));
         flags.fold(self.value.clone(), |name, flag| format!("{name}-{flag}"))
     }
 }
 
 /// The extra rows, and then those of the axes, with the last axis changing fastest.
-pub fn rows(file: &MatrixFile, trigger: &Trigger) -> Result<Vec<Row>, MatrixError> {
+pub(crate) fn rows(file: &MatrixFile, trigger: &Trigger) -> Result<Vec<Row>, MatrixError> {
     let defaults = file
         .runner
         .get(&trigger.os)
@@ -171,11 +171,11 @@ fn place(file: &MatrixFile, axis: &str) -> usize {
 }
 
 impl Row {
-    pub fn texts(&self) -> Vec<String> {
+    pub(crate) fn texts(&self) -> Vec<String> {
         self.values.iter().map(ToString::to_string).collect()
     }
 
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         self.texts().join(" / ")
     }
 

@@ -35,7 +35,7 @@ fn github_json(file: &MatrixFile, rows: &[Row]) -> String {
     )
 }
 
-pub fn announce(file: &MatrixFile, rows: &[Row], output: Output) -> Result<()> {
+pub(crate) fn announce(file: &MatrixFile, rows: &[Row], output: Output) -> Result<()> {
     let (name, matrix) = (&file.output, github_json(file, rows));
     if let Some(path) = std::env::var_os("GITHUB_OUTPUT").filter(|path| !path.is_empty()) {
         let opened = OpenOptions::new().append(true).create(true).open(&path);
@@ -53,7 +53,7 @@ pub fn announce(file: &MatrixFile, rows: &[Row], output: Output) -> Result<()> {
     print(matrix)
 }
 
-pub fn explain(file: &MatrixFile, rows: &[Row], output: Output) -> Result<()> {
+pub(crate) fn explain(file: &MatrixFile, rows: &[Row], output: Output) -> Result<()> {
     let as_json = |row: &Row| {
         let values = file
             .axes

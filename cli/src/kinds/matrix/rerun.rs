@@ -12,7 +12,11 @@ use tonic::Code;
 
 use kiln_client::{Client, Error, Result};
 
-pub async fn keep_passed(spec: &mut MatrixSpec, earlier: JobId, client: &Client) -> Result<()> {
+pub(crate) async fn keep_passed(
+    spec: &mut MatrixSpec,
+    earlier: JobId,
+    client: &Client,
+) -> Result<()> {
     let Some(Summary::Table(table)) = client.job(earlier).await?.summary::<MatrixSpec>() else {
         return Err(Error::BadInput(format!(
             "job {earlier} has no table of rows; give --rerun a matrix that has run to its end"

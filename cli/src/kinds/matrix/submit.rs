@@ -65,7 +65,7 @@ fn runner(file: &MatrixFile, name: &str) -> MatrixRunner {
     }
 }
 
-pub fn run(
+pub(crate) fn run(
     mut draft: Draft,
     scheduling: Scheduling,
     out: Option<PathBuf>,

@@ -20,7 +20,7 @@ const NOT_FOR_A_TEMPLATE: [(&str, &str); 4] = [
 type Names = BTreeMap<String, Scalar>;
 
 /// The content of a job file.
-pub fn job(file: &MatrixFile, trigger: &Trigger, row: &Row) -> Result<Value, MatrixError> {
+pub(crate) fn job(file: &MatrixFile, trigger: &Trigger, row: &Row) -> Result<Value, MatrixError> {
     let only = file.jobs.keys().next().filter(|_| file.jobs.len() == 1);
     let Some((name, template)) = row
         .job

@@ -5,7 +5,7 @@ use kiln_report::figures;
 
 use crate::command::Presentation;
 
-pub fn present(summary: Summary) -> Presentation {
+pub(crate) fn present(summary: Summary) -> Presentation {
     match summary {
         Summary::Compiled(compiled) => Presentation::of(rows(&compiled)),
         Summary::Refused { refused } => Presentation::of([("refused", refused)]),

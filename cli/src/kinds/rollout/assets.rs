@@ -15,7 +15,7 @@ use kiln_client::{Error, Inputs, Result};
 const FOLDER_ATTRIBUTES: [&str; 3] = ["meshdir", "texturedir", "assetdir"];
 
 /// Returns the model's name and all its files, named from the deepest folder that holds them all.
-pub fn gather(model: &Path, inputs: &mut Inputs) -> Result<(String, Vec<File>)> {
+pub(crate) fn gather(model: &Path, inputs: &mut Inputs) -> Result<(String, Vec<File>)> {
     let unreadable = |error| Error::unreadable(model, &error);
     model.metadata().map_err(unreadable)?;
     let model = tidy(&std::path::absolute(model).map_err(unreadable)?);

@@ -10,7 +10,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
 
 /// A list that is not empty, or one value alone. It is empty only if its key was left out.
-pub struct Axis<T>(pub Vec<T>);
+pub(crate) struct Axis<T>(pub Vec<T>);
 
 impl<T> Default for Axis<T> {
     fn default() -> Self {
@@ -19,7 +19,7 @@ impl<T> Default for Axis<T> {
 }
 
 impl<T> Axis<T> {
-    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Vec<U> {
+    pub(crate) fn map<U>(self, convert: impl FnMut(T) -> U) -> Vec<U> {
         self.0.into_iter().map(convert).collect()
     }
 }
@@ -68,7 +68,7 @@ impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
     }
 }
 
-pub struct Count(pub u32);
+pub(crate) struct Count(pub u32);
 
 impl FromStr for Count {
     type Err = &'static str;
@@ -80,7 +80,7 @@ impl FromStr for Count {
 }
 
 /// `ROWSxCOLUMNS`, or one number for a square.
-pub struct Size(pub CrossbarSize);
+pub(crate) struct Size(pub CrossbarSize);
 
 impl FromStr for Size {
     type Err = &'static str;

@@ -24,7 +24,7 @@ const USUAL_MAX_POINTS: u64 = 10_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Sweep {
+pub(crate) struct Sweep {
     models: Axis<ModelEntry>,
     target: Option<PathBuf>,
     cores: Axis<Parsed<Count>>,
@@ -91,7 +91,11 @@ impl<'de> de::Visitor<'de> for ModelVisitor {
 }
 
 impl Sweep {
-    pub fn into_draft(mut self, options: &PipelineOptions, file: &JobFileContext) -> Result<Draft> {
+    pub(crate) fn into_draft(
+        mut self,
+        options: &PipelineOptions,
+        file: &JobFileContext,
+    ) -> Result<Draft> {
         self.limits.fall_back_on(file.limits);
         let mut files = Files::new(file.folder());
         let base = self.target.as_ref().map(|given| base(given, &mut files));

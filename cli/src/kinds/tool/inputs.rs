@@ -58,7 +58,7 @@ struct Selection {
 
 /// Relative paths start at `folder`. `earlier` holds the results that this run is to replace: a
 /// tool that found them in its folder would deliver them again as new.
-pub fn gather(
+pub(crate) fn gather(
     given: &[PathBuf],
     folder: &Path,
     earlier: &HashSet<PathBuf>,

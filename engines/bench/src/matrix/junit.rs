@@ -4,7 +4,7 @@ use maud::{PreEscaped, html};
 
 use super::{Table, Verdict};
 
-pub fn render(table: &Table) -> String {
+pub(crate) fn render(table: &Table) -> String {
     let (all, cancelled) = (table.rows.len(), table.count(Verdict::Cancelled));
     let failures = all - table.count(Verdict::Passed) - cancelled;
     let document = html! {

@@ -15,7 +15,7 @@ const STYLE: &str = "
 .grid small { display: block; }
 .alert { overflow-wrap: anywhere; }";
 
-pub fn render(table: &Table) -> String {
+pub(crate) fn render(table: &Table) -> String {
     let failed: Vec<_> = table
         .rows
         .iter()

@@ -38,7 +38,7 @@ const CLIP_INPUTS: i64 = 11;
 /// A range for probabilities ends one step short of 1 in many quantisers.
 const ALL_PROBABILITIES: f32 = 0.99;
 
-pub fn to_float(model: &Model) -> Result<Vec<u8>> {
+pub(crate) fn to_float(model: &Model) -> Result<Vec<u8>> {
     let mut proto = ModelProto::decode(model.bytes()).map_err(bad_input)?;
     let mut opsets = proto.opset_import.iter();
     let opset = opsets.find(|it| matches!(it.domain.as_str(), "" | "ai.onnx"));

@@ -15,7 +15,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use super::{Array, Session, Signature};
 use crate::{Error, Result};
 
-pub struct Runtime {
+pub(crate) struct Runtime {
     environment: Environment,
     version: String,
 }
@@ -30,7 +30,7 @@ fn failed(error: impl Display) -> Error {
 }
 
 impl Runtime {
-    pub fn open(library: &Path) -> Result<Self> {
+    pub(crate) fn open(library: &Path) -> Result<Self> {
         let unusable = |error: &dyn Display| {
             Error::Engine(format!(
                 "the tool onnxruntime is not libonnxruntime 1.17 or later: {error}"
@@ -44,11 +44,16 @@ impl Runtime {
         })
     }
 
-    pub fn version(&self) -> (String, String) {
+    pub(crate) fn version(&self) -> (String, String) {
         ("onnxruntime".into(), self.version.clone())
     }
 
-    pub fn load(&self, model: &Model, threads: u32, optimise: bool) -> Result<Box<dyn Session>> {
+    pub(crate) fn load(
+        &self,
+        model: &Model,
+        threads: u32,
+        optimise: bool,
+    ) -> Result<Box<dyn Session>> {
         let builder = ort::session::Session::builder(&self.environment).map_err(failed)?;
         let mut builder = builder
             .with_intra_threads(threads as usize)

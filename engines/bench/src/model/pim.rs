@@ -37,13 +37,13 @@ pub enum Chip {
     Files { config: PathBuf, noc: PathBuf },
 }
 
-pub struct Compilation<'a> {
+pub(crate) struct Compilation<'a> {
     pub task: &'a Task,
     pub settings: &'a Pim,
 }
 
 impl Compilation<'_> {
-    pub fn run(
+    pub(crate) fn run(
         self,
         model: &Model,
         signature: &Signature,

@@ -16,7 +16,7 @@ struct Portable {
     samples: Vec<TVec<TValue>>,
 }
 
-pub fn version() -> (String, String) {
+pub(crate) fn version() -> (String, String) {
     ("tract".into(), env!("KILN_TRACT_VERSION").into())
 }
 
@@ -30,7 +30,11 @@ fn datum(element: DataType) -> TractResult<DatumType> {
     element.try_into()
 }
 
-pub fn load(model: &Model, signature: &Signature, optimise: bool) -> Result<Box<dyn Session>> {
+pub(crate) fn load(
+    model: &Model,
+    signature: &Signature,
+    optimise: bool,
+) -> Result<Box<dyn Session>> {
     let plan = plan(model, signature, optimise).map_err(failed)?;
     let samples = Vec::new();
     Ok(Box::new(Portable { plan, samples }))

@@ -74,7 +74,7 @@ enum SignatureError {
     UnnamedAxis { input: String, axis: usize },
 }
 
-pub struct Signature {
+pub(crate) struct Signature {
     pub(super) inputs: Vec<Port>,
     /// Of each input.
     pub elements: Vec<DataType>,
@@ -83,7 +83,7 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn of(model: &Model, dims: &BTreeMap<String, u32>) -> Result<Self> {
+    pub(crate) fn of(model: &Model, dims: &BTreeMap<String, u32>) -> Result<Self> {
         Self::decode(model.bytes(), dims)
             .map_err(|error| bad_input(format!("{}: {error}", model.name())))
     }
@@ -110,7 +110,7 @@ impl Signature {
     }
 
     /// Those in the file, or else seeded ones.
-    pub fn samples(&self, file: Option<&Path>) -> Result<Vec<Sample>> {
+    pub(crate) fn samples(&self, file: Option<&Path>) -> Result<Vec<Sample>> {
         match file {
             Some(file) => samples::read(file, &borrowed(&self.inputs), LIMIT).map_err(bad_input),
             None => self.seeded(SEEDED_SAMPLES),
@@ -118,7 +118,7 @@ impl Signature {
     }
 
     /// More like the seeded ones, and none of them.
-    pub fn seeded_calibration(&self) -> Result<Vec<Sample>> {
+    pub(crate) fn seeded_calibration(&self) -> Result<Vec<Sample>> {
         Ok(self
             .seeded(3 * SEEDED_SAMPLES)?
             .split_off(SEEDED_SAMPLES as usize))

@@ -21,7 +21,7 @@ const PLUGIN_FOLDERS: [&str; 2] = ["plugin", "../bin/mujoco_plugin"];
 type Opaque = *mut c_void;
 type Handler = extern "C" fn(*const c_char);
 
-pub struct Mujoco {
+pub(crate) struct Mujoco {
     pub version: String,
     load_xml: unsafe extern "C" fn(*const c_char, *const c_void, *mut c_char, c_int) -> Opaque,
     load_binary: unsafe extern "C" fn(*const c_char, *const c_void) -> Opaque,
@@ -35,12 +35,12 @@ pub struct Mujoco {
     step: unsafe extern "C" fn(Opaque, Opaque),
 }
 
-pub struct Model<'a> {
+pub(crate) struct Model<'a> {
     api: &'a Mujoco,
     raw: NonNull<c_void>,
 }
 
-pub struct Data<'a> {
+pub(crate) struct Data<'a> {
     model: &'a Model<'a>,
     raw: NonNull<c_void>,
 }
@@ -55,7 +55,7 @@ thread_local! {
 }
 
 /// What MuJoCo has warned of on this thread since the last call.
-pub fn take_warnings() -> Vec<String> {
+pub(crate) fn take_warnings() -> Vec<String> {
     WARNINGS.take()
 }
 
@@ -81,7 +81,7 @@ fn c_path(path: &Path) -> CString {
 
 /// Why MuJoCo refused a model, in its own words.
 #[derive(Debug, thiserror::Error)]
-pub enum LoadError {
+pub(crate) enum LoadError {
     #[error("{message}")]
     Compiler { message: String },
     /// The reader of compiled models has no other way to say why.
@@ -91,7 +91,7 @@ pub enum LoadError {
 
 impl Mujoco {
     /// The library stays loaded for the life of the process.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         Self::bind(path).map_err(|error| {
             let cause = std::error::Error::source(&error);
             let cause = cause.map_or(error.to_string(), ToString::to_string);
@@ -131,7 +131,7 @@ impl Mujoco {
         }
     }
 
-    pub fn load(&self, path: &Path) -> Result<Model<'_>, LoadError> {
+    pub(crate) fn load(&self, path: &Path) -> Result<Model<'_>, LoadError> {
         let (name, mut message) = (c_path(path), [0; 2048]);
         // SAFETY: the name is terminated, and the buffer is longer than MuJoCo is told.
         let raw = unsafe {
@@ -149,7 +149,7 @@ impl Mujoco {
 
     /// Finds the options in this release's `mjModel`, by compiling a model that gives them
     /// unmistakable values. `scratch` is a path for its file.
-    pub fn layout(&self, scratch: &Path) -> Result<Layout> {
+    pub(crate) fn layout(&self, scratch: &Path) -> Result<Layout> {
         const TIMESTEP: f64 = 0.001_234_567_89;
         const COUNTS: [c_int; 2] = [1_234_567_891, 1_987_654_321];
         /// Far beyond where any release has had them.
@@ -180,29 +180,29 @@ impl Mujoco {
 
 /// Offsets in an `mjModel`.
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub(crate) struct Layout {
     timestep: usize,
     /// `solver`, `iterations` and `ls_iterations`, in a row.
     solver: usize,
 }
 
 impl Model<'_> {
-    pub fn timestep(&self, layout: Layout) -> f64 {
+    pub(crate) fn timestep(&self, layout: Layout) -> f64 {
         // SAFETY: the offset was found in a model of the same library.
         unsafe { self.raw.byte_add(layout.timestep).cast().read_unaligned() }
     }
 
-    pub fn set_solver(&mut self, layout: Layout, options: [c_int; 3]) {
+    pub(crate) fn set_solver(&mut self, layout: Layout, options: [c_int; 3]) {
         // SAFETY: as above, and nothing else is using the model.
         unsafe { (self.raw.byte_add(layout.solver).cast()).write_unaligned(options) }
     }
 
     /// The length of a state, which is time, qpos and qvel.
-    pub fn state_len(&self) -> usize {
+    pub(crate) fn state_len(&self) -> usize {
         self.len(TIME_QPOS_QVEL)
     }
 
-    pub fn velocity_len(&self) -> usize {
+    pub(crate) fn velocity_len(&self) -> usize {
         self.len(QVEL)
     }
 
@@ -211,7 +211,7 @@ impl Model<'_> {
         unsafe { (self.api.state_size)(self.raw.as_ptr(), parts) as usize }
     }
 
-    pub fn data(&self) -> Result<Data<'_>> {
+    pub(crate) fn data(&self) -> Result<Data<'_>> {
         // SAFETY: the model is live.
         let raw = NonNull::new(unsafe { (self.api.make_data)(self.raw.as_ptr()) });
         let raw = raw.ok_or_else(|| Error::Engine("MuJoCo cannot allocate its data".into()))?;
@@ -221,7 +221,7 @@ impl Model<'_> {
 
 impl Data<'_> {
     /// Takes `steps` steps from the model's default state with these velocities.
-    pub fn roll_out(&mut self, velocities: &[f64], steps: u32, end: &mut [f64]) {
+    pub(crate) fn roll_out(&mut self, velocities: &[f64], steps: u32, end: &mut [f64]) {
         let (api, model, data) = (self.model.api, self.model.raw.as_ptr(), self.raw.as_ptr());
         let lengths = (self.model.velocity_len(), self.model.state_len());
         assert_eq!((velocities.len(), end.len()), lengths);

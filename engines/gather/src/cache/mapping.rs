@@ -22,16 +22,16 @@ thread_local! {
 }
 static EARLIER_HANDLER: OnceLock<libc::sigaction> = OnceLock::new();
 
-pub struct Mapping {
+pub(crate) struct Mapping {
     pages: MmapRaw,
     faulted: AtomicBool,
 }
 
 /// The right to touch a mapping, on a thread whose faults are caught.
-pub struct View<'a>(&'a MmapRaw);
+pub(crate) struct View<'a>(&'a MmapRaw);
 
 impl Mapping {
-    pub fn new(file: &File, bytes: u64) -> io::Result<Self> {
+    pub(crate) fn new(file: &File, bytes: u64) -> io::Result<Self> {
         EARLIER_HANDLER.get_or_init(install_handler);
         let mapping = Self::of(file, 0, bytes as usize)?;
         mapping.pages.advise(Advice::Random)?;
@@ -47,11 +47,11 @@ impl Mapping {
     }
 
     /// Whether every copy that has ended so far came from the file.
-    pub fn is_intact(&self) -> bool {
+    pub(crate) fn is_intact(&self) -> bool {
         !self.faulted.load(Ordering::SeqCst)
     }
 
-    pub fn is_resident(&self, offset: u64, bytes: usize) -> bool {
+    pub(crate) fn is_resident(&self, offset: u64, bytes: usize) -> bool {
         let (offset, page) = (offset as usize, page_size());
         let start = offset & !(page - 1);
         let length = (offset + bytes - start).min(MAX_PAGES_ASKED * page);
@@ -62,7 +62,7 @@ impl Mapping {
         status == 0 && pages.iter().all(|page| page & 1 == 1)
     }
 
-    pub fn read(&self, copy: impl FnOnce(View<'_>)) {
+    pub(crate) fn read(&self, copy: impl FnOnce(View<'_>)) {
         struct Reading;
         impl Drop for Reading {
             fn drop(&mut self) {
@@ -78,7 +78,7 @@ impl Mapping {
 }
 
 impl View<'_> {
-    pub fn copy(&self, offset: u64, place: &mut [u8]) {
+    pub(crate) fn copy(&self, offset: u64, place: &mut [u8]) {
         let offset = offset as usize;
         assert!(offset + place.len() <= self.0.len());
         // SAFETY: the source is inside the mapping, which `place` cannot be since it is writable.
@@ -89,7 +89,7 @@ impl View<'_> {
     }
 
     /// Starts the page walk and the first cache miss of a copy that is to come.
-    pub fn prefetch(&self, offset: u64) {
+    pub(crate) fn prefetch(&self, offset: u64) {
         let _address = self.0.as_ptr().wrapping_add(offset as usize);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch is a hint, which never faults, and every x86-64 has it.
@@ -101,7 +101,7 @@ impl View<'_> {
 }
 
 /// Where `mincore` may not tell, it calls every page resident, even one far past the file's end.
-pub fn reports_residency(file: &File, size: u64) -> bool {
+pub(crate) fn reports_residency(file: &File, size: u64) -> bool {
     let size = file.metadata().map_or(size, |facts| facts.len());
     let beyond = Mapping::of(file, (size + 1).next_multiple_of(1 << 30), 1);
     beyond.is_ok_and(|beyond| !beyond.is_resident(0, 1))

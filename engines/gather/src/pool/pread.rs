@@ -10,7 +10,7 @@ use super::{Queue, Running};
 use crate::plan::MAX_READ;
 
 /// Makes do with fewer threads if the system allows no more.
-pub fn start(threads: NonZeroUsize) -> io::Result<Running> {
+pub(crate) fn start(threads: NonZeroUsize) -> io::Result<Running> {
     let running = Running::new();
     let spawn = || {
         let (queue, mut buffer) = (running.queue.clone(), MmapMut::map_anon(MAX_READ)?);

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Read, lock};
 use crate::plan::Cursor;
 
 #[derive(Default)]
-pub struct Queue {
+pub(crate) struct Queue {
     state: Mutex<State>,
     wake_threads: Condvar,
     wake_rings: watch::Sender<()>,
@@ -39,7 +39,7 @@ impl State {
 }
 
 impl Queue {
-    pub fn push(&self, batch: Batch) {
+    pub(crate) fn push(&self, batch: Batch) {
         let entry = (Arc::new(batch), Cursor::default());
         lock(&self.state).batches.push_back(entry);
         self.wake_threads.notify_one();
@@ -47,28 +47,28 @@ impl Queue {
     }
 
     /// What is queued is still served.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         lock(&self.state).closed = true;
         self.wake_threads.notify_all();
         self.wake_rings.send_replace(());
     }
 
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         let state = lock(&self.state);
         state.closed && state.batches.is_empty()
     }
 
     /// Changes when a request arrives or the queue closes.
-    pub fn changes(&self) -> watch::Receiver<()> {
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.wake_rings.subscribe()
     }
 
-    pub fn try_next(&self) -> Option<Read> {
+    pub(crate) fn try_next(&self) -> Option<Read> {
         lock(&self.state).next()
     }
 
     /// Blocks until there is a read, or the queue is finished.
-    pub fn next(&self) -> Option<Read> {
+    pub(crate) fn next(&self) -> Option<Read> {
         let (mut state, mut slept) = (lock(&self.state), false);
         loop {
             let read = state.next();

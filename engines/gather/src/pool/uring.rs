@@ -1,7 +1,7 @@
 //! The io_uring engine. Nothing outside this module knows of tokio-uring, whose runtime cannot
 //! leave its thread: each ring is a thread that takes reads from the shared queue.
 
-pub mod baseline;
+pub(crate) mod baseline;
 mod buffers;
 
 use std::collections::HashMap;
@@ -24,7 +24,7 @@ use buffers::{Buffer, Buffers};
 const ENTRIES: u32 = 512;
 
 /// Makes do with fewer rings if the system allows no more.
-pub fn start(rings: NonZeroUsize) -> io::Result<Running> {
+pub(crate) fn start(rings: NonZeroUsize) -> io::Result<Running> {
     let mut running = Running::new();
     running.unregistered = spawn_ring(running.queue.clone())?;
     for _ in 1..rings.get() {

@@ -9,7 +9,7 @@ use seccompiler::{
 };
 
 #[derive(Clone, Copy, Debug)]
-pub enum Denial {
+pub(crate) enum Denial {
     IoUring,
     /// As when the limit on locked memory is low.
     Registration,
@@ -19,7 +19,7 @@ pub enum Denial {
 }
 
 /// Runs `test` on a thread that is denied the call, as is every thread that it starts.
-pub fn denying<T: Send>(denial: Denial, test: impl FnOnce() -> T + Send) -> T {
+pub(crate) fn denying<T: Send>(denial: Denial, test: impl FnOnce() -> T + Send) -> T {
     let when = |argument, comparison, value| {
         let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value);
         vec![SeccompRule::new(vec![condition.unwrap()]).unwrap()]

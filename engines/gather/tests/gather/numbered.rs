@@ -7,14 +7,14 @@ use kiln_gather::{Engine, Mode, Options, Pool, Table};
 use rustix::fs::{Advice, fadvise};
 use tempfile::TempDir;
 
-pub const ENGINES: [Engine; 2] = [Engine::IoUring, Engine::Pread];
+pub(crate) const ENGINES: [Engine; 2] = [Engine::IoUring, Engine::Pread];
 
 /// On a real disk, which the temporary folder may not be.
-pub fn folder() -> TempDir {
+pub(crate) fn folder() -> TempDir {
     TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
-pub fn pool(engine: Engine) -> Pool {
+pub(crate) fn pool(engine: Engine) -> Pool {
     let options = Options {
         engine,
         rings: 2.try_into().unwrap(),
@@ -24,18 +24,18 @@ pub fn pool(engine: Engine) -> Pool {
 }
 
 /// A version 1 file with exactly this header text.
-pub fn npy(text: &str, data: &[u8]) -> Vec<u8> {
+pub(crate) fn npy(text: &str, data: &[u8]) -> Vec<u8> {
     let length = u16::try_from(text.len()).unwrap().to_le_bytes();
     [b"\x93NUMPY\x01\x00", &length[..], text.as_bytes(), data].concat()
 }
 
-pub fn evict(path: &std::path::Path) {
+pub(crate) fn evict(path: &std::path::Path) {
     let file = File::open(path).unwrap();
     file.sync_data().unwrap();
     fadvise(&file, 0, None, Advice::DontNeed).unwrap();
 }
 
-pub struct Numbered {
+pub(crate) struct Numbered {
     pub path: PathBuf,
     rows: i64,
     words: i64,
@@ -43,11 +43,11 @@ pub struct Numbered {
 }
 
 impl Numbered {
-    pub fn new(rows: i64, row_bytes: i64) -> Self {
+    pub(crate) fn new(rows: i64, row_bytes: i64) -> Self {
         Self::starting_at(128, rows, row_bytes)
     }
 
-    pub fn starting_at(offset: usize, rows: i64, row_bytes: i64) -> Self {
+    pub(crate) fn starting_at(offset: usize, rows: i64, row_bytes: i64) -> Self {
         let (folder, words) = (folder(), row_bytes / 4);
         let text =
             format!("{{'descr': '<u4', 'fortran_order': False, 'shape': ({rows}, {words})}}");
@@ -65,12 +65,12 @@ impl Numbered {
         }
     }
 
-    pub fn open(&self, engine: Engine, mode: Mode) -> Table {
+    pub(crate) fn open(&self, engine: Engine, mode: Mode) -> Table {
         pool(engine).open(&self.path, mode).unwrap()
     }
 
     #[track_caller]
-    pub fn check(&self, indices: &[i64], found: &[u8]) {
+    pub(crate) fn check(&self, indices: &[i64], found: &[u8]) {
         let mut words = found.as_chunks().0.iter();
         for index in indices {
             let first = index.rem_euclid(self.rows) * self.words;

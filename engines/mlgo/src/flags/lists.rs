@@ -2,26 +2,26 @@
 
 /// Words with white space between them.
 #[derive(Clone, Copy)]
-pub struct List(&'static str);
+pub(crate) struct List(&'static str);
 
 impl List {
-    pub fn has(self, word: &str) -> bool {
+    pub(crate) fn has(self, word: &str) -> bool {
         self.0.split_ascii_whitespace().any(|entry| entry == word)
     }
 
-    pub fn starts(self, word: &str) -> bool {
+    pub(crate) fn starts(self, word: &str) -> bool {
         (self.0.split_ascii_whitespace()).any(|entry| word.starts_with(entry))
     }
 }
 
 // Refused, by prefix.
 
-pub const LOADS: List = List(
+pub(crate) const LOADS: List = List(
     "-load -plugin -add-plugin -fplugin -fpass-plugin -B --config -Wa, -Wl, -Wp, -Xassembler \
      -Xlinker -Xpreprocessor -fno-integrated-as -no-integrated-as -fuse-ld -cc1",
 );
 
-pub const WRITES: List = List(
+pub(crate) const WRITES: List = List(
     "--output -MJ -opt-record-file -fsave-optimization-record -foptimization-record-file \
      -stats-file -save-stats -ftime-trace -serialize-diagnostic --serialize-diagnostics \
      -diagnostic-log-file -stack-usage-file -fstack-usage -header-include-file -dependency-dot \
@@ -30,7 +30,7 @@ pub const WRITES: List = List(
      -fcrash-diagnostics-dir -fproc-stat-report -fcodegen-data-generate -gen-",
 );
 
-pub const READS: List = List(
+pub(crate) const READS: List = List(
     "-mlink-bitcode-file -mlink-builtin-bitcode -fprofile-sample-use -fprofile-use \
      -fprofile-instr-use -fprofile-instrument-use-path -fprofile-remapping-file -fauto-profile \
      -fmemory-profile-use -fcodegen-data-use -fembed-offload-object -fcuda-include-gpubinary \
@@ -39,15 +39,15 @@ pub const READS: List = List(
      -working-directory",
 );
 
-pub const RESPONSE_FILES: List = List("@");
+pub(crate) const RESPONSE_FILES: List = List("@");
 
 /// A flag whose name ends in one of these takes a path.
-pub const FILE_WORDS: List = List("file filename path dir directory output list");
+pub(crate) const FILE_WORDS: List = List("file filename path dir directory output list");
 
 // Left out. They matter only to the preprocessor and the front end, whose work is in the bitcode,
 // or they are replaced.
 
-pub const IGNORED_WITH_VALUE: List = List(
+pub(crate) const IGNORED_WITH_VALUE: List = List(
     "-D -U -I -F -x -include -imacros -include-pch -isystem -iquote -idirafter -isysroot \
      -iframework -iprefix -iwithprefix -iwithprefixbefore -iwithsysroot -c-isystem -cxx-isystem \
      -objc-isystem -objcxx-isystem -internal-isystem -internal-externc-isystem \
@@ -55,7 +55,7 @@ pub const IGNORED_WITH_VALUE: List = List(
      -dumpdir -source-date-epoch -split-dwarf-file -split-dwarf-output",
 );
 
-pub const IGNORED: List = List(
+pub(crate) const IGNORED: List = List(
     "-c -v -H -pipe -MD -MMD -MP -MG -MV -sys-header-deps -module-file-deps -fdepfile-entry --sysroot \
      -resource-dir --warning-suppression-mappings --embed-dir --gcc-toolchain -gsplit-dwarf \
      -fthinlto-index -fembed-bitcode -fembed-bitcode-marker -fcolor-diagnostics \
@@ -65,15 +65,15 @@ pub const IGNORED: List = List(
      --no-system-header-prefix -pch-through-header -building-pch-with-obj",
 );
 
-pub const IGNORED_PREFIXES: List = List("-D -U -I -isystem -iquote -idirafter");
+pub(crate) const IGNORED_PREFIXES: List = List("-D -U -I -isystem -iquote -idirafter");
 
-pub const REPLACED_FOR_LLVM: List =
+pub(crate) const REPLACED_FOR_LLVM: List =
     List("-enable-ml-inliner -ml-inliner- -ml-advisor- -thinlto-assume-merged");
 
 // Passed on.
 
 /// For `-cc1`, with the argument that follows.
-pub const WITH_VALUE: List = List(
+pub(crate) const WITH_VALUE: List = List(
     "-mllvm -main-file-name -triple -aux-triple -target-cpu -tune-cpu -target-feature -target-abi \
      -target-linker-version -mrelocation-model -pic-level -mthread-model -meabi -mfloat-abi \
      -mfpmath -mregparm -mtp -msmall-data-limit -mlimit-float-precision -function-alignment \
@@ -83,16 +83,16 @@ pub const WITH_VALUE: List = List(
      -darwin-target-variant-triple",
 );
 
-pub const DRIVER_WITH_VALUE: List = List("-mllvm -Xclang -target -arch --param");
+pub(crate) const DRIVER_WITH_VALUE: List = List("-mllvm -Xclang -target -arch --param");
 
 /// Prefixes of flags for features, machines, debug information, warnings and optimisation.
-pub const FAMILIES: List = List(
+pub(crate) const FAMILIES: List = List(
     "-f -m -g -W -O -R -std= -stdlib= -debug-info- -debugger-tuning= -dwarf- -vectorize- \
      -disable- -no- -nostd -nobuiltin -cl- -exception-model= -target-sdk-version= -pedantic",
 );
 
 /// With or without `=VALUE`.
-pub const ALONE: List = List(
+pub(crate) const ALONE: List = List(
     "-emit-obj -w -pg -pthread -pic-is-pie -clear-ast-before-backend -discard-value-names \
      -relaxed-aliasing -pointer-tbaa -new-struct-path-tbaa -enable-noundef-analysis \
      -static-define -debug-forward-template-params -compress-debug-sections \
@@ -103,7 +103,7 @@ pub const ALONE: List = List(
 );
 
 /// Their paths are only text in the object.
-pub const NAMES_A_PATH: List = List(
+pub(crate) const NAMES_A_PATH: List = List(
     "-fdebug-compilation-dir -fcoverage-compilation-dir -ffile-compilation-dir -fdebug-prefix-map \
      -fcoverage-prefix-map -ffile-prefix-map -fprofile-instrument-path -fprofile-generate \
      -fprofile-instr-generate -object-file-name -coverage-data-file \
@@ -112,11 +112,12 @@ pub const NAMES_A_PATH: List = List(
 
 // Words in the names of `-mllvm` options.
 
-pub const LLVM_LOADS: List = List("exec plugin");
-pub const LLVM_WRITES: List = List("print dump dot view log interactive stats remarks summary");
+pub(crate) const LLVM_LOADS: List = List("exec plugin");
+pub(crate) const LLVM_WRITES: List =
+    List("print dump dot view log interactive stats remarks summary");
 
 /// `-mllvm` options whose value is a word.
-pub const LLVM_CHOICES: List = List(
+pub(crate) const LLVM_CHOICES: List = List(
     "regalloc regalloc-enable-advisor regalloc-enable-priority-advisor enable-machine-outliner \
      x86-asm-syntax x86-align-branch arm-implicit-it aarch64-neon-syntax inline-priority-mode \
      prefer-predicate-over-epilogue vector-library attributor-enable",

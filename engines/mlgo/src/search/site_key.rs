@@ -4,7 +4,7 @@ use crate::channel::Site;
 
 /// How alike sites must be. Each includes the features of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Granularity {
+pub(crate) enum Granularity {
     /// The same function is called, and simplifies in the same way.
     Callee,
     /// From a similar function.
@@ -31,7 +31,7 @@ const FEATURES: [&str; 12] = [
 ];
 
 impl Granularity {
-    pub const ALL: [Self; 3] = [Self::Callee, Self::Caller, Self::Site];
+    pub(crate) const ALL: [Self; 3] = [Self::Callee, Self::Caller, Self::Site];
 
     fn features(self) -> &'static [&'static str] {
         match self {
@@ -42,7 +42,7 @@ impl Granularity {
     }
 
     /// Broad moves go first, as they save more when they are right.
-    pub fn weight(self) -> f64 {
+    pub(crate) fn weight(self) -> f64 {
         match self {
             Self::Callee => 1.0,
             Self::Caller => 0.25,
@@ -53,10 +53,10 @@ impl Granularity {
 
 /// The features that a granularity compares. Sites with equal keys are decided together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SiteKey(Granularity, [i64; FEATURES.len()]);
+pub(crate) struct SiteKey(Granularity, [i64; FEATURES.len()]);
 
 impl SiteKey {
-    pub fn of(site: Site, granularity: Granularity) -> Self {
+    pub(crate) fn of(site: Site, granularity: Granularity) -> Self {
         let mut values = [0; FEATURES.len()];
         for (value, feature) in values.iter_mut().zip(granularity.features()) {
             *value = site.get(feature);

@@ -166,7 +166,7 @@ impl Widths {
 
 impl VectorOp {
     /// Whether `rs2` is the address of a second vector.
-    pub fn reads_two_vectors(self) -> bool {
+    pub(crate) fn reads_two_vectors(self) -> bool {
         use VectorOp::*;
         matches!(self, Vvadd | Vvsub | Vvmul | Vvdmul | Vvmax | Vvsll | Vvsra)
     }

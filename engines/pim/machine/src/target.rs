@@ -23,7 +23,7 @@ pub use file::{Remark, TargetError, TargetFile};
 pub use noc::{Endpoint, Link, Mesh, Noc};
 
 /// The most cores that a config may name.
-pub const MAX_CORES: u32 = 65_536;
+pub(crate) const MAX_CORES: u32 = 65_536;
 /// The names that [`Target::builtin`] knows.
 pub const BUILTIN_NAMES: &[&str] = &["mesh64"];
 /// The names of the two files that [`Target::write`] makes.

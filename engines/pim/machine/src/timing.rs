@@ -31,11 +31,11 @@ impl MemoryConfig {
         bytes.div_ceil(u64::from(self.data_width))
     }
 
-    pub fn read_ns(&self, bytes: u64) -> f64 {
+    pub(crate) fn read_ns(&self, bytes: u64) -> f64 {
         self.beats(bytes) as f64 * f64::from(self.read_latency_cycle) * self.period
     }
 
-    pub fn write_ns(&self, bytes: u64) -> f64 {
+    pub(crate) fn write_ns(&self, bytes: u64) -> f64 {
         self.beats(bytes) as f64 * f64::from(self.write_latency_cycle) * self.period
     }
 }
@@ -48,12 +48,12 @@ impl MatrixConfig {
     }
 
     /// How many columns each ADC converts after a drive. pimsim-nn rounds down.
-    pub fn conversions(&self) -> f64 {
+    pub(crate) fn conversions(&self) -> f64 {
         f64::from(self.xbar_size[1] / self.adc_count)
     }
 
     /// The time in the crossbar, which is the same for a group of any width.
-    pub fn compute_ns(&self, ibiw: u8) -> f64 {
+    pub(crate) fn compute_ns(&self, ibiw: u8) -> f64 {
         let front = f64::from(self.dac_latency_cycle)
             + (self.xbar_latency / self.period).ceil()
             + f64::from(self.sample_hold_latency_cycle);
@@ -88,7 +88,7 @@ impl Target {
     }
 
     /// The columns of `mbiw`-bit weights in one crossbar.
-    pub fn weight_columns(&self, mbiw: u8) -> u64 {
+    pub(crate) fn weight_columns(&self, mbiw: u8) -> u64 {
         let matrix = &self.chip.core_config.matrix_config;
         u64::from(matrix.xbar_size[1]) * u64::from(matrix.cell_precision) / u64::from(mbiw.max(1))
     }
@@ -110,7 +110,7 @@ impl Target {
     }
 
     /// The bytes that an mvmul is charged for reading: 8 times what it uses.
-    pub fn mvmul_read_bytes(&self, widths: Widths) -> u64 {
+    pub(crate) fn mvmul_read_bytes(&self, widths: Widths) -> u64 {
         8 * self.crossbar_rows() as u64 * widths.input_bytes()
     }
 
@@ -121,11 +121,11 @@ impl Target {
             + self.local_write_ns(crossbars * self.weight_columns(8) * widths.output_bytes())
     }
 
-    pub fn vector_steps(&self, len: u64) -> u64 {
+    pub(crate) fn vector_steps(&self, len: u64) -> u64 {
         len.div_ceil(u64::from(self.chip.core_config.vector_width))
     }
 
-    pub fn vector_compute_ns(&self, len: u64) -> f64 {
+    pub(crate) fn vector_compute_ns(&self, len: u64) -> f64 {
         self.vector_steps(len) as f64 * f64::from(self.chip.core_config.vector_latency_cycle)
     }
 
@@ -162,7 +162,7 @@ impl Target {
 
 /// The bytes that a vector instruction is charged for writing, which for a reduction is far more
 /// than it writes.
-pub fn vector_write_bytes(op: VectorOp, len: u64, widths: Widths) -> u64 {
+pub(crate) fn vector_write_bytes(op: VectorOp, len: u64, widths: Widths) -> u64 {
     use VectorOp::*;
     match op {
         Vvmul | Vvsll | Vvsra | Vtanh | Vsigm | Vrsu | Vrsl => len * widths.output_bytes(),

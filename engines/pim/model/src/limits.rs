@@ -60,12 +60,12 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         Self { limits, spent: 0 }
     }
 
     /// The elements in an array of this shape. No product of its dimensions can overflow after.
-    pub fn count(&self, dims: &[usize]) -> Result<usize> {
+    pub(crate) fn count(&self, dims: &[usize]) -> Result<usize> {
         if dims.len() > MAX_RANK {
             let rank = dims.len();
             refuse!(
@@ -86,7 +86,7 @@ impl Budget {
     }
 
     /// Charges for an array of `T`, and returns its element count.
-    pub fn admit<T>(&mut self, dims: &[usize]) -> Result<usize> {
+    pub(crate) fn admit<T>(&mut self, dims: &[usize]) -> Result<usize> {
         let count = self.count(dims)?;
         self.spent = self.spent.saturating_add((count * size_of::<T>()) as u64);
         if self.spent > self.limits.expanded_bytes {

@@ -11,17 +11,17 @@ const PATCHES: usize = 4;
 pub(crate) struct Noise(Pcg32);
 
 impl Noise {
-    pub fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Self(Pcg32::seed_from_u64(seed))
     }
 
     /// Uniform, with a mean of 0 and the given standard deviation.
-    pub fn draw(&mut self, deviation: f32) -> f32 {
+    pub(crate) fn draw(&mut self, deviation: f32) -> f32 {
         let unit = (self.0.next_u32() >> 8) as f32 / (1 << 23) as f32 - 1.0;
         unit * 3_f32.sqrt() * deviation
     }
 
-    pub fn vector(&mut self, len: usize, deviation: f32) -> Vec<f32> {
+    pub(crate) fn vector(&mut self, len: usize, deviation: f32) -> Vec<f32> {
         (0..len).map(|_| self.draw(deviation)).collect()
     }
 }

@@ -5,11 +5,11 @@ use kiln_pim_model::graph::{Shape, Source, Window};
 use crate::chip::Chip;
 use crate::quantise::network::{Network, Node, Op};
 
-pub const ASSUMPTIONS: &str = "Convolutions other than depthwise ones run on crossbars. Each value that they need is fed to a \
+pub(crate) const ASSUMPTIONS: &str = "Convolutions other than depthwise ones run on crossbars. Each value that they need is fed to a \
     crossbar once, in a full input vector, and those mvmuls are spread evenly over all cores and their reorder buffers. Vector \
     work and transfers are free, except that the inputs and outputs pass through global memory's port once.";
 
-pub fn lower_bound_ns(network: &Network, chip: &Chip) -> f64 {
+pub(crate) fn lower_bound_ns(network: &Network, chip: &Chip) -> f64 {
     let unmarked = || -> Vec<Vec<bool>> {
         network
             .values

@@ -18,13 +18,13 @@ const GLOBAL_ADDRESSING: Cycles = 3;
 
 /// A use of the global memory port, `offset` cycles into an edge.
 #[derive(Clone, Copy, Debug)]
-pub struct PortUse {
+pub(crate) struct PortUse {
     pub offset: Cycles,
     pub cycles: Cycles,
 }
 
 #[derive(Clone, Debug)]
-pub struct Edge {
+pub(crate) struct Edge {
     pub from: usize,
     pub to: usize,
     pub cycles: Cycles,
@@ -37,7 +37,7 @@ pub struct Edge {
     pub port_uses: Vec<PortUse>,
 }
 
-pub struct EventGraph {
+pub(crate) struct EventGraph {
     /// The first events are the starts of the cores.
     pub events: usize,
     pub edges: Vec<Edge>,
@@ -70,7 +70,7 @@ struct Builder<'a> {
     sent: Cycles,
 }
 
-pub fn extract(chip: &Chip, tiling: &Tiling, realised: &Realised) -> EventGraph {
+pub(crate) fn extract(chip: &Chip, tiling: &Tiling, realised: &Realised) -> EventGraph {
     let graph = EventGraph {
         events: realised.cores.len(),
         edges: Vec::new(),

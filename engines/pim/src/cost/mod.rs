@@ -4,7 +4,7 @@
 //! cycle ratio. Queueing for global memory depends on timing, so it is worked out on that graph's
 //! steady state and added to the edges, and the ratio is taken again.
 
-pub mod bound;
+pub(crate) mod bound;
 mod events;
 mod port;
 mod ratio;
@@ -22,7 +22,7 @@ use ratio::{Solver, SteadyState};
 
 /// Part of the critical cycle. Without steps it is a signal's flight or a handshake.
 #[derive(Clone, Debug)]
-pub struct Leg {
+pub(crate) struct Leg {
     pub core: usize,
     pub steps: Range<usize>,
     /// Its share of the interval.
@@ -31,7 +31,7 @@ pub struct Leg {
 
 /// All times are in cycles.
 #[derive(Clone, Debug)]
-pub struct Cost {
+pub(crate) struct Cost {
     pub interval: f64,
     pub alternative_tie_interval: f64,
     /// One sample through an empty pipeline.
@@ -47,7 +47,7 @@ pub struct Cost {
 
 impl Cost {
     /// Each core's share of the critical cycle.
-    pub fn core_contributions(&self) -> Vec<f64> {
+    pub(crate) fn core_contributions(&self) -> Vec<f64> {
         let mut shares = vec![0.0; self.busy.len()];
         self.critical_cycle
             .iter()
@@ -55,7 +55,7 @@ impl Cost {
         shares
     }
 
-    pub fn stage_contributions(&self, schedule: &Schedule) -> Vec<f64> {
+    pub(crate) fn stage_contributions(&self, schedule: &Schedule) -> Vec<f64> {
         let mut cores = self.core_contributions().into_iter();
         schedule
             .stages
@@ -72,18 +72,18 @@ impl Cost {
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the cores wait for each other in a circle")]
-pub struct Deadlock;
+pub(crate) struct Deadlock;
 
 /// Why a schedule has no cost.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum CostError {
+pub(crate) enum CostError {
     #[error(transparent)]
     Realise(#[from] RealiseError),
     #[error(transparent)]
     Deadlock(#[from] Deadlock),
 }
 
-pub fn cost(
+pub(crate) fn cost(
     chip: &Chip,
     tiling: &Tiling,
     realised: &Realised,
@@ -117,7 +117,7 @@ pub fn cost(
 }
 
 /// For each core and step, when it works on one sample in the steady state.
-pub fn step_times(
+pub(crate) fn step_times(
     chip: &Chip,
     tiling: &Tiling,
     realised: &Realised,

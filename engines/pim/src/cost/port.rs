@@ -17,7 +17,7 @@ const MEASURED: Range<usize> = 4..PERIODS - 1;
 
 /// Which of two cores that ask in the same cycle is served first.
 #[derive(Clone, Copy)]
-pub enum TieOrder {
+pub(crate) enum TieOrder {
     LowestFirst,
     HighestFirst,
 }
@@ -30,7 +30,7 @@ struct Occurrence {
 }
 
 /// The graph over `PERIODS` periods, in each of which every event happens once.
-pub struct Expansion<'a> {
+pub(crate) struct Expansion<'a> {
     graph: &'a EventGraph,
     leaving: &'a [Vec<usize>],
     /// For each edge, how many periods after its start it ends.
@@ -59,7 +59,11 @@ struct PortSimulation<'a> {
 
 impl<'a> Expansion<'a> {
     /// `leaving` has the edges out of each event.
-    pub fn new(graph: &'a EventGraph, leaving: &'a [Vec<usize>], steady: &SteadyState) -> Self {
+    pub(crate) fn new(
+        graph: &'a EventGraph,
+        leaving: &'a [Vec<usize>],
+        steady: &SteadyState,
+    ) -> Self {
         let round = |event: usize| (steady.times[event] / steady.interval) as usize;
         let mut occurrences = vec![Occurrence::default(); PERIODS * graph.events];
         let mut lags = Vec::with_capacity(graph.edges.len());
@@ -89,7 +93,7 @@ impl<'a> Expansion<'a> {
     }
 
     /// Each edge's mean time in the queue.
-    pub fn delays(&self, ties: TieOrder) -> Vec<Cycles> {
+    pub(crate) fn delays(&self, ties: TieOrder) -> Vec<Cycles> {
         let due = (0..self.occurrences.len())
             .filter(|&index| self.occurrences[index].awaited == 0)
             .collect();

@@ -11,7 +11,7 @@ use crate::chip::Cycles;
 /// Below any time that a path from the critical cycle can give.
 const UNREACHED: i128 = i128::MIN / 4;
 
-pub struct SteadyState {
+pub(crate) struct SteadyState {
     pub interval: f64,
     /// The edges of the critical cycle, in order.
     pub cycle: Vec<usize>,
@@ -21,7 +21,7 @@ pub struct SteadyState {
     pub times: Vec<f64>,
 }
 
-pub struct Solver<'a> {
+pub(crate) struct Solver<'a> {
     graph: &'a EventGraph,
     /// Edges, so that all those into an event within a sample come before all those out of it.
     order: Vec<usize>,
@@ -37,7 +37,7 @@ struct Cycle {
 
 impl<'a> Solver<'a> {
     /// None if the events of one sample wait for each other in a circle.
-    pub fn new(graph: &'a EventGraph) -> Option<Self> {
+    pub(crate) fn new(graph: &'a EventGraph) -> Option<Self> {
         let mut awaited = vec![0; graph.events];
         let mut leaving = vec![Vec::new(); graph.events];
         for (index, edge) in graph.edges.iter().enumerate() {
@@ -67,7 +67,7 @@ impl<'a> Solver<'a> {
     }
 
     /// The time of one sample through an empty pipeline.
-    pub fn latency(&self, weights: &[Cycles]) -> Cycles {
+    pub(crate) fn latency(&self, weights: &[Cycles]) -> Cycles {
         let (mut times, mut latest) = (vec![0; self.graph.events], 0);
         for &index in &self.order {
             let Edge {
@@ -86,7 +86,7 @@ impl<'a> Solver<'a> {
     }
 
     /// `guess` is any cycle of the graph. A slow one saves rounds.
-    pub fn solve(&self, weights: &[Cycles], guess: Vec<usize>) -> SteadyState {
+    pub(crate) fn solve(&self, weights: &[Cycles], guess: Vec<usize>) -> SteadyState {
         let mut critical = self.measure(guess, weights);
         loop {
             match self.relax(&critical, weights) {

@@ -10,7 +10,7 @@ use crate::report::Winner;
 use crate::schedule::Route;
 
 #[derive(Serialize)]
-pub struct Dataflow<'a> {
+pub(crate) struct Dataflow<'a> {
     cores: Vec<CoreNode<'a>>,
     transfers: Vec<Transfer>,
 }
@@ -33,7 +33,7 @@ struct Transfer {
 }
 
 impl<'a> Dataflow<'a> {
-    pub fn of(winner: &Winner<'a>) -> Self {
+    pub(crate) fn of(winner: &Winner<'a>) -> Self {
         let Winner {
             realised, schedule, ..
         } = *winner;
@@ -104,7 +104,7 @@ impl<'a> Dataflow<'a> {
     }
 
     /// Transfers through global memory are dashed.
-    pub fn to_dot(&self) -> String {
+    pub(crate) fn to_dot(&self) -> String {
         let mut lines = vec![
             "digraph pipeline {".to_owned(),
             "  node [shape=box];".to_owned(),

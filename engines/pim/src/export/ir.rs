@@ -6,7 +6,7 @@ use crate::kernel::Kernel;
 use crate::report::Winner;
 use crate::tile::{Access, Task};
 
-pub fn dumps(graph: &Graph, winner: &Winner) -> [(&'static str, String); 5] {
+pub(crate) fn dumps(graph: &Graph, winner: &Winner) -> [(&'static str, String); 5] {
     let dumps = [
         ("ir-import.txt", imported(graph)),
         ("ir-quantise.txt", quantised(winner)),

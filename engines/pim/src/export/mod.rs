@@ -11,7 +11,7 @@ use crate::report::{Timeline, Winner};
 use crate::request::Options;
 
 /// The name and content of each file that the options ask for.
-pub fn files(
+pub(crate) fn files(
     graph: &Graph,
     winner: &Winner,
     timeline: &Timeline,
@@ -34,7 +34,7 @@ pub fn files(
     files
 }
 
-pub fn json(value: &impl Serialize) -> String {
+pub(crate) fn json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"
 }
 

@@ -10,20 +10,20 @@ use crate::chip::{Chip, Cycles, WIDEN, padded};
 use crate::tile::TileId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub(crate) enum Place {
     Tile(TileId),
     /// Memory that the task has to itself while it runs.
     Scratch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Address {
+pub(crate) struct Address {
     pub place: Place,
     pub offset: usize,
 }
 
 impl Address {
-    pub fn of(tile: TileId) -> Self {
+    pub(crate) fn of(tile: TileId) -> Self {
         Self {
             place: Place::Tile(tile),
             offset: 0,
@@ -44,7 +44,7 @@ impl std::ops::Add<usize> for Address {
 
 /// A task's instructions. Groups are numbered within the task's part.
 #[derive(Default)]
-pub struct Code {
+pub(crate) struct Code {
     pub instructions: Vec<Instruction>,
     /// The `sldi`s, by index, to whose value a buffer's address must be added.
     pub relocations: Vec<(usize, Place)>,
@@ -53,7 +53,7 @@ pub struct Code {
 
 /// What the passes before lowering need to know of a task's code.
 #[derive(Default)]
-pub struct CodeSummary {
+pub(crate) struct CodeSummary {
     pub length: usize,
     /// The tiles that it reads and does not write.
     pub reads: Vec<TileId>,
@@ -68,7 +68,7 @@ enum Operand {
     Number(i32),
 }
 
-pub struct Assembler<'a> {
+pub(crate) struct Assembler<'a> {
     chip: &'a Chip<'a>,
     code: Code,
     clock: Clock,
@@ -78,7 +78,7 @@ pub struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(chip: &'a Chip) -> Self {
+    pub(crate) fn new(chip: &'a Chip) -> Self {
         let clock = Clock::new(chip.rob_size);
         Self {
             chip,
@@ -89,7 +89,7 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Code {
+    pub(crate) fn finish(mut self) -> Code {
         let CodeSummary {
             length,
             reads,
@@ -106,7 +106,7 @@ impl<'a> Assembler<'a> {
         self.code
     }
 
-    pub fn scratch(&mut self, bytes: usize) -> Address {
+    pub(crate) fn scratch(&mut self, bytes: usize) -> Address {
         let offset = self.code.summary.scratch_bytes;
         self.code.summary.scratch_bytes += padded(bytes);
         Address {
@@ -115,7 +115,7 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    pub fn zero(&mut self, to: Address, bytes: usize) {
+    pub(crate) fn zero(&mut self, to: Address, bytes: usize) {
         let instruction = Instruction::Lldi {
             rd: self.address(to),
             imm: 0,
@@ -130,7 +130,7 @@ impl<'a> Assembler<'a> {
         );
     }
 
-    pub fn copy(&mut self, to: Address, from: Address, bytes: usize) {
+    pub(crate) fn copy(&mut self, to: Address, from: Address, bytes: usize) {
         let instruction = Instruction::Lmv {
             rd: self.address(to),
             rs1: self.address(from),
@@ -146,7 +146,7 @@ impl<'a> Assembler<'a> {
         );
     }
 
-    pub fn mvmul(&mut self, to: Address, from: Address, group: usize, crossbars: usize) {
+    pub(crate) fn mvmul(&mut self, to: Address, from: Address, group: usize, crossbars: usize) {
         self.set_widths(WIDEN);
         let (rd, rs1) = (self.address(to), self.address(from));
         let instruction = Instruction::Mvmul {
@@ -168,7 +168,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// An operation on two vectors.
-    pub fn binary(
+    pub(crate) fn binary(
         &mut self,
         op: VectorOp,
         widths: Widths,
@@ -186,7 +186,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// An operation on a vector and perhaps a number: a cap or a stride.
-    pub fn unary(
+    pub(crate) fn unary(
         &mut self,
         op: VectorOp,
         widths: Widths,

@@ -8,7 +8,7 @@ use super::assembler::Address;
 use crate::chip::Cycles;
 
 #[derive(Clone, Copy)]
-pub enum Unit {
+pub(crate) enum Unit {
     Vector,
     Transfer,
     Group(usize),
@@ -16,7 +16,7 @@ pub enum Unit {
 
 /// A range of local memory. It conflicts even with one that only touches it.
 #[derive(Clone, Copy)]
-pub struct MemoryRange(pub Address, pub usize);
+pub(crate) struct MemoryRange(pub Address, pub usize);
 
 impl MemoryRange {
     fn meets(self, MemoryRange(other, bytes): MemoryRange) -> bool {
@@ -34,7 +34,7 @@ struct InFlight {
     write: MemoryRange,
 }
 
-pub struct Clock {
+pub(crate) struct Clock {
     rob_size: usize,
     next_issue: Cycles,
     in_flight: VecDeque<InFlight>,
@@ -44,7 +44,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new(rob_size: usize) -> Self {
+    pub(crate) fn new(rob_size: usize) -> Self {
         Self {
             rob_size,
             next_issue: 0,
@@ -54,12 +54,12 @@ impl Clock {
         }
     }
 
-    pub fn scalar(&mut self) {
+    pub(crate) fn scalar(&mut self) {
         self.await_entry();
         self.next_issue += 1;
     }
 
-    pub fn issue(
+    pub(crate) fn issue(
         &mut self,
         unit: Unit,
         body: Cycles,
@@ -108,7 +108,7 @@ impl Clock {
     }
 
     /// When the core is idle again.
-    pub fn finish(&self) -> Cycles {
+    pub(crate) fn finish(&self) -> Cycles {
         self.in_flight
             .back()
             .map_or(0, |last| last.retires + 1)

@@ -25,7 +25,7 @@ struct Lane {
     additions: Vec<Addition>,
 }
 
-pub fn assemble(
+pub(crate) fn assemble(
     context: &Context,
     asm: &mut Assembler,
     part: &Part,

@@ -7,12 +7,12 @@ use crate::tile::{Patch, ValueLayout};
 
 /// Runs of bytes, to be laid end to end. A run without an address is zeros.
 #[derive(Default)]
-pub struct Gather {
+pub(crate) struct Gather {
     runs: Vec<(Option<Address>, usize)>,
 }
 
 impl Gather {
-    pub fn patch(value: &ValueLayout, patch: &Patch) -> Self {
+    pub(crate) fn patch(value: &ValueLayout, patch: &Patch) -> Self {
         let mut gather = Self::default();
         for y in patch.rows.clone() {
             for x in 0..value.shape.width {
@@ -22,7 +22,13 @@ impl Gather {
         gather
     }
 
-    pub fn pixel(&mut self, value: &ValueLayout, y: usize, x: usize, mut channels: Range<usize>) {
+    pub(crate) fn pixel(
+        &mut self,
+        value: &ValueLayout,
+        y: usize,
+        x: usize,
+        mut channels: Range<usize>,
+    ) {
         while !channels.is_empty() {
             let (address, available) = value.locate(y, x, channels.start);
             let count = available.min(channels.len());
@@ -31,7 +37,7 @@ impl Gather {
         }
     }
 
-    pub fn push(&mut self, from: Option<Address>, bytes: usize) {
+    pub(crate) fn push(&mut self, from: Option<Address>, bytes: usize) {
         match self.runs.last_mut() {
             Some((last, length)) if last.map(|address| address + *length) == from => {
                 *length += bytes
@@ -40,23 +46,23 @@ impl Gather {
         }
     }
 
-    pub fn is_all_zeros(&self) -> bool {
+    pub(crate) fn is_all_zeros(&self) -> bool {
         self.runs.iter().all(|(from, _)| from.is_none())
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.runs.iter().map(|(_, bytes)| bytes).sum()
     }
 
     /// Where the bytes already lie in order, if they do.
-    pub fn in_place(&self) -> Option<Address> {
+    pub(crate) fn in_place(&self) -> Option<Address> {
         match self.runs[..] {
             [(from, _)] => from,
             _ => None,
         }
     }
 
-    pub fn copy_to(&self, asm: &mut Assembler, mut to: Address) {
+    pub(crate) fn copy_to(&self, asm: &mut Assembler, mut to: Address) {
         for &(from, bytes) in &self.runs {
             match from {
                 Some(from) => asm.copy(to, from, bytes),
@@ -68,7 +74,7 @@ impl Gather {
 
     /// The bytes in order: where they lie, or else in `spare`, which is allocated on first need.
     /// Gathers that share a `spare` must be equally long.
-    pub fn contiguous(&self, asm: &mut Assembler, spare: &mut Option<Address>) -> Address {
+    pub(crate) fn contiguous(&self, asm: &mut Assembler, spare: &mut Option<Address>) -> Address {
         self.in_place().unwrap_or_else(|| {
             let to = *spare.get_or_insert_with(|| asm.scratch(self.bytes()));
             self.copy_to(asm, to);

@@ -19,7 +19,7 @@ use crate::chip::{Chip, WIDEN, WORDS};
 use crate::quantise::network::{Curve, Network, NodeId, Op};
 use crate::tile::{Layout, Part, PartId, Patch, TileId, ValueLayout};
 use assembler::Assembler;
-pub use assembler::{Address, Code, CodeSummary, Place};
+pub(crate) use assembler::{Address, Code, CodeSummary, Place};
 use gather::Gather;
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub enum Kernel {
     },
 }
 
-pub struct Context<'a> {
+pub(crate) struct Context<'a> {
     pub chip: &'a Chip<'a>,
     pub network: &'a Network,
     pub layout: &'a Layout,
@@ -57,7 +57,7 @@ struct Operands<'a> {
 }
 
 impl Context<'_> {
-    pub fn assemble(&self, kernel: &Kernel) -> Code {
+    pub(crate) fn assemble(&self, kernel: &Kernel) -> Code {
         let mut asm = Assembler::new(self.chip);
         match kernel {
             Kernel::Crossbar {
@@ -136,7 +136,12 @@ fn vector(task: &Operands, asm: &mut Assembler, op: &Op, input_rows: &Range<usiz
 }
 
 /// The constants that a node's kernel needs for `patch`, if any.
-pub fn constants(chip: &Chip, network: &Network, node: NodeId, patch: &Patch) -> Option<Vec<u8>> {
+pub(crate) fn constants(
+    chip: &Chip,
+    network: &Network,
+    node: NodeId,
+    patch: &Patch,
+) -> Option<Vec<u8>> {
     let pixels = run_pixels(chip, network, node, patch);
     let node = &network.nodes[node];
     match &node.op {
@@ -157,7 +162,7 @@ pub fn constants(chip: &Chip, network: &Network, node: NodeId, patch: &Patch) ->
 }
 
 /// Whether patches of the same channels need different constants.
-pub fn constants_vary(network: &Network, node: NodeId) -> bool {
+pub(crate) fn constants_vary(network: &Network, node: NodeId) -> bool {
     let node = &network.nodes[node];
     matches!(&node.op, Op::Rescale(rescale) if rescale::varies(rescale, network.shape(node.output)))
 }

@@ -7,7 +7,7 @@ use super::Operands;
 use super::assembler::{Address, Assembler};
 use crate::chip::BYTES;
 
-pub fn assemble(task: &Operands, asm: &mut Assembler, sources: &[Source]) {
+pub(crate) fn assemble(task: &Operands, asm: &mut Assembler, sources: &[Source]) {
     let shape = task.output.shape;
     let pixels = task.patch.rows.start * shape.width..task.patch.rows.end * shape.width;
     let wanted =

@@ -10,13 +10,13 @@ use crate::quantise::network::Rescale;
 use crate::tile::Patch;
 
 /// Whether the constants differ from pixel to pixel, so that each patch needs its own.
-pub fn varies(rescale: &Rescale, shape: Shape) -> bool {
+pub(crate) fn varies(rescale: &Rescale, shape: Shape) -> bool {
     rescale.bias.len() > shape.channels
 }
 
 /// The biases, the shifts and each input's multipliers as words, then ones as bytes, each for the
 /// first `pixels` pixels of the patch.
-pub fn constants(rescale: &Rescale, shape: Shape, patch: &Patch, pixels: usize) -> Vec<u8> {
+pub(crate) fn constants(rescale: &Rescale, shape: Shape, patch: &Patch, pixels: usize) -> Vec<u8> {
     let first = patch.rows.start * shape.width;
     let elements = (first..first + pixels).flat_map(|pixel| {
         patch
@@ -35,7 +35,7 @@ pub fn constants(rescale: &Rescale, shape: Shape, patch: &Patch, pixels: usize) 
         .collect()
 }
 
-pub fn assemble(task: &Operands, asm: &mut Assembler, rescale: &Rescale) {
+pub(crate) fn assemble(task: &Operands, asm: &mut Assembler, rescale: &Rescale) {
     let inputs = task.contiguous_inputs(asm);
     let run = task.run_pixels * task.patch.channels.len();
     let table = |index: usize| task.constants() + 4 * run * index;

@@ -13,7 +13,7 @@ use crate::quantise::network::Conv;
 use crate::tile::Patch;
 
 /// A depthwise convolution's weights, tap by tap, each repeated for `pixels` pixels.
-pub fn depthwise_weights(conv: &Conv, channels: Range<usize>, pixels: usize) -> Vec<u8> {
+pub(crate) fn depthwise_weights(conv: &Conv, channels: Range<usize>, pixels: usize) -> Vec<u8> {
     let taps = conv.rows.kernel * conv.columns.kernel;
     let one_tap = |tap| {
         channels
@@ -30,7 +30,7 @@ pub fn depthwise_weights(conv: &Conv, channels: Range<usize>, pixels: usize) -> 
 
 /// Adds the weighted inputs of `input_rows` to the sums of the patch. With `weighted` unset the
 /// constants are one run of ones, which only widens.
-pub fn sum(
+pub(crate) fn sum(
     task: &Operands,
     asm: &mut Assembler,
     [rows, columns]: [Window; 2],
@@ -80,7 +80,7 @@ pub fn sum(
 }
 
 /// Takes the maximum down whole rows first, and then along the row that results.
-pub fn max(task: &Operands, asm: &mut Assembler, [rows, columns]: [Window; 2]) {
+pub(crate) fn max(task: &Operands, asm: &mut Assembler, [rows, columns]: [Window; 2]) {
     let (input, depth) = (task.inputs[0], task.patch.channels.len());
     let row_bytes = input.shape.width * depth;
     let tallest = asm.scratch(row_bytes);

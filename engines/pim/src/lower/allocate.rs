@@ -13,7 +13,7 @@ use crate::tile::Tiling;
 
 /// A tile from its arrival in the core to its last use there, or one step's scratch memory.
 #[derive(Clone, Debug)]
-pub struct Buffer {
+pub(crate) struct Buffer {
     pub place: Place,
     pub steps: RangeInclusive<usize>,
     pub bytes: usize,
@@ -21,7 +21,7 @@ pub struct Buffer {
 }
 
 /// The buffers in order of their first steps, and the bytes that they span.
-pub fn allocate(tiling: &Tiling, steps: &[Step], capacity: usize) -> (Vec<Buffer>, usize) {
+pub(crate) fn allocate(tiling: &Tiling, steps: &[Step], capacity: usize) -> (Vec<Buffer>, usize) {
     let mut buffers = lifetimes(tiling, steps);
     let mut extent = in_time_order(&mut buffers);
     if extent > capacity {

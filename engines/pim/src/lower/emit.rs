@@ -14,7 +14,7 @@ const SUM: Reg = Reg(1);
 /// The high half of a global address. The low half is in the next register.
 const GLOBAL: Reg = Reg(2);
 
-pub struct Emitter<'a> {
+pub(crate) struct Emitter<'a> {
     pub context: &'a Context<'a>,
     pub tiling: &'a Tiling,
     pub realised: &'a Realised,
@@ -30,7 +30,12 @@ struct Stream<'a> {
 
 impl Emitter<'_> {
     /// `parts` are those of the core, in the order of their groups.
-    pub fn emit(&self, steps: &[Step], buffers: &[Buffer], parts: &[PartId]) -> Vec<Instruction> {
+    pub(crate) fn emit(
+        &self,
+        steps: &[Step],
+        buffers: &[Buffer],
+        parts: &[PartId],
+    ) -> Vec<Instruction> {
         let first_groups = parts.iter().scan(0, |next, &part| {
             let first =
                 std::mem::replace(next, *next + self.tiling.parts[part].groups.len() as u32);
@@ -164,7 +169,7 @@ impl Stream<'_> {
 }
 
 /// The number of instructions that a step becomes.
-pub fn length(tiling: &Tiling, step: Step) -> usize {
+pub(crate) fn length(tiling: &Tiling, step: Step) -> usize {
     let merging = |add| if add { 3 } else { 0 };
     match step {
         Step::Run(task) => tiling.tasks[task].instructions,

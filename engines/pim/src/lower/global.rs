@@ -7,7 +7,7 @@ use crate::quantise::network::{Network, ValueId};
 use crate::realise::{Global, Slot};
 use crate::tile::{Role, Tile};
 
-pub struct GlobalMap {
+pub(crate) struct GlobalMap {
     pub inputs: Vec<Region>,
     pub outputs: Vec<Region>,
     slots: Vec<u64>,
@@ -15,7 +15,7 @@ pub struct GlobalMap {
 }
 
 impl GlobalMap {
-    pub fn new(network: &Network, constant_bytes: usize, slots: &[Slot]) -> Self {
+    pub(crate) fn new(network: &Network, constant_bytes: usize, slots: &[Slot]) -> Self {
         let mut bytes = constant_bytes as u64;
         let mut reserve = |length: usize| {
             let address = bytes.next_multiple_of(4);
@@ -45,7 +45,7 @@ impl GlobalMap {
         }
     }
 
-    pub fn address(&self, tile: Tile, location: Global) -> u64 {
+    pub(crate) fn address(&self, tile: Tile, location: Global) -> u64 {
         match (location, tile.role) {
             (Global::Slot(slot), _) => self.slots[slot.index()],
             (Global::Home, Role::Constant { address }) => address as u64,

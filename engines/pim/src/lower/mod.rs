@@ -21,9 +21,9 @@ use emit::Emitter;
 use global::GlobalMap;
 
 /// The seconds that each phase took, by name.
-pub type Phases = BTreeMap<&'static str, f64>;
+pub(crate) type Phases = BTreeMap<&'static str, f64>;
 
-pub struct Lowering<'a> {
+pub(crate) struct Lowering<'a> {
     pub chip: &'a Chip<'a>,
     pub network: &'a Network,
     pub tiling: &'a Tiling,
@@ -32,7 +32,7 @@ pub struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    pub fn lower(&self, phases: &mut Phases) -> Result<Bundle, Vec<Diagnostic>> {
+    pub(crate) fn lower(&self, phases: &mut Phases) -> Result<Bundle, Vec<Diagnostic>> {
         let Self {
             chip,
             network,

@@ -20,7 +20,7 @@ struct ChannelStats {
 }
 
 #[derive(Clone, Debug)]
-pub struct Calibration {
+pub(crate) struct Calibration {
     tensors: Vec<ChannelStats>,
     /// By output and sample, in ONNX order, and before any final Softmax.
     outputs: Vec<Vec<Vec<f32>>>,
@@ -35,7 +35,7 @@ pub struct NotFinite(String);
 
 impl Calibration {
     /// Each sample has one array for each input, in stored order. There is at least one sample.
-    pub fn measure(graph: &Graph, samples: &[Vec<Vec<f32>>]) -> Result<Self, NotFinite> {
+    pub(crate) fn measure(graph: &Graph, samples: &[Vec<Vec<f32>>]) -> Result<Self, NotFinite> {
         let (per_sample, results): (Vec<Vec<ChannelStats>>, Vec<Vec<Vec<f32>>>) = samples
             .par_iter()
             .map(|inputs| {
@@ -83,7 +83,7 @@ impl Calibration {
     /// thus gets finer steps, yet keeps more headroom the less the samples excited it.
     /// Few observations, as of a classifier's logits, say little about a channel or about the
     /// next input: the range then tends to the tensor's, with a margin.
-    pub fn ranges(&self, tensor: TensorId) -> Vec<f32> {
+    pub(crate) fn ranges(&self, tensor: TensorId) -> Vec<f32> {
         let ChannelStats {
             largest,
             observations,
@@ -101,17 +101,17 @@ impl Calibration {
     }
 
     /// The largest magnitude that the samples gave a tensor.
-    pub fn largest(&self, tensor: TensorId) -> f32 {
+    pub(crate) fn largest(&self, tensor: TensorId) -> f32 {
         let largest = &self.tensors[tensor.index()].largest;
         largest.iter().copied().fold(0.0, f32::max)
     }
 
     /// A row for each sample.
-    pub fn output(&self, index: usize) -> &[Vec<f32>] {
+    pub(crate) fn output(&self, index: usize) -> &[Vec<f32>] {
         &self.outputs[index]
     }
 
-    pub fn means(&self, tensor: TensorId) -> &[f32] {
+    pub(crate) fn means(&self, tensor: TensorId) -> &[f32] {
         &self.tensors[tensor.index()].mean
     }
 }

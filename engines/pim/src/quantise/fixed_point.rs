@@ -6,21 +6,21 @@ use rayon::prelude::*;
 use super::network::Rescale;
 
 /// The magnitude of the most negative 8-bit value.
-pub const INT8_BOUND: f64 = 128.0;
+pub(crate) const INT8_BOUND: f64 = 128.0;
 /// An expression's worst case is at most this many output steps, which leaves a shift of 8.
 const WORST_CASE_STEPS: f64 = (1 << 22) as f64;
 const LARGEST_SHIFT: i32 = 30;
 
 /// An integer input: `factors[i % len]` is the real value of one of its steps in element `i`.
 #[derive(Clone)]
-pub struct Term {
+pub(crate) struct Term {
     pub factors: Vec<f64>,
     /// No input exceeds this magnitude.
     pub bound: f64,
 }
 
 /// A convolution whose weights are still to be rounded, as the expression's first input.
-pub struct ConvTerm<'a> {
+pub(crate) struct ConvTerm<'a> {
     pub conv: &'a graph::Conv,
     /// Multiplies output channel `c` by `factors[c % len]`.
     pub factors: Vec<f64>,
@@ -28,14 +28,14 @@ pub struct ConvTerm<'a> {
     pub input_means: &'a [f32],
 }
 
-pub struct Expression<'a> {
+pub(crate) struct Expression<'a> {
     pub channels: usize,
     pub conv: Option<ConvTerm<'a>>,
     pub terms: Vec<Term>,
     pub offset: Vec<f64>,
 }
 
-pub struct Solution {
+pub(crate) struct Solution {
     /// Its `clamp` is left for the caller.
     pub rescale: Rescale,
     pub weights: Vec<i8>,
@@ -49,18 +49,18 @@ struct Channel {
     weights: Vec<i8>,
 }
 
-pub fn cyclic(values: &[f64], index: usize) -> f64 {
+pub(crate) fn cyclic(values: &[f64], index: usize) -> f64 {
     values[index % values.len()]
 }
 
 impl Expression<'_> {
     /// The finest output scale at which `channel` keeps useful precision in 32 bits.
-    pub fn finest_scale(&self, channel: usize) -> f64 {
+    pub(crate) fn finest_scale(&self, channel: usize) -> f64 {
         self.worst_case(channel, &self.filter(channel)) / WORST_CASE_STEPS
     }
 
     /// The constants that give the expression's value in steps of `scales`.
-    pub fn solve(&self, scales: &[f32]) -> Solution {
+    pub(crate) fn solve(&self, scales: &[f32]) -> Solution {
         let channels: Vec<Channel> = (0..self.channels)
             .into_par_iter()
             .map(|channel| self.solve_channel(channel, f64::from(scales[channel])))

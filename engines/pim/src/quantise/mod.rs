@@ -6,21 +6,21 @@
 
 mod calibrate;
 mod fixed_point;
-pub mod network;
+pub(crate) mod network;
 mod operators;
-pub mod reference;
+pub(crate) mod reference;
 mod sum;
 
 use kiln_pim_model::graph::{self, Graph, Shape, TensorId};
 
-pub use calibrate::{Calibration, NotFinite};
+pub(crate) use calibrate::{Calibration, NotFinite};
 use fixed_point::{ConvTerm, Expression, INT8_BOUND, Term};
 use network::{Conv, Element, Network, Node, NodeId, Op, Value, ValueId};
 use sum::{Sum, widen};
 
 const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
 
-pub fn quantise(graph: &Graph, calibration: &Calibration) -> Network {
+pub(crate) fn quantise(graph: &Graph, calibration: &Calibration) -> Network {
     let mut quantiser = Quantiser {
         graph,
         calibration,

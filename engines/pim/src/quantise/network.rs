@@ -132,7 +132,7 @@ impl Network {
         self.values[value].shape
     }
 
-    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+    pub(crate) fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
         (0..self.nodes.len()).map(NodeId::new)
     }
 

@@ -9,7 +9,7 @@ use super::network::{Conv, Curve, Element, Network, Node, Op, Rescale, ValueId};
 /// The network's outputs, given each input's bytes in stored order.
 ///
 /// `observe` sees each value as soon as it is computed, and may change it for those that follow.
-pub fn evaluate(
+pub(crate) fn evaluate(
     network: &Network,
     inputs: &[Vec<i8>],
     mut observe: impl FnMut(ValueId, &mut [i32]),

@@ -6,7 +6,7 @@ use super::fixed_point::{Term, cyclic};
 use super::network::ValueId;
 
 /// A convolution whose weights wait for the scale of the result that they feed.
-pub struct PendingConv<'a> {
+pub(crate) struct PendingConv<'a> {
     pub name: &'a str,
     pub conv: &'a Conv,
     pub input: ValueId,
@@ -15,7 +15,7 @@ pub struct PendingConv<'a> {
 }
 
 /// Factors and offsets repeat: each has one entry, one for each channel or one for each element.
-pub struct Sum<'a> {
+pub(crate) struct Sum<'a> {
     /// The node that it is named after.
     pub name: &'a str,
     pub conv: Option<PendingConv<'a>>,
@@ -24,7 +24,7 @@ pub struct Sum<'a> {
 }
 
 impl<'a> Sum<'a> {
-    pub fn constant(name: &'a str, offset: Vec<f64>) -> Self {
+    pub(crate) fn constant(name: &'a str, offset: Vec<f64>) -> Self {
         Self {
             name,
             conv: None,
@@ -33,14 +33,19 @@ impl<'a> Sum<'a> {
         }
     }
 
-    pub fn of(name: &'a str, value: ValueId, term: Term) -> Self {
+    pub(crate) fn of(name: &'a str, value: ValueId, term: Term) -> Self {
         Self {
             terms: vec![(value, term)],
             ..Self::constant(name, vec![0.0])
         }
     }
 
-    pub fn of_conv(name: &'a str, conv: &'a Conv, input: ValueId, float_input: TensorId) -> Self {
+    pub(crate) fn of_conv(
+        name: &'a str,
+        conv: &'a Conv,
+        input: ValueId,
+        float_input: TensorId,
+    ) -> Self {
         let pending = PendingConv {
             name,
             conv,
@@ -54,7 +59,7 @@ impl<'a> Sum<'a> {
         }
     }
 
-    pub fn scaled(mut self, factors: &[f64]) -> Self {
+    pub(crate) fn scaled(mut self, factors: &[f64]) -> Self {
         if let Some(conv) = &mut self.conv {
             conv.factors = times(&conv.factors, factors);
         }
@@ -66,7 +71,7 @@ impl<'a> Sum<'a> {
     }
 
     /// At most one of the two sums has a convolution.
-    pub fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         debug_assert!(self.conv.is_none() || other.conv.is_none());
         self.conv = self.conv.take().or(other.conv);
         self.terms.extend(other.terms);
@@ -74,11 +79,11 @@ impl<'a> Sum<'a> {
     }
 }
 
-pub fn widen(values: &[f32]) -> Vec<f64> {
+pub(crate) fn widen(values: &[f32]) -> Vec<f64> {
     values.iter().copied().map(f64::from).collect()
 }
 
-pub fn times(left: &[f64], right: &[f64]) -> Vec<f64> {
+pub(crate) fn times(left: &[f64], right: &[f64]) -> Vec<f64> {
     combine(left, right, |a, b| a * b)
 }
 

@@ -71,7 +71,7 @@ struct Machine<'a> {
     outputs_stored: usize,
 }
 
-pub fn check(tiling: &Tiling, realised: &Realised) -> Result<(), CheckError> {
+pub(crate) fn check(tiling: &Tiling, realised: &Realised) -> Result<(), CheckError> {
     let mut machine = Machine {
         tiling,
         realised,

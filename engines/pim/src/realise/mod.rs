@@ -68,7 +68,7 @@ pub enum Step {
 
 impl Step {
     /// The tiles that must be in the core's memory during the step.
-    pub fn tiles(self, tiling: &Tiling) -> impl Iterator<Item = TileId> {
+    pub(crate) fn tiles(self, tiling: &Tiling) -> impl Iterator<Item = TileId> {
         let (task, tile) = match self {
             Self::Run(task) => (Some(&tiling.tasks[task]), None),
             Self::Clear(tile)
@@ -82,7 +82,7 @@ impl Step {
     }
 
     /// The memory that the step needs beside its tiles.
-    pub fn scratch_bytes(self, tiling: &Tiling) -> usize {
+    pub(crate) fn scratch_bytes(self, tiling: &Tiling) -> usize {
         match self {
             Self::Run(task) => tiling.tasks[task].scratch_bytes,
             Self::Load {
@@ -97,7 +97,7 @@ impl Step {
 }
 
 #[derive(Clone, Debug)]
-pub struct RealisedCore {
+pub(crate) struct RealisedCore {
     pub id: CoreId,
     pub steps: Vec<Step>,
     /// The most bytes that are live at once. Gaps between buffers can only add to it.
@@ -105,7 +105,7 @@ pub struct RealisedCore {
 }
 
 #[derive(Clone, Debug)]
-pub struct Realised {
+pub(crate) struct Realised {
     /// Stage by stage.
     pub cores: Vec<RealisedCore>,
     pub slots: Vec<Slot>,
@@ -119,7 +119,7 @@ pub enum RealiseError {
     Invalid(check::CheckError),
 }
 
-pub fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, RealiseError> {
+pub(crate) fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, RealiseError> {
     let tiling = &schedule.tiling;
     let (streams, mut slots) = transfers::connect(schedule);
     let resident: Vec<_> = streams
@@ -143,7 +143,7 @@ pub fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, RealiseErro
 }
 
 impl Realised {
-    pub fn peak_bytes(&self) -> usize {
+    pub(crate) fn peak_bytes(&self) -> usize {
         self.cores
             .iter()
             .map(|core| core.peak_bytes)
@@ -151,7 +151,7 @@ impl Realised {
             .unwrap_or(0)
     }
 
-    pub fn without_synchronisation(mut self) -> Self {
+    pub(crate) fn without_synchronisation(mut self) -> Self {
         for core in &mut self.cores {
             core.steps
                 .retain(|step| !matches!(step, Step::Signal { .. } | Step::Wait { .. }));

@@ -30,7 +30,7 @@ struct Placer<'a> {
     places: Vec<Option<CoreId>>,
 }
 
-pub fn place(
+pub(crate) fn place(
     chip: &Chip,
     tiling: &Tiling,
     streams: &[&[Step]],

@@ -33,7 +33,7 @@ struct Residency<'a> {
 
 /// The completed steps, and the most bytes that they keep at once. That exceeds `budget` only if
 /// one step does alone.
-pub fn manage(
+pub(crate) fn manage(
     tiling: &Tiling,
     planned: &[Step],
     budget: usize,

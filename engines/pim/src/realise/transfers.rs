@@ -76,7 +76,7 @@ struct TransferPlanner<'a> {
 }
 
 /// Each core's steps. Loads of given tiles and the `add` flags are left to [`super::residency`].
-pub fn connect(schedule: &Schedule) -> (Vec<Vec<Step>>, Vec<Slot>) {
+pub(crate) fn connect(schedule: &Schedule) -> (Vec<Vec<Step>>, Vec<Slot>) {
     let mut planner = TransferPlanner {
         tiling: &schedule.tiling,
         streams: (0..schedule.cores()).map(|_| Vec::new()).collect(),

@@ -8,7 +8,7 @@ use crate::realise::Step;
 const SATURATED: f64 = 0.85;
 const NAMED_NODES: usize = 3;
 
-pub fn in_words(winner: &Winner) -> String {
+pub(crate) fn in_words(winner: &Winner) -> String {
     let Winner {
         chip,
         schedule,

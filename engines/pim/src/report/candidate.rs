@@ -10,7 +10,7 @@ use crate::schedule::{Routes, Stage};
 use crate::search::Candidate;
 
 #[derive(Serialize)]
-pub struct CandidateReport<'a> {
+pub(crate) struct CandidateReport<'a> {
     pub index: usize,
     pub parent: Option<usize>,
     pub origin: &'a str,

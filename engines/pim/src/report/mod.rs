@@ -2,7 +2,7 @@
 
 mod bottleneck;
 mod candidate;
-pub mod page;
+pub(crate) mod page;
 mod simulated;
 mod timeline;
 mod winner;
@@ -20,16 +20,17 @@ use crate::select::{AttemptStatus, Refusal};
 use crate::stopwatch::Timers;
 use crate::verify::Verification;
 use crate::{Compilation, VERSION};
-pub use candidate::CandidateReport;
+pub(crate) use candidate::CandidateReport;
 pub use simulated::Simulated;
-pub use timeline::{Activity, Timeline};
-pub use winner::{Resources, Winner};
+pub(crate) use timeline::{Activity, Timeline};
+pub use winner::Resources;
+pub(crate) use winner::Winner;
 
 const ABLATION_WARNING: &str =
     "the program has no sync or wait, and may compute wrong results; use it only to measure time";
 
 #[derive(Serialize)]
-pub struct Report<'a> {
+pub(crate) struct Report<'a> {
     pub status: &'static str,
     pub reason: String,
     pub selection: Option<usize>,
@@ -100,7 +101,7 @@ pub enum SampleSource {
 }
 
 #[derive(Serialize)]
-pub struct AttemptReport<'a> {
+pub(crate) struct AttemptReport<'a> {
     pub candidate: usize,
     pub status: AttemptStatus,
     pub reason: Option<&'a str>,
@@ -111,7 +112,7 @@ pub struct AttemptReport<'a> {
 
 impl<'a> Report<'a> {
     /// The figures that come from running the program are left empty.
-    pub fn new(
+    pub(crate) fn new(
         inputs: &'a Inputs,
         compilation: &'a Compilation,
         chip: &'a Chip,

@@ -10,7 +10,7 @@ use crate::cost;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Activity {
+pub(crate) enum Activity {
     /// Mvmuls, and adding up their results.
     Crossbar,
     Vector,
@@ -18,9 +18,9 @@ pub enum Activity {
 }
 
 impl Activity {
-    pub const ALL: [Self; 3] = [Self::Crossbar, Self::Vector, Self::Transfer];
+    pub(crate) const ALL: [Self; 3] = [Self::Crossbar, Self::Vector, Self::Transfer];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Crossbar => "crossbar",
             Self::Vector => "vector",
@@ -29,14 +29,14 @@ impl Activity {
     }
 }
 
-pub struct ActivitySpan<'a> {
+pub(crate) struct ActivitySpan<'a> {
     pub activity: Activity,
     pub label: &'a str,
     /// In ns within the period.
     pub time: Range<f64>,
 }
 
-pub struct Lane<'a> {
+pub(crate) struct Lane<'a> {
     pub core: CoreId,
     pub stage: usize,
     /// In order of time.
@@ -44,14 +44,14 @@ pub struct Lane<'a> {
 }
 
 /// One period, in which each stage works on a different sample.
-pub struct Timeline<'a> {
+pub(crate) struct Timeline<'a> {
     pub period_ns: f64,
     /// Stage by stage.
     pub lanes: Vec<Lane<'a>>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(winner: &Winner<'a>) -> Self {
+    pub(crate) fn new(winner: &Winner<'a>) -> Self {
         let Winner {
             chip,
             schedule,
@@ -102,7 +102,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// The share of the period that the cores of `lanes` spend on an activity.
-    pub fn share(&self, lanes: &[Lane], activity: Activity) -> f64 {
+    pub(crate) fn share(&self, lanes: &[Lane], activity: Activity) -> f64 {
         let spans = lanes
             .iter()
             .flat_map(|lane| &lane.spans)
@@ -111,14 +111,14 @@ impl<'a> Timeline<'a> {
             / (self.period_ns * lanes.len() as f64)
     }
 
-    pub fn utilisation(&self, lanes: &[Lane]) -> f64 {
+    pub(crate) fn utilisation(&self, lanes: &[Lane]) -> f64 {
         Activity::ALL
             .iter()
             .map(|&activity| self.share(lanes, activity))
             .sum()
     }
 
-    pub fn stages(&self) -> impl Iterator<Item = &[Lane<'a>]> {
+    pub(crate) fn stages(&self) -> impl Iterator<Item = &[Lane<'a>]> {
         self.lanes.chunk_by(|a, b| a.stage == b.stage)
     }
 }

@@ -12,7 +12,7 @@ use crate::realise::{Realised, Step};
 use crate::schedule::{Schedule, Stage};
 use crate::select::Refusal;
 
-pub struct Winner<'a> {
+pub(crate) struct Winner<'a> {
     pub index: usize,
     pub chip: &'a Chip<'a>,
     pub network: &'a Network,
@@ -34,7 +34,7 @@ pub struct Resources {
 }
 
 impl<'a> Winner<'a> {
-    pub fn of(compilation: &'a Compilation, chip: &'a Chip) -> Result<Self, Refusal> {
+    pub(crate) fn of(compilation: &'a Compilation, chip: &'a Chip) -> Result<Self, Refusal> {
         let (index, lowered) = compilation
             .selection
             .outcome
@@ -56,7 +56,7 @@ impl<'a> Winner<'a> {
     }
 
     /// A step's kind, and its node's name or its instruction's.
-    pub fn describe(&self, step: Step) -> (Activity, &'a str) {
+    pub(crate) fn describe(&self, step: Step) -> (Activity, &'a str) {
         match step {
             Step::Run(task) => {
                 let task = &self.schedule.tiling.tasks[task];
@@ -80,7 +80,7 @@ impl<'a> Winner<'a> {
     }
 
     /// The names of the nodes that a stage works on, in order.
-    pub fn nodes_of(&self, stage: &Stage) -> Vec<&'a str> {
+    pub(crate) fn nodes_of(&self, stage: &Stage) -> Vec<&'a str> {
         let tiling = &self.schedule.tiling;
         let names = tiling.tasks[tiling.span(stage.units.clone())]
             .iter()
@@ -89,7 +89,7 @@ impl<'a> Winner<'a> {
         names.filter(|&name| seen.insert(name)).collect()
     }
 
-    pub fn resources(&self) -> Resources {
+    pub(crate) fn resources(&self) -> Resources {
         let cores = &self.bundle.program.cores;
         Resources {
             stages: self.schedule.stages.len(),

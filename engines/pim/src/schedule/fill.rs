@@ -14,7 +14,7 @@ struct LiveIn {
 }
 
 /// Makes stages that begin at one unit.
-pub struct Filler<'a> {
+pub(crate) struct Filler<'a> {
     scheduler: Scheduler<'a>,
     start: usize,
     routes: Routes,
@@ -39,7 +39,7 @@ struct Load {
 }
 
 impl<'a> Filler<'a> {
-    pub fn new(scheduler: &Scheduler<'a>, start: usize, routes: Routes) -> Self {
+    pub(crate) fn new(scheduler: &Scheduler<'a>, start: usize, routes: Routes) -> Self {
         let (tiling, transfer_cost) = (
             scheduler.tiling,
             scheduler.transfer_costs.by(routes.inbound),
@@ -69,7 +69,7 @@ impl<'a> Filler<'a> {
     }
 
     /// Where each core's range ends when up to `cores` take all they can within `limit`.
-    pub fn reach(&self, cores: usize, limit: Cycles) -> Vec<usize> {
+    pub(crate) fn reach(&self, cores: usize, limit: Cycles) -> Vec<usize> {
         // What the stage must hand on depends on where it ends, so that is found by repetition.
         let units = self.scheduler.tiling.units();
         let mut ends = self.fill(cores, limit, units, units);
@@ -85,12 +85,12 @@ impl<'a> Filler<'a> {
     }
 
     /// The work from unit `end` up to unit `later`, if that is later.
-    pub fn cycles_between(&self, end: usize, later: usize) -> Cycles {
+    pub(crate) fn cycles_between(&self, end: usize, later: usize) -> Cycles {
         self.scheduler.tiling.cycles(end.min(later)..later)
     }
 
     /// Whether a stage up to unit `end` has used at least half of what it is given.
-    pub fn is_past_its_inputs(&self, end: usize) -> bool {
+    pub(crate) fn is_past_its_inputs(&self, end: usize) -> bool {
         let position = self.scheduler.tiling.span(end..end).start;
         2 * self
             .live_in
@@ -100,12 +100,12 @@ impl<'a> Filler<'a> {
             >= self.live_in.len()
     }
 
-    pub fn stage(&self, ends: &[usize]) -> Stage {
+    pub(crate) fn stage(&self, ends: &[usize]) -> Stage {
         self.scheduler.consecutive(self.start, ends, self.routes)
     }
 
     /// The stage up to unit `end` whose heaviest core is lightest, if the crossbars suffice.
-    pub fn balance(&self, end: usize, cores: usize) -> Option<Stage> {
+    pub(crate) fn balance(&self, end: usize, cores: usize) -> Option<Stage> {
         let fits = |limit| {
             Some(self.fill(cores, limit, end, end)).filter(|ends| ends.last() == Some(&end))
         };

@@ -18,7 +18,11 @@ struct Run {
 }
 
 /// The core of each unit, or None if the parts cannot be placed.
-pub fn assign(scheduler: &Scheduler, units: Range<usize>, cores: usize) -> Option<Vec<usize>> {
+pub(crate) fn assign(
+    scheduler: &Scheduler,
+    units: Range<usize>,
+    cores: usize,
+) -> Option<Vec<usize>> {
     let capacity = cores * scheduler.chip.crossbars;
     // Parts are not divisible, so leaving crossbars spare can be what lets them fit.
     let mut assignment = [100, 90, 75, 50, 0].into_iter().find_map(|percent| {

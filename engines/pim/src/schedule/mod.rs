@@ -16,12 +16,12 @@ use serde::Serialize;
 
 use crate::chip::{Chip, Cycles};
 use crate::tile::{TaskId, TileId, Tiling};
-pub use fill::Filler;
-pub use transfer_cost::TransferCosts;
+pub(crate) use fill::Filler;
+pub(crate) use transfer_cost::TransferCosts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Route {
+pub(crate) enum Route {
     /// `st` and `sync`, then `wait` and `ld`. Neither core has to meet the other.
     Global,
     /// `send` and `recv`.
@@ -29,7 +29,7 @@ pub enum Route {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Routes {
+pub(crate) struct Routes {
     /// From the stage before.
     pub inbound: Route,
     /// Between the stage's own cores.
@@ -38,7 +38,7 @@ pub struct Routes {
 
 /// A task's core within its stage, and its expected times.
 #[derive(Clone, Copy, Debug)]
-pub struct TaskPlacement {
+pub(crate) struct TaskPlacement {
     pub task: TaskId,
     pub core: usize,
     pub starts: Cycles,
@@ -46,7 +46,7 @@ pub struct TaskPlacement {
 }
 
 #[derive(Clone, Debug)]
-pub struct Stage {
+pub(crate) struct Stage {
     pub units: Range<usize>,
     pub cores: usize,
     /// The core of each unit. Every core has one.
@@ -62,7 +62,7 @@ pub struct Stage {
 
 /// A whole pipeline.
 #[derive(Clone)]
-pub struct Schedule {
+pub(crate) struct Schedule {
     pub tiling: Arc<Tiling>,
     pub stages: Vec<Arc<Stage>>,
     /// A core spills when its buffers would exceed this.
@@ -70,12 +70,12 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn cores(&self) -> usize {
+    pub(crate) fn cores(&self) -> usize {
         self.stages.iter().map(|stage| stage.cores).sum()
     }
 
     /// The stage of each core, with cores numbered stage by stage.
-    pub fn stage_of_core(&self) -> Vec<usize> {
+    pub(crate) fn stage_of_core(&self) -> Vec<usize> {
         self.stages
             .iter()
             .enumerate()
@@ -86,7 +86,7 @@ impl Schedule {
 
 /// Builds stages of one tiling.
 #[derive(Clone, Copy)]
-pub struct Scheduler<'a> {
+pub(crate) struct Scheduler<'a> {
     pub chip: &'a Chip<'a>,
     pub transfer_costs: &'a TransferCosts,
     pub tiling: &'a Tiling,
@@ -95,7 +95,7 @@ pub struct Scheduler<'a> {
 
 impl Scheduler<'_> {
     /// A stage whose cores take consecutive ranges, from `start` to each of `ends` in turn.
-    pub fn consecutive(&self, start: usize, ends: &[usize], routes: Routes) -> Stage {
+    pub(crate) fn consecutive(&self, start: usize, ends: &[usize], routes: Routes) -> Stage {
         let mut assignment = Vec::new();
         for (core, end) in ends.iter().enumerate() {
             assignment.resize(end - start, core);
@@ -104,7 +104,12 @@ impl Scheduler<'_> {
     }
 
     /// The fastest stage found for `units` on at most `cores`, if their crossbars suffice.
-    pub fn best_stage(&self, units: Range<usize>, cores: usize, routes: Routes) -> Option<Stage> {
+    pub(crate) fn best_stage(
+        &self,
+        units: Range<usize>,
+        cores: usize,
+        routes: Routes,
+    ) -> Option<Stage> {
         let consecutive = Filler::new(self, units.start, routes).balance(units.end, cores);
         // Consecutive ranges leave cores waiting for each other when layers depend on layers.
         let stalls = |stage: &Stage| {
@@ -124,7 +129,7 @@ impl Scheduler<'_> {
     }
 
     /// The stage in which unit `start + i` runs on core `assignment[i]`.
-    pub fn stage(&self, start: usize, assignment: Vec<usize>, routes: Routes) -> Stage {
+    pub(crate) fn stage(&self, start: usize, assignment: Vec<usize>, routes: Routes) -> Stage {
         timeline::plan(self, start, assignment, routes)
     }
 }

@@ -40,7 +40,12 @@ struct Timeline<'a> {
     keepers: Vec<(TileId, usize)>,
 }
 
-pub fn plan(scheduler: &Scheduler, start: usize, assignment: Vec<usize>, routes: Routes) -> Stage {
+pub(crate) fn plan(
+    scheduler: &Scheduler,
+    start: usize,
+    assignment: Vec<usize>,
+    routes: Routes,
+) -> Stage {
     let tiling = scheduler.tiling;
     let units = start..start + assignment.len();
     let cores = assignment.iter().max().map_or(0, |last| last + 1);

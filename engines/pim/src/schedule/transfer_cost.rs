@@ -12,26 +12,26 @@ const NEIGHBOURS: usize = 8;
 const PROBE: u64 = 1 << 16;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rate {
+pub(crate) struct Rate {
     fixed: f64,
     pub per_byte: f64,
 }
 
 impl Rate {
-    pub fn of(self, bytes: usize) -> Cycles {
+    pub(crate) fn of(self, bytes: usize) -> Cycles {
         (self.fixed + self.per_byte * bytes as f64) as Cycles
     }
 }
 
 /// The time that a transfer takes from the core that has the tile, and from the one that gets it.
 #[derive(Clone, Copy, Debug)]
-pub struct TransferCost {
+pub(crate) struct TransferCost {
     pub give: Rate,
     pub take: Rate,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct TransferCosts {
+pub(crate) struct TransferCosts {
     pub global: TransferCost,
     pub direct: TransferCost,
     pub clear: Rate,
@@ -39,7 +39,7 @@ pub struct TransferCosts {
 }
 
 impl TransferCosts {
-    pub fn new(chip: &Chip) -> Self {
+    pub(crate) fn new(chip: &Chip) -> Self {
         let target = chip.target;
         let sample = || {
             (0..chip.cores)
@@ -88,7 +88,7 @@ impl TransferCosts {
         }
     }
 
-    pub fn by(&self, route: Route) -> TransferCost {
+    pub(crate) fn by(&self, route: Route) -> TransferCost {
         match route {
             Route::Global => self.global,
             Route::Direct => self.direct,
@@ -96,7 +96,7 @@ impl TransferCosts {
     }
 
     /// Putting aside and fetching back whatever of `held` exceeds `capacity`.
-    pub fn spill(&self, held: usize, capacity: usize) -> Cycles {
+    pub(crate) fn spill(&self, held: usize, capacity: usize) -> Cycles {
         (held.saturating_sub(capacity) as f64
             * (self.global.give.per_byte + self.global.take.per_byte)) as Cycles
     }

@@ -23,7 +23,7 @@ use crate::request::{Event, Observer, Options};
 use crate::schedule::{Schedule, Scheduler, TransferCosts};
 use crate::stopwatch::Timers;
 use crate::tile::Tiling;
-pub use pool::Candidate;
+pub(crate) use pool::Candidate;
 use pool::{Pool, Proposal};
 
 /// The percentage of a core's memory that buffers may fill. The rest is for gaps between them.
@@ -35,13 +35,13 @@ const MAX_IDLE_ROUNDS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Termination {
+pub(crate) enum Termination {
     BudgetExhausted,
     NoImprovement,
     NoNeighbours,
 }
 
-pub struct Search {
+pub(crate) struct Search {
     pub candidates: Vec<Candidate>,
     /// Schedules that were packed, the repeated ones too.
     pub generated: usize,
@@ -61,7 +61,7 @@ struct Searcher<'a> {
     packing_attempts: AtomicUsize,
 }
 
-pub fn search(
+pub(crate) fn search(
     network: &Network,
     chip: &Chip,
     options: &Options,

@@ -12,7 +12,7 @@ use crate::schedule::{Route, Routes, Schedule, Scheduler, Stage};
 const FOCUS: usize = 2;
 
 #[derive(Clone, Debug)]
-pub enum Move {
+pub(crate) enum Move {
     Reroute {
         stage: usize,
         routes: Routes,
@@ -195,7 +195,11 @@ fn reassignments(schedule: &Schedule, cost: &Cost, stage: usize, moves: &mut Vec
 
 impl Move {
     /// The stages after the move, or None if they cannot be packed.
-    pub fn apply(&self, scheduler: &Scheduler, stages: &[Arc<Stage>]) -> Option<Vec<Arc<Stage>>> {
+    pub(crate) fn apply(
+        &self,
+        scheduler: &Scheduler,
+        stages: &[Arc<Stage>],
+    ) -> Option<Vec<Arc<Stage>>> {
         let mut stages = stages.to_vec();
         match *self {
             Self::Reroute { stage, routes } => {
@@ -267,7 +271,7 @@ impl Move {
         Some(stages)
     }
 
-    pub fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         match self {
             Self::Reroute { stage, .. } => format!("rerouted stage {stage}"),
             Self::Redivide { stages, parts } if parts.len() < stages.len() => {

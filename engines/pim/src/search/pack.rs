@@ -33,7 +33,7 @@ struct TrialStage<'a> {
     overruns: usize,
 }
 
-pub struct Packer<'a> {
+pub(crate) struct Packer<'a> {
     pub scheduler: Scheduler<'a>,
     pub routes: Routes,
     pub attempts: &'a AtomicUsize,
@@ -42,7 +42,7 @@ pub struct Packer<'a> {
 impl Packer<'_> {
     /// The stages and their interval, or None if the crossbars do not suffice. The nearer that
     /// `guess` is to the interval, the sooner it is found.
-    pub fn pack(&self, guess: Cycles) -> Option<(Vec<Arc<Stage>>, Cycles)> {
+    pub(crate) fn pack(&self, guess: Cycles) -> Option<(Vec<Arc<Stage>>, Cycles)> {
         let Scheduler { chip, tiling, .. } = self.scheduler;
         let unbounded = Filler::new(&self.scheduler, 0, self.routes).reach(chip.cores, Cycles::MAX);
         if unbounded.last() != Some(&tiling.units()) {

@@ -14,13 +14,13 @@ use crate::schedule::Schedule;
 use crate::select::Facts;
 use crate::tile::Tiling;
 
-pub struct Proposal {
+pub(crate) struct Proposal {
     pub schedule: Schedule,
     pub parent: Option<usize>,
     pub origin: String,
 }
 
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub schedule: Schedule,
     pub parent: Option<usize>,
     /// How it came about.
@@ -34,7 +34,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn facts(&self) -> Facts {
+    pub(crate) fn facts(&self) -> Facts {
         let realised = self.peak_bytes.is_some();
         Facts {
             intervals: self
@@ -50,7 +50,7 @@ impl Candidate {
 }
 
 /// The candidates so far, with what is needed to refuse a repeat.
-pub struct Pool {
+pub(crate) struct Pool {
     pub search: Search,
     seen: FxHashSet<u64>,
     tilings: Vec<Arc<Tiling>>,
@@ -58,7 +58,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(search: Search) -> Self {
+    pub(crate) fn new(search: Search) -> Self {
         Self {
             search,
             seen: FxHashSet::default(),

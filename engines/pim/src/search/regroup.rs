@@ -7,7 +7,7 @@ use crate::schedule::{Routes, Scheduler, Stage};
 /// `stages` have consecutive cores. There are at least `count` cores on the chip, and units.
 ///
 /// Any grouping of those cores fits their crossbars, so there is always a result.
-pub fn regroup(
+pub(crate) fn regroup(
     scheduler: &Scheduler,
     stages: &[Arc<Stage>],
     count: usize,

@@ -16,7 +16,7 @@ const SPARE_WEIGHT: f64 = 0.05;
 const RESCALE_ADDITIONS: f64 = 5.0;
 
 /// Every layer's possible mappings. Layers of one geometry share a list.
-pub struct MappingTable {
+pub(crate) struct MappingTable {
     pub layers: Vec<Layer>,
     lists: Vec<Vec<Mapping>>,
     list_of_layer: Vec<usize>,
@@ -24,7 +24,7 @@ pub struct MappingTable {
 
 /// The conditions that mappings are chosen for.
 #[derive(Clone, Copy, Debug)]
-pub struct MappingGoal {
+pub(crate) struct MappingGoal {
     /// The interval, in cycles. The longer it is, the more crossbars count against time.
     pub period: f64,
     /// The bytes that a layer may keep in a core.
@@ -37,17 +37,17 @@ pub struct MappingGoal {
 
 /// For each layer, an index into its list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Choice(Vec<usize>);
+pub(crate) struct Choice(Vec<usize>);
 
 impl Choice {
     /// Each layer as in the choice that `pick` gives for it.
-    pub fn mix<'a>(layers: usize, pick: impl Fn(usize) -> &'a Self) -> Self {
+    pub(crate) fn mix<'a>(layers: usize, pick: impl Fn(usize) -> &'a Self) -> Self {
         Self((0..layers).map(|layer| pick(layer).0[layer]).collect())
     }
 }
 
 impl MappingTable {
-    pub fn new(network: &Network, chip: &Chip) -> Self {
+    pub(crate) fn new(network: &Network, chip: &Chip) -> Self {
         let layers = layers(network, chip);
         let mut distinct: Vec<&Geometry> = Vec::new();
         let mut known = FxHashMap::default();
@@ -72,12 +72,12 @@ impl MappingTable {
         }
     }
 
-    pub fn mapping(&self, choice: &Choice, layer: usize) -> &Mapping {
+    pub(crate) fn mapping(&self, choice: &Choice, layer: usize) -> &Mapping {
         &self.lists[self.list_of_layer[layer]][choice.0[layer]]
     }
 
     /// The fewest crossbars that hold the network.
-    pub fn fewest_crossbars(&self) -> usize {
+    pub(crate) fn fewest_crossbars(&self) -> usize {
         let choice = self.most_compact(usize::MAX);
         (0..self.layers.len())
             .map(|layer| self.mapping(&choice, layer).estimate.crossbars)
@@ -85,7 +85,7 @@ impl MappingTable {
     }
 
     /// The fewest crossbars, in the smallest parts, which pack without gaps.
-    pub fn most_compact(&self, memory: usize) -> Choice {
+    pub(crate) fn most_compact(&self, memory: usize) -> Choice {
         let rank = |e: &Estimate| {
             (
                 e.crossbars as f64,
@@ -97,7 +97,7 @@ impl MappingTable {
     }
 
     /// The choice for a goal, and the cores that it is expected to take.
-    pub fn choose(&self, chip: &Chip, goal: MappingGoal) -> (Choice, f64) {
+    pub(crate) fn choose(&self, chip: &Chip, goal: MappingGoal) -> (Choice, f64) {
         let rescale =
             RESCALE_ADDITIONS * chip.vector(Vvadd, 1024, crate::chip::WORDS) as f64 / 1024.0;
         let (choice, ranks) = self.best_by(|estimate| {
@@ -112,7 +112,7 @@ impl MappingTable {
     }
 
     /// The interval at which the best mappings just fill the chip, if there is one.
-    pub fn balanced_period(&self, chip: &Chip, goal: MappingGoal) -> f64 {
+    pub(crate) fn balanced_period(&self, chip: &Chip, goal: MappingGoal) -> f64 {
         let slowest = self.list_of_layer.iter().map(|&list| {
             self.lists[list]
                 .iter()

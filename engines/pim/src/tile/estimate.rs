@@ -12,7 +12,7 @@ use crate::chip::{Chip, ISSUE, WIDEN, WORDS};
 const OVERHEAD: f64 = (2 + ISSUE) as f64;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Estimate {
+pub(crate) struct Estimate {
     /// For one sample, on one core, with nothing to exchange.
     pub cycles: f64,
     pub parts: usize,
@@ -30,7 +30,7 @@ pub struct Estimate {
     pub memory: usize,
 }
 
-pub fn on_vector_unit(conv: &ConvGeometry, chip: &Chip) -> Estimate {
+pub(crate) fn on_vector_unit(conv: &ConvGeometry, chip: &Chip) -> Estimate {
     let ConvGeometry {
         rows,
         columns,
@@ -56,7 +56,7 @@ pub fn on_vector_unit(conv: &ConvGeometry, chip: &Chip) -> Estimate {
 }
 
 /// What a block costs at some slicing, however its chunks are divided into parts.
-pub struct Work {
+pub(crate) struct Work {
     /// The crossbars of each chunk, for one slice.
     pub groups: Vec<usize>,
     /// Slices in all bands of groups.
@@ -66,7 +66,7 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn new(block: &Block, slices: usize, geometry: &Geometry, chip: &Chip) -> Self {
+    pub(crate) fn new(block: &Block, slices: usize, geometry: &Geometry, chip: &Chip) -> Self {
         let widths = slice_widths(geometry, block, slices);
         let groups: Vec<usize> = block
             .chunks
@@ -105,11 +105,11 @@ impl Work {
         }
     }
 
-    pub fn crossbars(&self) -> usize {
+    pub(crate) fn crossbars(&self) -> usize {
         self.slices * self.groups.iter().sum::<usize>()
     }
 
-    pub fn estimate(
+    pub(crate) fn estimate(
         &self,
         mapping: &CrossbarMapping,
         geometry: &Geometry,

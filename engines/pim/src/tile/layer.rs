@@ -8,7 +8,7 @@ use crate::quantise::network::{Network, NodeId, ValueId};
 
 /// Convolutions that read one value at the same strides. A grouped one is always alone.
 #[derive(Clone, Debug)]
-pub struct Layer {
+pub(crate) struct Layer {
     pub input: ValueId,
     pub nodes: Vec<NodeId>,
     pub geometry: Geometry,
@@ -31,13 +31,13 @@ pub struct ConvGeometry {
 
 impl Geometry {
     /// Whether each output channel reads only the input channel of the same number.
-    pub fn is_depthwise(&self) -> bool {
+    pub(crate) fn is_depthwise(&self) -> bool {
         matches!(self.convs[..], [conv] if self.groups == self.input.channels && self.groups == conv.output.channels)
     }
 }
 
 /// The network's layers, in the order of their first nodes.
-pub fn layers(network: &Network, chip: &Chip) -> Vec<Layer> {
+pub(crate) fn layers(network: &Network, chip: &Chip) -> Vec<Layer> {
     let mut layers: Vec<Layer> = Vec::new();
     let mut open: FxHashMap<_, usize> = FxHashMap::default();
     for id in network.node_ids() {

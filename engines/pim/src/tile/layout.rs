@@ -10,7 +10,7 @@ use crate::kernel::Address;
 use crate::quantise::network::{Value, ValueId};
 
 /// A value has at most this many bands of rows, which bounds the number of tasks.
-pub const MOST_BANDS: usize = 256;
+pub(crate) const MOST_BANDS: usize = 256;
 
 id!(TileId => Tile);
 
@@ -50,7 +50,7 @@ pub struct Tile {
 
 impl Tile {
     /// Whether any core can load it from global memory at any time.
-    pub fn is_given(&self) -> bool {
+    pub(crate) fn is_given(&self) -> bool {
         matches!(self.role, Role::Constant { .. } | Role::Input { .. })
     }
 }
@@ -63,27 +63,27 @@ struct Slice {
 }
 
 #[derive(Clone, Debug)]
-pub struct ValueLayout {
+pub(crate) struct ValueLayout {
     pub shape: Shape,
     pub element_bytes: usize,
     slices: Vec<Slice>,
 }
 
 impl ValueLayout {
-    pub fn band_rows(shape: Shape) -> usize {
+    pub(crate) fn band_rows(shape: Shape) -> usize {
         shape.height.div_ceil(MOST_BANDS)
     }
 
-    pub fn bands(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+    pub(crate) fn bands(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         pieces(0..self.shape.height, Self::band_rows(self.shape))
     }
 
-    pub fn slices(&self) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn slices(&self) -> impl Iterator<Item = Range<usize>> {
         self.slices.iter().map(|slice| slice.channels.clone())
     }
 
     /// An element's address, and how many channels of its pixel lie from there on.
-    pub fn locate(&self, y: usize, x: usize, channel: usize) -> (Address, usize) {
+    pub(crate) fn locate(&self, y: usize, x: usize, channel: usize) -> (Address, usize) {
         let Slice { channels, first } = &self.slices[self
             .slices
             .partition_point(|slice| slice.channels.end <= channel)];
@@ -97,7 +97,7 @@ impl ValueLayout {
 }
 
 #[derive(Default)]
-pub struct Layout {
+pub(crate) struct Layout {
     pub tiles: Vec<Tile>,
     /// The start of global memory.
     pub constants: Vec<u8>,
@@ -106,12 +106,12 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn value(&self, value: ValueId) -> &ValueLayout {
+    pub(crate) fn value(&self, value: ValueId) -> &ValueLayout {
         &self.values[&value]
     }
 
     /// Gives a value tiles of its own. `role` takes a tile's byte offset within its slice.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         id: ValueId,
         value: &Value,
@@ -139,7 +139,7 @@ impl Layout {
     }
 
     /// Makes a value of the tiles of `inputs`, one after another along the channels.
-    pub fn join(&mut self, id: ValueId, value: &Value, inputs: &[ValueId]) {
+    pub(crate) fn join(&mut self, id: ValueId, value: &Value, inputs: &[ValueId]) {
         let mut slices: Vec<Slice> = Vec::new();
         for slice in inputs.iter().flat_map(|input| &self.values[input].slices) {
             let start = slices.last().map_or(0, |last| last.channels.end);
@@ -158,7 +158,7 @@ impl Layout {
         );
     }
 
-    pub fn constant(&mut self, bytes: Vec<u8>) -> TileId {
+    pub(crate) fn constant(&mut self, bytes: Vec<u8>) -> TileId {
         *self.interned.entry(bytes).or_insert_with_key(|bytes| {
             self.tiles.push(Tile {
                 bytes: bytes.len(),
@@ -173,7 +173,10 @@ impl Layout {
 }
 
 /// `range` in pieces of `size`, of which the last may be shorter.
-pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+pub(crate) fn pieces(
+    range: Range<usize>,
+    size: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone {
     let end = range.end;
     range
         .step_by(size.max(1))

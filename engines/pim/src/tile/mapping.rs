@@ -11,7 +11,7 @@ use crate::chip::Chip;
 const FASTEST_BLOCKS: usize = 12;
 
 #[derive(Clone, Debug)]
-pub struct CrossbarMapping {
+pub(crate) struct CrossbarMapping {
     pub block: Arc<Block>,
     /// The block's output channels are cut into this many slices, each of which is fed anew.
     pub slices: usize,
@@ -21,7 +21,7 @@ pub struct CrossbarMapping {
 }
 
 #[derive(Clone, Debug)]
-pub struct Mapping {
+pub(crate) struct Mapping {
     /// None for a depthwise convolution on the vector unit.
     pub crossbars: Option<CrossbarMapping>,
     pub estimate: Estimate,
@@ -29,7 +29,7 @@ pub struct Mapping {
 
 impl CrossbarMapping {
     /// How many output channels of each convolution a slice has, the last slices aside.
-    pub fn slice_widths<'a>(
+    pub(crate) fn slice_widths<'a>(
         &self,
         geometry: &'a Geometry,
     ) -> impl Iterator<Item = usize> + Clone + use<'a> {
@@ -37,7 +37,7 @@ impl CrossbarMapping {
     }
 }
 
-pub fn slice_widths<'a>(
+pub(crate) fn slice_widths<'a>(
     geometry: &'a Geometry,
     block: &Block,
     slices: usize,
@@ -50,7 +50,7 @@ pub fn slice_widths<'a>(
 }
 
 /// Never empty: one output channel of one im2col chunk always fits a crossbar.
-pub fn mappings(geometry: &Geometry, chip: &Chip) -> Vec<Mapping> {
+pub(crate) fn mappings(geometry: &Geometry, chip: &Chip) -> Vec<Mapping> {
     let mut mappings = Vec::new();
     if geometry.is_depthwise() {
         mappings.push(Mapping {

@@ -20,10 +20,10 @@ use crate::id::id;
 use crate::kernel::{CodeSummary, Context, Kernel};
 use crate::quantise::network::{Network, NodeId};
 use crate::stopwatch::Stopwatch;
-pub use block::Chunk;
-pub use choose::{Choice, MappingGoal, MappingTable};
-pub use layout::{Layout, Patch, Role, Tile, TileId, ValueLayout};
-pub use part::{Part, PartId};
+pub(crate) use block::Chunk;
+pub(crate) use choose::{Choice, MappingGoal, MappingTable};
+pub(crate) use layout::{Layout, Patch, Role, Tile, TileId, ValueLayout};
+pub(crate) use part::{Part, PartId};
 use tasks::KernelLister;
 
 /// The live tiles are stored before every so many tasks, and worked out in between.
@@ -64,7 +64,7 @@ impl Task {
         }
     }
 
-    pub fn tiles(&self) -> impl Iterator<Item = TileId> {
+    pub(crate) fn tiles(&self) -> impl Iterator<Item = TileId> {
         self.reads
             .iter()
             .chain(&self.writes)
@@ -74,28 +74,28 @@ impl Task {
 
 /// The tasks that touch a tile, in order. All writers come before all readers.
 #[derive(Clone, Debug, Default)]
-pub struct Uses {
+pub(crate) struct Uses {
     pub writers: Vec<TaskId>,
     pub readers: Vec<TaskId>,
 }
 
 impl Uses {
     /// Whether a task at or after `position` reads the tile.
-    pub fn outlives(&self, position: usize) -> bool {
+    pub(crate) fn outlives(&self, position: usize) -> bool {
         self.readers
             .last()
             .is_some_and(|reader| reader.index() >= position)
     }
 
     /// Whether a task before `position` writes the tile.
-    pub fn predates(&self, position: usize) -> bool {
+    pub(crate) fn predates(&self, position: usize) -> bool {
         self.writers
             .first()
             .is_some_and(|writer| writer.index() < position)
     }
 }
 
-pub struct Tiling {
+pub(crate) struct Tiling {
     pub layout: Layout,
     pub parts: Vec<Part>,
     /// In dependency order.
@@ -110,7 +110,7 @@ pub struct Tiling {
 
 impl Tiling {
     /// Crossbar tasks are cut to about `grain` cycles. Ordering them is timed on `ordering`.
-    pub fn new(
+    pub(crate) fn new(
         chip: &Chip,
         network: &Network,
         mapping_table: &MappingTable,
@@ -203,7 +203,7 @@ impl Tiling {
         });
     }
 
-    pub fn context<'a>(&'a self, chip: &'a Chip, network: &'a Network) -> Context<'a> {
+    pub(crate) fn context<'a>(&'a self, chip: &'a Chip, network: &'a Network) -> Context<'a> {
         Context {
             chip,
             network,
@@ -212,38 +212,38 @@ impl Tiling {
         }
     }
 
-    pub fn tile(&self, tile: TileId) -> Tile {
+    pub(crate) fn tile(&self, tile: TileId) -> Tile {
         self.layout.tiles[tile]
     }
 
-    pub fn uses(&self, tile: TileId) -> &Uses {
+    pub(crate) fn uses(&self, tile: TileId) -> &Uses {
         &self.uses[tile.index()]
     }
 
-    pub fn units(&self) -> usize {
+    pub(crate) fn units(&self) -> usize {
         self.unit_starts.len() - 1
     }
 
     /// The positions of the tasks of some units.
-    pub fn span(&self, units: Range<usize>) -> Range<usize> {
+    pub(crate) fn span(&self, units: Range<usize>) -> Range<usize> {
         self.unit_starts[units.start]..self.unit_starts[units.end]
     }
 
-    pub fn unit_tasks(&self, unit: usize) -> &[Task] {
+    pub(crate) fn unit_tasks(&self, unit: usize) -> &[Task] {
         &self.tasks[self.span(unit..unit + 1)]
     }
 
     /// The part that a unit needs. Only its leader can use crossbars.
-    pub fn unit_part(&self, unit: usize) -> Option<PartId> {
+    pub(crate) fn unit_part(&self, unit: usize) -> Option<PartId> {
         self.unit_tasks(unit).iter().find_map(Task::part)
     }
 
-    pub fn cycles(&self, units: Range<usize>) -> Cycles {
+    pub(crate) fn cycles(&self, units: Range<usize>) -> Cycles {
         self.cycles_before[units.end] - self.cycles_before[units.start]
     }
 
     /// The tiles that are written before the task at `position`, and read by it or later.
-    pub fn live_before(&self, position: usize) -> Vec<TileId> {
+    pub(crate) fn live_before(&self, position: usize) -> Vec<TileId> {
         let checkpoint = (position / CHECKPOINT).min(self.checkpoints.len() - 1);
         let writes = self.tasks[checkpoint * CHECKPOINT..position]
             .iter()

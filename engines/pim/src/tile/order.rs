@@ -23,14 +23,14 @@ enum Grouping {
 }
 
 /// Drafts by index. Those that no output depends on are left out.
-pub struct Unit {
+pub(crate) struct Unit {
     /// The rank of the leader's node among nodes.
     pub rank: usize,
     pub leader: usize,
     pub members: Vec<usize>,
 }
 
-pub fn units(
+pub(crate) fn units(
     network: &Network,
     tiles: &[Tile],
     drafts: &[Draft],

@@ -20,7 +20,7 @@ const TILES_IN_MEMORY: usize = 16;
 const MOST_SEGMENTS: usize = 6;
 
 /// A kernel, and the place in its node's work by which a core orders it.
-pub struct Draft {
+pub(crate) struct Draft {
     pub kernel: Kernel,
     /// For a layer on crossbars, its first node.
     pub node: NodeId,
@@ -28,7 +28,7 @@ pub struct Draft {
     pub strip: usize,
 }
 
-pub struct KernelLister<'a> {
+pub(crate) struct KernelLister<'a> {
     chip: &'a Chip<'a>,
     network: &'a Network,
     pub layout: Layout,
@@ -38,7 +38,7 @@ pub struct KernelLister<'a> {
 
 impl<'a> KernelLister<'a> {
     /// Crossbar tasks are cut to about `grain` cycles where they can be.
-    pub fn draft(
+    pub(crate) fn draft(
         chip: &'a Chip,
         network: &'a Network,
         mapping_table: &MappingTable,

@@ -16,10 +16,10 @@ use super::spread::Spread;
 /// share it, so that an output is not failed for having many.
 const CHANCE: f64 = 0.05;
 /// Fewer samples than this say nothing of how an output follows its input.
-pub const FEWEST_SAMPLES: usize = 3;
+pub(crate) const FEWEST_SAMPLES: usize = 3;
 /// Real samples are not independent, and this many may be nearly copies of each other. They are
 /// taken for that if their values differ by less than `NEAR_COPIES` of their size.
-pub const HANDFUL: usize = 5;
+pub(crate) const HANDFUL: usize = 5;
 const NEAR_COPIES: f64 = 1e-3;
 /// A spread with fewer degrees of freedom than this proves nothing, unless that is all that a
 /// handful of distinct samples can give.
@@ -68,7 +68,7 @@ pub struct OutputAccuracy {
 
 /// An array as it was found and as it should be, with a row for each sample.
 #[derive(Clone, Copy)]
-pub struct Comparison<'a> {
+pub(crate) struct Comparison<'a> {
     pub dims: &'a [usize],
     pub found: &'a [Vec<f32>],
     pub truth: &'a [Vec<f32>],
@@ -77,7 +77,7 @@ pub struct Comparison<'a> {
 
 /// What else is known of an array's scale. Either may be empty. They can only widen a spread.
 #[derive(Clone, Copy, Default)]
-pub struct Scale<'a> {
+pub(crate) struct Scale<'a> {
     /// Its true values on the calibration samples.
     pub calibrated: &'a [Vec<f32>],
     /// The range to which a bounded function keeps each element, or 0.
@@ -86,7 +86,7 @@ pub struct Scale<'a> {
 
 impl Comparison<'_> {
     /// One for each part that can be judged.
-    pub fn findings(self) -> Vec<Finding> {
+    pub(crate) fn findings(self) -> Vec<Finding> {
         let axes = (0..self.dims.len()).filter(|&axis| self.dims[axis] > 1);
         let chance = CHANCE / axes.clone().map(|axis| self.dims[axis]).sum::<usize>() as f64;
         let overall = [Part::Whole, Part::Changes].map(|part| self.judge(part, CHANCE));
@@ -164,7 +164,7 @@ impl Comparison<'_> {
         }
     }
 
-    pub fn spread(self, part: Part) -> Spread {
+    pub(crate) fn spread(self, part: Part) -> Spread {
         let all = self.over(self.elements(part));
         if part != Part::Changes {
             return all;
@@ -201,14 +201,14 @@ impl Comparison<'_> {
     }
 }
 
-pub fn worst(findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
+pub(crate) fn worst(findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
     (findings.into_iter()).max_by(|a, b| a.proven.total_cmp(&b.proven))
 }
 
 /// Whether the samples leave it open that the error is over `limit`: they are too few to show it,
 /// or it measures above the limit. Among many channels some always do, so those count only
 /// where a handful of samples could not have proven a lost one.
-pub fn leave_open(findings: &[Finding], samples: usize, limit: f64) -> bool {
+pub(crate) fn leave_open(findings: &[Finding], samples: usize, limit: f64) -> bool {
     let counted = |it: &&Finding| match it.part {
         Part::Channel { .. } => it.counts && samples <= HANDFUL,
         Part::Whole | Part::Changes => true,

@@ -38,7 +38,7 @@ fn rounded(value: f32, step: f32) -> f32 {
     saturated((value / step).round() * step, step)
 }
 
-pub struct Diagnosis<'a> {
+pub(crate) struct Diagnosis<'a> {
     pub graph: &'a Graph,
     pub network: &'a Network,
     pub samples: &'a [Sample],
@@ -50,7 +50,7 @@ pub struct Diagnosis<'a> {
 
 impl Diagnosis<'_> {
     /// The cause and its fix.
-    pub fn in_words(&self) -> String {
+    pub(crate) fn in_words(&self) -> String {
         let held = self.network.values.iter().filter_map(|value| {
             Some(Int8Tensor {
                 name: &value.name,

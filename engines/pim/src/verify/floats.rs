@@ -19,7 +19,7 @@ const IMPORT_TOLERANCE: f64 = 0.01;
 const NEGLIGIBLE: f64 = 1e-4;
 
 /// On one sample. None stands for a value that the original file does not have.
-pub struct FloatComparison {
+pub(crate) struct FloatComparison {
     /// The runtime's outputs, end to end, if it ran.
     pub outputs: Option<Vec<f32>>,
     /// What the chip should compute for each output: all but a final Softmax, in ONNX order.
@@ -49,7 +49,7 @@ pub struct LayerAccuracy {
 impl FloatComparison {
     /// Also returns the integer reference's outputs. Without the runtime's values, the imported
     /// graph stands for the float model.
-    pub fn new(
+    pub(crate) fn new(
         graph: &Graph,
         network: &Network,
         sample: &Sample,
@@ -122,7 +122,7 @@ fn compare(
 
 /// The first tensor that import computes otherwise than the original file does. `range` gives
 /// the extent of each tensor's values.
-pub fn import_error(
+pub(crate) fn import_error(
     graph: &Graph,
     samples: &[FloatComparison],
     range: impl Fn(TensorId) -> f32,
@@ -146,7 +146,7 @@ pub fn import_error(
         })
 }
 
-pub fn layers(network: &Network, samples: &[FloatComparison]) -> Vec<LayerAccuracy> {
+pub(crate) fn layers(network: &Network, samples: &[FloatComparison]) -> Vec<LayerAccuracy> {
     let layer = |(index, value): (usize, &Value)| {
         let channels = summed(samples.iter().map(|sample| &sample.quantised[index]))?;
         let isolated = summed(samples.iter().map(|sample| &sample.isolated[index]))?;

@@ -58,14 +58,14 @@ pub struct Verification {
     pub layers: Vec<LayerAccuracy>,
 }
 
-pub struct Verdict {
+pub(crate) struct Verdict {
     pub verification: Verification,
     /// What the program computed, if it ran to its end.
     pub outputs: Option<Vec<Sample>>,
     pub warnings: Vec<String>,
 }
 
-pub struct Verifier<'a> {
+pub(crate) struct Verifier<'a> {
     pub model: &'a Model,
     pub graph: &'a Graph,
     pub network: &'a Network,
@@ -78,7 +78,7 @@ impl Verifier<'_> {
     /// Puts into a spot check, in place of up to half of its own, those of the `calibration`
     /// samples at which each output is lowest and highest, so that a rare class is run too.
     /// Outliers are not put in: their spread would hide what they do to the others.
-    pub fn with_extremes(&self, check: &Check, calibration: &[Sample]) -> Check {
+    pub(crate) fn with_extremes(&self, check: &Check, calibration: &[Sample]) -> Check {
         if !scale::use_their_range(self.graph, self.calibration, &check.samples) {
             return check.clone();
         }
@@ -98,7 +98,7 @@ impl Verifier<'_> {
         Check { samples, ..*check }
     }
 
-    pub fn verify(&self, check: &Check) -> Verdict {
+    pub(crate) fn verify(&self, check: &Check) -> Verdict {
         let samples = &check.samples;
         let frames: Vec<Frame> = samples
             .iter()

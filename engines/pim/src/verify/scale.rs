@@ -15,7 +15,11 @@ const TOO_WIDE: f32 = 16.0;
 ///
 /// If not, the calibration is too wide for these samples. Outputs that barely move are then the
 /// error to be found, and no wider scale may excuse them. Medians keep an outlier from hiding that.
-pub fn use_their_range(graph: &Graph, calibration: &Calibration, samples: &[Sample]) -> bool {
+pub(crate) fn use_their_range(
+    graph: &Graph,
+    calibration: &Calibration,
+    samples: &[Sample],
+) -> bool {
     graph.inputs.iter().enumerate().all(|(input, port)| {
         let least = calibration.largest(port.tensor) / TOO_WIDE;
         let sizes = (samples.iter()).map(|sample| largest(sample[input].iter().copied()));
@@ -34,12 +38,12 @@ fn mostly_reach(values: impl Iterator<Item = f32>, least: f32) -> bool {
     over.len() > under.len() || under.is_empty()
 }
 
-pub fn largest(values: impl Iterator<Item = f32>) -> f32 {
+pub(crate) fn largest(values: impl Iterator<Item = f32>) -> f32 {
     values.fold(0.0, |most, value| value.abs().max(most))
 }
 
 /// The samples of the calibration at which each output is lowest and highest.
-pub fn extremes(graph: &Graph, calibration: &Calibration) -> Vec<usize> {
+pub(crate) fn extremes(graph: &Graph, calibration: &Calibration) -> Vec<usize> {
     let mut samples = Vec::new();
     for rows in (0..graph.outputs.len()).map(|index| calibration.output(index)) {
         for sign in [-1.0, 1.0] {
@@ -53,7 +57,7 @@ pub fn extremes(graph: &Graph, calibration: &Calibration) -> Vec<usize> {
 
 /// For each tensor and element, the width of the interval that a bounded function keeps it in,
 /// or 0. A tensor that has no such element is left empty.
-pub fn natural_ranges(graph: &Graph) -> Vec<Vec<f32>> {
+pub(crate) fn natural_ranges(graph: &Graph) -> Vec<Vec<f32>> {
     let mut ranges: Vec<Vec<f32>> = vec![Vec::new(); graph.tensors.len()];
     for node in &graph.nodes {
         let shape = graph.shape(node.output);

@@ -4,7 +4,7 @@ use super::spread::FLOAT_NOISE;
 
 /// Sums from which the cosine of two long vectors follows, piece by piece.
 #[derive(Clone, Copy, Default)]
-pub struct Moments {
+pub(crate) struct Moments {
     product: f64,
     found: f64,
     expected: f64,
@@ -15,7 +15,7 @@ pub struct Moments {
 }
 
 impl Moments {
-    pub fn of(
+    pub(crate) fn of(
         found: impl IntoIterator<Item = f32>,
         expected: impl IntoIterator<Item = f32>,
     ) -> Self {
@@ -36,7 +36,7 @@ impl Moments {
     }
 
     /// One for each channel of two tensors in stored order.
-    pub fn by_channel(
+    pub(crate) fn by_channel(
         found: impl Iterator<Item = f32>,
         expected: &[f32],
         channels: usize,
@@ -48,7 +48,7 @@ impl Moments {
         sums
     }
 
-    pub fn plus(self, other: Self) -> Self {
+    pub(crate) fn plus(self, other: Self) -> Self {
         Self {
             product: self.product + other.product,
             found: self.found + other.found,
@@ -60,7 +60,7 @@ impl Moments {
     }
 
     /// Two zero vectors are alike, and one is unlike anything else.
-    pub fn cosine(self) -> f64 {
+    pub(crate) fn cosine(self) -> f64 {
         match (self.found * self.expected).sqrt() {
             0.0 => f64::from(self.difference == 0.0),
             lengths => self.product / lengths,
@@ -68,31 +68,31 @@ impl Moments {
     }
 
     /// The length of the difference, over that of the longer vector.
-    pub fn relative_error(self) -> f64 {
+    pub(crate) fn relative_error(self) -> f64 {
         (self.difference / self.found.max(self.expected).max(f64::MIN_POSITIVE)).sqrt()
     }
 
     /// The root mean square of the differences.
-    pub fn error(self) -> f64 {
+    pub(crate) fn error(self) -> f64 {
         (self.difference / self.count).sqrt()
     }
 
     /// The error over the expected values' standard deviation, unless they are constant.
-    pub fn error_over_spread(self) -> Option<f64> {
+    pub(crate) fn error_over_spread(self) -> Option<f64> {
         let squares = self.expected - self.sum * self.sum / self.count;
         (squares > FLOAT_NOISE.powi(2) * self.expected).then(|| (self.difference / squares).sqrt())
     }
 }
 
 /// The lowest cosine of any row with its counterpart.
-pub fn worst_cosine(found: &[Vec<f32>], expected: &[Vec<f32>]) -> f64 {
+pub(crate) fn worst_cosine(found: &[Vec<f32>], expected: &[Vec<f32>]) -> f64 {
     let cosine =
         |(a, b): (&Vec<f32>, &Vec<f32>)| Moments::of(a.iter().copied(), b.iter().copied()).cosine();
     found.iter().zip(expected).map(cosine).fold(1.0, f64::min)
 }
 
 /// The rows less their mean row, which leaves only what depends on the input.
-pub fn centred(rows: &[Vec<f32>]) -> Vec<Vec<f32>> {
+pub(crate) fn centred(rows: &[Vec<f32>]) -> Vec<Vec<f32>> {
     let mean = |column: usize| {
         rows.iter().map(|row| f64::from(row[column])).sum::<f64>() / rows.len() as f64
     };

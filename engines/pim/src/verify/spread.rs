@@ -1,7 +1,7 @@
 //! The error in a set of values, measured against how much they vary.
 
 /// Values that vary by less than this share of their size differ only by float rounding.
-pub const FLOAT_NOISE: f64 = 1e-5;
+pub(crate) const FLOAT_NOISE: f64 = 1e-5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spread {
@@ -48,7 +48,7 @@ impl Spread {
 
     /// The ratio that the values prove. A few of them may lie close together by luck, so the
     /// deviation is taken as large as it could be, but for the given `chance`.
-    pub fn proven_ratio(self, chance: f64) -> f64 {
+    pub(crate) fn proven_ratio(self, chance: f64) -> f64 {
         self.ratio() * least_variance_share(self.freedom, chance).sqrt()
     }
 }

@@ -32,7 +32,7 @@ const PARAMETERS: [Parameter; 8] = [
 
 type Compiled<'a> = (&'a Entry, &'a Figures);
 
-pub fn render(table: &Table, warnings: &[String]) -> String {
+pub(crate) fn render(table: &Table, warnings: &[String]) -> String {
     let summary = table.summary();
     let (swept, fixed): (Vec<Parameter>, Vec<Parameter>) =
         PARAMETERS.into_iter().partition(|(_, value)| {

@@ -1,7 +1,7 @@
 //! The Pareto front of points that have three costs.
 
 /// For each point, whether no other is as cheap in every cost and cheaper in one.
-pub fn front(costs: &[[f64; 3]]) -> Vec<bool> {
+pub(crate) fn front(costs: &[[f64; 3]]) -> Vec<bool> {
     // In this order a point comes after all that beat it, and one of those is on the front.
     let mut order: Vec<usize> = (0..costs.len()).collect();
     order.sort_by(|&a, &b| {

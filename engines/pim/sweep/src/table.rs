@@ -76,7 +76,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub fn figures(&self) -> Option<&Figures> {
+    pub(crate) fn figures(&self) -> Option<&Figures> {
         match &self.run.verdict {
             Verdict::Compiled(figures) => Some(figures),
             _ => None,
@@ -84,7 +84,7 @@ impl Entry {
     }
 
     /// Its status, and the reason unless it compiled.
-    pub fn status(&self) -> (&'static str, Option<&str>) {
+    pub(crate) fn status(&self) -> (&'static str, Option<&str>) {
         match &self.run.verdict {
             Verdict::Compiled(_) => ("compiled", None),
             Verdict::Refused(reason) => ("refused", Some(reason)),

@@ -7,10 +7,10 @@ use kiln_pim_model::builder::Builder;
 use crate::chips::SMALL;
 use crate::harness::{Outcome, SampleFile, count, run, run_model, tiny};
 
-pub const DIMS: &[usize] = &[1, 8];
+pub(crate) const DIMS: &[usize] = &[1, 8];
 
 /// `y = dense((x - before) / units) * gains + after`
-pub fn dense(before: f32, units: [f32; 8], gains: [f32; 8], after: f32) -> Model {
+pub(crate) fn dense(before: f32, units: [f32; 8], gains: [f32; 8], after: f32) -> Model {
     let mut net = Builder::new("dense", 13);
     let input = net.input("x", DIMS);
     let [before, after] = [before, after].map(|value| net.scalar(value));
@@ -30,15 +30,15 @@ pub fn dense(before: f32, units: [f32; 8], gains: [f32; 8], after: f32) -> Model
     net.finish()
 }
 
-pub fn plain() -> Model {
+pub(crate) fn plain() -> Model {
     dense(0.0, [1.0; 8], [1.0; 8], 0.0)
 }
 
-pub fn offset_output() -> Model {
+pub(crate) fn offset_output() -> Model {
     dense(0.0, [1.0; 8], [1.0; 8], 200.0)
 }
 
-pub fn request(calibration: Option<&SampleFile>, verify: Option<&SampleFile>) -> Request {
+pub(crate) fn request(calibration: Option<&SampleFile>, verify: Option<&SampleFile>) -> Request {
     let mut request = tiny(SMALL.target());
     request.options.evaluation_budget = count(1);
     request.calibration = calibration.map(SampleFile::path);

@@ -5,7 +5,7 @@ use kiln_pim_machine::target::Mesh;
 use serde_json::json;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Chip {
+pub(crate) struct Chip {
     pub cores: usize,
     pub crossbars: usize,
     pub crossbar_size: [usize; 2],
@@ -17,7 +17,7 @@ pub struct Chip {
 }
 
 /// Small enough that even tiny layers are cut into several parts.
-pub const SMALL: Chip = Chip {
+pub(crate) const SMALL: Chip = Chip {
     cores: 6,
     crossbars: 48,
     crossbar_size: [16, 32],
@@ -28,7 +28,7 @@ pub const SMALL: Chip = Chip {
 };
 
 impl Chip {
-    pub fn target(self) -> Target {
+    pub(crate) fn target(self) -> Target {
         let config = json!({"chip_config": {
             "core_cnt": self.cores,
             "core_config": {

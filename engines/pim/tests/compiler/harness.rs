@@ -11,18 +11,18 @@ use kiln_pim_machine::samples::{self, Port};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub result: Result<Summary, Error>,
     pub warnings: Vec<String>,
     pub folder: TempDir,
 }
 
-pub fn count(number: usize) -> NonZeroUsize {
+pub(crate) fn count(number: usize) -> NonZeroUsize {
     NonZeroUsize::new(number).expect("the count is positive")
 }
 
 /// A request for the tiny network, verified, with a short search.
-pub fn tiny(target: Target) -> Request {
+pub(crate) fn tiny(target: Target) -> Request {
     let options = Options {
         evaluation_budget: count(40),
         ..Options::default()
@@ -36,7 +36,7 @@ pub fn tiny(target: Target) -> Request {
     }
 }
 
-pub fn run(request: &Request) -> Outcome {
+pub(crate) fn run(request: &Request) -> Outcome {
     let (folder, warnings) = (
         TempDir::new().expect("a temporary folder"),
         Mutex::new(Vec::new()),
@@ -54,7 +54,7 @@ pub fn run(request: &Request) -> Outcome {
 }
 
 /// Runs `request` on a model in memory instead of its own.
-pub fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outcome {
+pub(crate) fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outcome {
     let file = NamedTempFile::new().expect("a temporary file");
     std::fs::write(&file, model.bytes()).expect("the model is written");
     run(&Request {
@@ -64,11 +64,11 @@ pub fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outcome {
 }
 
 /// A file of samples for a model with one input.
-pub struct SampleFile(NamedTempFile);
+pub(crate) struct SampleFile(NamedTempFile);
 
 impl SampleFile {
     /// Each value is `shape(element, draw)`, where the draws are spread evenly from -1 to 1.
-    pub fn new(count: usize, dims: &[usize], shape: impl Fn(usize, f32) -> f32) -> Self {
+    pub(crate) fn new(count: usize, dims: &[usize], shape: impl Fn(usize, f32) -> f32) -> Self {
         let mut state = count as u32;
         let mut draw = || {
             state = state.wrapping_mul(747_796_405).wrapping_add(2_891_336_453);
@@ -86,19 +86,19 @@ impl SampleFile {
         Self(file)
     }
 
-    pub fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         self.0.path().to_owned()
     }
 }
 
 impl Outcome {
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.folder.path().join(name).exists()
     }
 
     /// The message of a run whose program was exact, and too far from the float model.
     #[track_caller]
-    pub fn inaccuracy(&self) -> String {
+    pub(crate) fn inaccuracy(&self) -> String {
         let error = self.result.as_ref().expect_err("the job fails");
         assert!(matches!(error, Error::Verification(_)), "{error}");
         let verification = &self.report()["verification"];
@@ -110,31 +110,31 @@ impl Outcome {
         error.to_string()
     }
 
-    pub fn bytes(&self, name: &str) -> Vec<u8> {
+    pub(crate) fn bytes(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.folder.path().join(name))
             .unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
-    pub fn text(&self, name: &str) -> String {
+    pub(crate) fn text(&self, name: &str) -> String {
         String::from_utf8_lossy(&self.bytes(name)).into_owned()
     }
 
-    pub fn json(&self, name: &str) -> Value {
+    pub(crate) fn json(&self, name: &str) -> Value {
         serde_json::from_slice(&self.bytes(name)).expect("the file is JSON")
     }
 
-    pub fn report(&self) -> Value {
+    pub(crate) fn report(&self) -> Value {
         self.json(REPORT_FILE)
     }
 
     /// The summary of a run whose program equalled the integer reference, and kept its promised pace.
     #[track_caller]
-    pub fn verified(&self) -> &Summary {
+    pub(crate) fn verified(&self) -> &Summary {
         self.verified_within(0.03)
     }
 
     #[track_caller]
-    pub fn verified_within(&self, error: f64) -> &Summary {
+    pub(crate) fn verified_within(&self, error: f64) -> &Summary {
         let summary = self
             .result
             .as_ref()
@@ -155,7 +155,7 @@ impl Outcome {
 
     /// The message of a run that was refused as bad input.
     #[track_caller]
-    pub fn refusal(&self) -> String {
+    pub(crate) fn refusal(&self) -> String {
         let error = self.result.as_ref().expect_err("the request is refused");
         assert!(error.is_bad_input(), "{error}");
         error.to_string()

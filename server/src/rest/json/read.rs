@@ -1,7 +1,7 @@
 //! JSON into messages. It takes just what the schemas allow, and an error names its place.
 
 use base64::Engine;
-pub use base64::engine::general_purpose::STANDARD as BASE64;
+pub(crate) use base64::engine::general_purpose::STANDARD as BASE64;
 use kiln_proto::Invalid;
 use prost::Message;
 use prost_reflect::{
@@ -16,7 +16,7 @@ fn wrong(place: &str, expected: &str) -> Invalid {
     Invalid::new(place, format!("must be {expected}"))
 }
 
-pub fn message(
+pub(crate) fn message(
     value: &Value,
     shape: &MessageDescriptor,
     place: &str,

@@ -19,7 +19,7 @@ use crate::toolchain;
 
 const ARCHIVE: &str = "results";
 
-pub fn run(
+pub(crate) fn run(
     mut work: Work,
     manifest: &Manifest,
     context: &Context,

@@ -16,7 +16,7 @@ use crate::runner::{Done, Step};
 /// The report has them all.
 const FAILURES_SHOWN: usize = 20;
 
-pub struct Results {
+pub(crate) struct Results {
     /// By module's label, with whether it came from the cache.
     entries: HashMap<String, (Entry, bool)>,
     /// For the modules of children that failed as a whole.
@@ -24,7 +24,7 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn read(work: &Work, children: &[Job], context: &Context) -> Result<Self, Failure> {
+    pub(crate) fn read(work: &Work, children: &[Job], context: &Context) -> Result<Self, Failure> {
         let fresh: Vec<_> = children.iter().flat_map(archives_of).collect();
         let mut entries = HashMap::new();
         for (archives, cached) in [(&work.step.results, true), (&fresh, false)] {
@@ -49,13 +49,13 @@ impl Results {
         Ok(Self { entries, lost })
     }
 
-    pub fn of(&self, module: &Module, trials: Option<u32>) -> (&Entry, bool) {
+    pub(crate) fn of(&self, module: &Module, trials: Option<u32>) -> (&Entry, bool) {
         let found = self.entries.get(&label(module, trials));
         found.map_or((&self.lost, false), |(entry, cached)| (entry, *cached))
     }
 
     /// The job's failure if a child ended without results, which is no fault of its modules.
-    pub fn loss(&self, manifest: &Manifest, trials: &[u32]) -> Option<Failure> {
+    pub(crate) fn loss(&self, manifest: &Manifest, trials: &[u32]) -> Option<Failure> {
         let modules = manifest.modules.iter().enumerate();
         let lost = modules.filter(|(number, module)| {
             !(self.entries).contains_key(&label(module, trials.get(*number).copied()))
@@ -70,7 +70,7 @@ impl Results {
         })
     }
 
-    pub fn deliver(
+    pub(crate) fn deliver(
         &self,
         work: &Work,
         manifest: &Manifest,
@@ -147,7 +147,7 @@ fn shortfall(totals: &Totals, tuning: bool, first_failure: Option<&String>) -> O
     Some(Failure::new(FailureClass::Deterministic, problem))
 }
 
-pub fn describe(module: &Module, fault: &Fault) -> String {
+pub(crate) fn describe(module: &Module, fault: &Fault) -> String {
     let name = module.name.replace(char::is_control, " ");
     format!("{name}: {}", fault.message.replace('\n', "\n    "))
 }

@@ -18,7 +18,7 @@ use crate::runner::{Step, version};
 
 /// A spec of either kind.
 #[derive(Clone)]
-pub struct Work {
+pub(crate) struct Work {
     pub corpus: Corpus,
     pub options: CompileOptions,
     pub step: CorpusStep,
@@ -49,7 +49,7 @@ impl From<&TuneSpec> for Work {
 }
 
 impl Work {
-    pub fn manifest(&self, context: &Context) -> Result<Manifest, Failure> {
+    pub(crate) fn manifest(&self, context: &Context) -> Result<Manifest, Failure> {
         let paths = context.fetch(self.corpus.manifest.as_slice())?;
         let path = paths
             .first()
@@ -61,7 +61,7 @@ impl Work {
     }
 
     /// A fault that every module would have is one error instead.
-    pub fn check(&self, manifest: &Manifest) -> Result<(), Failure> {
+    pub(crate) fn check(&self, manifest: &Manifest) -> Result<(), Failure> {
         manifest.validate()?;
         if manifest.packs != self.corpus.packs
             || manifest.modules.len() != self.corpus.modules as usize
@@ -81,7 +81,7 @@ impl Work {
     }
 
     /// `own` is the content of the module's `.cmd` file.
-    pub fn command(&self, own: &[u8]) -> Result<Vetted, Fault> {
+    pub(crate) fn command(&self, own: &[u8]) -> Result<Vetted, Fault> {
         let options = &self.options;
         let command = match options.command_override.as_slice() {
             [] => flags::split(own),
@@ -91,7 +91,7 @@ impl Work {
     }
 
     /// What makes the keys of results in the cache, from all that they depend on.
-    pub fn keys(&self) -> impl Fn(&Module, Option<u32>) -> Bytes + use<> {
+    pub(crate) fn keys(&self) -> impl Fn(&Module, Option<u32>) -> Bytes + use<> {
         let (options, step) = (&self.options, &self.step);
         let flags = [
             &options.command_override,
@@ -117,7 +117,7 @@ impl Work {
     }
 
     /// The spec of a child or a continuation. The job has its packs from its first spec.
-    pub fn spec_at(&self, step: CorpusStep) -> JobSpec {
+    pub(crate) fn spec_at(&self, step: CorpusStep) -> JobSpec {
         let corpus = Some(Corpus {
             manifest: self.corpus.manifest.clone(),
             packs: Vec::new(),
@@ -142,13 +142,13 @@ impl Work {
         }
     }
 
-    pub fn continue_after(&self, children: Vec<JobRequest>) -> Step<Summary> {
+    pub(crate) fn continue_after(&self, children: Vec<JobRequest>) -> Step<Summary> {
         Step::fan_out(children, self.spec_at(self.step.clone()))
     }
 }
 
 /// Names a result by its module's content, and what was done to it.
-pub fn label(module: &Module, trials: Option<u32>) -> String {
+pub(crate) fn label(module: &Module, trials: Option<u32>) -> String {
     let digest = Digest(module.sha256.as_ref().try_into().unwrap_or_default());
     format!(
         "{digest}/{}/{}/{trials:?}",

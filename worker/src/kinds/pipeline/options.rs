@@ -6,7 +6,7 @@ use kiln_pim::{CompilerLimits, Options, Stages, Transfers};
 use kiln_proto::Invalid;
 use kiln_proto::v1::{self, PipelineOptions};
 
-pub fn of(given: PipelineOptions) -> Result<Options, Invalid> {
+pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
     let count = |value: Option<u32>| NonZeroUsize::new(value? as usize);
     let usual = Options::default();
     Ok(Options {

@@ -5,7 +5,7 @@ use kiln_proto::kinds::pipeline::summary::{
     Calibration, CalibrationSource, Compiled, OutputAccuracy, Resources, Verification,
 };
 
-pub fn of(summary: kiln_pim::Summary) -> Compiled {
+pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
     let (simulated, used) = (summary.simulated, summary.resources);
     Compiled {
         model: summary.model,

@@ -11,7 +11,7 @@ use kiln_proto::v1::ToolSpec;
 const MAX_METRICS_BYTES: u64 = 1 << 20;
 
 /// No input lies under another, so nothing is written through a link.
-pub fn lay_out(spec: &ToolSpec, fetched: &Path, work: &Path) -> io::Result<()> {
+pub(crate) fn lay_out(spec: &ToolSpec, fetched: &Path, work: &Path) -> io::Result<()> {
     for file in &spec.inputs {
         let place = work.join(&file.name);
         match file.kind().map_err(io::Error::other)? {
@@ -29,7 +29,7 @@ pub fn lay_out(spec: &ToolSpec, fetched: &Path, work: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub fn copy_file(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
+pub(crate) fn copy_file(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mode = if executable { 0o777 } else { 0o666 };
     let mut copy = File::options()
@@ -41,7 +41,7 @@ pub fn copy_file(from: &Path, to: &Path, executable: bool) -> io::Result<()> {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum MetricsFileError {
+pub(crate) enum MetricsFileError {
     #[error("the program did not write this file of metrics")]
     Missing,
     #[error("it cannot be read: {0}")]
@@ -50,7 +50,7 @@ pub enum MetricsFileError {
     TooLarge,
 }
 
-pub fn read_metrics(path: &Path) -> Result<Vec<u8>, MetricsFileError> {
+pub(crate) fn read_metrics(path: &Path) -> Result<Vec<u8>, MetricsFileError> {
     if !path.symlink_metadata().is_ok_and(|facts| facts.is_file()) {
         return Err(MetricsFileError::Missing);
     }

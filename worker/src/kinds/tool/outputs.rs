@@ -13,7 +13,7 @@ use super::files::copy_file;
 use crate::failures::disk;
 
 /// Copies every declared output that is there, and then names what could not be delivered.
-pub fn collect(spec: &ToolSpec, work: &Path, outputs: &Path) -> Result<(), Failure> {
+pub(crate) fn collect(spec: &ToolSpec, work: &Path, outputs: &Path) -> Result<(), Failure> {
     let mut collector = Collector {
         declared: spec.outputs.iter().map(Path::new).collect(),
         work: work.canonicalize().map_err(disk)?,

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{NodeProto, TensorProto};
 
-pub type Constants<'a> = HashMap<&'a str, &'a TensorProto>;
+pub(crate) type Constants<'a> = HashMap<&'a str, &'a TensorProto>;
 
 /// There is one scale and zero point, or one for each index of `axis`.
 #[derive(Clone, PartialEq)]
-pub struct Grid {
+pub(crate) struct Grid {
     scales: Vec<f64>,
     zeros: Vec<f64>,
     axis: i64,
@@ -17,7 +17,7 @@ pub struct Grid {
 
 impl Grid {
     /// None if it is not constant, or is in blocks.
-    pub fn of(node: &NodeProto, constants: &Constants) -> Option<Self> {
+    pub(crate) fn of(node: &NodeProto, constants: &Constants) -> Option<Self> {
         let operand = |name: &String| numbers(constants.get(name.as_str())?);
         let scales = operand(node.input.get(1)?)?;
         let zeros = zero_point(node).map_or(Some(vec![0.0; scales.len()]), operand)?;
@@ -31,7 +31,7 @@ impl Grid {
     }
 
     /// The real values at which integers within `limits` saturate, if all channels share them.
-    pub fn bounds(&self, limits: [f64; 2]) -> Option<[f32; 2]> {
+    pub(crate) fn bounds(&self, limits: [f64; 2]) -> Option<[f32; 2]> {
         let channels = self.scales.iter().zip(&self.zeros);
         let mut bounds =
             channels.map(|(scale, zero)| limits.map(|end| ((end - zero) * scale) as f32));
@@ -39,7 +39,7 @@ impl Grid {
         bounds.all(|other| other == first).then_some(first)
     }
 
-    pub fn quantise(
+    pub(crate) fn quantise(
         &self,
         dims: &[i64],
         values: &[f64],
@@ -52,7 +52,7 @@ impl Grid {
         })
     }
 
-    pub fn dequantise(&self, dims: &[i64], integers: &[f64]) -> Option<Vec<f64>> {
+    pub(crate) fn dequantise(&self, dims: &[i64], integers: &[f64]) -> Option<Vec<f64>> {
         self.map(dims, integers, |value, scale, zero| (value - zero) * scale)
     }
 
@@ -79,7 +79,7 @@ impl Grid {
 }
 
 /// The least and the greatest integer that a QuantizeLinear makes.
-pub fn limits(node: &NodeProto, constants: &Constants) -> Option<[f64; 2]> {
+pub(crate) fn limits(node: &NodeProto, constants: &Constants) -> Option<[f64; 2]> {
     let element = match (zero_point(node), attribute(node, "output_dtype")) {
         (Some(name), _) => constants.get(name.as_str())?.data_type,
         (None, None | Some(0)) => DataType::Uint8 as i32,
@@ -103,7 +103,7 @@ fn attribute(node: &NodeProto, name: &str) -> Option<i64> {
 }
 
 /// None if it is empty, is external data or has another type.
-pub fn numbers(tensor: &TensorProto) -> Option<Vec<f64>> {
+pub(crate) fn numbers(tensor: &TensorProto) -> Option<Vec<f64>> {
     let raw = &tensor.raw_data;
     let (bytes, pairs, words) = (
         raw.iter(),

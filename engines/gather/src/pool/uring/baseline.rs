@@ -19,7 +19,7 @@ use crate::{Error, Result, Rows, Stats};
 const THREADS: usize = 2;
 const GROUP: usize = 256;
 
-pub fn gather(source: &Source, layout: &Layout, rows: &[u64]) -> Result<Rows> {
+pub(crate) fn gather(source: &Source, layout: &Layout, rows: &[u64]) -> Result<Rows> {
     let mut memory = FreeList::new(0).for_rows(rows.len(), layout.row_bytes)?;
     let groups = Mutex::new((rows.chunks(GROUP)).zip(memory.chunks_mut(GROUP * layout.row_bytes)));
     let work = || {

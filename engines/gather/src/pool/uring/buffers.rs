@@ -22,14 +22,14 @@ const CLASSES: [(usize, usize); 4] = [
 ];
 
 /// A part of an allocation that no other slot overlaps.
-pub struct Slot {
+pub(crate) struct Slot {
     arena: Rc<MmapRaw>,
     part: Range<usize>,
 }
 
 impl Slot {
     /// Each starts on a page if the sizes are multiples of one.
-    pub fn cut(sizes: &[usize]) -> io::Result<Vec<Self>> {
+    pub(crate) fn cut(sizes: &[usize]) -> io::Result<Vec<Self>> {
         let arena = Rc::new(MmapRaw::from(huge_pages(sizes.iter().sum())?));
         let mut end = 0;
         let slot = |size: &usize| {
@@ -67,7 +67,7 @@ unsafe impl IoBufMut for Slot {
     unsafe fn set_init(&mut self, _: usize) {}
 }
 
-pub enum Buffer {
+pub(crate) enum Buffer {
     Registered(FixedBuf),
     Plain(tokio_uring::buf::Slice<Slot>),
 }
@@ -79,7 +79,12 @@ impl From<Slot> for Buffer {
 }
 
 impl Buffer {
-    pub async fn read(self, file: &File, at: u64, part: Range<usize>) -> (io::Result<usize>, Self) {
+    pub(crate) async fn read(
+        self,
+        file: &File,
+        at: u64,
+        part: Range<usize>,
+    ) -> (io::Result<usize>, Self) {
         match self {
             Self::Registered(buffer) => {
                 let (outcome, part) = file.read_fixed_at(buffer.slice(part), at).await;
@@ -106,11 +111,11 @@ impl Deref for Buffer {
 
 /// The free buffers of each class.
 #[derive(Default)]
-pub struct Buffers([Vec<Buffer>; CLASSES.len()]);
+pub(crate) struct Buffers([Vec<Buffer>; CLASSES.len()]);
 
 impl Buffers {
     /// If the kernel will not register them, they serve unregistered, and its reason is returned.
-    pub fn new() -> io::Result<(Self, Option<io::Error>)> {
+    pub(crate) fn new() -> io::Result<(Self, Option<io::Error>)> {
         let sizes = CLASSES.map(|(size, count)| vec![size; count]).concat();
         let registry = FixedBufRegistry::new(Slot::cut(&sizes)?);
         let refusal = registry.register().err();
@@ -131,11 +136,11 @@ impl Buffers {
     }
 
     /// The smallest free buffer that is large enough.
-    pub fn take(&mut self, bytes: usize) -> Option<Buffer> {
+    pub(crate) fn take(&mut self, bytes: usize) -> Option<Buffer> {
         self.0[Self::class(bytes)..].iter_mut().find_map(Vec::pop)
     }
 
-    pub fn give_back(&mut self, buffer: Buffer) {
+    pub(crate) fn give_back(&mut self, buffer: Buffer) {
         self.0[Self::class(buffer.len())].push(buffer);
     }
 }

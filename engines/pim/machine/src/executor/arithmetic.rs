@@ -17,18 +17,18 @@ const FIXED_ONE: f64 = 65536.0;
 const NARROW_ROWS: usize = 1 << 16;
 
 /// The values of an instruction's `rd`, `rs1` and `rs2`.
-pub type Operands = [i32; 3];
+pub(crate) type Operands = [i32; 3];
 
 /// Buffers that every instruction reuses.
 #[derive(Default)]
-pub struct Alu {
+pub(crate) struct Alu {
     first: Vec<i32>,
     second: Vec<i32>,
     results: Vec<i64>,
 }
 
 impl Alu {
-    pub fn mvmul(
+    pub(crate) fn mvmul(
         &mut self,
         memory: &mut LocalMemory,
         [rd, rs1, _]: Operands,
@@ -63,7 +63,7 @@ impl Alu {
         store(memory, rd, widths.obiw, &self.results)
     }
 
-    pub fn vector(
+    pub(crate) fn vector(
         &mut self,
         memory: &mut LocalMemory,
         [rd, rs1, rs2]: Operands,

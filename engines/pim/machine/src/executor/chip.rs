@@ -10,7 +10,7 @@ use super::{ExecutionError, Frame, Site, Violation};
 use crate::bundle::Bundle;
 use crate::isa::{CoreId, Instruction, Program};
 
-pub struct Chip<'a> {
+pub(crate) struct Chip<'a> {
     program: &'a Program,
     passes: usize,
     cores: Vec<CoreState<'a>>,
@@ -31,7 +31,7 @@ struct Counter {
 }
 
 impl<'a> Chip<'a> {
-    pub fn new(bundle: &'a Bundle, samples: &'a [Frame], passes: usize) -> Self {
+    pub(crate) fn new(bundle: &'a Bundle, samples: &'a [Frame], passes: usize) -> Self {
         let positions = 0..bundle.program.cores.len();
         Self {
             program: &bundle.program,
@@ -51,7 +51,7 @@ impl<'a> Chip<'a> {
     }
 
     /// Runs every core for all the passes, and returns what each pass stored.
-    pub fn run(mut self) -> Result<Vec<Frame>, ExecutionError> {
+    pub(crate) fn run(mut self) -> Result<Vec<Frame>, ExecutionError> {
         while let Some(at) = self.runnable.pop_front() {
             while self.cores[at].pass < self.passes && self.step(at)? {}
         }

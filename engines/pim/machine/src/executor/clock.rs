@@ -5,11 +5,11 @@ use super::Site;
 /// For each of the program's cores, the latest of its epochs that is known to be over, or for the
 /// clock's owner the current one. An epoch ends when a core lets another know how far it has come.
 #[derive(Clone, Default)]
-pub struct Clock(Vec<u64>);
+pub(crate) struct Clock(Vec<u64>);
 
 /// Something that a core did, and when.
 #[derive(Clone, Copy)]
-pub struct Stamp {
+pub(crate) struct Stamp {
     pub site: Site,
     /// The core's position in the program.
     pub owner: usize,
@@ -17,31 +17,31 @@ pub struct Stamp {
 }
 
 impl Clock {
-    pub fn new(owner: usize, cores: usize) -> Self {
+    pub(crate) fn new(owner: usize, cores: usize) -> Self {
         let mut clock = Self(vec![0; cores]);
         clock.tick(owner);
         clock
     }
 
-    pub fn tick(&mut self, owner: usize) {
+    pub(crate) fn tick(&mut self, owner: usize) {
         self.0[owner] += 1;
     }
 
     /// Learns all that `other` knows.
-    pub fn join(&mut self, other: &Self) {
+    pub(crate) fn join(&mut self, other: &Self) {
         self.0.resize(self.0.len().max(other.0.len()), 0);
         for (own, other) in self.0.iter_mut().zip(&other.0) {
             *own = (*own).max(*other);
         }
     }
 
-    pub fn stamp(&self, owner: usize, site: Site) -> Stamp {
+    pub(crate) fn stamp(&self, owner: usize, site: Site) -> Stamp {
         let epoch = self.0[owner];
         Stamp { site, owner, epoch }
     }
 
     /// Whether the program puts `earlier` before whatever this clock's owner does next.
-    pub fn follows(&self, earlier: &Stamp) -> bool {
+    pub(crate) fn follows(&self, earlier: &Stamp) -> bool {
         self.0[earlier.owner] >= earlier.epoch
     }
 }

@@ -10,7 +10,7 @@ use super::{ExecutionError, Site, Violation};
 use crate::bundle::{Bundle, Matrix};
 use crate::isa::{CoreProgram, Instruction, REGISTERS, Reg, ScalarOp, Widths};
 
-pub struct CoreState<'a> {
+pub(crate) struct CoreState<'a> {
     program: &'a CoreProgram,
     matrices: &'a [Arc<Matrix>],
     /// Where the core is in the program's list.
@@ -24,14 +24,14 @@ pub struct CoreState<'a> {
 }
 
 /// What the cores share, or take turns to use.
-pub struct SharedUnits<'a> {
+pub(crate) struct SharedUnits<'a> {
     pub global: GlobalMemory<'a>,
     pub alu: Alu,
     pub buffer: Vec<u8>,
 }
 
 impl<'a> CoreState<'a> {
-    pub fn new(bundle: &'a Bundle, position: usize) -> Self {
+    pub(crate) fn new(bundle: &'a Bundle, position: usize) -> Self {
         Self {
             program: &bundle.program.cores[position],
             matrices: &bundle.matrices[position],
@@ -45,11 +45,11 @@ impl<'a> CoreState<'a> {
         }
     }
 
-    pub fn instruction(&self) -> Instruction {
+    pub(crate) fn instruction(&self) -> Instruction {
         self.program.instructions[self.index]
     }
 
-    pub fn site(&self) -> Site {
+    pub(crate) fn site(&self) -> Site {
         Site {
             core: self.program.core,
             pass: self.pass,
@@ -58,21 +58,21 @@ impl<'a> CoreState<'a> {
         }
     }
 
-    pub fn stamp(&self) -> Stamp {
+    pub(crate) fn stamp(&self) -> Stamp {
         self.clock.stamp(self.position, self.site())
     }
 
-    pub fn error(&self, violation: Violation) -> ExecutionError {
+    pub(crate) fn error(&self, violation: Violation) -> ExecutionError {
         let site = self.site();
         ExecutionError::At { site, violation }
     }
 
     /// Ends the epoch that another core has just heard of.
-    pub fn tick(&mut self) {
+    pub(crate) fn tick(&mut self) {
         self.clock.tick(self.position);
     }
 
-    pub fn advance(&mut self) {
+    pub(crate) fn advance(&mut self) {
         self.index += 1;
         if self.index == self.program.instructions.len() {
             (self.pass, self.index) = (self.pass + 1, 0);
@@ -83,7 +83,7 @@ impl<'a> CoreState<'a> {
         self.registers[usize::from(register.0)]
     }
 
-    pub fn address(&self, register: Reg) -> i64 {
+    pub(crate) fn address(&self, register: Reg) -> i64 {
         self.value(register).into()
     }
 
@@ -93,7 +93,7 @@ impl<'a> CoreState<'a> {
     }
 
     /// Runs the current instruction. `None` means that it needs another core.
-    pub fn run_alone(&mut self, units: &mut SharedUnits) -> Option<Result<(), Violation>> {
+    pub(crate) fn run_alone(&mut self, units: &mut SharedUnits) -> Option<Result<(), Violation>> {
         use Instruction::*;
         Some(match self.instruction() {
             Send { .. } | Recv { .. } | Sync { .. } | Wait { .. } => return None,
@@ -205,7 +205,7 @@ impl<'a> CoreState<'a> {
     }
 
     /// Writes `bytes` to local memory at the address in `register`.
-    pub fn fill(&mut self, register: Reg, bytes: &[u8]) -> Result<(), Violation> {
+    pub(crate) fn fill(&mut self, register: Reg, bytes: &[u8]) -> Result<(), Violation> {
         let destination = self
             .memory
             .write(self.address(register), bytes.len() as u64)?;

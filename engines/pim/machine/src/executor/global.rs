@@ -18,7 +18,7 @@ enum Zone {
     Scratch,
 }
 
-pub struct GlobalMemory<'a> {
+pub(crate) struct GlobalMemory<'a> {
     bundle: &'a Bundle,
     samples: &'a [Frame],
     /// Everything but scratch space, by address.
@@ -33,7 +33,7 @@ fn extent(region: &Region) -> Range<u64> {
 }
 
 impl<'a> GlobalMemory<'a> {
-    pub fn new(bundle: &'a Bundle, samples: &'a [Frame], passes: usize) -> Self {
+    pub(crate) fn new(bundle: &'a Bundle, samples: &'a [Frame], passes: usize) -> Self {
         let mut zones = vec![(0..bundle.constants.len() as u64, Zone::Constants)];
         zones.extend(bundle.inputs.iter().map(extent).zip((0..).map(Zone::Input)));
         zones.extend(bundle.outputs.iter().map(|it| (extent(it), Zone::Output)));
@@ -48,7 +48,7 @@ impl<'a> GlobalMemory<'a> {
     }
 
     /// Appends `bytes` from `address` to `into`.
-    pub fn load(
+    pub(crate) fn load(
         &mut self,
         address: u64,
         bytes: u64,
@@ -73,7 +73,7 @@ impl<'a> GlobalMemory<'a> {
         Ok(())
     }
 
-    pub fn store(
+    pub(crate) fn store(
         &mut self,
         address: u64,
         bytes: &[u8],
@@ -97,7 +97,7 @@ impl<'a> GlobalMemory<'a> {
     }
 
     /// What each pass stored.
-    pub fn outputs(&self) -> Result<Vec<Frame>, ExecutionError> {
+    pub(crate) fn outputs(&self) -> Result<Vec<Frame>, ExecutionError> {
         let frame = |(pass, memory): (usize, &SharedMemory)| {
             let output = |region: &Region| {
                 let missing = |address| ExecutionError::MissingOutput {

@@ -35,7 +35,7 @@ pub enum LoadError {
     SampleSize { index: usize, sizes: Vec<usize> },
 }
 
-pub fn check(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<(), LoadError> {
+pub(crate) fn check(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Result<(), LoadError> {
     bundle.check()?;
     bundle.program.check(target)?;
     let memories = [

@@ -7,7 +7,7 @@ use super::{Space, Violation};
 /// Registers are signed, so nothing beyond this can be addressed.
 const ADDRESSABLE_BYTES: u64 = 1 << 31;
 
-pub struct LocalMemory {
+pub(crate) struct LocalMemory {
     size: u64,
     /// Grows to the highest address written, as most programs use little of each core.
     bytes: Vec<u8>,
@@ -16,7 +16,7 @@ pub struct LocalMemory {
 }
 
 impl LocalMemory {
-    pub fn new(size: u64) -> Self {
+    pub(crate) fn new(size: u64) -> Self {
         Self {
             size: size.min(ADDRESSABLE_BYTES),
             bytes: Vec::new(),
@@ -24,7 +24,7 @@ impl LocalMemory {
         }
     }
 
-    pub fn read(&self, address: i64, bytes: u64) -> Result<&[u8], Violation> {
+    pub(crate) fn read(&self, address: i64, bytes: u64) -> Result<&[u8], Violation> {
         let range = self.range(address, bytes)?;
         for (word, mask) in words(&range) {
             let unwritten = mask & !self.written.get(word).copied().unwrap_or(0);
@@ -39,7 +39,7 @@ impl LocalMemory {
     }
 
     /// The bytes to overwrite, which now count as written.
-    pub fn write(&mut self, address: i64, bytes: u64) -> Result<&mut [u8], Violation> {
+    pub(crate) fn write(&mut self, address: i64, bytes: u64) -> Result<&mut [u8], Violation> {
         let range = self.range(address, bytes)?;
         if range.end > self.bytes.len() {
             self.bytes.resize(range.end, 0);
@@ -52,7 +52,7 @@ impl LocalMemory {
     }
 
     /// Checks that these bytes exist.
-    pub fn range(&self, address: i64, bytes: u64) -> Result<Range<usize>, Violation> {
+    pub(crate) fn range(&self, address: i64, bytes: u64) -> Result<Range<usize>, Violation> {
         match u64::try_from(address) {
             Ok(start) if start.saturating_add(bytes) <= self.size => {
                 Ok(start as usize..(start + bytes) as usize)

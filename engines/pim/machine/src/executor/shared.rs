@@ -9,7 +9,7 @@ use super::{Space, Violation};
 
 /// Holds only what has been written, as disjoint spans by their first address.
 #[derive(Default)]
-pub struct SharedMemory(BTreeMap<u64, ByteRun>);
+pub(crate) struct SharedMemory(BTreeMap<u64, ByteRun>);
 
 /// Bytes that have the same history.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl ByteRun {
 
 impl SharedMemory {
     /// Appends the bytes in `range` to `into`.
-    pub fn read(
+    pub(crate) fn read(
         &mut self,
         range: Range<u64>,
         reader: Stamp,
@@ -57,7 +57,7 @@ impl SharedMemory {
         Ok(())
     }
 
-    pub fn write(
+    pub(crate) fn write(
         &mut self,
         address: u64,
         bytes: &[u8],
@@ -84,7 +84,7 @@ impl SharedMemory {
 
     /// What the host finds in `range` once the cores have stopped, or the first unwritten address.
     /// No span may cross the range's ends.
-    pub fn contents(&self, range: Range<u64>) -> Result<Vec<i8>, u64> {
+    pub(crate) fn contents(&self, range: Range<u64>) -> Result<Vec<i8>, u64> {
         let mut bytes = Vec::new();
         let mut next = range.start;
         while next < range.end {

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Instruction, Reg, ScalarOp, VectorOp};
 
 impl VectorOp {
-    pub fn mnemonic(self) -> &'static str {
+    pub(crate) fn mnemonic(self) -> &'static str {
         match self {
             Self::Vvadd => "vvadd",
             Self::Vvsub => "vvsub",
@@ -27,7 +27,7 @@ impl VectorOp {
 
 impl Instruction {
     /// The `op` of the program format.
-    pub fn mnemonic(&self) -> &'static str {
+    pub(crate) fn mnemonic(&self) -> &'static str {
         match self {
             Self::Sldi { .. } => "sldi",
             Self::Scalar { op, .. } => match op {

@@ -6,11 +6,11 @@ use std::path::Path;
 use super::record::{BINARY_BYTES, Record, Stream};
 use super::{ByteBudget, Listing, ListingError, ListingProblem, json, parse_file};
 
-pub const CONFIG_FILE: &str = "config.json";
+pub(crate) const CONFIG_FILE: &str = "config.json";
 /// The magic number, and version 1.
 const BINARY_HEADER: &[u8] = b"PIMB\x01\0\0\0";
 
-pub fn read(folder: &Path, budget: &mut ByteBudget) -> Result<Listing, ListingError> {
+pub(crate) fn read(folder: &Path, budget: &mut ByteBudget) -> Result<Listing, ListingError> {
     let refuse = |problem| ListingError {
         file: folder.to_owned(),
         problem,

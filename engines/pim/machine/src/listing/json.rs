@@ -13,19 +13,22 @@ use crate::isa::{CoreId, CoreProgram};
 /// The `config` object of a program.
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `core_cnt` and `array_group_map`")]
-pub struct Config {
+pub(crate) struct Config {
     core_cnt: Number,
     #[serde(default)]
     array_group_map: BTreeMap<String, Option<Vec<Number>>>,
 }
 
 impl Config {
-    pub fn cores(&self) -> Result<u32, ListingProblem> {
+    pub(crate) fn cores(&self) -> Result<u32, ListingProblem> {
         Ok(self.core_cnt.fit("core_cnt")?)
     }
 
     /// Joins the streams with their groups.
-    pub fn assemble(&self, streams: BTreeMap<u32, Stream>) -> Result<Listing, ListingProblem> {
+    pub(crate) fn assemble(
+        &self,
+        streams: BTreeMap<u32, Stream>,
+    ) -> Result<Listing, ListingProblem> {
         let count = self.cores()?;
         let mut listing = Listing::default();
         for (id, stream) in streams {
@@ -53,7 +56,7 @@ impl Config {
     }
 }
 
-pub fn program(bytes: &[u8]) -> Result<Listing, ListingProblem> {
+pub(crate) fn program(bytes: &[u8]) -> Result<Listing, ListingProblem> {
     let file = parse(bytes, File::default())?;
     match file.config {
         Some(config) => config.assemble(file.streams),
@@ -61,11 +64,11 @@ pub fn program(bytes: &[u8]) -> Result<Listing, ListingProblem> {
     }
 }
 
-pub fn config(bytes: &[u8]) -> Result<Config, ListingProblem> {
+pub(crate) fn config(bytes: &[u8]) -> Result<Config, ListingProblem> {
     parse(bytes, std::marker::PhantomData)
 }
 
-pub fn stream(bytes: &[u8], core: u32) -> Result<Stream, ListingProblem> {
+pub(crate) fn stream(bytes: &[u8], core: u32) -> Result<Stream, ListingProblem> {
     parse(bytes, CoreReader(core))
 }
 

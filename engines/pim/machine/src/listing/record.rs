@@ -10,11 +10,11 @@ const OPCODES: &str = "nop sldi sld sadd ssub smul saddi smuli setbw mvmul vvadd
                        vvmax vvsll vvsra vavg vrelu vtanh vsigm vsoftmax vmv vrsu vrsl ld st lldi \
                        lmv send recv wait sync";
 
-pub const BINARY_BYTES: usize = 20;
+pub(crate) const BINARY_BYTES: usize = 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an instruction, in braces")]
-pub struct Record<'a> {
+pub(crate) struct Record<'a> {
     op: &'a str,
     rd: Number,
     rs1: Number,
@@ -42,17 +42,17 @@ struct Offset {
 
 /// A whole number, which pimsim-nn also takes as `3.0` or `true`.
 #[derive(Clone, Copy, Default)]
-pub struct Number(pub i64);
+pub(crate) struct Number(pub i64);
 
 /// One core's instructions, as they are read.
 #[derive(Default)]
-pub struct Stream {
+pub(crate) struct Stream {
     pub instructions: Vec<Instruction>,
     pub quirks: Vec<Quirk>,
 }
 
 impl Stream {
-    pub fn push(&mut self, record: &Record) -> Result<(), ListingProblem> {
+    pub(crate) fn push(&mut self, record: &Record) -> Result<(), ListingProblem> {
         let index = self.instructions.len();
         let located = |error| ListingProblem::Instruction { index, error };
         self.instructions
@@ -71,7 +71,7 @@ impl Stream {
 impl Record<'_> {
     /// Decodes a `.pim` record: opcode, rd, rs1, flags, and four operands whose meaning depends on
     /// the opcode.
-    pub fn from_binary(bytes: &[u8; BINARY_BYTES]) -> Self {
+    pub(crate) fn from_binary(bytes: &[u8; BINARY_BYTES]) -> Self {
         let (words, _) = bytes.as_chunks();
         let [a, b, c, d] = [1, 2, 3, 4].map(|word| Number(i32::from_le_bytes(words[word]).into()));
         let op = OPCODES.split(' ').nth(bytes[0].into()).unwrap_or("?");
@@ -236,7 +236,7 @@ impl Record<'_> {
 }
 
 impl Number {
-    pub fn fit<T: TryFrom<i64>>(self, key: &'static str) -> Result<T, OutOfRange> {
+    pub(crate) fn fit<T: TryFrom<i64>>(self, key: &'static str) -> Result<T, OutOfRange> {
         T::try_from(self.0).map_err(|_| OutOfRange { key, value: self.0 })
     }
 }

@@ -11,7 +11,7 @@ use super::{ArrayError, Port};
 const MAX_HEADER_BYTES: u64 = 10_000;
 
 /// Reads the samples of `port`, and takes their size in bytes from `budget`.
-pub fn read(
+pub(crate) fn read(
     mut source: impl BufRead,
     port: &Port,
     budget: &mut u64,
@@ -38,7 +38,7 @@ pub fn read(
     Ok(values.chunks(size).map(<[f32]>::to_vec).collect())
 }
 
-pub fn write<'a>(
+pub(crate) fn write<'a>(
     mut sink: impl Write,
     port: &Port,
     mut rows: impl ExactSizeIterator<Item = &'a [f32]>,

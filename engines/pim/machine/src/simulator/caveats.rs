@@ -5,7 +5,7 @@ use crate::isa::{CoreProgram, Instruction, Program};
 use crate::target::Target;
 
 /// A sentence for each kind of flaw, about its first instance.
-pub fn of(program: &Program, target: &Target, mode: Mode) -> Vec<String> {
+pub(crate) fn of(program: &Program, target: &Target, mode: Mode) -> Vec<String> {
     let hang = program.cores.iter().find_map(|core| hang(core, mode));
     let power = &target.chip.core_config.power;
     let registers_matter = target.rob_size() > 1 || power.scalar_dynamic_power > 0.0;

@@ -8,7 +8,7 @@ use crate::executor::Site;
 impl Engine<'_> {
     /// A blocked core is alive if a live core that repeats has a step to release it. Once nothing
     /// is left to happen, none is.
-    pub fn check_deadlock(&self) -> Result<(), SimulationError> {
+    pub(crate) fn check_deadlock(&self) -> Result<(), SimulationError> {
         let mut alive = Vec::from_iter(self.cores.iter().map(|core| core.blocked.is_none()));
         for event in &self.queue {
             if matches!(event.0.phase, Phase::Signal(_)) {

@@ -4,7 +4,7 @@ use super::energy::Activations;
 use crate::isa::{Instruction, REGISTERS, Reg, ScalarOp, Widths};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct FrontEnd {
+pub(crate) struct FrontEnd {
     registers: [i32; REGISTERS],
     /// `ibiw` and `obiw`, which are 0 until a `setbw`.
     widths: [u8; 2],
@@ -18,12 +18,16 @@ pub struct FrontEnd {
 }
 
 impl FrontEnd {
-    pub fn widths(&self) -> Widths {
+    pub(crate) fn widths(&self) -> Widths {
         Widths::new(self.widths[0], self.widths[1])
     }
 
     /// Takes in one instruction, and returns the values of its `rd`, `rs1` and `rs2`.
-    pub fn decode(&mut self, instruction: &Instruction, count: &mut Activations) -> [i32; 3] {
+    pub(crate) fn decode(
+        &mut self,
+        instruction: &Instruction,
+        count: &mut Activations,
+    ) -> [i32; 3] {
         let names = instruction.registers().map(|it| it.unwrap_or_default().0);
         let values = names.map(|name| self.registers[usize::from(name)]);
         let is_global = matches!(instruction, Instruction::Ld { .. } | Instruction::St { .. });

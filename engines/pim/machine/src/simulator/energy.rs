@@ -107,7 +107,7 @@ pub(super) struct Activations {
 }
 
 impl Activations {
-    pub fn pj(self, target: &Target) -> f64 {
+    pub(crate) fn pj(self, target: &Target) -> f64 {
         let power = &target.chip.core_config.power;
         let decode = power.inst_decode_dynamic_power + power.inst_decode_offset_dynamic_power;
         let mw_cycles = self.fetch as f64 * power.inst_fetch_dynamic_power

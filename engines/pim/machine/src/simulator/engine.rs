@@ -17,7 +17,7 @@ use crate::timing::Unit;
 
 /// Something happens only when a shared resource is booked or another core is told something.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Phase {
+pub(crate) enum Phase {
     /// A result is ready to be written to local memory.
     Write,
     /// A `send` has been granted, and reads its data.
@@ -35,7 +35,7 @@ pub enum Phase {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Event {
+pub(crate) struct Event {
     pub time: Time,
     pub phase: Phase,
     /// A position in the program.
@@ -44,7 +44,7 @@ pub struct Event {
     pub sequence: SequenceNumber,
 }
 
-pub struct Engine<'a> {
+pub(crate) struct Engine<'a> {
     pub planner: Planner<'a>,
     pub clock: Clock,
     mode: Mode,
@@ -59,7 +59,7 @@ pub struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    pub fn new(
+    pub(crate) fn new(
         program: &'a Program,
         quirks: &'a [Vec<Quirk>],
         target: &'a Target,
@@ -95,16 +95,16 @@ impl<'a> Engine<'a> {
     }
 
     /// The positions of the cores that have any instructions.
-    pub fn active_cores(&self) -> impl Iterator<Item = usize> + use<'a> {
+    pub(crate) fn active_cores(&self) -> impl Iterator<Item = usize> + use<'a> {
         let cores = &self.planner.program.cores;
         (0..cores.len()).filter(|&at| !cores[at].instructions.is_empty())
     }
 
-    pub fn launch(&mut self) {
+    pub(crate) fn launch(&mut self) {
         self.active_cores().for_each(|at| self.issue(at));
     }
 
-    pub fn one_pass(&mut self, options: &Options) -> Result<Timing, SimulationError> {
+    pub(crate) fn one_pass(&mut self, options: &Options) -> Result<Timing, SimulationError> {
         let window = Time::ZERO..Time::HORIZON;
         self.recorder = options
             .timeline
@@ -131,7 +131,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Handles the next event, if there is one, and returns it.
-    pub fn step(&mut self) -> Result<Option<Event>, SimulationError> {
+    pub(crate) fn step(&mut self) -> Result<Option<Event>, SimulationError> {
         let Some(Reverse(event)) = self.queue.pop() else {
             return Ok(None);
         };
@@ -151,7 +151,13 @@ impl<'a> Engine<'a> {
         Ok(Some(event))
     }
 
-    pub fn schedule(&mut self, time: Time, phase: Phase, at: usize, sequence: SequenceNumber) {
+    pub(crate) fn schedule(
+        &mut self,
+        time: Time,
+        phase: Phase,
+        at: usize,
+        sequence: SequenceNumber,
+    ) {
         let core = at as u32;
         self.queue.push(Reverse(Event {
             time,
@@ -208,7 +214,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Fixes the end of a step's body, which may let later steps issue.
-    pub fn complete(&mut self, at: usize, sequence: SequenceNumber, end: Time) {
+    pub(crate) fn complete(&mut self, at: usize, sequence: SequenceNumber, end: Time) {
         let edge = self.cores[at].complete(sequence, end, self.clock);
         if let Some(recorder) = &mut self.recorder {
             recorder.step(at, self.cores[at].peek(sequence), edge);
@@ -229,7 +235,7 @@ impl<'a> Engine<'a> {
     }
 
     /// A hash of all that the future depends on, with times counted from now.
-    pub fn fingerprint(&self) -> u64 {
+    pub(crate) fn fingerprint(&self) -> u64 {
         let mut state = DefaultHasher::new();
         (self.global_memory.free - self.now).hash(&mut state);
         for core in &self.cores {
@@ -245,7 +251,7 @@ impl<'a> Engine<'a> {
         state.finish()
     }
 
-    pub fn site(&self, at: usize, sequence: SequenceNumber) -> Site {
+    pub(crate) fn site(&self, at: usize, sequence: SequenceNumber) -> Site {
         let (program, entry) = (
             &self.planner.program.cores[at],
             self.cores[at].peek(sequence),

@@ -8,7 +8,7 @@ use crate::listing::Quirk;
 struct Extent(i32, i32);
 
 #[derive(Clone, Copy, Hash)]
-pub struct Footprint {
+pub(crate) struct Footprint {
     reads: [Extent; 2],
     write: Extent,
 }
@@ -26,26 +26,26 @@ impl Extent {
 }
 
 impl Footprint {
-    pub const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         reads: [Extent::EMPTY; 2],
         write: Extent::EMPTY,
     };
 
     /// Two writes never conflict.
-    pub fn conflicts(&self, other: &Self) -> bool {
+    pub(crate) fn conflicts(&self, other: &Self) -> bool {
         let reads = |a: &Self, b: &Self| a.reads.iter().any(|read| read.overlaps(b.write));
         reads(self, other) || reads(other, self)
     }
 
     /// An mvmul, whose operands take `bytes`.
-    pub fn of_mvmul([rd, rs1, _]: [i32; 3], read_bytes: u64, write_bytes: u64) -> Self {
+    pub(crate) fn of_mvmul([rd, rs1, _]: [i32; 3], read_bytes: u64, write_bytes: u64) -> Self {
         Self {
             reads: [Extent::new(rs1, read_bytes), Extent::EMPTY],
             write: Extent::new(rd, write_bytes),
         }
     }
 
-    pub fn of_vector(
+    pub(crate) fn of_vector(
         op: VectorOp,
         len: u64,
         registers: [i32; 3],
@@ -76,7 +76,11 @@ impl Footprint {
         Self { reads, write }
     }
 
-    pub fn of_transfer(instruction: &Instruction, [rd, rs1, _]: [i32; 3], quirk: &Quirk) -> Self {
+    pub(crate) fn of_transfer(
+        instruction: &Instruction,
+        [rd, rs1, _]: [i32; 3],
+        quirk: &Quirk,
+    ) -> Self {
         let [to_rd, to_rs1, _] = offsets(quirk);
         let from = |base: i32, bytes: u32| Extent::new(base.wrapping_add(to_rs1), bytes.into());
         let to = |base: i32, bytes: u32| Extent::new(base.wrapping_add(to_rd), bytes.into());

@@ -13,10 +13,10 @@ use crate::isa::EVENT_REGISTERS;
 use crate::timing::Unit;
 
 /// Numbers a core's steps in the order in which they issue, across passes.
-pub type SequenceNumber = u64;
+pub(crate) type SequenceNumber = u64;
 
 /// A step in the reorder buffer.
-pub struct Entry {
+pub(crate) struct Entry {
     pub step: Step,
     pub pass: usize,
     pub start: Time,
@@ -27,7 +27,7 @@ pub struct Entry {
 }
 
 #[derive(Default)]
-pub struct CorePipeline {
+pub(crate) struct CorePipeline {
     pub plan: Plan,
     pub pass: usize,
     /// The next of the plan's steps. One past the end means that the pass has been issued.
@@ -53,7 +53,7 @@ pub struct CorePipeline {
     pub finish: Time,
 }
 
-pub enum Progress {
+pub(crate) enum Progress {
     /// The instructions before the next step, or the last of the pass, run from this time.
     Lead {
         from: Time,
@@ -77,7 +77,7 @@ fn unit_index(action: &Action) -> usize {
 }
 
 impl CorePipeline {
-    pub fn new(plan: Plan, groups: usize, clock: Clock) -> Self {
+    pub(crate) fn new(plan: Plan, groups: usize, clock: Clock) -> Self {
         Self {
             plan,
             // Fetch, decode and dispatch come first.
@@ -87,19 +87,19 @@ impl CorePipeline {
         }
     }
 
-    pub fn entry(&mut self, sequence: SequenceNumber) -> &mut Entry {
+    pub(crate) fn entry(&mut self, sequence: SequenceNumber) -> &mut Entry {
         &mut self.entries[(sequence - self.oldest) as usize]
     }
 
-    pub fn peek(&self, sequence: SequenceNumber) -> &Entry {
+    pub(crate) fn peek(&self, sequence: SequenceNumber) -> &Entry {
         &self.entries[(sequence - self.oldest) as usize]
     }
 
-    pub fn restart(&mut self) {
+    pub(crate) fn restart(&mut self) {
         self.next = 0;
     }
 
-    pub fn advance(&mut self, rob_size: usize, clock: Clock) -> Progress {
+    pub(crate) fn advance(&mut self, rob_size: usize, clock: Clock) -> Progress {
         if self.next > self.plan.steps.len() {
             return Progress::Stalled;
         }
@@ -175,7 +175,7 @@ impl CorePipeline {
     }
 
     /// Notes when a step's body ends, and returns the edge at which that is seen.
-    pub fn complete(&mut self, sequence: SequenceNumber, end: Time, clock: Clock) -> Time {
+    pub(crate) fn complete(&mut self, sequence: SequenceNumber, end: Time, clock: Clock) -> Time {
         let Entry { step, start, .. } = *self.peek(sequence);
         let edge = clock.edge_ending(start, end);
         self.units[unit_index(&step.action)] = Some(edge + clock.cycle);
@@ -190,12 +190,12 @@ impl CorePipeline {
     }
 
     /// A sequence number as its place in the buffer, which recurs from pass to pass.
-    pub fn slot(&self, sequence: SequenceNumber) -> u64 {
+    pub(crate) fn slot(&self, sequence: SequenceNumber) -> u64 {
         sequence - self.oldest
     }
 
     /// Hashes all that the future depends on, with times counted from `now`.
-    pub fn fingerprint(&self, now: Time, state: &mut impl Hasher) {
+    pub(crate) fn fingerprint(&self, now: Time, state: &mut impl Hasher) {
         (self.plan.entry, self.next, self.lead_paid, self.counters).hash(state);
         let times = [
             self.earliest,

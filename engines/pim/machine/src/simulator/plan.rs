@@ -14,7 +14,7 @@ use crate::timing::{Unit, vector_write_bytes};
 
 /// Time on the local memory port, then in a unit, then on the port again.
 #[derive(Clone, Copy, Hash)]
-pub struct Work {
+pub(crate) struct Work {
     pub read: Time,
     pub compute: Time,
     pub write: Time,
@@ -22,7 +22,7 @@ pub struct Work {
 
 /// What a step does. `hop` is the time of one flit to its peer, which is a position in the program.
 #[derive(Clone, Copy, Hash)]
-pub enum Action {
+pub(crate) enum Action {
     Matrix {
         group: u32,
         work: Work,
@@ -63,7 +63,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Hash)]
-pub struct Step {
+pub(crate) struct Step {
     /// The instruction's index in the core's stream.
     pub index: usize,
     /// The issue slots that pass between the step before and this one.
@@ -73,14 +73,14 @@ pub struct Step {
 }
 
 /// An instruction that became part of a lead, with its body's place in that lead.
-pub struct Folded {
+pub(crate) struct Folded {
     pub index: usize,
     pub start: Time,
     pub end: Time,
 }
 
 #[derive(Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub steps: Vec<Step>,
     /// The lead after the last step.
     pub tail: Time,
@@ -94,7 +94,7 @@ pub struct Plan {
 
 /// What plans are made from.
 #[derive(Clone, Copy)]
-pub struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     pub program: &'a Program,
     pub quirks: &'a [Vec<Quirk>],
     pub target: &'a Target,
@@ -103,7 +103,7 @@ pub struct Planner<'a> {
 }
 
 impl Action {
-    pub fn unit(&self) -> Unit {
+    pub(crate) fn unit(&self) -> Unit {
         match self {
             Self::Matrix { .. } => Unit::Matrix,
             Self::Vector(_) => Unit::Vector,
@@ -124,7 +124,7 @@ impl Action {
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, position: usize, entry: FrontEnd) -> Plan {
+    pub(crate) fn plan(&self, position: usize, entry: FrontEnd) -> Plan {
         let core = &self.program.cores[position];
         let cycle = self.clock.cycle;
         let mut quirks = self.quirks.get(position).into_iter().flatten().peekable();

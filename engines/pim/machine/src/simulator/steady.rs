@@ -22,7 +22,7 @@ const MAX_PASSES: usize = 1 << 24;
 const FIRST_DEADLOCK_CHECK: u64 = 1 << 12;
 
 impl Engine<'_> {
-    pub fn steady_state(&mut self, options: &Options) -> Result<Timing, SimulationError> {
+    pub(crate) fn steady_state(&mut self, options: &Options) -> Result<Timing, SimulationError> {
         self.launch();
         let mut ends = Vec::new();
         let mut seen = HashMap::new();

@@ -4,19 +4,19 @@ use std::ops::{Add, AddAssign, Sub};
 
 /// An instant or a duration. Arithmetic saturates, so an absurd input ends at [`Time::HORIZON`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(u64);
+pub(crate) struct Time(u64);
 
 impl Time {
-    pub const ZERO: Self = Self(0);
-    pub const NANOSECOND: Self = Self(1000);
+    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const NANOSECOND: Self = Self(1000);
     /// About 50 days.
-    pub const HORIZON: Self = Self(1 << 62);
+    pub(crate) const HORIZON: Self = Self(1 << 62);
 
-    pub fn from_ns(ns: f64) -> Self {
+    pub(crate) fn from_ns(ns: f64) -> Self {
         Self((ns * 1000.0 + 0.5) as u64)
     }
 
-    pub fn ns(self) -> f64 {
+    pub(crate) fn ns(self) -> f64 {
         self.0 as f64 / 1000.0
     }
 }
@@ -45,38 +45,38 @@ impl Sub for Time {
 
 /// The core clock.
 #[derive(Clone, Copy)]
-pub struct Clock {
+pub(crate) struct Clock {
     pub cycle: Time,
 }
 
 impl Clock {
-    pub fn new(period_ns: f64) -> Self {
+    pub(crate) fn new(period_ns: f64) -> Self {
         let cycle = Time::from_ns(period_ns).max(Time(1));
         Self { cycle }
     }
 
     /// The edge at which a unit that started at the edge `start` is seen to have ended.
-    pub fn edge_ending(self, start: Time, end: Time) -> Time {
+    pub(crate) fn edge_ending(self, start: Time, end: Time) -> Time {
         let edge = Time(end.0.div_ceil(self.cycle.0).saturating_mul(self.cycle.0));
         edge.max(start + self.cycle)
     }
 
     /// The end of an `st`, a `sync` or a `wait`, which pimsim-nn learns of just too late for an edge
     /// at the same instant.
-    pub fn just_after(end: Time) -> Time {
+    pub(crate) fn just_after(end: Time) -> Time {
         end + Time(1)
     }
 }
 
 /// A resource that serves one request at a time, first come, first served.
 #[derive(Clone, Copy, Default)]
-pub struct Port {
+pub(crate) struct Port {
     pub free: Time,
 }
 
 impl Port {
     /// Holds the port for `duration`, from `now` or as soon after as it is free. Returns the end.
-    pub fn book(&mut self, now: Time, duration: Time) -> Time {
+    pub(crate) fn book(&mut self, now: Time, duration: Time) -> Time {
         self.free = self.free.max(now) + duration;
         self.free
     }

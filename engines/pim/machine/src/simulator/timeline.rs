@@ -43,12 +43,12 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(window: Range<Time>, cores: usize) -> Self {
+    pub(crate) fn new(window: Range<Time>, cores: usize) -> Self {
         let spans = vec![Vec::new(); cores];
         Self { window, spans }
     }
 
-    pub fn step(&mut self, at: usize, entry: &Entry, end: Time) {
+    pub(crate) fn step(&mut self, at: usize, entry: &Entry, end: Time) {
         self.add(
             at,
             entry.step.index,
@@ -58,7 +58,7 @@ impl Recorder {
     }
 
     /// Records the instructions that were folded into the lead of step number `before`.
-    pub fn lead(&mut self, at: usize, core: &CorePipeline, before: usize, from: Time) {
+    pub(crate) fn lead(&mut self, at: usize, core: &CorePipeline, before: usize, from: Time) {
         let (steps, folded) = (&core.plan.steps, &core.plan.folded);
         let first = steps[..before].last().map_or(0, |step| step.index);
         let end = steps.get(before).map_or(usize::MAX, |step| step.index);
@@ -87,7 +87,7 @@ impl Recorder {
         }
     }
 
-    pub fn finish(self, program: &Program) -> Timeline {
+    pub(crate) fn finish(self, program: &Program) -> Timeline {
         let tracks = program
             .cores
             .iter()

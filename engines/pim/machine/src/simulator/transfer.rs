@@ -9,14 +9,14 @@ use super::time::{Clock, Time};
 
 /// The step that holds a core's transfer unit while it waits for another core.
 #[derive(Clone, Copy)]
-pub struct Blocked {
+pub(crate) struct Blocked {
     pub sequence: SequenceNumber,
     /// When the receiver knows that this side is ready.
     pub ready: Time,
 }
 
 impl Engine<'_> {
-    pub fn start_transfer(&mut self, at: usize, sequence: SequenceNumber, action: Action) {
+    pub(crate) fn start_transfer(&mut self, at: usize, sequence: SequenceNumber, action: Action) {
         let (core, now) = (&mut self.cores[at], self.now);
         match action {
             Action::Load { hop, .. } => {
@@ -58,7 +58,7 @@ impl Engine<'_> {
     }
 
     /// What a core's transfer unit is blocked on.
-    pub fn blocked_on(&self, at: usize) -> Option<(Blocked, Action)> {
+    pub(crate) fn blocked_on(&self, at: usize) -> Option<(Blocked, Action)> {
         let core = &self.cores[at];
         core.blocked
             .map(|it| (it, core.peek(it.sequence).step.action))
@@ -85,7 +85,7 @@ impl Engine<'_> {
     }
 
     /// A granted `send` ends once its data is read, before that reaches the receiver.
-    pub fn transmit(&mut self, at: usize, sequence: SequenceNumber) {
+    pub(crate) fn transmit(&mut self, at: usize, sequence: SequenceNumber) {
         let core = &mut self.cores[at];
         if let Action::Send {
             peer,
@@ -103,7 +103,7 @@ impl Engine<'_> {
         }
     }
 
-    pub fn access_global_memory(&mut self, at: usize, sequence: SequenceNumber) {
+    pub(crate) fn access_global_memory(&mut self, at: usize, sequence: SequenceNumber) {
         let core = &mut self.cores[at];
         let action = core.peek(sequence).step.action;
         if let Action::Load { global, .. } | Action::Store { global, .. } = action {
@@ -116,7 +116,7 @@ impl Engine<'_> {
         }
     }
 
-    pub fn signal(&mut self, at: usize, event: u8) {
+    pub(crate) fn signal(&mut self, at: usize, event: u8) {
         self.cores[at].counters[usize::from(event)] += 1;
         self.try_wake(at);
     }

@@ -8,26 +8,26 @@ use kiln_pim_machine::target::{Mesh, Target};
 use serde_json::{Map, Value, json};
 
 /// The bytes of the input region, and of the output region.
-pub const REGION_BYTES: usize = 64;
-pub const ROWS: usize = 5;
+pub(crate) const REGION_BYTES: usize = 64;
+pub(crate) const ROWS: usize = 5;
 /// In each core's one group, of two crossbars.
-pub const COLUMNS: usize = 6;
+pub(crate) const COLUMNS: usize = 6;
 
 /// Sets the widths to 8, and points r2 at the input, r4 at the output and r6 at scratch space.
 /// r0 is 0, which is where both local memory and the constants start.
 const PREAMBLE: &str =
     "setbw ibiw=8 obiw=8; sldi rd=3 imm=64; sldi rd=5 imm=128; sldi rd=7 imm=256";
 /// The index of the first instruction after the preamble.
-pub const FIRST: usize = 4;
+pub(crate) const FIRST: usize = 4;
 
-pub fn chip() -> Target {
+pub(crate) fn chip() -> Target {
     let matrix =
         json!({"xbar_array_count": 2, "xbar_size": [ROWS, COLUMNS / 2], "cell_precision": 8});
     let config = json!({"chip_config": {"core_cnt": 4, "core_config": {"matrix_config": matrix}}});
     Target::from_json(&config, Mesh::default()).unwrap().target
 }
 
-pub fn stream_json(text: &str) -> Value {
+pub(crate) fn stream_json(text: &str) -> Value {
     let instruction = |line: &str| {
         let mut words = line.split_whitespace();
         let mut fields = Map::from_iter([("op".to_owned(), json!(words.next()?))]);
@@ -39,7 +39,7 @@ pub fn stream_json(text: &str) -> Value {
     text.split(';').filter_map(instruction).collect()
 }
 
-pub fn program_json(cores: &[impl AsRef<str>], groups: &[u32]) -> Value {
+pub(crate) fn program_json(cores: &[impl AsRef<str>], groups: &[u32]) -> Value {
     let mut program = json!({"config": {"core_cnt": cores.len()}});
     for (id, text) in cores.iter().enumerate() {
         program["config"]["array_group_map"][format!("core{id}")] = json!(groups);
@@ -48,17 +48,17 @@ pub fn program_json(cores: &[impl AsRef<str>], groups: &[u32]) -> Value {
     program
 }
 
-pub fn read_listing(bytes: impl AsRef<[u8]>) -> Result<Listing, ListingError> {
+pub(crate) fn read_listing(bytes: impl AsRef<[u8]>) -> Result<Listing, ListingError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     Listing::read(file.path(), DEFAULT_MAX_BYTES)
 }
 
-pub fn listing(cores: &[impl AsRef<str>], groups: &[u32]) -> Listing {
+pub(crate) fn listing(cores: &[impl AsRef<str>], groups: &[u32]) -> Listing {
     read_listing(program_json(cores, groups).to_string()).unwrap()
 }
 
-pub fn region(name: &str, address: u64) -> Region {
+pub(crate) fn region(name: &str, address: u64) -> Region {
     Region {
         name: name.to_owned(),
         address,
@@ -71,7 +71,7 @@ pub fn region(name: &str, address: u64) -> Region {
 }
 
 /// A bundle for [`chip`], with 1 KiB of each memory and the preamble before each core's text.
-pub fn bundle(cores: &[&str]) -> Bundle {
+pub(crate) fn bundle(cores: &[&str]) -> Bundle {
     let texts = Vec::from_iter(cores.iter().map(|text| format!("{PREAMBLE}; {text}")));
     let matrix = Arc::new(Matrix {
         rows: ROWS,

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::assembly::{listing, program_json, read_listing, stream_json};
 
 /// Every instruction, with every key that a simulator reads.
-pub fn every_instruction() -> String {
+pub(crate) fn every_instruction() -> String {
     let vectors = "vvadd vvsub vvmul vvdmul vvmax vvsll vvsra vavg vrelu vtanh vsigm vmv vrsu vrsl";
     let vectors: String = vectors
         .split(' ')

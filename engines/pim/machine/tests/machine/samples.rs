@@ -6,16 +6,21 @@ use std::io::{Cursor, Write};
 use kiln_pim_machine::samples::{self, DEFAULT_MAX_BYTES, Port, Sample, SampleProblem};
 use zip::write::SimpleFileOptions;
 
-pub const IMAGE: Port = Port {
+pub(crate) const IMAGE: Port = Port {
     name: "image",
     shape: &[1, 2, 3],
 };
-pub const GAIN: Port = Port {
+pub(crate) const GAIN: Port = Port {
     name: "gain",
     shape: &[1, 1],
 };
 
-pub fn npy(descr: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
+pub(crate) fn npy(
+    descr: &str,
+    fortran: &str,
+    shape: &str,
+    data: impl IntoIterator<Item = u8>,
+) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}");
     let mut bytes = b"\x93NUMPY\x01\x00\x76\x00".to_vec();
     bytes.extend(format!("{header:117}\n").bytes().chain(data));
@@ -23,7 +28,7 @@ pub fn npy(descr: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item
 }
 
 /// float32 values from 0 up.
-pub fn counting(shape: &str, count: u8) -> Vec<u8> {
+pub(crate) fn counting(shape: &str, count: u8) -> Vec<u8> {
     npy(
         "'<f4'",
         "False",
@@ -32,7 +37,7 @@ pub fn counting(shape: &str, count: u8) -> Vec<u8> {
     )
 }
 
-pub fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+pub(crate) fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Deflated);
     for (name, bytes) in arrays {

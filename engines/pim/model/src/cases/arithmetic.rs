@@ -3,7 +3,7 @@
 use super::{Cases, IMAGE, conv, linear, mix};
 use crate::builder::Builder;
 
-pub fn add(cases: &mut Cases) {
+pub(crate) fn add(cases: &mut Cases) {
     activations(cases);
     elementwise(cases);
     batch_norms(cases);

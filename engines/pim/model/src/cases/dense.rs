@@ -2,7 +2,7 @@
 
 use super::{Cases, IMAGE, conv, linear, mix, reshape, transpose};
 
-pub fn add(cases: &mut Cases) {
+pub(crate) fn add(cases: &mut Cases) {
     products(cases);
     ports(cases);
 }

@@ -2,7 +2,7 @@
 
 use super::{Attributes, Cases, IMAGE, conv, linear, mix, reshape, transpose, with_lists};
 
-pub fn add(cases: &mut Cases) {
+pub(crate) fn add(cases: &mut Cases) {
     joins(cases);
     picks(cases);
     resizes(cases);

@@ -4,7 +4,7 @@ use super::{Attributes, Cases, IMAGE, conv, transpose, with_lists};
 
 const SEQUENCE: &[usize] = &[1, 3, 20];
 
-pub fn add(cases: &mut Cases) {
+pub(crate) fn add(cases: &mut Cases) {
     convolutions(cases);
     pools(cases);
     reductions(cases);

@@ -7,7 +7,7 @@ use crate::limits::Budget;
 
 /// Row-major. Clones share the elements.
 #[derive(Clone, Debug)]
-pub struct Array<T> {
+pub(crate) struct Array<T> {
     pub dims: Vec<usize>,
     pub data: Rc<Vec<T>>,
 }
@@ -16,7 +16,7 @@ type Position<'a> = Box<dyn Fn(usize, usize) -> Option<usize> + 'a>;
 
 /// A new array in which each axis picks its positions from one axis of an old array. That covers
 /// transposing, slicing, padding, gathering, resizing and broadcasting.
-pub struct Selection<'a> {
+pub(crate) struct Selection<'a> {
     dims: Vec<usize>,
     source_axes: Vec<usize>,
     position: Position<'a>,
@@ -24,7 +24,10 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// Index `i` on an axis reads the old array's `position(axis, i)`, or else a fill value.
-    pub fn new(dims: Vec<usize>, position: impl Fn(usize, usize) -> Option<usize> + 'a) -> Self {
+    pub(crate) fn new(
+        dims: Vec<usize>,
+        position: impl Fn(usize, usize) -> Option<usize> + 'a,
+    ) -> Self {
         Self {
             source_axes: (0..dims.len()).collect(),
             dims,
@@ -33,7 +36,7 @@ impl<'a> Selection<'a> {
     }
 
     /// `permutation` must list each axis of `dims` once.
-    pub fn transpose(dims: &[usize], permutation: &[usize]) -> Self {
+    pub(crate) fn transpose(dims: &[usize], permutation: &[usize]) -> Self {
         Self {
             dims: permutation.iter().map(|&axis| dims[axis]).collect(),
             source_axes: permutation.to_vec(),
@@ -43,36 +46,41 @@ impl<'a> Selection<'a> {
 }
 
 impl<T: Copy> Array<T> {
-    pub fn new(dims: Vec<usize>, data: Vec<T>) -> Self {
+    pub(crate) fn new(dims: Vec<usize>, data: Vec<T>) -> Self {
         let data = Rc::new(data);
         Self { dims, data }
     }
 
-    pub fn scalar(value: T) -> Self {
+    pub(crate) fn scalar(value: T) -> Self {
         Self::new(Vec::new(), vec![value])
     }
 
-    pub fn vector(data: Vec<T>) -> Self {
+    pub(crate) fn vector(data: Vec<T>) -> Self {
         Self::new(vec![data.len()], data)
     }
 
     /// `dims` must have the same element count.
-    pub fn reshaped(&self, dims: Vec<usize>) -> Self {
+    pub(crate) fn reshaped(&self, dims: Vec<usize>) -> Self {
         let data = self.data.clone();
         Self { dims, data }
     }
 
-    pub fn into_vec(self) -> Vec<T> {
+    pub(crate) fn into_vec(self) -> Vec<T> {
         Rc::unwrap_or_clone(self.data)
     }
 
-    pub fn map<U: Copy>(&self, budget: &mut Budget, f: impl Fn(T) -> U) -> Result<Array<U>> {
+    pub(crate) fn map<U: Copy>(&self, budget: &mut Budget, f: impl Fn(T) -> U) -> Result<Array<U>> {
         budget.admit::<U>(&self.dims)?;
         let data = self.data.iter().map(|&x| f(x)).collect();
         Ok(Array::new(self.dims.clone(), data))
     }
 
-    pub fn select(&self, budget: &mut Budget, selection: &Selection, fill: T) -> Result<Self> {
+    pub(crate) fn select(
+        &self,
+        budget: &mut Budget,
+        selection: &Selection,
+        fill: T,
+    ) -> Result<Self> {
         let mut data = Vec::with_capacity(budget.admit::<T>(&selection.dims)?);
         let offsets = |(axis, &len): (usize, &usize)| -> Vec<Option<u32>> {
             let stride: usize = self.dims[selection.source_axes[axis] + 1..]
@@ -101,7 +109,7 @@ impl<T: Copy> Array<T> {
     }
 
     /// `dims` must be what [`broadcast_dims`] gives for this array and others.
-    pub fn broadcast(&self, budget: &mut Budget, dims: &[usize]) -> Result<Self> {
+    pub(crate) fn broadcast(&self, budget: &mut Budget, dims: &[usize]) -> Result<Self> {
         let own = self.reshaped(with_rank(&self.dims, dims.len()));
         match self.data.first() {
             Some(&any) if own.dims != dims => own.select(budget, &stretch(&own.dims, dims), any),
@@ -110,7 +118,7 @@ impl<T: Copy> Array<T> {
     }
 
     /// Combines two arrays element by element, with broadcasting.
-    pub fn zip<U: Copy, V: Copy>(
+    pub(crate) fn zip<U: Copy, V: Copy>(
         &self,
         budget: &mut Budget,
         other: &Array<U>,
@@ -127,7 +135,7 @@ impl<T: Copy> Array<T> {
     }
 
     /// Joins arrays along `axis` into one of shape `dims`.
-    pub fn concat(
+    pub(crate) fn concat(
         budget: &mut Budget,
         parts: &[Self],
         axis: usize,
@@ -145,17 +153,17 @@ impl<T: Copy> Array<T> {
 }
 
 /// `dims` with leading axes of 1 up to `rank`.
-pub fn with_rank(dims: &[usize], rank: usize) -> Vec<usize> {
+pub(crate) fn with_rank(dims: &[usize], rank: usize) -> Vec<usize> {
     [&vec![1; rank.saturating_sub(dims.len())], dims].concat()
 }
 
 /// Repeats each axis of `from` until it is as long as that of `to`, which has the same rank.
-pub fn stretch<'a>(from: &'a [usize], to: &[usize]) -> Selection<'a> {
+pub(crate) fn stretch<'a>(from: &'a [usize], to: &[usize]) -> Selection<'a> {
     Selection::new(to.to_vec(), |axis, index| index.checked_rem(from[axis]))
 }
 
 /// The shape to which NumPy's rules broadcast both.
-pub fn broadcast_dims(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+pub(crate) fn broadcast_dims(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     let pairs = with_rank(a, b.len()).into_iter().zip(with_rank(b, a.len()));
     pairs
         .map(|pair| match pair {

@@ -6,7 +6,7 @@ use crate::error::{Result, refuse};
 use crate::model::Parsed;
 use crate::onnx;
 
-pub struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub node: &'a onnx::Node,
     pub model: &'a Parsed<'a>,
     /// `None` stands for an optional input that was left out.
@@ -16,15 +16,15 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub fn opset(&self) -> i64 {
+    pub(crate) fn opset(&self) -> i64 {
         self.model.opset
     }
 
-    pub fn optional(&self, index: usize) -> Option<&Value> {
+    pub(crate) fn optional(&self, index: usize) -> Option<&Value> {
         self.inputs.get(index)?.as_ref()
     }
 
-    pub fn input(&self, index: usize) -> Result<&Value> {
+    pub(crate) fn input(&self, index: usize) -> Result<&Value> {
         match self.optional(index) {
             Some(value) => Ok(value),
             None => refuse!(Invalid, "input {index} is missing"),
@@ -32,13 +32,13 @@ impl Call<'_> {
     }
 
     /// Every input of an operator that takes one or more.
-    pub fn all_inputs(&self) -> Result<Vec<&Value>> {
+    pub(crate) fn all_inputs(&self) -> Result<Vec<&Value>> {
         let indices = 0..self.inputs.len().max(1);
         indices.map(|index| self.input(index)).collect()
     }
 
     /// An optional input that must be a constant of floats.
-    pub fn floats_input(&self, index: usize) -> Result<Option<&Array<f32>>> {
+    pub(crate) fn floats_input(&self, index: usize) -> Result<Option<&Array<f32>>> {
         match self.optional(index) {
             None => Ok(None),
             Some(Value::Floats(array)) => Ok(Some(array)),
@@ -47,7 +47,7 @@ impl Call<'_> {
     }
 
     /// A required input that must be a constant of floats.
-    pub fn weights(&self, index: usize) -> Result<&Array<f32>> {
+    pub(crate) fn weights(&self, index: usize) -> Result<&Array<f32>> {
         match self.input(index)? {
             Value::Floats(array) => Ok(array),
             _ => self.not_constant(index, "floats"),
@@ -55,7 +55,7 @@ impl Call<'_> {
     }
 
     /// An optional input that must be one constant number.
-    pub fn scalar_input(&self, index: usize) -> Result<Option<f32>> {
+    pub(crate) fn scalar_input(&self, index: usize) -> Result<Option<f32>> {
         match self.optional(index) {
             None => Ok(None),
             Some(Value::Floats(array)) if array.data.len() == 1 => Ok(Some(array.data[0])),
@@ -65,7 +65,7 @@ impl Call<'_> {
     }
 
     /// A list that older opsets give as the attribute `name`, and newer ones as an input.
-    pub fn list(&self, name: &str, index: usize) -> Result<Option<&[i64]>> {
+    pub(crate) fn list(&self, name: &str, index: usize) -> Result<Option<&[i64]>> {
         match self.optional(index) {
             None => Ok(self.ints(name)),
             Some(Value::Ints(array)) => Ok(Some(&array.data)),
@@ -73,7 +73,7 @@ impl Call<'_> {
         }
     }
 
-    pub fn required_list(&self, name: &str, index: usize) -> Result<&[i64]> {
+    pub(crate) fn required_list(&self, name: &str, index: usize) -> Result<&[i64]> {
         match self.list(name, index)? {
             Some(list) => Ok(list),
             None => refuse!(Invalid, "`{name}` is missing"),
@@ -92,35 +92,35 @@ impl Call<'_> {
         )
     }
 
-    pub fn attribute(&self, name: &str) -> Option<&onnx::Attribute> {
+    pub(crate) fn attribute(&self, name: &str) -> Option<&onnx::Attribute> {
         self.node.attribute.iter().find(|it| it.name == name)
     }
 
     // Some writers leave out a number that is zero, so an attribute without one means zero.
-    pub fn int(&self, name: &str, default: i64) -> i64 {
+    pub(crate) fn int(&self, name: &str, default: i64) -> i64 {
         self.attribute(name).map_or(default, onnx::Attribute::int)
     }
 
-    pub fn float(&self, name: &str, default: f32) -> f32 {
+    pub(crate) fn float(&self, name: &str, default: f32) -> f32 {
         self.attribute(name).map_or(default, onnx::Attribute::float)
     }
 
-    pub fn flag(&self, name: &str) -> bool {
+    pub(crate) fn flag(&self, name: &str) -> bool {
         self.int(name, 0) != 0
     }
 
-    pub fn ints(&self, name: &str) -> Option<&[i64]> {
+    pub(crate) fn ints(&self, name: &str) -> Option<&[i64]> {
         self.attribute(name).map(|it| it.ints.as_slice())
     }
 
-    pub fn text<'s>(&'s self, name: &str, default: &'s str) -> &'s str {
+    pub(crate) fn text<'s>(&'s self, name: &str, default: &'s str) -> &'s str {
         let given = self.attribute(name).map(onnx::Attribute::text);
         given.map_or(default, |text| str::from_utf8(text).unwrap_or("?"))
     }
 }
 
 /// An axis of an array of this rank. A negative one counts from the end.
-pub fn axis(given: i64, rank: usize) -> Result<usize> {
+pub(crate) fn axis(given: i64, rank: usize) -> Result<usize> {
     let rank = rank as i64;
     if !(-rank..rank).contains(&given) {
         refuse!(Invalid, "axis {given} is out of range for {rank} axes");
@@ -129,7 +129,7 @@ pub fn axis(given: i64, rank: usize) -> Result<usize> {
 }
 
 /// Distinct axes of an array of this rank: the given ones, or else all.
-pub fn axes(given: Option<&[i64]>, rank: usize) -> Result<Vec<usize>> {
+pub(crate) fn axes(given: Option<&[i64]>, rank: usize) -> Result<Vec<usize>> {
     let Some(given) = given else {
         return Ok((0..rank).collect());
     };
@@ -145,7 +145,7 @@ pub fn axes(given: Option<&[i64]>, rank: usize) -> Result<Vec<usize>> {
 }
 
 /// Numbers that may not be negative, such as a shape.
-pub fn sizes(what: &str, given: &[i64]) -> Result<Vec<usize>> {
+pub(crate) fn sizes(what: &str, given: &[i64]) -> Result<Vec<usize>> {
     let size = |&size| match usize::try_from(size) {
         Ok(size) => Ok(size),
         Err(_) => refuse!(Invalid, "{what} may not hold the negative number {size}"),

@@ -12,7 +12,11 @@ use crate::limits::Budget;
 use crate::model::external::Extent;
 use crate::onnx::{self, element};
 
-pub fn decode(tensor: &onnx::Tensor, folder: Option<&Path>, budget: &mut Budget) -> Result<Value> {
+pub(crate) fn decode(
+    tensor: &onnx::Tensor,
+    folder: Option<&Path>,
+    budget: &mut Budget,
+) -> Result<Value> {
     let mut literal = Literal {
         dims: sizes(&format!("the shape of `{}`", tensor.name), &tensor.dims)?,
         extent: Extent::of(tensor, folder)?,

@@ -12,7 +12,7 @@ use crate::to_stored_order;
 
 const ORDERS: [Order; 2] = [Order::ChannelsFirst, Order::ChannelsLast];
 
-pub struct Lowering {
+pub(crate) struct Lowering {
     pub graph: Graph,
     pub budget: Budget,
     /// The ONNX node that is being lowered.
@@ -22,7 +22,7 @@ pub struct Lowering {
 }
 
 impl Lowering {
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         Self {
             graph: Graph::default(),
             budget: Budget::new(limits),
@@ -31,7 +31,7 @@ impl Lowering {
         }
     }
 
-    pub fn add_tensor(&mut self, shape: Shape) -> Result<TensorId> {
+    pub(crate) fn add_tensor(&mut self, shape: Shape) -> Result<TensorId> {
         let extent = [shape.height, shape.width, shape.channels];
         if self.budget.admit::<f32>(&extent)? == 0 {
             refuse!(Unsupported, "a tensor is empty, which the chip cannot hold");
@@ -45,7 +45,12 @@ impl Lowering {
         Ok(id)
     }
 
-    pub fn add_node(&mut self, op: Op, inputs: Vec<TensorId>, shape: Shape) -> Result<TensorId> {
+    pub(crate) fn add_node(
+        &mut self,
+        op: Op,
+        inputs: Vec<TensorId>,
+        shape: Shape,
+    ) -> Result<TensorId> {
         let output = self.add_tensor(shape)?;
         self.graph.nodes.push(Node {
             name: self.node_name.clone(),
@@ -57,7 +62,7 @@ impl Lowering {
     }
 
     /// Adds a node whose result is an ONNX array of shape `dims`, stored in `layout`.
-    pub fn compute(
+    pub(crate) fn compute(
         &mut self,
         op: Op,
         inputs: Vec<TensorId>,
@@ -70,7 +75,7 @@ impl Lowering {
     }
 
     /// Records that `value` is the ONNX value called `name`. The first name sticks.
-    pub fn name(&mut self, value: &mut Value, name: &str) {
+    pub(crate) fn name(&mut self, value: &mut Value, name: &str) {
         if let Value::Live(view) = value {
             view.name.get_or_insert_with(|| name.into());
             if let Backing::Whole(tensor, order) = view.backing {
@@ -88,7 +93,7 @@ impl Lowering {
     }
 
     /// The layout of a view that is all of one tensor.
-    pub fn layout(&self, view: &View) -> Option<Layout> {
+    pub(crate) fn layout(&self, view: &View) -> Option<Layout> {
         let Backing::Whole(tensor, order) = view.backing else {
             return None;
         };
@@ -97,7 +102,7 @@ impl Lowering {
     }
 
     /// The view's own layout, or else the one that copying it would break into the fewest runs.
-    pub fn best_layout(&self, view: &View) -> Layout {
+    pub(crate) fn best_layout(&self, view: &View) -> Layout {
         let [first, last] = ORDERS.map(|order| Layout::of(&view.dims, order));
         let Backing::Scattered(elements) = &view.backing else {
             return self.layout(view).unwrap_or(first);
@@ -118,7 +123,7 @@ impl Lowering {
     }
 
     /// The tensor that already stores `view` in `layout`.
-    pub fn stored(&self, view: &View, layout: Layout) -> Option<TensorId> {
+    pub(crate) fn stored(&self, view: &View, layout: Layout) -> Option<TensorId> {
         match view.backing {
             Backing::Whole(tensor, _) if self.layout(view)?.same_as(layout) => Some(tensor),
             _ => self.placed.get(&(view.name.clone()?, layout)).copied(),
@@ -126,7 +131,7 @@ impl Lowering {
     }
 
     /// A tensor that stores `view` in `layout`, which is copied if need be.
-    pub fn place(&mut self, view: &View, layout: Layout) -> Result<TensorId> {
+    pub(crate) fn place(&mut self, view: &View, layout: Layout) -> Result<TensorId> {
         match self.stored(view, layout) {
             Some(tensor) => Ok(tensor),
             None => self.copy(view, layout),
@@ -134,7 +139,7 @@ impl Lowering {
     }
 
     /// A new tensor that stores `view` in `layout`.
-    pub fn copy(&mut self, view: &View, layout: Layout) -> Result<TensorId> {
+    pub(crate) fn copy(&mut self, view: &View, layout: Layout) -> Result<TensorId> {
         let elements = self.elements(&Value::Live(view.clone()))?;
         if self.budget.admit::<Source>(&view.dims)? == 0 {
             refuse!(Unsupported, "a tensor is empty, which the chip cannot hold");
@@ -163,7 +168,7 @@ impl Lowering {
     }
 
     /// The origin of each of a value's elements.
-    pub fn elements(&mut self, value: &Value) -> Result<Array<Element>> {
+    pub(crate) fn elements(&mut self, value: &Value) -> Result<Array<Element>> {
         if value.is_constant() {
             let floats = value.floats(&mut self.budget)?;
             return floats.map(&mut self.budget, Element::Constant);
@@ -183,7 +188,7 @@ impl Lowering {
     }
 
     /// The value with these elements, seeing through moves that cancel out.
-    pub fn gathered(&self, elements: Array<Element>) -> Value {
+    pub(crate) fn gathered(&self, elements: Array<Element>) -> Value {
         if let Some(&Element::Stored(tensor, _)) = elements.data.first() {
             let shape = self.graph.shape(tensor);
             let is_whole = |order: &Order| {
@@ -203,7 +208,12 @@ impl Lowering {
     }
 
     /// Moves any value's elements. Positions that the selection leaves open take `fill`.
-    pub fn select(&mut self, value: &Value, selection: &Selection, fill: f32) -> Result<Value> {
+    pub(crate) fn select(
+        &mut self,
+        value: &Value,
+        selection: &Selection,
+        fill: f32,
+    ) -> Result<Value> {
         let budget = &mut self.budget;
         Ok(match value {
             Value::Floats(array) => Value::Floats(array.select(budget, selection, fill)?),
@@ -217,12 +227,12 @@ impl Lowering {
         })
     }
 
-    pub fn transpose(&mut self, value: &Value, permutation: &[usize]) -> Result<Value> {
+    pub(crate) fn transpose(&mut self, value: &Value, permutation: &[usize]) -> Result<Value> {
         self.select(value, &Selection::transpose(value.dims(), permutation), 0.0)
     }
 
     /// `dims` must be a shape to which the value broadcasts.
-    pub fn broadcast(&mut self, value: &Value, dims: &[usize]) -> Result<Value> {
+    pub(crate) fn broadcast(&mut self, value: &Value, dims: &[usize]) -> Result<Value> {
         let own = with_rank(value.dims(), dims.len());
         let value = value.reshaped(own.clone());
         if own == dims {
@@ -251,7 +261,7 @@ fn sources(elements: &[Element]) -> (Vec<TensorId>, Vec<Source>) {
 }
 
 /// One factor, or one for each channel, if `factors` only repeats that many.
-pub fn shortest_factors(mut factors: Factors, shape: Shape) -> Factors {
+pub(crate) fn shortest_factors(mut factors: Factors, shape: Shape) -> Factors {
     for period in [1, shape.channels] {
         if period < factors.len() && factors[period..] == factors[..factors.len() - period] {
             factors.truncate(period);

@@ -105,7 +105,7 @@ fn find(node: &onnx::Node) -> Option<Lower> {
 
 /// Names the first unsupported node, and every other unsupported operator with it, so that the
 /// user need not find them one by one.
-pub fn check_supported(nodes: &[&onnx::Node]) -> Result<()> {
+pub(crate) fn check_supported(nodes: &[&onnx::Node]) -> Result<()> {
     let mut unsupported = nodes.iter().filter(|node| find(node).is_none());
     let Some(first) = unsupported.next() else {
         return Ok(());
@@ -125,7 +125,7 @@ pub fn check_supported(nodes: &[&onnx::Node]) -> Result<()> {
     Err(ImportError::new(ErrorKind::Unsupported, message).at_node(first))
 }
 
-pub fn lower(lowering: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn lower(lowering: &mut Lowering, call: &Call) -> Result<Value> {
     if call.output > 0 && call.node.op_type != "Split" {
         let name = &call.node.output[call.output];
         refuse!(

@@ -10,7 +10,7 @@ use crate::graph::{Order, Port};
 use crate::onnx::{self, element};
 
 /// The name and shape of each input that is not a weight. A symbolic batch is 1.
-pub fn declared_inputs(graph: &onnx::Graph) -> Result<Vec<(&str, Vec<usize>)>> {
+pub(crate) fn declared_inputs(graph: &onnx::Graph) -> Result<Vec<(&str, Vec<usize>)>> {
     let mut seen: HashSet<&str> = graph.initializer.iter().map(|it| &*it.name).collect();
     let inputs = graph.input.iter().filter(|it| seen.insert(&it.name));
     inputs.map(|it| Ok((&*it.name, input_dims(it)?))).collect()
@@ -47,7 +47,7 @@ fn input_dims(input: &onnx::ValueInfo) -> Result<Vec<usize>> {
     shape.dim.iter().enumerate().map(size).collect()
 }
 
-pub fn add_input(
+pub(crate) fn add_input(
     lowering: &mut Lowering,
     name: &str,
     dims: Vec<usize>,
@@ -91,7 +91,7 @@ fn input_order(name: &str, dims: &[usize], nodes: &[&onnx::Node]) -> Order {
     Order::ChannelsFirst
 }
 
-pub fn add_output(lowering: &mut Lowering, name: &str, value: Value) -> Result<()> {
+pub(crate) fn add_output(lowering: &mut Lowering, name: &str, value: Value) -> Result<()> {
     let (view, softmax_axes) = match &value {
         Value::Live(view) => (view, None),
         Value::Softmax(softmax) => (&softmax.logits, Some(softmax_axes(softmax)?)),

@@ -4,7 +4,7 @@ use super::lowering::shortest_factors;
 use crate::error::{Result, refuse};
 use crate::graph::{Factors, Graph, Node, Op, Shape, TensorId};
 
-pub fn run(mut graph: Graph) -> Result<Graph> {
+pub(crate) fn run(mut graph: Graph) -> Result<Graph> {
     if graph.outputs.is_empty() {
         refuse!(Invalid, "the graph has no outputs");
     }

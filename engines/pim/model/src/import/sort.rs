@@ -6,7 +6,7 @@ use crate::error::{Result, refuse};
 use crate::onnx;
 
 /// The nodes that `values` depend on. A file that is already sorted keeps its order.
-pub fn needed_nodes<'a, 'b>(
+pub(crate) fn needed_nodes<'a, 'b>(
     graph: &'a onnx::Graph,
     values: impl Iterator<Item = &'b str>,
 ) -> Result<Vec<&'a onnx::Node>> {

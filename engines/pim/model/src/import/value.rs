@@ -8,7 +8,7 @@ use crate::graph::{Order, Shape, TensorId};
 use crate::limits::Budget;
 
 #[derive(Clone)]
-pub enum Value {
+pub(crate) enum Value {
     Floats(Array<f32>),
     /// Integers of any width, and booleans.
     Ints(Array<i64>),
@@ -19,7 +19,7 @@ pub enum Value {
 }
 
 #[derive(Clone)]
-pub struct View {
+pub(crate) struct View {
     pub dims: Vec<usize>,
     pub backing: Backing,
     /// The ONNX value that has exactly these elements.
@@ -29,7 +29,7 @@ pub struct View {
 }
 
 #[derive(Clone)]
-pub enum Backing {
+pub(crate) enum Backing {
     /// All of one tensor, read in this order.
     Whole(TensorId, Order),
     /// The origin of each element, in ONNX order.
@@ -37,12 +37,12 @@ pub enum Backing {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Element {
+pub(crate) enum Element {
     Constant(f32),
     Stored(TensorId, u32),
 }
 
-pub struct Padding {
+pub(crate) struct Padding {
     pub inner: View,
     /// Before and after, for each axis.
     pub pads: Vec<[usize; 2]>,
@@ -50,7 +50,7 @@ pub struct Padding {
 }
 
 #[derive(Clone)]
-pub struct Softmax {
+pub(crate) struct Softmax {
     pub logits: View,
     pub node: String,
     /// The logits are an `outer x extent x rest` array, normalised along the middle.
@@ -60,14 +60,14 @@ pub struct Softmax {
 
 /// A way to store an ONNX array as a feature map.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Layout {
+pub(crate) struct Layout {
     pub shape: Shape,
     pub order: Order,
 }
 
 impl Layout {
     /// Takes the first axis after the batch, or the last one, as the channels.
-    pub fn of(dims: &[usize], order: Order) -> Self {
+    pub(crate) fn of(dims: &[usize], order: Order) -> Self {
         let dims = dims.strip_prefix(&[1]).unwrap_or(dims);
         let split = match order {
             Order::ChannelsFirst => dims.split_first(),
@@ -87,13 +87,13 @@ impl Layout {
     }
 
     /// Whether both store an array alike. Order is moot for one pixel or one channel.
-    pub fn same_as(self, other: Self) -> bool {
+    pub(crate) fn same_as(self, other: Self) -> bool {
         let moot = self.shape.channels == 1 || self.shape.channels == self.shape.elements();
         self.shape == other.shape && (self.order == other.order || moot)
     }
 
     /// Where element `index` of the ONNX array is stored.
-    pub fn offset(self, index: usize) -> u32 {
+    pub(crate) fn offset(self, index: usize) -> u32 {
         let pixels = self.shape.height * self.shape.width;
         match self.order {
             Order::ChannelsFirst => (index % pixels * self.shape.channels + index / pixels) as u32,
@@ -103,7 +103,7 @@ impl Layout {
 }
 
 impl View {
-    pub fn new(dims: Vec<usize>, backing: Backing) -> Self {
+    pub(crate) fn new(dims: Vec<usize>, backing: Backing) -> Self {
         Self {
             dims,
             backing,
@@ -112,12 +112,12 @@ impl View {
         }
     }
 
-    pub fn whole(dims: Vec<usize>, tensor: TensorId, order: Order) -> Self {
+    pub(crate) fn whole(dims: Vec<usize>, tensor: TensorId, order: Order) -> Self {
         Self::new(dims, Backing::Whole(tensor, order))
     }
 
     /// `dims` must have the same element count.
-    pub fn reshaped(&self, dims: Vec<usize>) -> Self {
+    pub(crate) fn reshaped(&self, dims: Vec<usize>) -> Self {
         Self {
             name: self.name.clone(),
             ..Self::new(dims, self.backing.clone())
@@ -126,7 +126,7 @@ impl View {
 }
 
 impl Value {
-    pub fn dims(&self) -> &[usize] {
+    pub(crate) fn dims(&self) -> &[usize] {
         match self {
             Self::Floats(array) => &array.dims,
             Self::Ints(array) => &array.dims,
@@ -134,12 +134,12 @@ impl Value {
         }
     }
 
-    pub fn is_constant(&self) -> bool {
+    pub(crate) fn is_constant(&self) -> bool {
         matches!(self, Self::Floats(_) | Self::Ints(_))
     }
 
     /// `dims` must have the same element count.
-    pub fn reshaped(&self, dims: Vec<usize>) -> Self {
+    pub(crate) fn reshaped(&self, dims: Vec<usize>) -> Self {
         match self {
             Self::Floats(array) => Self::Floats(array.reshaped(dims)),
             Self::Ints(array) => Self::Ints(array.reshaped(dims)),
@@ -152,7 +152,7 @@ impl Value {
     }
 
     /// A constant's elements as floats.
-    pub fn floats(&self, budget: &mut Budget) -> Result<Array<f32>> {
+    pub(crate) fn floats(&self, budget: &mut Budget) -> Result<Array<f32>> {
         match self {
             Self::Floats(array) => Ok(array.clone()),
             Self::Ints(array) => array.map(budget, |x| x as f32),
@@ -165,7 +165,7 @@ impl Value {
     }
 
     /// A value that the chip computes.
-    pub fn view(&self) -> Result<&View> {
+    pub(crate) fn view(&self) -> Result<&View> {
         match self {
             Self::Live(view) => Ok(view),
             Self::Softmax(softmax) => Err(softmax.not_final()),
@@ -178,7 +178,7 @@ impl Value {
 }
 
 impl Softmax {
-    pub fn not_final(&self) -> crate::ImportError {
+    pub(crate) fn not_final(&self) -> crate::ImportError {
         let message =
             "the host applies Softmax, so it must be the last step before an output".to_owned();
         crate::ImportError {

@@ -31,7 +31,7 @@ pub(super) fn files(graph: &onnx::Graph, folder: Option<&Path>) -> Result<BTreeM
 
 impl Extent {
     /// `None` for a tensor that holds its own data.
-    pub fn of(tensor: &onnx::Tensor, folder: Option<&Path>) -> Result<Option<Self>> {
+    pub(crate) fn of(tensor: &onnx::Tensor, folder: Option<&Path>) -> Result<Option<Self>> {
         if tensor.data_location != 1 {
             return Ok(None);
         }
@@ -72,7 +72,7 @@ impl Extent {
     }
 
     /// Reads the tensor, whose shape and type call for `bytes`.
-    pub fn read(&self, bytes: usize) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, bytes: usize) -> Result<Vec<u8>> {
         if let Some(length) = self.length.filter(|length| *length != bytes as u64) {
             refuse!(
                 Invalid,

@@ -9,7 +9,7 @@ use kiln_pim_model::{
 
 /// Both must agree to a part in 5,000 of the largest value.
 #[track_caller]
-pub fn assert_close(ours: &[f32], truth: &[f32], what: &str) {
+pub(crate) fn assert_close(ours: &[f32], truth: &[f32], what: &str) {
     assert_eq!(ours.len(), truth.len(), "{what}");
     let scale = truth.iter().fold(0.0, |largest, it| it.abs().max(largest));
     for (index, (a, b)) in ours.iter().zip(truth).enumerate() {
@@ -21,7 +21,7 @@ pub fn assert_close(ours: &[f32], truth: &[f32], what: &str) {
 }
 
 /// An output as the host would finish it.
-pub fn host_output(graph: &Graph, port: &Port, tensors: &[Vec<f32>]) -> Vec<f32> {
+pub(crate) fn host_output(graph: &Graph, port: &Port, tensors: &[Vec<f32>]) -> Vec<f32> {
     let logits = to_onnx_order(
         &tensors[port.tensor.index()],
         graph.shape(port.tensor),
@@ -42,7 +42,7 @@ pub fn host_output(graph: &Graph, port: &Port, tensors: &[Vec<f32>]) -> Vec<f32>
     (0..logits.len()).map(share).collect()
 }
 
-pub fn check(model: &Model) {
+pub(crate) fn check(model: &Model) {
     let graph = model.import(&Limits::default()).unwrap();
     crate::invariants::check(&graph);
     let inputs = seeded_inputs(&graph, 1);

@@ -7,7 +7,7 @@ use rand_pcg::Pcg32;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
 
 /// What the documentation of [`Graph`] and its operators says.
-pub fn check(graph: &Graph) {
+pub(crate) fn check(graph: &Graph) {
     let mut made = vec![false; graph.tensors.len()];
     let mut used = made.clone();
     for port in &graph.inputs {

@@ -13,7 +13,7 @@ const WIDTH: usize = 1040;
 const MARGIN: usize = 64;
 const PLOT: usize = WIDTH - MARGIN;
 
-pub fn timeline(timeline: &Timeline) -> Markup {
+pub(crate) fn timeline(timeline: &Timeline) -> Markup {
     let row = (560 / timeline.lanes.len()).clamp(1, 14);
     let bottom = row * timeline.lanes.len();
     let tops = timeline.stages().scan(0, |top, lanes| {
@@ -62,7 +62,7 @@ fn columns<'a>(lane: &Lane<'a>, period_ns: f64) -> Vec<Option<(Activity, &'a str
     (0..PLOT).map(at).collect()
 }
 
-pub fn chip(winner: &Winner, timeline: &Timeline) -> Markup {
+pub(crate) fn chip(winner: &Winner, timeline: &Timeline) -> Markup {
     const CELL: [usize; 2] = [68, 46];
     const BAR: f64 = 56.0;
     let [rows, columns] = winner.chip.target.layout().map(|count| count as usize);
@@ -99,7 +99,7 @@ pub fn chip(winner: &Winner, timeline: &Timeline) -> Markup {
 }
 
 /// Each candidate's interval in the order of the search. The slowest tenth is drawn at the top.
-pub fn candidates(report: &Report) -> Markup {
+pub(crate) fn candidates(report: &Report) -> Markup {
     const HEIGHT: f64 = 170.0;
     let intervals: Vec<f64> = report
         .candidates

@@ -15,7 +15,7 @@ use crate::verify::Verification;
 /// The table lists this many of the fastest candidates, beside the winner's ancestors.
 const FASTEST_LISTED: usize = 3;
 
-pub fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
+pub(crate) fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
     let source = match report.calibration.source {
         SampleSource::File => "file",
         SampleSource::Seeded => "seeded",

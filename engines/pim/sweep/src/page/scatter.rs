@@ -12,7 +12,7 @@ const BOTTOM: f64 = HEIGHT - 40.0;
 /// The width and height that a dot's number takes up.
 const LABEL: [f64; 2] = [22.0, 11.0];
 
-pub struct Dot {
+pub(crate) struct Dot {
     pub at: [f64; 2],
     pub number: usize,
     pub on_front: bool,
@@ -21,7 +21,7 @@ pub struct Dot {
 }
 
 /// A linear scale from `first * step` to `last * step`.
-pub struct Axis<'a> {
+pub(crate) struct Axis<'a> {
     title: &'a str,
     step: f64,
     first: i64,
@@ -30,7 +30,7 @@ pub struct Axis<'a> {
 
 impl<'a> Axis<'a> {
     /// Covers `values`, of which there must be some, in a few round steps.
-    pub fn over(title: &'a str, values: impl Iterator<Item = f64>) -> Self {
+    pub(crate) fn over(title: &'a str, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| {
             (low.min(value), high.max(value))
         });
@@ -62,7 +62,7 @@ impl<'a> Axis<'a> {
     }
 }
 
-pub fn plot(dots: &[Dot], across: &Axis, up: &Axis) -> Markup {
+pub(crate) fn plot(dots: &[Dot], across: &Axis, up: &Axis) -> Markup {
     let x = |value| across.place(value, LEFT, RIGHT);
     let y = |value| up.place(value, BOTTOM, TOP);
     let (front, beaten): (Vec<&Dot>, Vec<&Dot>) = dots.iter().partition(|dot| dot.on_front);

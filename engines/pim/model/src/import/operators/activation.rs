@@ -36,36 +36,36 @@ fn clamp(cx: &mut Lowering, input: &Value, min: f32, max: f32) -> Result<Value> 
     unary(cx, input, Op::Clip { min, max }, |x| x.clamp(min, max))
 }
 
-pub fn relu(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn relu(cx: &mut Lowering, call: &Call) -> Result<Value> {
     clamp(cx, call.input(0)?, 0.0, f32::INFINITY)
 }
 
-pub fn clip(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn clip(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let min = call.scalar_input(1)?.unwrap_or(call.float("min", f32::MIN));
     let max = call.scalar_input(2)?.unwrap_or(call.float("max", f32::MAX));
     clamp(cx, call.input(0)?, min, max)
 }
 
-pub fn leaky_relu(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn leaky_relu(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let slope = call.float("alpha", 0.01);
     let fold = |x: f32| if x < 0.0 { x * slope } else { x };
     unary(cx, call.input(0)?, Op::LeakyRelu { slope }, fold)
 }
 
 /// `slope * x + (1 - slope) * relu(x)`.
-pub fn prelu(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn prelu(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (input, slope) = (call.input(0)?, call.weights(1)?);
     let positive = clamp(cx, input, 0.0, f32::INFINITY)?;
     let rest = slope.map(&mut cx.budget, |slope| 1.0 - slope)?;
     linear(cx, &[(input, slope.clone()), (&positive, rest)])
 }
 
-pub fn sigmoid(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn sigmoid(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let fold = |x: f32| 1.0 / (1.0 + (-x).exp());
     unary(cx, call.input(0)?, Op::Sigmoid, fold)
 }
 
-pub fn tanh(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn tanh(cx: &mut Lowering, call: &Call) -> Result<Value> {
     unary(cx, call.input(0)?, Op::Tanh, f32::tanh)
 }
 
@@ -76,17 +76,17 @@ fn ramp(cx: &mut Lowering, input: &Value, alpha: f32, beta: f32) -> Result<Value
     clamp(cx, &line, 0.0, 1.0)
 }
 
-pub fn hard_sigmoid(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn hard_sigmoid(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (alpha, beta) = (call.float("alpha", 0.2), call.float("beta", 0.5));
     ramp(cx, call.input(0)?, alpha, beta)
 }
 
-pub fn hard_swish(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn hard_swish(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let gate = ramp(cx, call.input(0)?, 1.0 / 6.0, 0.5)?;
     multiply(cx, call.input(0)?, &gate)
 }
 
-pub fn softmax(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn softmax(_: &mut Lowering, call: &Call) -> Result<Value> {
     let logits = call.input(0)?.view()?.clone();
     let dims = &logits.dims;
     // Before opset 13 it covers every axis from the given one on.

@@ -10,10 +10,10 @@ use crate::import::value::{Layout, Value};
 use crate::to_stored_order;
 
 /// A value, and the constant by which it is multiplied.
-pub type Term<'a> = (&'a Value, Array<f32>);
+pub(crate) type Term<'a> = (&'a Value, Array<f32>);
 
 /// The sum of the terms.
-pub fn linear(cx: &mut Lowering, terms: &[Term]) -> Result<Value> {
+pub(crate) fn linear(cx: &mut Lowering, terms: &[Term]) -> Result<Value> {
     let mut constant = Array::scalar(0.0);
     let mut dims = Vec::new();
     let mut live = Vec::new();
@@ -74,7 +74,7 @@ fn spread(
     Ok(shortest_factors(stored, layout.shape))
 }
 
-pub fn multiply(cx: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
+pub(crate) fn multiply(cx: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
     match (a.is_constant(), b.is_constant()) {
         (true, true) => combine(cx, a, b, i64::checked_mul, |a, b| a * b),
         (true, false) => multiply(cx, b, a),
@@ -90,7 +90,7 @@ pub fn multiply(cx: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
     }
 }
 
-pub fn sum(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn sum(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let inputs = call.all_inputs()?;
     if inputs.len() == 1 || inputs.iter().all(|input| input.is_constant()) {
         return reduce_inputs(cx, call, i64::checked_add, |a, b| a + b);
@@ -99,7 +99,7 @@ pub fn sum(cx: &mut Lowering, call: &Call) -> Result<Value> {
     linear(cx, &terms)
 }
 
-pub fn sub(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn sub(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
     if a.is_constant() && b.is_constant() {
         return combine(cx, a, b, i64::checked_sub, |a, b| a - b);
@@ -107,15 +107,15 @@ pub fn sub(cx: &mut Lowering, call: &Call) -> Result<Value> {
     linear(cx, &[(a, Array::scalar(1.0)), (b, Array::scalar(-1.0))])
 }
 
-pub fn mul(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn mul(cx: &mut Lowering, call: &Call) -> Result<Value> {
     multiply(cx, call.input(0)?, call.input(1)?)
 }
 
-pub fn neg(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn neg(cx: &mut Lowering, call: &Call) -> Result<Value> {
     multiply(cx, call.input(0)?, &Value::Ints(Array::scalar(-1)))
 }
 
-pub fn div(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn div(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
     if a.is_constant() && b.is_constant() {
         return combine(cx, a, b, i64::checked_div, |a, b| a / b);
@@ -124,7 +124,7 @@ pub fn div(cx: &mut Lowering, call: &Call) -> Result<Value> {
     linear(cx, &[(a, factor)])
 }
 
-pub fn batch_norm(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn batch_norm(cx: &mut Lowering, call: &Call) -> Result<Value> {
     if call.flag("training_mode") {
         refuse!(
             Unsupported,

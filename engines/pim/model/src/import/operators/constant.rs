@@ -17,7 +17,7 @@ fn embedded(cx: &mut Lowering, call: &Call) -> Option<Result<Value>> {
     Some(literal::decode(tensor, call.model.folder, &mut cx.budget))
 }
 
-pub fn constant(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn constant(cx: &mut Lowering, call: &Call) -> Result<Value> {
     if let Some(value) = embedded(cx, call) {
         return value;
     }
@@ -32,7 +32,7 @@ pub fn constant(cx: &mut Lowering, call: &Call) -> Result<Value> {
     )
 }
 
-pub fn constant_of_shape(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn constant_of_shape(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let dims = sizes("the shape", call.required_list("shape", 0)?)?;
     let value = embedded(cx, call).unwrap_or(Ok(Floats(Array::scalar(0.0))))?;
     match value {
@@ -47,7 +47,7 @@ fn filled<T: Copy>(cx: &mut Lowering, dims: Vec<usize>, value: T) -> Result<Arra
     Ok(Array::new(dims, vec![value; count]))
 }
 
-pub fn shape(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn shape(_: &mut Lowering, call: &Call) -> Result<Value> {
     let dims = call.input(0)?.dims();
     let rank = dims.len() as i64;
     let bound = |at: i64| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize;
@@ -56,16 +56,16 @@ pub fn shape(_: &mut Lowering, call: &Call) -> Result<Value> {
     Ok(Ints(Array::vector(wanted.collect())))
 }
 
-pub fn size(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn size(_: &mut Lowering, call: &Call) -> Result<Value> {
     let count: usize = call.input(0)?.dims().iter().product();
     Ok(Ints(Array::scalar(count as i64)))
 }
 
-pub fn cast(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn cast(cx: &mut Lowering, call: &Call) -> Result<Value> {
     convert(cx, call.input(0)?, call.int("to", 0) as i32)
 }
 
-pub fn cast_like(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn cast_like(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let to = match call.input(1)? {
         Ints(_) => element::INT64,
         _ => element::FLOAT,
@@ -91,7 +91,7 @@ fn convert(cx: &mut Lowering, value: &Value, to: i32) -> Result<Value> {
     })
 }
 
-pub fn range(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn range(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let mut operand = |index| match *doubles(cx, call.input(index)?)?.data.as_slice() {
         [value] => Ok(value),
         _ => refuse!(Invalid, "input {index} must hold one number"),
@@ -115,31 +115,35 @@ fn doubles(cx: &mut Lowering, value: &Value) -> Result<Array<f64>> {
     }
 }
 
-pub fn map(cx: &mut Lowering, call: &Call, f: fn(f32) -> f32) -> Result<Value> {
+pub(crate) fn map(cx: &mut Lowering, call: &Call, f: fn(f32) -> f32) -> Result<Value> {
     let floats = call.input(0)?.floats(&mut cx.budget)?;
     floats.map(&mut cx.budget, f).map(Floats)
 }
 
-pub fn abs(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn abs(cx: &mut Lowering, call: &Call) -> Result<Value> {
     match call.input(0)? {
         Ints(array) => array.map(&mut cx.budget, i64::saturating_abs).map(Ints),
         _ => map(cx, call, f32::abs),
     }
 }
 
-pub fn not(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn not(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let truths = doubles(cx, call.input(0)?)?;
     truths.map(&mut cx.budget, |x| (x == 0.0).into()).map(Ints)
 }
 
-pub fn compare(cx: &mut Lowering, call: &Call, holds: fn(&f64, &f64) -> bool) -> Result<Value> {
+pub(crate) fn compare(
+    cx: &mut Lowering,
+    call: &Call,
+    holds: fn(&f64, &f64) -> bool,
+) -> Result<Value> {
     let (a, b) = (doubles(cx, call.input(0)?)?, doubles(cx, call.input(1)?)?);
     let truths = a.zip(&mut cx.budget, &b, |a, b| holds(&a, &b).into());
     truths.map(Ints)
 }
 
 /// Two constants, element by element: exactly if both are integers.
-pub fn combine(
+pub(crate) fn combine(
     cx: &mut Lowering,
     a: &Value,
     b: &Value,
@@ -159,7 +163,7 @@ pub fn combine(
 }
 
 /// Combines all of a node's inputs, from the left.
-pub fn reduce_inputs(
+pub(crate) fn reduce_inputs(
     cx: &mut Lowering,
     call: &Call,
     on_ints: IntOp,
@@ -173,15 +177,15 @@ pub fn reduce_inputs(
         })
 }
 
-pub fn max(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn max(cx: &mut Lowering, call: &Call) -> Result<Value> {
     reduce_inputs(cx, call, |a, b| Some(a.max(b)), f32::max)
 }
 
-pub fn min(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn min(cx: &mut Lowering, call: &Call) -> Result<Value> {
     reduce_inputs(cx, call, |a, b| Some(a.min(b)), f32::min)
 }
 
-pub fn pow(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn pow(cx: &mut Lowering, call: &Call) -> Result<Value> {
     reduce_inputs(
         cx,
         call,
@@ -190,7 +194,7 @@ pub fn pow(cx: &mut Lowering, call: &Call) -> Result<Value> {
     )
 }
 
-pub fn modulo(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn modulo(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let on_ints: IntOp = if call.flag("fmod") {
         i64::checked_rem
     } else {
@@ -199,7 +203,7 @@ pub fn modulo(cx: &mut Lowering, call: &Call) -> Result<Value> {
     reduce_inputs(cx, call, on_ints, |a, b| a % b)
 }
 
-pub fn reduce_prod(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn reduce_prod(_: &mut Lowering, call: &Call) -> Result<Value> {
     let product = match call.input(0)? {
         Ints(list) if list.dims.len() == 1 => {
             list.data.iter().try_fold(1_i64, |a, &b| a.checked_mul(b))
@@ -214,7 +218,7 @@ pub fn reduce_prod(_: &mut Lowering, call: &Call) -> Result<Value> {
 }
 
 /// ONNX's `Where`.
-pub fn choose(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn choose(cx: &mut Lowering, call: &Call) -> Result<Value> {
     fn pick<T: Copy>(cx: &mut Lowering, on: &Array<f64>, arms: [&Array<T>; 2]) -> Result<Array<T>> {
         let taken = on.zip(&mut cx.budget, arms[0], |on, x| (on != 0.0).then_some(x))?;
         taken.zip(&mut cx.budget, arms[1], Option::unwrap_or)

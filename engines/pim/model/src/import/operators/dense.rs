@@ -10,7 +10,7 @@ use crate::import::value::{Layout, Value, View};
 use crate::to_stored_order;
 
 /// A window that takes `extent` inputs at a time, without overlap.
-pub fn covering(extent: usize) -> Window {
+pub(crate) fn covering(extent: usize) -> Window {
     Window {
         kernel: extent,
         stride: extent,
@@ -19,7 +19,7 @@ pub fn covering(extent: usize) -> Window {
     }
 }
 
-pub fn gemm(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn gemm(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
     if a.dims().len() != 2 || b.dims().len() != 2 {
         let (a, b) = (a.dims(), b.dims());
@@ -44,7 +44,7 @@ pub fn gemm(cx: &mut Lowering, call: &Call) -> Result<Value> {
     linear(cx, &terms)
 }
 
-pub fn mat_mul(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn mat_mul(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
     // A vector stands for a matrix of one row on the left, or of one column on the right.
     let (a_matrix, b_rows) = match (a.dims(), b.dims()) {
@@ -129,7 +129,7 @@ fn fold(cx: &mut Lowering, a: &Array<f32>, b: &Array<f32>) -> Result<Value> {
 }
 
 /// The product of each row of `data` with each row of `weights`. Neither may be empty.
-pub fn project(cx: &mut Lowering, data: &View, weights: &Array<f32>) -> Result<Value> {
+pub(crate) fn project(cx: &mut Lowering, data: &View, weights: &Array<f32>) -> Result<Value> {
     let dims = product_dims(&data.dims, &weights.dims)?;
     let depth = data.dims[data.dims.len() - 1];
     let outputs = weights.data.len() / depth;

@@ -7,7 +7,7 @@ use crate::import::call::{Call, axis, sizes};
 use crate::import::lowering::Lowering;
 use crate::import::value::{Layout, Value};
 
-pub fn concat(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn concat(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let parts = call.all_inputs()?;
     let mut dims = parts[0].dims().to_vec();
     let axis = axis(call.int("axis", 1), dims.len())?;
@@ -63,7 +63,7 @@ fn along_channels(
     Some(cx.compute(Op::Concat, inputs, dims, Layout::of(dims, order)))
 }
 
-pub fn split(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn split(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let mut dims = input.dims().to_vec();
     let axis = axis(call.int("axis", 0), dims.len())?;

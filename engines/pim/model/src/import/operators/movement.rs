@@ -8,7 +8,7 @@ use crate::import::call::{Call, axes, axis, sizes};
 use crate::import::lowering::Lowering;
 use crate::import::value::{Padding, Value};
 
-pub fn transpose(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn transpose(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let rank = input.dims().len();
     let permutation = match call.ints("perm") {
@@ -19,7 +19,7 @@ pub fn transpose(cx: &mut Lowering, call: &Call) -> Result<Value> {
     cx.transpose(input, &permutation)
 }
 
-pub fn slice(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn slice(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let mut dims = input.dims().to_vec();
     let starts = call.required_list("starts", 1)?;
@@ -55,7 +55,7 @@ pub fn slice(cx: &mut Lowering, call: &Call) -> Result<Value> {
     cx.select(input, &Selection::new(dims, position), 0.0)
 }
 
-pub fn gather(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn gather(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let axis = axis(call.int("axis", 0), input.dims().len())?;
     let indices = call.required_list("indices", 1)?;
@@ -74,13 +74,13 @@ pub fn gather(cx: &mut Lowering, call: &Call) -> Result<Value> {
     Ok(picked.reshaped(dims))
 }
 
-pub fn expand(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn expand(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let wanted = sizes("the shape", call.required_list("shape", 1)?)?;
     cx.broadcast(input, &broadcast_dims(input.dims(), &wanted)?)
 }
 
-pub fn tile(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn tile(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let repeats = sizes("`repeats`", call.required_list("repeats", 1)?)?;
     if repeats.len() != input.dims().len() {
@@ -91,7 +91,7 @@ pub fn tile(cx: &mut Lowering, call: &Call) -> Result<Value> {
     cx.select(input, &stretch(input.dims(), &dims), 0.0)
 }
 
-pub fn pad(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn pad(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let from = input.dims();
     let pads = pads(call, from.len())?;

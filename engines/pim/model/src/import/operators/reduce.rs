@@ -14,19 +14,19 @@ enum Reduction {
     Max,
 }
 
-pub fn global_average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn global_average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     over_space(cx, call.input(0)?, Reduction::Mean)
 }
 
-pub fn global_max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn global_max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     over_space(cx, call.input(0)?, Reduction::Max)
 }
 
-pub fn reduce_mean(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn reduce_mean(cx: &mut Lowering, call: &Call) -> Result<Value> {
     over_listed_axes(cx, call, Reduction::Mean)
 }
 
-pub fn reduce_max(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn reduce_max(cx: &mut Lowering, call: &Call) -> Result<Value> {
     over_listed_axes(cx, call, Reduction::Max)
 }
 

@@ -5,11 +5,11 @@ use crate::import::call::{Call, axes, axis};
 use crate::import::lowering::Lowering;
 use crate::import::value::Value;
 
-pub fn identity(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn identity(_: &mut Lowering, call: &Call) -> Result<Value> {
     call.input(0).cloned()
 }
 
-pub fn dropout(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn dropout(_: &mut Lowering, call: &Call) -> Result<Value> {
     if call
         .scalar_input(2)?
         .is_some_and(|training| training != 0.0)
@@ -22,7 +22,7 @@ pub fn dropout(_: &mut Lowering, call: &Call) -> Result<Value> {
     call.input(0).cloned()
 }
 
-pub fn reshape(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn reshape(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let wanted = call.required_list("shape", 1)?;
     let size = |(axis, &size): (usize, &i64)| match size {
@@ -54,7 +54,7 @@ pub fn reshape(cx: &mut Lowering, call: &Call) -> Result<Value> {
     )
 }
 
-pub fn flatten(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn flatten(_: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let rank = input.dims().len();
     let split = match call.int("axis", 1) {
@@ -65,7 +65,7 @@ pub fn flatten(_: &mut Lowering, call: &Call) -> Result<Value> {
     Ok(input.reshaped(vec![outer.iter().product(), inner.iter().product()]))
 }
 
-pub fn squeeze(_: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn squeeze(_: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let dims = input.dims();
     let listed = call.list("axes", 1)?.filter(|axes| !axes.is_empty());
@@ -77,7 +77,7 @@ pub fn squeeze(_: &mut Lowering, call: &Call) -> Result<Value> {
     Ok(input.reshaped(kept.map(|axis| dims[axis]).collect()))
 }
 
-pub fn unsqueeze(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn unsqueeze(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let listed = call.required_list("axes", 1)?;
     let rank = input.dims().len() + listed.len();

@@ -14,7 +14,7 @@ struct AxisScale {
     scale: f32,
 }
 
-pub fn resize(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn resize(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let mode = call.text("mode", "nearest");
     if mode != "nearest" {
         refuse!(

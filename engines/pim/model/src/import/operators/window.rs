@@ -23,7 +23,7 @@ struct SlidingWindow {
     axes: [Axis; 2],
 }
 
-pub fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let weights = call.weights(1)?;
     let input = call.input(0)?.view()?;
     let mut slide = SlidingWindow::new(cx, call, input, weights.dims.get(2..).unwrap_or_default())?;
@@ -65,7 +65,7 @@ pub fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
     slide.finish(cx, Op::Conv(conv), filters)
 }
 
-pub fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let mut slide = SlidingWindow::of_pool(cx, call)?;
     slide.absorb_padding(|value| value <= f32::MIN);
     if slide
@@ -79,7 +79,7 @@ pub fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     slide.finish(cx, Op::MaxPool { rows, columns }, slide.input.dims[1])
 }
 
-pub fn average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
+pub(crate) fn average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let mut slide = SlidingWindow::of_pool(cx, call)?;
     // Zeros from a Pad are inputs like any other, so they are counted before it is absorbed.
     let [down, across] = slide
