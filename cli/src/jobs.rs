@@ -12,19 +12,19 @@ pub enum Command {
     /// List jobs, newest first
     List(Filter),
     /// Show a job's state, attempts and result, or why it waits
-    Show(Which),
+    Show(JobSelector),
     /// Print a job's log so far
-    Logs(Which),
+    Logs(JobSelector),
     /// Follow a job to its end, and exit as it did. Ctrl-C leaves it running
-    Watch(Which),
+    Watch(JobSelector),
     /// Cancel a job and its descendants
-    Cancel(Which),
+    Cancel(JobSelector),
     /// Submit a failed or cancelled job again, and print the new job's id
-    Retry(Which),
+    Retry(JobSelector),
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Which {
+pub struct JobSelector {
     /// The job's id
     pub job: JobId,
 }

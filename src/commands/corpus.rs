@@ -94,7 +94,7 @@ impl Command {
 fn arguments(command: &str) -> Result<Vec<String>> {
     let bad = |problem: &str| Error::BadInput(format!("--command: {problem}"));
     let arguments = shlex::split(command).ok_or_else(|| bad("a quote is not closed"))?;
-    flags::vet(&arguments, &[], &[])
+    flags::check(&arguments, &[], &[])
         .map_err(|fault| bad(fault.message.split(';').next().unwrap_or("")))?;
     Ok(arguments)
 }

@@ -8,9 +8,9 @@ use lists::*;
 
 /// A command that is safe to give to clang, without input or output.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Vetted(Vec<String>);
+pub struct CheckedCommand(Vec<String>);
 
-impl Vetted {
+impl CheckedCommand {
     pub fn arguments(&self) -> &[String] {
         &self.0
     }
@@ -58,7 +58,11 @@ pub fn split(command: &[u8]) -> Vec<String> {
 
 /// The command is for `clang -cc1` if it starts so, and otherwise for the driver. Flags that start
 /// with one of `deleted` are left out, with their values, and then `added` are appended.
-pub fn vet(command: &[String], deleted: &[String], added: &[String]) -> Result<Vetted, Fault> {
+pub fn check(
+    command: &[String],
+    deleted: &[String],
+    added: &[String],
+) -> Result<CheckedCommand, Fault> {
     let refuse = |error: FlagError| Cause::Refused.fault(error);
     let (mut kept, command) = match command {
         [first, rest @ ..] if first == "-cc1" => (vec![first.clone()], rest),
@@ -78,7 +82,7 @@ pub fn vet(command: &[String], deleted: &[String], added: &[String]) -> Result<V
                 .flat_map(|flag| ["-Xclang".into(), flag]),
         );
     }
-    Ok(Vetted(kept))
+    Ok(CheckedCommand(kept))
 }
 
 /// `for_cc1` collects the arguments that `-Xclang` passes on, which are a command of their own.
@@ -121,7 +125,7 @@ fn filter_flags(
             }
             _ if flag.is_empty() || IGNORED.has(name) || IGNORED_PREFIXES.starts(flag) => {}
             _ => {
-                check(flag, name)?;
+                check_flag(flag, name)?;
                 kept.push(flag.clone());
             }
         }
@@ -153,7 +157,7 @@ fn danger(argument: &str) -> Option<Reason> {
     found.map(|(_, reason)| reason)
 }
 
-fn check(flag: &str, name: &str) -> Result<(), FlagError> {
+fn check_flag(flag: &str, name: &str) -> Result<(), FlagError> {
     let is_output = flag.starts_with("-o") && !flag.starts_with("-object-file-name");
     let reason = match danger(flag) {
         Some(reason) => reason,

@@ -9,9 +9,9 @@ use crate::channel::{Sites, read_site};
 use crate::{Cause, Product, archive, extract, flags};
 
 fn vets(command: &[u8]) -> bool {
-    flags::vet(&flags::split(command), &[], &[]).is_ok_and(|vetted| {
+    flags::check(&flags::split(command), &[], &[]).is_ok_and(|checked| {
         let acts = |word: &String| word.starts_with('@') || word.starts_with("-fpass-plugin");
-        assert!(!vetted.arguments().iter().any(acts), "{vetted:?}");
+        assert!(!checked.arguments().iter().any(acts), "{checked:?}");
         true
     })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use crate::channel::{self, Channel, Site, Sites};
-use crate::flags::{self, Vetted};
+use crate::flags::{self, CheckedCommand};
 use crate::process::{Process, ProcessLimits};
 use crate::{Cause, Error, size};
 
@@ -54,7 +54,7 @@ pub enum DefaultSlot {
 pub struct Module<'a> {
     pub bitcode: &'a [u8],
     pub thinlto_index: Option<&'a [u8]>,
-    pub command: Vetted,
+    pub command: CheckedCommand,
 }
 
 pub struct Session<'a> {
@@ -79,7 +79,7 @@ impl Toolchain {
         let module = Module {
             bitcode: PROBE.as_bytes(),
             thinlto_index: None,
-            command: flags::vet(&command, &[], &[]).map_err(Error::Module)?,
+            command: flags::check(&command, &[], &[]).map_err(Error::Module)?,
         };
         let limits = ProcessLimits {
             time: Duration::from_secs(60),

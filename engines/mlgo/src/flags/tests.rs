@@ -4,8 +4,8 @@ fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(str::to_owned).collect()
 }
 
-fn vetted(line: &str, deleted: &str) -> Result<String, Fault> {
-    let command = vet(&words(line), &words(deleted), &[])?;
+fn checked(line: &str, deleted: &str) -> Result<String, Fault> {
+    let command = check(&words(line), &words(deleted), &[])?;
     Ok(command.arguments().join(" "))
 }
 
@@ -61,10 +61,10 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
             format!("-cc1 -Oz {flags}"),
             format!("-Oz -Xclang {through_driver}"),
         ] {
-            let message = vetted(&line, "").unwrap_err().message;
+            let message = checked(&line, "").unwrap_err().message;
             assert!(message.contains(&format!("has {name},")), "{message}");
             assert!(message.contains(reason), "{message}");
-            let rest = vetted(&line, name).unwrap();
+            let rest = checked(&line, name).unwrap();
             assert!(rest.ends_with("-Oz"), "{line} gave {rest}");
         }
     }
@@ -76,7 +76,7 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
         "-Xclang -Xclang",
         "-mllvm",
     ] {
-        assert!(vetted(&format!("-Oz {flags}"), "").is_err(), "{flags}");
+        assert!(checked(&format!("-Oz {flags}"), "").is_err(), "{flags}");
     }
 }
 
@@ -86,7 +86,7 @@ fn what_only_the_front_end_needs_is_left_out() {
         -split-dwarf-file a.dwo -split-dwarf-output a.dwo -fembed-bitcode=all -fthinlto-index=/x \
         -mllvm -enable-ml-inliner=release -target-feature -avx -mllvm -inline-threshold=-5";
     let kept = "-cc1 -Oz -target-feature -avx -mllvm -inline-threshold=-5";
-    assert_eq!(vetted(line, "").unwrap(), kept);
+    assert_eq!(checked(line, "").unwrap(), kept);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_command_file_may_end_with_or_without_its_last_nul() {
         assert_eq!(split(file), ["-cc1", "-Oz"]);
     }
     assert!(
-        vet(&split(b""), &[], &[])
+        check(&split(b""), &[], &[])
             .unwrap_err()
             .message
             .contains("empty")

@@ -3,7 +3,7 @@
 use std::fs;
 
 use kiln_mlgo::Fault;
-use kiln_mlgo::flags::{self, Vetted};
+use kiln_mlgo::flags::{self, CheckedCommand};
 use kiln_proto::kinds::corpus::Summary;
 use kiln_proto::v1::{CompileOptions, Corpus, CorpusStep, Failure, FailureClass};
 use kiln_proto::v1::{JobRequest, JobSpec, Manifest, Module, TraceSpec, TuneSpec};
@@ -81,13 +81,13 @@ impl Work {
     }
 
     /// `own` is the content of the module's `.cmd` file.
-    pub(crate) fn command(&self, own: &[u8]) -> Result<Vetted, Fault> {
+    pub(crate) fn command(&self, own: &[u8]) -> Result<CheckedCommand, Fault> {
         let options = &self.options;
         let command = match options.command_override.as_slice() {
             [] => flags::split(own),
             shared => shared.to_vec(),
         };
-        flags::vet(&command, &options.delete_flags, &options.additional_flags)
+        flags::check(&command, &options.delete_flags, &options.additional_flags)
     }
 
     /// What makes the keys of results in the cache, from all that they depend on.
