@@ -256,10 +256,10 @@ async fn the_benchmark_reports_every_case_and_is_never_cached() {
 }
 
 #[tokio::test]
-async fn a_table_too_large_to_upload_gets_its_warning_before_it_is_hashed() {
+async fn a_table_too_large_to_upload_is_refused_before_it_is_hashed() {
     let sandbox = Sandbox::new().await;
     let hollow = "np.lib.format.open_memmap('t.npy', 'w+', 'u1', (2**30, 1024))";
     numpy(&sandbox, &format!("{hollow}\nnp.save('i.npy', [0])"));
-    let mut command = sandbox.spawn("gather t.npy i.npy --out rows.npy");
-    assert_contains(command.says("t.npy is 1.0 TiB").await, "--datasets");
+    let refused = sandbox.run("gather t.npy i.npy --out rows.npy").await;
+    refused.fails(2, &["t.npy: the file is 1.0 TiB", "max_blob", "--datasets"]);
 }

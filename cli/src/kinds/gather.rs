@@ -156,7 +156,17 @@ fn dataset(given: &Path) -> Result<Option<DatasetFile>> {
 pub(crate) fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTable> {
     let source = Some(match dataset(given)? {
         Some(file) => Source::Dataset(file),
-        None => Source::File(inputs.add(&folder.join(given))?),
+        None => {
+            let path = folder.join(given);
+            // A file that is there can only be refused for its size.
+            Inputs::check(&path).map_err(|error| match error {
+                Error::BadInput(cause) if path.is_file() => {
+                    Error::BadInput(format!("{cause}; give workers its folder with --datasets"))
+                }
+                other => other,
+            })?;
+            Source::File(inputs.add(&path)?)
+        }
     });
     Ok(FeatureTable { source })
 }

@@ -87,11 +87,14 @@ async fn an_input_over_max_blob_is_refused_unread() {
         "tool bash --input huge",
         "pipeline huge --target mesh64 --out out",
         "pipeline zoo:tiny --target mesh64 --calibration huge --out out",
-        "trace --data_path corpus --output_path out",
     ] {
         let parts = ["huge", "the file is 8.0 TiB", "max_blob of 64.0 GiB"];
         sandbox.run(line).await.fails(2, &parts);
     }
+    let trace = sandbox.run("trace --data_path corpus --output_path out");
+    trace
+        .await
+        .fails(2, &["huge.bc", "over the limit of 1 GiB"]);
     assert!(!sandbox.path("home/stack/postgres").exists());
 
     let mut up = sandbox.spawn("up --listen 127.0.0.1:0 --max-blob 1TiB");
