@@ -6,13 +6,21 @@ TEST_BUILD := --locked --workspace --all-features
 # Most end-to-end tests wait for half of their time.
 TEST_THREADS ?= $$((2 * $$(nproc)))
 
-.PHONY: build build-tests chaos check demo dist test test-real lint setup setup-tests
+.PHONY: build build-tests chaos check demo demo-transformer dist test test-real lint setup setup-tests
 
 build: setup
 	$(TOOLS) cargo build --locked --release
 
 demo: build
 	$(TOOLS) cargo run --quiet --locked --release -- demo
+
+# Downloads a trained transformer, and compiles, verifies and evaluates it.
+demo-transformer: build
+	@scripts/setup.sh --minilm
+	$(TOOLS) python3 examples/minilm/prepare.py target/minilm
+	$(TOOLS) cargo run --quiet --locked --release -- pipeline target/minilm/model.onnx --target mesh64 \
+		--calibration target/minilm/calibration.npz --verify target/minilm/verify.npz \
+		--evaluate target/minilm/evaluate.npz --out target/minilm/out
 
 dist: build
 	scripts/dist.sh

@@ -5,6 +5,7 @@
 #   scripts/setup.sh          what building and running need
 #   scripts/setup.sh --test   what the tests need too
 #   scripts/setup.sh --lint   the linters too
+#   scripts/setup.sh --minilm the Python packages of examples/minilm too
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/path.sh
@@ -152,28 +153,31 @@ pip_install() {
 }
 
 # The copy says which pins the environment holds.
-has_test_python() { cmp --silent tests/requirements.txt "$KILN_TOOLS/python/requirements.txt"; }
+test_requirements() { cat tests/requirements.txt examples/minilm/requirements.txt; }
+has_test_python() { test_requirements | cmp --silent - "$KILN_TOOLS/python/requirements.txt"; }
 
 install_test_python() {
     echo "setup: installing tests/requirements.txt into $KILN_TOOLS/python" >&2
     pip_install --requirement tests/requirements.txt
-    cp tests/requirements.txt "$KILN_TOOLS/python/requirements.txt"
+    test_requirements >"$KILN_TOOLS/python/requirements.txt"
 }
 
 lint=false
 tests=false
+minilm=false
 case ${1:-} in
     --lint) lint=true ;;
     --test) tests=true ;;
+    --minilm) minilm=true ;;
     '') ;;
-    *) fail "unknown option $1; use --test or --lint" ;;
+    *) fail "unknown option $1; use --test, --lint or --minilm" ;;
 esac
 
 python_linters=false
 if $lint && [[ -n $(git ls-files '*.py') ]] && ! { has ruff && has mypy; }; then
     python_linters=true
 fi
-if $python_linters || { $tests && ! has_test_python; }; then
+if $python_linters || $minilm || { $tests && ! has_test_python; }; then
     python3 -c 'import ensurepip' 2>/dev/null || want python3-venv python
 fi
 
@@ -201,4 +205,5 @@ if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
 fi
 if $tests; then has_test_python || install_test_python; fi
+if $minilm; then pip_install --requirement examples/minilm/requirements.txt; fi
 if $python_linters; then pip_install ruff mypy; fi

@@ -6,7 +6,7 @@ use kiln_cli::{blob, demo, gc, get, jobs, pools, queues, submit, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{
-    bench, corpus, dashboard, doctor, migrate, server, simulate, token, up, worker,
+    bench, corpus, dashboard, doctor, migrate, run, server, simulate, token, up, worker,
 };
 use crate::farm::with_farm;
 use crate::job::run_job;
@@ -37,6 +37,8 @@ enum Command {
     /// Make a corpus from a build
     #[command(subcommand)]
     Corpus(corpus::Command),
+    /// Run a compiled network on new inputs, on this machine
+    Run(run::Args),
     /// Time a pimsim-nn program, on this machine
     Simulate(simulate::Args),
     #[command(flatten)]
@@ -135,6 +137,7 @@ impl Cli {
     pub(crate) async fn execute(self) -> Result<()> {
         let (globals, output) = (&self.globals, self.globals.output());
         match self.command {
+            Command::Run(args) => args.execute(output),
             Command::Simulate(args) => args.execute(output),
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
             Command::Job(job) => {

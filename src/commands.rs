@@ -6,6 +6,7 @@ pub(crate) mod dashboard;
 pub(crate) mod doctor;
 pub(crate) mod migrate;
 mod probes;
+pub(crate) mod run;
 pub(crate) mod server;
 pub(crate) mod simulate;
 pub(crate) mod token;

@@ -7,8 +7,9 @@ use kiln_pim::CompilerLimits;
 use kiln_pim_machine::target::{self, BUILTIN_NAMES};
 use kiln_pim_model::zoo;
 use kiln_proto::Invalid;
+use kiln_proto::kinds::pipeline::MAX_SHARDS;
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
-use kiln_proto::v1::{File, OnnxModel, TargetFiles};
+use kiln_proto::v1::{Evaluation, File, OnnxModel, TargetFiles};
 
 use crate::values;
 use kiln_client::{Error, Inputs, Result};
@@ -72,6 +73,64 @@ impl<'a> Files<'a> {
             Some(given) if values::after("seeded", given) == Some("") => Ok((None, true)),
             Some(given) => Ok((Some(self.inputs.add(&self.folder.join(given))?), false)),
         }
+    }
+
+    pub(crate) fn evaluation(
+        &mut self,
+        given: Option<&Path>,
+        labels: Option<&Path>,
+    ) -> Result<Option<Evaluation>> {
+        let Some(given) = given else {
+            let needless = |labels| {
+                Err(Error::file(
+                    labels,
+                    "labels go with --evaluate; give its samples too",
+                ))
+            };
+            return labels.map_or(Ok(None), needless);
+        };
+        if let Some(labels) = labels.filter(|it| values::after("dataset:", it).is_some()) {
+            return Err(Error::file(
+                labels,
+                "labels cannot be in a dataset; give a file on this machine",
+            ));
+        }
+        let labels = labels.map(|labels| self.folder.join(labels));
+        let dataset = values::dataset(given)?;
+        Ok(Some(Evaluation {
+            labels: labels
+                .as_ref()
+                .map(|path| self.inputs.add(path))
+                .transpose()?,
+            shards: match dataset {
+                Some(_) => Vec::new(),
+                None => self.shards(&self.folder.join(given), labels.as_deref())?,
+            },
+            dataset,
+            step: None,
+        }))
+    }
+
+    /// A file, or those in a folder, where the labels may lie too.
+    fn shards(&mut self, path: &Path, labels: Option<&Path>) -> Result<Vec<File>> {
+        if !path.is_dir() {
+            return Ok(vec![self.inputs.add(path)?]);
+        }
+        let names = kiln_pim::shards_in(path).map_err(|error| Error::file(path, error))?;
+        let labels = labels.and_then(|labels| labels.canonicalize().ok());
+        let paths = names.into_iter().map(|name| path.join(name));
+        let paths =
+            Vec::from_iter(paths.filter(|it| labels.is_none() || it.canonicalize().ok() != labels));
+        if !(1..=MAX_SHARDS).contains(&(paths.len() as u64)) {
+            let count = paths.len();
+            return Err(Error::file(
+                path,
+                format_args!(
+                    "the folder has {count} .npy and .npz files; give from 1 to {MAX_SHARDS}"
+                ),
+            ));
+        }
+        paths.iter().map(|shard| self.inputs.add(shard)).collect()
     }
 
     pub(crate) fn verify(&mut self, given: &Path) -> Result<Verify> {

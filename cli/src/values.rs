@@ -1,11 +1,13 @@
 //! Values that people write the same way in flags and in files.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::str::FromStr;
 
+use kiln_proto::v1::DatasetFile;
 use serde::de::{self, Deserialize, Deserializer};
 
 use crate::config_file;
@@ -119,4 +121,56 @@ pub(crate) fn wire_duration(
 
 pub fn bytes(size: Option<Parsed<bytesize::ByteSize>>) -> Option<u64> {
     size.map(|size| size.0.as_u64())
+}
+
+/// As in `--dim NAME=N`.
+pub(crate) fn dimension(text: &str) -> Result<(String, u32), &'static str> {
+    let (name, size) = pair(text)?;
+    Ok((
+        name,
+        size.parse()
+            .map_err(|_| "the size must be a whole number")?,
+    ))
+}
+
+/// The same as a table in a file.
+pub(crate) fn dimensions<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<(String, u32)>, D::Error> {
+    Ok(Vec::from_iter(BTreeMap::deserialize(deserializer)?))
+}
+
+pub(crate) fn distinct_dimensions(
+    given: Vec<(String, u32)>,
+) -> kiln_client::Result<BTreeMap<String, u32>> {
+    let mut dims = BTreeMap::new();
+    for (name, size) in given {
+        if dims
+            .insert(name.clone(), size)
+            .is_some_and(|other| other != size)
+        {
+            return Err(kiln_client::Error::BadInput(format!(
+                "--dim gives `{name}` two sizes; give it one"
+            )));
+        }
+    }
+    Ok(dims)
+}
+
+/// The file that `dataset:NAME/PATH` names, or None for any other path.
+pub(crate) fn dataset(given: &Path) -> kiln_client::Result<Option<DatasetFile>> {
+    let Some(rest) = given
+        .to_str()
+        .and_then(|text| text.strip_prefix("dataset:"))
+    else {
+        return Ok(None);
+    };
+    let advice = "name a file in the dataset, as in dataset:NAME/PATH";
+    let (name, path) = rest
+        .split_once('/')
+        .ok_or_else(|| kiln_client::Error::file(given, advice))?;
+    Ok(Some(DatasetFile {
+        name: name.to_owned(),
+        path: path.trim_end_matches('/').to_owned(),
+    }))
 }

@@ -7,8 +7,8 @@ use std::fmt::Write;
 use heck::ToShoutySnakeCase;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
-/// Users set these through `--limits` and `--calibration`.
-const INDIRECT: [&str; 2] = ["limits", "seeded_calibration"];
+/// Users set these through `--dim`, `--limits` and `--calibration`.
+const INDIRECT: [&str; 3] = ["dims", "limits", "seeded_calibration"];
 
 pub(crate) fn code(options: &MessageDescriptor) -> Result<String, Box<dyn Error>> {
     let mut fields = Vec::from_iter(options.fields());

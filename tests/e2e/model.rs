@@ -14,10 +14,10 @@ async fn with_models() -> Sandbox {
 #[tokio::test]
 async fn every_back_end_runs_float_and_int8_models_and_reports_what_it_measured() {
     let sandbox = with_models().await;
-    let both = BACKENDS
+    let pairs = BACKENDS
         .into_iter()
-        .flat_map(|backend| [(backend, "float"), (backend, "static")]);
-    for (backend, model) in both.chain([("portable", "dynamic"), ("onnxruntime", "dynamic")]) {
+        .flat_map(|backend| ["float", "static", "dynamic"].map(|model| (backend, model)));
+    for (backend, model) in pairs {
         let line = format!("{QUICK} {model}.onnx --backend {backend} --inputs x.npy --out out");
         let job = sandbox.run(&line).await.ok().json();
         let summary = &job["summary"];
@@ -45,6 +45,19 @@ if '{backend}' != 'pim':
     np.testing.assert_allclose(np.percentile(times, [50, 90, 99]), [latency[p] for p in ('p50', 'p90', 'p99')])
     np.testing.assert_allclose(1000 / times.mean(), {rate})"
         ));
+    }
+}
+
+#[tokio::test]
+async fn back_ends_take_old_opsets_integer_samples_and_external_data_in_branches() {
+    let sandbox = Sandbox::with_engines().await;
+    sandbox.python(include_str!("model/make_unusual.py"));
+    let everywhere = BACKENDS.map(|backend| ("tokens", backend));
+    for (model, backend) in everywhere.into_iter().chain([("branch", "onnxruntime")]) {
+        let line = format!(
+            "{QUICK} {model}.onnx --backend {backend} --inputs {model}.x.npy --reference {model}.y.npy"
+        );
+        sandbox.run(&line).await.ok();
     }
 }
 
@@ -148,10 +161,6 @@ async fn open_dimensions_integer_inputs_and_bad_files_are_handled() {
         ),
         ("float.onnx --reference float.npy", ["reference", "inputs"]),
         ("float.onnx --target mesh64", ["target", "pim back end"]),
-        (
-            "dynamic.onnx --backend pim",
-            ["dynamic.onnx", "float model"],
-        ),
     ] {
         run(flags).await.fails(2, &parts);
     }

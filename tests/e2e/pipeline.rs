@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 use crate::rig::*;
 
 mod answers;
+mod evaluation;
+#[cfg(feature = "real-networks")]
+mod real_networks;
 
 const SMALL_SEARCH: &str = "--evaluation-budget 8";
 
@@ -243,14 +246,10 @@ async fn bad_input_that_a_worker_finds_gets_one_message_and_no_retry() {
 
     let mut model = Builder::new("odd", 13);
     let input = model.input("x", &[1, 4, 8, 8]);
-    let output = model
-        .node("LRN", &[&input])
-        .named("norm1")
-        .int("size", 3)
-        .output();
+    let output = model.node("Det", &[&input]).named("norm1").output();
     model.output(&output);
     farm.write("nets/tiny.onnx", model.finish().bytes());
-    refused("", &["tiny.onnx", "norm1", "LRN"]).await;
+    refused("", &["tiny.onnx", "norm1", "Det"]).await;
 }
 
 #[tokio::test]
@@ -369,33 +368,4 @@ async fn the_demo_needs_nothing_but_the_binary_and_postgres() {
     assert!(!printed.contains("not judged"), "{printed}");
     assert_contains(&printed, "kiln-demo/report.html");
     assert_contains(sandbox.read("kiln-demo/report.html"), "resnet18");
-}
-
-#[cfg(feature = "real-networks")]
-mod real_networks {
-    use super::*;
-
-    /// MobileNet keeps its weights in a second file, and its seeded logits barely follow the input.
-    #[tokio::test]
-    async fn exported_networks_verify_with_nothing_started_by_hand() {
-        let sandbox = Sandbox::new().await;
-        std::os::unix::fs::symlink(test_data(), sandbox.path("data")).unwrap();
-        for (network, flags) in [("resnet18", ""), ("mobilenet_v2", "--max-error 1")] {
-            let line = format!(
-                "pipeline data/models/{network}.onnx --target data/chip64/chip.json --out out --json \
-                 --calibration data/models/photos.npy --verify data/models/photos.npy {flags}"
-            );
-            let job = sandbox.run(&line).await.ok().json();
-            let verified = &job["summary"]["verification"];
-            assert_eq!(
-                (&verified["bit_exact"], &verified["samples"]),
-                (&true.into(), &8.into())
-            );
-            if network == "resnet18" {
-                let interval_ns = job["summary"]["simulated_interval_ns"].as_f64().unwrap();
-                assert_eq!(format!("{:.2}", interval_ns / 1e6), "1.80");
-            }
-            assert!(verified["cosine"].as_f64().unwrap() >= 0.99, "{verified}");
-        }
-    }
 }

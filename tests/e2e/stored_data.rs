@@ -95,6 +95,32 @@ async fn every_releases_database_and_files_open_whole() {
     }
 }
 
+/// The expected outputs are what that release's own executor computes.
+#[tokio::test]
+async fn a_bundle_of_the_first_release_gives_the_outputs_that_it_gave() {
+    let sandbox = Sandbox::new().await;
+    let release = in_repository("tests/stored/0.1.0");
+    sandbox.python(&format!(
+        "
+import json, pathlib, shutil, numpy as np
+release = pathlib.Path({release:?})
+job = json.loads((release / 'answers.json').read_bytes())['/api/v1/jobs/01a2aeff-8193-712b-ac31-0aa450412d1a']
+pathlib.Path('old').mkdir()
+for file in job['result']['files']:
+    shutil.copy(next(release.rglob(file['blob']['sha256'] + '.*')), 'old/' + file['name'])
+np.save('x', (np.float32(np.arange(2 * 768) * 37 % 101) / 25 - 2).reshape(2, 3, 16, 16))"
+    ));
+    sandbox.run("run old --inputs x.npy --out y.npy").await.ok();
+    sandbox.python(
+        "
+import numpy as np
+np.testing.assert_array_equal(np.load('y.npy'), np.float32([
+    [0.5010317, -0.2972139, 0.49633235, -0.6446582, 0.29410723, 0.9680708, 1.950467, -0.027041357, -1.3065165, 0.58446145],
+    [0.5010317, -0.20804973, 0.5273531, -0.75677264, 0.3267858, 1.0717927, 2.2164397, -0.08112407, -1.4309466, 0.7219818],
+]))",
+    );
+}
+
 /// Lays out a `KILN_HOME` as 0.1.0 left one: a Postgres that trusts all and, under root, is
 /// `nobody`'s; a session that `kiln up` printed; and a drained worker.
 async fn write_first_home(sandbox: &Sandbox, socket: &PgConnectOptions, session: &str) {

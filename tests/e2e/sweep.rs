@@ -218,7 +218,7 @@ async fn a_fault_in_a_model_or_the_target_is_one_error_and_makes_no_points() {
     let _worker = farm.worker("").await;
     let mut odd = Builder::new("odd", 13);
     let input = odd.input("x", &[1, 4, 8, 8]);
-    let output = odd.node("LRN", &[&input]).int("size", 3).output();
+    let output = odd.apply("Det", &[&input]);
     odd.output(&output);
     farm.write("odd.onnx", odd.finish().bytes());
     farm.write("x.npy", "not samples");
@@ -226,7 +226,7 @@ async fn a_fault_in_a_model_or_the_target_is_one_error_and_makes_no_points() {
     for (file, parts) in [
         (
             "models = ['zoo:tiny', 'odd.onnx']\ntarget = 'mesh64'",
-            ["odd.onnx", "LRN"],
+            ["odd.onnx", "Det"],
         ),
         (
             &format!("{TINY}calibration = 'x.npy'"),

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use kiln_proto::kinds::gather::dataset_label;
+use kiln_proto::v1::{DatasetFile, Failure, FailureClass};
 use rustix::fs::{Mode, OFlags};
 
 use crate::error::{Error, Result};
@@ -38,10 +39,29 @@ pub(crate) fn labels(datasets: &BTreeMap<String, PathBuf>) -> Result<Vec<(String
 pub(crate) struct Pinned(OwnedFd);
 
 impl Pinned {
+    /// `roots` has each dataset's folder.
+    pub(crate) fn in_dataset(
+        file: &DatasetFile,
+        roots: &BTreeMap<String, String>,
+    ) -> Result<Self, Failure> {
+        let fail = |class, problem: &str| Failure::new(class, format!("{file}: {problem}"));
+        let Some(root) = roots.get(&file.name) else {
+            let problem = "the worker has this dataset's label, but no folder; give it --datasets";
+            return Err(fail(FailureClass::Storage, problem));
+        };
+        let pinned = Self::beneath(root.as_ref(), &file.path).map_err(|error| {
+            let problem = format!("the worker cannot read the dataset's folder: {error}");
+            fail(FailureClass::Storage, &problem)
+        })?;
+        let problem =
+            "the dataset has no such file; check the path, and that no link leads outside it";
+        pinned.ok_or_else(|| fail(FailureClass::BadInput, problem))
+    }
+
     /// Follows links, and then asks the kernel where the file that it found really is, so there is
     /// no moment at which a link could be swapped. Nothing is opened for reading before that.
     /// A file outside the root is reported like one that is missing.
-    pub(crate) fn beneath(root: &Path, path: &str) -> io::Result<Option<Self>> {
+    fn beneath(root: &Path, path: &str) -> io::Result<Option<Self>> {
         let root = root.canonicalize()?;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let pinned = match rustix::fs::open(root.join(path), flags, Mode::empty()) {

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use kiln_gather::{IndexFile, NpyFile, Selection};
 use kiln_proto::kinds::gather::{ROWS_FILE, Summary};
 use kiln_proto::v1::feature_table::Source;
-use kiln_proto::v1::{DatasetFile, FeatureTable, GatherMode, GatherSpec};
+use kiln_proto::v1::{FeatureTable, GatherMode, GatherSpec};
 use serde::Deserialize;
 
 use crate::command::{Command, JobArgs, Presentation, Subcommand};
@@ -16,10 +16,8 @@ use crate::run::Run;
 use crate::scheduling::Scheduling;
 use crate::terminal::Output;
 use crate::text::short;
-use crate::values::{Parsed, bytes};
+use crate::values::{self, Parsed, bytes};
 use kiln_client::{Error, Inputs, Result};
-
-const DATASET_PREFIX: &str = "dataset:";
 
 impl Command for GatherSpec {
     const SUBCOMMAND: Option<Subcommand> = Some(Subcommand::new::<Args>(
@@ -101,7 +99,7 @@ impl Gather {
     fn into_draft(self, folder: &Path, limits: GatherLimits) -> Result<Draft> {
         let max_indices = self.max_indices.or(limits.max_indices);
         let max_output_bytes = bytes(self.max_output.or(limits.max_output));
-        let local = dataset(&self.features)?
+        let local = values::dataset(&self.features)?
             .is_none()
             .then(|| folder.join(&self.features));
         let limits = kiln_gather::GatherLimits::changed(max_indices, max_output_bytes);
@@ -136,25 +134,8 @@ fn check(
     }
 }
 
-fn dataset(given: &Path) -> Result<Option<DatasetFile>> {
-    let Some(rest) = given
-        .to_str()
-        .and_then(|text| text.strip_prefix(DATASET_PREFIX))
-    else {
-        return Ok(None);
-    };
-    let advice = "name a file in the dataset, as in dataset:NAME/PATH";
-    let (name, path) = rest
-        .split_once('/')
-        .ok_or_else(|| Error::file(given, advice))?;
-    Ok(Some(DatasetFile {
-        name: name.to_owned(),
-        path: path.to_owned(),
-    }))
-}
-
 pub(crate) fn table(given: &Path, folder: &Path, inputs: &mut Inputs) -> Result<FeatureTable> {
-    let source = Some(match dataset(given)? {
+    let source = Some(match values::dataset(given)? {
         Some(file) => Source::Dataset(file),
         None => {
             let path = folder.join(given);

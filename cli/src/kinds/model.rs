@@ -1,13 +1,12 @@
 //! `kiln bench model`, and the `[model]` table of a job file, which has the same keys.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use kiln_proto::kinds::model::{Agreement, Latency, Summary, Timing};
 use kiln_proto::v1::{Backend, ModelSpec, model_spec, pipeline_spec};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use crate::benchmark::{self, rounded};
 use crate::command::{Command, JobArgs, Presentation, Subcommand};
@@ -71,8 +70,8 @@ pub(crate) struct ModelBench {
     #[arg(long, value_name = "FRACTION")]
     tolerance: Option<f64>,
     /// The size of a named dimension; repeatable [default: 1 for an input's first]
-    #[arg(long, value_name = "NAME=N", value_parser = dimension)]
-    #[serde(default, deserialize_with = "dimensions")]
+    #[arg(long, value_name = "NAME=N", value_parser = values::dimension)]
+    #[serde(default, deserialize_with = "values::dimensions")]
     dim: Vec<(String, u32)>,
     /// Threads of ONNX Runtime [default: 1]
     #[arg(long, value_name = "N")]
@@ -98,19 +97,6 @@ pub(crate) struct ModelBench {
     #[command(flatten)]
     #[serde(default)]
     pub limits: PimLimits,
-}
-
-fn dimension(text: &str) -> Result<(String, u32), &'static str> {
-    let (name, size) = values::pair(text)?;
-    Ok((
-        name,
-        size.parse()
-            .map_err(|_| "the size must be a whole number")?,
-    ))
-}
-
-fn dimensions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, u32)>, D::Error> {
-    Ok(Vec::from_iter(BTreeMap::deserialize(deserializer)?))
 }
 
 impl JobArgs for Args {
@@ -157,7 +143,7 @@ impl ModelBench {
             inputs: add(self.inputs)?,
             reference: add(self.reference)?,
             tolerance: self.tolerance,
-            dims: self.dim.into_iter().collect(),
+            dims: values::distinct_dimensions(self.dim)?,
             threads: benchmark::count(self.threads),
             warmup: self.warmup,
             repeats: benchmark::count(self.repeats),

@@ -17,6 +17,7 @@ use crate::run::Run;
 use crate::scheduling::Scheduling;
 use crate::terminal::Output;
 use crate::text::short;
+use crate::values;
 use kiln_client::Result;
 
 impl Command for PipelineSpec {
@@ -62,6 +63,16 @@ pub(crate) struct Pipeline {
     /// Run the emitted program on these samples, or on N seeded ones, and check its outputs
     #[arg(long, value_name = "X.npy|seeded:N")]
     verify: Option<PathBuf>,
+    /// Measure accuracy on these samples: a file, a folder of them, or dataset:NAME/PATH
+    #[arg(long, value_name = "X.npy|DIR")]
+    evaluate: Option<PathBuf>,
+    /// The class of each sample of --evaluate
+    #[arg(long, value_name = "Y.npy")]
+    labels: Option<PathBuf>,
+    /// The size of an open dimension of the inputs; repeatable [default: as in the samples; 1 for a batch]
+    #[arg(long, value_name = "NAME=N", value_parser = values::dimension)]
+    #[serde(default, deserialize_with = "values::dimensions")]
+    dim: Vec<(String, u32)>,
     #[command(flatten)]
     #[serde(default)]
     pub limits: PimLimits,
@@ -92,10 +103,12 @@ impl Pipeline {
                 .map(|samples| files.verify(&samples))
                 .transpose()?,
             options: Some(PipelineOptions {
+                dims: values::distinct_dimensions(self.dim)?,
                 limits,
                 seeded_calibration,
                 ..options
             }),
+            evaluate: files.evaluation(self.evaluate.as_deref(), self.labels.as_deref())?,
             refusal_is_result: false,
         };
         let name = format!("{} on {}", short(&self.model), short(&self.target));

@@ -1,7 +1,6 @@
 //! An ONNX model on one back end: its outputs for some samples, and how long they take.
 
 mod agreement;
-mod dequantise;
 mod onnxruntime;
 mod pim;
 mod portable;
@@ -12,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use kiln_pim_machine::samples::{self, Sample, SampleProblem};
+use kiln_pim_machine::samples::{self, Element, Sample, SampleProblem};
 use kiln_pim_model::{Limits, Model, zoo};
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +91,7 @@ pub struct Outputs {
 struct Port {
     name: String,
     shape: Vec<usize>,
+    element: Element,
 }
 
 /// What is wrong with a file of outputs, which is read as one of inputs is.
@@ -133,7 +133,7 @@ pub fn run(task: &Task, observer: Observer) -> Result<Report> {
         }
         Backend::Pim(settings) => {
             let compilation = pim::Compilation { task, settings };
-            return compilation.run(&model, &signature, &samples, observer);
+            return compilation.run(&signature, &samples, observer);
         }
     };
     drop(model);
@@ -166,9 +166,11 @@ fn bad_input(error: impl ToString) -> Error {
 }
 
 fn borrowed(ports: &[Port]) -> Vec<samples::Port<'_>> {
-    let ports = ports
-        .iter()
-        .map(|Port { name, shape }| samples::Port { name, shape });
+    let ports = ports.iter().map(|port| samples::Port {
+        name: &port.name,
+        shape: &port.shape,
+        element: port.element,
+    });
     ports.collect()
 }
 
@@ -208,6 +210,7 @@ impl Outputs {
             let port = |(name, array): (&String, &Array)| Port {
                 name: name.clone(),
                 shape: array.shape.clone(),
+                element: Element::Float,
             };
             names.iter().zip(arrays).map(port).collect()
         };

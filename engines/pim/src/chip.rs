@@ -3,19 +3,22 @@
 use kiln_pim_machine::isa::{VectorOp, Widths};
 use kiln_pim_machine::target::Target;
 
+use crate::quantise::network::Element;
+
 /// A duration in core cycles. Whole numbers keep every comparison and cycle ratio exact.
 pub(crate) type Cycles = u64;
 
 /// What a core spends issuing and retiring an instruction, when it runs one at a time.
 pub(crate) const ISSUE: Cycles = 2;
 
-pub(crate) const BYTES: Widths = Widths::new(8, 8);
-pub(crate) const WIDEN: Widths = Widths::new(8, 32);
 pub(crate) const WORDS: Widths = Widths::new(32, 32);
-pub(crate) const NARROW: Widths = Widths::new(32, 8);
+
+pub(crate) fn widths(input: Element, output: Element) -> Widths {
+    Widths::new(input.bits(), output.bits())
+}
 
 #[derive(Clone, Copy)]
-pub struct Chip<'a> {
+pub(crate) struct Chip<'a> {
     pub target: &'a Target,
     pub cores: usize,
     /// Crossbars in each core.
@@ -30,7 +33,7 @@ pub struct Chip<'a> {
 }
 
 impl<'a> Chip<'a> {
-    pub fn new(target: &'a Target) -> Self {
+    pub(crate) fn new(target: &'a Target) -> Self {
         Self {
             target,
             cores: target.cores(),
@@ -43,44 +46,48 @@ impl<'a> Chip<'a> {
     }
 
     /// Rounds up to a clock edge, ignoring the error of the division.
-    pub fn cycles(&self, ns: f64) -> Cycles {
+    pub(crate) fn cycles(&self, ns: f64) -> Cycles {
         (ns / self.target.period_ns() - 1e-6).ceil() as Cycles
     }
 
-    pub fn ns(&self, cycles: f64) -> f64 {
+    pub(crate) fn ns(&self, cycles: f64) -> f64 {
         cycles * self.target.period_ns()
     }
 
-    pub fn mvmul(&self, crossbars: usize) -> Cycles {
-        self.body(self.target.mvmul_ns(crossbars as u64, WIDEN))
+    pub(crate) fn mvmul(&self, crossbars: usize, input: Element) -> Cycles {
+        self.body(
+            self.target
+                .mvmul_ns(crossbars as u64, widths(input, Element::Int32)),
+        )
     }
 
-    pub fn vector(&self, op: VectorOp, len: usize, widths: Widths) -> Cycles {
+    pub(crate) fn vector(&self, op: VectorOp, len: usize, widths: Widths) -> Cycles {
         self.body(self.target.vector_ns(op, len as u64, widths))
     }
 
-    pub fn copy(&self, bytes: usize) -> Cycles {
+    pub(crate) fn copy(&self, bytes: usize) -> Cycles {
         self.body(self.target.lmv_ns(bytes as u64))
     }
 
-    pub fn fill(&self, bytes: usize) -> Cycles {
+    pub(crate) fn fill(&self, bytes: usize) -> Cycles {
         self.body(self.target.lldi_ns(bytes as u64))
     }
 
     /// Zeroing a buffer, with the instruction that sets its address.
-    pub fn clear(&self, bytes: usize) -> Cycles {
+    pub(crate) fn clear(&self, bytes: usize) -> Cycles {
         1 + self.fill(bytes) + ISSUE
     }
 
     /// Adding a buffer of sums that has just arrived to another, with a `setbw` and an address.
-    pub fn merge(&self, bytes: usize) -> Cycles {
+    pub(crate) fn merge(&self, bytes: usize) -> Cycles {
         2 + self.vector(VectorOp::Vvadd, bytes / 4, WORDS) + ISSUE
     }
 
     /// How many elements a vector instruction takes at most when an operand is a constant.
-    /// Longer runs spread an instruction's overhead; the constants must be as long.
-    pub(crate) fn run_elements(&self) -> usize {
-        (self.memory / 1024).clamp(1, 1024)
+    /// Longer runs spread an instruction's overhead, but the constants and the working
+    /// `buffers` must be as long.
+    pub(crate) fn run_elements(&self, buffers: usize) -> usize {
+        (self.memory / (128 * buffers.max(8))).clamp(1, 1024)
     }
 
     fn body(&self, ns: f64) -> Cycles {

@@ -7,7 +7,7 @@ use kiln_pim_machine::{bundle, target};
 
 use crate::error::Error;
 use crate::job::{REPORT_FILE, REPORT_PAGE, Summary, run_in_scratch};
-use crate::request::{Model, Observer, Request, Samples};
+use crate::request::{Evaluate, Model, Observer, Request, Samples};
 
 /// Writes the program and its report into `out`, in place of an earlier run's. It never replaces
 /// an input, or a file that Kiln did not write. The report is written even when selection,
@@ -43,6 +43,9 @@ fn files_read(request: &Request) -> Vec<PathBuf> {
     let mut files = Vec::from_iter(request.calibration.clone());
     if let Some(Samples::File(path)) = &request.verify {
         files.push(path.clone());
+    }
+    if let Some(Evaluate::Samples(set)) = &request.options.evaluate {
+        files.extend(set.shards.iter().chain(&set.labels).cloned());
     }
     if let Model::File(path) = &request.model {
         // A model that cannot be read is reported by the import.

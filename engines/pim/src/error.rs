@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use kiln_pim_machine::bundle::BundleError;
+use kiln_pim_machine::executor::ExecutionError;
 use kiln_pim_machine::samples::SampleError;
 use kiln_pim_machine::simulator::SimulationError;
 use kiln_pim_machine::target::TargetError;
 use kiln_pim_model::{ImportError, zoo};
 
-use crate::quantise::NotFinite;
+use crate::evaluate::LabelProblem;
+use crate::quantise::CalibrationError;
 use crate::realise::RealiseError;
 use crate::select::Refusal;
 
@@ -22,8 +24,22 @@ pub enum Error {
     Target(#[from] TargetError),
     #[error(transparent)]
     Samples(#[from] SampleError),
+    #[error("{}: sample {sample} does not suit node {node}: {problem}", file.display())]
+    Prefix {
+        file: PathBuf,
+        sample: usize,
+        node: String,
+        problem: String,
+    },
+    #[error("{}: {problem}", file.display())]
+    Labels {
+        file: PathBuf,
+        problem: LabelProblem,
+    },
+    #[error("{}: the float model overflows on sample {sample}; check its scale", file.display())]
+    Overflow { file: PathBuf, sample: usize },
     #[error(transparent)]
-    Calibration(#[from] NotFinite),
+    Calibration(#[from] CalibrationError),
     #[error("{0}")]
     Option(String),
     #[error(
@@ -59,10 +75,35 @@ pub enum Error {
     Simulation(SimulationError),
     #[error("verification failed: {0}")]
     Verification(String),
+    #[error("evaluation failed: {0}")]
+    Evaluation(String),
+    #[error(
+        "a part of the evaluation comes from another version of the compiler; give every worker the same version"
+    )]
+    OtherEngine,
+    #[error("{}: this folder holds a timing study, which has no weights; compile the model with --calibration", .0.display())]
+    TimingStudy(PathBuf),
+    #[error(
+        "{}: in sample {sample}, most of `{input}` lies beyond the calibrated range, so the outputs \
+         would be wrong; normalise it as the calibration samples were, or give --allow-saturation",
+        file.display()
+    )]
+    Saturated {
+        file: PathBuf,
+        sample: usize,
+        input: String,
+    },
+    #[error("the program fails: {0}")]
+    Execution(#[from] ExecutionError),
     #[error(transparent)]
     Destination(#[from] kiln_output::Error),
     #[error(transparent)]
     Bundle(#[from] BundleError),
+    #[error("cannot read {}: {source}", path.display())]
+    Read {
+        path: PathBuf,
+        source: std::io::Error,
+    },
     #[error("cannot write {}: {source}", path.display())]
     Write {
         path: PathBuf,
@@ -76,7 +117,11 @@ impl Error {
         match self {
             Self::Selection(refusal) => matches!(refusal, Refusal::AllHitLimits(_)),
             Self::Simulation(error) => matches!(error, SimulationError::TooLong),
-            Self::Verification(_) | Self::Bundle(_) | Self::Write { .. } => false,
+            Self::Verification(_)
+            | Self::Evaluation(_)
+            | Self::Execution(_)
+            | Self::OtherEngine => false,
+            Self::Bundle(_) | Self::Read { .. } | Self::Write { .. } => false,
             _ => true,
         }
     }
@@ -85,7 +130,7 @@ impl Error {
     pub fn is_storage(&self) -> bool {
         matches!(
             self,
-            Self::Bundle(BundleError::Io { .. }) | Self::Write { .. }
+            Self::Bundle(BundleError::Io { .. }) | Self::Read { .. } | Self::Write { .. }
         )
     }
 }

@@ -1,16 +1,18 @@
 //! Reads a request's model and samples, and decides what each sample is for. An error in any of
 //! them shows before compiling starts.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use kiln_pim_machine::samples::{self, Sample, SampleError, SampleProblem};
-use kiln_pim_model::graph::{Graph, Op, Port};
-use kiln_pim_model::{seeded_inputs, to_onnx_order, to_stored_order, zoo};
+use kiln_pim_machine::samples::{self, Element, Sample, SampleProblem};
+use kiln_pim_model::graph::{Graph, Host};
+use kiln_pim_model::{Size, seeded_sample, zoo};
 
 use crate::error::Error;
+use crate::evaluate::OpenSet;
 use crate::report::{CalibrationSource, SampleSource};
-use crate::request::{CompilerLimits, DEFAULT_MAX_ERROR, Model, Request, Samples};
+use crate::request::{CompilerLimits, DEFAULT_MAX_ERROR, Evaluate, Model, Request, Samples};
 
 /// Seeded calibration takes as many samples as make about this many input elements, within bounds.
 const CALIBRATION_ELEMENTS: usize = 1 << 20;
@@ -25,26 +27,33 @@ const MOST_SPOT_CHECKS: usize = 64;
 /// Checking one element of a tensor takes about as long as this many multiplications.
 const ELEMENT_WORK: usize = 256;
 
+pub(crate) const TOLERABLE_ERROR: f64 = 0.075;
+/// A built-in network is there to be timed, and has no accuracy to lose.
+const UNTRAINED_ERROR: f64 = 0.3;
+
 pub(crate) struct Inputs {
     pub model: kiln_pim_model::Model,
     pub graph: Graph,
-    /// In stored order.
     pub calibration: Vec<Sample>,
     pub calibration_source: CalibrationSource,
     /// The samples that were given to verify on.
     pub verify: Option<Check>,
     /// Some of the calibration file's, unless `verify` has as many of the user's.
     pub spot_check: Option<Check>,
+    /// The samples that were given to evaluate on.
+    pub evaluation: Option<OpenSet>,
     /// What the program computes means nothing, so its weights are not delivered.
     pub timing_study: bool,
+    /// The outputs' error over their spread, below which more bits are not worth any time.
+    pub tolerable_error: f64,
 }
 
 /// Samples to run through the emitted program.
 #[derive(Clone)]
 pub(crate) struct Check {
-    /// In ONNX order.
     pub samples: Vec<Sample>,
     pub held_out: bool,
+    pub is_seeded: bool,
     /// Whether these and the calibration's are both the user's, or both seeded.
     pub like_calibration: bool,
     /// None if they are too unlike real inputs to judge accuracy by.
@@ -61,6 +70,8 @@ impl Inputs {
                 zoo::model(name).ok_or_else(|| Error::UnknownZooModel(name.clone()))?
             }
         };
+        let dims = dims(request, &model)?;
+        let model = model.with_dims(dims);
         let graph = model.import(&limits.model)?;
 
         let calibration_file = calibration_file(request)?;
@@ -75,6 +86,7 @@ impl Inputs {
         let check = |samples: Vec<Sample>, from_file: bool, max_error| Check {
             like_calibration: from_file == calibration_file.is_some(),
             held_out: !samples.iter().any(|sample| calibration.contains(sample)),
+            is_seeded: !from_file,
             samples,
             max_error,
         };
@@ -93,7 +105,11 @@ impl Inputs {
         let spot_check = (calibration_file.is_some() && !options.sync_ablation && judged < spots)
             .then(|| (0..spots).map(|nth| calibration[nth * calibration.len() / spots].clone()))
             .map(|samples| check(samples.collect(), true, max_error));
-        if options.max_error.is_some() && verify.is_none() && spot_check.is_none() {
+        if options.max_error.is_some()
+            && verify.is_none()
+            && spot_check.is_none()
+            && options.evaluate.is_none()
+        {
             let problem = "--max-error has no samples to judge; give --verify, or leave it out";
             return Err(Error::Option(problem.into()));
         }
@@ -106,19 +122,61 @@ impl Inputs {
             None if wants_seeds => (SampleSource::Seeded, calibration.len()),
             None => (SampleSource::None, 0),
         };
+        if options.evaluate.is_some() && source == SampleSource::None {
+            let problem = "--evaluate needs scales; give --calibration, with other samples than those to evaluate on";
+            return Err(Error::Option(problem.into()));
+        }
+        let evaluation = match &options.evaluate {
+            Some(Evaluate::Samples(set)) => Some(OpenSet::new(
+                set,
+                0,
+                &graph.host.interface,
+                limits.sample_bytes,
+            )?),
+            _ => None,
+        };
+        evaluation.iter().try_for_each(OpenSet::check_labels)?;
         Ok(Self {
-            calibration: calibration
-                .into_iter()
-                .map(|it| stored(&graph, &it))
-                .collect(),
+            evaluation,
             calibration_source: CalibrationSource { source, samples },
             timing_study: verify.is_none() && (samples == 0 || options.sync_ablation),
+            tolerable_error: match request.model {
+                Model::File(_) => TOLERABLE_ERROR,
+                Model::Zoo(_) => UNTRAINED_ERROR,
+            },
             model,
             graph,
+            calibration,
             verify,
             spot_check,
         })
     }
+}
+
+/// The sizes that the user gave to open dimensions, and then those that the samples show.
+fn dims(
+    request: &Request,
+    model: &kiln_pim_model::Model,
+) -> Result<BTreeMap<String, usize>, Error> {
+    let (mut dims, inputs) = (
+        request.options.dims.clone(),
+        model.inputs(&request.options.limits.model)?,
+    );
+    let is_open = inputs
+        .iter()
+        .flat_map(|it| &it.dims)
+        .any(|it| matches!(it, Size::Open(_)));
+    let verify = match &request.verify {
+        Some(Samples::File(path)) => Some(path),
+        _ => None,
+    };
+    if let Some(path) = request.calibration.as_ref().or(verify).filter(|_| is_open) {
+        let names = Vec::from_iter(inputs.iter().map(|input| &*input.name));
+        for (input, shape) in inputs.iter().zip(samples::shapes(path, &names)?) {
+            input.learn_dims(&shape, &mut dims);
+        }
+    }
+    Ok(dims)
 }
 
 /// Whichever samples the user gave set the scales, unless seeded ones were asked for.
@@ -133,30 +191,53 @@ fn calibration_file(request: &Request) -> Result<Option<&Path>, Error> {
     }
 }
 
-fn read(path: &Path, graph: &Graph, limits: &CompilerLimits) -> Result<Vec<Sample>, SampleError> {
-    let samples = samples::read(path, &ports(&graph.inputs), limits.sample_bytes)?;
-    if (0..graph.inputs.len()).all(|input| is_blank(&samples, input)) {
-        return Err(SampleError {
-            file: path.to_owned(),
-            problem: SampleProblem::AllZeros,
-        });
+fn read(path: &Path, graph: &Graph, limits: &CompilerLimits) -> Result<Vec<Sample>, Error> {
+    let ports = graph.host.interface.input_ports();
+    let samples = samples::read(path, &ports, limits.sample_bytes)?;
+    if (0..ports.len()).all(|input| is_blank(&samples, input)) {
+        return Err(SampleProblem::AllZeros.in_file(path).into());
     }
+    check_prefix(&graph.host, path, &samples, 0)?;
     Ok(samples)
+}
+
+/// Finds a sample that the prefix cannot take, such as one with a token that its table lacks.
+/// `first` is the number that the first sample has in the file.
+pub(crate) fn check_prefix(
+    host: &Host,
+    file: &Path,
+    samples: &[Sample],
+    first: usize,
+) -> Result<(), Error> {
+    for (sample, number) in samples
+        .iter()
+        .zip(first..)
+        .filter(|_| host.interface.prefix.is_some())
+    {
+        host.feed(std::iter::empty(), sample)
+            .map_err(|error| Error::Prefix {
+                file: file.to_owned(),
+                sample: number,
+                node: error.node.unwrap_or_default(),
+                problem: error.message,
+            })?;
+    }
+    Ok(())
 }
 
 fn read_calibration(
     path: &Path,
     graph: &Graph,
     limits: &CompilerLimits,
-) -> Result<Vec<Sample>, SampleError> {
+) -> Result<Vec<Sample>, Error> {
     let samples = read(path, graph, limits)?;
-    match (0..graph.inputs.len()).find(|&input| is_blank(&samples, input)) {
-        Some(input) => Err(SampleError {
-            file: path.to_owned(),
-            problem: SampleProblem::ZeroInput {
-                port: graph.inputs[input].name.clone(),
-            },
-        }),
+    // An integer input needs no scale, and token types are usually all zeros.
+    let mut inputs = graph.host.interface.inputs.iter().enumerate();
+    match inputs.find(|(index, it)| it.element == Element::Float && is_blank(&samples, *index)) {
+        Some((_, input)) => {
+            let port = input.name.clone();
+            Err(SampleProblem::ZeroInput { port }.in_file(path).into())
+        }
         None => Ok(samples),
     }
 }
@@ -180,54 +261,25 @@ fn seeded_to_verify(
 }
 
 fn input_elements(graph: &Graph) -> usize {
-    let sizes = graph
+    let own = graph
+        .host
+        .interface
         .inputs
         .iter()
-        .map(|port| graph.shape(port.tensor).elements());
-    sizes.sum::<usize>().max(1)
+        .map(|it| it.shape.iter().product::<usize>());
+    let on_chip = graph.inputs.iter().map(|port| port.view.elements());
+    own.sum::<usize>().max(on_chip.sum()).max(1)
 }
 
 fn spot_checks(graph: &Graph) -> usize {
     let work = graph.nodes.iter().map(|node| {
-        let shape = graph.shape(node.output);
-        let weights = match &node.op {
-            Op::Conv(conv) => conv.weights.len(),
-            _ => 0,
-        };
-        weights * shape.height * shape.width + ELEMENT_WORK * shape.elements()
+        graph.multiplications(node) + ELEMENT_WORK * graph.tensor(node.output).elements()
     });
     (SPOT_CHECK_WORK / work.sum::<usize>().max(1)).clamp(FEWEST_SPOT_CHECKS, MOST_SPOT_CHECKS)
 }
 
-pub(crate) fn ports(ports: &[Port]) -> Vec<samples::Port<'_>> {
-    ports
-        .iter()
-        .map(|port| samples::Port {
-            name: &port.name,
-            shape: &port.dims,
-        })
-        .collect()
-}
-
-/// A sample in ONNX order, laid out as the graph stores it.
-pub(crate) fn stored(graph: &Graph, sample: &Sample) -> Sample {
-    sample
-        .iter()
-        .zip(&graph.inputs)
-        .map(|(values, port)| to_stored_order(values, graph.shape(port.tensor), port.order))
-        .collect()
-}
-
-/// The reverse of [`stored`].
-pub(crate) fn unstored(graph: &Graph, sample: &Sample) -> Sample {
-    sample
-        .iter()
-        .zip(&graph.inputs)
-        .map(|(values, port)| to_onnx_order(values, graph.shape(port.tensor), port.order))
-        .collect()
-}
-
 fn seeded(graph: &Graph, seeds: Range<usize>) -> Vec<Sample> {
-    let sample = |seed| unstored(graph, &seeded_inputs(graph, seed as u64));
-    seeds.map(sample).collect()
+    seeds
+        .map(|seed| seeded_sample(graph, seed as u64))
+        .collect()
 }

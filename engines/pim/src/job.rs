@@ -5,15 +5,17 @@ use std::path::Path;
 
 use kiln_pim_machine::bundle::Bundle;
 use kiln_pim_machine::samples;
+use kiln_pim_model::graph::Host;
 use serde::Serialize;
 
 use crate::chip::Chip;
 use crate::error::Error;
+use crate::evaluate::{self, Evaluation, Evaluator};
 use crate::export;
-use crate::inputs::{Inputs, ports};
+use crate::inputs::Inputs;
 use crate::quantise::Calibration;
 use crate::report::{CalibrationSource, Report, Resources, Simulated, Timeline, Winner, page};
-use crate::request::{Event, Observer, Request};
+use crate::request::{DEFAULT_MAX_ERROR, Evaluate, Event, Observer, Request};
 use crate::stopwatch::Timers;
 use crate::verify::{Verification, Verifier};
 
@@ -37,6 +39,11 @@ pub struct Summary {
     pub resources: Resources,
     /// Without its layers.
     pub verification: Option<Verification>,
+    pub evaluation: Option<Evaluation>,
+    /// What the host does for each sample.
+    pub host_ops: Vec<String>,
+    /// The layers whose crossbars are fed 16 bits, which takes twice as long as 8.
+    pub wide_layers: Vec<String>,
 }
 
 struct Job<'a> {
@@ -57,12 +64,7 @@ pub fn check_inputs(request: &Request) -> Result<(), Error> {
 pub fn run_in_scratch(request: &Request, out: &Path, observer: Observer) -> Result<Summary, Error> {
     let (options, timers) = (&request.options, &Timers::default());
     let total = timers.total_seconds.start();
-    options.check()?;
-    request.target.check()?;
-    let (cores, limit) = (request.target.cores(), options.limits.cores);
-    if cores > limit {
-        return Err(Error::TooManyCores { cores, limit });
-    }
+    request.check()?;
     observer(Event::progress("import", 0, 1));
     let inputs = &Inputs::read(request)?;
     let job = Job {
@@ -74,14 +76,7 @@ pub fn run_in_scratch(request: &Request, out: &Path, observer: Observer) -> Resu
     };
 
     let chip = Chip::new(&request.target);
-    let compilation = crate::compile(
-        &inputs.graph,
-        &inputs.calibration,
-        &chip,
-        options,
-        timers,
-        observer,
-    )?;
+    let compilation = crate::compile(inputs, &chip, options, timers, observer)?;
     let mut report = Report::new(inputs, &compilation, &chip, options, timers);
     observer(Event::Log(format!("{}: {}", report.status, report.reason)));
     let winner = Winner::of(&compilation, &chip);
@@ -90,7 +85,8 @@ pub fn run_in_scratch(request: &Request, out: &Path, observer: Observer) -> Resu
     let checked = shown.map_or(Ok(()), |(winner, timeline)| {
         job.deliver(winner, timeline)?;
         job.simulate(winner, &mut report)?;
-        job.verify(winner, &compilation.calibration, &mut report)
+        job.verify(winner, &compilation.calibration, &mut report)?;
+        job.evaluate(winner, &mut report)
     });
 
     drop(total);
@@ -155,35 +151,70 @@ impl Job<'_> {
         }
         (self.observer)(Event::progress("verify", 0, 1));
         let _timing = self.timers.verification_seconds.start();
+        let bundle = &Bundle::read(self.out)?;
         let verifier = Verifier {
             model,
             graph,
             network: winner.network,
             calibration,
-            bundle: &Bundle::read(self.out)?,
+            bundle,
+            host: &Host::new(bundle.interface.clone(), &self.request.options.limits.model)?,
             target: &self.request.target,
         };
         let spot_check = (spot_check.as_ref())
-            .map(|check| verifier.with_extremes(check, &self.inputs.calibration));
+            .map(|check| verifier.with_extremes(check, &self.inputs.calibration))
+            .transpose()?;
         let mut checks = verify.iter().chain(&spot_check);
-        let verdict = verifier.verify(checks.next().expect("there is one or the other"));
+        let verdict = verifier.verify(checks.next().expect("there is one or the other"))?;
         if let Some(outputs) = verdict.outputs.as_ref().filter(|_| verify.is_some()) {
-            let path = self.out.join(format!(
-                "outputs.{}",
-                samples::extension(graph.outputs.len())
-            ));
-            samples::write(&path, &ports(&graph.outputs), outputs)
+            let ports = graph.host.interface.output_ports();
+            let path = self
+                .out
+                .join(format!("outputs.{}", samples::extension(ports.len())));
+            samples::write(&path, &ports, outputs)
                 .map_err(|source| Error::Write { path, source })?;
         }
         report.warnings.extend(verdict.warnings);
         let second = checks.next().filter(|_| verdict.verification.passed);
-        let second = second.map(|check| verifier.verify(check).verification);
+        let second = second.map(|check| verifier.verify(check)).transpose()?;
+        let second = second.map(|verdict| verdict.verification);
         report.verification = Some(
             second
                 .filter(|it| !it.passed)
                 .unwrap_or(verdict.verification),
         );
         Ok(())
+    }
+
+    fn evaluate(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
+        let (options, interface) = (&self.request.options, &winner.network.interface);
+        let _timing = self.timers.evaluation_seconds.start();
+        let tally = match (&options.evaluate, &self.inputs.evaluation) {
+            _ if report.verification.as_ref().is_some_and(|it| !it.passed) => return Ok(()),
+            (Some(Evaluate::Parts { parts, .. }), _) => evaluate::join(parts, interface, self.out)?,
+            (_, Some(set)) => {
+                let (evaluator, all) = (
+                    Evaluator::new(self.inputs, winner.network),
+                    0..set.samples(),
+                );
+                evaluator.run(
+                    set,
+                    all,
+                    options.limits.sample_bytes,
+                    self.out,
+                    self.observer,
+                )?
+            }
+            _ => return Ok(()),
+        };
+        report.evaluation = Some(tally.evaluation());
+        let failure = evaluate::failure(
+            &tally,
+            interface,
+            options.max_error.unwrap_or(DEFAULT_MAX_ERROR),
+        );
+        report.warnings.extend(failure.clone());
+        failure.map_or(Ok(()), |reason| Err(Error::Evaluation(reason)))
     }
 
     fn write(&self, name: &str, content: &str) -> Result<(), Error> {
@@ -210,6 +241,9 @@ fn summarise(winner: &Winner, report: Report) -> Result<Summary, Error> {
         latency_ns: winner.chip.ns(winner.cost.latency as f64),
         lower_bound_ns: report.lower_bound_ns,
         resources: winner.resources(),
+        evaluation: report.evaluation,
+        host_ops: report.host_ops,
+        wide_layers: report.wide_layers,
         verification: report.verification.map(|verification| Verification {
             layers: Vec::new(),
             ..verification

@@ -23,12 +23,20 @@ mod chip;
 mod cost;
 mod destination;
 mod error;
+mod evaluate;
+mod execute;
 mod export;
+#[cfg(test)]
+mod fixture;
+mod frames;
 mod id;
 mod inputs;
 mod job;
 mod kernel;
+mod layout;
 mod lower;
+mod mapping;
+mod masked;
 mod quantise;
 mod realise;
 mod report;
@@ -41,19 +49,23 @@ mod tile;
 mod verify;
 
 pub use kiln_pim_machine::target::Target;
-use kiln_pim_model::graph::Graph;
 
 use backend::{Backend, Lowered};
 use chip::Chip;
 pub use destination::run;
 pub use error::Error;
+pub use evaluate::{
+    Evaluation, LabelProblem, Split, TALLY_FILE, evaluate_part, shards_in, split_evaluation,
+};
+pub use execute::Executable;
+use inputs::Inputs;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run_in_scratch};
 use quantise::Calibration;
 use quantise::network::Network;
 pub use report::{CalibrationSource, Resources, SampleSource, Simulated};
 pub use request::{
-    CompilerLimits, DEFAULT_MAX_ERROR, Event, Model, Observer, Options, Request, Samples, Stages,
-    Transfers, UnknownLimit,
+    CompilerLimits, DEFAULT_MAX_ERROR, Evaluate, Event, Model, Observer, Options, Request,
+    SampleSet, Samples, Stages, Transfers, UnknownLimit,
 };
 use search::Search;
 use select::Selection;
@@ -72,10 +84,9 @@ struct Compilation {
     measurements: Vec<backend::Measurement>,
 }
 
-/// `graph` comes from pass 1, which is the `kiln-pim-model` crate.
+/// The graph in `inputs` comes from pass 1, which is the `kiln-pim-model` crate.
 fn compile(
-    graph: &Graph,
-    samples: &[Vec<Vec<f32>>],
+    inputs: &Inputs,
     chip: &Chip,
     options: &Options,
     timers: &Timers,
@@ -83,8 +94,12 @@ fn compile(
 ) -> Result<Compilation, Error> {
     // Pass 2.
     observer(Event::progress("quantise", 0, 1));
+    let (graph, samples) = (&inputs.graph, &inputs.calibration);
     let calibration = Calibration::measure(graph, samples)?;
-    let network = quantise::quantise(graph, &calibration);
+    let network = match &options.evaluate {
+        Some(Evaluate::Parts { network, .. }) => evaluate::load_network(network, graph)?,
+        _ => quantise::quantise(graph, &calibration, samples, inputs.tolerable_error),
+    };
 
     // Pass 5, which drives passes 3, 4, 6 and 7: it tiles, schedules, realises and costs.
     let search = search::search(&network, chip, options, timers, observer)?;

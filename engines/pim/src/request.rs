@@ -82,7 +82,42 @@ pub struct Options {
     pub dataflow: bool,
     /// Writes the winner's critical cycle.
     pub critical_cycle: bool,
+    /// The sizes of the open dimensions of the model's inputs, by name. Samples show the others.
+    pub dims: BTreeMap<String, usize>,
+    /// Measures accuracy on many samples, and writes their outputs.
+    pub evaluate: Option<Evaluate>,
     pub limits: CompilerLimits,
+}
+
+#[derive(Clone, Debug)]
+pub enum Evaluate {
+    Samples(SampleSet),
+    /// It has been done in parts: see [`split_evaluation`](crate::split_evaluation).
+    Parts {
+        network: PathBuf,
+        /// Each one's outputs and tally, in order.
+        parts: Vec<[PathBuf; 2]>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct SampleSet {
+    /// Files like those of [`Samples::File`], one after another.
+    pub shards: Vec<PathBuf>,
+    /// An `.npy` file with the class of each sample.
+    pub labels: Option<PathBuf>,
+}
+
+impl Request {
+    /// What can be checked without reading a file.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.options.check()?;
+        self.target.check()?;
+        match (self.target.cores(), self.options.limits.cores) {
+            (cores, limit) if cores > limit => Err(Error::TooManyCores { cores, limit }),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Options {
@@ -94,6 +129,10 @@ impl Options {
             return Err(Error::Option(format!(
                 "the largest error is {limit}; make it a number above 0, such as {DEFAULT_MAX_ERROR}"
             )));
+        }
+        if self.sync_ablation && self.evaluate.is_some() {
+            let problem = "a program without synchronisation has no accuracy to evaluate; leave out --sync-ablation or --evaluate";
+            return Err(Error::Option(problem.into()));
         }
         let margin = self.selection_margin;
         if (0.0..1.0).contains(&margin) {
@@ -120,6 +159,8 @@ impl Default for Options {
             dump_ir: false,
             dataflow: false,
             critical_cycle: false,
+            dims: BTreeMap::new(),
+            evaluate: None,
             limits: CompilerLimits::default(),
         }
     }

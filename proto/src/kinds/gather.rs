@@ -1,5 +1,7 @@
 //! The `gather` kind, and how a job finds its dataset.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::v1::feature_table::Source;
@@ -22,16 +24,26 @@ pub fn dataset_label(name: &str) -> Result<(String, String), Invalid> {
     Ok((format!("dataset/{name}"), "present".to_owned()))
 }
 
+impl DatasetFile {
+    /// `field` is what holds it.
+    pub(crate) fn validate(&self, field: &str) -> Result<(), Invalid> {
+        dataset_label(&self.name).map_err(|error| error.within(field))?;
+        validate::relative_path(&format!("{field}.dataset.path"), &self.path)
+    }
+}
+
+impl fmt::Display for DatasetFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "dataset:{}/{}", self.name, self.path)
+    }
+}
+
 impl FeatureTable {
     /// Its place among the job's inputs, if it is uploaded.
     pub fn input(&self) -> Result<Option<Input>, Invalid> {
         match &self.source {
             Some(Source::File(file)) => Input::in_folder("table", Some(file)).map(Some),
-            Some(Source::Dataset(DatasetFile { name, path })) => {
-                dataset_label(name).map_err(|error| error.within("table"))?;
-                validate::relative_path("table.dataset.path", path)?;
-                Ok(None)
-            }
+            Some(Source::Dataset(file)) => file.validate("table").map(|()| None),
             None => Err(Invalid::missing("table")),
         }
     }

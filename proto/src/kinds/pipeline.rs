@@ -3,17 +3,19 @@
 pub mod summary;
 
 use crate::v1::pipeline_spec::{Model, Target, Verify};
-use crate::v1::{File, Mesh, PipelineOptions, PipelineSpec};
+use crate::v1::{DatasetFile, Evaluation, File, Mesh, PipelineOptions, PipelineSpec};
 use crate::validate::{self, at_most, ensure};
 use crate::{Input, Invalid, Spec};
 
 /// What a network computed is in one of these.
 pub(super) const OUTPUT_FILES: [&str; 2] = ["outputs.npy", "outputs.npz"];
-const ALWAYS_WRITTEN: [&str; 9] = [
+pub const EVALUATION_FILES: [&str; 2] = ["evaluation.npy", "evaluation.npz"];
+const USUALLY_WRITTEN: [&str; 10] = [
     "program.json.gz",
     "layout.json",
     "weights.bin",
     "memory.bin",
+    "prefix.onnx",
     "chip.json",
     "noc.json",
     "pipeline_selection.json",
@@ -29,6 +31,7 @@ const IR_DUMPS: [&str; 5] = [
 ];
 
 const MAX_SEEDED_SAMPLES: u64 = 10_000;
+pub const MAX_SHARDS: u64 = 5_000;
 /// In ns or pJ.
 const MAX_FLIT_COST: f64 = 1e6;
 
@@ -40,15 +43,21 @@ pub enum PipelineFile {
     Noc,
     Calibration,
     Verify,
+    Shard,
+    Labels,
+    Network,
 }
 
 impl PipelineFile {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 8] = [
         Self::Model,
         Self::Target,
         Self::Noc,
         Self::Calibration,
         Self::Verify,
+        Self::Shard,
+        Self::Labels,
+        Self::Network,
     ];
 
     pub fn folder(self) -> &'static str {
@@ -58,6 +67,9 @@ impl PipelineFile {
             Self::Noc => "noc",
             Self::Calibration => "calibration",
             Self::Verify => "verify",
+            Self::Shard => "evaluate",
+            Self::Labels => "labels",
+            Self::Network => "network",
         }
     }
 
@@ -70,18 +82,24 @@ impl PipelineFile {
 impl Spec for PipelineSpec {
     type Summary = summary::Summary;
 
-    /// Whoever asks for timings wants them measured.
+    /// Whoever asks for timings wants them measured, and a dataset can change under its name.
     fn is_cacheable(&self) -> bool {
-        !self
+        let is_timed = self
             .options
             .as_ref()
-            .is_some_and(|options| options.lowering_times)
+            .is_some_and(|options| options.lowering_times);
+        !is_timed && self.dataset().is_none()
+    }
+
+    fn dataset(&self) -> Option<&DatasetFile> {
+        self.evaluate.as_ref()?.dataset.as_ref()
     }
 
     fn outputs(&self) -> Vec<&str> {
         let options = self.options.clone().unwrap_or_default();
-        let groups: [(bool, &[&str]); 5] = [
-            (true, &ALWAYS_WRITTEN),
+        let groups: [(bool, &[&str]); 6] = [
+            (true, &USUALLY_WRITTEN),
+            (self.evaluate.is_some(), &EVALUATION_FILES),
             (self.verify.is_some(), &OUTPUT_FILES),
             (options.critical_cycle, &["critical_cycle.json"]),
             (options.dataflow, &["dataflow.json", "dataflow.dot"]),
@@ -116,6 +134,20 @@ impl Spec for PipelineSpec {
         if let Some(Verify::VerifySamples(file)) = &self.verify {
             files.push((PipelineFile::Verify, Some(file)));
         }
+        if let Some(Evaluation {
+            shards,
+            labels,
+            step,
+            ..
+        }) = &self.evaluate
+        {
+            files.extend(shards.iter().map(|file| (PipelineFile::Shard, Some(file))));
+            files.extend(labels.iter().map(|file| (PipelineFile::Labels, Some(file))));
+            files.extend(
+                step.iter()
+                    .map(|step| (PipelineFile::Network, step.network.as_ref())),
+            );
+        }
         files
             .into_iter()
             .map(|(part, file)| part.locate(file))
@@ -139,6 +171,7 @@ impl PipelineSpec {
             ensure(count > 0, "verify", "needs at least 1 sample")?;
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
         }
+        self.evaluate.iter().try_for_each(Evaluation::validate)?;
         Input::check_places("model", &self.inputs()?)?;
         if let Some(options) = &self.options {
             let file = self.calibration.as_ref();
@@ -160,6 +193,22 @@ pub(super) fn check_accuracy_settings(
     )?;
     let positive = max_error.is_none_or(|limit| limit.is_finite() && limit > 0.0);
     ensure(positive, "max_error", "must be a number above 0")
+}
+
+impl Evaluation {
+    fn validate(&self) -> Result<(), Invalid> {
+        let is_continuation = self.step.as_ref().is_some_and(|step| step.end == 0);
+        let has_one_source = self.shards.is_empty() == self.dataset.is_some();
+        ensure(
+            has_one_source || is_continuation,
+            "evaluate",
+            "needs shards or a dataset, and not both",
+        )?;
+        self.dataset
+            .iter()
+            .try_for_each(|dataset| dataset.validate("evaluate"))?;
+        at_most("evaluate.shards", self.shards.len() as u64, MAX_SHARDS)
+    }
 }
 
 impl Mesh {
@@ -201,6 +250,11 @@ impl PipelineOptions {
             fraction,
             "selection_margin",
             "must be a fraction from 0 to below 1; 0.01 is 1%",
+        )?;
+        ensure(
+            self.dims.values().all(|&size| size > 0),
+            "dim",
+            "must be at least 1",
         )?;
         self.limits
             .keys()

@@ -92,6 +92,11 @@ impl SweepModel {
             "models.pipeline",
             "must leave its target and stages to the sweep",
         )?;
+        ensure(
+            pipeline.evaluate.is_none(),
+            "models.pipeline",
+            "cannot evaluate; accuracy is the same on every chip, so use one pipeline job",
+        )?;
         pipeline.validate_without_target()
     }
 }

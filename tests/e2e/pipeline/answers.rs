@@ -36,25 +36,36 @@ async fn weights_are_delivered_only_for_samples_or_when_seeded_ones_are_asked_fo
 async fn an_inaccurate_program_fails_every_command_until_the_limit_is_raised() {
     let farm = Farm::start().await;
     let _worker = farm.worker("").await;
-    let mut net = Builder::new("kelvin", 13);
-    let (input, offset) = (net.input("x", &[1, 4]), net.scalar(273.0));
-    let output = net.apply("Add", &[&input, &offset]);
+    // Two products that cancel, but for what their weights lose in 8 bits.
+    let mut net = Builder::new("cancelling", 13);
+    let input = net.input("x", &[1, 4]);
+    let [a, b] = [1.0, 0.0].map(|small| {
+        let weights = net.floats(&[4, 1], &[1000.0, 0.0, 0.0, small]);
+        net.apply("MatMul", &[&input, &weights])
+    });
+    let output = net.apply("Sub", &[&a, &b]);
     net.output(&output);
     farm.write("m.onnx", net.finish().bytes());
     farm.write("x.npy", npy(32, &[4]));
-    let cause = ["times its spread", "its offset of 273", "--max-error"];
+    let cause = ["times its spread", "--max-error"];
 
     let pipeline = "pipeline m.onnx --target mesh64 --calibration x.npy --out out";
     farm.run(pipeline).await.fails(1, &cause);
     assert_eq!(report(&farm)["verification"]["passed"], false);
-    for line in [pipeline, "bench model m.onnx --backend pim --inputs x.npy"] {
+    for (line, more) in [
+        (pipeline, ""),
+        (
+            "bench model m.onnx --backend pim --inputs x.npy",
+            " --tolerance 9",
+        ),
+    ] {
         farm.run(line).await.fails(1, &cause);
-        farm.run(&format!("{line} --max-error 2")).await.ok();
+        farm.run(&format!("{line} --max-error 9{more}")).await.ok();
     }
     let sweep = "models = 'm.onnx'\ntarget = 'mesh64'\ncalibration = 'x.npy'\n";
     farm.write("s.toml", sweep);
     farm.run("sweep s.toml --out swept").await.fails(1, &cause);
-    farm.write("s.toml", format!("{sweep}max_error = 2"));
+    farm.write("s.toml", format!("{sweep}max_error = 9"));
     farm.run("sweep s.toml --out swept").await.ok();
 }
 

@@ -126,22 +126,10 @@ impl Located {
     }
 
     fn in_dataset(file: &DatasetFile, context: &Context) -> Result<Self, Failure> {
-        let name = format!("dataset:{}/{}", file.name, file.path);
-        let fail = |class, problem: &str| Failure::new(class, format!("{name}: {problem}"));
-        let Some(root) = context.datasets.get(&file.name) else {
-            let problem = "the worker has this dataset's label, but no folder; give it --datasets";
-            return Err(fail(FailureClass::Storage, problem));
-        };
-        let pinned = Pinned::beneath(root.as_ref(), &file.path).map_err(|error| {
-            let problem = format!("the worker cannot read the dataset's folder: {error}");
-            fail(FailureClass::Storage, &problem)
-        })?;
-        let problem =
-            "the dataset has no such file; check the path, and that no link leads outside it";
-        let pinned = pinned.ok_or_else(|| fail(FailureClass::BadInput, problem))?;
+        let pinned = Pinned::in_dataset(file, &context.datasets)?;
         Ok(Self {
             path: pinned.path(),
-            name,
+            name: file.to_string(),
             _pinned: Some(pinned),
         })
     }

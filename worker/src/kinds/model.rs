@@ -1,6 +1,7 @@
 //! The `model` runner: it times one back end, and then has another check its outputs.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kiln_bench::model::{
@@ -238,8 +239,26 @@ impl Bench<'_> {
             .writing(&task.scratch);
         if let Backend::Onnxruntime { .. } = task.backend {
             engine = engine.using(require(self.context, ONNXRUNTIME)?);
+            self.copy_external_data(&task.scratch)?;
         }
         engine.run(&process::Task::Model(task.clone()), &mut self.record)
+    }
+
+    /// Inputs are hard links into the worker's cache, which ONNX's checker takes for an attack.
+    fn copy_external_data(&self, scratch: &Path) -> Result<(), Failure> {
+        let Some(Model::Onnx(onnx)) = &self.spec.model else {
+            return Ok(());
+        };
+        for file in &onnx.external_data {
+            let (link, copy) = (
+                self.path(PipelineFile::Model, Some(file))?,
+                scratch.join("copy"),
+            );
+            fs::copy(&link, &copy)
+                .and_then(|_| fs::rename(&copy, &link))
+                .map_err(|error| failure(error.into()))?;
+        }
+        Ok(())
     }
 
     /// The right outputs, and what to call them. The user's come first, then an independent

@@ -1,5 +1,6 @@
 //! The `pipeline` runner: from a spec to a call of the PIM compiler.
 
+mod evaluation;
 mod options;
 mod summary;
 
@@ -24,10 +25,8 @@ impl Runner for PipelineSpec {
     fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
         let compiler = Compiler::new(context, context.inputs());
         let (summary, failure) = match compiler.compile(self) {
-            Ok(compiled) => (
-                Some(Summary::Compiled(Box::new(summary::of(compiled)))),
-                None,
-            ),
+            Ok(Step::Done(done)) => (done.summary, None),
+            Ok(fan_out) => return Ok(fan_out),
             Err(failure) if self.refusal_is_result && failure.class() == FailureClass::BadInput => {
                 (
                     Some(Summary::Refused {
@@ -115,12 +114,20 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn compile(&self, spec: &PipelineSpec) -> Result<kiln_pim::Summary, Failure> {
+    fn compile(&self, spec: &PipelineSpec) -> Result<Step<Summary>, Failure> {
         let request = self.request(spec, self.target(spec)?)?;
-        kiln_pim::run_in_scratch(&request, &self.context.outputs(), &|event| {
+        match &spec.evaluate {
+            Some(evaluation) => self.evaluate(spec, evaluation, request),
+            None => self.run(&request),
+        }
+    }
+
+    fn run(&self, request: &Request) -> Result<Step<Summary>, Failure> {
+        let compiled = kiln_pim::run_in_scratch(request, &self.context.outputs(), &|event| {
             self.observe(event)
-        })
-        .map_err(|error| self.failure(error))
+        });
+        let compiled = summary::of(compiled.map_err(|error| self.failure(error))?);
+        Ok(Step::success(Summary::Compiled(Box::new(compiled))))
     }
 
     fn failure(&self, error: kiln_pim::Error) -> Failure {

@@ -212,6 +212,7 @@ fn run_of(child: &Job) -> Run {
         .and_then(|summary| match summary {
             PointSummary::Compiled(compiled) => figures(*compiled).map(Verdict::Compiled),
             PointSummary::Refused { refused } => Some(Verdict::Refused(refused)),
+            PointSummary::Part { .. } => None,
         });
     let verdict = match (child.state(), &child.failure) {
         (JobState::Succeeded, _) => answer.unwrap_or_else(|| {

@@ -1,6 +1,8 @@
 //! The few lines that sum up a compiled pipeline. A figure that the summary lacks is left out.
 
-use kiln_proto::kinds::pipeline::summary::{CalibrationSource, Compiled, Summary, Verification};
+use kiln_proto::kinds::pipeline::summary::{
+    CalibrationSource, Compiled, Evaluation, Summary, Verification,
+};
 use kiln_report::figures;
 
 use crate::command::Presentation;
@@ -9,6 +11,9 @@ pub(crate) fn present(summary: Summary) -> Presentation {
     match summary {
         Summary::Compiled(compiled) => Presentation::of(rows(&compiled)),
         Summary::Refused { refused } => Presentation::of([("refused", refused)]),
+        Summary::Part { evaluated } => {
+            Presentation::of([("evaluated", format!("{evaluated} samples"))])
+        }
     }
 }
 
@@ -31,31 +36,64 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
     let omitted = (compiled.energy_omits.as_ref()).filter(|parts| !parts.is_empty());
     let omitted = omitted.map(|parts| format!("without {}", parts.join(", ")));
     let used = &compiled.resources;
-    let uses = format!(
-        "{} stages, {} cores, {} crossbars, {} instructions",
-        used.stages, used.cores, used.crossbars, used.instructions
-    );
-    let mut rows = vec![
+    let uses = [
+        (used.stages, "stage"),
+        (used.cores, "core"),
+        (used.crossbars, "crossbar"),
+        (used.instructions, "instruction"),
+    ];
+    let uses = uses
+        .map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }))
+        .join(", ");
+    let (checked, measured) = (compiled.verification.as_ref(), compiled.evaluation.as_ref());
+    let accuracy = measured.map(evaluation).or(checked.map(accuracy));
+    let check = match checked {
+        Some(checked) if checked.too_few_samples => "checked",
+        _ => "verified",
+    };
+    vec![
         ("interval", interval.unwrap_or_default()),
+        ("accuracy", accuracy.unwrap_or_default()),
+        (check, checked.map(exactness).unwrap_or_default()),
+        (
+            "loses most",
+            checked
+                .map(|it| it.lossiest_layers.join(", "))
+                .unwrap_or_default(),
+        ),
+        ("16-bit inputs", some_of(&compiled.wide_layers)),
         ("lower bound", time(compiled.lower_bound_ns)),
         ("latency", latency),
         ("energy", joined([energy, omitted])),
         ("uses", uses),
         ("weights", weights(compiled).unwrap_or_default()),
-    ];
-    if let Some(checked) = &compiled.verification {
-        let name = if checked.too_few_samples {
-            "checked"
-        } else {
-            "verified"
-        };
-        rows.push((name, exactness(checked)));
-        rows.push(("accuracy", accuracy(checked)));
-    }
-    rows
+        ("host", compiled.host_ops.join("; ")),
+    ]
 }
 
-fn joined(parts: [Option<String>; 2]) -> String {
+fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 3;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+fn evaluation(measured: &Evaluation) -> String {
+    let percent = |share: f64| format!("{:.1}%", 100.0 * share);
+    let top1 = measured.top1.zip(measured.float_top1);
+    let figures = joined([
+        top1.map(|(own, float)| format!("top-1 {} ({} in floats)", percent(own), percent(float))),
+        (measured.agreement).map(|share| format!("{} agreement", percent(share))),
+        (measured.cosine_mean).map(|cosine| format!("mean cosine {cosine:.4}")),
+    ]);
+    match (measured.samples, measured.calibration_samples) {
+        (count, 0) => format!("{figures}, on {count} unseen samples"),
+        (count, seen) => format!("{figures}, on {count} samples, of which calibration saw {seen}"),
+    }
+}
+
+fn joined<const N: usize>(parts: [Option<String>; N]) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
@@ -89,6 +127,7 @@ fn accuracy(checked: &Verification) -> String {
     };
     joined([
         Some(format!("the outputs are off by {error:.3} of their spread")),
+        (checked.seeded).then(|| "on seeded inputs".to_owned()),
         (!checked.held_out).then(|| "on samples that calibration saw".to_owned()),
     ])
 }

@@ -1,6 +1,7 @@
 //! The keys of a sweep file, which are also those of a job file's `sweep` table. The compiler's
 //! options come beside them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -50,7 +51,7 @@ struct Mesh {
     flit_pj: Option<f64>,
 }
 
-/// A model, and the samples and limit that it has in place of the sweep's.
+/// A model, and the samples and limit that it has in place of the sweep's, and its open sizes.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Model {
@@ -58,6 +59,8 @@ struct Model {
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
     max_error: Option<f64>,
+    #[serde(default)]
+    dim: BTreeMap<String, u32>,
 }
 
 /// A [`Model`], or its path alone.
@@ -147,6 +150,7 @@ impl Sweep {
         let options = PipelineOptions {
             seeded_calibration,
             max_error: given.max_error.or(shared.max_error),
+            dims: given.dim.clone(),
             limits: self.limits.by_name(),
             ..shared.clone()
         };

@@ -6,14 +6,13 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use kiln_pim::{Event, Options, Request, Samples, Target, Verification};
-use kiln_pim_machine::samples::{self, Sample};
+use kiln_pim_machine::bundle::{Bundle, Output, OutputSource};
+use kiln_pim_machine::samples::{self, Element, Sample};
 use kiln_pim_machine::target::BUILTIN_NAMES;
-use kiln_pim_model::Model;
-use kiln_pim_model::graph::Graph;
 use serde::{Deserialize, Serialize};
 
 use super::{Latency, Outputs, Port, Precision, Report, Signature, Source, Task, Timing};
-use super::{bad_input, borrowed, dequantise};
+use super::{bad_input, borrowed};
 use crate::process::{Message, Observer};
 use crate::{Error, Result, Spread};
 
@@ -45,7 +44,6 @@ pub(crate) struct Compilation<'a> {
 impl Compilation<'_> {
     pub(crate) fn run(
         self,
-        model: &Model,
         signature: &Signature,
         inputs: &[Sample],
         observer: Observer,
@@ -70,11 +68,17 @@ impl Compilation<'_> {
                 &signature.seeded_calibration()?,
             )?;
         }
-        let (source, float) = self.float_model(model, signature.precision)?;
         let limits = self.task.limits()?;
-        let graph = float.import(&limits.model).map_err(bad_input)?;
+        let dims = self
+            .task
+            .dims
+            .iter()
+            .map(|(name, &size)| (name.clone(), size as usize));
         let request = Request {
-            model: source,
+            model: match &self.task.model {
+                Source::Zoo(name) => kiln_pim::Model::Zoo(name.clone()),
+                Source::File(path) => kiln_pim::Model::File(path.clone()),
+            },
             target: self.settings.chip.load(observer)?,
             calibration,
             verify: checks.map(Samples::File),
@@ -86,6 +90,7 @@ impl Compilation<'_> {
                     .settings
                     .max_error
                     .or(on_noise.then_some(f64::INFINITY)),
+                dims: dims.collect(),
                 limits,
                 ..Options::default()
             },
@@ -111,7 +116,7 @@ impl Compilation<'_> {
             })?;
 
         let outputs = (summary.verification.as_ref())
-            .map(|verification| self.outputs(&graph, verification))
+            .map(|verification| self.outputs(verification))
             .transpose()?;
         let simulated = summary.simulated;
         let timing = simulated.latency_ns.zip(simulated.samples_per_second);
@@ -129,39 +134,31 @@ impl Compilation<'_> {
         })
     }
 
-    fn outputs(&self, graph: &Graph, verification: &Verification) -> Result<Outputs> {
-        let ports = graph.outputs.iter().map(|port| Port {
-            name: port.name.clone(),
-            shape: port.dims.clone(),
+    fn outputs(&self, verification: &Verification) -> Result<Outputs> {
+        let bundle =
+            Bundle::read(&self.task.scratch).map_err(|error| Error::Storage(error.to_string()))?;
+        let outputs = bundle.interface.outputs;
+        let ports = outputs.iter().map(|output| Port {
+            name: output.name.clone(),
+            shape: output.shape.clone(),
+            element: Element::Float,
         });
         let ports: Vec<_> = ports.collect();
         let file = Outputs::path(&self.task.out, ports.len());
         fs::copy(Outputs::path(&self.task.scratch, ports.len()), &file)?;
         // The spread of an output that ends in a Softmax is that of the values before it.
-        let spreads = (graph.outputs.iter().zip(&verification.outputs))
-            .filter(|(port, _)| port.softmax_axes.is_none())
-            .filter_map(|(port, accuracy)| Some((port.name.clone(), accuracy.spread?)));
+        let spread = |output: &Output| match (&output.source, &*output.steps) {
+            (OutputSource::Region(index), []) => Some((
+                output.name.clone(),
+                verification.outputs.get(*index)?.spread?,
+            )),
+            _ => None,
+        };
+        let spreads = outputs.iter().filter_map(spread);
         Ok(Outputs {
             file,
             ports,
             spreads: spreads.collect(),
-        })
-    }
-
-    /// The compiler chooses scales that suit the chip, so it starts from floats.
-    fn float_model(&self, model: &Model, precision: Precision) -> Result<(kiln_pim::Model, Model)> {
-        Ok(match &self.task.model {
-            Source::Zoo(name) => (kiln_pim::Model::Zoo(name.clone()), model.clone()),
-            Source::File(path) if precision == Precision::Int8 => {
-                let bytes = dequantise::to_float(model)?;
-                let float = self.task.scratch.join(path.file_name().unwrap_or_default());
-                fs::write(&float, &bytes)?;
-                (
-                    kiln_pim::Model::File(float),
-                    Model::from_bytes(model.name(), bytes),
-                )
-            }
-            Source::File(path) => (kiln_pim::Model::File(path.clone()), model.clone()),
         })
     }
 }

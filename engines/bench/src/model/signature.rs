@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use kiln_pim_machine::samples::{self, Sample};
+use kiln_pim_machine::samples::{self, Element, Sample};
 use kiln_pim_model::Model;
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -197,6 +197,13 @@ fn port(
     let port = Port {
         name: name(),
         shape: shape.collect::<Result<_, _>>()?,
+        element: match element {
+            Uint8 => Element::Uint8,
+            Int8 => Element::Int8,
+            Int32 | Int64 => Element::Integer,
+            Bool => Element::Bool,
+            _ => Element::Float,
+        },
     };
     Ok((port, element))
 }

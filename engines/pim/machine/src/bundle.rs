@@ -2,14 +2,19 @@
 
 mod check;
 mod folder;
-mod host;
+mod interface;
+mod region;
+mod version1;
 
 use std::sync::Arc;
 
 pub use check::Inconsistency;
 pub use folder::{
-    BundleError, BundleProblem, FILES, LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, WEIGHTS_FILE,
+    BundleError, BundleProblem, FILES, LAYOUT_FILE, MEMORY_FILE, PREFIX_FILE, PROGRAM_FILE,
+    WEIGHTS_FILE,
 };
+pub use interface::{FinalOperation, FinalStep, Input, Interface, Output, OutputSource};
+pub use region::Region;
 
 use crate::isa::Program;
 
@@ -22,25 +27,6 @@ pub struct Matrix {
     pub weights: Vec<i8>,
 }
 
-/// A model's input or output: a region of global memory with one signed byte for each element,
-/// stored row by row with the channel innermost.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Region {
-    pub name: String,
-    pub address: u64,
-    /// Height, width and channels.
-    pub stored_shape: [usize; 3],
-    /// The shape of the host's array.
-    pub shape: Vec<usize>,
-    /// The host's elements run channel, row, column. Otherwise they run as they are stored.
-    pub channels_first: bool,
-    /// For each channel, the real value of one step.
-    pub scales: Vec<f32>,
-    /// On an output: a final Softmax, which the host applies, over these axes of `shape`.
-    pub softmax_axes: Option<std::ops::Range<usize>>,
-}
-
 /// Local memory starts unwritten, and so does global memory beyond `constants`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bundle {
@@ -51,6 +37,7 @@ pub struct Bundle {
     pub constants: Vec<u8>,
     pub inputs: Vec<Region>,
     pub outputs: Vec<Region>,
+    pub interface: Interface,
     pub local_memory_bytes: u64,
     pub global_memory_bytes: u64,
 }

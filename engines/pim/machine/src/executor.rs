@@ -21,18 +21,17 @@ use crate::bundle::Bundle;
 use crate::target::Target;
 
 /// The stored bytes of each of a bundle's inputs, or of each of its outputs.
-pub type Frame = Vec<Vec<i8>>;
+pub type Frame = Vec<Vec<u8>>;
 
 /// Some errors show only between one pass and the next, so samples repeat to fill this many.
 const MIN_PASSES: usize = 3;
 
 /// Streams `samples` through the repeating program, and returns the outputs for each.
 ///
-/// A core's nth pass loads sample n and stores output n. [`Region::quantise`] makes an input from
-/// floats, and [`Region::dequantise`] reads an output.
+/// A core's nth pass loads sample n and stores output n. [`Region`] converts between those
+/// bytes and real values.
 ///
-/// [`Region::quantise`]: crate::bundle::Region::quantise
-/// [`Region::dequantise`]: crate::bundle::Region::dequantise
+/// [`Region`]: crate::bundle::Region
 pub fn execute(
     bundle: &Bundle,
     target: &Target,

@@ -49,21 +49,24 @@ impl Builder {
 
     /// A float input. A size of 0 stands for a symbolic one.
     pub fn input(&mut self, name: &str, dims: &[usize]) -> String {
-        let dim = dims.iter().map(|&size| onnx::Dimension {
-            value: (size > 0).then_some(size as i64),
-            symbol: (size == 0).then(|| "N".to_owned()),
-        });
-        let shape = onnx::Shape { dim: dim.collect() };
-        self.graph.input.push(float_value(name, Some(shape)));
+        self.typed_input(name, dims, element::FLOAT)
+    }
+
+    /// An input whose elements have the type with this code in ONNX, such as 7 for int64.
+    pub fn typed_input(&mut self, name: &str, dims: &[usize], element: i32) -> String {
+        let input = onnx::ValueInfo::new(name, element, Some(dims));
+        self.graph.input.push(input);
         name.to_owned()
     }
 
     pub fn output(&mut self, value: &str) {
-        self.graph.output.push(float_value(value, None));
+        self.graph
+            .output
+            .push(onnx::ValueInfo::new(value, element::FLOAT, None));
     }
 
     pub fn floats(&mut self, dims: &[usize], values: &[f32]) -> String {
-        self.initializer(float_tensor(dims, values))
+        self.initializer(onnx::Tensor::floats(dims, values))
     }
 
     pub fn scalar(&mut self, value: f32) -> String {
@@ -76,8 +79,12 @@ impl Builder {
     }
 
     pub fn int_array(&mut self, dims: &[usize], values: &[i64]) -> String {
-        let bytes = values.iter().flat_map(|value| value.to_le_bytes());
-        self.initializer(tensor(element::INT64, dims, bytes.collect()))
+        self.initializer(onnx::Tensor::ints(dims, values))
+    }
+
+    /// Bytes whose type has this code in ONNX: 2 for uint8, 3 for int8 or 9 for bool.
+    pub fn bytes(&mut self, dims: &[usize], values: &[u8], element: i32) -> String {
+        self.initializer(onnx::Tensor::new(element, dims, values.to_vec()))
     }
 
     /// Seeded values, spread evenly with this mean and standard deviation.
@@ -122,15 +129,7 @@ impl Builder {
 
     pub fn finish(self) -> Model {
         let name = self.graph.name.clone();
-        let model = onnx::Model {
-            ir_version: 8,
-            producer_name: "kiln".to_owned(),
-            graph: Some(self.graph),
-            opset_import: vec![onnx::OperatorSet {
-                domain: String::new(),
-                version: self.opset,
-            }],
-        };
+        let model = onnx::Model::new(self.graph, self.opset);
         Model::from_bytes(&name, model.encode_to_vec())
     }
 }
@@ -162,7 +161,7 @@ impl NodeBuilder<'_> {
     }
 
     pub fn tensor(self, name: &str, dims: &[usize], values: &[f32]) -> Self {
-        let tensor = Box::new(float_tensor(dims, values));
+        let tensor = Box::new(onnx::Tensor::floats(dims, values));
         self.with(name, attribute::TENSOR, |it| it.tensor = Some(tensor))
     }
 
@@ -191,28 +190,5 @@ impl NodeBuilder<'_> {
         self.node.output = names.to_vec();
         self.graph.node.push(self.node);
         names
-    }
-}
-
-fn float_tensor(dims: &[usize], values: &[f32]) -> onnx::Tensor {
-    let bytes = values.iter().flat_map(|value| value.to_le_bytes());
-    tensor(element::FLOAT, dims, bytes.collect())
-}
-
-fn tensor(data_type: i32, dims: &[usize], bytes: Vec<u8>) -> onnx::Tensor {
-    onnx::Tensor {
-        dims: dims.iter().map(|&dim| dim as i64).collect(),
-        data_type,
-        raw_data: bytes.into(),
-        ..Default::default()
-    }
-}
-
-fn float_value(name: &str, shape: Option<onnx::Shape>) -> onnx::ValueInfo {
-    let element = element::FLOAT;
-    let tensor = Some(onnx::TensorType { element, shape });
-    onnx::ValueInfo {
-        name: name.to_owned(),
-        value_type: Some(onnx::Type { tensor }),
     }
 }

@@ -5,6 +5,8 @@
 
 mod arithmetic;
 mod dense;
+mod host;
+pub mod layers;
 mod movement;
 mod windows;
 
@@ -21,6 +23,22 @@ pub fn all() -> Vec<Model> {
     dense::add(&mut cases);
     arithmetic::add(&mut cases);
     movement::add(&mut cases);
+    host::add(&mut cases);
+    for operator in layers::UNARY {
+        cases.single(
+            &format!("{}_alone", operator.to_lowercase()),
+            layers::OPSET,
+            IMAGE,
+            operator,
+            |it| it,
+        );
+    }
+    for (name, layer) in layers::LAYERS {
+        let shape = [IMAGE[1], IMAGE[2], IMAGE[3]];
+        cases.add(&format!("{name}_layer"), layers::OPSET, IMAGE, |net, x| {
+            layer(net, x, shape)
+        });
+    }
     cases.0
 }
 

@@ -25,6 +25,8 @@ pub struct ImportError {
     /// The node at fault, as `` `name` (Operator) ``.
     pub node: Option<String>,
     pub message: String,
+    /// What else is in the way, so that it need not be found one run at a time.
+    pub others: Vec<ImportError>,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, ImportError>;
@@ -36,7 +38,17 @@ impl ImportError {
             model: String::new(),
             node: None,
             message,
+            others: Vec::new(),
         }
+    }
+
+    /// One error for all of these, if there are any.
+    pub(crate) fn of_all(errors: Vec<Self>) -> Result<()> {
+        let mut errors = errors.into_iter();
+        errors.next().map_or(Ok(()), |mut first| {
+            first.others.extend(errors);
+            Err(first)
+        })
     }
 
     pub(crate) fn in_model(mut self, model: &str) -> Self {
@@ -53,11 +65,23 @@ impl ImportError {
 
 impl fmt::Display for ImportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_LISTED: usize = 20;
         write!(f, "{}: ", self.model)?;
-        if let Some(node) = &self.node {
-            write!(f, "node {node}: ")?;
+        let count = 1 + self.others.len();
+        if count > 1 {
+            write!(f, "{count} things are in the way:")?;
         }
-        f.write_str(&self.message)
+        for error in [self].into_iter().chain(&self.others).take(MOST_LISTED) {
+            f.write_str(if count > 1 { "\n  " } else { "" })?;
+            if let Some(node) = &error.node {
+                write!(f, "node {node}: ")?;
+            }
+            f.write_str(&error.message)?;
+        }
+        match count.saturating_sub(MOST_LISTED) {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
     }
 }
 

@@ -1,18 +1,19 @@
-//! Evaluates the graph in floats, for calibration.
+//! Evaluates the graph in floats.
 
-use std::ops::Range;
+mod convolution;
+mod gradient;
 
+use std::borrow::Cow;
+
+use kiln_pim_machine::samples::Sample;
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, ArrayView1, ArrayView2, s};
+use ndarray::{ArrayView2, ArrayViewMut2};
 
-use crate::graph::{Conv, Graph, Node, Op, Shape, Source, TensorId, Window};
+use crate::graph::{Graph, Node, Op, Reduction, Slide, TensorId, concat};
+use crate::{Filters, ImportError};
+pub use gradient::propagate_back;
 
-/// Floats in one band of unrolled windows: small enough for the cache, and large enough to
-/// repay packing the weights.
-const BAND_FLOATS: usize = 1 << 20;
-
-/// Every tensor's elements, indexed by [`TensorId`], given those of each
-/// input port. All are in stored order.
+/// Every tensor's elements, indexed by [`TensorId`], given those of each input port's tensor.
 ///
 /// It runs on one thread, and gives the same bits every time on the same kind of processor.
 ///
@@ -32,171 +33,135 @@ pub fn evaluate_with(
     assert_eq!(inputs.len(), graph.inputs.len(), "one input for each port");
     let mut tensors = vec![Vec::new(); graph.tensors.len()];
     for (port, values) in graph.inputs.iter().zip(inputs) {
-        let elements = graph.shape(port.tensor).elements();
-        assert_eq!(values.len(), elements, "the size of `{}`", port.name);
+        assert_eq!(
+            values.len(),
+            port.view.elements(),
+            "the size of `{}`",
+            port.name
+        );
         tensors[port.tensor.index()].clone_from(values);
         observe(port.tensor, &mut tensors[port.tensor.index()]);
     }
     for node in &graph.nodes {
-        let inputs: Vec<&[f32]> = node.inputs.iter().map(|id| &*tensors[id.index()]).collect();
-        tensors[node.output.index()] = apply(graph, node, &inputs);
+        let filters = convolution::filters(node);
+        tensors[node.output.index()] =
+            apply(graph, node, filters.as_ref(), &operands(node, &tensors));
         observe(node.output, &mut tensors[node.output.index()]);
     }
     tensors
 }
 
-fn apply(graph: &Graph, node: &Node, inputs: &[&[f32]]) -> Vec<f32> {
-    let to = graph.shape(node.output);
-    let map = |f: &dyn Fn(f32) -> f32| inputs[0].iter().map(|&x| f(x)).collect();
-    let slide = |rows: &Window, columns: &Window| SlidingWindow {
-        rows: *rows,
-        columns: *columns,
-        input: inputs[0],
-        from: graph.shape(node.inputs[0]),
-        to,
-    };
-    match &node.op {
-        Op::Conv(conv) => slide(&conv.rows, &conv.columns).convolve(conv),
-        Op::MaxPool { rows, columns } => slide(rows, columns).fold(f32::NEG_INFINITY, f32::max),
-        Op::AveragePool {
-            rows,
-            columns,
-            divisors,
-        } => {
-            let mut sums = slide(rows, columns).fold(0.0, |sum, x| sum + x);
-            for (pixel, &divisor) in sums.chunks_mut(to.channels).zip(divisors.iter().cycle()) {
-                pixel.iter_mut().for_each(|sum| *sum /= divisor as f32);
+/// A graph that is ready to run many samples, for which it holds a second copy of the weights.
+pub struct FloatModel<'a> {
+    graph: &'a Graph,
+    /// By node.
+    filters: Vec<Option<Filters<f32>>>,
+}
+
+impl<'a> FloatModel<'a> {
+    pub fn new(graph: &'a Graph) -> Self {
+        let filters = graph.nodes.iter().map(convolution::filters).collect();
+        Self { graph, filters }
+    }
+
+    /// The model's outputs. Each tensor is dropped after its last reader.
+    pub fn run(&self, sample: &Sample) -> Result<Sample, ImportError> {
+        let graph = self.graph;
+        let (mut tensors, mut reads_left) =
+            (vec![Vec::new(); graph.tensors.len()], graph.reader_counts());
+        for (port, values) in graph.inputs.iter().zip(graph.feed(sample)?) {
+            tensors[port.tensor.index()] = values;
+        }
+        for (node, filters) in graph.nodes.iter().zip(&self.filters) {
+            tensors[node.output.index()] =
+                apply(graph, node, filters.as_ref(), &operands(node, &tensors));
+            for input in node.inputs.iter().map(|it| it.source.index()) {
+                reads_left[input] -= 1;
+                if reads_left[input] == 0 {
+                    tensors[input] = Vec::new();
+                }
             }
-            sums
+        }
+        Ok(graph.host.interface.finish(&graph.results(&tensors)))
+    }
+}
+
+fn operands<'a>(node: &Node, tensors: &'a [Vec<f32>]) -> Vec<Cow<'a, [f32]>> {
+    let inputs = node.inputs.iter();
+    inputs
+        .map(|it| it.view.read(&tensors[it.source.index()]))
+        .collect()
+}
+
+fn apply(
+    graph: &Graph,
+    node: &Node,
+    filters: Option<&Filters<f32>>,
+    inputs: &[Cow<[f32]>],
+) -> Vec<f32> {
+    let shape = graph.shape(node.output);
+    let slide = |windows| Slide::new(windows, &node.inputs[0].view.dims, shape);
+    let rows = || inputs[0].chunks(node.inputs[0].view.row().0);
+    match &node.op {
+        Op::Conv(conv) => convolution::forward(conv, filters, slide(conv.windows), &inputs[0]),
+        Op::MatMul => {
+            let [m, n, k] = product_sizes(node, shape);
+            let mut output = vec![0.0; shape.iter().product()];
+            let pairs = inputs[0].chunks(m * k).zip(inputs[1].chunks(n * k));
+            for ((a, b), result) in pairs.zip(output.chunks_mut(m * n)) {
+                add_product(result, matrix(a, k), matrix(b, k).t());
+            }
+            output
+        }
+        &Op::Pool(Reduction::Sum, windows) => slide(windows).fold(&inputs[0], 0.0, |a, b| a + b),
+        &Op::Pool(Reduction::Max, windows) => slide(windows).fold(&inputs[0], f32::MIN, f32::max),
+        Op::Reduce(Reduction::Sum) => {
+            let sum = |row: &[f32]| row.iter().map(|&x| f64::from(x)).sum::<f64>() as f32;
+            rows().map(sum).collect()
+        }
+        Op::Reduce(Reduction::Max) => {
+            let most = |row: &[f32]| row.iter().copied().fold(f32::MIN, f32::max);
+            rows().map(most).collect()
         }
         Op::Linear { factors, offset } => {
-            let mut sums: Vec<f32> = offset.iter().copied().cycle().take(to.elements()).collect();
+            let mut sums = offset.expanded(shape);
             for (input, factors) in inputs.iter().zip(factors) {
-                for ((sum, x), factor) in sums.iter_mut().zip(*input).zip(factors.iter().cycle()) {
-                    *sum += x * factor;
-                }
+                let mut term = input.to_vec();
+                factors.apply(shape, &mut term, |x, factor| *x *= factor);
+                sums.iter_mut().zip(term).for_each(|(sum, x)| *sum += x);
             }
             sums
         }
-        Op::Multiply => std::iter::zip(inputs[0], inputs[1])
+        Op::Multiply => (inputs[0].iter().zip(&*inputs[1]))
             .map(|(a, b)| a * b)
             .collect(),
-        Op::Clip { min, max } => inputs[0].iter().map(|x| x.max(*min).min(*max)).collect(),
-        Op::LeakyRelu { slope } => map(&|x| if x < 0.0 { x * slope } else { x }),
-        Op::Sigmoid => map(&|x| 1.0 / (1.0 + (-x).exp())),
-        Op::Tanh => map(&f32::tanh),
-        Op::Concat => {
-            let pixels = to.height * to.width;
-            let mut joined = Vec::with_capacity(to.elements());
-            for pixel in 0..pixels {
-                for input in inputs {
-                    let channels = input.len() / pixels;
-                    joined.extend_from_slice(&input[pixel * channels..][..channels]);
-                }
-            }
-            joined
-        }
-        Op::Rearrange(sources) => {
-            let fetch = |source: &Source| match *source {
-                Source::Zero => 0.0,
-                Source::Element { input, offset } => inputs[input as usize][offset as usize],
-            };
-            sources.iter().map(fetch).collect()
-        }
+        Op::Clip { min, max } => inputs[0].iter().map(|x| x.clamp(*min, *max)).collect(),
+        Op::Function(function) => function.map(&inputs[0]),
+        Op::Concat { axis } => concat(inputs, shape[..*axis].iter().product()),
     }
 }
 
-/// A window that slides over a feature map.
-struct SlidingWindow<'a> {
-    rows: Window,
-    columns: Window,
-    input: &'a [f32],
-    from: Shape,
-    to: Shape,
+/// The `m`, `n` and `k` of an [`Op::MatMul`] whose output has this shape.
+fn product_sizes(node: &Node, shape: &[usize]) -> [usize; 3] {
+    let rank = shape.len();
+    [
+        shape[rank - 2],
+        shape[rank - 1],
+        node.inputs[0].view.row().0,
+    ]
 }
 
-impl SlidingWindow<'_> {
-    /// Visits the taps of an output pixel that fall inside the input: each one's number in the
-    /// kernel, and the channels under it.
-    fn for_each_tap(&self, pixel: usize, mut visit: impl FnMut(usize, &[f32])) {
-        let Shape {
-            height,
-            width,
-            channels,
-        } = self.from;
-        for (kernel_row, row) in self.rows.taps(pixel / self.to.width, height) {
-            for (kernel_column, column) in self.columns.taps(pixel % self.to.width, width) {
-                let under = &self.input[(row * width + column) * channels..][..channels];
-                visit(kernel_row * self.columns.kernel + kernel_column, under);
-            }
-        }
-    }
+pub(crate) fn matrix(values: &[f32], columns: usize) -> ArrayView2<'_, f32> {
+    ArrayView2::from_shape((values.len() / columns, columns), values).expect("it has whole rows")
+}
 
-    fn fold(&self, start: f32, combine: impl Fn(f32, f32) -> f32) -> Vec<f32> {
-        let mut output = vec![start; self.to.elements()];
-        for (pixel, results) in output.chunks_mut(self.to.channels).enumerate() {
-            self.for_each_tap(pixel, |_, under| {
-                for (result, &x) in results.iter_mut().zip(under) {
-                    *result = combine(*result, x);
-                }
-            });
-        }
-        output
-    }
-
-    fn convolve(&self, conv: &Conv) -> Vec<f32> {
-        let depth = conv.weights.len() / self.to.channels;
-        let weights = ArrayView2::from_shape((self.to.channels, depth), &conv.weights)
-            .expect("a convolution has equally many weights for each output channel");
-        if conv.groups == self.from.channels && conv.groups == self.to.channels {
-            return self.depthwise(weights, &conv.bias);
-        }
-        let pixels = self.to.height * self.to.width;
-        let (inputs, outputs) = (
-            self.from.channels / conv.groups,
-            self.to.channels / conv.groups,
-        );
-        let mut output = Array2::zeros((pixels, self.to.channels));
-        output.assign(&ArrayView1::from(&conv.bias));
-        let band = (BAND_FLOATS / depth).max(1);
-        for first in (0..pixels).step_by(band) {
-            let band = first..pixels.min(first + band);
-            for group in 0..conv.groups {
-                let windows = self.unroll(band.clone(), group * inputs..(group + 1) * inputs);
-                let channels = group * outputs..(group + 1) * outputs;
-                let filters = weights.slice(s![channels.clone(), ..]);
-                let mut results = output.slice_mut(s![band.clone(), channels]);
-                general_mat_mul(1.0, &windows, &filters.t(), 1.0, &mut results);
-            }
-        }
-        output.into_raw_vec_and_offset().0
-    }
-
-    /// A row for each of these output pixels, with the given channels under each of its taps.
-    fn unroll(&self, pixels: Range<usize>, channels: Range<usize>) -> Array2<f32> {
-        let depth = self.rows.kernel * self.columns.kernel * channels.len();
-        let mut windows = vec![0.0; pixels.len() * depth];
-        for (pixel, window) in pixels.clone().zip(windows.chunks_mut(depth)) {
-            self.for_each_tap(pixel, |tap, under| {
-                window[tap * channels.len()..][..channels.len()]
-                    .copy_from_slice(&under[channels.clone()]);
-            });
-        }
-        Array2::from_shape_vec((pixels.len(), depth), windows).expect("it was sized to this shape")
-    }
-
-    /// With one channel in each group, a matrix product would be all overhead.
-    fn depthwise(&self, weights: ArrayView2<f32>, bias: &[f32]) -> Vec<f32> {
-        let by_tap: Vec<f32> = weights.t().iter().copied().collect();
-        let mut output = bias.repeat(self.to.height * self.to.width);
-        for (pixel, sums) in output.chunks_mut(bias.len()).enumerate() {
-            self.for_each_tap(pixel, |tap, under| {
-                let weights = &by_tap[tap * bias.len()..];
-                for ((sum, x), weight) in sums.iter_mut().zip(under).zip(weights) {
-                    *sum += x * weight;
-                }
-            });
-        }
-        output
-    }
+pub(crate) fn add_product(sums: &mut [f32], a: ArrayView2<f32>, b: ArrayView2<f32>) {
+    let sums = ArrayViewMut2::from_shape((a.nrows(), b.ncols()), sums);
+    general_mat_mul(
+        1.0,
+        &a,
+        &b,
+        1.0,
+        &mut sums.expect("it has the product's size"),
+    );
 }

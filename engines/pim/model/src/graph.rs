@@ -1,7 +1,20 @@
-//! The float graph: a few operators over feature maps, into which ONNX's many are rewritten.
+//! The float graph: a few operators over tensors of any rank, into which ONNX's many are rewritten.
+//!
+//! A tensor is a row-major array, and its last axis holds its channels. An operator reads each
+//! input through a [`View`], so moving data is no operator of its own.
+
+use kiln_pim_machine::samples::Sample;
+use serde::{Deserialize, Serialize};
+
+use crate::ImportError;
+pub use crate::function::{Function, Primitive};
+pub use crate::host::Host;
+pub use crate::table::{Table, concat};
+pub use crate::view::View;
+pub use crate::window::{Image, Slide, Window};
 
 /// Index into [`Graph::tensors`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub struct TensorId(pub u32);
 
 impl TensorId {
@@ -10,69 +23,45 @@ impl TensorId {
     }
 }
 
-/// A feature map's extent. Elements lie row by row, with the channel innermost.
-///
-/// Work is split by rows, so a sequence is `length x 1 x channels`; a vector is `1 x 1 x length`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
-    pub height: usize,
-    pub width: usize,
-    pub channels: usize,
-}
-
-impl Shape {
-    pub fn elements(self) -> usize {
-        self.height * self.width * self.channels
-    }
-}
-
-/// How a tensor's elements are ordered in the ONNX array that it stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Order {
-    /// Channel, row, column.
-    ChannelsFirst,
-    /// Row, column, channel: the tensor's own order.
-    ChannelsLast,
-}
-
 #[derive(Clone, Debug)]
 pub struct Tensor {
     /// The ONNX value's name, or one derived from it.
     pub name: String,
-    pub shape: Shape,
-    /// Set when the file has a value called `name` with exactly these elements, in this order.
-    pub onnx_order: Option<Order>,
+    /// It has at least one axis, and at least one element.
+    pub shape: Vec<usize>,
+    /// How many of the last axes count its channels. Joined attention heads have two.
+    pub channel_axes: usize,
+    /// Set when the file has a value called `name`: the permutation that reads its elements.
+    pub in_onnx: Option<View>,
+    /// Values that it is known to reach, even if no sample shows them.
+    pub reaches: Option<[f32; 2]>,
 }
 
-/// A sliding window along one axis. Output `o` reads inputs
-/// `o * stride + tap * dilation - pad_before`, and the output's shape says how many there are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Window {
-    pub kernel: usize,
-    pub stride: usize,
-    pub dilation: usize,
-    pub pad_before: usize,
-}
+impl Tensor {
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
 
-impl Window {
-    /// The taps of output `output` that fall inside an input of `extent`, each with its position.
-    pub fn taps(
-        self,
-        output: usize,
-        extent: usize,
-    ) -> impl ExactSizeIterator<Item = (usize, usize)> {
-        let start = output * self.stride;
-        let first_at = |padded: usize| padded.saturating_sub(start).div_ceil(self.dilation);
-        let inside = first_at(self.pad_before)..first_at(self.pad_before + extent).min(self.kernel);
-        inside.map(move |tap| (tap, start + tap * self.dilation - self.pad_before))
+    pub fn channel_dims(&self) -> &[usize] {
+        &self.shape[self.shape.len() - self.channel_axes..]
+    }
+
+    pub fn channels(&self) -> usize {
+        self.channel_dims().iter().product()
     }
 }
 
-/// A convolution with zero padding. A dense layer is one whose kernel and stride cover its input.
+/// An input of an operator.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Operand<Id = TensorId> {
+    pub source: Id,
+    pub view: View,
+}
+
+/// A convolution with zero padding. A dense layer is one with a kernel of 1 x 1.
 #[derive(Clone, Debug)]
 pub struct Conv {
-    pub rows: Window,
-    pub columns: Window,
+    pub windows: [Window; 2],
     pub groups: usize,
     /// Indexed `[output channel][kernel row][kernel column][input channel within the group]`.
     pub weights: Vec<f32>,
@@ -80,60 +69,38 @@ pub struct Conv {
     pub bias: Vec<f32>,
 }
 
-/// One input of an [`Op::Linear`], scaled.
-///
-/// Element `i` of the tensor takes `factors[i % factors.len()]`: the length is 1, the channel
-/// count or the element count.
-pub type Factors = Vec<f32>;
-
-/// Where an element of an [`Op::Rearrange`] comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Zero,
-    /// Element `offset` of the node's input number `input`.
-    Element {
-        input: u32,
-        offset: u32,
-    },
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Reduction {
+    Sum,
+    Max,
 }
 
 #[derive(Clone, Debug)]
 pub enum Op {
+    /// A product with constant weights, from one [`Image`] to another.
     Conv(Conv),
-    /// The largest input under each window. Every window holds at least one input.
-    MaxPool {
-        rows: Window,
-        columns: Window,
-    },
-    /// The sum of the inputs under each window, over that output pixel's divisor.
-    /// There is one divisor for all pixels, or one for each.
-    AveragePool {
-        rows: Window,
-        columns: Window,
-        divisors: Vec<u32>,
-    },
-    /// `offset + sum(factors[k] * input k)` over inputs of the output's shape. This is Add, Sub,
-    /// Sum, arithmetic with a constant, and a batch norm that cannot fold.
+    /// From `[.., m, k]` and `[.., n, k]` to `[.., m, n]`: each row of one times each of the other.
+    MatMul,
+    /// Reduces what lies under each window of an [`Image`]. For a maximum, that is never nothing.
+    Pool(Reduction, [Window; 2]),
+    /// Reduces the last axis to a size of 1.
+    Reduce(Reduction),
+    /// `offset + sum(factors[k] * input k)`. With one input it can be a copy, and with none it is
+    /// a constant. This and the next three read views of the output's shape.
     Linear {
-        factors: Vec<Factors>,
-        offset: Factors,
+        factors: Vec<Table<f32>>,
+        offset: Table<f32>,
     },
-    /// The product of two inputs of the output's shape.
     Multiply,
     /// Either bound may be infinite: Relu is `0..inf`.
     Clip {
         min: f32,
         max: f32,
     },
-    LeakyRelu {
-        slope: f32,
+    Function(Function),
+    Concat {
+        axis: usize,
     },
-    Sigmoid,
-    Tanh,
-    /// Joins inputs of equal height and width along the channels.
-    Concat,
-    /// Any other movement of data, with one source for each output element.
-    Rearrange(Vec<Source>),
 }
 
 #[derive(Clone, Debug)]
@@ -141,43 +108,124 @@ pub struct Node {
     /// The ONNX node's name, for messages.
     pub name: String,
     pub op: Op,
-    pub inputs: Vec<TensorId>,
+    pub inputs: Vec<Operand>,
     pub output: TensorId,
 }
 
-/// An input or output of the model.
-#[derive(Clone, Debug)]
+/// An array that the host gives to the chip, or gets from it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Port {
     pub name: String,
     pub tensor: TensorId,
-    /// The ONNX shape, with a batch of 1.
+    /// The permutation that reads the tensor in the host's order.
+    pub view: View,
+    /// The shape of the host's array.
     pub dims: Vec<usize>,
-    pub order: Order,
-    /// On an output: a final Softmax, which the host applies, over these axes of `dims`.
-    pub softmax_axes: Option<std::ops::Range<usize>>,
+    /// Of an output: whether the model gives it an integer type.
+    pub is_integer: bool,
 }
 
-/// Nodes are in dependency order, and each leads to an output. No tensor is empty.
+/// Nodes are in dependency order, and each leads to an output.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub tensors: Vec<Tensor>,
     pub nodes: Vec<Node>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// What lies between the ports and the model's own inputs and outputs.
+    pub host: Host,
+}
+
+impl Op {
+    pub fn copy() -> Self {
+        Self::Linear {
+            factors: vec![Table::scalar(1.0)],
+            offset: Table::scalar(0.0),
+        }
+    }
+
+    pub fn is_copy(&self) -> bool {
+        matches!(self, Self::Linear { factors, offset }
+            if *factors == [Table::scalar(1.0)] && *offset == Table::scalar(0.0))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Conv(_) => "conv",
+            Self::MatMul => "matmul",
+            Self::Pool(Reduction::Sum, _) => "sum-pool",
+            Self::Pool(Reduction::Max, _) => "max-pool",
+            Self::Reduce(Reduction::Sum) => "sum",
+            Self::Reduce(Reduction::Max) => "max",
+            Self::Linear { .. } if self.is_copy() => "copy",
+            Self::Linear { .. } => "linear",
+            Self::Multiply => "multiply",
+            Self::Clip { .. } => "clip",
+            Self::Function(_) => "function",
+            Self::Concat { .. } => "concat",
+        }
+    }
 }
 
 impl Graph {
-    pub fn shape(&self, tensor: TensorId) -> Shape {
-        self.tensors[tensor.index()].shape
+    pub fn tensor(&self, id: TensorId) -> &Tensor {
+        &self.tensors[id.index()]
+    }
+
+    pub fn shape(&self, id: TensorId) -> &[usize] {
+        &self.tensor(id).shape
+    }
+
+    /// Whether the operand is its tensor, unchanged.
+    pub fn is_identity(&self, operand: &Operand) -> bool {
+        operand.view.is_identity(self.shape(operand.source))
     }
 
     /// For each tensor, how often a node or an output reads it.
     pub fn reader_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.tensors.len()];
-        let read = self.nodes.iter().flat_map(|node| &node.inputs);
-        for tensor in read.chain(self.outputs.iter().map(|port| &port.tensor)) {
+        let operands = self.nodes.iter().flat_map(|node| &node.inputs);
+        let read = operands.map(|operand| operand.source);
+        for tensor in read.chain(self.outputs.iter().map(|port| port.tensor)) {
             counts[tensor.index()] += 1;
         }
         counts
+    }
+
+    /// Each input port's tensor, given a sample of the model's own inputs.
+    pub fn feed(&self, sample: &Sample) -> Result<Vec<Vec<f32>>, ImportError> {
+        let names = self.inputs.iter().map(|port| &*port.name);
+        let arrays = self.host.feed(names, sample)?.into_iter().zip(&self.inputs);
+        Ok(arrays
+            .map(|(array, port)| port.view.unread(&array))
+            .collect())
+    }
+
+    /// The host's array for each output port, given every tensor.
+    pub fn results(&self, tensors: &[Vec<f32>]) -> Vec<Vec<f32>> {
+        let array = |port: &Port| port.view.read(&tensors[port.tensor.index()]).into_owned();
+        self.outputs.iter().map(array).collect()
+    }
+
+    /// About how long an evaluation takes, in multiplications. It is not 0.
+    pub fn work(&self) -> usize {
+        const FOR_EACH_ELEMENT: usize = 32;
+        let products: usize = self
+            .nodes
+            .iter()
+            .map(|node| self.multiplications(node))
+            .sum();
+        1 + products + FOR_EACH_ELEMENT * self.tensors.iter().map(Tensor::elements).sum::<usize>()
+    }
+
+    /// The multiplications that a node's products take.
+    pub fn multiplications(&self, node: &Node) -> usize {
+        let output = self.tensor(node.output);
+        output.elements()
+            * match &node.op {
+                Op::Conv(conv) => conv.weights.len() / conv.bias.len(),
+                Op::MatMul => node.inputs[0].view.row().0,
+                _ => 0,
+            }
     }
 }

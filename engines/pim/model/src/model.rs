@@ -1,8 +1,10 @@
 //! An ONNX model, read from a file or from memory but not yet imported.
 
 pub(crate) mod external;
+mod functions;
 mod sniff;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,15 +12,12 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use crate::error::{Result, refuse};
-use crate::graph::Graph;
+use crate::signature::{self, DeclaredInput};
 use crate::{ErrorKind, ImportError, Limits, onnx};
 
-const OLDEST_OPSET: i64 = 9;
-
-/// Imports the ONNX file at `path`.
-pub fn import(path: &Path, limits: &Limits) -> Result<Graph> {
-    Model::open(path, limits)?.import(limits)
-}
+const OLDEST_OPSET: i64 = 7;
+/// A later opset may change what an operator means.
+const NEWEST_OPSET: i64 = 29;
 
 /// The files that hold the external data of the model at `path`, relative to its folder.
 ///
@@ -33,6 +32,7 @@ pub struct Model {
     name: String,
     bytes: Bytes,
     folder: Option<PathBuf>,
+    dims: BTreeMap<String, usize>,
 }
 
 /// A decoded model that is within the limits and whose external data is in place.
@@ -41,6 +41,7 @@ pub(crate) struct Parsed<'a> {
     pub opset: i64,
     pub folder: Option<&'a Path>,
     pub external_files: Vec<PathBuf>,
+    pub dims: &'a BTreeMap<String, usize>,
 }
 
 impl Model {
@@ -52,6 +53,7 @@ impl Model {
             name,
             bytes: bytes.into(),
             folder: Some(parent.unwrap_or(Path::new(".")).to_owned()),
+            dims: BTreeMap::new(),
         })
     }
 
@@ -61,6 +63,7 @@ impl Model {
             name: name.to_owned(),
             bytes: bytes.into(),
             folder: None,
+            dims: BTreeMap::new(),
         }
     }
 
@@ -78,11 +81,33 @@ impl Model {
         &self.bytes
     }
 
-    pub fn import(&self, limits: &Limits) -> Result<Graph> {
-        let graph = self
+    /// Fixes the open dimensions of the model's inputs, by [name](crate::Size::Open).
+    pub fn with_dims(self, dims: BTreeMap<String, usize>) -> Self {
+        Self { dims, ..self }
+    }
+
+    /// The model's inputs, as its file declares them.
+    pub fn inputs(&self, limits: &Limits) -> Result<Vec<DeclaredInput>> {
+        let inputs = self
             .parse(limits)
-            .and_then(|parsed| crate::import::run(&parsed, limits));
-        graph.map_err(|error| error.in_model(&self.name))
+            .and_then(|it| signature::declared(&it.graph));
+        inputs.map_err(|error| error.in_model(&self.name))
+    }
+
+    /// The model with its own functions spelt out, if it has any, for a runtime that lacks them.
+    pub(crate) fn without_functions(&self, limits: &Limits) -> Result<Bytes> {
+        let mut model = self.decode()?;
+        if model.functions.is_empty() {
+            return Ok(self.bytes.clone());
+        }
+        functions::inline(&mut model, limits)?;
+        Ok(model.encode_to_vec().into())
+    }
+
+    fn decode(&self) -> Result<onnx::Model> {
+        let model = onnx::Model::decode(self.bytes.clone()).ok();
+        let model = model.filter(|model| model.graph.is_some());
+        model.ok_or_else(|| sniff::explain(&self.bytes))
     }
 
     /// See [`external_files`].
@@ -92,16 +117,10 @@ impl Model {
     }
 
     pub(crate) fn parse(&self, limits: &Limits) -> Result<Parsed<'_>> {
-        let decoded = onnx::Model::decode(self.bytes.clone());
-        let Ok(onnx::Model {
-            graph: Some(graph),
-            opset_import,
-            ..
-        }) = decoded
-        else {
-            return Err(sniff::explain(&self.bytes));
-        };
-        let opset = default_opset(&opset_import)?;
+        let mut model = self.decode()?;
+        functions::inline(&mut model, limits)?;
+        let opset = default_opset(&model.opset_import)?;
+        let graph = model.graph.unwrap_or_default();
         limits.check_nodes(graph.node.len())?;
         let folder = self.folder();
         let files = external::files(&graph, folder)?;
@@ -112,6 +131,7 @@ impl Model {
             opset,
             folder,
             external_files: files.into_keys().collect(),
+            dims: &self.dims,
         })
     }
 }
@@ -135,6 +155,17 @@ fn read(path: &Path, limits: &Limits) -> Result<Vec<u8>> {
     fs::read(path).map_err(unreadable)
 }
 
+pub(crate) fn check_opset(opset: i64) -> Result<()> {
+    if !(OLDEST_OPSET..=NEWEST_OPSET).contains(&opset) {
+        refuse!(
+            Unsupported,
+            "the model uses opset {opset}, and Kiln knows opsets {OLDEST_OPSET} to {NEWEST_OPSET}; \
+             export it with one of those, or convert it with onnx.version_converter"
+        );
+    }
+    Ok(())
+}
+
 fn default_opset(sets: &[onnx::OperatorSet]) -> Result<i64> {
     if sets.is_empty() {
         refuse!(
@@ -144,12 +175,6 @@ fn default_opset(sets: &[onnx::OperatorSet]) -> Result<i64> {
         );
     }
     match sets.iter().find(|set| onnx::is_default_domain(&set.domain)) {
-        Some(set) if set.version < OLDEST_OPSET => refuse!(
-            Unsupported,
-            "the model uses opset {}; export it with opset {OLDEST_OPSET} or later, \
-             or convert it with onnx.version_converter",
-            set.version
-        ),
         Some(set) => Ok(set.version),
         None => refuse!(
             Unsupported,

@@ -23,6 +23,32 @@ pub(crate) mod element {
         matches!(code, FLOAT | FLOAT16 | DOUBLE | BFLOAT16)
     }
 
+    pub(crate) fn bytes(code: i32) -> usize {
+        match code {
+            UINT8 | INT8 | BOOL => 1,
+            UINT16 | INT16 | FLOAT16 | BFLOAT16 => 2,
+            INT64 | UINT64 | DOUBLE => 8,
+            _ => 4,
+        }
+    }
+
+    /// The least and the greatest value of an integer type.
+    pub(crate) fn range(code: i32) -> Option<[i64; 2]> {
+        let signed = |bits: u32| [i64::MIN >> (64 - bits), i64::MAX >> (64 - bits)];
+        let unsigned = |bits: u32| [0, i64::MAX >> (63 - bits.min(63))];
+        Some(match code {
+            UINT8 => unsigned(8),
+            UINT16 => unsigned(16),
+            UINT32 => unsigned(32),
+            UINT64 => unsigned(64),
+            INT8 => signed(8),
+            INT16 => signed(16),
+            INT32 => signed(32),
+            INT64 => signed(64),
+            _ => return None,
+        })
+    }
+
     pub(crate) fn name(code: i32) -> String {
         const NAMES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 string bool \
                              float16 float64 uint32 uint64 complex64 complex128 bfloat16";
@@ -52,6 +78,30 @@ pub(crate) struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+/// An operator that the model defines for itself.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<OperatorSet>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -90,6 +140,8 @@ pub(crate) struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -104,12 +156,19 @@ pub(crate) struct Attribute {
     pub text: Option<Vec<u8>>,
     #[prost(message, optional, boxed, tag = "5")]
     pub tensor: Option<Box<Tensor>>,
+    #[prost(message, optional, tag = "6")]
+    pub graph: Option<Graph>,
     #[prost(float, repeated, packed = "false", tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, packed = "false", tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub texts: Vec<Vec<u8>>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function: the attribute of the call whose value this one takes.
+    #[prost(string, tag = "21")]
+    pub reference: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -188,6 +247,15 @@ pub(crate) fn is_default_domain(domain: &str) -> bool {
 }
 
 impl Node {
+    pub(crate) fn new<const N: usize>(operator: &str, inputs: [String; N], output: &str) -> Self {
+        Self {
+            op_type: operator.to_owned(),
+            input: inputs.into(),
+            output: vec![output.to_owned()],
+            ..Self::default()
+        }
+    }
+
     /// The node's name, which is optional, or else that of its first output.
     pub(crate) fn label(&self) -> &str {
         match self.output.first() {
@@ -207,10 +275,71 @@ impl Node {
 }
 
 impl Graph {
-    /// Initializers, and the tensors in nodes' attributes.
-    pub(crate) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        let attributes = self.node.iter().flat_map(|node| &node.attribute);
-        let embedded = attributes.filter_map(|attribute| attribute.tensor.as_deref());
-        self.initializer.iter().chain(embedded)
+    /// Initializers, and the tensors in nodes' attributes and subgraphs.
+    pub(crate) fn tensors(&self) -> Vec<&Tensor> {
+        let mut tensors = Vec::from_iter(&self.initializer);
+        for attribute in self.node.iter().flat_map(|node| &node.attribute) {
+            tensors.extend(attribute.tensor.as_deref());
+            tensors.extend(attribute.graph.iter().flat_map(Self::tensors));
+        }
+        tensors
+    }
+}
+
+impl Tensor {
+    pub(crate) fn new(data_type: i32, dims: &[usize], bytes: Vec<u8>) -> Self {
+        Self {
+            dims: dims.iter().map(|&dim| dim as i64).collect(),
+            data_type,
+            raw_data: bytes.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn floats(dims: &[usize], values: &[f32]) -> Self {
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes());
+        Self::new(element::FLOAT, dims, bytes.collect())
+    }
+
+    pub(crate) fn ints(dims: &[usize], values: &[i64]) -> Self {
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes());
+        Self::new(element::INT64, dims, bytes.collect())
+    }
+}
+
+impl ValueInfo {
+    /// Without `dims` its shape is not stated. A size of 0 stands for a symbolic one.
+    pub(crate) fn new(name: &str, element: i32, dims: Option<&[usize]>) -> Self {
+        let dimension = |&size: &usize| Dimension {
+            value: (size > 0).then_some(size as i64),
+            symbol: (size == 0).then(|| "N".to_owned()),
+        };
+        let shape = dims.map(|dims| Shape {
+            dim: dims.iter().map(dimension).collect(),
+        });
+        let tensor = Some(TensorType { element, shape });
+        Self {
+            name: name.to_owned(),
+            value_type: Some(Type { tensor }),
+        }
+    }
+
+    pub(crate) fn tensor(&self) -> Option<&TensorType> {
+        self.value_type.as_ref()?.tensor.as_ref()
+    }
+}
+
+impl Model {
+    pub(crate) fn new(graph: Graph, opset: i64) -> Self {
+        Self {
+            ir_version: 8,
+            producer_name: "kiln".to_owned(),
+            graph: Some(graph),
+            opset_import: vec![OperatorSet {
+                domain: String::new(),
+                version: opset,
+            }],
+            functions: Vec::new(),
+        }
     }
 }

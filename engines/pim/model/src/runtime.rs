@@ -12,8 +12,8 @@ use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{bail, ensure, format_err};
 use tract_onnx::tract_hir::infer::Factoid;
 
-use crate::graph::{Graph, Order, Shape};
-use crate::{Model, to_stored_order};
+use crate::Model;
+use crate::graph::{Graph, View};
 pub use front_end::parse;
 
 /// tract could not load or run a model that import accepted.
@@ -30,18 +30,19 @@ pub struct Runtime {
     plan: Arc<TypedRunnableModel>,
     inputs: Vec<(Vec<usize>, DatumType)>,
     /// For each of the graph's tensors, which result of the plan holds it and in what form.
-    tensors: Vec<Option<(usize, Shape, Order)>>,
-    /// For each output port, which result of the plan it is.
+    tensors: Vec<Option<(usize, View)>>,
+    /// For each of the model's outputs, which result of the plan it is.
     outputs: Vec<usize>,
+    has_log_softmax: bool,
 }
 
 /// What the original model computes for one sample.
 #[derive(Clone, Debug)]
 pub struct Reference {
-    /// Indexed by [`TensorId`](crate::graph::TensorId), in stored order. A tensor without an
-    /// `onnx_order` has no counterpart in the file, and is `None`.
+    /// Indexed by [`TensorId`](crate::graph::TensorId), as the graph stores them. A tensor that
+    /// has no counterpart in the file is `None`.
     pub tensors: Vec<Option<Vec<f32>>>,
-    /// For each output port, in ONNX order, after any final Softmax.
+    /// The model's own outputs.
     pub outputs: Vec<Vec<f32>>,
 }
 
@@ -51,7 +52,7 @@ impl Runtime {
         guarded(model.name(), || Self::load(model, graph))
     }
 
-    /// Runs one sample, which has an array for each input port, in **ONNX order**.
+    /// Runs one sample, which has an array for each of the model's own inputs.
     pub fn run(&self, inputs: &[Vec<f32>]) -> Result<Reference, RuntimeError> {
         guarded(&self.name, || self.evaluate(inputs))
     }
@@ -59,6 +60,10 @@ impl Runtime {
     fn load(model: &Model, graph: &Graph) -> TractResult<Self> {
         let parsed = parse(model)?;
         let mut network = parsed.model;
+        let has_log_softmax = network
+            .nodes()
+            .iter()
+            .any(|node| node.op().name().contains("LogSoftmax"));
         let outlet = |name: &str| match parsed.outlets_by_name.get(name) {
             Some(outlet) => Ok(*outlet),
             None => Err(format_err!("it has no value called `{name}`")),
@@ -66,12 +71,12 @@ impl Runtime {
 
         let mut inputs = Vec::new();
         let mut sources = Vec::new();
-        for port in &graph.inputs {
+        for port in &graph.host.interface.inputs {
             let source = outlet(&port.name)?;
             let declared = network.outlet_fact(source)?.datum_type.concretize();
             let element = declared.unwrap_or(DatumType::F32);
-            network.set_outlet_fact(source, InferenceFact::dt_shape(element, &port.dims))?;
-            inputs.push((port.dims.clone(), element));
+            network.set_outlet_fact(source, InferenceFact::dt_shape(element, &port.shape))?;
+            inputs.push((port.shape.clone(), element));
             sources.push(source);
         }
         network.set_input_outlets(&sources)?;
@@ -87,12 +92,17 @@ impl Runtime {
         };
         let mut tensors = Vec::new();
         for tensor in &graph.tensors {
-            tensors.push(match tensor.onnx_order {
-                Some(order) => Some((want(&tensor.name)?, tensor.shape, order)),
+            tensors.push(match &tensor.in_onnx {
+                Some(view) => Some((want(&tensor.name)?, view.clone())),
                 None => None,
             });
         }
-        let outputs = graph.outputs.iter().map(|port| want(&port.name));
+        let outputs = graph
+            .host
+            .interface
+            .outputs
+            .iter()
+            .map(|port| want(&port.name));
         let outputs = outputs.collect::<TractResult<_>>()?;
         network.select_output_outlets(&wanted)?;
         // The optimiser gives up on some valid graphs, which still run as they are.
@@ -104,6 +114,7 @@ impl Runtime {
             inputs,
             tensors,
             outputs,
+            has_log_softmax,
         })
     }
 
@@ -125,15 +136,19 @@ impl Runtime {
                 .as_slice()
                 .map_or_else(|| view.iter().copied().collect(), <[f32]>::to_vec))
         };
-        let stored = |(index, shape, order): (usize, Shape, Order)| {
-            let values = floats(index)?;
-            if values.len() != shape.elements() {
-                let found = results[index].shape();
+        let underflows = |index| floats(index).is_ok_and(|it| it.contains(&f32::NEG_INFINITY));
+        if self.has_log_softmax && (0..results.len()).any(underflows) {
+            bail!("its LogSoftmax gives minus infinity for a class that is very unlikely");
+        }
+        let stored = |(index, view): &(usize, View)| {
+            let (values, shape) = (floats(*index)?, &view.dims);
+            if values.len() != view.elements() {
+                let found = results[*index].shape();
                 bail!("it gives the shape {found:?} to a tensor that import finds to be {shape:?}");
             }
-            Ok(to_stored_order(&values, shape, order))
+            Ok(view.unread(&values))
         };
-        let tensors = self.tensors.iter().map(|it| it.map(stored).transpose());
+        let tensors = (self.tensors.iter()).map(|it| it.as_ref().map(stored).transpose());
         Ok(Reference {
             tensors: tensors.collect::<TractResult<_>>()?,
             outputs: self

@@ -1,9 +1,11 @@
 //! Seeded weights and inputs, which are the same on every machine.
 
+use kiln_pim_machine::bundle::Input;
+use kiln_pim_machine::samples::{Element, Sample};
 use rand_pcg::Pcg32;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
 
-use crate::graph::{Graph, Shape};
+use crate::graph::{Graph, Image};
 
 /// Cells along each side of the coarse grid behind a seeded input.
 const PATCHES: usize = 4;
@@ -26,9 +28,9 @@ impl Noise {
     }
 }
 
-/// One input for each of the graph's ports, in stored order, with a deviation of about 1.
+/// Values for the tensor of each of the graph's input ports, with a deviation of about 1.
 ///
-/// Like a photograph, it has broad patches under fine grain. Pure noise would average out in a
+/// Like a photograph, each has broad patches under fine grain. Pure noise would average out in a
 /// network's pools, and leave the outputs alike for every seed.
 pub fn seeded_inputs(graph: &Graph, seed: u64) -> Vec<Vec<f32>> {
     let mut noise = Noise::new(seed);
@@ -36,7 +38,37 @@ pub fn seeded_inputs(graph: &Graph, seed: u64) -> Vec<Vec<f32>> {
     shapes.map(|shape| image(shape, &mut noise)).collect()
 }
 
-fn image(shape: Shape, noise: &mut Noise) -> Vec<f32> {
+/// A sample of the model's own inputs. Floats are those of [`seeded_inputs`], and bytes are the
+/// same spread over their range. Other integers are 0 or 1, which suits both indices and masks.
+pub fn seeded_sample(graph: &Graph, seed: u64) -> Sample {
+    let (tensors, mut noise) = (seeded_inputs(graph, seed), Noise::new(!seed));
+    let array = |input: &Input| {
+        let Some(index) = graph.inputs.iter().position(|it| it.name == input.name) else {
+            let count = input.shape.iter().product();
+            return (0..count)
+                .map(|_| f32::from(noise.draw(1.0) > 0.0))
+                .collect();
+        };
+        let byte = |x: f32| (48.0 * x).round().clamp(-128.0, 127.0);
+        let typed = |&x: &f32| match input.element {
+            Element::Uint8 => byte(x) + 128.0,
+            Element::Int8 => byte(x),
+            _ => x,
+        };
+        let values = graph.inputs[index].view.read(&tensors[index]);
+        values.iter().map(typed).collect()
+    };
+    graph.host.interface.inputs.iter().map(array).collect()
+}
+
+fn image(shape: &[usize], noise: &mut Noise) -> Vec<f32> {
+    let (&channels, space) = shape.split_last().unwrap_or((&1, &[]));
+    let width = if space.len() > 2 {
+        space[space.len() - 1]
+    } else {
+        1
+    };
+    let shape = Image::of(&[1, space.iter().product::<usize>() / width, width, channels]);
     let offsets = noise.vector(shape.channels, 0.6);
     let patches = noise.vector(PATCHES * PATCHES * shape.channels, 0.6);
     let grain = 0.5 + noise.draw(0.2);

@@ -1,121 +1,118 @@
 //! An interval that no schedule can beat.
 
-use kiln_pim_model::graph::{Shape, Source, Window};
+use kiln_pim_model::graph::{Slide, View};
 
 use crate::chip::Chip;
-use crate::quantise::network::{Network, Node, Op};
+use crate::quantise::network::{Network, Node, Op, ValueId};
 
 pub(crate) const ASSUMPTIONS: &str = "Convolutions other than depthwise ones run on crossbars. Each value that they need is fed to a \
-    crossbar once, in a full input vector, and those mvmuls are spread evenly over all cores and their reorder buffers. Vector \
+    crossbar once, at its width and in a full input vector, and those mvmuls are spread evenly over all cores and their reorder buffers. Vector \
     work and transfers are free, except that the inputs and outputs pass through global memory's port once.";
 
 pub(crate) fn lower_bound_ns(network: &Network, chip: &Chip) -> f64 {
-    let unmarked = || -> Vec<Vec<bool>> {
-        network
-            .values
-            .iter()
-            .map(|value| vec![false; value.shape.elements()])
-            .collect()
-    };
-    let (mut needed, mut fed) = (unmarked(), unmarked());
-    network
-        .outputs
-        .iter()
-        .for_each(|(_, value)| needed[value.index()].fill(true));
+    let mut needed = vec![Vec::new(); network.values.len()];
+    let mut fed = needed.clone();
+    for &(_, value) in &network.outputs {
+        needed[value.index()] = vec![true; network.values[value].elements()];
+    }
     for node in network.nodes.iter().rev() {
         let outputs = std::mem::take(&mut needed[node.output.index()]);
-        mark_inputs(network, node, &outputs, &mut needed);
-        let depthwise = |groups| {
-            groups == network.shape(node.inputs[0]).channels
-                && groups == network.shape(node.output).channels
-        };
-        if matches!(&node.op, Op::Conv(conv) if !depthwise(conv.groups)) {
-            mark_inputs(network, node, &outputs, &mut fed);
+        for (k, input) in node
+            .inputs
+            .iter()
+            .enumerate()
+            .filter(|_| !outputs.is_empty())
+        {
+            let (read, source) = (read_by(network, node, k, &outputs), input.source);
+            let size = network.values[source].elements();
+            mark(&mut needed[source.index()], size, &input.view, &read);
+            if network.needs_crossbars(node) {
+                mark(&mut fed[source.index()], size, &input.view, &read);
+            }
         }
     }
 
     let count = |marks: &[bool]| marks.iter().filter(|&&marked| marked).count();
-    let mvmuls: usize = fed
-        .iter()
-        .map(|marks| count(marks).div_ceil(chip.rows))
-        .sum();
+    let cycles = fed.iter().zip(&network.values).map(|(marks, value)| {
+        count(marks).div_ceil(chip.rows) as f64 * chip.mvmul(1, value.element) as f64
+    });
     let at_once = chip.cores * chip.rob_size.min(chip.crossbars);
-    let crossbars = chip.ns(chip.mvmul(1) as f64) * mvmuls as f64 / at_once as f64;
+    let crossbars = chip.ns(cycles.sum()) / at_once as f64;
 
+    let bytes =
+        |value: ValueId, elements: usize| (elements * network.values[value].element.bytes()) as u64;
     let outputs = network.outputs.iter().map(|&(_, value)| {
         chip.target
-            .global_write_ns(network.shape(value).elements() as u64)
+            .global_write_ns(bytes(value, network.values[value].elements()))
     });
-    let inputs = network.inputs.iter().map(|(_, value)| {
+    let inputs = network.inputs.iter().map(|&(_, value)| {
         chip.target
-            .global_read_ns(count(&needed[value.index()]) as u64)
+            .global_read_ns(bytes(value, count(&needed[value.index()])))
     });
     crossbars.max(outputs.chain(inputs).sum())
 }
 
-/// Marks, by value and element, what the node's marked `outputs` depend on.
-fn mark_inputs(network: &Network, node: &Node, outputs: &[bool], marks: &mut [Vec<bool>]) {
-    let (to, marked) = (
-        network.shape(node.output),
-        (0..outputs.len()).filter(|&element| outputs[element]),
-    );
-    let (input, shape) = (
-        |k: usize| node.inputs[k].index(),
-        |k: usize| network.shape(node.inputs[k]),
-    );
+/// Marks, among a value's `size` elements, those of `view` that are `read`.
+fn mark(marks: &mut Vec<bool>, size: usize, view: &View, read: &[bool]) {
+    marks.resize(size, false);
+    let mut read = read.iter();
+    view.for_each(|at| marks[at] |= read.next() == Some(&true));
+}
+
+/// Which elements of input number `k` the node's marked `outputs` depend on.
+fn read_by(network: &Network, node: &Node, k: usize, outputs: &[bool]) -> Vec<bool> {
+    let (view, shape) = (&node.inputs[k].view, network.shape(node.output));
+    let each_row = |rows: Vec<bool>| {
+        rows.into_iter()
+            .flat_map(|it| std::iter::repeat_n(it, view.row().0))
+            .collect()
+    };
     match &node.op {
-        Op::Conv(conv) => mark_windows(
-            [conv.rows, conv.columns],
-            conv.groups,
-            (outputs, to),
-            (&mut marks[input(0)], shape(0)),
-        ),
-        Op::SumPool { rows, columns } | Op::MaxPool { rows, columns } => mark_windows(
-            [*rows, *columns],
-            to.channels,
-            (outputs, to),
-            (&mut marks[input(0)], shape(0)),
-        ),
-        Op::Concat => {
-            let owners: Vec<_> = (0..node.inputs.len())
-                .flat_map(|k| (0..shape(k).channels).map(move |channel| (k, channel)))
-                .collect();
-            for (pixel, (k, channel)) in
-                marked.map(|element| (element / to.channels, owners[element % to.channels]))
-            {
-                marks[input(k)][pixel * shape(k).channels + channel] = true;
+        Op::Conv(conv) => under_windows(network.slide(node, conv.windows), conv.groups, outputs),
+        Op::Pool(_, windows) => under_windows(network.slide(node, *windows), shape[3], outputs),
+        Op::Elementwise(_) => outputs.to_vec(),
+        Op::Reduce(_) => each_row(outputs.to_vec()),
+        Op::MatMul => {
+            let (m, n) = (shape[shape.len() - 2], shape[shape.len() - 1]);
+            let mut rows = vec![false; view.elements() / view.row().0];
+            for at in (0..outputs.len()).filter(|&at| outputs[at]) {
+                rows[if k == 0 {
+                    at / n
+                } else {
+                    at / (m * n) * n + at % n
+                }] = true;
             }
+            each_row(rows)
         }
-        Op::Rearrange(sources) => marked.for_each(|element| {
-            if let Source::Element { input: k, offset } = sources[element] {
-                marks[input(k as usize)][offset as usize] = true;
-            }
-        }),
-        Op::Product | Op::Rescale(_) | Op::Curve(_) | Op::Export => {
-            marked.for_each(|element| {
-                (0..node.inputs.len()).for_each(|k| marks[input(k)][element] = true)
-            });
+        &Op::Concat { axis } => {
+            let start = node.inputs[..k].iter().map(|it| it.view.dims[axis]).sum();
+            View::whole(shape)
+                .stepped(axis, start, 1, view.dims[axis])
+                .read(outputs)
+                .into_owned()
         }
     }
 }
 
-fn mark_windows(
-    [rows, columns]: [Window; 2],
-    groups: usize,
-    (outputs, to): (&[bool], Shape),
-    (marks, from): (&mut [bool], Shape),
-) {
-    let depth = from.channels / groups;
-    for (index, _) in outputs
-        .chunks(to.channels / groups)
-        .enumerate()
-        .filter(|(_, group)| group.contains(&true))
-    {
-        let (pixel, group) = (index / groups, index % groups);
-        for (_, y) in rows.taps(pixel / to.width, from.height) {
-            for (_, x) in columns.taps(pixel % to.width, from.width) {
-                marks[((y * from.width + x) * groups + group) * depth..][..depth].fill(true);
-            }
-        }
+fn under_windows(slide: Slide, groups: usize, outputs: &[bool]) -> Vec<bool> {
+    let (mut read, depth) = (
+        vec![false; slide.from.elements()],
+        slide.from.channels / groups,
+    );
+    for (pixel, outputs) in outputs.chunks(slide.to.channels).enumerate() {
+        let wanted = Vec::from_iter(
+            outputs
+                .chunks(slide.to.channels / groups)
+                .map(|it| it.contains(&true)),
+        );
+        slide.for_each_tap(pixel, |_, under| {
+            let groups = read[under * slide.from.channels..]
+                .chunks_mut(depth)
+                .zip(&wanted);
+            groups
+                .filter(|(_, wanted)| **wanted)
+                .for_each(|(group, _)| group.fill(true));
+        });
     }
+    read
 }

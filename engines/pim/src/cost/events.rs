@@ -10,8 +10,9 @@ use kiln_pim_machine::target::Endpoint;
 use rustc_hash::FxHashMap;
 
 use crate::chip::{Chip, Cycles, ISSUE};
+use crate::layout::TileId;
 use crate::realise::{Realised, Step};
-use crate::tile::{TileId, Tiling};
+use crate::tile::Tiling;
 
 /// The `sldi`s before an `ld` or `st`: a local address and the halves of a global one.
 const GLOBAL_ADDRESSING: Cycles = 3;

@@ -1,8 +1,9 @@
 //! The IR after each pass that makes one, as text. Its form may change between releases.
 
-use kiln_pim_model::graph::{self, Graph, Shape};
+use kiln_pim_model::graph::{self, Graph, View};
 
 use crate::kernel::Kernel;
+use crate::quantise::network::Op;
 use crate::report::Winner;
 use crate::tile::{Access, Task};
 
@@ -17,29 +18,34 @@ pub(crate) fn dumps(graph: &Graph, winner: &Winner) -> [(&'static str, String); 
     dumps.map(|(name, lines)| (name, lines.join("\n") + "\n"))
 }
 
-fn extent(shape: Shape) -> String {
-    format!("{}x{}x{}", shape.height, shape.width, shape.channels)
+/// A value's number, and how it is read unless that is as it lies.
+fn operand(number: usize, view: &View, shape: &[usize]) -> String {
+    match view.is_identity(shape) {
+        true => format!("%{number}"),
+        false => format!(
+            "%{number}{:?} by {:?} from {}",
+            view.dims, view.strides, view.offset
+        ),
+    }
 }
 
 fn imported(graph: &Graph) -> Vec<String> {
     let line = |node: &graph::Node| {
-        let op = match &node.op {
-            graph::Op::Conv(conv) => format!(
-                "Conv {:?} {:?} groups {}",
-                conv.rows, conv.columns, conv.groups
-            ),
-            graph::Op::AveragePool { rows, columns, .. } => {
-                format!("AveragePool {rows:?} {columns:?}")
-            }
-            graph::Op::Linear { .. } => "Linear".to_owned(),
-            graph::Op::Rearrange(_) => "Rearrange".to_owned(),
-            small => format!("{small:?}"),
+        let detail = match &node.op {
+            graph::Op::Conv(conv) => format!(" {:?} groups {}", conv.windows, conv.groups),
+            graph::Op::Pool(_, windows) => format!(" {windows:?}"),
+            graph::Op::Clip { min, max } => format!(" {min}..{max}"),
+            graph::Op::Function(function) => format!(" {function:?}"),
+            _ => String::new(),
         };
-        let inputs: Vec<_> = node.inputs.iter().map(|input| input.index()).collect();
+        let inputs = (node.inputs.iter())
+            .map(|it| operand(it.source.index(), &it.view, graph.shape(it.source)));
         format!(
-            "tensor {}: {} = {op} of {inputs:?}  # {}",
+            "%{}: {:?} = {}{detail} of {}  # {}",
             node.output.index(),
-            extent(graph.shape(node.output)),
+            graph.shape(node.output),
+            node.op.name(),
+            Vec::from_iter(inputs).join(", "),
             node.name
         )
     };
@@ -48,19 +54,22 @@ fn imported(graph: &Graph) -> Vec<String> {
 
 fn quantised(Winner { network, .. }: &Winner) -> Vec<String> {
     let lines = network.nodes.iter().map(|node| {
-        let (value, inputs) = (
-            &network.values[node.output],
-            node.inputs
-                .iter()
-                .map(|input| input.index())
-                .collect::<Vec<_>>(),
-        );
+        let value = &network.values[node.output];
+        let detail = match &node.op {
+            Op::Elementwise(program) if !program.steps.is_empty() => {
+                format!(" in {} steps", program.steps.len())
+            }
+            _ => String::new(),
+        };
+        let inputs = (node.inputs.iter())
+            .map(|it| operand(it.source.index(), &it.view, network.shape(it.source)));
         format!(
-            "value {}: {} {:?} = {} of {inputs:?}  # {}",
+            "%{}: {:?} {:?} = {}{detail} of {}  # {}",
             node.output.index(),
-            extent(value.shape),
+            value.shape,
             value.element,
             node.op.name(),
+            Vec::from_iter(inputs).join(", "),
             node.name
         )
     });
@@ -98,15 +107,14 @@ fn tiled(
         let work = match &task.kernel {
             Kernel::Crossbar {
                 part,
+                image,
                 rows,
                 columns,
-            } => format!("part {} steps {rows:?} x {columns:?}", part.index()),
-            Kernel::Vector { patch, .. } => format!(
-                "{} rows {:?} channels {:?}",
-                node.op.name(),
-                patch.rows,
-                patch.channels
+            } => format!(
+                "part {} image {image} steps {rows:?} x {columns:?}",
+                part.index()
             ),
+            Kernel::Vector { extent, .. } => format!("{} {extent:?}", node.op.name()),
         };
         format!(
             "task {index}: {work}, {} cycles, reads {:?}, writes {:?}  # {}",

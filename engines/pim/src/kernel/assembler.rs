@@ -6,41 +6,9 @@
 use kiln_pim_machine::isa::{Instruction, REGISTERS, Reg, VectorOp, Widths};
 
 use super::clock::{Clock, MemoryRange, Unit};
-use crate::chip::{Chip, Cycles, WIDEN, padded};
-use crate::tile::TileId;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Place {
-    Tile(TileId),
-    /// Memory that the task has to itself while it runs.
-    Scratch,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Address {
-    pub place: Place,
-    pub offset: usize,
-}
-
-impl Address {
-    pub(crate) fn of(tile: TileId) -> Self {
-        Self {
-            place: Place::Tile(tile),
-            offset: 0,
-        }
-    }
-}
-
-impl std::ops::Add<usize> for Address {
-    type Output = Self;
-
-    fn add(self, bytes: usize) -> Self {
-        Self {
-            offset: self.offset + bytes,
-            ..self
-        }
-    }
-}
+use crate::chip::{Chip, Cycles, padded, widths};
+use crate::layout::{Address, Place, TileId};
+use crate::quantise::network::Element;
 
 /// A task's instructions. Groups are numbered within the task's part.
 #[derive(Default)]
@@ -146,8 +114,14 @@ impl<'a> Assembler<'a> {
         );
     }
 
-    pub(crate) fn mvmul(&mut self, to: Address, from: Address, group: usize, crossbars: usize) {
-        self.set_widths(WIDEN);
+    pub(crate) fn mvmul(
+        &mut self,
+        to: Address,
+        (from, input): (Address, Element),
+        group: usize,
+        crossbars: usize,
+    ) {
+        self.set_widths(widths(input, Element::Int32));
         let (rd, rs1) = (self.address(to), self.address(from));
         let instruction = Instruction::Mvmul {
             rd,
@@ -156,12 +130,15 @@ impl<'a> Assembler<'a> {
             mbiw: 8,
             relu: false,
         };
-        let reads = [Some(MemoryRange(from, self.chip.rows)), None];
+        let reads = [
+            Some(MemoryRange(from, self.chip.rows * input.bytes())),
+            None,
+        ];
         let write = MemoryRange(to, 4 * crossbars * self.chip.columns);
         self.issue(
             instruction,
             Unit::Group(group),
-            self.chip.mvmul(crossbars),
+            self.chip.mvmul(crossbars, input),
             reads,
             write,
         );
@@ -213,7 +190,8 @@ impl<'a> Assembler<'a> {
             Some(Operand::Address(address)) => Some(span(address)),
             _ => None,
         };
-        let write = MemoryRange(to, len * widths.output_bytes() as usize);
+        let results = if op == VectorOp::Vvdmul { 1 } else { len };
+        let write = MemoryRange(to, results * widths.output_bytes() as usize);
         let instruction = Instruction::Vector {
             op,
             rd,

@@ -4,8 +4,8 @@
 
 use std::collections::VecDeque;
 
-use super::assembler::Address;
 use crate::chip::Cycles;
+use crate::layout::Address;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Unit {

@@ -1,15 +1,18 @@
 //! Convolution on crossbars: feed each chunk of a block to its group, and add what comes out to
 //! the sums of every output that the chunk touches.
 
-use std::ops::Range;
-
 use kiln_pim_machine::isa::VectorOp::Vvadd;
+use kiln_pim_model::graph::Image;
 
-use super::Context;
-use super::assembler::{Address, Assembler};
+use super::assembler::Assembler;
 use super::gather::Gather;
-use crate::chip::WORDS;
-use crate::tile::{Chunk, Part};
+use crate::chip::{Chip, WORDS};
+use crate::layout::{Address, Layout, ValueLayout};
+use crate::mapping::{Chunk, Part};
+use crate::quantise::network::Network;
+
+/// An image, and the block's step down it and across it.
+type Step = [usize; 3];
 
 /// Part of an mvmul's result, by byte offset, and the sums that it belongs to.
 struct Addition {
@@ -25,14 +28,21 @@ struct Lane {
     additions: Vec<Addition>,
 }
 
-pub(crate) fn assemble(
-    context: &Context,
+pub(super) fn assemble(
+    chip: &Chip,
+    network: &Network,
+    layout: &Layout,
     asm: &mut Assembler,
     part: &Part,
-    rows: Range<usize>,
-    columns: Range<usize>,
+    steps: impl Iterator<Item = Step>,
 ) {
-    let chip = context.chip;
+    let source = layout.value(part.input.source);
+    let input_bytes = chip.rows * source.element.bytes();
+    let outputs = part
+        .outputs
+        .iter()
+        .map(|(node, _)| layout.value(network.nodes[*node].output));
+    let outputs = Vec::from_iter(outputs);
     let widest = part.groups.iter().copied().max().unwrap_or(0);
     let new_lane = |_| Lane {
         input: None,
@@ -44,12 +54,11 @@ pub(crate) fn assemble(
         .collect();
     let mut busy = 0;
 
-    let steps = rows.flat_map(|y| columns.clone().map(move |x| (y, x)));
     for (turn, step) in steps.enumerate() {
         for (index, chunk) in part.chunks().iter().enumerate() {
             let (input, additions) = (
-                inputs(context, part, chunk, step),
-                additions(context, part, chunk, step),
+                inputs(source, part, chunk, step),
+                additions(&outputs, part, chunk, step),
             );
             if input.is_all_zeros() || additions.is_empty() {
                 continue;
@@ -57,19 +66,24 @@ pub(crate) fn assemble(
             let lane = &mut lanes[busy];
             let from = input
                 .in_place()
-                .filter(|_| input.bytes() == chip.rows)
+                .filter(|_| input.bytes() == input_bytes)
                 .unwrap_or_else(|| {
                     // A short chunk leaves a tail that meets zero weights, but must have been written.
                     let staging = *lane.input.get_or_insert_with(|| {
-                        let staging = asm.scratch(chip.rows);
-                        asm.zero(staging, chip.rows);
+                        let staging = asm.scratch(input_bytes);
+                        asm.zero(staging, input_bytes);
                         staging
                     });
                     input.copy_to(asm, staging);
                     staging
                 });
             let group = (turn * part.chunks().len() + index) % part.groups.len();
-            asm.mvmul(lane.output, from, group, part.groups[group]);
+            asm.mvmul(
+                lane.output,
+                (from, source.element),
+                group,
+                part.groups[group],
+            );
             lane.additions = additions;
             busy += 1;
             if busy == lanes.len() {
@@ -95,47 +109,51 @@ fn accumulate(asm: &mut Assembler, lanes: &[Lane]) {
 }
 
 fn inputs(
-    context: &Context,
+    value: &ValueLayout,
     part: &Part,
     chunk: &Chunk,
-    (step_y, step_x): (usize, usize),
+    [image, step_y, step_x]: Step,
 ) -> Gather {
-    let (block, value) = (&part.block, context.layout.value(part.input));
-    let mut gather = Gather::default();
+    let (block, mut gather) = (&part.block, Gather::new(value.element));
     for (row, column, channels) in block.pixels(chunk) {
         match (
             block.rows.input(step_y, row),
             block.columns.input(step_x, column),
         ) {
             (Some(y), Some(x)) => {
-                gather.pixel(
-                    value,
-                    y,
-                    x,
-                    part.first_channel + channels.start..part.first_channel + channels.end,
-                );
+                let first =
+                    part.input
+                        .view
+                        .position(&[image, y, x, part.first_channel + channels.start]);
+                gather.add_range(value, first, channels.len());
             }
-            _ => gather.push(None, channels.len()),
+            _ => gather.add_zeros(channels.len()),
         }
     }
     gather
 }
 
 fn additions(
-    context: &Context,
+    outputs: &[&ValueLayout],
     part: &Part,
     chunk: &Chunk,
-    (step_y, step_x): (usize, usize),
+    [image, step_y, step_x]: Step,
 ) -> Vec<Addition> {
     let mut additions: Vec<Addition> = Vec::new();
     let mut offset = 0;
-    for ((node, channels), footprint) in part.outputs.iter().zip(&chunk.footprints) {
-        let value = context.layout.value(context.network.nodes[*node].output);
+    for (((_, channels), footprint), value) in
+        part.outputs.iter().zip(&chunk.footprints).zip(outputs)
+    {
+        let shape = Image::of(&value.shape);
         for (dy, dx) in footprint.pixels().filter(|_| !channels.is_empty()) {
-            let y = part.block.rows.output(step_y, dy, value.shape.height);
-            let x = part.block.columns.output(step_x, dx, value.shape.width);
+            let y = part.block.rows.output(step_y, dy, shape.height);
+            let x = part.block.columns.output(step_x, dx, shape.width);
             if let (Some(y), Some(x)) = (y, x) {
-                let (sums, elements) = (value.locate(y, x, channels.start).0, channels.len());
+                let pixel = (image * shape.height + y) * shape.width + x;
+                let (sums, elements) = (
+                    value.locate(pixel * shape.channels + channels.start).0,
+                    channels.len(),
+                );
                 match additions.last_mut() {
                     Some(last)
                         if last.offset + 4 * last.elements == offset

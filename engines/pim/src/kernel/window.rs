@@ -3,75 +3,98 @@
 use std::ops::Range;
 
 use kiln_pim_machine::isa::VectorOp::{Vvadd, Vvmax, Vvmul};
-use kiln_pim_model::graph::Window;
+use kiln_pim_model::graph::{Image, Window};
 
-use super::Operands;
-use super::assembler::{Address, Assembler};
+use super::assembler::Assembler;
 use super::gather::Gather;
-use crate::chip::{BYTES, WIDEN, WORDS};
-use crate::quantise::network::Conv;
-use crate::tile::Patch;
+use super::task::{VectorTask, encode};
+use crate::chip::{WORDS, widths};
+use crate::layout::Address;
+use crate::quantise::network::{Conv, Element};
 
-/// A depthwise convolution's weights, tap by tap, each repeated for `pixels` pixels.
-pub(crate) fn depthwise_weights(conv: &Conv, channels: Range<usize>, pixels: usize) -> Vec<u8> {
-    let taps = conv.rows.kernel * conv.columns.kernel;
-    let one_tap = |tap| {
-        channels
-            .clone()
-            .cycle()
-            .take(pixels * channels.len())
-            .map(move |c| c * taps + tap)
-    };
-    (0..taps)
-        .flat_map(one_tap)
-        .map(|index| conv.weights[index] as u8)
-        .collect()
+/// The pixels that one instruction of a sum takes, and that its weights are repeated for.
+fn run_pixels(task: &VectorTask) -> usize {
+    task.run_rows(1).min(task.extent[2].len())
 }
 
-/// Adds the weighted inputs of `input_rows` to the sums of the patch. With `weighted` unset the
-/// constants are one run of ones, which only widens.
-pub(crate) fn sum(
-    task: &Operands,
+/// A depthwise convolution's weights, tap by tap.
+pub(super) fn depthwise_weights(task: &VectorTask, conv: &Conv) -> Vec<u8> {
+    let (taps, len) = (
+        conv.windows[0].kernel * conv.windows[1].kernel,
+        run_pixels(task) * task.channels().len(),
+    );
+    let one_tap = |tap: usize| {
+        task.channels()
+            .cycle()
+            .take(len)
+            .map(move |c| i32::from(conv.weights[c * taps + tap]))
+    };
+    encode((0..taps).flat_map(one_tap), task.inputs[0].0.element).collect()
+}
+
+/// The weights of a plain sum, which only widen.
+pub(super) fn ones(task: &VectorTask) -> Vec<u8> {
+    let ones = std::iter::repeat_n(1, run_pixels(task) * task.channels().len());
+    encode(ones, task.inputs[0].0.element).collect()
+}
+
+/// Each row of the tile: its image, its number there and its address. A tile has whole rows.
+fn output_rows(task: &VectorTask) -> impl Iterator<Item = (usize, usize, Address)> {
+    let (start, size) = (task.output_start(), task.output.element.bytes());
+    let bytes = task.extent[2].len() * task.channels().len() * size;
+    let rows = task.extent[1].clone();
+    let all = task.extent[0]
+        .clone()
+        .flat_map(move |image| rows.clone().map(move |y| (image, y)));
+    all.zip(0..)
+        .map(move |((image, y), nth)| (image, y, start + nth * bytes))
+}
+
+fn input_row(task: &VectorTask, image: usize, row: usize) -> Gather {
+    let width = task.inputs[0].1.dims[2];
+    task.gather(
+        0,
+        &[image..image + 1, row..row + 1, 0..width, task.channels()],
+    )
+}
+
+/// Adds the weighted inputs of `input_rows` to the sums of the tile.
+pub(super) fn sum(
+    task: &VectorTask,
     asm: &mut Assembler,
     [rows, columns]: [Window; 2],
     input_rows: &Range<usize>,
     weighted: bool,
 ) {
-    let (input, depth) = (task.inputs[0], task.patch.channels.len());
+    let (input, element) = (Image::of(&task.inputs[0].1.dims), task.inputs[0].0.element);
+    let (depth, widen) = (task.channels().len(), widths(element, Element::Int32));
     let run = if columns.stride == 1 {
-        task.run_pixels
+        run_pixels(task)
     } else {
         1
     };
     let products = asm.scratch(4 * run * depth);
     let mut spare = None;
-    for y in task.patch.rows.clone() {
-        let sums = task.output_row(y);
+    for (image, y, sums) in output_rows(task) {
         for (row_tap, row) in rows
-            .taps(y, input.shape.height)
+            .taps(y, input.height)
             .filter(|(_, row)| input_rows.contains(row))
         {
-            let from = input_row(task, row).contiguous(asm, &mut spare);
+            let from = input_row(task, image, row).contiguous(asm, &mut spare);
             for column_tap in 0..columns.kernel {
                 let tap = if weighted {
                     row_tap * columns.kernel + column_tap
                 } else {
                     0
                 };
-                let weights = task.constants() + tap * task.run_pixels * depth;
-                let reached = reach(
-                    columns,
-                    column_tap,
-                    input.shape.width,
-                    task.output.shape.width,
-                );
+                let weights =
+                    task.constants(false) + tap * run_pixels(task) * depth * element.bytes();
+                let reached = reach(columns, column_tap, input.width, task.extent[2].len());
                 for x in reached.clone().step_by(run) {
                     let len = run.min(reached.end - x) * depth;
-                    let (pixel, to) = (
-                        from + column(columns, column_tap, x) * depth,
-                        sums + 4 * x * depth,
-                    );
-                    asm.binary(Vvmul, WIDEN, products, [pixel, weights], len);
+                    let pixel = from + column(columns, column_tap, x) * depth * element.bytes();
+                    let to = sums + 4 * x * depth;
+                    asm.binary(Vvmul, widen, products, [pixel, weights], len);
                     asm.binary(Vvadd, WORDS, to, [to, products], len);
                 }
             }
@@ -80,71 +103,49 @@ pub(crate) fn sum(
 }
 
 /// Takes the maximum down whole rows first, and then along the row that results.
-pub(crate) fn max(task: &Operands, asm: &mut Assembler, [rows, columns]: [Window; 2]) {
-    let (input, depth) = (task.inputs[0], task.patch.channels.len());
-    let row_bytes = input.shape.width * depth;
-    let tallest = asm.scratch(row_bytes);
+pub(super) fn max(task: &VectorTask, asm: &mut Assembler, [rows, columns]: [Window; 2]) {
+    let (input, element) = (Image::of(&task.inputs[0].1.dims), task.output.element);
+    let (depth, width) = (task.channels().len(), task.extent[2].len());
+    let (pixel_bytes, widths) = (depth * element.bytes(), widths(element, element));
+    let tallest = asm.scratch(input.width * pixel_bytes);
     let mut spares = [None; 2];
-    for y in task.patch.rows.clone() {
+    for (image, y, to) in output_rows(task) {
         let mut line: Option<Address> = None;
-        for (_, row) in rows.taps(y, input.shape.height) {
-            let from =
-                input_row(task, row).contiguous(asm, &mut spares[usize::from(line.is_some())]);
+        for (_, row) in rows.taps(y, input.height) {
+            let from = input_row(task, image, row)
+                .contiguous(asm, &mut spares[usize::from(line.is_some())]);
             line = Some(line.map_or(from, |earlier| {
-                asm.binary(Vvmax, BYTES, tallest, [earlier, from], row_bytes);
+                asm.binary(Vvmax, widths, tallest, [earlier, from], input.width * depth);
                 tallest
             }));
         }
         let Some(line) = line else { continue };
 
-        let window = |x| columns.taps(x, input.shape.width);
+        let window = |x| columns.taps(x, input.width);
         let mut x = 0;
-        while x < task.output.shape.width {
+        while x < width {
             // At stride 1, neighbours whose windows are cut alike share their instructions.
             let alike = |&next: &usize| {
                 window(next)
                     .map(|(tap, _)| tap)
                     .eq(window(x).map(|(tap, _)| tap))
             };
-            let followers = (x + 1..task.output.shape.width)
-                .take_while(|next| columns.stride == 1 && alike(next));
-            let pixels = 1 + followers.count();
-            let sources: Vec<Address> =
-                window(x).map(|(_, column)| line + column * depth).collect();
-            max_of(
-                asm,
-                task.output_row(y) + x * depth,
-                &sources,
-                pixels * depth,
-            );
+            let pixels = 1
+                + (x + 1..width)
+                    .take_while(|next| columns.stride == 1 && alike(next))
+                    .count();
+            let sources = Vec::from_iter(window(x).map(|(_, column)| line + column * pixel_bytes));
+            let to = to + x * pixel_bytes;
+            if let [only] = *sources {
+                asm.copy(to, only, pixels * pixel_bytes);
+            }
+            for (index, &next) in sources.iter().enumerate().skip(1) {
+                let so_far = if index == 1 { sources[0] } else { to };
+                asm.binary(Vvmax, widths, to, [so_far, next], pixels * depth);
+            }
             x += pixels;
         }
     }
-}
-
-fn max_of(asm: &mut Assembler, to: Address, sources: &[Address], len: usize) {
-    if let [only] = *sources {
-        asm.copy(to, only, len);
-    }
-    for (index, &next) in sources.iter().enumerate().skip(1) {
-        asm.binary(
-            Vvmax,
-            BYTES,
-            to,
-            [if index == 1 { sources[0] } else { to }, next],
-            len,
-        );
-    }
-}
-
-fn input_row(task: &Operands, row: usize) -> Gather {
-    Gather::patch(
-        task.inputs[0],
-        &Patch {
-            rows: row..row + 1,
-            channels: task.patch.channels.clone(),
-        },
-    )
 }
 
 /// The outputs for which `tap` falls on an input and not on padding.

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 
 use crate::chip::padded;
-use crate::kernel::Place;
+use crate::layout::Place;
 use crate::realise::Step;
 use crate::tile::Tiling;
 

@@ -5,9 +5,12 @@ use rustc_hash::FxHashMap;
 
 use super::allocate::Buffer;
 use super::global::GlobalMap;
-use crate::kernel::{Context, Place};
+use crate::kernel::Context;
+use crate::layout::Place;
+use crate::layout::TileId;
+use crate::mapping::PartId;
 use crate::realise::{Global, Realised, Step};
-use crate::tile::{PartId, Task, TileId, Tiling};
+use crate::tile::{Task, Tiling};
 
 const LOCAL: Reg = Reg(0);
 const SUM: Reg = Reg(1);

@@ -1,11 +1,12 @@
 //! The map of global memory: constants, inputs, outputs, and then the slots.
 
 use kiln_pim_machine::bundle::Region;
-use kiln_pim_model::graph::{Order, Port};
+use kiln_pim_model::graph::Port;
 
+use crate::frames::region;
+use crate::layout::{Role, Tile};
 use crate::quantise::network::{Network, ValueId};
 use crate::realise::{Global, Slot};
-use crate::tile::{Role, Tile};
 
 pub(crate) struct GlobalMap {
     pub inputs: Vec<Region>,
@@ -22,20 +23,16 @@ impl GlobalMap {
             bytes = address + length as u64;
             address
         };
-        let mut region = |(port, value): &(Port, ValueId)| {
+        let mut place = |(port, value): &(Port, ValueId)| {
             let value = &network.values[*value];
-            Region {
-                name: port.name.clone(),
-                address: reserve(value.shape.elements()),
-                stored_shape: [value.shape.height, value.shape.width, value.shape.channels],
-                shape: port.dims.clone(),
-                channels_first: port.order == Order::ChannelsFirst,
-                scales: value.scales.clone(),
-                softmax_axes: port.softmax_axes.clone(),
-            }
+            region(
+                port,
+                value,
+                reserve(value.elements() * value.element.bytes()),
+            )
         };
-        let inputs = network.inputs.iter().map(&mut region).collect();
-        let outputs = network.outputs.iter().map(&mut region).collect();
+        let inputs = network.inputs.iter().map(&mut place).collect();
+        let outputs = network.outputs.iter().map(&mut place).collect();
         let slots = slots.iter().map(|slot| reserve(slot.bytes)).collect();
         Self {
             inputs,

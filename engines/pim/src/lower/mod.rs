@@ -12,11 +12,12 @@ use kiln_pim_machine::isa::{CoreProgram, EVENT_REGISTERS, Program};
 use rayon::prelude::*;
 
 use crate::chip::Chip;
+use crate::mapping::PartId;
 use crate::quantise::network::Network;
 use crate::realise::{Realised, RealisedCore, Step};
 use crate::request::CompilerLimits;
 use crate::select::{Diagnostic, Resource};
-use crate::tile::{PartId, Tiling};
+use crate::tile::Tiling;
 use emit::Emitter;
 use global::GlobalMap;
 
@@ -116,6 +117,7 @@ impl Lowering<'_> {
             global_memory_bytes: globals.bytes,
             inputs: globals.inputs,
             outputs: globals.outputs,
+            interface: network.interface.clone(),
         })
     }
 
@@ -218,3 +220,6 @@ fn parts_of(tiling: &Tiling, core: &RealisedCore) -> Vec<PartId> {
     parts.dedup();
     parts
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,7 +1,13 @@
 //! The quantised network: integer operators whose results are defined to the bit.
 
-use kiln_pim_model::graph::{self, Port, Shape, Source, Window};
+use std::sync::OnceLock;
 
+use kiln_pim_machine::bundle::Interface;
+use kiln_pim_model::Filters;
+use kiln_pim_model::graph::{self, Port, Reduction, Slide, Table, View, Window};
+use serde::{Deserialize, Serialize};
+
+use super::program::Program;
 use crate::id::id;
 
 id!(
@@ -10,136 +16,211 @@ id!(
 );
 id!(NodeId => Node);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Element {
+pub(crate) type Operand = graph::Operand<ValueId>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub(crate) enum Element {
     Int8,
+    Int16,
     Int32,
 }
 
 impl Element {
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::Int8 => 1,
-            Self::Int32 => 4,
-        }
+    /// The narrowest that holds every integer of this magnitude.
+    pub(crate) fn holding(magnitude: i32) -> Self {
+        let narrow = [Self::Int8, Self::Int16].into_iter();
+        let mut fitting = narrow.filter(|element| magnitude <= element.most());
+        fitting.next().unwrap_or(Self::Int32)
+    }
+
+    pub(crate) fn bits(self) -> u8 {
+        8 << self as u8
+    }
+
+    pub(crate) fn bytes(self) -> usize {
+        1 << self as usize
+    }
+
+    pub(crate) fn most(self) -> i32 {
+        i32::MAX >> (32 - self.bits())
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Value {
+/// What a value's integers mean: each stands for `integer * scale + offset`.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Grid {
+    /// Positive.
+    pub scale: Table<f64>,
+    pub offset: Table<f64>,
+    /// The least and the greatest integer that can occur, whatever the input.
+    pub range: [i32; 2],
+}
+
+impl Grid {
+    pub(crate) fn bound(&self) -> f64 {
+        f64::from(self.range[0])
+            .abs()
+            .max(f64::from(self.range[1]).abs())
+    }
+
+    /// The grid of `view` of a value of this shape.
+    pub(crate) fn through(&self, view: &View, shape: &[usize]) -> Self {
+        Self {
+            scale: self.scale.through(view, shape),
+            offset: self.offset.through(view, shape),
+            range: self.range,
+        }
+    }
+
+    /// How many steps from the offset each real is, not yet rounded.
+    pub(crate) fn steps(&self, shape: &[usize], reals: &[f32]) -> Vec<f32> {
+        let mut steps = reals.to_vec();
+        self.offset
+            .apply(shape, &mut steps, |x, offset| *x -= offset as f32);
+        self.scale
+            .apply(shape, &mut steps, |x, scale| *x /= scale as f32);
+        steps
+    }
+
+    pub(crate) fn reals(&self, shape: &[usize], steps: impl Iterator<Item = f32>) -> Vec<f32> {
+        let mut reals = Vec::from_iter(steps);
+        self.scale
+            .apply(shape, &mut reals, |x, scale| *x *= scale as f32);
+        self.offset
+            .apply(shape, &mut reals, |x, offset| *x += offset as f32);
+        reals
+    }
+
+    pub(crate) fn saturate(&self, steps: f32) -> f32 {
+        steps.clamp(self.range[0] as f32, self.range[1] as f32)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Value {
     pub name: String,
-    pub shape: Shape,
+    pub shape: Vec<usize>,
     pub element: Element,
-    /// For each channel, the real value of one step. Empty for 32-bit values, whose meaning is
-    /// in the multipliers of the node that reads them.
-    pub scales: Vec<f32>,
+    pub grid: Grid,
     /// The float tensor that this value approximates.
     pub original: Option<graph::TensorId>,
+    /// Set instead if it is that tensor again, in a form that one of its readers needs.
+    pub copy_of: Option<graph::TensorId>,
     /// None for an input of the network.
     pub producer: Option<NodeId>,
 }
 
-/// A convolution without bias, from 8 bits to exact 32-bit sums.
-#[derive(Clone, Debug)]
-pub struct Conv {
-    pub rows: Window,
-    pub columns: Window,
-    pub groups: usize,
-    /// Indexed `[output channel][kernel row][kernel column][input channel within the group]`.
-    pub weights: Vec<i8>,
-}
-
-/// `clamp((bias + sum(multipliers[k] * input k)) >> shifts)`, the only operator that rounds.
-///
-/// Element `i` takes entry `i % len` of each vector, and all have one length: the channel count
-/// or the element count. The bias includes the half that rounds to nearest. The constants are
-/// such that no input can overflow 32 bits.
-#[derive(Clone, Debug)]
-pub struct Rescale {
-    pub multipliers: Vec<Vec<i32>>,
-    pub bias: Vec<i32>,
-    pub shifts: Vec<i32>,
-    /// The bounds of an 8-bit result. A 32-bit result has none.
-    pub clamp: Option<(i8, i8)>,
-}
-
-/// A function from Q16.16 to Q16.16.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Curve {
-    Sigmoid,
-    Tanh,
-}
-
-#[derive(Clone, Debug)]
-pub enum Op {
-    Conv(Conv),
-    /// The 32-bit sum under each window.
-    SumPool {
-        rows: Window,
-        columns: Window,
-    },
-    MaxPool {
-        rows: Window,
-        columns: Window,
-    },
-    /// The 32-bit product of two 8-bit inputs.
-    Product,
-    Rescale(Rescale),
-    Curve(Curve),
-    /// Moves nothing: a reader finds each channel in the input that holds it.
-    Concat,
-    Rearrange(Vec<Source>),
-    /// Collects a value as an output of the network.
-    Export,
-}
-
-impl Op {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Conv(_) => "conv",
-            Self::SumPool { .. } => "sum-pool",
-            Self::MaxPool { .. } => "max-pool",
-            Self::Product => "product",
-            Self::Rescale(_) => "rescale",
-            Self::Curve(Curve::Sigmoid) => "sigmoid",
-            Self::Curve(Curve::Tanh) => "tanh",
-            Self::Concat => "concat",
-            Self::Rearrange(_) => "rearrange",
-            Self::Export => "export",
-        }
+impl Value {
+    pub(crate) fn elements(&self) -> usize {
+        self.shape.iter().product()
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Node {
+/// A convolution without bias. Taps that fall on padding add nothing.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Conv {
+    pub windows: [Window; 2],
+    pub groups: usize,
+    /// Indexed `[output channel][kernel row][kernel column][input channel within the group]`.
+    pub weights: Vec<i8>,
+    /// The weights as the reference takes them, from its first run on.
+    #[serde(skip)]
+    pub(super) packed: OnceLock<Filters<i16>>,
+}
+
+/// Shapes are as for the float graph's operators. Sums and products are exact, in 32 bits, and the
+/// quantiser has made sure that no input can overflow them.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) enum Op {
+    Conv(Conv),
+    /// Its inputs have one width.
+    MatMul,
+    Pool(Reduction, [Window; 2]),
+    Reduce(Reduction),
+    /// The only operator that rounds.
+    Elementwise(Program),
+    /// Of inputs of one width. Where their tiles line up, it moves nothing.
+    Concat {
+        axis: usize,
+    },
+}
+
+impl Op {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Conv(_) => "conv",
+            Self::MatMul => "matmul",
+            Self::Pool(Reduction::Sum, _) => "sum-pool",
+            Self::Pool(Reduction::Max, _) => "max-pool",
+            Self::Reduce(Reduction::Sum) => "sum",
+            Self::Reduce(Reduction::Max) => "max",
+            Self::Elementwise(program) if program.steps.is_empty() => "copy",
+            Self::Elementwise(_) => "elementwise",
+            Self::Concat { .. } => "concat",
+        }
+    }
+
+    /// Whether its result is built up by additions, on any number of cores. Exactly one
+    /// elementwise node reads such a value, and reads it in place.
+    pub(crate) fn accumulates(&self) -> bool {
+        matches!(self, Self::Conv(_) | Self::Pool(Reduction::Sum, _))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Node {
     pub name: String,
     pub op: Op,
-    pub inputs: Vec<ValueId>,
+    pub inputs: Vec<Operand>,
     pub output: ValueId,
 }
 
-/// Nodes are in dependency order. A 32-bit value has exactly one reader.
-#[derive(Clone, Debug, Default)]
-pub struct Network {
+/// Nodes are in dependency order. Each output is a copy that nothing else reads.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Network {
     pub values: Vec<Value>,
     pub nodes: Vec<Node>,
     pub inputs: Vec<(Port, ValueId)>,
     pub outputs: Vec<(Port, ValueId)>,
+    /// The float graph has it too, so it need not be saved.
+    #[serde(skip)]
+    pub interface: Interface,
 }
 
 impl Network {
-    pub fn shape(&self, value: ValueId) -> Shape {
-        self.values[value].shape
+    pub(crate) fn shape(&self, value: ValueId) -> &[usize] {
+        &self.values[value].shape
+    }
+
+    pub(crate) fn element(&self, operand: &Operand) -> Element {
+        self.values[operand.source].element
+    }
+
+    /// Whether the operand is its value, unchanged.
+    pub(crate) fn is_identity(&self, operand: &Operand) -> bool {
+        operand.view.is_identity(self.shape(operand.source))
     }
 
     pub(crate) fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
         (0..self.nodes.len()).map(NodeId::new)
     }
 
-    pub fn conv(&self, node: NodeId) -> Option<&Conv> {
+    pub(crate) fn conv(&self, node: NodeId) -> Option<&Conv> {
         match &self.nodes[node].op {
             Op::Conv(conv) => Some(conv),
             _ => None,
         }
+    }
+
+    /// Whether it is a convolution, and not a depthwise one, which the vector unit can run.
+    pub(crate) fn needs_crossbars(&self, node: &Node) -> bool {
+        let is_depthwise =
+            |groups| groups == node.inputs[0].view.row().0 && groups == self.shape(node.output)[3];
+        matches!(&node.op, Op::Conv(conv) if !is_depthwise(conv.groups))
+    }
+
+    /// Of a convolution or a pool with these windows.
+    pub(crate) fn slide(&self, node: &Node, windows: [Window; 2]) -> Slide {
+        Slide::new(windows, &node.inputs[0].view.dims, self.shape(node.output))
     }
 }

@@ -1,173 +1,144 @@
 //! The plain integer evaluation of a quantised network, which every program must equal.
 //!
-//! It knows nothing of tiles, crossbars or cores.
+//! It knows nothing of tiles, crossbars or cores. The quantiser bounds every sum, so nothing wraps:
+//! saying `wrapping` only lets loops vectorise in builds that check for overflow.
 
-use kiln_pim_model::graph::{Shape, Source, Window};
+mod products;
 
-use super::network::{Conv, Curve, Element, Network, Node, Op, Rescale, ValueId};
+use std::borrow::Cow;
 
-/// The network's outputs, given each input's bytes in stored order.
+use kiln_pim_model::graph::{Reduction, concat};
+
+use super::network::{Network, Node, Op, ValueId};
+use super::program::{Arithmetic, FIXED_ONE, Program, Source, Step};
+
+/// The network's outputs, given each input's integers in stored order.
 ///
 /// `observe` sees each value as soon as it is computed, and may change it for those that follow.
 pub(crate) fn evaluate(
     network: &Network,
-    inputs: &[Vec<i8>],
+    inputs: &[Vec<i32>],
     mut observe: impl FnMut(ValueId, &mut [i32]),
-) -> Vec<Vec<i8>> {
+) -> Vec<Vec<i32>> {
     let mut values = vec![Vec::new(); network.values.len()];
-    for (&(_, value), bytes) in network.inputs.iter().zip(inputs) {
-        values[value.index()] = bytes.iter().copied().map(i32::from).collect();
+    let mut reads_left = vec![0_usize; network.values.len()];
+    for input in network.nodes.iter().flat_map(|node| &node.inputs) {
+        reads_left[input.source.index()] += 1;
+    }
+    for (&(_, value), integers) in network.inputs.iter().zip(inputs) {
+        values[value.index()].clone_from(integers);
         observe(value, &mut values[value.index()]);
     }
     for node in &network.nodes {
-        let operands: Vec<&[i32]> = node
+        let operands = node
             .inputs
             .iter()
-            .map(|v| values[v.index()].as_slice())
-            .collect();
-        values[node.output.index()] = apply(network, node, &operands);
+            .map(|it| it.view.read(&values[it.source.index()]));
+        values[node.output.index()] = apply(network, node, &Vec::from_iter(operands));
         observe(node.output, &mut values[node.output.index()]);
-        // Sums are large, and this node was their only reader.
-        for input in node
-            .inputs
-            .iter()
-            .filter(|&&v| network.values[v].element == Element::Int32)
-        {
-            values[input.index()] = Vec::new();
+        for input in node.inputs.iter().map(|it| it.source.index()) {
+            reads_left[input] -= 1;
+            if reads_left[input] == 0 {
+                values[input] = Vec::new();
+            }
         }
     }
-    let bytes =
-        |(_, value): &(_, ValueId)| values[value.index()].iter().map(|&x| x as i8).collect();
-    network.outputs.iter().map(bytes).collect()
+    let output = |(_, value): &(_, ValueId)| std::mem::take(&mut values[value.index()]);
+    network.outputs.iter().map(output).collect()
 }
 
-fn apply(network: &Network, node: &Node, operands: &[&[i32]]) -> Vec<i32> {
-    let to = network.shape(node.output);
-    let from = |k: usize| network.shape(node.inputs[k]);
+fn apply(network: &Network, node: &Node, operands: &[Cow<[i32]>]) -> Vec<i32> {
+    let shape = network.shape(node.output);
+    let row = || node.inputs[0].view.row().0;
     match &node.op {
-        Op::Conv(conv) => convolve(conv, operands[0], from(0), to),
-        Op::SumPool { rows, columns } => {
-            pool(*rows, *columns, operands[0], from(0), to, 0, |a, b| a + b)
+        Op::Conv(conv) => products::convolve(conv, network.slide(node, conv.windows), &operands[0]),
+        Op::MatMul => products::mat_mul([&operands[0], &operands[1]], shape, row()),
+        &Op::Pool(Reduction::Sum, windows) => {
+            network
+                .slide(node, windows)
+                .fold(&operands[0], 0, i32::wrapping_add)
         }
-        Op::MaxPool { rows, columns } => {
-            pool(*rows, *columns, operands[0], from(0), to, -128, i32::max)
+        &Op::Pool(Reduction::Max, windows) => {
+            network
+                .slide(node, windows)
+                .fold(&operands[0], i32::MIN, i32::max)
         }
-        Op::Product => operands[0]
-            .iter()
-            .zip(operands[1])
-            .map(|(a, b)| a * b)
-            .collect(),
-        Op::Rescale(rescale) => (0..to.elements())
-            .map(|i| rescale_one(rescale, operands, i))
-            .collect(),
-        Op::Curve(curve) => {
-            let function = match curve {
-                Curve::Sigmoid => |x: f64| 1.0 / (1.0 + (-x).exp()),
-                Curve::Tanh => f64::tanh,
-            };
-            let map = |&x: &i32| (function(f64::from(x) / 65536.0) * 65536.0).round() as i32;
-            operands[0].iter().map(map).collect()
+        Op::Reduce(Reduction::Sum) => {
+            let sum = |row: &[i32]| row.iter().copied().fold(0, i32::wrapping_add);
+            operands[0].chunks(row()).map(sum).collect()
         }
-        Op::Concat => (0..to.height * to.width)
-            .flat_map(|pixel| {
-                let parts = operands.iter().enumerate();
-                parts.flat_map(move |(k, data)| {
-                    &data[pixel * from(k).channels..][..from(k).channels]
-                })
-            })
-            .copied()
-            .collect(),
-        Op::Rearrange(sources) => sources
-            .iter()
-            .map(|source| match *source {
-                Source::Zero => 0,
-                Source::Element { input, offset } => operands[input as usize][offset as usize],
-            })
-            .collect(),
-        Op::Export => operands[0].to_vec(),
+        Op::Reduce(Reduction::Max) => {
+            let most = |row: &[i32]| row.iter().copied().fold(i32::MIN, i32::max);
+            operands[0].chunks(row()).map(most).collect()
+        }
+        Op::Elementwise(program) => run(program, shape, operands),
+        Op::Concat { axis } => concat(operands, shape[..*axis].iter().product()),
     }
 }
 
-fn rescale_one(rescale: &Rescale, operands: &[&[i32]], element: usize) -> i32 {
-    let entry = element % rescale.bias.len();
-    let terms = operands.iter().zip(&rescale.multipliers);
-    let sum: i64 = terms
-        .map(|(data, m)| i64::from(data[element]) * i64::from(m[entry]))
-        .sum();
-    let result = (sum + i64::from(rescale.bias[entry])) >> rescale.shifts[entry];
-    let (min, max) = rescale
-        .clamp
-        .map_or((i32::MIN, i32::MAX), |(min, max)| (min.into(), max.into()));
-    result.clamp(min.into(), max.into()) as i32
-}
-
-fn convolve(conv: &Conv, input: &[i32], from: Shape, to: Shape) -> Vec<i32> {
-    let depth = from.channels / conv.groups;
-    let size = conv.rows.kernel * conv.columns.kernel * depth;
-    let weights: Vec<i16> = conv.weights.iter().copied().map(i16::from).collect();
-    let mut window = vec![0i16; size];
-    let mut output = Vec::with_capacity(to.elements());
-    for (y, x) in pixels(to) {
-        for (group, filters) in weights
-            .chunks_exact(weights.len() / conv.groups)
-            .enumerate()
+/// Each step over the whole tensor, in place where its argument is not needed again.
+pub(super) fn run(program: &Program, shape: &[usize], operands: &[Cow<[i32]>]) -> Vec<i32> {
+    let mut last_reader = vec![0; program.steps.len()];
+    for (index, step) in program.steps.iter().enumerate() {
+        for source in step.sources() {
+            if let Source::Step(earlier) = *source {
+                last_reader[earlier] = index;
+            }
+        }
+    }
+    let mut results: Vec<Vec<i32>> = Vec::new();
+    for (index, step) in program.steps.iter().enumerate() {
+        let sources = step.sources();
+        let mut values = match &sources[0] {
+            Source::Input(input) => operands[*input].to_vec(),
+            Source::Constant(table) => table.expanded(shape),
+            &Source::Step(earlier)
+                if last_reader[earlier] == index && sources.get(1) != Some(&sources[0]) =>
+            {
+                std::mem::take(&mut results[earlier])
+            }
+            &Source::Step(earlier) => results[earlier].clone(),
+        };
+        let second = match sources.get(1) {
+            Some(Source::Input(input)) => &*operands[*input],
+            Some(Source::Step(earlier)) => &results[*earlier],
+            _ => &[],
+        };
+        perform(step, shape, &mut values, second);
+        if let Some(&Source::Step(earlier)) = sources
+            .get(1)
+            .filter(|it| matches!(it, Source::Step(it) if last_reader[*it] == index))
         {
-            window.fill(0);
-            for (row_tap, row) in conv.rows.taps(y, from.height) {
-                for (column_tap, column) in conv.columns.taps(x, from.width) {
-                    let pixel = &input
-                        [(row * from.width + column) * from.channels + group * depth..][..depth];
-                    let slots = &mut window[(row_tap * conv.columns.kernel + column_tap) * depth..];
-                    slots
-                        .iter_mut()
-                        .zip(pixel)
-                        .for_each(|(slot, &value)| *slot = value as i16);
-                }
-            }
-            output.extend(
-                filters
-                    .chunks_exact(size)
-                    .map(|filter| dot(filter, &window)),
-            );
+            results[earlier] = Vec::new();
         }
+        results.push(values);
     }
-    output
+    results.pop().unwrap_or_else(|| operands[0].to_vec())
 }
 
-/// The quantiser bounds every sum, so nothing wraps. Saying `wrapping` lets the loop vectorise in
-/// builds that check for overflow.
-fn dot(left: &[i16], right: &[i16]) -> i32 {
-    let products = left
-        .iter()
-        .zip(right)
-        .map(|(&a, &b)| i32::from(a).wrapping_mul(b.into()));
-    products.fold(0, i32::wrapping_add)
-}
-
-fn pool(
-    rows: Window,
-    columns: Window,
-    input: &[i32],
-    from: Shape,
-    to: Shape,
-    start: i32,
-    combine: impl Fn(i32, i32) -> i32,
-) -> Vec<i32> {
-    let mut output = vec![start; to.elements()];
-    for ((y, x), result) in pixels(to).zip(output.chunks_exact_mut(to.channels)) {
-        for (_, row) in rows.taps(y, from.height) {
-            for (_, column) in columns.taps(x, from.width) {
-                let pixel = &input[(row * from.width + column) * from.channels..];
-                result
-                    .iter_mut()
-                    .zip(pixel)
-                    .for_each(|(r, &value)| *r = combine(*r, value));
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn perform(step: &Step<Source>, shape: &[usize], values: &mut [i32], second: &[i32]) {
+    macro_rules! combine {
+        ($with:expr, $f:expr) => {
+            match $with {
+                Source::Constant(table) => table.apply(shape, values, |a, b| *a = $f(*a, b)),
+                _ => (values.iter_mut().zip(second)).for_each(|(a, &b)| *a = $f(*a, b)),
+            }
+        };
+    }
+    match step {
+        Step::Binary(Arithmetic::Add, [_, with]) => combine!(with, i32::wrapping_add),
+        Step::Binary(Arithmetic::Multiply, [_, with]) => combine!(with, i32::wrapping_mul),
+        Step::Binary(Arithmetic::ShiftRight, [_, with]) => {
+            combine!(with, |a: i32, b| a.wrapping_shr(b as u32))
+        }
+        Step::AtLeast(_, least) => values.iter_mut().for_each(|it| *it = (*it).max(*least)),
+        Step::AtMost(_, most) => values.iter_mut().for_each(|it| *it = (*it).min(*most)),
+        Step::Sigmoid(_) => {
+            for it in values {
+                *it =
+                    (1.0 / (1.0 + (-f64::from(*it) / FIXED_ONE).exp()) * FIXED_ONE).round() as i32;
             }
         }
     }
-    output
-}
-
-fn pixels(shape: Shape) -> impl Iterator<Item = (usize, usize)> {
-    (0..shape.height).flat_map(move |y| (0..shape.width).map(move |x| (y, x)))
 }

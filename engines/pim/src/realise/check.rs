@@ -7,7 +7,8 @@ use kiln_pim_machine::isa::EVENT_REGISTERS;
 use rustc_hash::FxHashMap;
 
 use super::{Global, Realised, Step};
-use crate::tile::{Role, TaskId, TileId, Tiling};
+use crate::layout::{Role, TileId};
+use crate::tile::{TaskId, Tiling};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CheckError {

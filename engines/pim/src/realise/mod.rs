@@ -12,8 +12,9 @@ use kiln_pim_machine::target::Endpoint;
 
 use crate::chip::Chip;
 use crate::id::id;
+use crate::layout::TileId;
 use crate::schedule::Schedule;
-use crate::tile::{TaskId, TileId, Tiling};
+use crate::tile::{TaskId, Tiling};
 
 id!(
     /// A buffer in global memory, which one core writes once in each pass.
@@ -159,3 +160,6 @@ impl Realised {
         self
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Global, Slot, SlotId, Step};
 use crate::chip::padded;
-use crate::tile::{Role, TileId, Tiling};
+use crate::layout::{Role, TileId};
+use crate::tile::Tiling;
 
 #[derive(Default)]
 struct State {

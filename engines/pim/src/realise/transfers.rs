@@ -15,8 +15,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Global, Slot, SlotId, Step};
 use crate::chip::Cycles;
+use crate::layout::{Role, TileId};
 use crate::schedule::{Route, Schedule, Stage, TaskPlacement};
-use crate::tile::{Role, TileId, Tiling};
+use crate::tile::Tiling;
 
 const ACKNOWLEDGED: u8 = 0;
 const INBOUND: u8 = 1;
@@ -102,6 +103,7 @@ pub(crate) fn connect(schedule: &Schedule) -> (Vec<Vec<Step>>, Vec<Slot>) {
         }
         first_core += stage.cores;
     }
+    planner.keep_in_step();
     planner.finish()
 }
 
@@ -342,6 +344,46 @@ impl TransferPlanner<'_> {
             signals: Vec::new(),
         });
         self.streams[core].len() - 1
+    }
+
+    /// Cores that exchange nothing with the rest would run ahead without limit, and crowd them out
+    /// of global memory. So each such group begins its pass on a signal from the group before it.
+    fn keep_in_step(&mut self) {
+        let mut groups = Vec::from_iter(0..self.streams.len());
+        let first_of = |groups: &mut [usize], mut core: usize| {
+            while groups[core] != core {
+                groups[core] = groups[groups[core]];
+                core = groups[core];
+            }
+            core
+        };
+        let steps = self.streams.iter().enumerate().flat_map(|(core, entries)| {
+            let steps = entries.iter().flat_map(|entry| &entry.steps);
+            steps.map(move |step| (core, step))
+        });
+        let exchanges = steps.filter_map(|(from, step)| match *step {
+            Step::Send { to, .. } => Some((from, to)),
+            _ => None,
+        });
+        for (from, to) in exchanges.chain(self.last_loads.keys().copied()) {
+            let [a, b] = [from, to].map(|core| first_of(&mut groups, core));
+            groups[a.max(b)] = a.min(b);
+        }
+        // A group's first core takes no tiles from the stage before, so its first entry is empty.
+        let firsts = Vec::from_iter((0..groups.len()).filter(|&core| groups[core] == core));
+        for (&from, &to) in firsts.iter().zip(&firsts[1..]) {
+            let (entry, event) = (0, INBOUND);
+            self.streams[to][entry]
+                .steps
+                .push(Step::Wait { event, count: 1 });
+            self.signals.push(Signal {
+                from,
+                entry,
+                to,
+                event,
+            });
+            self.last_loads.insert((from, to), entry);
+        }
     }
 
     fn finish(mut self) -> (Vec<Vec<Step>>, Vec<Slot>) {

@@ -7,13 +7,16 @@ mod simulated;
 mod timeline;
 mod winner;
 
+use kiln_pim_machine::bundle::{FinalOperation, OutputSource};
+use kiln_pim_model::graph::Graph;
 use serde::Serialize;
 
 use crate::backend::Measurement;
 use crate::chip::Chip;
 use crate::cost::bound;
+use crate::evaluate::Evaluation;
 use crate::inputs::Inputs;
-use crate::quantise::network::Network;
+use crate::quantise::network::{Element, Network};
 use crate::request::Options;
 use crate::search::Termination;
 use crate::select::{AttemptStatus, Refusal};
@@ -60,7 +63,9 @@ pub(crate) struct Report<'a> {
     pub bottleneck: Option<String>,
     pub resources: Option<Resources>,
     pub host_ops: Vec<String>,
+    pub wide_layers: Vec<String>,
     pub verification: Option<Verification>,
+    pub evaluation: Option<Evaluation>,
     pub warnings: Vec<String>,
 
     generated_candidates: usize,
@@ -178,8 +183,10 @@ impl<'a> Report<'a> {
             first_candidate_interval_ns: candidates.first().and_then(|first| first.interval_ns),
             bottleneck: winner.as_ref().map(bottleneck::in_words),
             resources: winner.as_ref().map(Winner::resources),
-            host_ops: host_ops(network),
+            host_ops: host_ops(&inputs.graph),
+            wide_layers: wide_layers(network),
             verification: None,
+            evaluation: None,
             warnings: Vec::from_iter(options.sync_ablation.then(|| ABLATION_WARNING.to_owned())),
             generated_candidates: search.generated,
             costed_candidates: candidates
@@ -234,17 +241,46 @@ fn outcome(
     )
 }
 
-fn host_ops(network: &Network) -> Vec<String> {
-    let inputs = network
-        .inputs
+fn wide_layers(network: &Network) -> Vec<String> {
+    let on_crossbars = network
+        .nodes
         .iter()
-        .map(|(port, _)| format!("quantise and lay out input `{}`", port.name));
-    let outputs = network.outputs.iter().flat_map(|(port, _)| {
-        let softmax = port
-            .softmax_axes
-            .as_ref()
-            .map(|_| format!("Softmax on output `{}`", port.name));
-        std::iter::once(format!("dequantise output `{}`", port.name)).chain(softmax)
+        .filter(|node| network.needs_crossbars(node));
+    let wide = on_crossbars.filter(|node| network.element(&node.inputs[0]) != Element::Int8);
+    let mut names = Vec::from_iter(wide.map(|node| node.name.clone()));
+    names.dedup();
+    names
+}
+
+fn host_ops(graph: &Graph) -> Vec<String> {
+    let prefix = Some(graph.host.prefix_operators()).filter(|it| !it.is_empty());
+    let prefix = prefix.map(|operators| format!("{} on the integer inputs", operators.join(", ")));
+    let inputs =
+        (graph.inputs.iter()).map(|port| format!("quantise and lay out input `{}`", port.name));
+    let outputs = graph.host.interface.outputs.iter().flat_map(|output| {
+        let source = match output.source {
+            OutputSource::Region(_) => "dequantise",
+            OutputSource::Constant(_) => "supply the constant",
+        };
+        let steps = output.steps.iter().map(|step| match step.operation {
+            FinalOperation::Softmax => "Softmax on",
+            FinalOperation::Top {
+                k: 1,
+                largest: true,
+                indices: true,
+                ..
+            } => "ArgMax on",
+            FinalOperation::Top {
+                k: 1,
+                indices: true,
+                ..
+            } => "ArgMin on",
+            FinalOperation::Top { .. } => "TopK on",
+        });
+        [source]
+            .into_iter()
+            .chain(steps)
+            .map(|what| format!("{what} output `{}`", output.name))
     });
-    inputs.chain(outputs).collect()
+    prefix.into_iter().chain(inputs).chain(outputs).collect()
 }

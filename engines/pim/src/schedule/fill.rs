@@ -4,7 +4,8 @@
 
 use super::{Routes, Scheduler, Stage};
 use crate::chip::Cycles;
-use crate::tile::{Access, Role, TaskId};
+use crate::layout::Role;
+use crate::tile::{Access, TaskId};
 
 /// A tile that is live when the stage begins.
 struct LiveIn {

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::chip::{Chip, Cycles};
-use crate::tile::{TaskId, TileId, Tiling};
+use crate::layout::TileId;
+use crate::tile::{TaskId, Tiling};
 pub(crate) use fill::Filler;
 pub(crate) use transfer_cost::TransferCosts;
 
@@ -133,3 +134,6 @@ impl Scheduler<'_> {
         timeline::plan(self, start, assignment, routes)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Routes, Scheduler, Stage, TaskPlacement};
 use crate::chip::Cycles;
-use crate::tile::{Role, TaskId, TileId};
+use crate::layout::{Role, TileId};
+use crate::tile::TaskId;
 
 /// Layer by layer. Tasks that need another core's results come last, when those are surely there.
 type Priority = Reverse<(usize, bool, (usize, Reverse<usize>), TaskId)>;

@@ -227,3 +227,6 @@ fn score(cost: &Cost) -> f64 {
         .sum();
     cost.interval * (1.0 + crowd).powf(0.5 / f64::from(SHARPNESS))
 }
+
+#[cfg(test)]
+mod tests;

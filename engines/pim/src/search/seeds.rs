@@ -13,9 +13,10 @@ use super::regroup::regroup;
 use super::{Pool, Proposal, Searcher};
 use crate::chip::Cycles;
 use crate::error::Error;
+use crate::mapping::{Choice, MappingGoal, MappingTable};
 use crate::request::{Stages, Transfers};
 use crate::schedule::{Route, Routes, Schedule, Stage};
-use crate::tile::{Choice, MappingGoal, MappingTable, Tiling};
+use crate::tile::Tiling;
 
 /// Crossbar tasks are cut to this share of the interval, which bounds a core's idle remainder.
 const GRAIN: f64 = 1.0 / 32.0;
@@ -148,25 +149,12 @@ impl<'a> SeedBuilder<'a> {
             mapping_table: MappingTable::new(searcher.network, chip),
             goal,
         };
-        if builder.mapping_table.fewest_crossbars() > chip.cores * chip.crossbars {
-            return Err(builder.too_large());
-        }
+        builder.mapping_table.check_fit(chip)?;
         let transfer = builder.transfer(routes(searcher.options.transfers)[0]);
         builder.goal.period = builder
             .mapping_table
             .balanced_period(chip, MappingGoal { transfer, ..goal });
         Ok(builder)
-    }
-
-    fn too_large(&self) -> Error {
-        let chip = self.searcher.chip;
-        Error::TooLarge {
-            needed: self.mapping_table.fewest_crossbars(),
-            cores: chip.cores,
-            each: chip.crossbars,
-            rows: chip.rows,
-            columns: chip.columns,
-        }
     }
 
     fn transfer(&self, routes: Routes) -> f64 {

@@ -1,13 +1,6 @@
 //! Pass 3: layers become crossbar groups and tasks that read and write tiles.
 
-mod block;
-mod choose;
-mod estimate;
-mod layer;
-mod layout;
-mod mapping;
 mod order;
-mod part;
 mod tasks;
 
 use std::cmp::Reverse;
@@ -18,12 +11,10 @@ use rayon::prelude::*;
 use crate::chip::{Chip, Cycles, padded};
 use crate::id::id;
 use crate::kernel::{CodeSummary, Context, Kernel};
+use crate::layout::{Layout, Tile, TileId};
+use crate::mapping::{Choice, MappingTable, Part, PartId};
 use crate::quantise::network::{Network, NodeId};
 use crate::stopwatch::Stopwatch;
-pub(crate) use block::Chunk;
-pub(crate) use choose::{Choice, MappingGoal, MappingTable};
-pub(crate) use layout::{Layout, Patch, Role, Tile, TileId, ValueLayout};
-pub(crate) use part::{Part, PartId};
 use tasks::KernelLister;
 
 /// The live tiles are stored before every so many tasks, and worked out in between.
@@ -32,14 +23,14 @@ const CHECKPOINT: usize = 64;
 id!(TaskId => Task);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Access {
+pub(crate) struct Access {
     pub tile: TileId,
     /// The last earlier task that reads or writes the tile.
     pub previous: Option<TaskId>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Task {
+pub(crate) struct Task {
     pub kernel: Kernel,
     pub node: NodeId,
     pub cycles: Cycles,
@@ -57,7 +48,7 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn part(&self) -> Option<PartId> {
+    pub(crate) fn part(&self) -> Option<PartId> {
         match self.kernel {
             Kernel::Crossbar { part, .. } => Some(part),
             Kernel::Vector { .. } => None,
@@ -118,20 +109,16 @@ impl Tiling {
         grain: f64,
         ordering: &Stopwatch,
     ) -> Self {
+        let lister = KernelLister::draft(chip, network, mapping_table, choice, grain);
+        let context = lister.context();
+        let probe = |draft: &tasks::Draft| context.assemble(&draft.kernel).summary;
+        let codes: Vec<CodeSummary> = lister.drafts.par_iter().map(probe).collect();
         let KernelLister {
             layout,
             parts,
             drafts,
             ..
-        } = KernelLister::draft(chip, network, mapping_table, choice, grain);
-        let context = Context {
-            chip,
-            network,
-            layout: &layout,
-            parts: &parts,
-        };
-        let probe = |draft: &tasks::Draft| context.assemble(&draft.kernel).summary;
-        let codes: Vec<CodeSummary> = drafts.par_iter().map(probe).collect();
+        } = lister;
 
         let _timing = ordering.start();
         let units = order::units(network, &layout.tiles, &drafts, &codes);
@@ -259,3 +246,6 @@ impl Tiling {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests;

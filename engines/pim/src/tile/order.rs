@@ -5,12 +5,16 @@
 //! schedule never cuts one.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
-use super::layout::{Role, Tile};
 use super::tasks::Draft;
 use crate::kernel::CodeSummary;
+use crate::layout::{Role, Tile};
 use crate::quantise::network::{Network, NodeId, Op, ValueId};
+
+/// When one task readies more strips of a node than this, as a mean over an image readies all its
+/// rows, they are too many for one unit, and each leads its own.
+const MOST_FOLLOWERS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Grouping {
@@ -57,6 +61,12 @@ pub(crate) fn units(
             .flat_map(|tile| &writers[tile.index()])
             .copied()
     };
+    let finishes_sums = |draft: usize| {
+        codes[draft]
+            .reads
+            .iter()
+            .any(|it| tiles[it.index()].role == Role::Sum)
+    };
     let mut awaited: Vec<usize> = (0..drafts.len())
         .map(|draft| predecessors(draft).count())
         .collect();
@@ -81,6 +91,7 @@ pub(crate) fn units(
                 continue;
             }
             members.push(draft);
+            let mut ready = Vec::new();
             for &reader in codes[draft]
                 .writes
                 .iter()
@@ -88,7 +99,14 @@ pub(crate) fn units(
             {
                 awaited[reader] -= 1;
                 if awaited[reader] == 0 && grouping(reader) == Grouping::Follows {
-                    due.push(Reverse(reader));
+                    ready.push(reader);
+                }
+            }
+            ready.sort_unstable();
+            for same in ready.chunk_by(|&a, &b| drafts[a].node == drafts[b].node) {
+                let strips = BTreeSet::from_iter(same.iter().map(|&it| drafts[it].strip));
+                if strips.len() <= MOST_FOLLOWERS || same.iter().any(|&it| finishes_sums(it)) {
+                    due.extend(same.iter().copied().map(Reverse));
                 }
             }
         }
@@ -129,7 +147,7 @@ fn groupings(network: &Network) -> (Vec<Grouping>, Vec<usize>) {
         network.nodes[id]
             .inputs
             .iter()
-            .for_each(|input| readers[input.index()].push(id));
+            .for_each(|input| readers[input.source.index()].push(id));
     }
     let (mut groupings, mut depths): (Vec<Grouping>, Vec<usize>) = (Vec::new(), Vec::new());
     for node in &network.nodes {
@@ -138,24 +156,27 @@ fn groupings(network: &Network) -> (Vec<Grouping>, Vec<usize>) {
                 .producer
                 .map_or(0, |producer| depths[producer.index()])
         };
-        let deepest = node.inputs.iter().map(depth).max().unwrap_or(0);
-        let private = |value: &ValueId| {
-            readers[value.index()].len() == 1 && network.values[*value].producer.is_some()
+        let inputs = node.inputs.iter().map(|input| &input.source);
+        let deepest = inputs.clone().map(depth).max().unwrap_or(0);
+        let is_conv = |reader: &NodeId| network.conv(*reader).is_some();
+        // A value that convolutions read must travel to them anyway.
+        let stays = |value: &ValueId| {
+            network.values[*value].producer.is_some() && !readers[value.index()].iter().any(is_conv)
         };
-        let feeds_convs = readers[node.output.index()]
-            .iter()
-            .all(|&reader| network.conv(reader).is_some());
+        let own_readers = &readers[node.output.index()];
         let grouping = match node.op {
             Op::Conv(_) => Grouping::Leads,
-            Op::Concat | Op::Export => Grouping::Follows,
-            _ if node
-                .inputs
-                .iter()
-                .any(|input| depth(input) == deepest && private(input)) =>
+            // Each task needs all of the second operand, which had better be ready before.
+            Op::MatMul if depth(&node.inputs[1].source) == deepest => Grouping::Leads,
+            Op::Concat { .. } => Grouping::Follows,
+            _ if own_readers.is_empty() => Grouping::Follows,
+            _ if inputs
+                .clone()
+                .any(|input| depth(input) == deepest && stays(input)) =>
             {
                 Grouping::Follows
             }
-            _ if feeds_convs => Grouping::Precedes,
+            _ if own_readers.iter().all(is_conv) => Grouping::Precedes,
             _ => Grouping::Leads,
         };
         groupings.push(grouping);

@@ -2,20 +2,19 @@
 
 use std::ops::Range;
 
-use kiln_pim_model::graph::Shape;
+use kiln_pim_model::graph::Image;
+use rustc_hash::FxHashMap;
 
-use super::choose::{Choice, MappingTable};
-use super::estimate::Estimate;
-use super::layer::Layer;
-use super::layout::{Layout, MOST_BANDS, Patch, Role, ValueLayout, pieces};
-use super::mapping::CrossbarMapping;
-use super::part::{Part, PartId};
 use crate::chip::Chip;
-use crate::kernel::{self, Kernel};
-use crate::quantise::network::{Element, Network, NodeId, Op};
+use crate::kernel::{Context, Kernel};
+use crate::layout::{Cuts, Extent, Layout, MOST_BANDS, Role, pieces};
+use crate::mapping::{Choice, CrossbarMapping, Estimate, Layer, MappingTable, Part, PartId};
+use crate::quantise::network::{Network, Node, NodeId, Op, Value, ValueId};
 
 /// A vector task's output takes at most this share of a core's memory, if channels can be cut.
 const TILES_IN_MEMORY: usize = 16;
+/// The rows that a product's tile is multiplied by take at most this share.
+const OPERANDS_IN_MEMORY: usize = 4;
 /// A strip of a convolution is cut into at most this many tasks, side by side.
 const MOST_SEGMENTS: usize = 6;
 
@@ -54,12 +53,10 @@ impl<'a> KernelLister<'a> {
         };
         for (port, &(_, input)) in network.inputs.iter().enumerate() {
             let value = &network.values[input];
+            let cuts = lister.port_cuts(value);
             lister
                 .layout
-                .add(input, value, whole(value.shape), |offset| Role::Input {
-                    port,
-                    offset,
-                });
+                .add(input, value, cuts, |offset| Role::Input { port, offset });
         }
         let mut layers = mapping_table.layers.iter().enumerate().peekable();
         for node in network.node_ids() {
@@ -86,31 +83,40 @@ impl<'a> KernelLister<'a> {
         let block = &mapping.block;
         let slices = output_slices(layer, mapping);
         for (index, &node) in layer.nodes.iter().enumerate() {
-            let own = slices
-                .iter()
-                .map(|slice| slice[index].clone())
-                .filter(|channels| !channels.is_empty());
+            let own = slices.iter().map(|slice| slice[index].clone());
             let output = self.network.nodes[node].output;
-            self.layout
-                .add(output, &self.network.values[output], own.collect(), |_| {
-                    Role::Sum
-                });
+            let value = &self.network.values[output];
+            let cuts =
+                Cuts::bands(&value.shape).with_channels(own.filter(|it| !it.is_empty()).collect());
+            self.layout.add(output, value, cuts, |_| Role::Sum);
         }
 
-        let strips = pieces(0..block.rows.steps, block.rows.steps.div_ceil(MOST_BANDS));
-        let strip_cycles = estimate.cycles / (estimate.parts * strips.clone().count()) as f64;
+        let band = layer.geometry.convs[0].band_rows() / block.rows.advance;
+        let bands = pieces(
+            0..block.rows.steps,
+            block.rows.steps.div_ceil(MOST_BANDS).max(band),
+        );
+        let images = 0..layer.geometry.input.batch;
+        let strips =
+            Vec::from_iter(images.flat_map(|image| bands.clone().map(move |rows| (image, rows))));
+        let strip_cycles = estimate.cycles / (estimate.parts * strips.len()) as f64;
         let segments = ((strip_cycles / grain).ceil() as usize).clamp(1, MOST_SEGMENTS);
+        let width = block
+            .columns
+            .steps
+            .div_ceil(segments)
+            .next_multiple_of(mapping.lanes);
         for (slice, outputs) in slices.iter().enumerate() {
             for chunk_range in pieces(0..block.chunks.len(), mapping.chunks_per_part) {
                 let columns = block.chunks[chunk_range.clone()]
                     .iter()
                     .map(|chunk| chunk.columns(outputs.iter().map(Range::len)));
-                let groups: Vec<usize> = columns
-                    .map(|columns| columns.div_ceil(self.chip.columns).max(1))
-                    .collect();
+                let groups = Vec::from_iter(
+                    columns.map(|columns| columns.div_ceil(self.chip.columns).max(1)),
+                );
                 let part = PartId::new(self.parts.len());
                 self.parts.push(Part {
-                    input: layer.input,
+                    input: layer.input.clone(),
                     block: block.clone(),
                     first_channel: slice / mapping.slices * block.depth,
                     outputs: layer
@@ -122,15 +128,11 @@ impl<'a> KernelLister<'a> {
                     chunk_range,
                     groups: groups.repeat(mapping.lanes),
                 });
-                for (strip, rows) in strips.clone().enumerate() {
-                    let width = block
-                        .columns
-                        .steps
-                        .div_ceil(segments)
-                        .next_multiple_of(mapping.lanes);
+                for (strip, (image, rows)) in strips.iter().enumerate() {
                     for columns in pieces(0..block.columns.steps, width) {
                         let kernel = Kernel::Crossbar {
                             part,
+                            image: *image,
                             rows: rows.clone(),
                             columns,
                         };
@@ -147,53 +149,63 @@ impl<'a> KernelLister<'a> {
     }
 
     fn add_vector_node(&mut self, id: NodeId) {
-        let node = &self.network.nodes[id];
-        let value = &self.network.values[node.output];
-        let slices = self.vector_slices(id);
-        match node.op {
-            Op::Concat => return self.layout.join(node.output, value, &node.inputs),
-            Op::Export => {
-                let port = self
-                    .network
-                    .outputs
-                    .partition_point(|&(_, exported)| exported < node.output);
-                self.layout
-                    .add(node.output, value, slices.clone(), |offset| Role::Output {
-                        port,
-                        offset,
-                    });
-            }
-            Op::Conv(_) | Op::SumPool { .. } => {
-                self.layout
-                    .add(node.output, value, slices.clone(), |_| Role::Sum)
-            }
-            _ => self
-                .layout
-                .add(node.output, value, slices.clone(), |_| Role::Plain),
+        let (network, node) = (self.network, &self.network.nodes[id]);
+        let value = &network.values[node.output];
+        if let Op::Concat { axis } = node.op
+            && node.inputs.iter().all(|input| network.is_identity(input))
+            && self.layout.join(
+                node.output,
+                value,
+                &Vec::from_iter(node.inputs.iter().map(|it| it.source)),
+                axis,
+            )
+        {
+            return;
         }
+        let port = network
+            .outputs
+            .iter()
+            .position(|&(_, exported)| exported == node.output);
+        let cuts = port.map_or_else(|| self.vector_cuts(node), |_| self.port_cuts(value));
+        self.layout
+            .add(node.output, value, cuts.clone(), |offset| match port {
+                Some(port) => Role::Output { port, offset },
+                None if node.op.accumulates() => Role::Sum,
+                None => Role::Plain,
+            });
 
         // A sum over a whole image follows its input row by row, and need not collect it first.
-        let input_bands: Vec<Range<usize>> = match node.op {
-            Op::Conv(_) | Op::SumPool { .. } if value.shape.height == 1 => {
-                self.layout.value(node.inputs[0]).bands().collect()
-            }
-            _ => std::iter::once(0..usize::MAX).collect(),
+        let input_bands = match node.op.accumulates() && Image::of(&value.shape).height == 1 {
+            true => Cuts::bands(&node.inputs[0].view.dims).0.swap_remove(1),
+            false => pieces(0..usize::MAX, usize::MAX).collect(),
         };
-        for (slice, channels) in slices.into_iter().enumerate() {
-            let mut constants = None;
-            for (band, rows) in self.layout.value(node.output).bands().enumerate() {
-                let patch = Patch {
-                    rows,
-                    channels: channels.clone(),
-                };
-                if band == 0 || kernel::constants_vary(self.network, id) {
-                    constants = kernel::constants(self.chip, self.network, id, &patch)
-                        .map(|bytes| self.layout.constant(bytes));
-                }
+        let mut extents = cuts.extents();
+        // A product goes through its first operand as that lies in memory: in attention, through
+        // all heads of some tokens, which is what the next layer waits for.
+        if matches!(node.op, Op::MatMul) {
+            let first_row = |extent: &Extent| {
+                Vec::from_iter(extent[..extent.len() - 1].iter().map(|it| it.start))
+            };
+            extents.sort_by_cached_key(|extent| node.inputs[0].view.position(&first_row(extent)));
+        }
+        let mut by_slice = FxHashMap::<usize, Vec<Extent>>::default();
+        for extent in extents {
+            by_slice
+                .entry(extent[extent.len() - 1].start)
+                .or_default()
+                .push(extent);
+        }
+        for (slice, channels) in cuts.channels().iter().enumerate() {
+            let extents = &by_slice[&channels.start];
+            let shared = self.context().shared_constants(id, &extents[0]);
+            let shared = self.layout.constant(shared);
+            for (band, extent) in extents.iter().enumerate() {
+                let own = self.context().own_constants(id, extent);
+                let constants = [shared, self.layout.constant(own)];
                 for (input_band, input_rows) in input_bands.iter().cloned().enumerate() {
                     let kernel = Kernel::Vector {
                         node: id,
-                        patch: patch.clone(),
+                        extent: extent.clone(),
                         input_rows,
                         constants,
                     };
@@ -208,39 +220,62 @@ impl<'a> KernelLister<'a> {
         }
     }
 
-    /// Slices follow the main input's, so that a task finds its input in one tile. A tile of
-    /// 32-bit values then has one reader.
-    fn vector_slices(&self, id: NodeId) -> Vec<Range<usize>> {
-        let node = &self.network.nodes[id];
-        let shape = self.network.shape(node.output);
-        if let Some(&wide) = node
-            .inputs
-            .iter()
-            .find(|&&input| self.network.values[input].element == Element::Int32)
-        {
-            return self.layout.value(wide).slices().collect();
+    pub(crate) fn context(&self) -> Context<'_> {
+        Context {
+            chip: self.chip,
+            network: self.network,
+            layout: &self.layout,
+            parts: &self.parts,
         }
-        let followed = match node.op {
-            Op::Export | Op::Concat => return whole(shape),
-            Op::Rearrange(_) => whole(shape),
-            _ => self.layout.value(node.inputs[0]).slices().collect(),
-        };
-        let channel_bytes = ValueLayout::band_rows(shape)
-            * shape.width
-            * self.network.values[node.output].element.bytes();
-        let widest = (self.chip.memory / TILES_IN_MEMORY / channel_bytes).max(1);
-        let cut = |slice: Range<usize>| {
-            pieces(
-                slice.clone(),
-                slice.len().div_ceil(slice.len().div_ceil(widest)),
-            )
-        };
-        followed.into_iter().flat_map(cut).collect()
     }
-}
 
-fn whole(shape: Shape) -> Vec<Range<usize>> {
-    std::iter::once(0..shape.channels).collect()
+    /// A tile of an input or an output is one range of its region.
+    fn port_cuts(&self, value: &Value) -> Cuts {
+        match Cuts::bands(&value.shape) {
+            cuts if cuts.rows() == 1 => self.within_memory(cuts, value),
+            cuts => cuts,
+        }
+    }
+
+    fn within_memory(&self, cuts: Cuts, value: &Value) -> Cuts {
+        let channel_bytes = cuts.rows() * value.element.bytes();
+        cuts.narrowed(self.chip.memory / TILES_IN_MEMORY / channel_bytes)
+    }
+
+    /// Cuts follow an input's where they can, so that a task finds that input in one tile. For
+    /// sums they must: a tile of those has one reader.
+    fn vector_cuts(&self, node: &Node) -> Cuts {
+        let (network, value) = (self.network, &self.network.values[node.output]);
+        let cuts_of = |source| self.layout.value(source).cuts.clone();
+        let mut sources = node.inputs.iter().map(|input| input.source);
+        let accumulates = |source: &ValueId| {
+            network.values[*source]
+                .producer
+                .is_some_and(|it| network.nodes[it].op.accumulates())
+        };
+        if let Some(sums) = sources.find(accumulates) {
+            return cuts_of(sums);
+        }
+        let in_place = node.inputs.iter().find(|input| network.is_identity(input));
+        let bands = Cuts::bands(&value.shape);
+        let cuts = match (&node.op, in_place.map(|input| cuts_of(input.source))) {
+            (Op::Elementwise(_), Some(cuts)) => cuts,
+            (Op::Reduce(_), Some(cuts)) => cuts.with_channels(bands.channels().to_vec()),
+            (Op::Conv(_) | Op::Pool(..), Some(cuts)) => {
+                bands.with_channels(cuts.channels().to_vec())
+            }
+            (Op::MatMul, _) => {
+                let row_bytes =
+                    node.inputs[1].view.row().0 * network.element(&node.inputs[1]).bytes();
+                // A stack of two axes is no image: its matrices are cut as sequences are.
+                let mut cuts = Cuts::bands(&[&[1; 3], &*value.shape].concat());
+                cuts.0.drain(..3);
+                cuts.narrowed(self.chip.memory / OPERANDS_IN_MEMORY / row_bytes)
+            }
+            _ => bands,
+        };
+        self.within_memory(cuts, value)
+    }
 }
 
 /// For each slice of each band of groups, the output channels of each convolution.

@@ -11,6 +11,7 @@ use kiln_statistics::quantile;
 use serde::Serialize;
 
 use super::spread::Spread;
+use crate::masked::{has_masked, is_visible};
 
 /// The chance that luck in the samples fails a part whose error is within the limit. The channels
 /// share it, so that an output is not failed for having many.
@@ -38,6 +39,8 @@ pub enum Part {
     Whole,
     /// All of them, against how each changes from sample to sample.
     Changes,
+    /// Those that are not masked.
+    Visible,
     Channel {
         axis: usize,
         index: usize,
@@ -60,7 +63,7 @@ pub struct OutputAccuracy {
     pub name: String,
     /// What the whole output was judged against, in its own units.
     pub spread: Option<f64>,
-    /// Against how much the output changes from sample to sample.
+    /// Against how much the output changes from sample to sample, or its unmasked values vary.
     pub error: Option<f64>,
     pub median_channel_error: Option<f64>,
     pub worst_channel_error: Option<f64>,
@@ -91,7 +94,13 @@ impl Comparison<'_> {
         let chance = CHANCE / axes.clone().map(|axis| self.dims[axis]).sum::<usize>() as f64;
         let overall = [Part::Whole, Part::Changes].map(|part| self.judge(part, CHANCE));
         let channels = axes.flat_map(|axis| self.judge_channels(axis, chance));
-        overall.into_iter().flatten().chain(channels).collect()
+        let visible = has_masked(self.truth).then(|| self.judge(Part::Visible, CHANCE));
+        overall
+            .into_iter()
+            .chain(visible)
+            .flatten()
+            .chain(channels)
+            .collect()
     }
 
     fn judge_channels(self, axis: usize, chance: f64) -> Vec<Finding> {
@@ -165,6 +174,11 @@ impl Comparison<'_> {
     }
 
     pub(crate) fn spread(self, part: Part) -> Spread {
+        if part == Part::Visible {
+            let found = self.found.iter().flatten().copied();
+            let pairs = found.zip(self.truth.iter().flatten().copied());
+            return Spread::of(pairs.filter(|&(_, truth)| is_visible(truth)));
+        }
         let all = self.over(self.elements(part));
         if part != Part::Changes {
             return all;
@@ -183,7 +197,7 @@ impl Comparison<'_> {
     fn elements(self, part: Part) -> impl Iterator<Item = usize> + Clone {
         let elements: usize = self.dims.iter().product();
         let (first, run, stride) = match part {
-            Part::Whole | Part::Changes => (0, elements, elements),
+            Part::Whole | Part::Changes | Part::Visible => (0, elements, elements),
             Part::Channel { axis, index } => {
                 let run: usize = self.dims[axis + 1..].iter().product();
                 (index * run, run, run * self.dims[axis])
@@ -211,7 +225,7 @@ pub(crate) fn worst(findings: impl IntoIterator<Item = Finding>) -> Option<Findi
 pub(crate) fn leave_open(findings: &[Finding], samples: usize, limit: f64) -> bool {
     let counted = |it: &&Finding| match it.part {
         Part::Channel { .. } => it.counts && samples <= HANDFUL,
-        Part::Whole | Part::Changes => true,
+        Part::Whole | Part::Changes | Part::Visible => true,
     };
     samples < FEWEST_SAMPLES
         || (findings.iter().filter(counted)).any(|it| it.spread.ratio() > limit)
@@ -225,7 +239,8 @@ impl OutputAccuracy {
         let channels: Vec<f64> = channels.map(|it| it.spread.ratio()).collect();
         let error_at = |share| (!channels.is_empty()).then(|| quantile(&channels, share));
         let whole = findings.iter().find(|it| it.part == Part::Whole);
-        let changes = findings.iter().find(|it| it.part == Part::Changes);
+        let of = |part| findings.iter().find(|it| it.part == part);
+        let changes = of(Part::Visible).or(of(Part::Changes));
         Self {
             name: name.to_owned(),
             spread: whole.map(|it| it.spread.deviation),

@@ -1,14 +1,13 @@
 //! Compares the imported and the quantised graph with the float model.
 
-use kiln_pim_machine::executor::Frame;
+use kiln_pim_machine::bundle::OutputSource;
 use kiln_pim_machine::samples::Sample;
+use kiln_pim_model::evaluate;
 use kiln_pim_model::graph::{Graph, TensorId};
 use kiln_pim_model::runtime::Reference;
-use kiln_pim_model::{evaluate, to_onnx_order};
 use serde::Serialize;
 
 use super::similarity::Moments;
-use crate::inputs::stored;
 use crate::quantise::network::{Network, Value};
 use crate::quantise::reference;
 
@@ -20,9 +19,9 @@ const NEGLIGIBLE: f64 = 1e-4;
 
 /// On one sample. None stands for a value that the original file does not have.
 pub(crate) struct FloatComparison {
-    /// The runtime's outputs, end to end, if it ran.
-    pub outputs: Option<Vec<f32>>,
-    /// What the chip should compute for each output: all but a final Softmax, in ONNX order.
+    /// The model's outputs, if the runtime ran.
+    pub outputs: Option<Sample>,
+    /// What the chip should compute for each output port, in the host's order.
     pub targets: Vec<Vec<f32>>,
     /// No comparison with a NaN fails, so it would pass for agreement.
     pub is_finite: bool,
@@ -37,6 +36,8 @@ pub(crate) struct FloatComparison {
 #[derive(Clone, Debug, Serialize)]
 pub struct LayerAccuracy {
     pub name: String,
+    /// The width that it is held in.
+    pub bits: u8,
     /// With the errors of all earlier layers, as are the next two.
     pub cosine: f64,
     /// The mean over the channels of each one's error over its spread. A lost one counts as 1.
@@ -52,26 +53,23 @@ impl FloatComparison {
     pub(crate) fn new(
         graph: &Graph,
         network: &Network,
-        sample: &Sample,
-        frame: &Frame,
+        fed: &Sample,
+        frame: &[Vec<i32>],
         runtime: Option<Reference>,
-    ) -> (Frame, Self) {
-        let own = evaluate(graph, &stored(graph, sample));
-        let target = |index: usize| {
-            let port = &graph.outputs[index];
-            match runtime.as_ref().filter(|_| port.softmax_axes.is_none()) {
-                Some(runtime) => runtime.outputs[index].clone(),
-                None => to_onnx_order(
-                    &own[port.tensor.index()],
-                    graph.shape(port.tensor),
-                    port.order,
-                ),
+    ) -> (Vec<Vec<i32>>, Self) {
+        let own = evaluate(graph, fed);
+        let mut targets = graph.results(&own);
+        let found = runtime.iter().flat_map(|runtime| &runtime.outputs);
+        for (output, found) in graph.host.interface.outputs.iter().zip(found) {
+            if let (OutputSource::Region(port), []) = (&output.source, &*output.steps) {
+                targets[*port].clone_from(found);
             }
-        };
-        let targets: Vec<_> = (0..graph.outputs.len()).map(target).collect();
+        }
         let truth: Vec<Option<&Vec<f32>>> = match &runtime {
-            Some(runtime) => runtime.tensors.iter().map(Option::as_ref).collect(),
-            None => own.iter().map(Some).collect(),
+            Some(runtime) if runtime.tensors.iter().any(Option::is_some) => {
+                runtime.tensors.iter().map(Option::as_ref).collect()
+            }
+            _ => own.iter().map(Some).collect(),
         };
         let imported = own
             .iter()
@@ -79,13 +77,13 @@ impl FloatComparison {
             .map(|(own, &truth)| Some(Moments::of(own.iter().copied(), truth?.iter().copied())));
         let arrays = truth.iter().flatten().copied().chain(&targets);
         let is_finite = arrays.flatten().all(|value| value.is_finite());
-        let (outputs, quantised) = compare(network, frame, &truth, false);
+        let (outputs, quantised) = compare(graph, network, frame, &truth, false);
         let comparison = Self {
-            outputs: runtime.as_ref().map(|it| it.outputs.concat()),
+            outputs: runtime.as_ref().map(|it| it.outputs.clone()),
             is_finite,
             imported: imported.collect(),
             quantised,
-            isolated: compare(network, frame, &truth, true).1,
+            isolated: compare(graph, network, frame, &truth, true).1,
             targets,
         };
         (outputs, comparison)
@@ -93,27 +91,25 @@ impl FloatComparison {
 }
 
 fn compare(
+    graph: &Graph,
     network: &Network,
-    frame: &Frame,
+    frame: &[Vec<i32>],
     truth: &[Option<&Vec<f32>>],
     isolate: bool,
-) -> (Frame, Vec<Option<Vec<Moments>>>) {
+) -> (Vec<Vec<i32>>, Vec<Option<Vec<Moments>>>) {
     let mut moments = vec![None; network.values.len()];
     let outputs = reference::evaluate(network, frame, |id, steps| {
         let value = &network.values[id];
-        let Some(truth) = value.original.and_then(|tensor| truth[tensor.index()]) else {
+        let Some((tensor, truth)) = value.original.and_then(|it| Some((it, truth[it.index()]?)))
+        else {
             return;
         };
-        let reals = steps
-            .iter()
-            .zip(value.scales.iter().cycle())
-            .map(|(&step, scale)| step as f32 * scale);
-        moments[id.index()] = Some(Moments::by_channel(reals, truth, value.shape.channels));
+        let (grid, channels) = (&value.grid, graph.tensor(tensor).channels());
+        let reals = grid.reals(&value.shape, steps.iter().map(|&step| step as f32));
+        moments[id.index()] = Some(Moments::by_channel(reals.into_iter(), truth, channels));
         if isolate {
-            for ((step, real), scale) in
-                steps.iter_mut().zip(truth).zip(value.scales.iter().cycle())
-            {
-                *step = i32::from((real / scale).round() as i8);
+            for (step, exact) in steps.iter_mut().zip(grid.steps(&value.shape, truth)) {
+                *step = grid.saturate(exact.round()) as i32;
             }
         }
     });
@@ -159,6 +155,7 @@ pub(crate) fn layers(network: &Network, samples: &[FloatComparison]) -> Vec<Laye
         let lost: f64 = errors.iter().map(|error| error.min(1.0)).sum();
         Some(LayerAccuracy {
             name: value.name.clone(),
+            bits: value.element.bits(),
             cosine: whole.cosine(),
             relative_error: lost / errors.len() as f64,
             worst_channel_error: errors.into_iter().fold(0.0, f64::max),
@@ -170,6 +167,17 @@ pub(crate) fn layers(network: &Network, samples: &[FloatComparison]) -> Vec<Laye
         .iter()
         .enumerate()
         .filter_map(layer)
+        .collect()
+}
+
+pub(crate) fn lossiest(layers: &[LayerAccuracy]) -> Vec<String> {
+    const NAMED: usize = 3;
+    let mut lossy = Vec::from_iter(layers.iter().filter(|layer| layer.isolated_cosine < 1.0));
+    lossy.sort_by(|a, b| a.isolated_cosine.total_cmp(&b.isolated_cosine));
+    lossy
+        .iter()
+        .take(NAMED)
+        .map(|layer| layer.name.clone())
         .collect()
 }
 

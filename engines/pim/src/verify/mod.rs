@@ -12,18 +12,19 @@ mod scale;
 mod similarity;
 mod spread;
 
-use kiln_pim_machine::bundle::{Bundle, Region};
+use kiln_pim_machine::bundle::{Bundle, Interface};
 use kiln_pim_machine::executor::{Frame, execute};
 use kiln_pim_machine::samples::Sample;
 use kiln_pim_machine::target::Target;
-use kiln_pim_model::graph::{Graph, TensorId};
+use kiln_pim_model::graph::{Graph, Host, TensorId};
 use kiln_pim_model::runtime::{Runtime, RuntimeError};
-use kiln_pim_model::{Model, to_onnx_order};
+use kiln_pim_model::{ImportError, Model};
 use kiln_report::figures::three_digits;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::inputs::{Check, unstored};
+use crate::frames;
+use crate::inputs::Check;
 use crate::quantise::Calibration;
 use crate::quantise::network::Network;
 pub use accuracy::OutputAccuracy;
@@ -31,6 +32,7 @@ use accuracy::{Comparison, Finding, Part, Scale};
 use cause::Diagnosis;
 use floats::FloatComparison;
 pub use floats::LayerAccuracy;
+pub(crate) use similarity::Moments;
 use similarity::{centred, worst_cosine};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -43,6 +45,8 @@ pub struct Verification {
     pub too_few_samples: bool,
     /// Whether calibration saw none of them.
     pub held_out: bool,
+    /// Whether they are seeded noise, and not the user's.
+    pub seeded: bool,
     /// Whether every output of the program equals the integer reference's.
     pub bit_exact: bool,
     /// The largest error over spread that the samples prove of any output or channel.
@@ -54,6 +58,8 @@ pub struct Verification {
     pub cosine: Option<f64>,
     /// The same after each side's mean over the samples is subtracted. It needs two samples.
     pub centred_cosine: Option<f64>,
+    /// The names of the few layers that lose most by themselves, the worst first.
+    pub lossiest_layers: Vec<String>,
     /// The integer reference against the float model, over all samples.
     pub layers: Vec<LayerAccuracy>,
 }
@@ -71,6 +77,8 @@ pub(crate) struct Verifier<'a> {
     pub network: &'a Network,
     pub calibration: &'a Calibration,
     pub bundle: &'a Bundle,
+    /// The bundle's own.
+    pub host: &'a Host,
     pub target: &'a Target,
 }
 
@@ -78,16 +86,20 @@ impl Verifier<'_> {
     /// Puts into a spot check, in place of up to half of its own, those of the `calibration`
     /// samples at which each output is lowest and highest, so that a rare class is run too.
     /// Outliers are not put in: their spread would hide what they do to the others.
-    pub(crate) fn with_extremes(&self, check: &Check, calibration: &[Sample]) -> Check {
-        if !scale::use_their_range(self.graph, self.calibration, &check.samples) {
-            return check.clone();
+    pub(crate) fn with_extremes(
+        &self,
+        check: &Check,
+        calibration: &[Sample],
+    ) -> Result<Check, ImportError> {
+        if !scale::use_their_range(self.graph, self.calibration, &self.fed(check)?) {
+            return Ok(check.clone());
         }
         let count = check.samples.len();
         let mut extremes = scale::extremes(self.graph, self.calibration);
         extremes.truncate(count / 2);
         extremes.sort_unstable();
         extremes.dedup();
-        let extreme = |at: usize| unstored(self.graph, &calibration[at]);
+        let extreme = |at: usize| calibration[at].clone();
         let mut samples: Vec<Sample> = extremes.into_iter().map(extreme).collect();
         let mut others = check.samples.clone();
         for sample in &samples {
@@ -95,23 +107,27 @@ impl Verifier<'_> {
             others.remove(same.unwrap_or(others.len() - 1));
         }
         samples.extend(others);
-        Check { samples, ..*check }
+        Ok(Check { samples, ..*check })
     }
 
-    pub(crate) fn verify(&self, check: &Check) -> Verdict {
-        let samples = &check.samples;
-        let frames: Vec<Frame> = samples
-            .iter()
-            .map(|sample| convert(&self.bundle.inputs, sample, Region::quantise))
-            .collect();
+    /// The tensors of the graph's input ports, for each sample.
+    fn fed(&self, check: &Check) -> Result<Vec<Sample>, ImportError> {
+        check.samples.iter().map(|it| self.graph.feed(it)).collect()
+    }
+
+    pub(crate) fn verify(&self, check: &Check) -> Result<Verdict, ImportError> {
+        let (samples, fed) = (&check.samples, &self.fed(check)?);
+        let frame = |sample| frames::of_sample(self.bundle, self.host, sample);
+        let frames = samples.iter().map(frame).collect::<Result<Vec<_>, _>>()?;
         let (executed, (expected, floats, unchecked)) = rayon::join(
             || execute(self.bundle, self.target, &frames),
-            || self.references(samples, &frames),
+            || self.references(samples, fed, &frames),
         );
 
         let mut verification = Verification {
             samples: samples.len(),
             held_out: check.held_out,
+            seeded: check.is_seeded,
             max_error: check.max_error,
             ..Verification::default()
         };
@@ -121,7 +137,7 @@ impl Verifier<'_> {
         };
         verification.bit_exact = verification.reason.is_none();
         let executed = executed.ok();
-        let dequantise = |frame: &Frame| convert(&self.bundle.outputs, frame, Region::dequantise);
+        let dequantise = |frame: &Frame| frames::outputs(self.bundle, frame);
         let outputs: Option<Vec<Sample>> =
             (executed.as_ref()).map(|frames| frames.iter().map(dequantise).collect());
 
@@ -134,9 +150,10 @@ impl Verifier<'_> {
             let import_error = floats::import_error(self.graph, &floats, range);
             verification.reason = verification.reason.take().or(import_error);
             verification.layers = floats::layers(self.network, &floats);
+            verification.lossiest_layers = floats::lossiest(&verification.layers);
             if let Some((executed, outputs)) = executed.as_ref().zip(outputs.as_ref()) {
-                measure_cosines(&mut verification, outputs, &floats);
-                self.judge(&mut verification, check, executed, &floats, &natural);
+                measure_cosines(&mut verification, self.host, outputs, &floats);
+                self.judge(&mut verification, (check, fed), executed, &floats, &natural);
             }
         } else {
             let overflow = "the float model overflows on these samples; check their scale";
@@ -147,11 +164,11 @@ impl Verifier<'_> {
         let warning = unchecked.map(|error| {
             format!("import was not checked, and accuracy is judged by the imported graph: {error}")
         });
-        Verdict {
+        Ok(Verdict {
             verification,
             outputs,
             warnings: warning.into_iter().collect(),
-        }
+        })
     }
 
     /// Each sample's integer outputs and its comparison with the float model, and why the
@@ -159,28 +176,36 @@ impl Verifier<'_> {
     fn references(
         &self,
         samples: &[Sample],
+        fed: &[Sample],
         frames: &[Frame],
-    ) -> (Vec<Frame>, Vec<FloatComparison>, Option<RuntimeError>) {
+    ) -> (
+        Vec<Vec<Vec<i32>>>,
+        Vec<FloatComparison>,
+        Option<RuntimeError>,
+    ) {
         let runtime = Runtime::new(self.model, self.graph);
-        let one = |(sample, frame): (&Sample, &Frame)| {
+        let one = |((sample, fed), frame): ((&Sample, &Sample), &Frame)| {
             let runtime = runtime.as_ref().map_err(RuntimeError::clone);
             let truth = runtime.and_then(|runtime| runtime.run(sample));
             let error = truth.as_ref().err().cloned();
+            let integers = frames::integers(&self.bundle.inputs, frame);
             let compared =
-                FloatComparison::new(self.graph, self.network, sample, frame, truth.ok());
+                FloatComparison::new(self.graph, self.network, fed, &integers, truth.ok());
             (compared, error)
         };
         let ((outputs, floats), errors): ((Vec<_>, Vec<_>), Vec<_>) =
-            samples.par_iter().zip(frames).map(one).unzip();
+            samples.par_iter().zip(fed).zip(frames).map(one).unzip();
         (outputs, floats, errors.into_iter().flatten().next())
     }
 
-    fn first_difference(&self, executed: &[Frame], expected: &[Frame]) -> Option<String> {
-        let (sample, (found, wanted)) = executed
+    fn first_difference(&self, executed: &[Frame], expected: &[Vec<Vec<i32>>]) -> Option<String> {
+        let executed = executed
             .iter()
+            .map(|it| frames::integers(&self.bundle.outputs, it));
+        let (sample, (found, wanted)) = executed
             .zip(expected)
             .enumerate()
-            .find(|(_, (a, b))| a != b)?;
+            .find(|(_, (a, b))| a != *b)?;
         let output = found
             .iter()
             .zip(wanted)
@@ -199,29 +224,30 @@ impl Verifier<'_> {
 
     /// Fills in each output's accuracy, and fails the verification for the first that is too poor.
     ///
-    /// A final Softmax is the host's, and exact. It would hide all but a sample's likeliest
+    /// A final Softmax or TopK is the host's, and exact. It would hide all but a sample's likeliest
     /// classes, so what the chip gives it is judged.
     fn judge(
         &self,
         verification: &mut Verification,
-        check: &Check,
+        (check, fed): (&Check, &[Sample]),
         executed: &[Frame],
         floats: &[FloatComparison],
         natural: &[Vec<f32>],
     ) {
-        let samples = &check.samples;
+        let samples = fed;
         let in_range = scale::use_their_range(self.graph, self.calibration, samples);
         for (index, port) in self.graph.outputs.iter().enumerate() {
-            let region = Region {
-                softmax_axes: None,
-                ..self.bundle.outputs[index].clone()
-            };
-            let found = &Vec::from_iter(executed.iter().map(|it| region.dequantise(&it[index])));
+            let region = &self.bundle.outputs[index];
+            let found = &Vec::from_iter(
+                executed
+                    .iter()
+                    .map(|it| region.dequantise(&region.decode(&it[index]))),
+            );
             let truth = &Vec::from_iter(floats.iter().map(|it| it.targets[index].clone()));
             let dims = &port.dims;
             let natural = match natural[port.tensor.index()].as_slice() {
                 [] => Vec::new(),
-                ranges => to_onnx_order(ranges, self.graph.shape(port.tensor), port.order),
+                ranges => port.view.read(ranges).into_owned(),
             };
             let mut scale = Scale::default();
             if in_range {
@@ -276,6 +302,7 @@ impl Verification {
 fn place(part: Part, output: &str) -> String {
     match part {
         Part::Whole | Part::Changes => format!("output `{output}`"),
+        Part::Visible => format!("the unmasked part of output `{output}`"),
         Part::Channel { axis: 1, index } => format!("channel {index} of output `{output}`"),
         Part::Channel { axis, index } => {
             format!("index {index} on axis {axis} of output `{output}`")
@@ -285,27 +312,31 @@ fn place(part: Part, output: &str) -> String {
 
 fn measure_cosines(
     verification: &mut Verification,
+    host: &Host,
     outputs: &[Sample],
     floats: &[FloatComparison],
 ) {
-    let wanted = floats.iter().map(|sample| sample.outputs.clone());
+    let wanted = floats
+        .iter()
+        .map(|sample| Some(measurable(&host.interface, sample.outputs.as_ref()?)));
     let Some(wanted) = wanted.collect::<Option<Vec<_>>>() else {
         return;
     };
-    let found: Vec<Vec<f32>> = outputs.iter().map(|sample| sample.concat()).collect();
+    let found: Vec<Vec<f32>> = outputs
+        .iter()
+        .map(|sample| measurable(&host.interface, sample))
+        .collect();
+    if found[0].is_empty() {
+        return;
+    }
     verification.cosine = Some(worst_cosine(&found, &wanted));
     verification.centred_cosine =
         (found.len() > 1).then(|| worst_cosine(&centred(&found), &centred(&wanted)));
 }
 
-fn convert<A, B>(
-    regions: &[Region],
-    arrays: &[Vec<A>],
-    convert: fn(&Region, &[A]) -> Vec<B>,
-) -> Vec<Vec<B>> {
-    regions
-        .iter()
-        .zip(arrays)
-        .map(|(region, array)| convert(region, array))
-        .collect()
+/// The outputs end to end, less those that hold indices.
+pub(crate) fn measurable(interface: &Interface, outputs: &Sample) -> Vec<f32> {
+    let named = interface.outputs.iter().zip(outputs);
+    let kept = named.filter(|(output, _)| !output.holds_indices());
+    kept.flat_map(|(_, values)| values).copied().collect()
 }

@@ -2,7 +2,7 @@
 //! negatives of a classifier, or one value that happens to be near 0.
 
 use kiln_pim_machine::samples::Sample;
-use kiln_pim_model::graph::{Graph, Op, Source, TensorId};
+use kiln_pim_model::graph::{Function, Graph, Op, Operand, concat};
 
 use super::accuracy::HANDFUL;
 use crate::quantise::Calibration;
@@ -15,6 +15,7 @@ const TOO_WIDE: f32 = 16.0;
 ///
 /// If not, the calibration is too wide for these samples. Outputs that barely move are then the
 /// error to be found, and no wider scale may excuse them. Medians keep an outlier from hiding that.
+/// The samples have the tensors of the input ports.
 pub(crate) fn use_their_range(
     graph: &Graph,
     calibration: &Calibration,
@@ -60,45 +61,42 @@ pub(crate) fn extremes(graph: &Graph, calibration: &Calibration) -> Vec<usize> {
 pub(crate) fn natural_ranges(graph: &Graph) -> Vec<Vec<f32>> {
     let mut ranges: Vec<Vec<f32>> = vec![Vec::new(); graph.tensors.len()];
     for node in &graph.nodes {
-        let shape = graph.shape(node.output);
-        let of = |tensor: TensorId, at: usize| *ranges[tensor.index()].get(at).unwrap_or(&0.0);
-        let unbounded = (node.inputs.iter()).all(|input| ranges[input.index()].is_empty());
+        let (shape, count) = (
+            graph.shape(node.output),
+            graph.tensor(node.output).elements(),
+        );
+        let of = |input: &Operand| match &*ranges[input.source.index()] {
+            [] => vec![0.0; input.view.elements()],
+            ranges => input.view.read(ranges).into_owned(),
+        };
+        let unbounded = (node.inputs.iter()).all(|it| ranges[it.source.index()].is_empty());
         let range = match &node.op {
-            Op::Sigmoid => vec![1.0; shape.elements()],
-            Op::Tanh => vec![2.0; shape.elements()],
+            Op::Function(function) if let Some(span) = bounded_span(function) => vec![span; count],
             // HardSigmoid and HardTanh. A wider clip is a guard, which says nothing of the scale.
-            Op::Clip { min, max } if *min >= -1.0 && *max <= 1.0 => {
-                vec![max - min; shape.elements()]
-            }
+            Op::Clip { min, max } if *min >= -1.0 && *max <= 1.0 => vec![max - min; count],
             _ if unbounded => continue,
             Op::Linear { factors, .. } if factors.len() == 1 => {
-                let pairs = ranges[node.inputs[0].index()]
-                    .iter()
-                    .zip(factors[0].iter().cycle());
-                pairs.map(|(range, factor)| range * factor.abs()).collect()
+                let mut scaled = of(&node.inputs[0]);
+                factors[0].apply(shape, &mut scaled, |range, factor| *range *= factor.abs());
+                scaled
             }
-            Op::Concat => {
-                let mut joined = Vec::with_capacity(shape.elements());
-                for pixel in 0..shape.height * shape.width {
-                    for &input in &node.inputs {
-                        let channels = graph.shape(input).channels;
-                        joined.extend((0..channels).map(|at| of(input, pixel * channels + at)));
-                    }
-                }
-                joined
-            }
-            Op::Rearrange(sources) => {
-                let range = |source: &Source| match *source {
-                    Source::Zero => 0.0,
-                    Source::Element { input, offset } => {
-                        of(node.inputs[input as usize], offset as usize)
-                    }
-                };
-                sources.iter().map(range).collect()
-            }
+            Op::Concat { axis } => concat(
+                &Vec::from_iter(node.inputs.iter().map(of)),
+                shape[..*axis].iter().product(),
+            ),
             _ => continue,
         };
         ranges[node.output.index()] = range;
     }
     ranges
+}
+
+/// The distance between the two values at which a function levels off, as Sigmoid and Tanh do.
+fn bounded_span(function: &Function) -> Option<f32> {
+    let ends = function.at(&[-1e12, -1e9, 1e9, 1e12]);
+    let span = (ends[3] - ends[0]).abs();
+    let is_level = [0, 2]
+        .iter()
+        .all(|&at| (ends[at] - ends[at + 1]).abs() < 1e-6 * span);
+    (is_level && span <= 2.0).then_some(span as f32)
 }

@@ -3,7 +3,7 @@
 use super::spread::FLOAT_NOISE;
 
 /// Sums from which the cosine of two long vectors follows, piece by piece.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Moments {
     product: f64,
     found: f64,

@@ -38,6 +38,32 @@ pub(crate) fn offset_output() -> Model {
     dense(0.0, [1.0; 8], [1.0; 8], 200.0)
 }
 
+/// `y = x + ((1000 * x + x0) - 1000 * x) * gains`, where 8-bit weights lose the difference.
+pub(crate) fn cancelling(gains: [f32; 8]) -> Model {
+    let mut net = Builder::new("cancelling", 13);
+    let input = net.input("x", DIMS);
+    let large = Vec::from_iter((0..64).map(|at| if at % 9 == 0 { 1000.0 } else { 0.0 }));
+    let larger = Vec::from_iter(
+        large
+            .iter()
+            .enumerate()
+            .map(|(at, it)| it + f32::from(at < 8)),
+    );
+    let [a, b] = [larger, large].map(|weights| {
+        let weights = net.floats(&[8, 8], &weights);
+        net.apply("MatMul", &[&input, &weights])
+    });
+    let (difference, gains) = (net.apply("Sub", &[&a, &b]), net.floats(&[8], &gains));
+    let scaled = net.apply("Mul", &[&difference, &gains]);
+    let output = net.node("Add", &[&input, &scaled]).named("y").output();
+    net.output(&output);
+    net.finish()
+}
+
+pub(crate) fn lossy() -> Model {
+    cancelling([1.0; 8])
+}
+
 pub(crate) fn request(calibration: Option<&SampleFile>, verify: Option<&SampleFile>) -> Request {
     let mut request = tiny(SMALL.target());
     request.options.evaluation_budget = count(1);
@@ -68,34 +94,47 @@ fn assert_blames(outcome: &Outcome, parts: &[&str]) {
 }
 
 #[test]
-fn an_offset_that_takes_all_the_steps_fails_though_the_cosine_is_1() {
-    let outcome = verify(&offset_output(), |_, draw| draw);
-    assert_blames(&outcome, &["`y` varies by", "its offset of 200"]);
-    assert!(outcome.report()["verification"]["cosine"].as_f64() > Some(0.9999));
-
-    let offset_input = dense(300.0, [1.0; 8], [1.0; 8], 0.0);
-    let outcome = verify(&offset_input, |_, draw| 300.0 + draw);
-    assert_blames(&outcome, &["`x` varies by", "its offset of 300"]);
+fn offsets_and_units_that_differ_between_channels_cost_no_accuracy() {
+    let sizes = [1e5, 1.0, 1e-3, 40.0, 1.0, 1.0, 1e-5, 7.0];
+    for outcome in [
+        verify(&offset_output(), |_, draw| draw),
+        verify(&dense(300.0, [1.0; 8], [1.0; 8], 0.0), |_, draw| {
+            300.0 + draw
+        }),
+        verify(&dense(0.0, [1.0; 8], sizes, 0.0), |_, draw| draw),
+        verify(&dense(0.0, sizes, [1.0; 8], 0.0), |at, draw| {
+            sizes[at] * draw
+        }),
+    ] {
+        let output = &outcome.verified().verification.as_ref().unwrap().outputs[0];
+        assert!(output.worst_channel_error.unwrap() < 0.03, "{output:?}");
+    }
 }
 
 #[test]
-fn a_channel_that_is_lost_beside_larger_ones_fails_and_shows_in_the_layer_table() {
-    let mut sizes = [1.0; 8];
-    sizes[0] = 1000.0;
-    let outcome = verify(&dense(0.0, [1.0; 8], sizes, 0.0), |_, draw| draw);
-    assert_blames(
-        &outcome,
-        &["of output `y`", "of `y` varies by", "other channels reach"],
-    );
-    let layers = outcome.report()["verification"]["layers"].take();
-    let last = layers.as_array().unwrap().last().unwrap();
-    assert!(last["cosine"].as_f64() > Some(0.999), "{last}");
-    assert!(last["relative_error"].as_f64() > Some(0.7), "{last}");
+fn a_lost_channel_fails_and_its_layer_is_named() {
+    let mut gains = [0.0; 8];
+    gains[3] = 1.0;
+    let outcome = verify(&cancelling(gains), |_, draw| draw);
+    assert!(outcome.inaccuracy().contains("channel 3 of output `y`"));
+    let verification = outcome.report()["verification"].take();
+    let last = verification["layers"].as_array().unwrap().last().unwrap();
+    assert!(last["worst_channel_error"].as_f64() > Some(0.5), "{last}");
+    assert_eq!(verification["lossiest_layers"][0], "y");
+}
 
-    let outcome = verify(&dense(0.0, sizes, [1.0; 8], 0.0), |at, draw| {
-        sizes[at] * draw
-    });
-    assert_blames(&outcome, &["of `x` varies by", "other channels reach"]);
+#[test]
+fn a_row_of_zeros_leaves_a_normalisation_accurate_for_the_others() {
+    let mut net = Builder::new("norm", 17);
+    let (input, gain) = (net.input("x", &[1, 4, 8]), net.floats(&[8], &[1.0; 8]));
+    let output = net
+        .node("LayerNormalization", &[&input, &gain])
+        .float("epsilon", 1e-12)
+        .output();
+    net.output(&output);
+    let samples = SampleFile::new(16, &[1, 4, 8], |at, draw| if at < 8 { 0.0 } else { draw });
+    let outcome = run_model(&net.finish(), request(None, Some(&samples)));
+    assert!(outcome.verified().verification.as_ref().unwrap().cosine > Some(0.999));
 }
 
 #[test]
@@ -128,10 +167,10 @@ fn the_limit_can_be_moved_either_way() {
         request.options.max_error = limit;
         run_model(model, request)
     };
-    let failed = with(&offset_output(), None).report();
+    let failed = with(&lossy(), None).report();
     let proven = failed["verification"]["proven_error"].as_f64().unwrap();
-    with(&offset_output(), Some(1.01 * proven)).verified();
-    with(&offset_output(), Some(0.99 * proven)).inaccuracy();
+    with(&lossy(), Some(1.01 * proven)).verified();
+    with(&lossy(), Some(0.99 * proven)).inaccuracy();
     with(&plain(), None).verified();
     with(&plain(), Some(1e-4)).inaccuracy();
     assert!(with(&plain(), Some(f64::NAN)).refusal().contains("above 0"));
@@ -159,18 +198,14 @@ fn good_programs_pass_on_any_number_of_samples() {
 #[test]
 fn a_model_that_the_reference_runtime_cannot_run_is_still_judged() {
     let mut net = Builder::new("wrapped", 19);
-    let (input, pads, offset) = (
-        net.input("x", DIMS),
-        net.ints(&[0, 1, 0, 1]),
-        net.scalar(200.0),
-    );
+    let (input, pads) = (net.input("x", DIMS), net.ints(&[0, 1, 0, 1]));
     let wrapped = net
         .node("Pad", &[&input, &pads])
         .text("mode", "wrap")
         .output();
-    let output = net.apply("Add", &[&wrapped, &offset]);
-    net.output(&output);
-    let outcome = verify(&net.finish(), |_, draw| draw);
-    assert_blames(&outcome, &["its offset of 200"]);
+    net.output(&wrapped);
+    let [usual, larger] = [1.0, 50.0].map(|size| SampleFile::new(16, DIMS, |_, draw| size * draw));
+    let outcome = run_model(&net.finish(), request(Some(&usual), Some(&larger)));
+    assert_blames(&outcome, &["`x` saturates", "calibrate on"]);
     assert!(outcome.warnings[0].contains("import was not checked"));
 }

@@ -1,11 +1,11 @@
 //! Which samples set the scales, which are run, and what is delivered without any.
 
 use kiln_pim::{REPORT_PAGE, Request, Samples};
-use kiln_pim_machine::bundle::{FILES, PROGRAM_FILE, WEIGHTS_FILE};
+use kiln_pim_machine::bundle::{PROGRAM_FILE, WEIGHTS_FILE};
 use serde_json::{Value, json};
 
-use crate::accuracy::{DIMS, dense, offset_output, plain, request};
-use crate::harness::{Outcome, SampleFile, run, run_model};
+use crate::accuracy::{DIMS, cancelling, lossy, plain, request};
+use crate::harness::{FILES, Outcome, SampleFile, run, run_model};
 
 fn program_files(outcome: &Outcome) -> Vec<&'static str> {
     FILES.into_iter().filter(|file| outcome.has(file)).collect()
@@ -68,16 +68,13 @@ fn some_of_the_calibration_samples_are_always_run_and_judged() {
     let good = run_model(&plain(), request(Some(&many), None));
     assert_eq!(good.verified().verification.as_ref().unwrap().samples, 64);
     assert!(!good.has("outputs.npy"));
-    run_model(&offset_output(), request(Some(&many), None)).inaccuracy();
+    run_model(&lossy(), request(Some(&many), None)).inaccuracy();
 
     // One sample to verify on cannot show a lost channel, and does not stand in for the rest.
-    let mut gains = [1000.0; 8];
+    let mut gains = [0.0; 8];
     gains[3] = 1.0;
-    let lossy = run_model(
-        &dense(0.0, [1.0; 8], gains, 0.0),
-        request(Some(&many), Some(&one)),
-    );
-    assert!(lossy.inaccuracy().contains("channel 3"));
+    let outcome = run_model(&cancelling(gains), request(Some(&many), Some(&one)));
+    assert!(outcome.inaccuracy().contains("channel 3"));
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Runs the engine in a folder of its own.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use kiln_pim::{
     Error, Event, Model, Options, REPORT_FILE, REPORT_PAGE, Request, Samples, Summary, Target,
 };
+use kiln_pim_machine::bundle::{LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, WEIGHTS_FILE};
 use kiln_pim_machine::samples::{self, Port};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -63,6 +64,9 @@ pub(crate) fn run_model(model: &kiln_pim_model::Model, request: Request) -> Outc
     })
 }
 
+/// The files of a bundle that has no prefix.
+pub(crate) const FILES: [&str; 4] = [PROGRAM_FILE, LAYOUT_FILE, WEIGHTS_FILE, MEMORY_FILE];
+
 /// A file of samples for a model with one input.
 pub(crate) struct SampleFile(NamedTempFile);
 
@@ -78,10 +82,7 @@ impl SampleFile {
         let sample = |_| vec![(0..elements).map(|at| shape(at, draw())).collect()];
         let rows: Vec<_> = (0..count).map(sample).collect();
         let file = NamedTempFile::new().expect("a temporary file");
-        let port = Port {
-            name: "x",
-            shape: dims,
-        };
+        let port = Port::floats("x", dims);
         samples::write(file.path(), &[port], &rows).expect("the samples are written");
         Self(file)
     }
@@ -89,6 +90,11 @@ impl SampleFile {
     pub(crate) fn path(&self) -> PathBuf {
         self.0.path().to_owned()
     }
+}
+
+pub(crate) fn rows(path: &Path, dims: &[usize]) -> Vec<Vec<f32>> {
+    let rows = samples::read(path, &[Port::floats("y", dims)], samples::DEFAULT_MAX_BYTES);
+    rows.expect("the array is readable").concat()
 }
 
 impl Outcome {
@@ -113,6 +119,11 @@ impl Outcome {
     pub(crate) fn bytes(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.folder.path().join(name))
             .unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// The rows of a file that has one array, of this shape.
+    pub(crate) fn rows(&self, name: &str, dims: &[usize]) -> Vec<Vec<f32>> {
+        rows(&self.folder.path().join(name), dims)
     }
 
     pub(crate) fn text(&self, name: &str) -> String {

@@ -3,9 +3,12 @@
 mod accuracy;
 mod calibration;
 mod chips;
+mod evaluation;
 mod figures;
 mod harness;
 mod limits;
+mod masks;
+mod onnx_examples;
 mod operators;
 mod options;
 mod random;

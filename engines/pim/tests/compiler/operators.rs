@@ -16,7 +16,15 @@ fn check_all(target: &Target) {
             .map(|summary| summary.verification);
         match verification {
             Ok(Some(it))
-                if it.bit_exact && it.cosine > Some(0.98) && it.centred_cosine > Some(0.9) => {}
+                if it.bit_exact
+                    && it.outputs.iter().all(|output| output.error < Some(0.1))
+                    && it.cosine.is_none_or(|it| it > 0.99) => {}
+            Ok(Some(it)) => errors.push(format!(
+                "{}: {:?} {:?}",
+                model.name(),
+                it.cosine,
+                it.outputs
+            )),
             other => errors.push(format!("{}: {other:?}", model.name())),
         }
     }
@@ -67,10 +75,7 @@ fn samples_on_which_the_float_model_overflows_fail() {
     net.output(&product);
     let (model, folder) = (net.finish(), tempfile::tempdir().unwrap());
     let huge = folder.path().join("huge.npy");
-    let port = Port {
-        name: "x",
-        shape: &[1, 4],
-    };
+    let port = Port::floats("x", &[1, 4]);
     samples::write(&huge, &[port], &[vec![vec![f32::MAX; 4]]]).unwrap();
 
     let mut request = tiny(SMALL.target());

@@ -1,12 +1,13 @@
 //! The report, and what each option changes.
 
-use kiln_pim::{Error, Options, REPORT_PAGE, Request, Stages, Transfers};
-use kiln_pim_machine::bundle::{Bundle, FILES};
+use kiln_pim::{Error, Options, REPORT_PAGE, Request, Stages, Target, Transfers};
+use kiln_pim_machine::bundle::Bundle;
 use kiln_pim_machine::isa::Instruction;
+use kiln_pim_model::builder::Builder;
 use serde_json::Value;
 
-use crate::chips::SMALL;
-use crate::harness::{Outcome, count, run, tiny};
+use crate::chips::{Chip, SMALL};
+use crate::harness::{FILES, Outcome, count, run, run_model, tiny};
 
 fn with(change: impl FnOnce(&mut Options)) -> Request {
     let mut request = tiny(SMALL.target());
@@ -146,10 +147,11 @@ fn transfers_take_the_route_that_is_asked_for() {
 
 #[test]
 fn ablation_keeps_the_choice_drops_the_synchronisation_and_fails_verification() {
-    let normal = run(&with(|options| options.transfers = Transfers::Global)).report();
-    let outcome = run(&with(|options| {
-        (options.transfers, options.sync_ablation) = (Transfers::Global, true)
-    }));
+    let mut request = tiny(Target::builtin("mesh64").unwrap());
+    request.options.transfers = Transfers::Global;
+    let normal = run(&request).report();
+    request.options.sync_ablation = true;
+    let outcome = run(&request);
     let report = outcome.report();
     assert_eq!(
         (&report["selection"], &report["interval_ns"]),
@@ -169,6 +171,22 @@ fn ablation_keeps_the_choice_drops_the_synchronisation_and_fails_verification() 
     );
     assert!(matches!(outcome.result, Err(Error::Verification(_))));
     assert_eq!(report["verification"]["passed"], false);
+}
+
+#[test]
+fn branches_that_share_nothing_keep_in_step_and_do_not_crowd_global_memory() {
+    let mut net = Builder::new("apart", 22);
+    let input = net.input("x", &[1, 1, 13, 9]);
+    for operator in ["Cos", "Softplus"] {
+        let output = net.apply(operator, &[&input]);
+        net.output(&output);
+    }
+    let chip = Chip {
+        cores: 8,
+        global_latency: 40,
+        ..SMALL
+    };
+    run_model(&net.finish(), tiny(chip.target())).verified_within(0.2);
 }
 
 #[test]
@@ -203,8 +221,8 @@ fn exports_describe_the_winner() {
     assert!((traced_ns / total(&dataflow["cores"], |core| &core["busy_ns"]) - 1.0).abs() < 0.05);
 
     for (pass, word) in [
-        ("import", "MaxPool"),
-        ("quantise", "rescale"),
+        ("import", "max-pool"),
+        ("quantise", "elementwise"),
         ("tile", "part 0"),
         ("schedule", "stage 0"),
         ("realise", "Run("),

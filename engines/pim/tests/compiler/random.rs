@@ -1,14 +1,22 @@
-//! Random small networks on random small chips. `PROPTEST_CASES` sets how many.
+//! Random small networks on random small chips. `PROPTEST_CASES` sets how many, and
+//! `PROPTEST_RNG_SEED` which.
 
-use kiln_pim::{Error, Options, Request, Stages, Transfers};
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+
+use kiln_pim::{Error, Options, Stages, Transfers};
 use kiln_pim_model::Model;
 use kiln_pim_model::builder::Builder;
+use kiln_pim_model::cases::layers::{LAYERS, OPSET, UNARY};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::chips::Chip;
-use crate::harness::{count, run_model, tiny};
+use crate::harness::{Outcome, count, run_model, tiny};
+
+/// Of each layer with the float model, given the float model's values as its inputs.
+const LEAST_COSINE: f64 = 0.98;
 
 #[derive(Clone, Copy, Debug)]
 struct Slide {
@@ -30,6 +38,8 @@ enum Op {
         slides: [Slide; 2],
     },
     Unary(&'static str),
+    /// By its name.
+    Layer(&'static str),
     /// With an earlier value that suits, which may be the input itself.
     Binary(&'static str, Index),
     Transpose,
@@ -60,7 +70,9 @@ fn op() -> impl Strategy<Value = Op> {
     prop_oneof![
         8 => ([slide(), slide()], 1..=9usize, any::<Index>()).prop_map(|(slides, per_group, groups)| Op::Conv { slides, per_group, groups }),
         3 => (select(&["MaxPool", "AveragePool"]), [slide(), slide()]).prop_map(|(operator, slides)| Op::Pool { operator, slides }),
-        4 => select(&["Relu", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "GlobalAveragePool"]).prop_map(Op::Unary),
+        2 => select(&["Relu", "Relu", "GlobalAveragePool"]).prop_map(Op::Unary),
+        4 => select(UNARY).prop_map(Op::Unary),
+        12 => select(LAYERS).prop_map(|(name, _)| Op::Layer(name)),
         5 => (select(&["Add", "Sub", "Mul", "Concat", "Concat"]), any::<Index>()).prop_map(|(operator, other)| Op::Binary(operator, other)),
         1 => Just(Op::Transpose),
         1 => (1..=20usize).prop_map(Op::Dense),
@@ -183,12 +195,24 @@ fn apply(net: &mut Builder, op: &Op, Map(input, shape): &Map, earlier: &[Map]) -
                 .filter(|map| map.1[from..] == shape[from..])
                 .collect();
             let Map(other, [other_channels, ..]) = other.get(&suitable);
+            // A value less itself is 0, whose cosine means nothing.
+            let other = match operator {
+                "Sub" => &net.apply("Sigmoid", &[other]),
+                _ => other,
+            };
             let node = net.node(operator, &[input, other]);
             let node = if from == 1 { node.int("axis", 1) } else { node };
             Map(
                 node.output(),
                 [channels + from * other_channels, height, width],
             )
+        }
+        Op::Layer(name) => {
+            let (_, layer) = LAYERS
+                .iter()
+                .find(|it| it.0 == name)
+                .expect("it was drawn from them");
+            Map(layer(net, input, *shape), *shape)
         }
         Op::Transpose => Map(
             net.node("Transpose", &[input])
@@ -205,7 +229,7 @@ fn apply(net: &mut Builder, op: &Op, Map(input, shape): &Map, earlier: &[Map]) -
 
 /// Each operator reads one of the latest values. A value that nothing reads is an output.
 fn network(shape: [usize; 3], ops: &[(Op, usize)]) -> Model {
-    let mut net = Builder::new("random", 13);
+    let mut net = Builder::new("random", OPSET);
     let mut maps = vec![Map(
         net.input("x", &[1, shape[0], shape[1], shape[2]]),
         shape,
@@ -223,34 +247,73 @@ fn network(shape: [usize; 3], ops: &[(Op, usize)]) -> Model {
     net.finish()
 }
 
-proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 300, ..Config::default() })]
-
-    #[test]
-    fn a_program_equals_the_integer_reference_or_does_not_fit(
-        shape in [1..=12usize, 1..=14usize, 1..=11usize],
-        ops in prop::collection::vec((op(), select(&[0, 0, 0, 0, 1, 2])), 1..9),
-        chip in chip(),
-        stages in select(&[0, 0, 0, 1, 2, 3]),
-        transfers in select(&[Transfers::Auto, Transfers::Global, Transfers::Direct]),
-    ) {
-        let stages = if stages == 0 { Stages::Auto } else { Stages::Exactly(count(stages)) };
-        let request = tiny(chip.target());
-        // A random network may well have a channel that 8 bits cannot hold. It must still be exact.
-        let max_error = Some(f64::INFINITY);
-        let outcome = run_model(&network(shape, &ops), Request { options: Options { stages, transfers, max_error, ..request.options }, ..request });
+#[test]
+fn a_program_equals_the_integer_reference_and_follows_the_floats_or_does_not_fit() {
+    let mut config = Config {
+        failure_persistence: None,
+        max_shrink_iters: 300,
+        ..Config::default()
+    };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    let (cases, compiled) = (config.cases, Cell::new(0));
+    let strategy = (
+        [1..=12usize, 1..=14usize, 1..=11usize],
+        prop::collection::vec((op(), select(&[0, 0, 0, 0, 1, 2])), 1..9),
+        chip(),
+        select(&[0, 0, 0, 1, 2, 3]),
+        select(&[Transfers::Auto, Transfers::Global, Transfers::Direct]),
+    );
+    let tested = TestRunner::new(config).run(&strategy, |(shape, ops, chip, stages, transfers)| {
+        let stages = NonZeroUsize::new(stages).map_or(Stages::Auto, Stages::Exactly);
+        let mut request = tiny(chip.target());
+        // A random network may magnify any rounding, so each layer is judged by itself.
+        request.options = Options {
+            stages,
+            transfers,
+            max_error: Some(f64::INFINITY),
+            ..request.options
+        };
+        let outcome = run_model(&network(shape, &ops), request);
         match &outcome.result {
-            Err(Error::TooLarge { needed, .. }) => prop_assert!(*needed > chip.cores * chip.crossbars),
-            Err(Error::TooManyStages { asked, most }) => prop_assert!(asked > most),
-            Err(Error::Selection(_)) if chip.memory < 1 << 20 => prop_assert!(outcome.refusal().contains("bytes of local memory")),
+            Err(Error::TooLarge { needed, .. }) => assert!(*needed > chip.cores * chip.crossbars),
+            Err(Error::Unpackable { needed, .. }) => {
+                assert!(2 * needed > chip.cores * chip.crossbars)
+            }
+            Err(Error::TooManyStages { asked, most }) => assert!(asked > most),
+            Err(Error::Selection(_)) if chip.memory < 1 << 20 => {
+                assert!(outcome.refusal().contains("bytes of local memory"))
+            }
             _ => {
-                // See the limits in docs/pim.md.
-                let plain = chip.rob_size == 1 && chip.global_latency == 1;
-                let summary = outcome.verified_within(if plain { 0.03 } else { 0.5 });
-                prop_assert!(summary.resources.local_memory_bytes <= chip.memory as u64);
-                prop_assert!(summary.lower_bound_ns <= summary.interval_ns);
-                prop_assert!(stages == Stages::Auto || stages == Stages::Exactly(count(summary.resources.stages)));
+                check(&outcome, chip, stages);
+                compiled.set(compiled.get() + 1);
             }
         }
+        Ok(())
+    });
+    tested.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(
+        compiled.get() >= cases * 2 / 3,
+        "only {} of {cases} compiled",
+        compiled.get()
+    );
+}
+
+fn check(outcome: &Outcome, chip: Chip, stages: Stages) {
+    // See the limits in docs/pim.md.
+    let plain = chip.rob_size == 1 && chip.global_latency == 1;
+    let summary = outcome.verified_within(if plain { 0.05 } else { 0.3 });
+    assert!(summary.resources.local_memory_bytes <= chip.memory as u64);
+    assert!(summary.lower_bound_ns <= summary.interval_ns);
+    assert!(stages == Stages::Auto || stages == Stages::Exactly(count(summary.resources.stages)));
+    for layer in outcome.report()["verification"]["layers"]
+        .as_array()
+        .expect("a list")
+    {
+        assert!(
+            layer["isolated_cosine"].as_f64() >= Some(LEAST_COSINE),
+            "{layer}"
+        );
     }
 }

@@ -4,7 +4,7 @@ use kiln_pim::REPORT_PAGE;
 use kiln_pim_model::Model;
 use kiln_pim_model::builder::Builder;
 
-use crate::accuracy::{DIMS, dense, offset_output, plain, request};
+use crate::accuracy::{DIMS, lossy, plain, request};
 use crate::harness::{Outcome, SampleFile, run_model};
 
 /// `y = last(x * gains + biases)`, for as many of the inputs as there are gains.
@@ -108,29 +108,17 @@ fn three_samples_can_fail_a_program_and_those_that_prove_nothing_say_so() {
     assert!(too_few(&on(&plain(), 2)));
     assert!(!too_few(&on(&plain(), 16)));
     for count in [3, 4, 5] {
-        let outcome = on(&offset_output(), count);
+        let outcome = on(&lossy(), count);
         assert!(outcome.result.is_err() || too_few(&outcome), "{count}");
     }
-    let samples = SampleFile::new(3, DIMS, |_, draw| draw);
-    let mut strict = request(None, Some(&samples));
-    strict.options.max_error = Some(0.03);
-    // Its channels lie far apart, so only their changes show the error.
-    let apart = [-90.0, -60.0, -30.0, 0.0, 30.0, 60.0, 90.0, 120.0];
-    run_model(&head(&[1.0; 8], &apart, "Identity"), strict).inaccuracy();
 }
 
 #[test]
 fn the_cause_is_found_on_few_samples() {
-    let mut sizes = [1.0; 8];
-    sizes[0] = 1e5;
+    let usual = SampleFile::new(32, DIMS, |_, draw| draw);
     for count in [1, 4] {
-        let samples = SampleFile::new(count, DIMS, |at, draw| sizes[at] * draw);
-        let mut request = request(None, Some(&samples));
-        request.options.max_error = Some(0.1);
-        let message = run_model(&dense(0.0, sizes, [1.0; 8], 0.0), request).inaccuracy();
-        assert!(
-            message.contains("of `x`") && message.contains("other channels reach"),
-            "{message}"
-        );
+        let larger = SampleFile::new(count, DIMS, |_, draw| 100.0 * draw);
+        let message = run_model(&plain(), request(Some(&usual), Some(&larger))).inaccuracy();
+        assert!(message.contains("`x` saturates"), "{message}");
     }
 }

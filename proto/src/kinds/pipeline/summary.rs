@@ -10,6 +10,10 @@ pub enum Summary {
     Refused {
         refused: String,
     },
+    /// Of a child that evaluates a part of its parent's samples, with their number.
+    Part {
+        evaluated: u64,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +38,29 @@ pub struct Compiled {
     pub lower_bound_ns: f64,
     pub resources: Resources,
     pub verification: Option<Verification>,
+    pub evaluation: Option<Evaluation>,
+    /// What the host does for each sample.
+    #[serde(default)]
+    pub host_ops: Vec<String>,
+    /// The layers whose crossbars are fed 16 bits.
+    #[serde(default)]
+    pub wide_layers: Vec<String>,
+}
+
+/// Shares are fractions, and null where the outputs or the lack of labels give them no meaning.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub samples: usize,
+    /// How many of them calibration saw.
+    pub calibration_samples: usize,
+    pub cosine_mean: Option<f64>,
+    pub cosine_min: Option<f64>,
+    /// How often the top class is the float model's.
+    pub agreement: Option<f64>,
+    pub top1: Option<f64>,
+    pub top5: Option<f64>,
+    pub float_top1: Option<f64>,
+    pub float_top5: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +100,8 @@ pub struct Verification {
     /// Whether calibration saw none of them.
     #[serde(default)]
     pub held_out: bool,
+    #[serde(default)]
+    pub seeded: bool,
     pub bit_exact: bool,
     pub proven_error: Option<f64>,
     pub max_error: Option<f64>,
@@ -80,6 +109,9 @@ pub struct Verification {
     pub outputs: Vec<OutputAccuracy>,
     pub cosine: Option<f64>,
     pub centred_cosine: Option<f64>,
+    /// The few layers that lose most by themselves, the worst first.
+    #[serde(default)]
+    pub lossiest_layers: Vec<String>,
     /// Always empty: the report has them.
     pub layers: [(); 0],
 }

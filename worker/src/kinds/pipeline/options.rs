@@ -26,6 +26,12 @@ pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
         dump_ir: given.dump_ir,
         dataflow: given.dataflow,
         critical_cycle: given.critical_cycle,
+        dims: given
+            .dims
+            .iter()
+            .map(|(name, &size)| (name.clone(), size as usize))
+            .collect(),
+        evaluate: None,
         limits: CompilerLimits::changed(&given.limits)
             .map_err(|problem| Invalid::new("limits", problem.to_string()))?,
     })

@@ -2,7 +2,7 @@
 
 use kiln_pim::SampleSource;
 use kiln_proto::kinds::pipeline::summary::{
-    Calibration, CalibrationSource, Compiled, OutputAccuracy, Resources, Verification,
+    Calibration, CalibrationSource, Compiled, Evaluation, OutputAccuracy, Resources, Verification,
 };
 
 pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
@@ -37,6 +37,23 @@ pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
             global_memory_bytes: used.global_memory_bytes,
         },
         verification: summary.verification.map(verification),
+        evaluation: summary.evaluation.map(evaluation),
+        host_ops: summary.host_ops,
+        wide_layers: summary.wide_layers,
+    }
+}
+
+fn evaluation(measured: kiln_pim::Evaluation) -> Evaluation {
+    Evaluation {
+        samples: measured.samples,
+        calibration_samples: measured.calibration_samples,
+        cosine_mean: measured.cosine_mean,
+        cosine_min: measured.cosine_min,
+        agreement: measured.agreement,
+        top1: measured.top1,
+        top5: measured.top5,
+        float_top1: measured.float_top1,
+        float_top5: measured.float_top5,
     }
 }
 
@@ -60,6 +77,8 @@ fn verification(checked: kiln_pim::Verification) -> Verification {
         outputs: checked.outputs.into_iter().map(output).collect(),
         cosine: checked.cosine,
         centred_cosine: checked.centred_cosine,
+        seeded: checked.seeded,
+        lossiest_layers: checked.lossiest_layers,
         layers: [],
     }
 }

@@ -1,8 +1,6 @@
 //! Checks that a bundle's parts agree with each other, whatever the chip.
 
-use std::ops::Range;
-
-use super::{Bundle, Region};
+use super::{Bundle, Output, OutputSource, Region};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Inconsistency {
@@ -16,20 +14,18 @@ pub enum Inconsistency {
     },
     #[error("the weights do not fill group {group} of core {core}")]
     MatrixSize { core: u32, group: usize },
-    #[error("region `{region}` cannot store the shape {shape:?} as {stored:?}")]
-    StoredShape {
-        region: String,
-        shape: Vec<usize>,
-        stored: [usize; 3],
-    },
-    #[error("region `{region}` needs a positive scale for each of {channels} channels")]
-    Scales { region: String, channels: usize },
-    #[error("region `{region}` has a Softmax over axes {axes:?} of {shape:?}")]
-    SoftmaxAxes {
-        region: String,
-        axes: Range<usize>,
-        shape: Vec<usize>,
-    },
+    #[error("region `{0}` must have 8, 16 or 32 bits")]
+    Bits(String),
+    #[error("the strides of region `{0}` do not give each element of its shape a place of its own")]
+    Strides(String),
+    #[error(
+        "region `{0}` needs a positive scale and an offset for each entry of its `scale_shape`"
+    )]
+    Scales(String),
+    #[error("region `{0}` holds no input of the model, or one of another size")]
+    Input(String),
+    #[error("output `{0}` does not have the size that its source and its steps give")]
+    Output(String),
     /// Two parts of global memory, by name.
     #[error("{lower} would run into {upper}")]
     Overlap { lower: String, upper: String },
@@ -42,9 +38,10 @@ impl Bundle {
         let mut spans = vec![(0, self.constants.len() as u64, "the constants".to_owned())];
         for region in self.inputs.iter().chain(&self.outputs) {
             check_region(region)?;
-            let end = region.address.saturating_add(region.elements() as u64);
+            let end = region.address.saturating_add(region.bytes() as u64);
             spans.push((region.address, end, format!("region `{}`", region.name)));
         }
+        self.check_interface()?;
         spans.sort();
         let size = self.global_memory_bytes;
         spans.push((size, size, format!("the end of global memory at {size}")));
@@ -53,6 +50,34 @@ impl Bundle {
                 lower: pair[0].2.clone(),
                 upper: pair[1].2.clone(),
             }),
+            None => Ok(()),
+        }
+    }
+
+    fn check_interface(&self) -> Result<(), Inconsistency> {
+        let interface = &self.interface;
+        if let Some(input) = (interface.inputs.iter()).find(|it| count(&it.shape).is_none()) {
+            return Err(Inconsistency::Input(input.name.clone()));
+        }
+        for region in &self.inputs {
+            let is_fed = match interface.inputs.iter().find(|it| it.name == region.name) {
+                Some(input) => count(&input.shape) == Some(region.elements()),
+                None => interface.prefix.is_some(),
+            };
+            if !is_fed {
+                return Err(Inconsistency::Input(region.name.clone()));
+            }
+        }
+        let size = |output: &Output| {
+            let source = match &output.source {
+                OutputSource::Region(index) => self.outputs.get(*index)?.elements(),
+                OutputSource::Constant(values) => values.len(),
+            };
+            (output.steps.iter()).try_fold(source, |size, step| step.result_size(size))
+        };
+        let mut outputs = interface.outputs.iter();
+        match outputs.find(|it| size(it).is_none() || size(it) != count(&it.shape)) {
+            Some(output) => Err(Inconsistency::Output(output.name.clone())),
             None => Ok(()),
         }
     }
@@ -81,34 +106,34 @@ impl Bundle {
     }
 }
 
+/// The elements of an array that is not empty, and that 32-bit addresses can reach.
+pub(super) fn count(dims: &[usize]) -> Option<usize> {
+    let count = dims.iter().try_fold(1_usize, |a, &b| a.checked_mul(b))?;
+    (1..=u32::MAX as usize).contains(&count).then_some(count)
+}
+
 fn check_region(region: &Region) -> Result<(), Inconsistency> {
-    let count = |dims: &[usize]| dims.iter().try_fold(1_usize, |a, &b| a.checked_mul(b));
-    let (name, stored, shape) = (
-        region.name.clone(),
-        region.stored_shape,
-        region.shape.clone(),
-    );
-    let is_usable = |scale: &f32| scale.is_finite() && *scale > 0.0;
-    if count(&stored) != count(&shape) || matches!(count(&stored), None | Some(0)) {
-        Err(Inconsistency::StoredShape {
-            region: name,
-            shape,
-            stored,
-        })
-    } else if region.scales.len() != stored[2] || !region.scales.iter().all(is_usable) {
-        Err(Inconsistency::Scales {
-            region: name,
-            channels: stored[2],
-        })
-    } else if let Some(axes) = region.softmax_axes.clone()
-        && shape.get(axes.clone()).is_none()
-    {
-        Err(Inconsistency::SoftmaxAxes {
-            region: name,
-            axes,
-            shape,
-        })
-    } else {
-        Ok(())
+    let name = region.name.clone();
+    if ![8, 16, 32].contains(&region.bits) {
+        return Err(Inconsistency::Bits(name));
     }
+    let axes = region.strides.iter().zip(&region.shape);
+    let mut axes = Vec::from_iter(axes.filter(|(_, size)| **size > 1));
+    axes.sort_unstable();
+    let is_dense = || {
+        let next = |inner, &(&stride, size)| (stride == inner).then_some(inner * size);
+        axes.iter().try_fold(1, next).is_some()
+    };
+    let rank = region.shape.len();
+    if count(&region.shape).is_none() || region.strides.len() != rank || !is_dense() {
+        return Err(Inconsistency::Strides(name));
+    }
+    let mut sizes = region.scale_shape.iter().zip(&region.shape);
+    let entries = count(&region.scale_shape);
+    let has_scales = region.scale_shape.len() == rank
+        && sizes.all(|(scales, size)| scales == size || *scales == 1)
+        && [region.scales.len(), region.offsets.len()].map(Some) == [entries; 2]
+        && region.scales.iter().all(|it| it.is_finite() && *it > 0.0)
+        && region.offsets.iter().all(|it| it.is_finite());
+    has_scales.then_some(()).ok_or(Inconsistency::Scales(name))
 }

@@ -1,4 +1,4 @@
-//! A bundle as four files in a folder. `docs/pim-program.md` defines them.
+//! A bundle as files in a folder. `docs/pim-program.md` defines them.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, Inconsistency, Matrix, Region};
+use super::{Bundle, Inconsistency, Interface, Matrix, Region, version1};
 use crate::isa::Program;
 use crate::listing::{self, Listing, ListingProblem};
 
@@ -16,11 +16,18 @@ pub const PROGRAM_FILE: &str = "program.json.gz";
 pub const LAYOUT_FILE: &str = "layout.json";
 pub const WEIGHTS_FILE: &str = "weights.bin";
 pub const MEMORY_FILE: &str = "memory.bin";
-/// Everything that [`Bundle::write`] makes.
-pub const FILES: [&str; 4] = [PROGRAM_FILE, LAYOUT_FILE, WEIGHTS_FILE, MEMORY_FILE];
+pub const PREFIX_FILE: &str = "prefix.onnx";
+/// Everything that [`Bundle::write`] may make.
+pub const FILES: [&str; 5] = [
+    PROGRAM_FILE,
+    LAYOUT_FILE,
+    WEIGHTS_FILE,
+    MEMORY_FILE,
+    PREFIX_FILE,
+];
 
 const FORMAT: &str = "kiln-pim-bundle";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
@@ -38,8 +45,8 @@ pub enum BundleProblem {
     #[error("this is not a bundle's layout: {0}")]
     Layout(#[from] serde_json::Error),
     #[error(
-        "it is version {version} of `{format}`, and this Kiln reads version {VERSION} of \
-         `{FORMAT}`; compile the model again"
+        "it is version {version} of `{format}`, and this Kiln reads versions 1 to {VERSION} of \
+         `{FORMAT}`; upgrade Kiln, or compile the model again"
     )]
     Version { format: String, version: u32 },
     #[error(
@@ -69,17 +76,27 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Layout {
+struct Layout<R> {
     #[serde(flatten)]
     header: Header,
     local_memory_bytes: u64,
     global_memory_bytes: u64,
     constant_bytes: usize,
-    inputs: Vec<Region>,
-    outputs: Vec<Region>,
+    #[serde(flatten)]
+    regions: R,
     /// The rows and columns of each matrix in the weights file.
     matrices: Vec<[usize; 2]>,
     cores: Vec<CoreGroups>,
+}
+
+/// The part of a layout that differs between versions.
+#[derive(Serialize, Deserialize)]
+struct Regions {
+    inputs: Vec<Region>,
+    outputs: Vec<Region>,
+    model: Interface,
+    /// 0 if there is no prefix.
+    prefix_bytes: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,13 +119,20 @@ impl Bundle {
             local_memory_bytes: self.local_memory_bytes,
             global_memory_bytes: self.global_memory_bytes,
             constant_bytes: self.constants.len(),
-            inputs: self.inputs.clone(),
-            outputs: self.outputs.clone(),
+            regions: Regions {
+                inputs: self.inputs.clone(),
+                outputs: self.outputs.clone(),
+                model: self.interface.clone(),
+                prefix_bytes: self.interface.prefix.as_ref().map_or(0, |it| it.len()),
+            },
             matrices: matrices.iter().map(|it| [it.rows, it.columns]).collect(),
             cores,
         };
         self.write_program(folder)?;
         create(folder, MEMORY_FILE, |file| file.write_all(&self.constants))?;
+        if let Some(prefix) = &self.interface.prefix {
+            create(folder, PREFIX_FILE, |file| file.write_all(prefix))?;
+        }
         create(folder, WEIGHTS_FILE, |file| {
             let bytes = |it: &Matrix| Vec::from_iter(it.weights.iter().map(|&weight| weight as u8));
             matrices
@@ -128,7 +152,7 @@ impl Bundle {
         })
     }
 
-    /// Reads what [`Bundle::write`] wrote.
+    /// Reads what [`Bundle::write`] wrote, in this or an earlier release.
     pub fn read(folder: &Path) -> Result<Self, BundleError> {
         let layout = load(folder, LAYOUT_FILE, parse_layout)?;
         let matrices = load(folder, WEIGHTS_FILE, |bytes| {
@@ -137,6 +161,11 @@ impl Bundle {
         let constants = load(folder, MEMORY_FILE, |bytes| {
             check_size(&bytes, layout.constant_bytes).map(|()| bytes)
         })?;
+        let mut interface = layout.regions.model;
+        if let size @ 1.. = layout.regions.prefix_bytes {
+            let sized = |bytes: Vec<u8>| check_size(&bytes, size).map(|()| bytes.into());
+            interface.prefix = Some(load(folder, PREFIX_FILE, sized)?);
+        }
         let program = read_program(&folder.join(PROGRAM_FILE))?;
 
         let in_layout = |problem: BundleProblem| invalid(&folder.join(LAYOUT_FILE), problem);
@@ -155,8 +184,9 @@ impl Bundle {
             program,
             matrices,
             constants,
-            inputs: layout.inputs,
-            outputs: layout.outputs,
+            inputs: layout.regions.inputs,
+            outputs: layout.regions.outputs,
+            interface,
             local_memory_bytes: layout.local_memory_bytes,
             global_memory_bytes: layout.global_memory_bytes,
         };
@@ -219,12 +249,28 @@ fn load<T>(
     }
 }
 
-fn parse_layout(bytes: Vec<u8>) -> Result<Layout, BundleProblem> {
+fn parse_layout(bytes: Vec<u8>) -> Result<Layout<Regions>, BundleProblem> {
     let Header { format, version } = serde_json::from_slice(&bytes)?;
-    if (&*format, version) != (FORMAT, VERSION) {
-        return Err(BundleProblem::Version { format, version });
-    }
-    Ok(serde_json::from_slice(&bytes)?)
+    let old: Layout<version1::Regions> = match (&*format, version) {
+        (FORMAT, VERSION) => return Ok(serde_json::from_slice(&bytes)?),
+        (FORMAT, 1) => serde_json::from_slice(&bytes)?,
+        _ => return Err(BundleProblem::Version { format, version }),
+    };
+    let (inputs, outputs, model) = old.regions.upgrade()?;
+    Ok(Layout {
+        regions: Regions {
+            inputs,
+            outputs,
+            model,
+            prefix_bytes: 0,
+        },
+        header: old.header,
+        local_memory_bytes: old.local_memory_bytes,
+        global_memory_bytes: old.global_memory_bytes,
+        constant_bytes: old.constant_bytes,
+        matrices: old.matrices,
+        cores: old.cores,
+    })
 }
 
 fn check_size(bytes: &[u8], expected: usize) -> Result<(), BundleProblem> {

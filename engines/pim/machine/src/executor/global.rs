@@ -29,7 +29,7 @@ pub(crate) struct GlobalMemory<'a> {
 }
 
 fn extent(region: &Region) -> Range<u64> {
-    region.address..region.address.saturating_add(region.elements() as u64)
+    region.address..region.address.saturating_add(region.bytes() as u64)
 }
 
 impl<'a> GlobalMemory<'a> {
@@ -64,7 +64,7 @@ impl<'a> GlobalMemory<'a> {
                 Zone::Input(index) => {
                     let input = &self.samples[by.site.pass % self.samples.len()][index];
                     let values = &input[within(self.bundle.inputs[index].address)];
-                    into.extend(values.iter().map(|&value| value as u8));
+                    into.extend(values);
                 }
                 Zone::Output => self.outputs[by.site.pass].read(piece, by, clock, into)?,
                 Zone::Scratch => self.scratch.read(piece, by, clock, into)?,

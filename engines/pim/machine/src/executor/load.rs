@@ -62,7 +62,7 @@ pub(crate) fn check(bundle: &Bundle, target: &Target, samples: &[Frame]) -> Resu
     for (core, matrices) in bundle.program.cores.iter().zip(&bundle.matrices) {
         check_stream(core, matrices, target)?;
     }
-    let sizes = || bundle.inputs.iter().map(|region| region.elements());
+    let sizes = || bundle.inputs.iter().map(|region| region.bytes());
     match samples
         .iter()
         .position(|it| !it.iter().map(Vec::len).eq(sizes()))

@@ -84,12 +84,12 @@ impl SharedMemory {
 
     /// What the host finds in `range` once the cores have stopped, or the first unwritten address.
     /// No span may cross the range's ends.
-    pub(crate) fn contents(&self, range: Range<u64>) -> Result<Vec<i8>, u64> {
+    pub(crate) fn contents(&self, range: Range<u64>) -> Result<Vec<u8>, u64> {
         let mut bytes = Vec::new();
         let mut next = range.start;
         while next < range.end {
             let span = self.0.get(&next).ok_or(next)?;
-            bytes.extend(span.bytes(next).iter().map(|&byte| byte as i8));
+            bytes.extend(span.bytes(next));
             next = span.end;
         }
         Ok(bytes)

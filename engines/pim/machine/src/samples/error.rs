@@ -1,7 +1,7 @@
 //! Why a file of samples was refused.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kiln_npy::Dtype;
 use zip::result::ZipError;
@@ -55,6 +55,15 @@ pub enum SampleProblem {
     },
 }
 
+impl SampleProblem {
+    pub fn in_file(self, file: &Path) -> SampleError {
+        SampleError {
+            file: file.to_owned(),
+            problem: self,
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ArrayError {
     #[error("the array cannot be read: {0}")]
@@ -95,6 +104,17 @@ pub enum ArrayError {
         element: usize,
         sample: usize,
         value: f32,
+    },
+    #[error(
+        "element {element} of sample {sample} is {value}, but input `{port}` takes whole numbers \
+         from {} to {}", range[0], range[1]
+    )]
+    NotInRange {
+        element: usize,
+        sample: usize,
+        value: f32,
+        port: String,
+        range: [i64; 2],
     },
 }
 

@@ -1,58 +1,132 @@
 //! One `.npy` array, with a row for each sample.
 
-use std::io::{self, BufRead, Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 
 use half::f16;
 use kiln_npy::{Dtype, Header, HeaderError};
+use zip::read::ZipFile;
 
-use super::{ArrayError, Port};
+use super::{ArrayError, Element, Port};
 
 /// NumPy's own bound on a header that it will parse.
 const MAX_HEADER_BYTES: u64 = 10_000;
 
-/// Reads the samples of `port`, and takes their size in bytes from `budget`.
-pub(crate) fn read(
-    mut source: impl BufRead,
-    port: &Port,
-    budget: &mut u64,
-) -> Result<Vec<Vec<f32>>, ArrayError> {
-    let header = read_header(&mut source)?;
-    let shape: Vec<usize> = header.shape.iter().map(|&dim| dim as usize).collect();
-    let samples = count_samples(&shape, port)?;
-    let (count, limit) = (header.shape.iter().product::<u64>(), *budget);
-    let left = limit.checked_sub(count.saturating_mul(size_of::<f32>() as u64));
-    *budget = left.ok_or(ArrayError::TooLarge { samples, limit })?;
-
-    let mut values = read_floats(source, header.dtype, count)?;
-    if header.fortran_order {
-        values = from_fortran_order(&values, &shape);
-    }
-    let size = values.len() / samples;
-    if let Some(at) = values.iter().position(|value| !value.is_finite()) {
-        return Err(ArrayError::NotFinite {
-            element: at % size,
-            sample: at / size,
-            value: values[at],
-        });
-    }
-    Ok(values.chunks(size).map(<[f32]>::to_vec).collect())
+pub(super) trait Source: Read {
+    fn skip(&mut self, bytes: u64) -> io::Result<()>;
 }
 
-pub(crate) fn write<'a>(
-    mut sink: impl Write,
-    port: &Port,
-    mut rows: impl ExactSizeIterator<Item = &'a [f32]>,
-) -> io::Result<()> {
-    let shape = [&[rows.len()], port.row_shape()].concat();
-    let header = Header {
-        dtype: Dtype::float(4),
-        fortran_order: false,
-        shape: shape.into_iter().map(|dim| dim as u64).collect(),
+impl Source for BufReader<File> {
+    fn skip(&mut self, bytes: u64) -> io::Result<()> {
+        self.seek_relative(bytes.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+impl Source for ZipFile<'_, BufReader<File>> {
+    fn skip(&mut self, bytes: u64) -> io::Result<()> {
+        io::copy(&mut self.take(bytes), &mut io::sink()).map(drop)
+    }
+}
+
+pub(super) struct Array<'a> {
+    header: Header,
+    source: Box<dyn Source + 'a>,
+    /// The sample that `source` is at.
+    next: usize,
+    /// In Fortran order every sample is spread over the whole array, so that is read at once.
+    whole: Option<Vec<f32>>,
+}
+
+impl<'a> Array<'a> {
+    pub(super) fn open(mut source: Box<dyn Source + 'a>) -> Result<Self, ArrayError> {
+        Ok(Self {
+            header: read_header(&mut source)?,
+            source,
+            next: 0,
+            whole: None,
+        })
+    }
+
+    pub(super) fn shape(&self) -> Vec<usize> {
+        self.header.shape.iter().map(|&dim| dim as usize).collect()
+    }
+
+    pub(super) fn samples(&self, port: &Port) -> Result<usize, ArrayError> {
+        count_samples(&self.shape(), port)
+    }
+
+    /// Reads samples that come after all that were read before. It takes their size from `budget`.
+    pub(super) fn read(
+        &mut self,
+        port: &Port,
+        wanted: Range<usize>,
+        budget: &mut u64,
+    ) -> Result<Vec<Vec<f32>>, ArrayError> {
+        let size = port.elements();
+        let rows = |values: &[f32]| {
+            let checked =
+                |(sample, row): (usize, &[f32])| check(row, sample, port).map(|()| row.to_vec());
+            wanted
+                .clone()
+                .zip(values.chunks(size))
+                .map(checked)
+                .collect()
+        };
+        if self.header.fortran_order && self.whole.is_none() {
+            let values = self.values(port, 0..self.samples(port)?, budget)?;
+            self.whole = Some(from_fortran_order(&values, &self.shape()));
+        }
+        match &self.whole {
+            Some(whole) => rows(&whole[wanted.start * size..]),
+            None => rows(&self.values(port, wanted.clone(), budget)?),
+        }
+    }
+
+    fn values(
+        &mut self,
+        port: &Port,
+        wanted: Range<usize>,
+        budget: &mut u64,
+    ) -> Result<Vec<f32>, ArrayError> {
+        let (dtype, samples, limit) = (self.header.dtype.clone(), wanted.len(), *budget);
+        let bytes = |samples: usize, each: u64| {
+            (samples as u64)
+                .saturating_mul(port.elements() as u64)
+                .saturating_mul(each)
+        };
+        let left = limit.checked_sub(bytes(samples, size_of::<f32>() as u64));
+        *budget = left.ok_or(ArrayError::TooLarge { samples, limit })?;
+        self.source
+            .skip(bytes(wanted.start - self.next, dtype.item_bytes()))?;
+        self.next = wanted.end;
+        let source = BufReader::new((&mut self.source).take(bytes(samples, dtype.item_bytes())));
+        read_floats(source, dtype, port.element, bytes(samples, 1))
+    }
+}
+
+fn check(row: &[f32], sample: usize, port: &Port) -> Result<(), ArrayError> {
+    if let Some(element) = row.iter().position(|value| !value.is_finite()) {
+        return Err(ArrayError::NotFinite {
+            element,
+            sample,
+            value: row[element],
+        });
+    }
+    let Some(range @ [least, most]) = port.element.integer_range() else {
+        return Ok(());
     };
-    sink.write_all(&header.to_bytes())?;
-    rows.try_for_each(|row| {
-        sink.write_all(&Vec::from_iter(row.iter().flat_map(|it| it.to_le_bytes())))
-    })
+    let fits = |value: &f32| value.fract() == 0.0 && (least..=most).contains(&(*value as i64));
+    match row.iter().position(|value| !fits(value)) {
+        None => Ok(()),
+        Some(element) => Err(ArrayError::NotInRange {
+            element,
+            sample,
+            value: row[element],
+            port: port.name.to_owned(),
+            range,
+        }),
+    }
 }
 
 fn read_header(source: impl Read) -> Result<Header, ArrayError> {
@@ -82,7 +156,12 @@ fn count_samples(shape: &[usize], port: &Port) -> Result<usize, ArrayError> {
     }
 }
 
-fn read_floats(source: impl BufRead, dtype: Dtype, count: u64) -> Result<Vec<f32>, ArrayError> {
+fn read_floats(
+    mut source: impl BufRead,
+    dtype: Dtype,
+    element: Element,
+    count: u64,
+) -> Result<Vec<f32>, ArrayError> {
     let scalar = dtype.scalar().ok_or(ArrayError::Records)?;
     let big_endian = scalar.big_endian;
     match (scalar.kind, scalar.bytes) {
@@ -93,6 +172,19 @@ fn read_floats(source: impl BufRead, dtype: Dtype, count: u64) -> Result<Vec<f32
         (b'f', 8) => convert(source, count, big_endian, |it| {
             f64::from_le_bytes(it) as f32
         }),
+        (b'b', 1) if element != Element::Float => {
+            convert(source, count, false, |[byte]| f32::from(byte != 0))
+        }
+        _ if element != Element::Float
+            && let Some(integer) = dtype.integer() =>
+        {
+            let mut item = vec![0; dtype.item_bytes() as usize];
+            let next = |_| {
+                source.read_exact(&mut item)?;
+                Ok(integer.decode(&item) as f32)
+            };
+            (0..count).map(next).collect()
+        }
         (kind @ (b'i' | b'u'), bytes) => Err(ArrayError::Integers {
             signed: kind == b'i',
             bits: 8 * bytes,

@@ -18,9 +18,7 @@ fn run(
         let bytes = values
             .iter()
             .flat_map(|it| it.to_le_bytes().into_iter().take(ibiw.div_ceil(8)));
-        half.iter_mut()
-            .zip(bytes)
-            .for_each(|(to, byte)| *to = byte as i8);
+        half.iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
     }
     let text = format!(
         "ld rs1=2 size=64; sldi rd=8 imm=32; sldi rd=9 imm={scalar}; sldi rd=10 imm=100;
@@ -34,10 +32,10 @@ fn run(
         rest.iter().all(|&byte| byte == 0),
         "{instruction} wrote too much"
     );
-    let decode = |bytes: &[i8]| {
+    let decode = |bytes: &[u8]| {
         let (&top, low) = bytes.split_last().unwrap();
-        low.iter().rev().fold(i32::from(top), |sum, &byte| {
-            sum * 256 + i32::from(byte as u8)
+        low.iter().rev().fold(i32::from(top as i8), |sum, &byte| {
+            sum * 256 + i32::from(byte)
         })
     };
     Ok(results.chunks(result_bytes).map(decode).collect())

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use kiln_pim_machine::bundle::{Bundle, Matrix, Region};
+use kiln_pim_machine::bundle::{Bundle, Input, Interface, Matrix, Output, OutputSource, Region};
 use kiln_pim_machine::listing::{DEFAULT_MAX_BYTES, Listing, ListingError};
+use kiln_pim_machine::samples::Element;
 use kiln_pim_machine::target::{Mesh, Target};
 use serde_json::{Map, Value, json};
 
@@ -62,11 +63,12 @@ pub(crate) fn region(name: &str, address: u64) -> Region {
     Region {
         name: name.to_owned(),
         address,
-        stored_shape: [REGION_BYTES, 1, 1],
+        bits: 8,
         shape: vec![1, REGION_BYTES],
-        channels_first: false,
+        strides: vec![REGION_BYTES, 1],
+        scale_shape: vec![1, 1],
         scales: vec![0.1],
-        softmax_axes: None,
+        offsets: vec![0.0],
     }
 }
 
@@ -86,6 +88,20 @@ pub(crate) fn bundle(cores: &[&str]) -> Bundle {
         constants: vec![1; REGION_BYTES],
         inputs: vec![region("in", 64)],
         outputs: vec![region("out", 128)],
+        interface: Interface {
+            inputs: vec![Input {
+                name: "in".into(),
+                shape: vec![1, REGION_BYTES],
+                element: Element::Float,
+            }],
+            prefix: None,
+            outputs: vec![Output {
+                name: "out".into(),
+                shape: vec![1, REGION_BYTES],
+                source: OutputSource::Region(0),
+                steps: Vec::new(),
+            }],
+        },
         local_memory_bytes: 1024,
         global_memory_bytes: 1024,
     }

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kiln_pim_machine::bundle::{
-    Bundle, FILES, LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, Region, WEIGHTS_FILE,
+    Bundle, FILES, FinalOperation, FinalStep, LAYOUT_FILE, MEMORY_FILE, PROGRAM_FILE, Region,
+    WEIGHTS_FILE,
 };
 
 use crate::assembly::{COLUMNS, ROWS, bundle, program_json, region};
@@ -14,7 +15,9 @@ fn example() -> Bundle {
     let mut example = bundle(&["mvmul mbiw=8", "lldi len=1", "lmv len=2 size=2"]);
     example.program.cores[2].core.0 = 7;
     Arc::make_mut(&mut example.matrices[1][0]).weights.reverse();
-    example.outputs[0].softmax_axes = Some(1..2);
+    example.interface.outputs[0].steps =
+        vec![FinalStep::over(&[1, 64], 1..2, FinalOperation::Softmax)];
+    example.interface.prefix = Some(Arc::from(*b"an ONNX model"));
     example.outputs[0].scales = vec![1.0e-9 / 3.0];
     example
 }
@@ -69,9 +72,9 @@ fn a_damaged_file_is_named() {
     assert!(refusal(MEMORY_FILE, &halve).contains("32 bytes, but layout.json calls for 64"));
     for (old, new, words) in [
         (
-            "\"version\": 1",
             "\"version\": 2",
-            "this Kiln reads version 1",
+            "\"version\": 3",
+            "this Kiln reads versions 1 to 2",
         ),
         ("\"core\": 7", "\"core\": 6", "not those of program.json.gz"),
         (
@@ -84,7 +87,7 @@ fn a_damaged_file_is_named() {
             "\"address\": 961",
             "the end of global memory",
         ),
-        ("\"end\": 2", "\"end\": 3", "Softmax over axes 1..3"),
+        ("\"extent\": 64", "\"extent\": 63", "output `out`"),
         ("0.1", "0.0", "positive scale"),
     ] {
         let edit = |file: &Path| {
@@ -99,51 +102,76 @@ fn a_damaged_file_is_named() {
 /// Two channels of 1 x 3 pixels.
 fn planes() -> Region {
     Region {
-        stored_shape: [1, 3, 2],
         shape: vec![1, 2, 1, 3],
-        channels_first: true,
+        strides: vec![6, 1, 6, 2],
+        scale_shape: vec![1, 2, 1, 1],
         scales: vec![0.5, 2.0],
+        offsets: vec![0.0, 100.0],
         ..region("planes", 0)
     }
 }
 
 #[test]
 fn the_host_interleaves_channels_rounds_and_saturates() {
-    let stored = planes().quantise(&[1.0, -1.25, 99.0, 4.0, 5.0, -999.0]);
+    let values = [1.0, -1.25, 99.0, 104.0, 105.0, -999.0];
+    let stored = planes().quantise(&values);
     assert_eq!(stored, [2, 2, -3, 3, 127, -128]);
     assert_eq!(
         planes().dequantise(&stored),
-        [1.0, -1.5, 63.5, 4.0, 6.0, -256.0]
+        [1.0, -1.5, 63.5, 104.0, 106.0, -156.0]
     );
-    let pixels = Region {
-        channels_first: false,
+
+    let wide = Region {
+        bits: 16,
         ..planes()
     };
-    assert_eq!(pixels.quantise(&[2.0; 6]), [4, 1, 4, 1, 4, 1]);
+    let (stored, bytes) = (wide.quantise(&values), wide.encode(&[198, -550]));
+    assert_eq!(stored, [2, 2, -3, 3, 198, -550]);
+    assert_eq!(
+        (&*bytes, &*wide.decode(&bytes)),
+        (&[198, 0, 218, 253][..], &[198, -550][..])
+    );
+}
+
+/// What the host makes of an array of 2 x 3.
+fn finished(axis: usize, operation: FinalOperation, values: [f32; 6]) -> Vec<f32> {
+    let mut interface = example().interface;
+    interface.outputs[0].steps = vec![FinalStep::over(&[2, 3], axis..axis + 1, operation)];
+    interface.finish(&[values.to_vec()]).concat()
 }
 
 #[test]
-fn softmax_covers_only_its_axes() {
-    let softmax = |axes, stored: &[i8]| {
-        let scales = vec![3_f32.ln(); 2];
-        let region = Region {
-            softmax_axes: Some(axes),
-            scales,
-            ..planes()
-        };
-        Vec::from_iter(
-            region
-                .dequantise(stored)
-                .iter()
-                .map(|it| (it * 100.0).round()),
-        )
+fn softmax_covers_only_its_axis() {
+    let softmax = |axis, powers: [f32; 6]| {
+        let shares = finished(
+            axis,
+            FinalOperation::Softmax,
+            powers.map(|it| it * 3_f32.ln()),
+        );
+        Vec::from_iter(shares.iter().map(|it| (it * 100.0).round()))
     };
     assert_eq!(
-        softmax(1..2, &[0, 1, 2, 0, 127, 127]),
+        softmax(0, [0.0, 2.0, 127.0, 1.0, 0.0, 127.0]),
         [25.0, 90.0, 50.0, 75.0, 10.0, 50.0]
     );
     assert_eq!(
-        softmax(3..4, &[0, 1, 0, 0, 1, 0]),
+        softmax(1, [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]),
         [20.0, 20.0, 60.0, 60.0, 20.0, 20.0]
     );
+}
+
+#[test]
+fn a_ranking_gives_values_or_places_and_breaks_ties_as_it_is_told() {
+    let top = |k, largest, prefer_last, indices| {
+        let operation = FinalOperation::Top {
+            k,
+            largest,
+            prefer_last,
+            indices,
+        };
+        finished(1, operation, [5.0, 9.0, 9.0, 3.0, 1.0, 2.0])
+    };
+    assert_eq!(top(1, true, false, true), [1.0, 0.0]);
+    assert_eq!(top(1, true, true, true), [2.0, 0.0]);
+    assert_eq!(top(2, false, false, false), [5.0, 9.0, 1.0, 2.0]);
 }

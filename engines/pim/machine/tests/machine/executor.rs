@@ -14,7 +14,7 @@ const RELOAD: &str = "ld rs1=6 size=64";
 fn samples(count: usize) -> Vec<Frame> {
     let sample = |n| {
         vec![Vec::from_iter(
-            (0..REGION_BYTES).map(|at| (at + 7 * n) as i8 - 40),
+            (0..REGION_BYTES).map(|at| ((at + 7 * n) as u8).wrapping_sub(40)),
         )]
     };
     (0..count).map(sample).collect()
@@ -57,7 +57,7 @@ fn each_sample_passes_through_three_stages_to_its_own_output() {
             .iter_mut()
             .flatten()
             .flatten()
-            .for_each(|it| *it += 3);
+            .for_each(|it| *it = it.wrapping_add(3));
         assert_eq!(run(&stages, count).unwrap(), expected);
     }
 }

@@ -3,16 +3,18 @@
 use std::fs;
 use std::io::{Cursor, Write};
 
-use kiln_pim_machine::samples::{self, DEFAULT_MAX_BYTES, Port, Sample, SampleProblem};
+use kiln_pim_machine::samples::{self, DEFAULT_MAX_BYTES, Element, Port, Sample, SampleProblem};
 use zip::write::SimpleFileOptions;
 
 pub(crate) const IMAGE: Port = Port {
     name: "image",
     shape: &[1, 2, 3],
+    element: Element::Float,
 };
 pub(crate) const GAIN: Port = Port {
     name: "gain",
     shape: &[1, 1],
+    element: Element::Float,
 };
 
 pub(crate) fn npy(

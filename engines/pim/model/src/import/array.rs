@@ -1,6 +1,6 @@
 //! Dense arrays of any rank, and the index arithmetic that moves their elements.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::error::{Result, refuse};
 use crate::limits::Budget;
@@ -9,7 +9,7 @@ use crate::limits::Budget;
 #[derive(Clone, Debug)]
 pub(crate) struct Array<T> {
     pub dims: Vec<usize>,
-    pub data: Rc<Vec<T>>,
+    pub data: Arc<Vec<T>>,
 }
 
 type Position<'a> = Box<dyn Fn(usize, usize) -> Option<usize> + 'a>;
@@ -17,9 +17,9 @@ type Position<'a> = Box<dyn Fn(usize, usize) -> Option<usize> + 'a>;
 /// A new array in which each axis picks its positions from one axis of an old array. That covers
 /// transposing, slicing, padding, gathering, resizing and broadcasting.
 pub(crate) struct Selection<'a> {
-    dims: Vec<usize>,
-    source_axes: Vec<usize>,
-    position: Position<'a>,
+    pub dims: Vec<usize>,
+    pub source_axes: Vec<usize>,
+    pub position: Position<'a>,
 }
 
 impl<'a> Selection<'a> {
@@ -47,7 +47,7 @@ impl<'a> Selection<'a> {
 
 impl<T: Copy> Array<T> {
     pub(crate) fn new(dims: Vec<usize>, data: Vec<T>) -> Self {
-        let data = Rc::new(data);
+        let data = Arc::new(data);
         Self { dims, data }
     }
 
@@ -66,7 +66,7 @@ impl<T: Copy> Array<T> {
     }
 
     pub(crate) fn into_vec(self) -> Vec<T> {
-        Rc::unwrap_or_clone(self.data)
+        Arc::unwrap_or_clone(self.data)
     }
 
     pub(crate) fn map<U: Copy>(&self, budget: &mut Budget, f: impl Fn(T) -> U) -> Result<Array<U>> {

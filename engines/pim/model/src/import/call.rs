@@ -1,23 +1,37 @@
 //! One ONNX node with its inputs resolved, and typed access to its attributes.
 
+use std::collections::HashMap;
+use std::path::Path;
+
 use super::array::Array;
 use super::value::Value;
 use crate::error::{Result, refuse};
-use crate::model::Parsed;
-use crate::onnx;
+use crate::onnx::{self, element};
 
 pub(crate) struct Call<'a> {
     pub node: &'a onnx::Node,
-    pub model: &'a Parsed<'a>,
+    pub opset: i64,
+    /// Where external data is.
+    pub folder: Option<&'a Path>,
+    /// See [`element_types`].
+    pub elements: &'a HashMap<&'a str, i32>,
     /// `None` stands for an optional input that was left out.
     pub inputs: Vec<Option<Value>>,
-    /// Which of the node's outputs is wanted.
-    pub output: usize,
+    pub feeds_softmax: bool,
 }
 
 impl Call<'_> {
-    pub(crate) fn opset(&self) -> i64 {
-        self.model.opset
+    /// The same node and attributes, for an operator that is another one in disguise.
+    pub(crate) fn with_inputs(&self, inputs: impl IntoIterator<Item = Option<Value>>) -> Self {
+        Self {
+            inputs: inputs.into_iter().collect(),
+            ..*self
+        }
+    }
+
+    /// The code of an input's element type, if the file shows it.
+    pub(crate) fn element(&self, index: usize) -> Option<i32> {
+        self.elements.get(&**self.node.input.get(index)?).copied()
     }
 
     pub(crate) fn optional(&self, index: usize) -> Option<&Value> {
@@ -81,14 +95,15 @@ impl Call<'_> {
     }
 
     fn not_constant<T>(&self, index: usize, of: &str) -> Result<T> {
-        let name = &self.node.input[index];
+        let name = self.node.input.get(index).map_or("?", |name| name);
         if self.input(index)?.is_constant() {
             refuse!(Invalid, "input `{name}` must hold {of}");
         }
         refuse!(
             Unsupported,
             "input `{name}` depends on the model's input, but the chip needs it to be a constant; \
-             export the model with its weights and with fixed shapes"
+             export the model with its weights and with fixed shapes, and pick computed values by \
+             an index outside the model"
         )
     }
 
@@ -117,6 +132,26 @@ impl Call<'_> {
         let given = self.attribute(name).map(onnx::Attribute::text);
         given.map_or(default, |text| str::from_utf8(text).unwrap_or("?"))
     }
+}
+
+/// The element types of a graph's inputs, constants and casts.
+pub(crate) fn element_types(graph: &onnx::Graph) -> HashMap<&str, i32> {
+    let inputs = graph
+        .input
+        .iter()
+        .filter_map(|it| Some((&*it.name, it.tensor()?.element)));
+    let weights = graph.initializer.iter().map(|it| (&*it.name, it.data_type));
+    let results = graph.node.iter().filter_map(|node| {
+        let mut attributes = node.attribute.iter();
+        let element = match &*node.op_type {
+            "Cast" => attributes.find(|it| it.name == "to")?.int() as i32,
+            "Constant" => attributes.next()?.tensor.as_ref()?.data_type,
+            "DynamicQuantizeLinear" => element::UINT8,
+            _ => return None,
+        };
+        Some((&**node.output.first()?, element))
+    });
+    inputs.chain(weights).chain(results).collect()
 }
 
 /// An axis of an array of this rank. A negative one counts from the end.

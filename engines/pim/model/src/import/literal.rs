@@ -62,6 +62,20 @@ pub(crate) fn decode(
     })
 }
 
+/// The tensor with its own copy of any external data.
+pub(crate) fn embedded(tensor: &onnx::Tensor, folder: Option<&Path>) -> Result<onnx::Tensor> {
+    let Some(extent) = Extent::of(tensor, folder)? else {
+        return Ok(tensor.clone());
+    };
+    let dims = sizes(&format!("the shape of `{}`", tensor.name), &tensor.dims)?;
+    let bytes = dims.iter().product::<usize>() * element::bytes(tensor.data_type);
+    Ok(onnx::Tensor::new(
+        tensor.data_type,
+        &dims,
+        extent.read(bytes)?,
+    ))
+}
+
 struct Literal<'a> {
     tensor: &'a onnx::Tensor,
     dims: Vec<usize>,

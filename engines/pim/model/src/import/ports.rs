@@ -1,77 +1,39 @@
 //! The model's inputs and outputs.
 
 use std::collections::HashSet;
-use std::ops::Range;
+
+use kiln_pim_machine::bundle::{Input, Output, OutputSource};
+use kiln_pim_machine::samples::Element;
 
 use super::lowering::Lowering;
-use super::value::{Layout, Softmax, Value, View};
+use super::prefix;
+use super::value::{Live, Value};
 use crate::error::{Result, refuse};
-use crate::graph::{Order, Port};
-use crate::onnx::{self, element};
+use crate::graph::Port;
+use crate::onnx;
 
-/// The name and shape of each input that is not a weight. A symbolic batch is 1.
-pub(crate) fn declared_inputs(graph: &onnx::Graph) -> Result<Vec<(&str, Vec<usize>)>> {
-    let mut seen: HashSet<&str> = graph.initializer.iter().map(|it| &*it.name).collect();
-    let inputs = graph.input.iter().filter(|it| seen.insert(&it.name));
-    inputs.map(|it| Ok((&*it.name, input_dims(it)?))).collect()
-}
-
-fn input_dims(input: &onnx::ValueInfo) -> Result<Vec<usize>> {
-    let name = &input.name;
-    let Some(tensor) = input.value_type.as_ref().and_then(|it| it.tensor.as_ref()) else {
-        refuse!(Unsupported, "input `{name}` is not a tensor");
-    };
-    if !element::is_float(tensor.element) {
-        refuse!(
-            Unsupported,
-            "input `{name}` has the element type {}; export the model with float inputs",
-            element::name(tensor.element)
-        );
-    }
-    let Some(shape) = &tensor.shape else {
-        refuse!(
-            Unsupported,
-            "input `{name}` has no shape; export the model with a fixed one"
-        );
-    };
-    let size = |(axis, dim): (usize, &onnx::Dimension)| match dim.value {
-        Some(size @ 1..) => Ok(size as usize),
-        _ if axis == 0 => Ok(1),
-        _ => refuse!(
-            Unsupported,
-            "axis {axis} of input `{name}` has the open size `{}`, but only the batch may be open; \
-             export the model with a fixed size",
-            dim.symbol.as_deref().unwrap_or("?")
-        ),
-    };
-    shape.dim.iter().enumerate().map(size).collect()
-}
-
+/// Floats and bytes are data for the chip. Wider integers and booleans go to the host's prefix.
 pub(crate) fn add_input(
     lowering: &mut Lowering,
-    name: &str,
-    dims: Vec<usize>,
+    input: &Input,
     nodes: &[&onnx::Node],
 ) -> Result<Value> {
-    lowering.budget.count(&dims)?;
-    let order = input_order(name, &dims, nodes);
-    let tensor = lowering.add_tensor(Layout::of(&dims, order).shape)?;
-    let mut value = Value::Live(View::whole(dims.clone(), tensor, order));
-    lowering.name(&mut value, name);
-    lowering.graph.inputs.push(Port {
-        name: name.to_owned(),
-        tensor,
-        dims,
-        order,
-        softmax_axes: None,
-    });
-    Ok(value)
+    if matches!(input.element, Element::Integer | Element::Bool) {
+        return prefix::input(lowering, input);
+    }
+    let mut order = Vec::from_iter(0..input.shape.len());
+    if input.shape.len() > 2 && has_channels_first(input, nodes) {
+        order[1..].rotate_left(1);
+    }
+    let live = lowering.add_port(&input.name, &input.shape, &order)?;
+    lowering.name(&live, &input.name);
+    Ok(Value::Live(live).typed(input.element != Element::Float))
 }
 
 /// Guesses the channel axis from the first operator downstream that has an opinion. A wrong guess
 /// costs a copy on the chip, and never changes the result.
-fn input_order(name: &str, dims: &[usize], nodes: &[&onnx::Node]) -> Order {
-    let mut derived = HashSet::from([name]);
+fn has_channels_first(input: &Input, nodes: &[&onnx::Node]) -> bool {
+    let mut derived = HashSet::from([&*input.name]);
     for node in nodes {
         let Some(operand) = node.input.iter().position(|it| derived.contains(&**it)) else {
             continue;
@@ -79,56 +41,87 @@ fn input_order(name: &str, dims: &[usize], nodes: &[&onnx::Node]) -> Order {
         let perm = node.attribute.iter().find(|it| it.name == "perm");
         let second_axis = perm.and_then(|perm| perm.ints.get(1)).copied();
         match &*node.op_type {
-            "Transpose" if second_axis == Some(dims.len() as i64 - 1) => {
-                return Order::ChannelsLast;
+            "Transpose" if second_axis == Some(input.shape.len() as i64 - 1) => return false,
+            "MatMul" | "MatMulInteger" | "QLinearMatMul" => {
+                return operand > 0 && input.shape.len() == 3;
             }
-            "MatMul" | "Gemm" if operand == 0 => return Order::ChannelsLast,
-            "Conv" | "MaxPool" | "AveragePool" | "Reshape" | "Flatten" | "MatMul" => break,
+            "Attention" | "Einsum" | "GRU" | "LSTM" | "LayerNormalization" | "RMSNormalization"
+            | "RNN" | "Softmax" => return false,
+            "Reshape" | "Flatten" => return input.shape.len() > 3,
+            name if name.contains("Conv") || name.contains("Pool") => return true,
             "Shape" => {}
             _ => derived.extend(node.output.iter().map(String::as_str)),
         }
     }
-    Order::ChannelsFirst
+    true
 }
 
-pub(crate) fn add_output(lowering: &mut Lowering, name: &str, value: Value) -> Result<()> {
-    let (view, softmax_axes) = match &value {
-        Value::Live(view) => (view, None),
-        Value::Softmax(softmax) => (&softmax.logits, Some(softmax_axes(softmax)?)),
-        _ => refuse!(
-            Unsupported,
-            "output `{name}` does not depend on the model's input; remove it from the outputs"
-        ),
-    };
-    if lowering.graph.outputs.iter().any(|port| port.name == name) {
+pub(crate) fn add_output(
+    lowering: &mut Lowering,
+    outputs: &mut Vec<Output>,
+    name: &str,
+    value: &Value,
+) -> Result<()> {
+    if outputs.iter().any(|output| output.name == name) {
         refuse!(Invalid, "output `{name}` is listed twice; remove one");
     }
-    name.clone_into(&mut lowering.node_name);
-    let layout = lowering.best_layout(view);
-    let mut tensor = lowering.place(view, layout)?;
-    let mut ports = lowering.graph.inputs.iter().chain(&lowering.graph.outputs);
-    // Each port gets a tensor of its own, since each has its own region of memory.
-    if ports.any(|port| port.tensor == tensor) {
-        tensor = lowering.copy(view, layout)?;
+    if value.dims().contains(&0) {
+        refuse!(
+            Unsupported,
+            "output `{name}` is empty; remove it from the outputs"
+        );
     }
-    lowering.graph.outputs.push(Port {
+    name.clone_into(&mut lowering.node_name);
+    let (source, steps) = match value {
+        Value::Final(_, last)
+        | Value::Live(Live {
+            on_host: Some(last),
+            ..
+        }) => (add_port(lowering, name, &last.source)?, last.steps.clone()),
+        _ if value.is_constant() => {
+            let values = value.floats(&mut lowering.budget)?.into_vec();
+            if !values.iter().all(|value| value.is_finite()) {
+                refuse!(
+                    Invalid,
+                    "output `{name}` is a constant with NaN or infinity in it"
+                );
+            }
+            (OutputSource::Constant(values), Vec::new())
+        }
+        _ => {
+            let live = lowering.live(value)?;
+            (add_port(lowering, name, &live)?, Vec::new())
+        }
+    };
+    outputs.push(Output {
         name: name.to_owned(),
-        tensor,
-        dims: view.dims.clone(),
-        order: layout.order,
-        softmax_axes,
+        shape: value.dims().to_vec(),
+        source,
+        steps,
     });
     Ok(())
 }
 
-/// The axes that a Softmax covers, after any reshaping of its result.
-fn softmax_axes(softmax: &Softmax) -> Result<Range<usize>> {
-    let dims = &softmax.logits.dims;
-    let spans = |axes: &Range<usize>| {
-        dims[..axes.start].iter().product::<usize>() == softmax.outer
-            && dims[axes.clone()].iter().product::<usize>() == softmax.extent
-    };
-    let starts = (0..dims.len()).rev();
-    let mut ranges = starts.flat_map(|start| (start + 1..=dims.len()).map(move |end| start..end));
-    ranges.find(spans).ok_or_else(|| softmax.not_final())
+/// A TopK's values and indices share one port.
+fn add_port(lowering: &mut Lowering, name: &str, live: &Live) -> Result<OutputSource> {
+    let mut operand = live.operand.clone();
+    if !operand
+        .view
+        .is_permutation_of(lowering.graph.shape(operand.source))
+    {
+        operand = lowering.copy(&operand, &operand.view.memory_order())?;
+    }
+    let ports = &mut lowering.graph.outputs;
+    let same = |port: &Port| port.tensor == operand.source && port.view == operand.view;
+    let index = ports.iter().position(same).unwrap_or(ports.len());
+    if index == ports.len() {
+        ports.push(Port {
+            name: name.to_owned(),
+            tensor: operand.source,
+            view: operand.view,
+            dims: live.dims.clone(),
+            is_integer: live.is_integer,
+        });
+    }
+    Ok(OutputSource::Region(index))
 }

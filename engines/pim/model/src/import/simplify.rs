@@ -1,21 +1,40 @@
-//! Tidies the lowered graph: folds scaling into the node before it, and drops what is unused.
+//! Tidies the lowered graph: fuses functions, folds scaling into the node before it, and drops what
+//! is unused.
 
-use super::lowering::shortest_factors;
+use std::collections::HashMap;
+
+use super::fuse::fuse_functions;
+use super::lowering::Upload;
 use crate::error::{Result, refuse};
-use crate::graph::{Factors, Graph, Node, Op, Shape, TensorId};
+use crate::graph::{Graph, Node, Op, Table, TensorId};
 
-pub(crate) fn run(mut graph: Graph) -> Result<Graph> {
+pub(super) fn run(
+    mut graph: Graph,
+    uploads: &HashMap<String, Upload>,
+    is_quantised: bool,
+) -> Result<Graph> {
     if graph.outputs.is_empty() {
-        refuse!(Invalid, "the graph has no outputs");
+        refuse!(
+            Unsupported,
+            "no output depends on the model's inputs, so the chip has nothing to do"
+        );
     }
     drop_unused_nodes(&mut graph);
+    fuse_functions(&mut graph);
+    drop_unused_nodes(&mut graph);
     fold_scaling(&mut graph);
+    let reads = graph.reader_counts();
+    (graph.inputs)
+        .retain(|port| reads[port.tensor.index()] > 0 || !uploads.contains_key(&port.name));
     drop_unused_tensors(&mut graph);
     graph.nodes.iter().try_for_each(check_finite)?;
+    if is_quantised {
+        // The file's values differ from the graph's by the file's own rounding.
+        graph.tensors.iter_mut().for_each(|it| it.in_onnx = None);
+    }
     Ok(graph)
 }
 
-/// A node is unused when only its shape was asked for.
 fn drop_unused_nodes(graph: &mut Graph) {
     let mut used = vec![false; graph.tensors.len()];
     for port in &graph.outputs {
@@ -23,7 +42,9 @@ fn drop_unused_nodes(graph: &mut Graph) {
     }
     for node in graph.nodes.iter().rev() {
         if used[node.output.index()] {
-            node.inputs.iter().for_each(|id| used[id.index()] = true);
+            node.inputs
+                .iter()
+                .for_each(|it| used[it.source.index()] = true);
         }
     }
     graph.nodes.retain(|node| used[node.output.index()]);
@@ -35,10 +56,11 @@ fn fold_scaling(graph: &mut Graph) {
     let reads = graph.reader_counts();
     let mut producers: Vec<Option<usize>> = vec![None; graph.tensors.len()];
     for node in std::mem::take(&mut graph.nodes) {
-        let shape = graph.shape(node.output);
         if let (Op::Linear { factors, offset }, [input]) = (&node.op, &*node.inputs)
-            && let (1, Some(producer)) = (reads[input.index()], producers[input.index()])
-            && absorb(&mut graph.nodes[producer].op, &factors[0], offset, shape)
+            && let (1, Some(producer)) =
+                (reads[input.source.index()], producers[input.source.index()])
+            && graph.is_identity(input)
+            && absorb(&mut graph.nodes[producer].op, &factors[0], offset)
         {
             graph.nodes[producer].output = node.output;
             producers[node.output.index()] = Some(producer);
@@ -50,29 +72,23 @@ fn fold_scaling(graph: &mut Graph) {
 }
 
 /// Makes `op` compute `scale * op + shift`, if it can.
-fn absorb(op: &mut Op, scale: &Factors, shift: &Factors, shape: Shape) -> bool {
-    let at = |factors: &Factors, index: usize| factors[index % factors.len()];
+fn absorb(op: &mut Op, scale: &Table<f32>, shift: &Table<f32>) -> bool {
     match op {
-        Op::Conv(conv) if scale.len().max(shift.len()) <= shape.channels => {
-            let depth = conv.weights.len() / shape.channels;
+        Op::Conv(conv) if scale.is_per_channel() && shift.is_per_channel() => {
+            let depth = conv.weights.len() / conv.bias.len();
             let filters = conv.weights.chunks_mut(depth).zip(&mut conv.bias);
             for (channel, (filter, bias)) in filters.enumerate() {
-                let scale = at(scale, channel);
+                let scale = scale.of_channel(channel);
                 filter.iter_mut().for_each(|weight| *weight *= scale);
-                *bias = *bias * scale + at(shift, channel);
+                *bias = *bias * scale + shift.of_channel(channel);
             }
             true
         }
         Op::Linear { factors, offset } => {
-            let affine = |own: &Factors, shift: &Factors| {
-                let indices = 0..own.len().max(scale.len()).max(shift.len());
-                let result = indices.map(|i| at(own, i) * at(scale, i) + at(shift, i));
-                shortest_factors(result.collect(), shape)
-            };
             for own in factors {
-                *own = affine(own, &vec![0.0]);
+                *own = own.zip(scale, |a, b| a * b);
             }
-            *offset = affine(offset, shift);
+            *offset = offset.zip(scale, |a, b| a * b).zip(shift, |a, b| a + b);
             true
         }
         _ => false,
@@ -90,17 +106,19 @@ fn drop_unused_tensors(graph: &mut Graph) {
         *id = new_ids[id.index()];
     }
     let outputs = graph.outputs.iter_mut().map(|port| &mut port.tensor);
-    for id in outputs.chain(graph.nodes.iter_mut().flat_map(|node| &mut node.inputs)) {
+    let operands = graph.nodes.iter_mut().flat_map(|node| &mut node.inputs);
+    for id in outputs.chain(operands.map(|operand| &mut operand.source)) {
         *id = new_ids[id.index()];
     }
 }
 
 fn check_finite(node: &Node) -> Result<()> {
-    let finite = |values: &Vec<f32>| values.iter().all(|value| value.is_finite());
+    let finite = |values: &[f32]| values.iter().all(|value| value.is_finite());
     let sound = match &node.op {
         Op::Conv(conv) => finite(&conv.weights) && finite(&conv.bias),
-        Op::Linear { factors, offset } => factors.iter().all(finite) && finite(offset),
-        Op::LeakyRelu { slope } => slope.is_finite(),
+        Op::Linear { factors, offset } => {
+            factors.iter().chain([offset]).all(|it| finite(it.values()))
+        }
         Op::Clip { min, max } => *min < f32::INFINITY && *max > f32::NEG_INFINITY,
         _ => true,
     };

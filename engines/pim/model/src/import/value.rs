@@ -1,127 +1,120 @@
-//! What an ONNX value is during import: a constant, or a view of the graph's tensors.
+//! What an ONNX value is during import: a constant, the host's, or a view of one of the tensors.
 
-use std::rc::Rc;
+use std::sync::Arc;
+
+use kiln_pim_machine::bundle::FinalStep;
 
 use super::array::Array;
+use super::masks::Mask;
 use crate::error::{Result, refuse};
-use crate::graph::{Order, Shape, TensorId};
+use crate::graph::{Operand, TensorId, View};
 use crate::limits::Budget;
+use crate::onnx;
 
 #[derive(Clone)]
 pub(crate) enum Value {
     Floats(Array<f32>),
     /// Integers of any width, and booleans.
     Ints(Array<i64>),
-    /// A value that depends on the model's inputs.
-    Live(View),
-    /// The result of a Softmax, which can only leave the model.
-    Softmax(Softmax),
+    /// What the host computes before the chip starts, under a shape that may since have changed.
+    Host(Vec<usize>, Arc<HostValue>),
+    /// What the chip computes.
+    Live(Live),
+    /// What only the host can compute after the chip, so that it can only leave the model.
+    Final(Vec<usize>, Arc<Final>),
 }
 
 #[derive(Clone)]
-pub(crate) struct View {
+pub(crate) struct Live {
+    /// It has the value's elements in order, but perhaps not under the value's `dims`: a reshape
+    /// waits until an operator needs it, since it may take a copy.
+    pub operand: Operand,
     pub dims: Vec<usize>,
-    pub backing: Backing,
-    /// The ONNX value that has exactly these elements.
-    pub name: Option<Rc<str>>,
+    /// Whether the file gives it an integer or boolean type. The chip holds reals all the same.
+    pub is_integer: bool,
     /// Set on the result of a constant Pad, which a sliding window can absorb.
-    pub padding: Option<Rc<Padding>>,
+    pub padding: Option<Arc<Padding>>,
+    /// Set on logits to which a mask has been applied.
+    pub mask: Option<Arc<Mask>>,
+    /// Set on the result of a Softmax, which the host applies instead if it is an output.
+    pub on_host: Option<Arc<Final>>,
+    /// Set on the quantised result of a Softmax: what `on_host` is once that is undone.
+    pub before_quantising: Option<Arc<Final>>,
 }
 
-#[derive(Clone)]
-pub(crate) enum Backing {
-    /// All of one tensor, read in this order.
-    Whole(TensorId, Order),
-    /// The origin of each element, in ONNX order.
-    Scattered(Rc<Vec<Element>>),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Element {
-    Constant(f32),
-    Stored(TensorId, u32),
+pub(crate) struct HostValue {
+    pub name: String,
+    /// The constants that it is when all integer inputs are 0, and when they are 1. They give its
+    /// shape, and both of the values that a mask takes.
+    pub probes: [Value; 2],
+    /// Whether it holds rows of a table of floats. The host only moves those.
+    pub is_looked_up: bool,
 }
 
 pub(crate) struct Padding {
-    pub inner: View,
+    pub inner: Live,
     /// Before and after, for each axis.
     pub pads: Vec<[usize; 2]>,
     pub value: f32,
 }
 
-#[derive(Clone)]
-pub(crate) struct Softmax {
-    pub logits: View,
+pub(crate) struct Final {
+    pub source: Live,
+    pub steps: Vec<FinalStep>,
+    /// The node of the last step, as `` `name` (Operator) ``.
     pub node: String,
-    /// The logits are an `outer x extent x rest` array, normalised along the middle.
-    pub outer: usize,
-    pub extent: usize,
 }
 
-/// A way to store an ONNX array as a feature map.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Layout {
-    pub shape: Shape,
-    pub order: Order,
-}
-
-impl Layout {
-    /// Takes the first axis after the batch, or the last one, as the channels.
-    pub(crate) fn of(dims: &[usize], order: Order) -> Self {
-        let dims = dims.strip_prefix(&[1]).unwrap_or(dims);
-        let split = match order {
-            Order::ChannelsFirst => dims.split_first(),
-            Order::ChannelsLast => dims.split_last(),
-        };
-        let (&channels, space) = split.unwrap_or((&1, &[]));
-        let (height, width) = match space {
-            [_, .., width] => (space[..space.len() - 1].iter().product(), *width),
-            line => (line.iter().product(), 1),
-        };
-        let shape = Shape {
-            height,
-            width,
-            channels,
-        };
-        Self { shape, order }
-    }
-
-    /// Whether both store an array alike. Order is moot for one pixel or one channel.
-    pub(crate) fn same_as(self, other: Self) -> bool {
-        let moot = self.shape.channels == 1 || self.shape.channels == self.shape.elements();
-        self.shape == other.shape && (self.order == other.order || moot)
-    }
-
-    /// Where element `index` of the ONNX array is stored.
-    pub(crate) fn offset(self, index: usize) -> u32 {
-        let pixels = self.shape.height * self.shape.width;
-        match self.order {
-            Order::ChannelsFirst => (index % pixels * self.shape.channels + index / pixels) as u32,
-            Order::ChannelsLast => index as u32,
-        }
-    }
-}
-
-impl View {
-    pub(crate) fn new(dims: Vec<usize>, backing: Backing) -> Self {
+impl Live {
+    pub(crate) fn new(source: TensorId, view: View) -> Self {
         Self {
-            dims,
-            backing,
-            name: None,
+            dims: view.dims.clone(),
+            operand: Operand { source, view },
+            is_integer: false,
             padding: None,
+            mask: None,
+            on_host: None,
+            before_quantising: None,
         }
-    }
-
-    pub(crate) fn whole(dims: Vec<usize>, tensor: TensorId, order: Order) -> Self {
-        Self::new(dims, Backing::Whole(tensor, order))
     }
 
     /// `dims` must have the same element count.
     pub(crate) fn reshaped(&self, dims: Vec<usize>) -> Self {
         Self {
-            name: self.name.clone(),
-            ..Self::new(dims, self.backing.clone())
+            padding: self.padding.clone().filter(|_| dims == self.dims),
+            mask: self.mask.clone().filter(|_| dims == self.dims),
+            dims,
+            ..self.clone()
         }
+    }
+}
+
+impl Final {
+    /// `step`, after any that the host would apply to get `input`.
+    pub(crate) fn after(input: Live, step: FinalStep, node: &onnx::Node) -> Self {
+        let (source, mut steps) = match &input.on_host {
+            Some(earlier) => (earlier.source.clone(), earlier.steps.clone()),
+            None => (input, Vec::new()),
+        };
+        steps.push(step);
+        let node = format!("`{}` ({})", node.label(), node.operator());
+        Self {
+            source,
+            steps,
+            node,
+        }
+    }
+}
+
+impl From<Live> for Value {
+    fn from(live: Live) -> Self {
+        Self::Live(live)
+    }
+}
+
+impl From<f32> for Value {
+    fn from(number: f32) -> Self {
+        Self::Floats(Array::scalar(number))
     }
 }
 
@@ -130,7 +123,7 @@ impl Value {
         match self {
             Self::Floats(array) => &array.dims,
             Self::Ints(array) => &array.dims,
-            Self::Live(view) | Self::Softmax(Softmax { logits: view, .. }) => &view.dims,
+            Self::Live(Live { dims, .. }) | Self::Host(dims, _) | Self::Final(dims, _) => dims,
         }
     }
 
@@ -138,16 +131,43 @@ impl Value {
         matches!(self, Self::Floats(_) | Self::Ints(_))
     }
 
+    pub(crate) fn is_integer(&self) -> bool {
+        match self {
+            Self::Floats(_) => false,
+            Self::Ints(_) | Self::Final(..) => true,
+            Self::Host(_, host) => host.probes[0].is_integer(),
+            Self::Live(live) => live.is_integer,
+        }
+    }
+
+    /// Says whether a value on the chip is an integer.
+    pub(crate) fn typed(self, is_integer: bool) -> Self {
+        match self {
+            Self::Live(live) => Self::Live(Live { is_integer, ..live }),
+            other => other,
+        }
+    }
+
+    /// Its number, if it is a constant with only one.
+    pub(crate) fn uniform(&self) -> Option<f32> {
+        fn only<T: Copy + PartialEq>(values: &[T]) -> Option<T> {
+            (values.first().copied()).filter(|first| values.iter().all(|it| it == first))
+        }
+        match self {
+            Self::Floats(array) => only(&array.data),
+            Self::Ints(array) => only(&array.data).map(|number| number as f32),
+            _ => None,
+        }
+    }
+
     /// `dims` must have the same element count.
     pub(crate) fn reshaped(&self, dims: Vec<usize>) -> Self {
         match self {
             Self::Floats(array) => Self::Floats(array.reshaped(dims)),
             Self::Ints(array) => Self::Ints(array.reshaped(dims)),
-            Self::Live(view) => Self::Live(view.reshaped(dims)),
-            Self::Softmax(softmax) => Self::Softmax(Softmax {
-                logits: softmax.logits.reshaped(dims),
-                ..softmax.clone()
-            }),
+            Self::Live(live) => Self::Live(live.reshaped(dims)),
+            Self::Host(_, host) => Self::Host(dims, host.clone()),
+            Self::Final(_, last) => Self::Final(dims, last.clone()),
         }
     }
 
@@ -158,32 +178,9 @@ impl Value {
             Self::Ints(array) => array.map(budget, |x| x as f32),
             _ => refuse!(
                 Unsupported,
-                "this operator is supported only on constants, not on values that depend on \
-                 the model's input"
+                "this operator is supported only on constants and integer inputs, not on values \
+                 that the chip computes"
             ),
-        }
-    }
-
-    /// A value that the chip computes.
-    pub(crate) fn view(&self) -> Result<&View> {
-        match self {
-            Self::Live(view) => Ok(view),
-            Self::Softmax(softmax) => Err(softmax.not_final()),
-            _ => refuse!(
-                Unsupported,
-                "its data is a constant; fold this node when exporting the model"
-            ),
-        }
-    }
-}
-
-impl Softmax {
-    pub(crate) fn not_final(&self) -> crate::ImportError {
-        let message =
-            "the host applies Softmax, so it must be the last step before an output".to_owned();
-        crate::ImportError {
-            node: Some(format!("`{}` (Softmax)", self.node)),
-            ..crate::ImportError::new(crate::ErrorKind::Unsupported, message)
         }
     }
 }

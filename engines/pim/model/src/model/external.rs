@@ -114,7 +114,8 @@ fn confine(folder: &Path, location: &str) -> Result<(PathBuf, PathBuf)> {
     if relative.components().all(descends) {
         let real = |path: &Path| path.canonicalize().map_err(unreadable(&relative));
         let resolved = real(&folder.join(&relative))?;
-        if resolved.starts_with(real(folder)?) {
+        let folder = real(folder)?;
+        if resolved.starts_with(&folder) || is_cached_blob(&folder, &resolved) {
             return Ok((relative, resolved));
         }
     }
@@ -123,6 +124,20 @@ fn confine(folder: &Path, location: &str) -> Result<(PathBuf, PathBuf)> {
         "the external data `{location}` leads outside the model's folder; \
          keep the file itself, not a link to it, beside the model and name it by a relative path"
     )
+}
+
+/// Hugging Face's cache keeps a repository's files in `REPOSITORY/blobs`, and links to them from
+/// `REPOSITORY/snapshots/REVISION`.
+fn is_cached_blob(folder: &Path, file: &Path) -> bool {
+    let is_repository = |path: &Path| {
+        let name = path.file_name().unwrap_or_default();
+        name.as_encoded_bytes().starts_with(b"models--")
+    };
+    let mut repositories = folder.ancestors().filter(|it| is_repository(it));
+    repositories.any(|repository| {
+        folder.starts_with(repository.join("snapshots"))
+            && file.parent() == Some(&repository.join("blobs"))
+    })
 }
 
 fn unreadable(file: &Path) -> impl Fn(io::Error) -> ImportError {

@@ -8,7 +8,7 @@ use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::bail;
 use tract_onnx::tract_hir::infer::InferenceOp;
 
-use crate::Model;
+use crate::{Limits, Model};
 
 type Built = TractResult<(Box<dyn InferenceOp>, Vec<String>)>;
 
@@ -20,11 +20,27 @@ pub fn parse(model: &Model) -> TractResult<ParseResult> {
     reader.op_register.insert("Resize", resize);
     reader.op_register.insert("Upsample", resize);
     reader.op_register.insert("Squeeze", squeeze);
-    let mut proto = reader.proto_model_for_read(&mut model.bytes())?;
+    let mut proto =
+        reader.proto_model_for_read(&mut &*model.without_functions(&Limits::default())?)?;
     let nodes = proto.graph.iter_mut().flat_map(|graph| &mut graph.node);
-    nodes.for_each(drop_unused_pad_value);
+    for node in nodes {
+        refuse_misread(node)?;
+        drop_unused_pad_value(node);
+    }
     proto.graph.iter_mut().for_each(spell_out_zero_points);
     reader.parse(&proto, model.folder().and_then(|folder| folder.to_str()))
+}
+
+/// Forms for which tract gives wrong values, and no error.
+fn refuse_misread(node: &NodeProto) -> TractResult<()> {
+    for AttributeProto { name, s: text, .. } in &node.attribute {
+        if let ("GRU" | "LSTM" | "RNN", "direction", b"reverse")
+        | ("SpaceToDepth", "mode", b"CRD") = (&*node.op_type, &**name, &**text)
+        {
+            bail!("it ignores the `{name}` of {}", node.op_type);
+        }
+    }
+    Ok(())
 }
 
 /// tract pads with a value whenever one is given, whatever the mode.

@@ -1,74 +1,81 @@
 //! Import and evaluation agree with an independent runtime, tensor by tensor.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use kiln_pim_model::builder::Builder;
-use kiln_pim_model::graph::{Graph, Port};
 use kiln_pim_model::runtime::Runtime;
-use kiln_pim_model::{
-    Limits, Model, cases, evaluate, seeded_inputs, supported_operators, to_onnx_order, zoo,
-};
+use kiln_pim_model::{Limits, Model, cases, evaluate, seeded_sample, supported_operators, zoo};
+
+/// tract lacks their operators. The compiler's test of ONNX's own examples covers those.
+const BEYOND_TRACT: &[&str] = &["attention_layer"];
 
 /// Both must agree to a part in 5,000 of the largest value.
 #[track_caller]
 pub(crate) fn assert_close(ours: &[f32], truth: &[f32], what: &str) {
+    assert_within(2e-4, ours, truth, what);
+}
+
+#[track_caller]
+fn assert_within(share: f32, ours: &[f32], truth: &[f32], what: &str) {
     assert_eq!(ours.len(), truth.len(), "{what}");
     let scale = truth.iter().fold(0.0, |largest, it| it.abs().max(largest));
     for (index, (a, b)) in ours.iter().zip(truth).enumerate() {
         assert!(
-            (a - b).abs() <= 2e-4 * scale,
+            (a - b).abs() <= share * scale,
             "{what}[{index}]: {a} against {b}"
         );
     }
 }
 
-/// An output as the host would finish it.
-pub(crate) fn host_output(graph: &Graph, port: &Port, tensors: &[Vec<f32>]) -> Vec<f32> {
-    let logits = to_onnx_order(
-        &tensors[port.tensor.index()],
-        graph.shape(port.tensor),
-        port.order,
-    );
-    let Some(axes) = &port.softmax_axes else {
-        return logits;
-    };
-    let extent: usize = port.dims[axes.clone()].iter().product();
-    let stride: usize = port.dims[axes.end..].iter().product();
-    let share = |at: usize| {
-        let first = at - at / stride % extent * stride;
-        logits[at].exp()
-            / (0..extent)
-                .map(|k| logits[first + k * stride].exp())
-                .sum::<f32>()
-    };
-    (0..logits.len()).map(share).collect()
+fn uses(model: &Model, operator: &str) -> bool {
+    // Field 4 of a node, with its length.
+    let field = [&[0x22, operator.len() as u8], operator.as_bytes()].concat();
+    model.bytes().windows(field.len()).any(|it| it == field)
 }
 
 pub(crate) fn check(model: &Model) {
     let graph = model.import(&Limits::default()).unwrap();
     crate::invariants::check(&graph);
-    let inputs = seeded_inputs(&graph, 1);
-    let tensors = evaluate(&graph, &inputs);
-    let in_onnx_order = |(port, values): (&Port, &Vec<f32>)| {
-        to_onnx_order(values, graph.shape(port.tensor), port.order)
-    };
-    let inputs = Vec::from_iter(graph.inputs.iter().zip(&inputs).map(in_onnx_order));
-    let truth = Runtime::new(model, &graph).unwrap().run(&inputs).unwrap();
+    let sample = seeded_sample(&graph, 1);
+    let tensors = evaluate(&graph, &graph.feed(&sample).unwrap());
+    let truth = Runtime::new(model, &graph).and_then(|runtime| runtime.run(&sample));
+    assert_eq!(
+        truth.is_err(),
+        BEYOND_TRACT.contains(&model.name()),
+        "{}: {:?}",
+        model.name(),
+        truth.err()
+    );
+    let Ok(truth) = truth else { return };
 
     for ((tensor, ours), truth) in graph.tensors.iter().zip(&tensors).zip(&truth.tensors) {
-        assert_eq!(truth.is_some(), tensor.onnx_order.is_some());
+        assert_eq!(truth.is_some(), tensor.in_onnx.is_some());
         if let Some(truth) = truth {
             assert_close(ours, truth, &format!("{}: {}", model.name(), tensor.name));
         }
     }
-    for (port, truth) in graph.outputs.iter().zip(&truth.outputs) {
-        let what = format!("{}: output {}", model.name(), port.name);
+    // Import leaves out a quantised file's rounding of its activations.
+    let is_quantised = uses(model, "QuantizeLinear") || uses(model, "DynamicQuantizeLinear");
+    let interface = &graph.host.interface;
+    let outputs = interface
+        .outputs
+        .iter()
+        .zip(interface.finish(&graph.results(&tensors)));
+    for ((output, ours), truth) in outputs.zip(&truth.outputs) {
+        let what = format!("{}: output {}", model.name(), output.name);
         assert!(truth.iter().any(|&it| it != 0.0), "{what} proves nothing");
-        assert_close(&host_output(&graph, port, &tensors), truth, &what);
+        assert_within(if is_quantised { 0.03 } else { 2e-4 }, &ours, truth, &what);
     }
 }
 
 #[test]
 fn every_operator_case_agrees() {
-    cases::all().iter().for_each(check);
+    let fails = |model: &Model| catch_unwind(AssertUnwindSafe(|| check(model))).is_err();
+    let cases = cases::all();
+    assert_eq!(
+        Vec::from_iter(cases.iter().filter(|it| fails(it)).map(Model::name)),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -82,11 +89,21 @@ fn every_zoo_network_agrees() {
 fn every_supported_operator_has_a_case() {
     let cases = cases::all();
     for operator in supported_operators() {
-        // Field 4 of a node, with its length.
-        let field = [&[0x22, operator.len() as u8], operator.as_bytes()].concat();
-        let uses = |model: &Model| model.bytes().windows(field.len()).any(|it| it == field);
-        assert!(cases.iter().any(uses), "{operator}");
+        assert!(cases.iter().any(|case| uses(case, operator)), "{operator}");
     }
+}
+
+#[test]
+fn the_layers_for_random_networks_have_every_operator_that_can_lie_inside_one() {
+    let mut cases = cases::all();
+    cases.retain(|case| case.name().ends_with("_layer") || case.name().ends_with("_alone"));
+    let missing =
+        supported_operators().filter(|operator| !cases.iter().any(|case| uses(case, operator)));
+    // Upsample is Resize in an older opset, and the others end a model.
+    assert_eq!(
+        Vec::from_iter(missing),
+        ["ArgMax", "ArgMin", "TopK", "Upsample"]
+    );
 }
 
 #[test]

@@ -122,6 +122,26 @@ fn external_data_stays_within_the_models_folder() {
 }
 
 #[test]
+fn a_model_in_the_hugging_face_cache_has_its_files_among_the_blobs() {
+    let root = tempfile::tempdir().unwrap();
+    let repository = root.path().join("models--team--net");
+    let [blobs, snapshot] = ["blobs", "snapshots/abc/onnx"].map(|it| repository.join(it));
+    with_external_data(root.path(), "model.onnx_data");
+    [&blobs, &snapshot]
+        .iter()
+        .for_each(|folder| fs::create_dir_all(folder).unwrap());
+    for (file, blob, name) in [
+        ("model.onnx", "11", "model.onnx"),
+        ("data/w.bin", "22", "model.onnx_data"),
+    ] {
+        fs::rename(root.path().join("net").join(file), blobs.join(blob)).unwrap();
+        std::os::unix::fs::symlink(format!("../../../blobs/{blob}"), snapshot.join(name)).unwrap();
+    }
+    let model = Model::open(&snapshot.join("model.onnx"), &Limits::default()).unwrap();
+    assert_eq!(factors(&model), [1.5, -2.0]);
+}
+
+#[test]
 fn a_model_cut_anywhere_is_called_truncated() {
     let model = cases::named("gemm").unwrap();
     for end in 2..model.bytes().len() {

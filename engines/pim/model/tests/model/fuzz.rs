@@ -17,7 +17,7 @@ fn onnx_models() {
         import(bytes).is_ok_and(|graph| {
             invariants::check(&graph);
             let values = evaluate(&graph, &seeded_inputs(&graph, 0));
-            let sizes = graph.tensors.iter().map(|tensor| tensor.shape.elements());
+            let sizes = graph.tensors.iter().map(|tensor| tensor.elements());
             assert!(values.iter().map(Vec::len).eq(sizes));
             true
         })

@@ -1,7 +1,7 @@
 //! Whatever model comes in, import either refuses them or returns a graph that keeps its promises.
 
 use kiln_pim_model::builder::Builder;
-use kiln_pim_model::graph::{Graph, Op, Shape, Source, Window};
+use kiln_pim_model::graph::{Graph, Op, Reduction, Slide, Table, Window};
 use kiln_pim_model::{Limits, evaluate, seeded_inputs, supported_operators};
 use rand_pcg::Pcg32;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
@@ -15,64 +15,68 @@ pub(crate) fn check(graph: &Graph) {
     }
     for node in &graph.nodes {
         for input in &node.inputs {
-            assert!(made[input.index()]);
-            used[input.index()] = true;
+            assert!(made[input.source.index()]);
+            used[input.source.index()] = true;
+            input
+                .view
+                .for_each(|at| assert!(at < graph.tensor(input.source).elements()));
         }
         assert!(!std::mem::replace(&mut made[node.output.index()], true));
-        let inputs = Vec::from_iter(node.inputs.iter().map(|&it| graph.shape(it)));
+        let inputs = Vec::from_iter(node.inputs.iter().map(|it| &*it.view.dims));
         check_op(&node.op, &inputs, graph.shape(node.output));
     }
-    let mut ported = vec![false; graph.tensors.len()];
     for port in graph.inputs.iter().chain(&graph.outputs) {
-        assert_eq!(
-            port.dims.iter().product::<usize>(),
-            graph.shape(port.tensor).elements()
-        );
-        assert!(!std::mem::replace(&mut ported[port.tensor.index()], true));
+        assert!(port.view.is_permutation_of(graph.shape(port.tensor)));
+        assert_eq!(port.dims.iter().product::<usize>(), port.view.elements());
         used[port.tensor.index()] = true;
     }
     assert!(made.iter().chain(&used).all(|&it| it));
-    assert!(graph.tensors.iter().all(|it| it.shape.elements() > 0));
+    assert!(
+        graph
+            .tensors
+            .iter()
+            .all(|it| !it.shape.is_empty() && it.elements() > 0)
+    );
 }
 
-fn check_op(op: &Op, inputs: &[Shape], to: Shape) {
-    let from = inputs[0];
-    let alike = inputs.iter().all(|it| *it == to);
+fn check_op(op: &Op, inputs: &[&[usize]], to: &[usize]) {
+    let (alike, last) = (inputs.iter().all(|it| *it == to), to.len() - 1);
     let filled =
-        |window: &Window, outputs, extent| (0..outputs).all(|at| window.taps(at, extent).len() > 0);
+        |window: Window, outputs, extent| (0..outputs).all(|at| window.taps(at, extent).len() > 0);
     let holds = match op {
         Op::Conv(conv) => {
-            let depth = conv.rows.kernel * conv.columns.kernel * from.channels / conv.groups;
+            let slide @ Slide { from, to, .. } = Slide::new(conv.windows, inputs[0], to);
+            let depth = slide.kernel() * from.channels / conv.groups;
             (conv.weights.len(), conv.bias.len()) == (depth * to.channels, to.channels)
                 && (from.channels % conv.groups, to.channels % conv.groups) == (0, 0)
         }
-        Op::MaxPool { rows, columns } => {
-            filled(rows, to.height, from.height) && filled(columns, to.width, from.width)
+        Op::MatMul => {
+            let ([a, b], stack) = ([inputs[0], inputs[1]], &to[..last - 1]);
+            a == [stack, &[to[last - 1], a[last]]].concat()
+                && b == [stack, &[to[last], a[last]]].concat()
         }
-        Op::AveragePool { divisors, .. } => {
-            [1, to.height * to.width].contains(&divisors.len()) && !divisors.contains(&0)
+        &Op::Pool(reduction, windows @ [rows, columns]) => {
+            let Slide { from, to, .. } = Slide::new(windows, inputs[0], to);
+            let is_filled =
+                filled(rows, to.height, from.height) && filled(columns, to.width, from.width);
+            (from.batch, from.channels) == (to.batch, to.channels)
+                && (is_filled || reduction == Reduction::Sum)
         }
+        Op::Reduce(_) => inputs[0][..last] == to[..last] && to[last] == 1,
         Op::Linear { factors, offset } => {
-            let fits = |it: &Vec<f32>| [1, to.channels, to.elements()].contains(&it.len());
+            let fits = |table: &Table<f32>| {
+                let mut axes = table.dims().iter().rev().zip(to.iter().rev());
+                table.dims().len() <= to.len() && axes.all(|(own, size)| [1, *size].contains(own))
+            };
             alike && factors.len() == inputs.len() && factors.iter().all(fits) && fits(offset)
         }
         Op::Multiply => alike && inputs.len() == 2,
         Op::Clip { min, max } => alike && min <= max,
-        Op::LeakyRelu { .. } | Op::Sigmoid | Op::Tanh => alike,
-        Op::Concat => {
-            inputs
-                .iter()
-                .all(|it| (it.height, it.width) == (to.height, to.width))
-                && inputs.iter().map(|it| it.channels).sum::<usize>() == to.channels
-        }
-        Op::Rearrange(sources) => {
-            let exists = |source: &Source| match *source {
-                Source::Zero => true,
-                Source::Element { input, offset } => {
-                    (offset as usize) < inputs[input as usize].elements()
-                }
-            };
-            sources.len() == to.elements() && sources.iter().all(exists)
+        Op::Function(_) => alike,
+        &Op::Concat { axis } => {
+            let others = |dims: &[usize]| [&dims[..axis], &dims[axis + 1..]].concat();
+            inputs.iter().all(|it| others(it) == others(to))
+                && inputs.iter().map(|it| it[axis]).sum::<usize>() == to[axis]
         }
     };
     assert!(holds, "{op:?} from {inputs:?} to {to:?}");
@@ -97,17 +101,12 @@ fn extreme_operands_never_panic() {
         tensor_elements: 1 << 13,
         ..Limits::default()
     };
-    let operators = Vec::from_iter(supported_operators().chain([
-        "Range",
-        "Mod",
-        "Pow",
-        "ConstantOfShape",
-        "Where",
-    ]));
+    let operators =
+        Vec::from_iter(supported_operators().chain(["Range", "Mod", "ConstantOfShape"]));
     let mut random = Pcg32::seed_from_u64(0);
     let mut below = |bound: usize| random.next_u32() as usize % bound;
     let mut accepted = 0;
-    for _ in 0..30_000 {
+    for _ in 0..60_000 {
         let mut net = Builder::new("extreme", [9, 11, 13, 19][below(4)]);
         let mut values = vec![net.input("x", &[1, 2, 3, 2][..below(5)])];
         for _ in 0..=below(3) {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_pim_model::{Limits, Model, evaluate, to_stored_order};
+use kiln_pim_model::{Limits, Model, evaluate};
 
-use crate::against_tract::{assert_close, check, host_output};
+use crate::against_tract::{assert_close, check};
 
 fn floats(path: &Path) -> Vec<f32> {
     let file = std::io::BufReader::new(std::fs::File::open(path).unwrap());
@@ -21,11 +21,12 @@ fn four_networks_give_onnx_runtimes_logits_on_every_photograph() {
         let model = Model::open(&folder.join(format!("{name}.onnx")), &Limits::default()).unwrap();
         check(&model);
         let graph = model.import(&Limits::default()).unwrap();
-        let (input, shape) = (&graph.inputs[0], graph.shape(graph.inputs[0].tensor));
-        let logits = photos.chunks(shape.elements()).flat_map(|photo| {
-            let tensors = evaluate(&graph, &[to_stored_order(photo, shape, input.order)]);
-            host_output(&graph, &graph.outputs[0], &tensors)
-        });
+        let logits = photos
+            .chunks(graph.inputs[0].view.elements())
+            .flat_map(|photo| {
+                let tensors = evaluate(&graph, &graph.feed(&vec![photo.to_vec()]).unwrap());
+                graph.results(&tensors).concat()
+            });
         let truth = floats(&folder.join(format!("{name}.logits.npy")));
         assert_close(&Vec::from_iter(logits), &truth, name);
     }

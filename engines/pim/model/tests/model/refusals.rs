@@ -28,46 +28,39 @@ fn conv(net: &mut Builder, input: &str, dims: &[usize]) -> String {
 }
 
 #[test]
-fn an_unsupported_operator_is_named_with_its_node_and_the_others() {
-    let error = refusal(13, &[1, 2, 4, 4], |net, x| {
-        let first = net.node("LRN", &[x]).named("norm1").output();
-        ["Erf", "LRN", "LSTM"]
+fn every_obstacle_is_listed_at_once() {
+    let error = refusal(13, &[1, 2, 0, 4], |net, x| {
+        let first = net.node("Det", &[x]).named("det1").output();
+        let unsupported = ["NonZero", "Det"]
             .iter()
-            .fold(first, |value, it| net.apply(it, &[&value]))
+            .fold(first, |value, it| net.apply(it, &[&value]));
+        let rounded = net.node("Floor", &[x]).named("floor1").output();
+        net.apply("Add", &[&unsupported, &rounded])
     });
-    assert_eq!(
-        error.to_string(),
-        "net.onnx: node `norm1` (LRN): the chip cannot run this operator (nor, elsewhere in the \
-         model, Erf, LSTM); replace it, or cut the model before it with onnx.utils.extract_model"
-    );
+    let message = error.to_string();
+    let lines = Vec::from_iter(message.lines());
+    assert_eq!(lines[0], "net.onnx: 4 things are in the way:");
+    for (line, words) in
+        lines[1..]
+            .iter()
+            .zip(["--dim N=N", "`det1` (Det)", "(NonZero)", "`floor1` (Floor)"])
+    {
+        assert!(line.contains(words), "{message}");
+    }
 }
 
 #[test]
 fn unsupported_uses_of_supported_operators_are_explained() {
     let expect = |words, body| expect(ErrorKind::Unsupported, words, body);
-    expect("give the float model", |net, x| {
-        net.apply("QuantizeLinear", &[x])
+    expect("`argmax_0` (ArgMax)", |net, x| {
+        let class = net.apply("ArgMax", &[x]);
+        net.apply("Relu", &[&class])
     });
-    expect(
-        "`matmul_0` (MatMul): neither operand is a constant",
-        |net, x| net.apply("MatMul", &[x, x]),
-    );
-    expect("input `x` depends on the model's input", |net, x| {
-        net.apply("Div", &[x, x])
-    });
-    expect(
-        "(Sqrt): this operator is supported only on constants",
-        |net, x| net.apply("Sqrt", &[x]),
-    );
-    expect(
-        "`softmax_0` (Softmax): the host applies Softmax",
-        |net, x| {
-            let shares = net.apply("Softmax", &[x]);
-            net.apply("Relu", &[&shares])
-        },
-    );
-    expect("only `nearest`", |net, x| {
-        net.node("Resize", &[x]).text("mode", "linear").output()
+    expect("give `sizes` instead", |net, x| {
+        let scales = net.floats(&[4], &[1.0, 1.0, 0.6, 0.6]);
+        net.node("Resize", &[x, "", &scales])
+            .text("coordinate_transformation_mode", "align_corners")
+            .output()
     });
     expect("a cast to int64", |net, x| {
         net.node("Cast", &[x]).int("to", 7).output()
@@ -82,7 +75,7 @@ fn unsupported_uses_of_supported_operators_are_explained() {
             .ints("pads", &[1; 4])
             .output()
     });
-    expect("does not depend on the model's input", |net, x| {
+    expect("no output depends on the model's inputs", |net, x| {
         net.apply("Shape", &[x])
     });
 }
@@ -90,17 +83,9 @@ fn unsupported_uses_of_supported_operators_are_explained() {
 #[test]
 fn unsupported_inputs_and_opsets_are_explained() {
     for (opset, dims, words) in [
-        (
-            8,
-            &[1, 2, 4, 4][..],
-            "opset 8; export it with opset 9 or later",
-        ),
-        (
-            13,
-            &[0, 2, 0, 4],
-            "axis 2 of input `x` has the open size `N`",
-        ),
-        (13, &[8, 2, 4, 4], "a batch of 8"),
+        (6, &[1, 2, 4, 4][..], "opset 6, and Kiln knows opsets 7 to"),
+        (99, &[1, 2, 4, 4], "opset 99, and Kiln knows opsets 7 to"),
+        (13, &[1, 2, 0, 4], "the dimension `N` of the inputs is open"),
         (13, &[1, 2, 4, 4, 4], "only 1-D and 2-D"),
     ] {
         let error = refusal(opset, dims, |net, x| conv(net, x, &[2, 2, 1, 1]));

@@ -1,8 +1,8 @@
 //! What import makes of a model: few nodes, and no copy that could be avoided.
 
 use kiln_pim_model::builder::Builder;
-use kiln_pim_model::graph::{Graph, Op, Order, Shape};
-use kiln_pim_model::{Limits, cases, evaluate, to_onnx_order, to_stored_order};
+use kiln_pim_model::graph::Graph;
+use kiln_pim_model::{Limits, cases, evaluate};
 
 fn case(name: &str) -> Graph {
     cases::named(name)
@@ -12,42 +12,41 @@ fn case(name: &str) -> Graph {
 }
 
 fn operators(graph: &Graph) -> String {
-    let name = |op: &Op| {
-        String::from_iter(
-            format!("{op:?}")
-                .chars()
-                .take_while(|it| it.is_alphabetic()),
-        )
-    };
-    Vec::from_iter(graph.nodes.iter().map(|node| name(&node.op))).join(" ")
+    Vec::from_iter(graph.nodes.iter().map(|node| node.op.name())).join(" ")
 }
 
 #[test]
 fn scaling_folds_and_moves_cancel() {
-    for (name, expected) in [
-        ("batch_norm_into_conv", "Conv"),
-        ("batch_norm_into_gemm", "Conv"),
-        ("batch_norm_of_a_shared_conv", "Conv Linear Linear"),
-        ("batch_norm_after_relu", "Conv Clip Linear"),
-        ("normalise_then_conv", "Linear Conv"),
-        ("mat_mul_with_low_rank_weights_and_bias", "Conv"),
-        ("mat_mul_with_weights_first", "Conv"),
-        ("gemm_of_flattened_map", "Conv"),
-        ("gemm_of_flattened_pixels", "Conv Conv"),
-        ("view_with_computed_shape", "Conv"),
-        ("channels_last_ports", "Conv"),
-        ("pad_into_conv", "Conv"),
-        ("pad_into_average_pool", "AveragePool"),
-        ("pad_before_max_pool", "Rearrange MaxPool"),
-        ("mean_with_channels_last", "AveragePool"),
-        ("mean_of_channels", "Conv"),
-        ("concat_channels", "Conv Concat Clip"),
-        ("shuffle_unit", "Rearrange Conv Rearrange Conv"),
-        ("dropout", "Conv"),
-        ("softmax", "Conv"),
-    ] {
-        assert_eq!(operators(&case(name)), expected, "{name}");
-    }
+    let expected = [
+        ("batch_norm_into_conv", "conv"),
+        ("batch_norm_into_gemm", "conv"),
+        ("batch_norm_of_a_shared_conv", "conv linear linear"),
+        ("batch_norm_after_relu", "conv clip linear"),
+        ("normalise_then_conv", "linear conv"),
+        ("mat_mul_with_low_rank_weights_and_bias", "conv"),
+        ("mat_mul_with_weights_first", "conv"),
+        ("gemm_of_flattened_map", "conv"),
+        ("gemm_of_flattened_pixels", "conv conv"),
+        ("view_with_computed_shape", "conv"),
+        ("channels_last_ports", "conv"),
+        ("pad_into_conv", "conv"),
+        ("pad_into_average_pool", "sum-pool linear"),
+        (
+            "pad_before_max_pool",
+            "linear linear concat linear linear concat max-pool",
+        ),
+        ("mean_with_channels_last", "sum-pool linear"),
+        ("mean_of_channels", "sum linear"),
+        ("concat_channels", "conv concat clip"),
+        ("shuffle_unit", "conv concat copy conv"),
+        ("dropout", "conv"),
+        ("softmax", "conv"),
+        ("silu", "function"),
+        ("where_by_comparison_layer", "function"),
+        ("stack_of_matrices_layer", "copy conv"),
+    ];
+    let found = expected.map(|(name, _)| (name, operators(&case(name))));
+    assert_eq!(found, expected.map(|(name, it)| (name, it.to_owned())));
 }
 
 #[test]
@@ -58,30 +57,25 @@ fn ports_keep_their_onnx_shapes_with_a_batch_of_one() {
         (&[1, 4, 7, 9][..], &[1, 3, 5, 7][..])
     );
     assert_eq!(case("mat_mul_by_vector").outputs[0].dims, [1, 6]);
-    assert_eq!(
-        case("softmax_of_trailing_axes").outputs[0].softmax_axes,
-        Some(1..4)
-    );
-    assert_eq!(
-        case("channels_last_ports").inputs[0].order,
-        Order::ChannelsLast
-    );
+    let softmax = &case("softmax_of_trailing_axes").host.interface.outputs[0].steps[0];
+    assert_eq!((softmax.extent, softmax.stride), (4 * 7 * 9, 1));
 }
 
 #[test]
-fn stored_order_has_the_channel_innermost() {
-    let shape = Shape {
-        height: 1,
-        width: 3,
-        channels: 2,
-    };
-    let (planes, pixels) = ([1, 2, 3, 10, 20, 30], [1, 10, 2, 20, 3, 30]);
-    assert_eq!(
-        to_stored_order(&planes, shape, Order::ChannelsFirst),
-        pixels
-    );
-    assert_eq!(to_onnx_order(&pixels, shape, Order::ChannelsFirst), planes);
-    assert_eq!(to_stored_order(&pixels, shape, Order::ChannelsLast), pixels);
+fn an_image_is_stored_with_its_channels_innermost() {
+    for name in ["conv", "channels_last_ports"] {
+        let graph = case(name);
+        assert_eq!(graph.shape(graph.inputs[0].tensor), [1, 7, 9, 4], "{name}");
+    }
+}
+
+#[test]
+fn the_host_looks_up_tokens_and_does_mask_arithmetic_and_no_more() {
+    let graph = case("tokens_and_their_mask");
+    let mut prefix = graph.host.prefix_operators();
+    prefix.sort_unstable();
+    assert_eq!(prefix, ["Cast", "Gather", "Max", "Mul", "Sub", "Unsqueeze"]);
+    assert_eq!(operators(&graph).matches("matmul").count(), 2);
 }
 
 /// The output of a model of a sequence 1, 2, 3, 4.
@@ -91,11 +85,8 @@ fn of_counting(body: impl FnOnce(&mut Builder, &str) -> String) -> (String, Vec<
     let output = body(&mut net, &input);
     net.output(&output);
     let graph = net.finish().import(&Limits::default()).unwrap();
-    let mut tensors = evaluate(&graph, &[vec![1.0, 2.0, 3.0, 4.0]]);
-    (
-        operators(&graph),
-        tensors.swap_remove(graph.outputs[0].tensor.index()),
-    )
+    let tensors = evaluate(&graph, &[vec![1.0, 2.0, 3.0, 4.0]]);
+    (operators(&graph), graph.results(&tensors).concat())
 }
 
 #[test]
@@ -123,7 +114,7 @@ fn a_max_pool_absorbs_padding_of_minus_infinity() {
     });
     assert_eq!(
         (&*operators, &*values),
-        ("Linear MaxPool", &[-1.0, -1.0, -2.0, -3.0, -4.0][..])
+        ("linear max-pool", &[-1.0, -1.0, -2.0, -3.0, -4.0][..])
     );
 }
 
@@ -168,7 +159,7 @@ fn arithmetic_on_constants_is_folded() {
         let added = Vec::from_iter(values.iter().zip(1..).map(|(sum, x)| sum - x as f32));
         assert_eq!(
             (&*operators, &*added),
-            ("Linear", &expected[..]),
+            ("linear", &expected[..]),
             "{operator}"
         );
     }
@@ -178,13 +169,13 @@ fn arithmetic_on_constants_is_folded() {
 fn nodes_may_come_in_any_order_and_dead_ones_may_be_anything() {
     let (operators, values) = of_counting(|net, x| {
         let last = net.apply("Neg", &["later"]);
-        net.apply("LRN", &[x]);
+        net.apply("Det", &[x]);
         net.node("Add", &[x, x]).named("later").output();
         last
     });
     assert_eq!(
         (&*operators, &*values),
-        ("Linear", &[-2.0, -4.0, -6.0, -8.0][..])
+        ("linear", &[-2.0, -4.0, -6.0, -8.0][..])
     );
 }
 

@@ -35,7 +35,8 @@ fn activations_stay_near_one_and_depend_on_the_input() {
         assert!(model.bytes() == zoo::model(name).unwrap().bytes());
         let graph = model.import(&Limits::default()).unwrap();
         let [first, second] = [0, 1].map(|seed| evaluate(&graph, &seeded_inputs(&graph, seed)));
-        for ((tensor, a), b) in graph.tensors.iter().zip(&first).zip(&second) {
+        let tensors = graph.tensors.iter().zip(&first).zip(&second);
+        for ((tensor, a), b) in tensors.filter(|((tensor, _), _)| tensor.in_onnx.is_some()) {
             let size = rms(a.iter().copied());
             let change = rms(a.iter().zip(b).map(|(a, b)| a - b));
             assert!((0.2..5.0).contains(&size), "{name} {}: {size}", tensor.name);

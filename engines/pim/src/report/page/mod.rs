@@ -1,5 +1,6 @@
 //! `report.html`: one page that needs no other file and runs no script.
 
+mod accuracy;
 mod figures;
 
 use kiln_report::card;
@@ -10,7 +11,6 @@ use super::SampleSource;
 use super::{Activity, CandidateReport, Report, Timeline, Winner};
 use crate::schedule::Route;
 use crate::select::AttemptStatus;
-use crate::verify::Verification;
 
 /// The table lists this many of the fastest candidates, beside the winner's ancestors.
 const FASTEST_LISTED: usize = 3;
@@ -33,10 +33,11 @@ pub(crate) fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> St
         @for warning in &report.warnings { p.alert { "Warning: " (warning) } }
         @if let Some((winner, timeline)) = shown {
             (headline(report, winner))
+            (accuracy::notes(report))
             (pipeline(report, winner, timeline))
         }
         (candidates(report))
-        @if let Some(verification) = &report.verification { (accuracy(verification)) }
+        @if let Some(verification) = &report.verification { (accuracy::details(verification)) }
     };
     kiln_report::page(&format!("{} - Kiln pipeline", report.model), "", body)
 }
@@ -50,6 +51,7 @@ fn headline(report: &Report, winner: &Winner) -> Markup {
     };
     html! {
         dl {
+            (accuracy::cards(report))
             @if let Some((interval, samples)) = simulated.interval_ns.zip(simulated.samples_per_second) {
                 (card("Interval", duration(interval), format!("{} samples/s, simulated", rate(samples))))
                 (card("Lower bound", duration(report.lower_bound_ns), format!("{} of the interval", percent(report.lower_bound_ns / interval))))
@@ -159,43 +161,5 @@ fn candidates(report: &Report) -> Markup {
                 }
             }
         } }
-    }
-}
-
-fn accuracy(verification: &Verification) -> Markup {
-    let ratio = |error: f64| format!("{error:.3}");
-    html! {
-        h2 { "Verification" }
-        p {
-            @if verification.bit_exact { "On " (verification.samples) " samples the program equals the integer reference bit for bit. " }
-            @if let Some(cosine) = verification.cosine { "The lowest cosine with the float model is " (format!("{cosine:.4}")) }
-            @if let Some(centred) = verification.centred_cosine { ", and " (format!("{centred:.4}")) " with each side's mean subtracted" }
-            @if verification.cosine.is_some() { ". " }
-            @if verification.held_out { "Calibration saw none of these samples." } @else { "Calibration saw these samples, which flatters the figures." }
-        }
-        @if verification.too_few_samples {
-            p { strong { "These samples are too few to judge the accuracy." } " Give more, and more varied ones." }
-        }
-        @if let Some((error, limit)) = verification.proven_error.zip(verification.max_error) {
-            p { "The largest error that the samples prove is " (ratio(error)) " of the spread, and the limit is " (limit) "." }
-        }
-        div.wide { table {
-            tr { th.text { "Output" } th { "Error over spread" } th { "Median channel" } th { "Worst channel" } }
-            @for output in &verification.outputs {
-                tr {
-                    td.text { (output.name) }
-                    @for error in [output.error, output.median_channel_error, output.worst_channel_error] { td { (error.map(ratio).unwrap_or_default()) } }
-                }
-            }
-        } }
-        details {
-            summary { "Layer by layer" }
-            div.wide { table {
-                tr { th.text { "Value" } th { "Cosine" } th { "Mean channel's error over spread" } th { "Worst channel's" } th { "Cosine, given exact inputs" } }
-                @for layer in &verification.layers {
-                    tr { td.text { (layer.name) } td { (format!("{:.5}", layer.cosine)) } td { (ratio(layer.relative_error)) } td { (ratio(layer.worst_channel_error)) } td { (format!("{:.5}", layer.isolated_cosine)) } }
-                }
-            } }
-        }
     }
 }

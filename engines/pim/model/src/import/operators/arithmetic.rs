@@ -1,156 +1,190 @@
-//! Elementwise arithmetic with broadcasting, and batch normalisation.
+//! Elementwise arithmetic with broadcasting. On constants that are integers, it is exact.
 
 use super::constant::{combine, reduce_inputs};
 use crate::error::{Result, refuse};
-use crate::graph::{Factors, Op, TensorId};
-use crate::import::array::{Array, broadcast_dims, with_rank};
+use crate::graph::Function::Argument;
+use crate::graph::Primitive::{Abs, Exp, Power};
+use crate::import::array::{Array, broadcast_dims};
 use crate::import::call::Call;
-use crate::import::lowering::{Lowering, shortest_factors};
-use crate::import::value::{Layout, Value};
-use crate::to_stored_order;
+use crate::import::elementwise::Term;
+use crate::import::lowering::Lowering;
+use crate::import::value::Value;
 
-/// A value, and the constant by which it is multiplied.
-pub(crate) type Term<'a> = (&'a Value, Array<f32>);
+/// A Pow takes a pass over its input for each distinct exponent.
+const MAX_EXPONENTS: usize = 8;
 
-/// The sum of the terms.
-pub(crate) fn linear(cx: &mut Lowering, terms: &[Term]) -> Result<Value> {
-    let mut constant = Array::scalar(0.0);
-    let mut dims = Vec::new();
-    let mut live = Vec::new();
-    for (value, factor) in terms {
-        dims = broadcast_dims(&broadcast_dims(&dims, value.dims())?, &factor.dims)?;
-        if value.is_constant() {
-            let floats = value.floats(&mut cx.budget)?;
-            let product = floats.zip(&mut cx.budget, factor, |a, b| a * b)?;
-            constant = constant.zip(&mut cx.budget, &product, |a, b| a + b)?;
-        } else {
-            live.push((*value, factor));
-        }
-    }
-    if live.is_empty() {
-        return Ok(Value::Floats(constant));
-    }
-    let (values, factors): (Vec<_>, Vec<_>) = live.into_iter().unzip();
-    let (inputs, layout) = align(cx, &values, &dims)?;
-    let mut spread = |array| spread(cx, array, &dims, layout);
-    let offset = spread(&constant)?;
-    let factors = factors.into_iter().map(spread).collect::<Result<_>>()?;
-    cx.compute(Op::Linear { factors, offset }, inputs, &dims, layout)
+fn all_constant(call: &Call) -> bool {
+    call.inputs.iter().flatten().all(Value::is_constant)
 }
 
-/// Broadcasts live values to `dims` and stores them alike, in a layout that one has if possible.
-fn align(cx: &mut Lowering, values: &[&Value], dims: &[usize]) -> Result<(Vec<TensorId>, Layout)> {
-    let mut views = Vec::new();
-    for value in values {
-        views.push(cx.broadcast(value, dims)?.view()?.clone());
-    }
-    let existing = views.iter().find_map(|view| cx.layout(view));
-    let layout = existing.unwrap_or_else(|| cx.best_layout(&views[0]));
-    let tensors = views.iter().map(|view| cx.place(view, layout));
-    Ok((tensors.collect::<Result<_>>()?, layout))
-}
-
-/// A constant, broadcast to `dims`, as the factors of a tensor in `layout`.
-fn spread(
-    cx: &mut Lowering,
-    constant: &Array<f32>,
-    dims: &[usize],
-    layout: Layout,
-) -> Result<Factors> {
-    // The usual cases need no expanding: one number, or one for each channel.
-    let own = with_rank(&constant.dims, dims.len());
-    let per_channel = Layout::of(&own, layout.order).shape;
-    let stored = if constant.data.len() == 1
-        || (Layout::of(dims, layout.order) == layout
-            && own.first() == dims.first()
-            && per_channel.channels == layout.shape.channels
-            && per_channel.channels == constant.data.len())
-    {
-        constant.data.to_vec()
-    } else {
-        let full = constant.broadcast(&mut cx.budget, dims)?;
-        to_stored_order(&full.data, layout.shape, layout.order)
+/// The inputs, with any mask among them softened.
+fn terms(cx: &mut Lowering, call: &Call, may_be_whole: bool) -> Result<Vec<Value>> {
+    let term = |input: &Value| match call.feeds_softmax {
+        true => cx.soften(input, may_be_whole),
+        false => Ok(input.clone()),
     };
-    Ok(shortest_factors(stored, layout.shape))
+    call.all_inputs()?.into_iter().map(term).collect()
 }
 
-pub(crate) fn multiply(cx: &mut Lowering, a: &Value, b: &Value) -> Result<Value> {
-    match (a.is_constant(), b.is_constant()) {
-        (true, true) => combine(cx, a, b, i64::checked_mul, |a, b| a * b),
-        (true, false) => multiply(cx, b, a),
-        (false, true) => {
-            let factor = b.floats(&mut cx.budget)?;
-            linear(cx, &[(a, factor)])
-        }
-        (false, false) => {
-            let dims = broadcast_dims(a.dims(), b.dims())?;
-            let (inputs, layout) = align(cx, &[a, b], &dims)?;
-            cx.compute(Op::Multiply, inputs, &dims, layout)
-        }
-    }
+fn weighted_sum(cx: &mut Lowering, inputs: &[Value], factor: f32) -> Result<Value> {
+    let terms: Vec<Term> = inputs
+        .iter()
+        .map(|it| (it, Array::scalar(factor)))
+        .collect();
+    cx.linear(&terms)
 }
 
 pub(crate) fn sum(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    let inputs = call.all_inputs()?;
-    if inputs.len() == 1 || inputs.iter().all(|input| input.is_constant()) {
+    if all_constant(call) {
         return reduce_inputs(cx, call, i64::checked_add, |a, b| a + b);
     }
-    let terms: Vec<Term> = inputs.iter().map(|&it| (it, Array::scalar(1.0))).collect();
-    linear(cx, &terms)
+    if let (true, &[a, b]) = (call.feeds_softmax, &*call.all_inputs()?) {
+        for [logits, term] in [[a, b], [b, a]] {
+            if let Some(masked) = cx.add_mask(logits, term)? {
+                return Ok(masked);
+            }
+        }
+    }
+    let inputs = terms(cx, call, false)?;
+    Ok(weighted_sum(cx, &inputs, 1.0)?.typed(call.input(0)?.is_integer()))
+}
+
+pub(crate) fn mean(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let inputs = Vec::from_iter(call.all_inputs()?.into_iter().cloned());
+    weighted_sum(cx, &inputs, 1.0 / inputs.len() as f32)
 }
 
 pub(crate) fn sub(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
-    if a.is_constant() && b.is_constant() {
+    if all_constant(call) {
         return combine(cx, a, b, i64::checked_sub, |a, b| a - b);
     }
-    linear(cx, &[(a, Array::scalar(1.0)), (b, Array::scalar(-1.0))])
+    Ok(cx.subtract(a, b)?.typed(a.is_integer()))
 }
 
 pub(crate) fn mul(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    multiply(cx, call.input(0)?, call.input(1)?)
+    let (a, b) = (call.input(0)?, call.input(1)?);
+    if all_constant(call) {
+        return combine(cx, a, b, i64::checked_mul, |a, b| a * b);
+    }
+    let factors = terms(cx, call, true)?;
+    let product = cx.multiply(&factors[0], &factors[1])?.typed(a.is_integer());
+    let (logits, factor) = if a.is_constant() { (b, a) } else { (a, b) };
+    cx.keep_hidden(product, logits, factor.uniform())
 }
 
 pub(crate) fn neg(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    multiply(cx, call.input(0)?, &Value::Ints(Array::scalar(-1)))
+    let (input, minus) = (call.input(0)?, Value::Ints(Array::scalar(-1)));
+    mul(cx, &call.with_inputs([Some(input.clone()), Some(minus)]))
 }
 
 pub(crate) fn div(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let (a, b) = (call.input(0)?, call.input(1)?);
-    if a.is_constant() && b.is_constant() {
+    if all_constant(call) {
         return combine(cx, a, b, i64::checked_div, |a, b| a / b);
     }
-    let factor = call.weights(1)?.map(&mut cx.budget, f32::recip)?;
-    linear(cx, &[(a, factor)])
-}
-
-pub(crate) fn batch_norm(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    if call.flag("training_mode") {
+    if a.is_integer() {
         refuse!(
             Unsupported,
-            "it is in training mode; export the model for inference"
+            "the chip cannot divide integers; cast them to floats first"
         );
     }
-    let input = call.input(0)?;
-    let channels = input.dims().get(1).copied().unwrap_or(1);
-    let parameter = |index| match call.weights(index)? {
-        array if array.data.len() == channels => Ok(&array.data),
-        array => refuse!(
-            Invalid,
-            "`{}` has the shape {:?}, but the input has {channels} channels",
-            call.node.input[index],
-            array.dims
-        ),
-    };
-    let (gain, bias) = (parameter(1)?, parameter(2)?);
-    let (mean, variance) = (parameter(3)?, parameter(4)?);
-    let epsilon = call.float("epsilon", 1e-5);
-    let scale = |c: usize| gain[c] / (variance[c] + epsilon).sqrt();
-    let shift = |c: usize| bias[c] - mean[c] * scale(c);
+    let quotient = cx.divide(a, b)?;
+    cx.keep_hidden(quotient, a, b.uniform().map(f32::recip))
+}
 
-    let mut dims = vec![channels];
-    dims.resize(input.dims().len().saturating_sub(1).max(1), 1);
-    let scale = Array::new(dims.clone(), (0..channels).map(scale).collect());
-    let shift = Value::Floats(Array::new(dims, (0..channels).map(shift).collect()));
-    linear(cx, &[(input, scale), (&shift, Array::scalar(1.0))])
+pub(crate) fn abs(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    match call.input(0)? {
+        Value::Ints(array) => array
+            .map(&mut cx.budget, i64::saturating_abs)
+            .map(Value::Ints),
+        input => Ok(cx.apply(input, Abs)?.typed(input.is_integer())),
+    }
+}
+
+pub(crate) fn max(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    match all_constant(call) {
+        true => reduce_inputs(cx, call, |a, b| Some(a.max(b)), f32::max),
+        false => extreme(cx, call, |bound| [bound, f32::INFINITY]),
+    }
+}
+
+pub(crate) fn min(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    match all_constant(call) {
+        true => reduce_inputs(cx, call, |a, b| Some(a.min(b)), f32::min),
+        false => extreme(cx, call, |bound| [f32::NEG_INFINITY, bound]),
+    }
+}
+
+/// The largest or smallest of the inputs, given the range to which one number clips the others.
+fn extreme(cx: &mut Lowering, call: &Call, range: fn(f32) -> [f32; 2]) -> Result<Value> {
+    let mut inputs = call.all_inputs()?;
+    inputs.sort_by_key(|input| input.is_constant());
+    let mut result = inputs[0].clone();
+    for &next in &inputs[1..] {
+        let dims = broadcast_dims(result.dims(), next.dims())?;
+        result = match next.uniform() {
+            // Exporters guard a mask with the lowest float, which bounds nothing.
+            Some(bound) if range(bound).iter().all(|it| it.abs() >= f32::MAX) => result,
+            Some(bound) if !bound.is_nan() => cx.clip(&result, range(bound)[0], range(bound)[1])?,
+            _ => {
+                let difference = cx.subtract(&result, next)?;
+                let excess = cx.clip(&difference, range(0.0)[0], range(0.0)[1])?;
+                cx.add(&excess, next)?
+            }
+        };
+        result = cx.broadcast(&result, &dims)?;
+    }
+    Ok(result.typed(inputs[0].is_integer()))
+}
+
+pub(crate) fn pow(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let (base, exponent) = (call.input(0)?, call.input(1)?);
+    if all_constant(call) {
+        return combine(
+            cx,
+            base,
+            exponent,
+            |a, b| a.checked_pow(b.try_into().ok()?),
+            f32::powf,
+        );
+    }
+    if base.is_integer() {
+        refuse!(
+            Unsupported,
+            "the chip cannot raise integers to a power; cast them to floats first"
+        );
+    }
+    if base.is_constant() {
+        let logarithms = base.floats(&mut cx.budget)?.map(&mut cx.budget, f32::ln)?;
+        let scaled = cx.linear(&[(exponent, logarithms)])?;
+        return cx.apply(&scaled, Exp);
+    }
+    if !exponent.is_constant() {
+        refuse!(Unsupported, "its base or its exponent must be a constant");
+    }
+    let exponents = exponent.floats(&mut cx.budget)?;
+    let mut distinct = exponents.data.to_vec();
+    distinct.sort_by(f32::total_cmp);
+    distinct.dedup();
+    if distinct.len() > MAX_EXPONENTS {
+        refuse!(
+            Unsupported,
+            "it has over {MAX_EXPONENTS} different exponents"
+        );
+    }
+    let mut powers = Vec::new();
+    for &one in &distinct {
+        let power = match one {
+            2.0 => cx.multiply(base, base)?,
+            _ => cx.apply(base, Argument.then(Power(one.into())))?,
+        };
+        powers.push((
+            power,
+            exponents.map(&mut cx.budget, |it| f32::from(it == one))?,
+        ));
+    }
+    cx.linear(&Vec::from_iter(
+        powers.iter().map(|(power, taken)| (power, taken.clone())),
+    ))
 }

@@ -14,7 +14,7 @@ type FloatOp = fn(f32, f32) -> f32;
 /// The tensor in the attribute `value`.
 fn embedded(cx: &mut Lowering, call: &Call) -> Option<Result<Value>> {
     let tensor = call.attribute("value")?.tensor.as_deref()?;
-    Some(literal::decode(tensor, call.model.folder, &mut cx.budget))
+    Some(literal::decode(tensor, call.folder, &mut cx.budget))
 }
 
 pub(crate) fn constant(cx: &mut Lowering, call: &Call) -> Result<Value> {
@@ -66,26 +66,33 @@ pub(crate) fn cast(cx: &mut Lowering, call: &Call) -> Result<Value> {
 }
 
 pub(crate) fn cast_like(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    let to = match call.input(1)? {
-        Ints(_) => element::INT64,
-        _ => element::FLOAT,
+    let like = if call.input(1)?.is_integer() {
+        element::INT64
+    } else {
+        element::FLOAT
     };
+    let to = call.element(1).unwrap_or(like);
     convert(cx, call.input(0)?, to)
 }
 
 fn convert(cx: &mut Lowering, value: &Value, to: i32) -> Result<Value> {
-    use element::{BOOL, INT32, INT64};
-    let budget = &mut cx.budget;
-    Ok(match (value, to) {
-        (Ints(_), _) if element::is_float(to) => Floats(value.floats(budget)?),
-        _ if element::is_float(to) => value.clone(),
-        (Ints(array), BOOL) => Ints(array.map(budget, |x| (x != 0).into())?),
-        (Floats(array), BOOL) => Ints(array.map(budget, |x| (x != 0.0).into())?),
-        (Ints(_), INT32 | INT64) => value.clone(),
-        (Floats(array), INT32 | INT64) => Ints(array.map(budget, |x| x as i64)?),
+    let (budget, range) = (&mut cx.budget, element::range(to));
+    let wrapped = |x: i64, [least, most]: [i64; 2]| match most.checked_sub(least) {
+        Some(span) if span < i64::MAX => (x.wrapping_sub(least) & span) + least,
+        _ => x,
+    };
+    Ok(match (value, to, range) {
+        (Ints(_), ..) if element::is_float(to) => Floats(value.floats(budget)?),
+        _ if element::is_float(to) => value.clone().typed(false),
+        (Ints(array), element::BOOL, _) => Ints(array.map(budget, |x| (x != 0).into())?),
+        (Floats(array), element::BOOL, _) => Ints(array.map(budget, |x| (x != 0.0).into())?),
+        (Ints(array), _, Some(range)) => Ints(array.map(budget, |x| wrapped(x, range))?),
+        (Floats(array), _, Some(range)) => Ints(array.map(budget, |x| wrapped(x as i64, range))?),
+        (_, element::INT32 | element::INT64, _) if value.is_integer() => value.clone(),
         _ => refuse!(
             Unsupported,
-            "a cast to {} is not supported here; keep the model's data in floats",
+            "a cast to {} is not supported here; keep the model's data in floats, and give masks \
+             and tokens an integer type",
             element::name(to)
         ),
     })
@@ -108,7 +115,7 @@ pub(crate) fn range(cx: &mut Lowering, call: &Call) -> Result<Value> {
     })
 }
 
-fn doubles(cx: &mut Lowering, value: &Value) -> Result<Array<f64>> {
+pub(super) fn doubles(cx: &mut Lowering, value: &Value) -> Result<Array<f64>> {
     match value {
         Ints(array) => array.map(&mut cx.budget, |x| x as f64),
         _ => value.floats(&mut cx.budget)?.map(&mut cx.budget, f64::from),
@@ -118,28 +125,6 @@ fn doubles(cx: &mut Lowering, value: &Value) -> Result<Array<f64>> {
 pub(crate) fn map(cx: &mut Lowering, call: &Call, f: fn(f32) -> f32) -> Result<Value> {
     let floats = call.input(0)?.floats(&mut cx.budget)?;
     floats.map(&mut cx.budget, f).map(Floats)
-}
-
-pub(crate) fn abs(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    match call.input(0)? {
-        Ints(array) => array.map(&mut cx.budget, i64::saturating_abs).map(Ints),
-        _ => map(cx, call, f32::abs),
-    }
-}
-
-pub(crate) fn not(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    let truths = doubles(cx, call.input(0)?)?;
-    truths.map(&mut cx.budget, |x| (x == 0.0).into()).map(Ints)
-}
-
-pub(crate) fn compare(
-    cx: &mut Lowering,
-    call: &Call,
-    holds: fn(&f64, &f64) -> bool,
-) -> Result<Value> {
-    let (a, b) = (doubles(cx, call.input(0)?)?, doubles(cx, call.input(1)?)?);
-    let truths = a.zip(&mut cx.budget, &b, |a, b| holds(&a, &b).into());
-    truths.map(Ints)
 }
 
 /// Two constants, element by element: exactly if both are integers.
@@ -177,23 +162,6 @@ pub(crate) fn reduce_inputs(
         })
 }
 
-pub(crate) fn max(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    reduce_inputs(cx, call, |a, b| Some(a.max(b)), f32::max)
-}
-
-pub(crate) fn min(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    reduce_inputs(cx, call, |a, b| Some(a.min(b)), f32::min)
-}
-
-pub(crate) fn pow(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    reduce_inputs(
-        cx,
-        call,
-        |a, b| a.checked_pow(b.try_into().ok()?),
-        f32::powf,
-    )
-}
-
 pub(crate) fn modulo(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let on_ints: IntOp = if call.flag("fmod") {
         i64::checked_rem
@@ -201,34 +169,4 @@ pub(crate) fn modulo(cx: &mut Lowering, call: &Call) -> Result<Value> {
         |a, b| a.checked_rem(b)?.checked_add(b)?.checked_rem(b)
     };
     reduce_inputs(cx, call, on_ints, |a, b| a % b)
-}
-
-pub(crate) fn reduce_prod(_: &mut Lowering, call: &Call) -> Result<Value> {
-    let product = match call.input(0)? {
-        Ints(list) if list.dims.len() == 1 => {
-            list.data.iter().try_fold(1_i64, |a, &b| a.checked_mul(b))
-        }
-        _ => None,
-    };
-    let Some(product) = product else {
-        refuse!(Unsupported, "this operator is supported only on a shape");
-    };
-    let rank = usize::from(call.int("keepdims", 1) != 0);
-    Ok(Ints(Array::new(vec![1; rank], vec![product])))
-}
-
-/// ONNX's `Where`.
-pub(crate) fn choose(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    fn pick<T: Copy>(cx: &mut Lowering, on: &Array<f64>, arms: [&Array<T>; 2]) -> Result<Array<T>> {
-        let taken = on.zip(&mut cx.budget, arms[0], |on, x| (on != 0.0).then_some(x))?;
-        taken.zip(&mut cx.budget, arms[1], Option::unwrap_or)
-    }
-    let condition = doubles(cx, call.input(0)?)?;
-    match (call.input(1)?, call.input(2)?) {
-        (Ints(a), Ints(b)) => pick(cx, &condition, [a, b]).map(Ints),
-        (a, b) => {
-            let (a, b) = (a.floats(&mut cx.budget)?, b.floats(&mut cx.budget)?);
-            pick(cx, &condition, [&a, &b]).map(Floats)
-        }
-    }
 }

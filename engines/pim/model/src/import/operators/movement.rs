@@ -1,7 +1,8 @@
 //! Operators that pick or repeat elements along axes.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
+use super::lookup;
 use crate::error::{Result, refuse};
 use crate::import::array::{Selection, broadcast_dims, stretch};
 use crate::import::call::{Call, axes, axis, sizes};
@@ -59,15 +60,13 @@ pub(crate) fn gather(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let input = call.input(0)?;
     let axis = axis(call.int("axis", 0), input.dims().len())?;
     let indices = call.required_list("indices", 1)?;
-    let extent = input.dims()[axis] as i64;
-    if let Some(index) = indices.iter().find(|it| !(-extent..extent).contains(it)) {
-        refuse!(Invalid, "index {index} is outside an axis of {extent}");
-    }
+    let position = |&index: &i64| lookup::position(index, input.dims()[axis]);
+    let indices = indices.iter().map(position).collect::<Result<Vec<_>>>()?;
     let replacing = |middle| [&input.dims()[..axis], middle, &input.dims()[axis + 1..]].concat();
     let (count, dims) = ([indices.len()], replacing(call.input(1)?.dims()));
     cx.budget.count(&dims)?;
     let position = |at, index: usize| match at == axis {
-        true => Some(indices[index].rem_euclid(extent) as usize),
+        true => Some(indices[index]),
         false => Some(index),
     };
     let picked = cx.select(input, &Selection::new(replacing(&count), position), 0.0)?;
@@ -89,6 +88,69 @@ pub(crate) fn tile(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let dims = input.dims().iter().zip(repeats);
     let dims: Vec<usize> = dims.map(|(dim, times)| dim.saturating_mul(times)).collect();
     cx.select(input, &stretch(input.dims(), &dims), 0.0)
+}
+
+/// The input's sizes, the block size, and whether the channels go by block before channel.
+fn blocks(call: &Call) -> Result<([usize; 4], usize, bool)> {
+    let (Ok(dims), Ok(size @ 1..=65536)) = (
+        call.input(0)?.dims().try_into(),
+        call.int("blocksize", 0).try_into(),
+    ) else {
+        refuse!(
+            Invalid,
+            "it needs an input of four axes, and a positive `blocksize`"
+        );
+    };
+    match call.text("mode", "DCR") {
+        mode @ ("DCR" | "CRD") => Ok((dims, size, mode == "DCR")),
+        other => refuse!(Invalid, "`mode` is `{other}`, which ONNX does not define"),
+    }
+}
+
+pub(crate) fn depth_to_space(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let ([batch, channels, height, width], size, blocks_first) = blocks(call)?;
+    let depth = channels / (size * size);
+    if depth * size * size != channels {
+        refuse!(
+            Invalid,
+            "{channels} channels do not divide into blocks of {size} x {size}"
+        );
+    }
+    let (dims, order) = match blocks_first {
+        true => (
+            vec![batch, size, size, depth, height, width],
+            [0, 3, 4, 1, 5, 2],
+        ),
+        false => (
+            vec![batch, depth, size, size, height, width],
+            [0, 1, 4, 2, 5, 3],
+        ),
+    };
+    let moved = cx.transpose(&call.input(0)?.reshaped(dims), &order)?;
+    Ok(moved.reshaped(vec![batch, depth, height * size, width * size]))
+}
+
+pub(crate) fn space_to_depth(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    let ([batch, channels, height, width], size, blocks_first) = blocks(call)?;
+    if height % size != 0 || width % size != 0 {
+        refuse!(
+            Invalid,
+            "{height} x {width} pixels do not divide into blocks of {size} x {size}"
+        );
+    }
+    let dims = vec![batch, channels, height / size, size, width / size, size];
+    let order = if blocks_first {
+        [0, 3, 5, 1, 2, 4]
+    } else {
+        [0, 1, 3, 5, 2, 4]
+    };
+    let moved = cx.transpose(&call.input(0)?.reshaped(dims), &order)?;
+    Ok(moved.reshaped(vec![
+        batch,
+        channels * size * size,
+        height / size,
+        width / size,
+    ]))
 }
 
 pub(crate) fn pad(cx: &mut Lowering, call: &Call) -> Result<Value> {
@@ -130,8 +192,8 @@ pub(crate) fn pad(cx: &mut Lowering, call: &Call) -> Result<Value> {
         && mode == "constant"
         && pads.as_flattened().iter().all(|&pad| pad >= 0)
     {
-        result.padding = Some(Rc::new(Padding {
-            inner: inner.reshaped(from.to_vec()),
+        result.padding = Some(Arc::new(Padding {
+            inner: inner.clone(),
             pads: pads
                 .iter()
                 .map(|pair| pair.map(|pad| pad as usize))

@@ -1,117 +1,143 @@
-//! Means and maxima over whole axes, which become pools.
+//! Reductions over whole axes, and the choice of an output's top entries.
 
-use super::dense::{covering, project};
-use crate::error::Result;
-use crate::graph::{Op, Order, Shape};
-use crate::import::array::Array;
-use crate::import::call::{Call, axes};
+use kiln_pim_machine::bundle::{FinalOperation, FinalStep};
+
+use crate::error::{Result, refuse};
+use crate::graph::Function::Argument;
+use crate::graph::Primitive::{self, Abs, Power};
+use crate::graph::Reduction::{Max, Sum};
+use crate::import::call::{Call, axes, axis};
 use crate::import::lowering::Lowering;
-use crate::import::value::{Layout, Value, View};
+use crate::import::value::{Final, Value};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reduction {
-    Mean,
-    Max,
-}
+type Reduce = fn(&mut Lowering, &Value, &[usize]) -> Result<Value>;
 
 pub(crate) fn global_average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    over_space(cx, call.input(0)?, Reduction::Mean)
+    let input = call.input(0)?;
+    cx.mean(input, &Vec::from_iter(2..input.dims().len()))
 }
 
 pub(crate) fn global_max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    over_space(cx, call.input(0)?, Reduction::Max)
+    let input = call.input(0)?;
+    cx.reduce(input, &Vec::from_iter(2..input.dims().len()), Max)
 }
 
 pub(crate) fn reduce_mean(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    over_listed_axes(cx, call, Reduction::Mean)
+    over_listed_axes(cx, call, Lowering::mean)
+}
+
+pub(crate) fn reduce_sum(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    over_listed_axes(cx, call, |cx, input, axes| cx.reduce(input, axes, Sum))
 }
 
 pub(crate) fn reduce_max(cx: &mut Lowering, call: &Call) -> Result<Value> {
-    over_listed_axes(cx, call, Reduction::Max)
+    over_listed_axes(cx, call, |cx, input, axes| cx.reduce(input, axes, Max))
 }
 
-fn over_space(cx: &mut Lowering, input: &Value, reduction: Reduction) -> Result<Value> {
-    reduce(cx, input, &Vec::from_iter(2..input.dims().len()), reduction)
-}
-
-fn over_listed_axes(cx: &mut Lowering, call: &Call, reduction: Reduction) -> Result<Value> {
-    let input = call.input(0)?;
-    let listed = call.list("axes", 1)?.filter(|axes| !axes.is_empty());
-    if listed.is_none() && call.flag("noop_with_empty_axes") {
-        return Ok(input.clone());
-    }
-    let reduced = axes(listed, input.dims().len())?;
-    let result = reduce(cx, input, &reduced, reduction)?;
-    if call.int("keepdims", 1) != 0 {
-        return Ok(result);
-    }
-    let kept = (0..input.dims().len()).filter(|axis| !reduced.contains(axis));
-    Ok(result.reshaped(kept.map(|axis| input.dims()[axis]).collect()))
-}
-
-/// The reduced axes remain, with a size of 1.
-fn reduce(cx: &mut Lowering, input: &Value, axes: &[usize], reduction: Reduction) -> Result<Value> {
-    let view = input.view()?;
-    let mut dims = view.dims.clone();
-    axes.iter().for_each(|&axis| dims[axis] = 1);
-    if dims == view.dims {
-        return Ok(input.clone());
-    }
-    if let [1, _, height, width] = *view.dims
-        && dims[1] == view.dims[1]
-        && (dims[2], dims[3]) != (1, 1)
-    {
-        let window = [(2, height), (3, width)].map(|(axis, extent)| match dims[axis] {
-            1 => extent,
-            _ => 1,
-        });
-        let layout = Layout::of(&view.dims, Order::ChannelsFirst);
-        return pool(cx, view, layout, window, &dims, reduction);
-    }
-
-    // Otherwise move the reduced axes last, so that each result comes from one row of a matrix.
-    let (reduced, kept): (Vec<_>, Vec<_>) = (0..dims.len()).partition(|it| axes.contains(it));
-    let rows: usize = dims.iter().product();
-    let length: usize = reduced.iter().map(|&axis| view.dims[axis]).product();
-    let matrix = cx.transpose(input, &[kept, reduced].concat())?;
-    let matrix = matrix.view()?.reshaped(vec![rows, length]);
-    let layout = match cx.layout(&matrix) {
-        Some(own) if own.shape.channels == rows => Layout {
-            order: Order::ChannelsFirst,
-            ..own
-        },
-        Some(own) if own.shape.channels == length && reduction == Reduction::Mean => {
-            let weights = Array::new(vec![1, length], vec![1.0 / length as f32; length]);
-            return Ok(project(cx, &matrix, &weights)?.reshaped(dims));
+pub(crate) fn reduce_min(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    over_listed_axes(cx, call, |cx, input, axes| {
+        if input.is_constant() {
+            return cx.fold(input, axes, |a, b| Some(a.min(b)), f32::min);
         }
-        _ => Layout::of(&[1, rows, length], Order::ChannelsFirst),
-    };
-    let window = [layout.shape.height, layout.shape.width];
-    pool(cx, &matrix, layout, window, &dims, reduction)
+        let negated = cx.affine(input, -1.0, 0.0)?;
+        let most = cx.reduce(&negated, axes, Max)?;
+        cx.affine(&most, -1.0, 0.0)
+    })
 }
 
-fn pool(
+pub(crate) fn reduce_prod(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    call.input(0)?.floats(&mut cx.budget)?;
+    over_listed_axes(cx, call, |cx, input, axes| {
+        cx.fold(input, axes, i64::checked_mul, |a, b| a * b)
+    })
+}
+
+pub(crate) fn reduce_l1(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    over_listed_axes(cx, call, |cx, input, axes| {
+        let sizes = cx.apply(input, Abs)?;
+        cx.reduce(&sizes, axes, Sum)
+    })
+}
+
+fn sum_of_squares(cx: &mut Lowering, input: &Value, axes: &[usize]) -> Result<Value> {
+    let squares = cx.multiply(input, input)?;
+    cx.reduce(&squares, axes, Sum)
+}
+
+pub(crate) fn reduce_sum_square(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    over_listed_axes(cx, call, sum_of_squares)
+}
+
+pub(crate) fn reduce_l2(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    over_listed_axes(cx, call, |cx, input, axes| {
+        let sum = sum_of_squares(cx, input, axes)?;
+        cx.apply(&sum, Argument.then(Primitive::RELU).then(Power(0.5)))
+    })
+}
+
+fn over_listed_axes(cx: &mut Lowering, call: &Call, reduce: Reduce) -> Result<Value> {
+    let input = call.input(0)?;
+    let reduced = match call.list("axes", 1)?.filter(|axes| !axes.is_empty()) {
+        None if call.flag("noop_with_empty_axes") => Vec::new(),
+        listed => axes(listed, input.dims().len())?,
+    };
+    let result = reduce(cx, input, &reduced)?.typed(input.is_integer());
+    Ok(without_axes(call, result, &reduced))
+}
+
+fn without_axes(call: &Call, result: Value, reduced: &[usize]) -> Value {
+    let is_kept = |axis: &usize| call.int("keepdims", 1) != 0 || !reduced.contains(axis);
+    let kept = (0..result.dims().len()).filter(is_kept);
+    result.reshaped(kept.map(|axis| result.dims()[axis]).collect())
+}
+
+pub(crate) fn arg_max(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    arg_extreme(cx, call, true)
+}
+
+pub(crate) fn arg_min(cx: &mut Lowering, call: &Call) -> Result<Value> {
+    arg_extreme(cx, call, false)
+}
+
+fn arg_extreme(cx: &mut Lowering, call: &Call, largest: bool) -> Result<Value> {
+    let axis = axis(call.int("axis", 0), call.input(0)?.dims().len())?;
+    let index = top(cx, call, axis, 1, largest, true)?;
+    Ok(without_axes(call, index, &[axis]))
+}
+
+pub(crate) fn top_k(cx: &mut Lowering, call: &Call) -> Result<Vec<Value>> {
+    let axis = axis(call.int("axis", -1), call.input(0)?.dims().len())?;
+    let k = call.scalar_input(1)?.unwrap_or(call.int("k", 0) as f32) as usize;
+    let largest = call.int("largest", 1) != 0;
+    [false, true]
+        .into_iter()
+        .map(|indices| top(cx, call, axis, k, largest, indices))
+        .collect()
+}
+
+fn top(
     cx: &mut Lowering,
-    view: &View,
-    layout: Layout,
-    [height, width]: [usize; 2],
-    dims: &[usize],
-    reduction: Reduction,
+    call: &Call,
+    axis: usize,
+    k: usize,
+    largest: bool,
+    indices: bool,
 ) -> Result<Value> {
-    let input = cx.place(view, layout)?;
-    let (rows, columns) = (covering(height), covering(width));
-    let op = match reduction {
-        Reduction::Max => Op::MaxPool { rows, columns },
-        Reduction::Mean => Op::AveragePool {
-            rows,
-            columns,
-            divisors: vec![(height * width) as u32],
-        },
+    let input = call.input(0)?;
+    let mut dims = input.dims().to_vec();
+    if !(1..=dims[axis]).contains(&k) {
+        refuse!(Invalid, "it takes {k} entries of an axis of {}", dims[axis]);
+    }
+    let operation = FinalOperation::Top {
+        k,
+        largest,
+        prefer_last: call.flag("select_last_index"),
+        indices,
     };
-    let shape = Shape {
-        height: layout.shape.height / height,
-        width: layout.shape.width / width,
-        ..layout.shape
-    };
-    cx.compute(op, vec![input], dims, Layout { shape, ..layout })
+    let step = FinalStep::over(&dims, axis..axis + 1, operation);
+    dims[axis] = k;
+    Ok(Value::Final(
+        dims,
+        Final::after(cx.live(input)?, step, call.node).into(),
+    ))
 }

@@ -1,12 +1,11 @@
 //! Convolutions and pools, over one or two axes.
 
-use super::dense::covering;
 use crate::error::{Result, refuse};
-use crate::graph::{Conv, Op, Order, Window};
-use crate::import::array::Selection;
+use crate::graph::{Conv, Op, Operand, Reduction, Window};
+use crate::import::array::{Array, Selection};
 use crate::import::call::{Call, sizes};
 use crate::import::lowering::Lowering;
-use crate::import::value::{Layout, Value, View};
+use crate::import::value::{Live, Value};
 
 /// A window along one axis of the input.
 #[derive(Clone, Copy)]
@@ -19,14 +18,15 @@ struct Axis {
 
 /// An operator's input, and how its window slides over the rows and the columns.
 struct SlidingWindow {
-    input: View,
+    input: Live,
     axes: [Axis; 2],
 }
 
 pub(crate) fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
     let weights = call.weights(1)?;
-    let input = call.input(0)?.view()?;
-    let mut slide = SlidingWindow::new(cx, call, input, weights.dims.get(2..).unwrap_or_default())?;
+    let input = cx.live(call.input(0)?)?;
+    let mut slide =
+        SlidingWindow::new(cx, call, &input, weights.dims.get(2..).unwrap_or_default())?;
     slide.absorb_padding(|value| value == 0.0);
 
     let (filters, channels) = (weights.dims[0], input.dims[1]);
@@ -39,30 +39,58 @@ pub(crate) fn conv(cx: &mut Lowering, call: &Call) -> Result<Value> {
             weights.dims
         );
     }
-    let bias = match call.floats_input(2)? {
-        None => vec![0.0; filters],
-        Some(bias) if bias.data.len() == filters => bias.data.to_vec(),
-        Some(bias) => refuse!(
-            Invalid,
-            "a bias of shape {:?} does not fit {filters} output channels",
-            bias.dims
-        ),
-    };
     let channels_last: Vec<usize> = [0]
         .into_iter()
         .chain(2..weights.dims.len())
         .chain([1])
         .collect();
     let reorder = Selection::transpose(&weights.dims, &channels_last);
-    let [rows, columns] = slide.windows();
     let conv = Conv {
-        rows,
-        columns,
+        windows: slide.windows(),
         groups,
         weights: weights.select(&mut cx.budget, &reorder, 0.0)?.into_vec(),
-        bias,
+        bias: bias(call, filters)?,
     };
     slide.finish(cx, Op::Conv(conv), filters)
+}
+
+pub(super) fn bias(call: &Call, filters: usize) -> Result<Vec<f32>> {
+    match call.floats_input(2)? {
+        None => Ok(vec![0.0; filters]),
+        Some(bias) if bias.data.len() == filters => Ok(bias.data.to_vec()),
+        Some(bias) => refuse!(
+            Invalid,
+            "a bias of shape {:?} does not fit {filters} output channels",
+            bias.dims
+        ),
+    }
+}
+
+/// The sizes of the axes that a window slides along.
+pub(super) fn space<'a>(dims: &'a [usize], kernel: &[usize]) -> Result<&'a [usize]> {
+    if !(3..=4).contains(&dims.len()) || dims.contains(&0) {
+        refuse!(
+            Unsupported,
+            "its input has the shape {dims:?}, and only 1-D and 2-D windows are supported"
+        );
+    }
+    let rank = dims.len() - 2;
+    if kernel.len() != rank || kernel.contains(&0) {
+        refuse!(
+            Invalid,
+            "the kernel {kernel:?} does not fit a {rank}-D input"
+        );
+    }
+    Ok(&dims[2..])
+}
+
+/// A value of three or four axes, with its channels moved last.
+pub(super) fn image(cx: &mut Lowering, value: &Value) -> Result<Operand> {
+    let mut dims = value.dims().to_vec();
+    dims.resize(4, 1);
+    let Operand { source, view } = cx.operand(&value.reshaped(dims))?;
+    let view = view.permuted(&[0, 2, 3, 1]);
+    cx.with_whole_rows(Operand { source, view })
 }
 
 pub(crate) fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
@@ -75,8 +103,10 @@ pub(crate) fn max_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
     {
         refuse!(Unsupported, "a window covers only padding; reduce `pads`");
     }
-    let [rows, columns] = slide.windows();
-    slide.finish(cx, Op::MaxPool { rows, columns }, slide.input.dims[1])
+    let op = Op::Pool(Reduction::Max, slide.windows());
+    Ok(slide
+        .finish(cx, op, slide.input.dims[1])?
+        .typed(slide.input.is_integer))
 }
 
 pub(crate) fn average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
@@ -86,59 +116,46 @@ pub(crate) fn average_pool(cx: &mut Lowering, call: &Call) -> Result<Value> {
         .axes
         .map(|axis| axis.tap_counts(call.flag("count_include_pad")));
     slide.absorb_padding(|value| value == 0.0);
-    let row = |down: &u32| Vec::from_iter(across.iter().map(|across| down.saturating_mul(*across)));
-    let mut divisors: Vec<u32> = down.iter().flat_map(row).collect();
-    if divisors.contains(&0) {
+    if down.contains(&0) || across.contains(&0) {
         refuse!(Unsupported, "a window covers only padding; reduce `pads`");
     }
-    if divisors.iter().all(|divisor| *divisor == divisors[0]) {
-        divisors.truncate(1);
-    }
-    let [rows, columns] = slide.windows();
-    let op = Op::AveragePool {
-        rows,
-        columns,
-        divisors,
+    let sums = slide.finish(
+        cx,
+        Op::Pool(Reduction::Sum, slide.windows()),
+        slide.input.dims[1],
+    )?;
+    let row = |&down: &u32| {
+        across
+            .iter()
+            .map(move |&across| 1.0 / (down as f32 * across as f32))
     };
-    slide.finish(cx, op, slide.input.dims[1])
+    let shares = Array::new(
+        sums.dims()[2..].to_vec(),
+        down.iter().flat_map(row).collect(),
+    );
+    cx.linear(&[(&sums, shares)])
 }
 
 impl SlidingWindow {
-    fn of_pool(cx: &Lowering, call: &Call) -> Result<Self> {
+    fn of_pool(cx: &mut Lowering, call: &Call) -> Result<Self> {
         let kernel = sizes(
             "`kernel_shape`",
             call.ints("kernel_shape").unwrap_or_default(),
         )?;
-        Self::new(cx, call, call.input(0)?.view()?, &kernel)
+        let input = cx.live(call.input(0)?)?;
+        Self::new(cx, call, &input, &kernel)
     }
 
-    fn new(cx: &Lowering, call: &Call, input: &View, kernel: &[usize]) -> Result<Self> {
-        let space = match &*input.dims {
-            dims @ ([1, _, _] | [1, _, _, _]) if !dims.contains(&0) => &dims[2..],
-            [batch @ (2..), _, _, ..] => refuse!(
-                Unsupported,
-                "its input has a batch of {batch}, but the chip takes one sample at a time; \
-                 export the model with a batch of 1 or a symbolic one"
-            ),
-            dims => refuse!(
-                Unsupported,
-                "its input has the shape {dims:?}, and only 1-D and 2-D windows are supported"
-            ),
-        };
+    fn new(cx: &Lowering, call: &Call, input: &Live, kernel: &[usize]) -> Result<Self> {
+        let space = space(&input.dims, kernel)?;
         let rank = space.len();
-        if kernel.len() != rank || kernel.contains(&0) {
-            refuse!(
-                Invalid,
-                "the kernel {kernel:?} does not fit a {rank}-D input"
-            );
-        }
         cx.budget.count(kernel)?;
         let strides = numbers(call, "strides", rank, 1)?;
         let dilations = numbers(call, "dilations", rank, 1)?;
         let pads = numbers(call, "pads", 2 * rank, 0)?;
 
         let mut axes = [Axis {
-            window: covering(1),
+            window: Window::covering(1),
             inputs: 1,
             outputs: 1,
             pad_after: 0,
@@ -177,11 +194,17 @@ impl SlidingWindow {
     }
 
     fn finish(&self, cx: &mut Lowering, op: Op, channels: usize) -> Result<Value> {
-        let layout = |dims| Layout::of(dims, Order::ChannelsFirst);
-        let input = cx.place(&self.input, layout(&self.input.dims))?;
-        let dims = [1, channels, self.axes[0].outputs, self.axes[1].outputs];
-        let dims = &dims[..self.input.dims.len()];
-        cx.compute(op, vec![input], dims, layout(dims))
+        let input = image(cx, &self.input.clone().into())?;
+        let [height, width] = self.axes.map(|axis| axis.outputs);
+        let result = cx.add_node(
+            op,
+            vec![input],
+            &[self.input.dims[0], height, width, channels],
+        )?;
+        let result = Live::new(result.source, result.view.permuted(&[0, 3, 1, 2]));
+        Ok(result
+            .reshaped(result.dims[..self.input.dims.len()].to_vec())
+            .into())
     }
 }
 
@@ -235,7 +258,7 @@ impl Axis {
 }
 
 /// A list attribute of `len` numbers, whose default is also their least value.
-fn numbers(call: &Call, name: &str, len: usize, least: usize) -> Result<Vec<usize>> {
+pub(super) fn numbers(call: &Call, name: &str, len: usize, least: usize) -> Result<Vec<usize>> {
     let allowed = least as i64..=i32::MAX.into();
     match call.ints(name) {
         None | Some([]) => Ok(vec![least; len]),

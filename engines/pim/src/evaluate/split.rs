@@ -1,0 +1,162 @@
+//! An evaluation in parts, for many machines: split, evaluate each part, and join.
+//!
+//! Calibration adds floats, whose last bits differ between kinds of processor. So the network is
+//! quantised once, and every part and the compilation itself take it from a file.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use kiln_pim_machine::bundle::Interface;
+use kiln_pim_machine::samples::{self, Writer};
+use kiln_pim_model::graph::Graph;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{BATCH, Evaluator, OpenSet, Tally};
+use crate::chip::Chip;
+use crate::error::Error;
+use crate::inputs::Inputs;
+use crate::layout::pieces;
+use crate::mapping::MappingTable;
+use crate::quantise::network::Network;
+use crate::quantise::{Calibration, quantise};
+use crate::request::{Evaluate, Event, Observer, Request, SampleSet};
+
+/// Beside a part's outputs, it has that part's scores.
+pub const TALLY_FILE: &str = "tally.bin";
+
+/// A part has as many samples as make about this many multiplications, within bounds.
+const PART_WORK: usize = 1 << 40;
+const FEWEST_IN_PART: usize = 64;
+const MOST_IN_PART: usize = 8192;
+
+/// Samples are numbered through the whole set.
+#[derive(Clone, Debug)]
+pub struct Split {
+    pub shards: Vec<Range<usize>>,
+    pub parts: Vec<Range<usize>>,
+}
+
+/// Splits a request's evaluation, and writes the quantised network to `network_file`.
+/// None if it is too small for that to pay, or the request has none.
+pub fn split_evaluation(
+    request: &Request,
+    network_file: &Path,
+    observer: Observer,
+) -> Result<Option<Split>, Error> {
+    if !matches!(request.options.evaluate, Some(Evaluate::Samples(_))) {
+        return Ok(None);
+    }
+    request.check()?;
+    let Inputs {
+        graph,
+        calibration: samples,
+        evaluation,
+        tolerable_error,
+        ..
+    } = &Inputs::read(request)?;
+    let size = (PART_WORK / graph.work()).clamp(FEWEST_IN_PART, MOST_IN_PART);
+    let Some(set) = evaluation.as_ref().filter(|set| set.samples() > size) else {
+        return Ok(None);
+    };
+    observer(Event::progress("quantise", 0, 1));
+    let (network, chip) = (
+        quantise(
+            graph,
+            &Calibration::measure(graph, samples)?,
+            samples,
+            *tolerable_error,
+        ),
+        Chip::new(&request.target),
+    );
+    MappingTable::new(&network, &chip).check_fit(&chip)?;
+    save(network_file, &network)?;
+    Ok(Some(Split {
+        shards: set
+            .shards
+            .iter()
+            .map(|(_, numbers)| numbers.clone())
+            .collect(),
+        parts: pieces(
+            0..set.samples(),
+            set.samples().div_ceil(set.samples().div_ceil(size)),
+        )
+        .collect(),
+    }))
+}
+
+/// Evaluates the samples `wanted` into `out`. `set` may leave out shards that do not hold them, and
+/// `first` is the number of the first sample that it has.
+pub fn evaluate_part(
+    request: &Request,
+    network_file: &Path,
+    (set, first): (&SampleSet, usize),
+    wanted: Range<usize>,
+    out: &Path,
+    observer: Observer,
+) -> Result<(), Error> {
+    let (inputs, max_bytes) = (&Inputs::read(request)?, request.options.limits.sample_bytes);
+    let set = OpenSet::new(set, first, &inputs.graph.host.interface, max_bytes)?;
+    if wanted.start < first || wanted.end > set.samples() {
+        return Err(Error::Option(
+            "the evaluation's files have changed since it started; run it again".into(),
+        ));
+    }
+    let network = load_network(network_file, &inputs.graph)?;
+    let tally = Evaluator::new(inputs, &network).run(&set, wanted, max_bytes, out, observer)?;
+    save(&out.join(TALLY_FILE), &tally)
+}
+
+/// Adds up the parts, each given as its outputs and its tally, and joins their outputs in `out`.
+pub(crate) fn join(
+    parts: &[[PathBuf; 2]],
+    interface: &Interface,
+    out: &Path,
+) -> Result<Tally, Error> {
+    let tallies = parts.iter().map(|[_, tally]| load::<Tally>(tally));
+    let total = tallies
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter()
+        .fold(Tally::default(), Tally::plus);
+    let (path, ports) = (super::file(out, interface), interface.output_ports());
+    let unwritable = |source| Error::Write {
+        path: path.clone(),
+        source,
+    };
+    let mut writer = Writer::create(&path, &ports, total.samples).map_err(unwritable)?;
+    for [outputs, _] in parts {
+        let append = |batch: Vec<_>| writer.append(&batch).map_err(unwritable);
+        samples::read_in_batches(outputs, &ports, 0..usize::MAX, BATCH, u64::MAX, append)?;
+    }
+    writer.finish().map_err(unwritable)?;
+    Ok(total)
+}
+
+pub(crate) fn load_network(path: &Path, graph: &Graph) -> Result<Network, Error> {
+    let interface = graph.host.interface.clone();
+    Ok(Network {
+        interface,
+        ..load(path)?
+    })
+}
+
+fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    let bytes = postcard::to_stdvec(&(crate::VERSION, value)).map_err(std::io::Error::other);
+    let written = bytes.and_then(|bytes| fs::write(path, bytes));
+    written.map_err(|source| Error::Write {
+        path: path.to_owned(),
+        source,
+    })
+}
+
+fn load<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let bytes = fs::read(path).map_err(|source| Error::Read {
+        path: path.to_owned(),
+        source,
+    })?;
+    match postcard::take_from_bytes::<&str>(&bytes) {
+        Ok((crate::VERSION, rest)) => postcard::from_bytes(rest).map_err(|_| Error::OtherEngine),
+        _ => Err(Error::OtherEngine),
+    }
+}

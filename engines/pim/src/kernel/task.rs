@@ -1,0 +1,57 @@
+//! What a vector kernel works on.
+
+use std::ops::Range;
+
+use kiln_pim_model::graph::View;
+
+use super::gather::Gather;
+use crate::chip::Chip;
+use crate::layout::{Address, TileId, ValueLayout};
+use crate::quantise::network::{Element, Node};
+
+pub(super) struct VectorTask<'a> {
+    pub chip: &'a Chip<'a>,
+    pub node: &'a Node,
+    pub inputs: Vec<(&'a ValueLayout, &'a View)>,
+    pub output: &'a ValueLayout,
+    /// The box of the output that it computes, which is one tile.
+    pub extent: &'a [Range<usize>],
+    pub constants: [Option<TileId>; 2],
+}
+
+impl VectorTask<'_> {
+    pub(super) fn channels(&self) -> Range<usize> {
+        self.extent[self.extent.len() - 1].clone()
+    }
+
+    pub(super) fn output_start(&self) -> Address {
+        self.output.start(self.extent)
+    }
+
+    /// A box of the view of input number `k`.
+    pub(super) fn gather(&self, k: usize, extent: &[Range<usize>]) -> Gather {
+        let (value, view) = self.inputs[k];
+        Gather::of(value, &view.within(extent))
+    }
+
+    pub(super) fn constants(&self, own: bool) -> Address {
+        let tile = self.constants[usize::from(own)];
+        Address::of(tile.expect("tiling gives a kernel the constants that it asks for"))
+    }
+
+    /// How many rows one instruction takes, when it needs a constant as long and there are `buffers`
+    /// of that length in all. It is the same for all tiles of these channels.
+    pub(super) fn run_rows(&self, buffers: usize) -> usize {
+        (self.chip.run_elements(buffers) / self.channels().len()).clamp(1, self.output.cuts.rows())
+    }
+}
+
+/// Little-endian integers of this width.
+pub(super) fn encode(
+    integers: impl IntoIterator<Item = i32>,
+    element: Element,
+) -> impl Iterator<Item = u8> {
+    integers
+        .into_iter()
+        .flat_map(move |it| it.to_le_bytes().into_iter().take(element.bytes()))
+}
