@@ -74,6 +74,11 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
+/// A share of right answers, where half a point matters.
+pub fn score(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 /// To three significant digits, such as `0.250`, or as a whole number if that has more.
 pub fn three_digits(value: f64) -> String {
     let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 12.0) as usize;

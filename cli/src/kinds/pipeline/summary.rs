@@ -80,11 +80,16 @@ fn some_of(names: &[String]) -> String {
 }
 
 fn evaluation(measured: &Evaluation) -> String {
-    let percent = |share: f64| format!("{:.1}%", 100.0 * share);
     let top1 = measured.top1.zip(measured.float_top1);
     let figures = joined([
-        top1.map(|(own, float)| format!("top-1 {} ({} in floats)", percent(own), percent(float))),
-        (measured.agreement).map(|share| format!("{} agreement", percent(share))),
+        top1.map(|(own, float)| {
+            format!(
+                "top-1 {} ({} in floats)",
+                figures::score(own),
+                figures::score(float)
+            )
+        }),
+        (measured.agreement).map(|share| format!("{} agreement", figures::score(share))),
         (measured.cosine_mean).map(|cosine| format!("mean cosine {cosine:.4}")),
     ]);
     match (measured.samples, measured.calibration_samples) {
@@ -165,7 +170,7 @@ mod tests {
                 "2.500 ms simulated, 400 samples/s",
                 "1.000 ms",
                 "999.000 ns simulated",
-                "1 stages, 2 cores, 3 crossbars, 4 instructions",
+                "1 stage, 2 cores, 3 crossbars, 4 instructions",
             ]
         );
     }

@@ -69,6 +69,8 @@ fn the_evaluation_has_the_programs_own_outputs_and_counts_their_classes() {
     );
     assert!(evaluation.agreement > Some(0.9) && evaluation.cosine_min > Some(0.995));
     assert_eq!(outcome.report()["evaluation"], json!(evaluation));
+    let top1 = format!("{:.1}%", 100.0 * evaluation.top1.unwrap());
+    assert!(outcome.text(REPORT_PAGE).contains(&top1));
     assert!(
         outcome
             .text(REPORT_PAGE)

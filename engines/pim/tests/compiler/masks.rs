@@ -105,6 +105,17 @@ fn any_mask_may_hide_whole_rows_and_may_be_scaled_afterwards() {
 }
 
 #[test]
+fn a_mask_that_is_scaled_down_until_it_hides_little_keeps_its_size() {
+    assert_accurate(&compile(|net, scores, visible| {
+        let divisor = net.scalar(500.0);
+        let scores = net.apply("Mul", &[scores, &divisor]);
+        let masked = filled(net, &scores, visible, -1000.0);
+        let logits = net.apply("Div", &[&masked, &divisor]);
+        attend(net, &logits)
+    }));
+}
+
+#[test]
 fn masked_logits_as_an_output_keep_the_visible_ones_or_fail() {
     assert_accurate(&compile(|net, scores, visible| {
         added(net, scores, visible, -1e4)

@@ -166,10 +166,12 @@ impl Lowering {
         let Some((mask, factor)) = Mask::of(logits).zip(factor.filter(|&it| it > 0.0)) else {
             return Ok(scaled);
         };
-        let lost = self.affine(&mask.hidden, HIDDEN * (1.0 - factor).max(0.0), 0.0)?;
+        let fill = mask.fill * factor;
+        let lost = (fill.max(HIDDEN) - HIDDEN * factor).min(0.0);
+        let lost = self.affine(&mask.hidden, lost, 0.0)?;
         let mask = Mask {
             hidden: mask.hidden.clone(),
-            fill: mask.fill * factor,
+            fill,
             ..*mask
         };
         Ok(mask.on(self.add(&scaled, &lost)?))
@@ -180,7 +182,7 @@ impl Lowering {
         let Some(mask) = Mask::of(logits).filter(|it| it.fill >= LOWEST_OUTPUT) else {
             return Ok(result);
         };
-        let rest = self.affine(&mask.hidden, mask.fill - HIDDEN, 0.0)?;
+        let rest = self.affine(&mask.hidden, (mask.fill - HIDDEN).min(0.0), 0.0)?;
         self.add(&result, &rest)
     }
 

@@ -1,7 +1,7 @@
 //! What the page says of accuracy: at its top, and in detail.
 
 use kiln_report::card;
-use kiln_report::figures::percent;
+use kiln_report::figures::score;
 use maud::{Markup, html};
 
 use crate::report::Report;
@@ -15,9 +15,9 @@ pub(super) fn cards(report: &Report) -> Markup {
         };
         return html! {
             @if let Some((own, float)) = it.top1.zip(it.float_top1) {
-                (card("Top-1", percent(own), format!("{} in floats, {samples}", percent(float))))
+                (card("Top-1", score(own), format!("{} in floats, {samples}", score(float))))
             } @else if let Some(agreement) = it.agreement {
-                (card("Agreement", percent(agreement), format!("same top class as in floats, {samples}")))
+                (card("Agreement", score(agreement), format!("same top class as in floats, {samples}")))
             }
             @if let Some((mean, least)) = it.cosine_mean.zip(it.cosine_min) {
                 (card("Mean cosine", format!("{mean:.4}"), format!("with the float model, {samples}; the lowest is {least:.4}")))
@@ -45,7 +45,7 @@ pub(super) fn notes(report: &Report) -> Markup {
     html! {
         p.note {
             @if !lossiest.is_empty() { "The layers that lose most are " (names(lossiest)) ". " }
-            "The host's part, which is not timed: " (report.host_ops.join("; ").replace('`', "")) "."
+            "The host's part, which is not timed: " (super::with_code(&report.host_ops.join("; "))) "."
         }
         @if !report.wide_layers.is_empty() {
             details {

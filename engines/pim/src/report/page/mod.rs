@@ -74,9 +74,7 @@ fn pipeline(report: &Report, winner: &Winner, timeline: &Timeline) -> Markup {
     let shares = winner.cost.stage_contributions(winner.schedule);
     html! {
         h2 { "Bottleneck" }
-        p { @for (index, words) in report.bottleneck.iter().flat_map(|text| text.split('`')).enumerate() {
-            @if index % 2 == 1 { code { (words) } } @else { (words) }
-        } }
+        p { (with_code(report.bottleneck.as_deref().unwrap_or_default())) }
         p.note { "The lower bound assumes this. " (report.lower_bound_assumptions) }
 
         h2 { "One period in the steady state" }
@@ -161,5 +159,14 @@ fn candidates(report: &Report) -> Markup {
                 }
             }
         } }
+    }
+}
+
+/// Sets what the text has between backticks as code.
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (index, words) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (words) } } @else { (words) }
+        }
     }
 }
