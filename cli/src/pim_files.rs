@@ -9,7 +9,7 @@ use kiln_pim_model::zoo;
 use kiln_proto::Invalid;
 use kiln_proto::kinds::pipeline::MAX_SHARDS;
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
-use kiln_proto::v1::{Evaluation, File, OnnxModel, TargetFiles};
+use kiln_proto::v1::{Evaluation, File, MeshTarget, OnnxModel, TargetFiles};
 
 use crate::values;
 use kiln_client::{Error, Inputs, Result};
@@ -55,12 +55,22 @@ impl<'a> Files<'a> {
         }))
     }
 
-    pub(crate) fn target(&mut self, given: &Path) -> Result<Target> {
+    pub(crate) fn target(&mut self, given: &Path, mesh: bool) -> Result<Target> {
         if let Some(name) = values::one_of(BUILTIN_NAMES, &given.to_string_lossy()) {
             return Ok(Target::BuiltinTarget(name.to_owned()));
         }
         let path = self.folder.join(given);
         values::require_target_file(&path, BUILTIN_NAMES)?;
+        if mesh {
+            let (_, config) = target::Target::load_with_mesh(&path)
+                .map_err(|error| Error::BadInput(error.to_string()))?;
+            // Added all the same, so that no output replaces it.
+            self.inputs.add(&path)?;
+            return Ok(Target::MeshTarget(MeshTarget {
+                config_json: config.to_string(),
+                mesh: None,
+            }));
+        }
         let config = Some(self.inputs.add(&path)?);
         let noc = Some(self.inputs.add(&noc_file(&path)?)?);
         Ok(Target::TargetFiles(TargetFiles { config, noc }))

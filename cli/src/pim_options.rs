@@ -7,7 +7,7 @@ use kiln_proto::{Invalid, OptionValue, PIPELINE_OPTIONS, PipelineOption};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess};
 
 use crate::extra_keys::{self, ExtraKeys};
-use crate::values::{CountOrAuto, Parsed};
+use crate::values::{CountOrAuto, Parsed, wire_duration};
 
 type Choose = fn(&mut PipelineOptions, &str) -> Result<(), Invalid>;
 
@@ -40,10 +40,13 @@ fn flag(option: &PipelineOption) -> Arg {
     match option.value {
         OptionValue::Switch(_) => flag.action(ArgAction::SetTrue),
         OptionValue::Count(_) => flag.value_name("N").value_parser(value_parser!(u32)),
-        OptionValue::CountOrAuto(_) => flag
+        OptionValue::CountOrAuto(_) | OptionValue::CountOrZero(_) => flag
             .value_name("N|auto")
             .value_parser(value_parser!(Parsed<CountOrAuto>)),
         OptionValue::Number(_) => flag.value_name("NUMBER").value_parser(value_parser!(f64)),
+        OptionValue::Duration(_) => flag
+            .value_name("DURATION")
+            .value_parser(value_parser!(Parsed<humantime::Duration>)),
         OptionValue::Choice { names, set } => {
             let check = move |text: &str| {
                 set(&mut PipelineOptions::default(), text).map(|()| text.to_owned())
@@ -62,7 +65,13 @@ fn from_flags(matches: &ArgMatches) -> Result<PipelineOptions, Invalid> {
             OptionValue::CountOrAuto(field) => {
                 *field(&mut options) = count(matches.get_one(name).copied())
             }
+            OptionValue::CountOrZero(field) => {
+                *field(&mut options) = count_or_zero(matches.get_one(name).copied())
+            }
             OptionValue::Number(field) => *field(&mut options) = matches.get_one(name).copied(),
+            OptionValue::Duration(field) => {
+                *field(&mut options) = wire_duration(matches.get_one(name).copied())
+            }
             OptionValue::Choice { set, .. } => {
                 if let Some(text) = matches.get_one::<String>(name) {
                     set(&mut options, text)?;
@@ -75,6 +84,10 @@ fn from_flags(matches: &ArgMatches) -> Result<PipelineOptions, Invalid> {
 
 fn count(given: Option<Parsed<CountOrAuto>>) -> Option<u32> {
     given?.0.0.map(u32::from)
+}
+
+fn count_or_zero(given: Option<Parsed<CountOrAuto>>) -> Option<u32> {
+    given.map(|_| count(given).unwrap_or(0))
 }
 
 impl<T: Args> Args for WithOptions<T> {
@@ -121,7 +134,11 @@ impl ExtraKeys for PipelineOptions {
                 OptionValue::Switch(field) => *field(self) = table.next_value()?,
                 OptionValue::Count(field) => *field(self) = table.next_value()?,
                 OptionValue::CountOrAuto(field) => *field(self) = count(table.next_value()?),
+                OptionValue::CountOrZero(field) => {
+                    *field(self) = count_or_zero(table.next_value()?)
+                }
                 OptionValue::Number(field) => *field(self) = table.next_value()?,
+                OptionValue::Duration(field) => *field(self) = wire_duration(table.next_value()?),
                 OptionValue::Choice { set, .. } => table.next_value_seed(Choice(self, set))?,
             }
         }
@@ -148,7 +165,7 @@ impl<'de> DeserializeSeed<'de> for Choice<'_> {
 mod tests {
     use clap::Parser;
     use kiln_config_reader::{Format, parse};
-    use kiln_proto::v1::Transfers;
+    use kiln_proto::v1::{Objective, Transfers};
 
     use super::*;
 
@@ -183,6 +200,7 @@ mod tests {
             let (after_flag, after_key) = match option.value {
                 OptionValue::Switch(_) => ("", "true"),
                 OptionValue::Choice { names, .. } => (names[1], names[1]),
+                OptionValue::Duration(_) => ("3.5ms", "3500us"),
                 _ => ("7", "7"),
             };
             let keys = format!("{name} = '{after_key}'\nmodel = 'm'");
@@ -196,6 +214,7 @@ mod tests {
     #[test]
     fn flags_set_their_own_fields_and_a_named_default_changes_nothing() {
         let expected = PipelineOptions {
+            objective: Objective::Throughput.into(),
             stages: Some(3),
             selection_margin: Some(0.5),
             transfers: Transfers::Direct.into(),

@@ -28,8 +28,12 @@ pub(crate) fn code(options: &MessageDescriptor) -> Result<String, Box<dyn Error>
             _ if field.is_list() => return Err(format!("{name}: no option is a list yet").into()),
             (Kind::Bool, false, None) => format!("Switch({place})"),
             (Kind::Uint32, true, Some("auto")) => format!("CountOrAuto({place})"),
+            (Kind::Uint32, true, _) if help.contains("auto, or 0") => {
+                format!("CountOrZero({place})")
+            }
             (Kind::Uint32, true, _) => format!("Count({place})"),
             (Kind::Double, true, _) => format!("Number({place})"),
+            (Kind::Message(it), _, None) if it.name() == "Duration" => format!("Duration({place})"),
             (Kind::Enum(choices), false, Some(_)) => {
                 let prefix = choices.name().to_shouty_snake_case() + "_";
                 let values = choices.values().filter(|value| value.number() > 0);
@@ -43,7 +47,8 @@ pub(crate) fn code(options: &MessageDescriptor) -> Result<String, Box<dyn Error>
                 )
             }
             _ => {
-                let forms = "a bool, an optional uint32 or double, or an enum with a default";
+                let forms =
+                    "a bool, an optional uint32 or double, a duration, or an enum with a default";
                 return Err(format!("{name}: an option is {forms}").into());
             }
         };

@@ -24,7 +24,10 @@ pub enum OptionValue {
     Count(fn(&mut PipelineOptions) -> &mut Option<u32>),
     /// A count from 1 up, which `auto` leaves unset.
     CountOrAuto(fn(&mut PipelineOptions) -> &mut Option<u32>),
+    /// A count from 1 up, or `auto`, which is 0.
+    CountOrZero(fn(&mut PipelineOptions) -> &mut Option<u32>),
     Number(fn(&mut PipelineOptions) -> &mut Option<f64>),
+    Duration(fn(&mut PipelineOptions) -> &mut Option<prost_types::Duration>),
     Choice {
         names: &'static [&'static str],
         set: fn(&mut PipelineOptions, &str) -> Result<(), Invalid>,

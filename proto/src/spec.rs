@@ -85,7 +85,7 @@ pub struct Input {
 
 impl Input {
     /// A folder for each part of a spec keeps equal names from clashing.
-    pub(crate) fn in_folder(folder: &str, file: Option<&File>) -> Result<Self, Invalid> {
+    pub fn in_folder(folder: &str, file: Option<&File>) -> Result<Self, Invalid> {
         let file = file.ok_or_else(|| Invalid::missing(folder))?;
         Ok(Self {
             blob: file.checked_blob().map_err(|error| error.within(folder))?,

@@ -2,10 +2,12 @@
 
 mod chart;
 pub mod figures;
+mod scatter;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use chart::{Chart, Column, Series, Shape, Tone, meter};
+pub use scatter::{Dot, scatter};
 
 pub const STYLE: &str = include_str!("style.css");
 

@@ -12,7 +12,7 @@ use kiln_cli::values;
 use kiln_client::{Error, Result};
 use kiln_output::{NamedFiles, Outcome, Sources};
 use kiln_pim_machine::listing::{DEFAULT_MAX_BYTES, Listing};
-use kiln_pim_machine::simulator::{self, Mode, Options, Report, SimulationError, Timing};
+use kiln_pim_machine::simulator::{self, Hazards, Mode, Options, Report, SimulationError, Timing};
 use kiln_pim_machine::target::{BUILTIN_NAMES, Target};
 use serde_json::{Value, json};
 
@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// A pimsim-nn config file, or the name of a built-in chip such as mesh64
     #[arg(long)]
     target: PathBuf,
+    /// Generate a mesh for the target's NoC, in place of the file that its config names
+    #[arg(long)]
+    mesh: bool,
     /// What to time [default: what the config's sim_mode says]
     #[arg(long)]
     mode: Option<ModeChoice>,
@@ -45,7 +48,7 @@ enum ModeChoice {
 impl Args {
     pub(crate) fn execute(self, output: Output) -> Result<()> {
         let mut files = NamedFiles::new(self.timeline.clone(), &self.sources())?;
-        let (target, mut warnings) = load_target(&self.target)?;
+        let (target, mut warnings) = load_target(&self.target, self.mesh)?;
         let listing = Listing::read(&self.program, self.max_program.0)
             .map_err(|error| Error::BadInput(error.to_string()))?;
         let mode = match self.mode {
@@ -57,15 +60,24 @@ impl Args {
             timeline: self.timeline.is_some(),
             ..Options::new(mode)
         };
-        let report =
-            simulator::simulate_listing(&listing, &target, &options).map_err(
-                |error| match error {
-                    SimulationError::Deadlock(_) => {
-                        Error::Failed(format!("{}: {error}", self.program.display()))
-                    }
-                    _ => Error::file(&self.program, error),
-                },
-            )?;
+        let run = |options| {
+            simulator::simulate_listing(&listing, &target, &options).map_err(|error| match error {
+                SimulationError::Deadlock(_) => {
+                    Error::Failed(format!("{}: {error}", self.program.display()))
+                }
+                _ => Error::file(&self.program, error),
+            })
+        };
+        let report = run(options)?;
+        let true_ns = match target.rob_size() {
+            1 => report.timing.ns(),
+            _ => run(Options {
+                hazards: Hazards::True,
+                ..Options::new(mode)
+            })?
+            .timing
+            .ns(),
+        };
         if let Some((path, timeline)) = self.timeline.as_ref().zip(report.timeline.as_ref()) {
             let mut interrupts = Interrupts::catch()?;
             let written = File::create(files.stage(0)?).and_then(|file| {
@@ -89,7 +101,10 @@ impl Args {
         warnings
             .iter()
             .for_each(|warning| note(format_args!("warning: {warning}")));
-        output.print(|| to_json(&report, mode, &warnings), || to_text(&report))
+        output.print(
+            || to_json(&report, true_ns, mode, &warnings),
+            || to_text(&report, true_ns),
+        )
     }
 
     fn sources(&self) -> Sources {
@@ -103,18 +118,27 @@ impl Args {
     }
 }
 
-fn load_target(given: &Path) -> Result<(Target, Vec<String>)> {
+fn load_target(given: &Path, mesh: bool) -> Result<(Target, Vec<String>)> {
     let name = values::one_of(BUILTIN_NAMES, &given.to_string_lossy());
     if let Some(target) = name.and_then(Target::builtin) {
         return Ok((target, Vec::new()));
     }
     values::require_target_file(given, BUILTIN_NAMES)?;
-    let loaded = Target::load(given).map_err(|error| Error::BadInput(error.to_string()))?;
+    let loaded = match mesh {
+        true => Target::load_with_mesh(given).map(|(loaded, _)| loaded),
+        false => Target::load(given),
+    };
+    let loaded = loaded.map_err(|error| Error::BadInput(error.to_string()))?;
     Ok((loaded.target, loaded.warnings))
 }
 
-fn to_json(report: &Report, mode: Mode, warnings: &[String]) -> Value {
+/// `true_ns` is the time with the true dependencies.
+fn to_json(report: &Report, true_ns: f64, mode: Mode, warnings: &[String]) -> Value {
     let mut value = json!(report.timing);
+    value[match mode {
+        Mode::OnePass => "true_latency_ns",
+        Mode::Repeat => "true_interval_ns",
+    }] = json!(true_ns);
     value["mode"] = json!(mode);
     value["energy_pj"] = json!(report.energy.total_pj());
     value["energy_by_part_pj"] = json!(report.energy);
@@ -122,7 +146,7 @@ fn to_json(report: &Report, mode: Mode, warnings: &[String]) -> Value {
     value
 }
 
-fn to_text(report: &Report) -> String {
+fn to_text(report: &Report, true_ns: f64) -> String {
     let (name, remark) = match report.timing {
         Timing::OnePass { .. } => ("latency", String::new()),
         Timing::Repeat { recurred: true, .. } => ("interval", String::new()),
@@ -131,14 +155,19 @@ fn to_text(report: &Report) -> String {
             format!(" (a mean over the later half of {passes} passes)"),
         ),
     };
-    text::table([
-        [
-            name.to_owned(),
-            format!("{:.1} ns{remark}", report.timing.ns()),
-        ],
-        [
-            "energy".to_owned(),
-            format!("{:.1} pJ a pass", report.energy.total_pj()),
-        ],
-    ])
+    let mut rows = vec![[
+        name.to_owned(),
+        format!("{:.1} ns{remark}", report.timing.ns()),
+    ]];
+    if true_ns != report.timing.ns() {
+        rows.push([
+            format!("true {name}"),
+            format!("{true_ns:.1} ns, with the dependencies that pimsim-nn gets wrong"),
+        ]);
+    }
+    rows.push([
+        "energy".to_owned(),
+        format!("{:.1} pJ a pass", report.energy.total_pj()),
+    ]);
+    text::table(rows)
 }

@@ -369,3 +369,74 @@ async fn the_demo_needs_nothing_but_the_binary_and_postgres() {
     assert_contains(&printed, "kiln-demo/report.html");
     assert_contains(sandbox.read("kiln-demo/report.html"), "resnet18");
 }
+
+#[tokio::test]
+async fn a_config_without_its_noc_file_compiles_for_latency_on_a_mesh_that_is_asked_for() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    write_inputs(&farm, |chip| chip["core_config"]["rob_size"] = 4.into());
+    fs::remove_file(farm.path("chips").join(NOC_FILE)).unwrap();
+    let refused = compile(&farm, SMALL_SEARCH).await;
+    assert!(
+        refused.stderr.contains("--mesh for a generated mesh"),
+        "{refused:#?}"
+    );
+
+    let flags =
+        format!("{SMALL_SEARCH} --mesh --objective latency --max-latency 1.5ms --pim-files");
+    let compiled = compile(&farm, &flags).await;
+    assert!(compiled.stdout.contains("on the latency"), "{compiled:#?}");
+    let report = report(&farm);
+    assert_eq!(
+        (&report["noc"], &report["max_latency_ns"]),
+        (&json!("mesh"), &json!(1.5e6))
+    );
+    let simulate = async |program: &str| {
+        let line =
+            format!("simulate {program} --target chips/chip.json --mesh --mode one-pass --json");
+        serde_json::from_str::<Value>(&farm.run(&line).await.stdout).unwrap()
+    };
+    let timed = simulate("out/program.json.gz").await;
+    assert_eq!(timed["latency_ns"], report["pimsim_latency_ns"]);
+    assert_eq!(timed["true_latency_ns"], report["simulated_latency_ns"]);
+    assert_eq!(
+        simulate("out/pim").await["true_latency_ns"],
+        timed["true_latency_ns"]
+    );
+}
+
+#[tokio::test]
+async fn children_compile_the_segments_and_the_chain_runs_as_one() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    write_inputs(&farm, |chip| {
+        chip["core_cnt"] = 2.into();
+        chip["core_config"]["matrix_config"]["xbar_array_count"] = 2.into();
+    });
+    farm.write("x.npy", npy(4, &[3, 16, 16]));
+    let refused = compile(&farm, SMALL_SEARCH).await;
+    assert!(
+        refused.stderr.contains("segments with --chips"),
+        "{refused:#?}"
+    );
+    let ignored = compile(&farm, "--chips auto --batch 4").await;
+    assert!(ignored.stderr.contains("goes with reload"), "{ignored:#?}");
+
+    let flags = format!("{SMALL_SEARCH} --chips auto --verify x.npy --max-error 9 --pim-files");
+    let compiled = compile(&farm, &flags).await;
+    assert!(
+        compiled.stdout.contains("on a chip each") && compiled.stdout.contains("bit-exact"),
+        "{compiled:#?}"
+    );
+    assert!(
+        farm.path("out/segment-1/pim/core_0.pim").exists()
+            && !farm.path("out/network.bin").exists()
+    );
+    let ran = farm.run("run out --inputs x.npy --out y.npy").await;
+    assert_eq!(
+        fs::read(farm.path("y.npy")).ok(),
+        fs::read(farm.path("out/outputs.npy")).ok(),
+        "{ran:#?}"
+    );
+    assert!(farm.path("y.npy").exists());
+}

@@ -120,7 +120,11 @@ impl ModelBench {
             pipeline_spec::Model::Onnx(onnx) => model_spec::Model::Onnx(onnx),
             pipeline_spec::Model::Zoo(name) => model_spec::Model::Zoo(name),
         };
-        let target = match self.target.map(|given| files.target(&given)).transpose()? {
+        let target = match self
+            .target
+            .map(|given| files.target(&given, false))
+            .transpose()?
+        {
             Some(pipeline_spec::Target::TargetFiles(files)) => {
                 Some(model_spec::Target::TargetFiles(files))
             }

@@ -57,6 +57,10 @@ pub(crate) struct Pipeline {
     /// A pimsim-nn config file, or the name of a built-in chip such as mesh64
     #[arg(long)]
     target: PathBuf,
+    /// Generate a mesh for the target's NoC, in place of the file that its config names
+    #[arg(long)]
+    #[serde(default)]
+    mesh: bool,
     /// Samples to take quantisation scales from; some are also run and judged [default: those of --verify; with neither, an ONNX file gets a timing study without weights]
     #[arg(long, value_name = "X.npy|seeded")]
     calibration: Option<PathBuf>,
@@ -91,7 +95,7 @@ impl Pipeline {
     fn into_draft(self, options: PipelineOptions, folder: &Path) -> Result<Draft> {
         let mut files = Files::new(folder);
         let limits = self.limits.by_name();
-        let target = files.target(&self.target)?;
+        let target = files.target(&self.target, self.mesh)?;
         let model = files.model(&self.model, &limits)?;
         let (calibration, seeded_calibration) = files.calibration(self.calibration.as_deref())?;
         let spec = PipelineSpec {
@@ -110,6 +114,7 @@ impl Pipeline {
             }),
             evaluate: files.evaluation(self.evaluate.as_deref(), self.labels.as_deref())?,
             refusal_is_result: false,
+            segment: None,
         };
         let name = format!("{} on {}", short(&self.model), short(&self.target));
         Ok(Draft::new(&name, spec, files.inputs))

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use kiln_pim_machine::bundle::Bundle;
+use kiln_pim_machine::simulator::{self, Hazards, Mode, SimulationError, simulate};
 use serde::Serialize;
 
 use crate::chip::Chip;
@@ -12,8 +13,15 @@ use crate::quantise::network::Network;
 use crate::realise::{Realised, realise};
 use crate::request::Options;
 use crate::schedule::Schedule;
-use crate::select::Failure;
+use crate::search::Search;
+use crate::select::{Diagnostic, Facts, Failure, Resource};
 use crate::stopwatch::Timers;
+
+/// How many candidates are simulated where the cost model is unsure, and for how many events each.
+const TRIALS: usize = 4;
+const TRIAL_EVENTS: u64 = 2_000_000;
+/// Their predictions differ by at least this fraction.
+const TRIAL_SPACING: f64 = 0.01;
 
 pub(crate) struct Lowered {
     /// With its synchronisation, even if the program has none.
@@ -124,9 +132,74 @@ impl Backend<'_> {
             });
             measurement.lowering_phases_seconds = Some(phases);
         }
-        Ok(Lowered {
-            bundle: bundle.map_err(Failure::Lowering)?,
-            realised,
-        })
+        let bundle = bundle.map_err(Failure::Lowering)?;
+        self.check_latency(&bundle)
+            .map_err(|it| Failure::Lowering(vec![it]))?;
+        Ok(Lowered { bundle, realised })
+    }
+
+    fn simulate(&self, bundle: &Bundle, mode: Mode) -> Result<simulator::Report, SimulationError> {
+        let _timing = self.timers.simulation_seconds.start();
+        let options = simulator::Options {
+            hazards: Hazards::True,
+            event_budget: TRIAL_EVENTS,
+            ..simulator::Options::new(mode)
+        };
+        simulate(&bundle.program, self.chip.target, &options)
+    }
+
+    /// Each candidate's facts. Where the cost model is unsure of the best one, the best few also
+    /// get the simulator's figure.
+    pub(crate) fn facts(&self, search: &Search) -> Vec<Facts> {
+        let (goal, candidates) = (search.goal, &search.candidates);
+        let mut facts = Vec::from_iter(candidates.iter().map(|it| it.facts(goal, self.chip)));
+        let fits = |&index: &usize| {
+            facts[index].too_slow.is_none()
+                && candidates[index].peak_bytes <= Some(self.chip.memory)
+        };
+        let figure = |index: usize| Some((facts[index].figures?[0], index));
+        let mut best = Vec::from_iter((0..facts.len()).filter(fits).filter_map(figure));
+        best.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // Those that are nearly alike would show little more than one does.
+        best.dedup_by(|next, kept| next.0 < kept.0 * (1.0 + TRIAL_SPACING));
+        best.truncate(TRIALS);
+        let leader = best
+            .first()
+            .and_then(|&(_, index)| candidates[index].cost.as_ref().ok());
+        if best.len() < 2 || !leader.is_some_and(|cost| goal.is_unsure(cost, self.chip)) {
+            return facts;
+        }
+        for (_, index) in best {
+            let lowered = self.attempt(&candidates[index].schedule, &mut Measurement::default());
+            let report = lowered
+                .ok()
+                .and_then(|it| self.simulate(&it.bundle, goal.mode()).ok());
+            // One that fails is left to selection, which says why.
+            facts[index].simulated = report.map(|report| goal.simulated(&report));
+        }
+        facts
+    }
+
+    /// The limit is on the simulator's figure, which may be above the prediction.
+    fn check_latency(&self, bundle: &Bundle) -> Result<(), Diagnostic> {
+        let Some(limit) = self.options.max_latency.map(|it| it.as_nanos() as u64) else {
+            return Ok(());
+        };
+        match self
+            .simulate(bundle, Mode::OnePass)
+            .map(|report| report.timing.ns().ceil() as u64)
+        {
+            Ok(ns) if ns <= limit => Ok(()),
+            Ok(ns) => Err(Diagnostic::limit(
+                Resource::Latency,
+                "the program",
+                ns,
+                limit,
+            )),
+            Err(error) => Err(Diagnostic {
+                resource: None,
+                message: error.to_string(),
+            }),
+        }
     }
 }

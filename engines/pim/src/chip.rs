@@ -1,7 +1,9 @@
 //! The target as the passes see it: capacities, and times in whole core cycles.
 
-use kiln_pim_machine::isa::{VectorOp, Widths};
-use kiln_pim_machine::target::Target;
+use std::sync::{Arc, OnceLock};
+
+use kiln_pim_machine::isa::{CoreId, VectorOp, Widths};
+use kiln_pim_machine::target::{MemoryConfig, Target};
 
 use crate::quantise::network::Element;
 
@@ -11,13 +13,16 @@ pub(crate) type Cycles = u64;
 /// What a core spends issuing and retiring an instruction, when it runs one at a time.
 pub(crate) const ISSUE: Cycles = 2;
 
+const SHORTEST_RUN: usize = 64;
+const LONGEST_RUN: usize = 1024;
+
 pub(crate) const WORDS: Widths = Widths::new(32, 32);
 
 pub(crate) fn widths(input: Element, output: Element) -> Widths {
     Widths::new(input.bits(), output.bits())
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Chip<'a> {
     pub target: &'a Target,
     pub cores: usize,
@@ -30,6 +35,8 @@ pub(crate) struct Chip<'a> {
     /// The bytes of a core's memory that a register can address.
     pub memory: usize,
     pub rob_size: usize,
+    /// For each core, all cores by their distance from it.
+    nearest: Arc<[OnceLock<Vec<CoreId>>]>,
 }
 
 impl<'a> Chip<'a> {
@@ -42,7 +49,31 @@ impl<'a> Chip<'a> {
             columns: target.crossbar_columns(),
             memory: target.local_memory_bytes().min(i32::MAX as u64) as usize,
             rob_size: target.rob_size(),
+            nearest: (0..target.cores()).map(|_| OnceLock::new()).collect(),
         }
+    }
+
+    /// The same chip, for a schedule that is to use only so many cores.
+    pub(crate) fn with_cores(&self, cores: usize) -> Self {
+        Self {
+            cores,
+            ..self.clone()
+        }
+    }
+
+    /// All cores, those that a flit reaches soonest from `from` first.
+    pub(crate) fn nearest(&self, from: CoreId) -> impl Iterator<Item = CoreId> {
+        let sorted = self.nearest[from.index()].get_or_init(|| {
+            let mut cores = Vec::from_iter((0..self.target.cores() as u32).map(CoreId));
+            cores.sort_by_cached_key(|&to| {
+                self.target
+                    .noc
+                    .link(from, to)
+                    .map_or(u64::MAX, |it| it.latency_ns.to_bits())
+            });
+            cores
+        });
+        sorted.iter().copied()
     }
 
     /// Rounds up to a clock edge, ignoring the error of the division.
@@ -87,7 +118,37 @@ impl<'a> Chip<'a> {
     /// Longer runs spread an instruction's overhead, but the constants and the working
     /// `buffers` must be as long.
     pub(crate) fn run_elements(&self, buffers: usize) -> usize {
-        (self.memory / (128 * buffers.max(8))).clamp(1, 1024)
+        (self.memory / (128 * buffers.max(8))).clamp(1, LONGEST_RUN)
+    }
+
+    /// The run at which an instruction's overhead and the unpacking of its constant cost least
+    /// together, if a core uses that constant on so many `elements`.
+    pub(crate) fn cheapest_run(&self, elements: f64) -> usize {
+        let per_element = self.copy(4 * LONGEST_RUN) as f64 / LONGEST_RUN as f64;
+        let run = (elements * (3 + ISSUE) as f64 / per_element).sqrt() as usize;
+        run.clamp(SHORTEST_RUN, LONGEST_RUN).next_power_of_two()
+    }
+
+    pub(crate) fn local_memory(&self) -> &MemoryConfig {
+        &self.target.chip.core_config.local_memory_config
+    }
+
+    pub(crate) fn global_memory(&self) -> &MemoryConfig {
+        &self.target.chip.global_memory_config
+    }
+
+    pub(crate) fn mvmul_pj(&self, crossbars: usize, input: Element) -> f64 {
+        self.target
+            .mvmul_pj(crossbars as u64, widths(input, Element::Int32))
+    }
+
+    /// Adding `len` sums to others.
+    pub(crate) fn addition_pj(&self, len: usize) -> f64 {
+        self.target.vector_pj(VectorOp::Vvadd, len as u64, WORDS)
+    }
+
+    pub(crate) fn copy_pj(&self, bytes: usize) -> f64 {
+        self.local_memory().read_pj(bytes as u64) + self.local_memory().write_pj(bytes as u64)
     }
 
     fn body(&self, ns: f64) -> Cycles {

@@ -18,6 +18,7 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
         target::NOC_FILE,
         REPORT_FILE,
         REPORT_PAGE,
+        bundle::SEGMENTS_FILE,
     ];
     let names = bundle::FILES.into_iter().chain(always);
     let folder = Folder::new(

@@ -44,8 +44,9 @@ pub enum Error {
     Option(String),
     #[error(
         "the model needs {needed} crossbars of {rows} x {columns} weights, and the target has {total} ({cores} cores of {each}); \
-         raise `core_cnt` or `xbar_array_count`",
-        total = cores * each
+         raise `core_cnt` or `xbar_array_count`{advice}",
+        total = cores * each,
+        advice = chips.map_or(String::new(), |count| format!(", or cut it into {count} segments with --chips {count} or --reload"))
     )]
     TooLarge {
         needed: usize,
@@ -53,7 +54,28 @@ pub enum Error {
         each: usize,
         rows: usize,
         columns: usize,
+        /// How many would hold it. None if one layer is too large for a chip.
+        chips: Option<usize>,
     },
+    #[error(
+        "layer `{node}` needs {needed} crossbars, and a chip has {room}; a segment holds whole layers, \
+         so raise `core_cnt` or `xbar_array_count`"
+    )]
+    LayerTooLarge {
+        node: String,
+        needed: usize,
+        room: usize,
+    },
+    #[error(
+        "the model cannot be cut into {asked} segments; it needs at least {fewest} of this chip, and can use at most {most}"
+    )]
+    SegmentCount {
+        asked: usize,
+        fewest: usize,
+        most: usize,
+    },
+    #[error("segment {index}: {cause}")]
+    Segment { index: usize, cause: Box<Error> },
     #[error(
         "the model's {needed} crossbars do not pack into {cores} cores of {each}; \
          raise `core_cnt` or `xbar_array_count`"
@@ -65,6 +87,12 @@ pub enum Error {
     },
     #[error("the target has {cores} cores, over the limit of {limit}; raise `cores` in the limits")]
     TooManyCores { cores: usize, limit: usize },
+    #[error(
+        "the target has no power figures for its {}, so a search for the least energy would take them to be free; \
+         add the figures, or choose another --objective",
+        .0.join(", ")
+    )]
+    NoPowerFigures(Vec<&'static str>),
     #[error("{asked} stages were asked for, but this model and target allow at most {most}")]
     TooManyStages { asked: usize, most: usize },
     #[error(transparent)]
@@ -78,7 +106,7 @@ pub enum Error {
     #[error("evaluation failed: {0}")]
     Evaluation(String),
     #[error(
-        "a part of the evaluation comes from another version of the compiler; give every worker the same version"
+        "a part of the job comes from another version of the compiler; give every worker the same version"
     )]
     OtherEngine,
     #[error("{}: this folder holds a timing study, which has no weights; compile the model with --calibration", .0.display())]
@@ -115,7 +143,10 @@ impl Error {
     /// Whether the cause is in the model, the target, the samples or the options.
     pub fn is_bad_input(&self) -> bool {
         match self {
-            Self::Selection(refusal) => matches!(refusal, Refusal::AllHitLimits(_)),
+            Self::Segment { cause, .. } => cause.is_bad_input(),
+            Self::Selection(refusal) => {
+                matches!(refusal, Refusal::AllHitLimits(_) | Refusal::TooSlow { .. })
+            }
             Self::Simulation(error) => matches!(error, SimulationError::TooLong),
             Self::Verification(_)
             | Self::Evaluation(_)
@@ -128,9 +159,12 @@ impl Error {
 
     /// Whether the same request could succeed on another try: the disk failed, not the compiler.
     pub fn is_storage(&self) -> bool {
-        matches!(
-            self,
-            Self::Bundle(BundleError::Io { .. }) | Self::Read { .. } | Self::Write { .. }
-        )
+        match self {
+            Self::Segment { cause, .. } => cause.is_storage(),
+            _ => matches!(
+                self,
+                Self::Bundle(BundleError::Io { .. }) | Self::Read { .. } | Self::Write { .. }
+            ),
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_pim_machine::bundle::{self, Bundle, Region};
-use kiln_pim_machine::executor::execute;
+use kiln_pim_machine::bundle::{self, Chain, Region, SEGMENTS_FILE, segment_folder};
+use kiln_pim_machine::executor::execute_chain;
 use kiln_pim_machine::samples::{self, Sample, Writer};
 use kiln_pim_machine::target::{self, Target};
 use kiln_pim_model::Limits;
@@ -21,7 +21,7 @@ const FEWEST_TO_JUDGE: usize = 4;
 
 /// What `kiln pipeline` delivered, in this or an earlier release.
 pub struct Executable {
-    bundle: Bundle,
+    chain: Chain,
     target: Target,
     host: Host,
     /// Whether to run a sample of which most values saturate.
@@ -31,29 +31,39 @@ pub struct Executable {
 impl Executable {
     /// The files of `folder` that are read.
     pub fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-        let names = bundle::FILES
-            .into_iter()
-            .chain([target::CONFIG_FILE, target::NOC_FILE]);
-        names.map(|name| folder.join(name))
+        let names =
+            bundle::FILES
+                .into_iter()
+                .chain([SEGMENTS_FILE, target::CONFIG_FILE, target::NOC_FILE]);
+        let segments = (0..)
+            .map(|index| folder.join(segment_folder(index)))
+            .take_while(|it| it.is_dir());
+        segments
+            .chain([folder.to_owned()])
+            .flat_map(move |it| names.clone().map(move |name| it.join(name)))
     }
 
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let has = |name| folder.join(name).exists();
+        let first = match folder.join(SEGMENTS_FILE).exists() {
+            true => &folder.join(segment_folder(0)),
+            false => folder,
+        };
+        let has = |name| first.join(name).exists();
         if has(bundle::PROGRAM_FILE) && !has(bundle::LAYOUT_FILE) && !has(bundle::WEIGHTS_FILE) {
             return Err(Error::TimingStudy(folder.to_owned()));
         }
-        let bundle = Bundle::read(folder)?;
+        let chain = Chain::read(folder)?;
         Ok(Self {
             target: Target::load(&folder.join(target::CONFIG_FILE))?.target,
-            host: Host::new(bundle.interface.clone(), &Limits::default())?,
-            bundle,
+            host: Host::new(chain.interface.clone(), &Limits::default())?,
+            chain,
             allow_saturation: false,
         })
     }
 
     /// `npy`, or `npz` if the model has several outputs.
     pub fn extension(&self) -> &'static str {
-        samples::extension(self.bundle.interface.outputs.len())
+        samples::extension(self.chain.interface.outputs.len())
     }
 
     /// Writes the outputs for the samples in `inputs` to `out`, and returns their number.
@@ -63,7 +73,7 @@ impl Executable {
         out: &Path,
         should_stop: &mut dyn FnMut() -> bool,
     ) -> Result<usize, Error> {
-        let interface = &self.bundle.interface;
+        let interface = &self.chain.interface;
         let (input_ports, output_ports) = (interface.input_ports(), interface.output_ports());
         let (count, mut done) = (samples::count(inputs, &input_ports)?, 0);
         let unwritable = |source| Error::Write {
@@ -98,7 +108,7 @@ impl Executable {
     }
 
     fn check_range(&self, values: &Sample, file: &Path, sample: usize) -> Result<(), Error> {
-        let regions = &self.bundle.inputs;
+        let regions = &self.chain.inputs;
         let arrays = self.host.feed(regions.iter().map(|it| &*it.name), values)?;
         let mut pairs = regions.iter().zip(arrays);
         let is_lost = |(region, array): &(&Region, Vec<f32>)| {
@@ -117,15 +127,15 @@ impl Executable {
     fn outputs(&self, samples: &[Sample]) -> Result<Vec<Sample>, Error> {
         let frames = samples
             .iter()
-            .map(|sample| frames::of_sample(&self.bundle, &self.host, sample));
-        let results = execute(
-            &self.bundle,
+            .map(|sample| frames::of_sample(&self.chain, &self.host, sample));
+        let results = execute_chain(
+            &self.chain,
             &self.target,
             &frames.collect::<Result<Vec<_>, _>>()?,
         )?;
         Ok(results
             .iter()
-            .map(|frame| frames::outputs(&self.bundle, frame))
+            .map(|frame| frames::outputs(&self.chain, frame))
             .collect())
     }
 }

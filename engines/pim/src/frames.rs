@@ -1,6 +1,6 @@
 //! Between a model's samples and the bytes of a bundle's regions: all that the host does.
 
-use kiln_pim_machine::bundle::{Bundle, Interface, Region};
+use kiln_pim_machine::bundle::{Chain, Interface, Region};
 use kiln_pim_machine::executor::Frame;
 use kiln_pim_machine::samples::Sample;
 use kiln_pim_model::ImportError;
@@ -66,15 +66,11 @@ pub(crate) fn dequantise(
     interface.finish(&Vec::from_iter(arrays))
 }
 
-pub(crate) fn of_sample(
-    bundle: &Bundle,
-    host: &Host,
-    sample: &Sample,
-) -> Result<Frame, ImportError> {
-    let regions = bundle
+pub(crate) fn of_sample(chain: &Chain, host: &Host, sample: &Sample) -> Result<Frame, ImportError> {
+    let regions = chain
         .inputs
         .iter()
-        .zip(quantise(&bundle.inputs, host, sample)?);
+        .zip(quantise(&chain.inputs, host, sample)?);
     Ok(regions
         .map(|(region, integers)| region.encode(&integers))
         .collect())
@@ -88,10 +84,10 @@ pub(crate) fn integers(regions: &[Region], frame: &Frame) -> Vec<Vec<i32>> {
         .collect()
 }
 
-pub(crate) fn outputs(bundle: &Bundle, frame: &Frame) -> Sample {
+pub(crate) fn outputs(chain: &Chain, frame: &Frame) -> Sample {
     dequantise(
-        &bundle.outputs,
-        &bundle.interface,
-        &integers(&bundle.outputs, frame),
+        &chain.outputs,
+        &chain.interface,
+        &integers(&chain.outputs, frame),
     )
 }

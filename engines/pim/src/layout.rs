@@ -31,8 +31,10 @@ pub(crate) enum Role {
     /// Added to by any number of tasks, and read by one. Each core that adds keeps its own share,
     /// which starts at zero, and the reader's core adds the shares up.
     Sum,
+    /// Global memory has `stored` bytes of it. If those are not all, the core unpacks them.
     Constant {
         address: usize,
+        stored: usize,
     },
     /// At `offset` in the region of input number `port`.
     Input {
@@ -55,6 +57,14 @@ impl Tile {
     /// Whether any core can load it from global memory at any time.
     pub(crate) fn is_given(&self) -> bool {
         matches!(self.role, Role::Constant { .. } | Role::Input { .. })
+    }
+
+    /// What a load or store of it moves.
+    pub(crate) fn stored_bytes(&self) -> usize {
+        match self.role {
+            Role::Constant { stored, .. } => stored,
+            _ => self.bytes,
+        }
     }
 }
 
@@ -247,13 +257,22 @@ pub(crate) fn elements(extent: &[Range<usize>]) -> usize {
     extent.iter().map(Range::len).product()
 }
 
+/// A constant operand: a pattern, over and over for so many bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Repeated {
+    pub pattern: Vec<u8>,
+    pub bytes: usize,
+}
+
 #[derive(Default)]
 pub(crate) struct Layout {
     pub tiles: Vec<Tile>,
     /// The start of global memory.
     pub constants: Vec<u8>,
     values: FxHashMap<ValueId, ValueLayout>,
-    interned: FxHashMap<Vec<u8>, TileId>,
+    /// The constant tiles of which global memory has only the patterns.
+    pub packed: FxHashMap<TileId, Vec<Repeated>>,
+    interned: FxHashMap<Vec<Repeated>, TileId>,
 }
 
 impl Layout {
@@ -307,20 +326,26 @@ impl Layout {
         true
     }
 
-    /// None if there are no bytes.
-    pub(crate) fn constant(&mut self, bytes: Vec<u8>) -> Option<TileId> {
+    /// A tile with the operands end to end, if there are any.
+    pub(crate) fn constant(&mut self, operands: Vec<Repeated>) -> Option<TileId> {
         let entry = self
             .interned
-            .entry(Some(bytes).filter(|it| !it.is_empty())?);
-        Some(*entry.or_insert_with_key(|bytes| {
+            .entry(Some(operands).filter(|it| !it.is_empty())?);
+        Some(*entry.or_insert_with_key(|operands| {
+            let (tile, address) = (TileId::new(self.tiles.len()), self.constants.len());
+            let bytes = operands.iter().map(|it| it.bytes).sum();
+            let packs = 2 * operands.iter().map(|it| it.pattern.len()).sum::<usize>() <= bytes;
+            for Repeated { pattern, bytes } in operands {
+                let stored = if packs { pattern.len() } else { *bytes };
+                self.constants.extend(pattern.iter().cycle().take(stored));
+            }
+            self.packed.extend(packs.then(|| (tile, operands.clone())));
+            let stored = self.constants.len() - address;
             self.tiles.push(Tile {
-                bytes: bytes.len(),
-                role: Role::Constant {
-                    address: self.constants.len(),
-                },
+                bytes,
+                role: Role::Constant { address, stored },
             });
-            self.constants.extend(bytes);
-            TileId::new(self.tiles.len() - 1)
+            tile
         }))
     }
 }

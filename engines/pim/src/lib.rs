@@ -29,6 +29,7 @@ mod export;
 #[cfg(test)]
 mod fixture;
 mod frames;
+mod goal;
 mod id;
 mod inputs;
 mod job;
@@ -41,9 +42,12 @@ mod quantise;
 mod realise;
 mod report;
 mod request;
+mod saved;
 mod schedule;
 mod search;
+mod segment;
 mod select;
+mod source;
 mod stopwatch;
 mod tile;
 mod verify;
@@ -52,23 +56,26 @@ pub use kiln_pim_machine::target::Target;
 
 use backend::{Backend, Lowered};
 use chip::Chip;
+pub use cost::bound::Bounds;
 pub use destination::run;
 pub use error::Error;
 pub use evaluate::{
     Evaluation, LabelProblem, Split, TALLY_FILE, evaluate_part, shards_in, split_evaluation,
 };
 pub use execute::Executable;
-use inputs::Inputs;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run_in_scratch};
-use quantise::Calibration;
 use quantise::network::Network;
 pub use report::{CalibrationSource, Resources, SampleSource, Simulated};
 pub use request::{
-    CompilerLimits, DEFAULT_MAX_ERROR, Evaluate, Event, Model, Observer, Options, Request,
-    SampleSet, Samples, Stages, Transfers, UnknownLimit,
+    CompilerLimits, DEFAULT_MAX_ERROR, Evaluate, Event, Model, Objective, Observer, Options,
+    Request, SampleSet, Samples, Stages, Transfers, UnknownLimit,
 };
 use search::Search;
-use select::Selection;
+pub use segment::{
+    Chips, Computed, Link, MAX_SEGMENTS, Reload, SegmentOptions, compile_segment, join_segments,
+    split_segments,
+};
+use select::{Facts, Selection};
 use stopwatch::Timers;
 pub use verify::{LayerAccuracy, OutputAccuracy, Verification};
 
@@ -77,30 +84,21 @@ pub const VERSION: &str = env!("KILN_PIM_VERSION");
 
 /// Everything that the passes made. Selection may have failed, and can still be reported.
 struct Compilation {
-    calibration: Calibration,
     network: Network,
     search: Search,
+    facts: Vec<Facts>,
     selection: Selection<Lowered>,
     measurements: Vec<backend::Measurement>,
 }
 
-/// The graph in `inputs` comes from pass 1, which is the `kiln-pim-model` crate.
+/// The network comes from passes 1 and 2, import and quantisation, which [`source::Source`] runs.
 fn compile(
-    inputs: &Inputs,
+    network: Network,
     chip: &Chip,
     options: &Options,
     timers: &Timers,
     observer: Observer,
 ) -> Result<Compilation, Error> {
-    // Pass 2.
-    observer(Event::progress("quantise", 0, 1));
-    let (graph, samples) = (&inputs.graph, &inputs.calibration);
-    let calibration = Calibration::measure(graph, samples)?;
-    let network = match &options.evaluate {
-        Some(Evaluate::Parts { network, .. }) => evaluate::load_network(network, graph)?,
-        _ => quantise::quantise(graph, &calibration, samples, inputs.tolerable_error),
-    };
-
     // Pass 5, which drives passes 3, 4, 6 and 7: it tiles, schedules, realises and costs.
     let search = search::search(&network, chip, options, timers, observer)?;
 
@@ -113,20 +111,16 @@ fn compile(
         timers,
         measurements: Vec::new(),
     };
-    let facts: Vec<_> = search
-        .candidates
-        .iter()
-        .map(search::Candidate::facts)
-        .collect();
+    let facts = backend.facts(&search);
     let selection = select::select(&facts, options.selection_margin, |winner| {
         backend.lower(&search.candidates[winner].schedule)
     });
 
     Ok(Compilation {
         measurements: backend.measurements,
-        calibration,
         network,
         search,
+        facts,
         selection,
     })
 }

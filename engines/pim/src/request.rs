@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kiln_pim_machine::target::Target;
 
 use crate::error::Error;
+use crate::segment::SegmentOptions;
 
 /// An output's error may be this share of its spread, which is a signal-to-noise ratio of 8 dB.
 pub const DEFAULT_MAX_ERROR: f64 = 0.4;
@@ -45,6 +47,28 @@ pub enum Stages {
     Exactly(NonZeroUsize),
 }
 
+impl Stages {
+    pub(crate) fn count(self) -> Option<usize> {
+        match self {
+            Self::Auto => None,
+            Self::Exactly(count) => Some(count.get()),
+        }
+    }
+}
+
+/// What the search makes as small as it can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Objective {
+    /// The interval between samples.
+    #[default]
+    Throughput,
+    /// The time of one sample through an empty chip.
+    Latency,
+    /// The energy of a sample, when they follow each other.
+    Energy,
+}
+
 /// How tiles may pass between cores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Transfers {
@@ -63,6 +87,11 @@ pub struct Options {
     pub seeded_calibration: bool,
     /// The largest error of an output or channel, over its spread: [`DEFAULT_MAX_ERROR`] if unset.
     pub max_error: Option<f64>,
+    pub objective: Objective,
+    /// Only a program whose simulated latency is within this may win.
+    pub max_latency: Option<Duration>,
+    /// For a model that is larger than the chip.
+    pub segments: SegmentOptions,
     pub stages: Stages,
     /// The candidates whose neighbours are tried in each round: 4 by default.
     pub beam_width: NonZeroUsize,
@@ -82,6 +111,8 @@ pub struct Options {
     pub dataflow: bool,
     /// Writes the winner's critical cycle.
     pub critical_cycle: bool,
+    /// Also writes the instructions as the `.pim` files of pimsim-nn's HEAPLab fork.
+    pub pim_files: bool,
     /// The sizes of the open dimensions of the model's inputs, by name. Samples show the others.
     pub dims: BTreeMap<String, usize>,
     /// Measures accuracy on many samples, and writes their outputs.
@@ -111,17 +142,30 @@ pub struct SampleSet {
 impl Request {
     /// What can be checked without reading a file.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        self.options.check()?;
-        self.target.check()?;
-        match (self.target.cores(), self.options.limits.cores) {
-            (cores, limit) if cores > limit => Err(Error::TooManyCores { cores, limit }),
-            _ => Ok(()),
-        }
+        self.options.check_for(&self.target)
     }
 }
 
 impl Options {
+    pub(crate) fn check_for(&self, target: &Target) -> Result<(), Error> {
+        self.check()?;
+        target.check()?;
+        let unpriced = target.parts_without_power();
+        if self.objective == Objective::Energy && !unpriced.is_empty() {
+            return Err(Error::NoPowerFigures(unpriced));
+        }
+        match (target.cores(), self.limits.cores) {
+            (cores, limit) if cores > limit => Err(Error::TooManyCores { cores, limit }),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
+        self.segments.check()?;
+        if self.segments.are_wanted() && self.max_latency.is_some() {
+            let problem = "--max-latency is for one program; with --chips or --reload, use --objective latency";
+            return Err(Error::Option(problem.into()));
+        }
         if let Some(limit) = self
             .max_error
             .filter(|limit| limit.is_nan() || *limit <= 0.0)
@@ -149,6 +193,9 @@ impl Default for Options {
         Self {
             seeded_calibration: false,
             max_error: None,
+            objective: Objective::Throughput,
+            max_latency: None,
+            segments: SegmentOptions::default(),
             stages: Stages::Auto,
             beam_width: const { NonZeroUsize::new(4).unwrap() },
             evaluation_budget: const { NonZeroUsize::new(400).unwrap() },
@@ -159,6 +206,7 @@ impl Default for Options {
             dump_ir: false,
             dataflow: false,
             critical_cycle: false,
+            pim_files: false,
             dims: BTreeMap::new(),
             evaluate: None,
             limits: CompilerLimits::default(),

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use kiln_report::figures::duration;
 use serde::Serialize;
 
 use crate::cost::CostError;
@@ -19,6 +20,7 @@ pub(crate) enum Resource {
     EventRegisters,
     Instructions,
     Weights,
+    Latency,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +39,7 @@ impl Diagnostic {
             Resource::EventRegisters => "event registers",
             Resource::Instructions => "instructions",
             Resource::Weights => "`expanded_bytes` for its crossbars' weights",
+            Resource::Latency => "ns for one sample",
         };
         Self {
             resource: Some(resource),
@@ -48,19 +51,21 @@ impl Diagnostic {
 /// What the analysis found out about a candidate. None is unknown.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Facts {
-    /// The interval under each tie order.
-    pub intervals: Option<[f64; 2]>,
+    /// The objective's figure under each tie order.
+    pub figures: Option<[f64; 2]>,
+    /// The same from the simulator. Candidates that have it are compared by it, and no others.
+    pub simulated: Option<f64>,
+    /// Its latency in ns, if that is over the limit. It is then not compared.
+    pub too_slow: Option<f64>,
     pub convergence_proved: Option<bool>,
     pub lowering_supported: Option<bool>,
 }
 
 impl Facts {
-    /// The intervals of an eligible candidate, or why it is not.
+    /// The figures of an eligible candidate, or why it is not.
     pub(crate) fn eligibility(&self) -> Result<[f64; 2], &'static str> {
         match *self {
-            Self {
-                intervals: None, ..
-            } => Err("its cost is not available"),
+            Self { figures: None, .. } => Err("its cost is not available"),
             Self {
                 convergence_proved: None | Some(false),
                 ..
@@ -70,9 +75,9 @@ impl Facts {
                 ..
             } => Err("its lowering is not known to be supported"),
             Self {
-                intervals: Some(intervals),
+                figures: Some(figures),
                 ..
-            } => Ok(intervals),
+            } => Ok(figures),
         }
     }
 }
@@ -98,9 +103,13 @@ pub(crate) struct Attempt {
     pub diagnostics: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     NoCandidates,
+    /// All are over the limit on latency.
+    TooSlow {
+        lowest_ns: f64,
+    },
     /// A candidate that is not eligible, and why.
     IncompleteCosts(usize, &'static str),
     /// Each candidate's reason.
@@ -112,6 +121,11 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoCandidates => write!(f, "the search found no candidate"),
+            Self::TooSlow { lowest_ns } => write!(
+                f,
+                "the lowest latency that the search found is {}; raise --max-latency",
+                duration(*lowest_ns)
+            ),
             Self::IncompleteCosts(candidate, why) => write!(
                 f,
                 "the candidates cannot be compared, because of candidate {candidate}: {why}"
@@ -139,24 +153,39 @@ pub(crate) struct Selection<T> {
     pub comparison_skipped: bool,
 }
 
-/// `candidates` are distinct. A later one wins only if it is faster by the fraction `margin`.
+/// `candidates` are distinct. A later one wins only if it is better by the fraction `margin`.
 pub(crate) fn select<T>(
     candidates: &[Facts],
     margin: f64,
     lower: impl FnMut(usize) -> Result<T, Failure>,
 ) -> Selection<T> {
     let comparison_skipped = candidates.len() == 1;
-    let eligible = match candidates {
-        [] => Err(Refusal::NoCandidates),
-        [_] => Ok(vec![(0, [0.0; 2])]),
+    let compared = Vec::from_iter(
+        candidates
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.too_slow.is_none()),
+    );
+    let eligible = match *compared {
+        [] => Err((candidates
+            .iter()
+            .filter_map(|it| it.too_slow)
+            .reduce(f64::min))
+        .map_or(Refusal::NoCandidates, |lowest_ns| Refusal::TooSlow {
+            lowest_ns,
+        })),
+        [_] if comparison_skipped => Ok(vec![(0, [0.0; 2])]),
         _ => {
             let entry = |(index, facts): (usize, &Facts)| match facts.eligibility() {
-                Ok(intervals) => Ok((index, intervals)),
+                Ok(figures) => Ok((index, figures)),
                 Err(why) => Err(Refusal::IncompleteCosts(index, why)),
             };
-            candidates.iter().enumerate().map(entry).collect()
+            compared.into_iter().map(entry).collect()
         }
     };
+    let simulated = |(index, facts): (usize, &Facts)| Some((index, [facts.simulated?; 2]));
+    let simulated = Vec::from_iter(candidates.iter().enumerate().filter_map(simulated));
+    let eligible = eligible.map(|all| if simulated.is_empty() { all } else { simulated });
     let mut attempts = Vec::new();
     let outcome = eligible.and_then(|eligible| lower_best(eligible, margin, lower, &mut attempts));
     Selection {

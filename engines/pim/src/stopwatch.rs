@@ -1,7 +1,7 @@
 //! Adds up the time spent in one kind of work, over all threads.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -52,6 +52,11 @@ impl Stopwatch {
         work()
     }
 
+    pub(crate) fn add(&self, time: Duration) {
+        self.nanoseconds
+            .fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+
     fn seconds(&self) -> f64 {
         self.nanoseconds.load(Ordering::Relaxed) as f64 / 1e9
     }
@@ -59,9 +64,7 @@ impl Stopwatch {
 
 impl Drop for Lap<'_> {
     fn drop(&mut self) {
-        self.watch
-            .nanoseconds
-            .fetch_add(self.started.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        self.watch.add(self.started.elapsed());
     }
 }
 

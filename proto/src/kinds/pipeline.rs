@@ -2,8 +2,10 @@
 
 pub mod summary;
 
+use std::sync::LazyLock;
+
 use crate::v1::pipeline_spec::{Model, Target, Verify};
-use crate::v1::{DatasetFile, Evaluation, File, Mesh, PipelineOptions, PipelineSpec};
+use crate::v1::{DatasetFile, Evaluation, File, Mesh, Objective, PipelineOptions, PipelineSpec};
 use crate::validate::{self, at_most, ensure};
 use crate::{Input, Invalid, Spec};
 
@@ -30,6 +32,13 @@ const IR_DUMPS: [&str; 5] = [
     "ir-realise.txt",
 ];
 
+/// The names that segments and the file that joins them may take.
+static SEGMENT_FILES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let folders = (0..MAX_SEGMENTS).map(|index| format!("segment-{index}"));
+    folders.chain(["segments.json".to_owned()]).collect()
+});
+
+pub const MAX_SEGMENTS: usize = 256;
 const MAX_SEEDED_SAMPLES: u64 = 10_000;
 pub const MAX_SHARDS: u64 = 5_000;
 /// In ns or pJ.
@@ -97,17 +106,24 @@ impl Spec for PipelineSpec {
 
     fn outputs(&self) -> Vec<&str> {
         let options = self.options.clone().unwrap_or_default();
-        let groups: [(bool, &[&str]); 6] = [
+        let groups: [(bool, &[&str]); 7] = [
             (true, &USUALLY_WRITTEN),
             (self.evaluate.is_some(), &EVALUATION_FILES),
             (self.verify.is_some(), &OUTPUT_FILES),
             (options.critical_cycle, &["critical_cycle.json"]),
             (options.dataflow, &["dataflow.json", "dataflow.dot"]),
+            (options.pim_files, &["pim"]),
             (options.dump_ir, &IR_DUMPS),
         ];
         let wanted = groups.into_iter().filter(|(wanted, _)| *wanted);
         wanted
             .flat_map(|(_, names)| names.iter().copied())
+            .chain(
+                SEGMENT_FILES
+                    .iter()
+                    .filter(|_| options.has_segments())
+                    .map(String::as_str),
+            )
             .collect()
     }
 
@@ -148,6 +164,11 @@ impl Spec for PipelineSpec {
                     .map(|step| (PipelineFile::Network, step.network.as_ref())),
             );
         }
+        files.extend(
+            self.segment
+                .iter()
+                .map(|step| (PipelineFile::Network, step.network.as_ref())),
+        );
         files
             .into_iter()
             .map(|(part, file)| part.locate(file))
@@ -166,7 +187,11 @@ impl Spec for PipelineSpec {
 
 impl PipelineSpec {
     pub(super) fn validate_without_target(&self) -> Result<(), Invalid> {
-        ensure(self.model.is_some(), "model", "is missing")?;
+        let is_segment = self
+            .segment
+            .as_ref()
+            .is_some_and(|step| !step.is_continuation);
+        ensure(self.model.is_some() || is_segment, "model", "is missing")?;
         if let Some(Verify::VerifySeeded(count)) = self.verify {
             ensure(count > 0, "verify", "needs at least 1 sample")?;
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
@@ -227,11 +252,39 @@ impl Mesh {
 }
 
 impl PipelineOptions {
+    pub fn has_segments(&self) -> bool {
+        self.reload || self.chips.is_some_and(|chips| chips != 1)
+    }
+
     fn validate(&self) -> Result<(), Invalid> {
+        at_most("chips", self.chips.unwrap_or(1).into(), MAX_SEGMENTS as u64)?;
+        ensure(self.batch != Some(0), "batch", "must be at least 1")?;
+        let for_reload = [
+            ("row_write_ns", self.row_write_ns.is_some()),
+            ("row_write_pj", self.row_write_pj.is_some()),
+            ("batch", self.batch.is_some()),
+        ];
+        for (field, is_given) in for_reload {
+            ensure(
+                self.reload || !is_given,
+                field,
+                "goes with reload; give that too, or leave this out",
+            )?;
+        }
         ensure(
             self.stages != Some(0),
             "stages",
             "must be auto, or at least 1",
+        )?;
+        ensure(
+            self.max_latency.is_none() || !crate::time::from_wire(self.max_latency).is_zero(),
+            "max_latency",
+            "must be above 0, as in 5ms",
+        )?;
+        ensure(
+            Objective::try_from(self.objective).is_ok(),
+            "objective",
+            "is unknown",
         )?;
         ensure(
             self.beam_width != Some(0),

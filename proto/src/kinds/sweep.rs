@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pipeline::PipelineFile;
 use crate::v1::sweep_spec::Base;
-use crate::v1::{CrossbarSize, Mesh, SweepAxes, SweepModel, SweepSpec};
+use crate::v1::{CrossbarSize, Mesh, Objective, SweepAxes, SweepModel, SweepSpec};
 use crate::validate::{self, at_most, ensure};
 use crate::{Input, Invalid, Spec};
 
@@ -87,15 +87,27 @@ impl SweepModel {
         let pipeline = self.pipeline.as_ref();
         let pipeline = pipeline.ok_or_else(|| Invalid::missing("models.pipeline"))?;
         let stages = pipeline.options.as_ref().and_then(|options| options.stages);
+        let objective = pipeline.options.as_ref().map(|options| options.objective());
         ensure(
-            pipeline.target.is_none() && stages.is_none(),
+            pipeline.target.is_none()
+                && stages.is_none()
+                && !matches!(objective, Some(Objective::Latency | Objective::Energy)),
             "models.pipeline",
-            "must leave its target and stages to the sweep",
+            "must leave its target, stages and objective to the sweep",
         )?;
         ensure(
             pipeline.evaluate.is_none(),
             "models.pipeline",
             "cannot evaluate; accuracy is the same on every chip, so use one pipeline job",
+        )?;
+        ensure(
+            pipeline.segment.is_none()
+                && pipeline
+                    .options
+                    .as_ref()
+                    .is_none_or(|it| !it.has_segments()),
+            "models.pipeline",
+            "cannot have chips or reload; a point is one program on one chip",
         )?;
         pipeline.validate_without_target()
     }
@@ -103,7 +115,7 @@ impl SweepModel {
 
 impl SweepAxes {
     /// Each axis by its key in a sweep file, with its values as they are written there.
-    fn in_words(&self) -> [(&'static str, Vec<String>); 8] {
+    fn in_words(&self) -> [(&'static str, Vec<String>); 9] {
         fn words(values: &[impl ToString]) -> Vec<String> {
             values.iter().map(ToString::to_string).collect()
         }
@@ -120,10 +132,23 @@ impl SweepAxes {
             ("rob_size", words(&self.rob_size)),
             ("local_memory", words(&self.local_memory_bytes)),
             ("stages", stages.collect()),
+            (
+                "objective",
+                self.objective().map(|it| it.to_string()).collect(),
+            ),
         ]
     }
 
     fn validate(&self) -> Result<(), Invalid> {
+        let known = self
+            .objective()
+            .filter(|&it| it != Objective::Unspecified)
+            .count();
+        ensure(
+            known == self.objective.len(),
+            "objective",
+            "has a value that is unknown",
+        )?;
         self.in_words().iter().try_for_each(|(key, values)| {
             let positive = |value: &String| value.split('x').all(|number| number != "0");
             ensure(values.iter().all(positive), key, "must be above 0")?;

@@ -27,8 +27,14 @@ fn option(option: &PipelineOption) -> Markup {
         OptionValue::Count(_) | OptionValue::CountOrAuto(_) => {
             html! { input type="number" name=(name) min="1" placeholder=[default]; }
         }
+        OptionValue::CountOrZero(_) => {
+            html! { input type="number" name=(name) min="0" placeholder=[default]; }
+        }
         OptionValue::Number(_) => {
             html! { input type="number" name=(name) step="any" placeholder=[default]; }
+        }
+        OptionValue::Duration(_) => {
+            html! { input type="number" name=(name) min="0" step="any" placeholder="In milliseconds" data-unit="ms"; }
         }
         OptionValue::Choice { names, .. } => html! {
             select name=(name) { @for &choice in names { option selected[Some(choice) == default] { (choice) } } }
@@ -40,7 +46,7 @@ fn option(option: &PipelineOption) -> Markup {
 pub(crate) async fn page(Extension(caller): SignedIn) -> Response {
     let content = html! {
         h1 { "New pipeline" }
-        p.note { "Compiles a network for a crossbar chip, and searches for its fastest pipeline." }
+        p.note { "Compiles a network for a crossbar chip, and searches for its best pipeline." }
         @if !may_submit(caller) { p.alert { "A " (caller.role) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
         noscript { p.alert { "This form needs JavaScript. " code { "kiln pipeline" } " does the same." } }
         form #pipeline autocomplete="off" {

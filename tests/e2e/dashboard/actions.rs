@@ -321,6 +321,8 @@ async fn the_form_sends_the_compilers_options_that_are_filled_in() {
     for (name, keys) in [
         ("zoo", "tiny"),
         ("stages", "2"),
+        ("objective", "latency"),
+        ("max_latency", "2.5"),
         ("selection_margin", "0.25"),
         ("transfers", "direct"),
     ] {
@@ -330,6 +332,8 @@ async fn the_form_sends_the_compilers_options_that_are_filled_in() {
     browser.click("button.primary").await;
     let expected = PipelineOptions {
         stages: Some(2),
+        objective: Objective::Latency.into(),
+        max_latency: "0.0025s".parse().ok(),
         selection_margin: Some(0.25),
         transfers: Transfers::Direct.into(),
         dump_ir: true,

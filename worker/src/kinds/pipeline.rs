@@ -2,6 +2,7 @@
 
 mod evaluation;
 mod options;
+mod segments;
 mod summary;
 
 use std::env;
@@ -13,11 +14,16 @@ use kiln_pim_machine::target::{BUILTIN_NAMES, Loaded, Mesh, TargetError};
 use kiln_proto::Invalid;
 use kiln_proto::kinds::pipeline::PipelineFile;
 use kiln_proto::kinds::pipeline::summary::Summary;
-use kiln_proto::v1::{self, Failure, FailureClass, File, LogLevel, PipelineSpec, pipeline_spec};
+use kiln_proto::v1::{
+    self, Failure, FailureClass, File, Job, JobRequest, LogLevel, PipelineSpec, pipeline_spec,
+};
 use serde_json::Value;
 
 use crate::context::Context;
 use crate::runner::{Done, Runner, Step};
+
+/// The quantised network, as one step of a job passes it to the next.
+const NETWORK_FILE: &str = "network.bin";
 
 impl Runner for PipelineSpec {
     const ENGINE_VERSION: &'static str = kiln_pim::VERSION;
@@ -98,6 +104,22 @@ pub(crate) fn spelled_out(given: v1::Mesh) -> v1::Mesh {
     }
 }
 
+/// Why a child, which is `part` of its parent's work, has no result.
+fn child_failure(child: &Job, part: &str) -> Failure {
+    match &child.failure {
+        Some(failure) if failure.class() == FailureClass::BadInput => failure.clone(),
+        failure => {
+            let cause = failure
+                .as_ref()
+                .map_or(child.state().to_string(), |it| it.message.clone());
+            Failure::new(
+                FailureClass::Deterministic,
+                format!("job {}, {part}: {cause}", child.id),
+            )
+        }
+    }
+}
+
 struct Compiler<'a> {
     context: &'a Context,
     /// The folder that holds the spec's files.
@@ -115,19 +137,57 @@ impl<'a> Compiler<'a> {
     }
 
     fn compile(&self, spec: &PipelineSpec) -> Result<Step<Summary>, Failure> {
-        let request = self.request(spec, self.target(spec)?)?;
+        let target = self.target(spec)?;
+        if let Some(step) = &spec.segment {
+            return self.segment_step(spec, step, target);
+        }
+        let request = self.request(spec, target)?;
         match &spec.evaluate {
             Some(evaluation) => self.evaluate(spec, evaluation, request),
+            None if request.options.segments.are_wanted() => self.fan_out_segments(spec, &request),
             None => self.run(&request),
         }
     }
 
     fn run(&self, request: &Request) -> Result<Step<Summary>, Failure> {
-        let compiled = kiln_pim::run_in_scratch(request, &self.context.outputs(), &|event| {
-            self.observe(event)
-        });
+        self.finish(kiln_pim::run_in_scratch(
+            request,
+            &self.context.outputs(),
+            &|event| self.observe(event),
+        ))
+    }
+
+    fn finish(
+        &self,
+        compiled: Result<kiln_pim::Summary, kiln_pim::Error>,
+    ) -> Result<Step<Summary>, Failure> {
         let compiled = summary::of(compiled.map_err(|error| self.failure(error))?);
         Ok(Step::success(Summary::Compiled(Box::new(compiled))))
+    }
+
+    /// Stores a file among the outputs, for a later step of the job.
+    fn pass_on(&self, name: &str) -> Result<Option<File>, Failure> {
+        let blob = Some(self.context.keep_parts(name, Vec::new())?);
+        Ok(Some(File {
+            name: name.into(),
+            blob,
+            ..File::default()
+        }))
+    }
+
+    /// A child that has this job's settings.
+    fn child(&self, name: String, spec: PipelineSpec) -> JobRequest {
+        JobRequest {
+            spec: Some(
+                PipelineSpec {
+                    refusal_is_result: false,
+                    ..spec
+                }
+                .into(),
+            ),
+            name,
+            ..self.context.assignment.request.clone().unwrap_or_default()
+        }
     }
 
     fn failure(&self, error: kiln_pim::Error) -> Failure {

@@ -5,13 +5,15 @@ use std::fs;
 
 use kiln_pim_machine::target::{Loaded, Target, TargetFile};
 use kiln_pim_sweep::{
-    Accuracy, Axes, Figures, Noc, Point, Run, Space, Table, Used, Verdict, read_base,
+    Accuracy, Axes, Figures, Noc, Objective, Point, Run, Space, Table, Used, Verdict, read_base,
 };
 use kiln_proto::Invalid;
 use kiln_proto::kinds::pipeline::PipelineFile;
 use kiln_proto::kinds::pipeline::summary::{Compiled, Summary as PointSummary};
 use kiln_proto::kinds::sweep::Summary;
-use kiln_proto::v1::{Failure, FailureClass, Job, JobRequest, JobState, LogLevel, MeshTarget};
+use kiln_proto::v1::{
+    self, Failure, FailureClass, Job, JobRequest, JobState, LogLevel, MeshTarget,
+};
 use kiln_proto::v1::{PipelineSpec, SweepAxes, SweepSpec, TableTarget, pipeline_spec, sweep_spec};
 
 use super::pipeline;
@@ -107,6 +109,11 @@ fn settle_noc(spec: &SweepSpec, mut space: Space) -> Result<Space, Failure> {
 }
 
 fn axes(axes: SweepAxes) -> Axes {
+    let objective = Vec::from_iter(axes.objective().map(|it| match it {
+        v1::Objective::Unspecified | v1::Objective::Throughput => Objective::Throughput,
+        v1::Objective::Latency => Objective::Latency,
+        v1::Objective::Energy => Objective::Energy,
+    }));
     let sizes = axes.crossbar_size.iter();
     let stages = axes.stages.iter();
     Axes {
@@ -118,6 +125,7 @@ fn axes(axes: SweepAxes) -> Axes {
         rob_size: axes.rob_size,
         local_memory_bytes: axes.local_memory_bytes,
         stages: stages.map(|&count| (count > 0).then_some(count)).collect(),
+        objective,
     }
 }
 
@@ -154,7 +162,13 @@ fn fan_out(spec: &SweepSpec, space: &Space, context: &Context) -> Step<Summary> 
                 mesh: Some(pipeline::spelled_out(spec.mesh.unwrap_or_default())),
             }),
         });
-        job.options.get_or_insert_default().stages = design.stages;
+        let options = job.options.get_or_insert_default();
+        options.stages = design.stages;
+        options.set_objective(match design.objective {
+            Objective::Throughput => v1::Objective::Throughput,
+            Objective::Latency => v1::Objective::Latency,
+            Objective::Energy => v1::Objective::Energy,
+        });
         job.refusal_is_result = true;
         JobRequest {
             spec: Some(job.into()),

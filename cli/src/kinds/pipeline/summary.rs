@@ -1,7 +1,7 @@
 //! The few lines that sum up a compiled pipeline. A figure that the summary lacks is left out.
 
 use kiln_proto::kinds::pipeline::summary::{
-    CalibrationSource, Compiled, Evaluation, Summary, Verification,
+    CalibrationSource, Compiled, Evaluation, Objective, Summary, Verification,
 };
 use kiln_report::figures;
 
@@ -19,6 +19,17 @@ pub(crate) fn present(summary: Summary) -> Presentation {
 
 fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
     let time = |ns| scaled(ns, ["ns", "us", "ms", "s"]);
+    let joules = |pj| scaled(pj, ["pJ", "nJ", "uJ", "mJ"]);
+    let in_pimsim = |ns: Option<f64>| ns.map(|ns| format!("{} in pimsim-nn", time(ns)));
+    let bound = match (
+        compiled.objective,
+        compiled.latency_lower_bound_ns,
+        compiled.energy_lower_bound_pj,
+    ) {
+        (Objective::Latency, Some(ns), _) => format!("{} on the latency", time(ns)),
+        (Objective::Energy, _, Some(pj)) => format!("{} on the energy", joules(pj)),
+        _ => time(compiled.lower_bound_ns),
+    };
     let interval = (compiled.simulated_interval_ns).map(|ns| {
         format!(
             "{} simulated, {} samples/s",
@@ -31,8 +42,7 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
         // A result that release 0.1.0 stored has only the prediction.
         None => format!("{} predicted", time(compiled.latency_ns)),
     };
-    let energy =
-        (compiled.energy_pj).map(|pj| format!("{} a sample", scaled(pj, ["pJ", "nJ", "uJ", "mJ"])));
+    let energy = (compiled.energy_pj).map(|pj| format!("{} a sample", joules(pj)));
     let omitted = (compiled.energy_omits.as_ref()).filter(|parts| !parts.is_empty());
     let omitted = omitted.map(|parts| format!("without {}", parts.join(", ")));
     let used = &compiled.resources;
@@ -51,8 +61,11 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
         Some(checked) if checked.too_few_samples => "checked",
         _ => "verified",
     };
-    vec![
-        ("interval", interval.unwrap_or_default()),
+    let mut rows = vec![
+        (
+            "interval",
+            joined([interval, in_pimsim(compiled.pimsim_interval_ns)]),
+        ),
         ("accuracy", accuracy.unwrap_or_default()),
         (check, checked.map(exactness).unwrap_or_default()),
         (
@@ -62,13 +75,50 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
                 .unwrap_or_default(),
         ),
         ("16-bit inputs", some_of(&compiled.wide_layers)),
-        ("lower bound", time(compiled.lower_bound_ns)),
-        ("latency", latency),
-        ("energy", joined([energy, omitted])),
+        ("lower bound", bound),
+        (
+            "latency",
+            joined([Some(latency), in_pimsim(compiled.pimsim_latency_ns)]),
+        ),
+        ("energy", joined([energy, omitted.clone()])),
         ("uses", uses),
         ("weights", weights(compiled).unwrap_or_default()),
         ("host", compiled.host_ops.join("; ")),
-    ]
+    ];
+    if let Some(computed) = &compiled.computed {
+        let batch = computed.batch.map(|it| format!("for a batch of {it}"));
+        let energy = computed
+            .energy_pj
+            .map(|pj| format!("{} a sample, computed", joules(pj)));
+        for (name, text) in &mut rows {
+            *text = match *name {
+                "interval" => format!(
+                    "{} computed, {} samples/s",
+                    time(computed.interval_ns),
+                    figures::rate(computed.samples_per_second)
+                ),
+                "latency" => joined([
+                    Some(format!("{} computed", time(computed.latency_ns))),
+                    batch.clone(),
+                ]),
+                "energy" => joined([energy.clone(), omitted.clone()]),
+                _ => continue,
+            };
+        }
+        let place = if computed.chips == 1 {
+            "on one chip"
+        } else {
+            "on a chip each"
+        };
+        rows.insert(1, ("segments", format!("{}, {place}", computed.segments)));
+    }
+    let leading = match compiled.objective {
+        Objective::Throughput => "interval",
+        Objective::Latency => "latency",
+        Objective::Energy => "energy",
+    };
+    rows.sort_by_key(|&(name, _)| name != leading);
+    rows
 }
 
 fn some_of(names: &[String]) -> String {

@@ -36,6 +36,7 @@ pub(crate) struct Sweep {
     rob_size: Axis<Parsed<Count>>,
     local_memory: Axis<Parsed<ByteSize>>,
     stages: Axis<Parsed<CountOrAuto>>,
+    objective: Axis<Parsed<v1::Objective>>,
     mesh: Option<Mesh>,
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
@@ -125,6 +126,7 @@ impl Sweep {
                 stages: self
                     .stages
                     .map(|Parsed(CountOrAuto(n))| n.map_or(0, u32::from)),
+                objective: self.objective.map(|Parsed(it)| it.into()),
             }),
             mesh: self.mesh.map(|mesh| v1::Mesh {
                 base_ns: mesh.base_ns,

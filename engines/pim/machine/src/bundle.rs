@@ -1,5 +1,6 @@
 //! A compiled network: the program and all else that is needed to run it.
 
+mod chain;
 mod check;
 mod folder;
 mod interface;
@@ -8,6 +9,7 @@ mod version1;
 
 use std::sync::Arc;
 
+pub use chain::{Chain, SEGMENTS_FILE, Wires, segment_folder};
 pub use check::Inconsistency;
 pub use folder::{
     BundleError, BundleProblem, FILES, LAYOUT_FILE, MEMORY_FILE, PREFIX_FILE, PROGRAM_FILE,

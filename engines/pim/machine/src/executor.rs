@@ -17,7 +17,9 @@ mod shared;
 pub use error::{ExecutionError, Site, Space, Violation};
 pub use load::LoadError;
 
-use crate::bundle::Bundle;
+use std::collections::HashMap;
+
+use crate::bundle::{Bundle, Chain};
 use crate::target::Target;
 
 /// The stored bytes of each of a bundle's inputs, or of each of its outputs.
@@ -51,4 +53,31 @@ pub fn execute(
     }
     outputs.truncate(samples.len());
     Ok(outputs)
+}
+
+/// The same for each of a chain's segments in turn.
+pub fn execute_chain(
+    chain: &Chain,
+    target: &Target,
+    samples: &[Frame],
+) -> Result<Vec<Frame>, ExecutionError> {
+    let given =
+        |frame: &Frame| HashMap::from_iter(chain.wires.inputs.iter().copied().zip(frame.clone()));
+    let mut carried: Vec<HashMap<usize, Vec<u8>>> = samples.iter().map(given).collect();
+    let frames = |carried: &[HashMap<_, Vec<u8>>], wires: &[usize]| {
+        let frame = |sample: &HashMap<_, Vec<u8>>| {
+            wires
+                .iter()
+                .filter_map(|it| sample.get(it).cloned())
+                .collect()
+        };
+        Vec::from_iter(carried.iter().map(frame))
+    };
+    for (bundle, wires) in &chain.segments {
+        let results = execute(bundle, target, &frames(&carried, &wires.inputs))?;
+        for (sample, frame) in carried.iter_mut().zip(results) {
+            sample.extend(wires.outputs.iter().copied().zip(frame));
+        }
+    }
+    Ok(frames(&carried, &chain.wires.outputs))
 }

@@ -3,6 +3,7 @@
 //! This crate knows nothing of the compiler, so the executor is an independent check on it.
 
 pub mod bundle;
+mod energy;
 pub mod executor;
 pub mod isa;
 pub mod listing;

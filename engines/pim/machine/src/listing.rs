@@ -12,8 +12,9 @@ use std::io::ErrorKind::OutOfMemory;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-pub use error::{ListingError, ListingProblem, OutOfRange, RecordError};
+pub use error::{FieldError, ListingError, ListingProblem, RecordError};
 use flate2::bufread::MultiGzDecoder;
+pub use folder::write_folder;
 pub use write::write;
 
 use crate::isa::Program;

@@ -22,7 +22,7 @@ pub use energy::Energy;
 pub use timeline::{InstructionSpan, Timeline, Track};
 
 use crate::executor::Site;
-use crate::isa::{CoreId, Program, ProgramError};
+use crate::isa::{CoreId, CoreProgram, Program, ProgramError};
 use crate::listing::{Listing, Quirk};
 use crate::target::Target;
 use engine::Engine;
@@ -46,9 +46,20 @@ impl Mode {
     }
 }
 
+/// Which earlier instructions one waits for. It matters only with a `rob_size` above 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hazards {
+    /// Those that pimsim-nn sees. It misses some, and sees some that are not there.
+    Pimsim,
+    /// Those that touch the same bytes of local memory, unless both only read.
+    True,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub mode: Mode,
+    /// pimsim-nn's by default.
+    pub hazards: Hazards,
     /// Records every instruction of the pass, or of one steady-state period. Off by default: it
     /// costs about 100 bytes an instruction and, when repeating, five more passes.
     pub timeline: bool,
@@ -61,6 +72,7 @@ impl Options {
     pub fn new(mode: Mode) -> Self {
         Self {
             mode,
+            hazards: Hazards::Pimsim,
             timeline: false,
             event_budget: 8_000_000,
         }
@@ -143,6 +155,19 @@ pub fn simulate_listing(
     run(&listing.program, &listing.quirks, target, options)
 }
 
+/// The ns that a core takes for instructions that stay within it, with their true dependencies.
+pub fn time_alone(core: CoreProgram, target: &Target) -> Result<f64, SimulationError> {
+    let options = Options {
+        hazards: Hazards::True,
+        ..Options::new(Mode::OnePass)
+    };
+    let program = Program { cores: vec![core] };
+    program.check(target)?;
+    Ok(Engine::new(&program, &[], target, &options)
+        .one_pass(&options)?
+        .ns())
+}
+
 fn run(
     program: &Program,
     quirks: &[Vec<Quirk>],
@@ -162,7 +187,10 @@ fn run(
         Mode::OnePass => engine.one_pass(options)?,
         Mode::Repeat => engine.steady_state(options)?,
     };
-    let mut energy = energy::leakage(target, program.cores.len(), timing.ns());
+    let mut energy = Energy {
+        leakage: target.static_mw(program.cores.len()) * timing.ns(),
+        ..Energy::default()
+    };
     engine
         .cores
         .iter()

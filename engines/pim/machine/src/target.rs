@@ -33,6 +33,7 @@ pub const NOC_FILE: &str = "noc.json";
 const DEFAULT_LOCAL_MEMORY_BYTES: u64 = 1 << 20;
 /// Finding the line of each reads the file again.
 const MAX_WARNINGS: usize = 50;
+const OR_MESH: &str = "or give `kiln pipeline` or `kiln simulate` --mesh for a generated mesh";
 const NOC_PATH_KEY: &str = "chip_config.network_config.net_config_file_path";
 
 /// A chip. Its timing rules are in [`crate::timing`].
@@ -69,6 +70,21 @@ impl Target {
         Self::load_files(config_path, &Self::noc_path(config_path)?)
     }
 
+    /// Reads a config, whose NoC file is not needed, and returns it with its JSON.
+    pub fn load_with_mesh(config_path: &Path) -> Result<(Loaded, Value), TargetError> {
+        let (name, bytes) = (&config_path.to_string_lossy(), &read(config_path)?);
+        let file = TargetFile { name, bytes };
+        let json = file.json()?;
+        let (config, warnings) = parse_config(file, &json)?;
+        Ok((
+            Loaded {
+                target: Self::with_mesh(config, Mesh::default()),
+                warnings,
+            },
+            json,
+        ))
+    }
+
     /// Reads a config and the given NoC file, whichever file the config names.
     pub fn load_files(config_path: &Path, noc_path: &Path) -> Result<Loaded, TargetError> {
         let (config, noc) = (read(config_path)?, read(noc_path)?);
@@ -95,7 +111,7 @@ impl Target {
             return Ok(path);
         }
         let advice = format!(
-            "names the NoC file {}, which does not exist; give its path from the config's folder",
+            "names the NoC file {}, which does not exist; give its path from the config's folder, {OR_MESH}",
             path.display()
         );
         Err(config.locate(Remark::new(NOC_PATH_KEY, advice)))
@@ -106,7 +122,9 @@ impl Target {
         let (parsed, _) = parse_config(config, &config.json()?)?;
         let path = parsed.chip_config.network_config.net_config_file_path;
         if path.is_empty() {
-            let advice = "is missing; name the NoC file, by its path from the config's folder";
+            let advice = format!(
+                "is missing; name the NoC file, by its path from the config's folder, {OR_MESH}"
+            );
             return Err(config.locate(Remark::new(NOC_PATH_KEY, advice)));
         }
         Ok(path)

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::chip::{Chip, Cycles, ISSUE};
 use crate::layout::TileId;
-use crate::realise::{Realised, Step};
+use crate::realise::{Event, Realised, Step};
 use crate::tile::Tiling;
 
 /// The `sldi`s before an `ld` or `st`: a local address and the halves of a global one.
@@ -50,7 +50,7 @@ pub(crate) struct EventGraph {
 enum Shared {
     Wait {
         core: usize,
-        event: u8,
+        event: Event,
     },
     Rendezvous {
         from: usize,
@@ -124,7 +124,7 @@ impl Builder<'_> {
     /// Returns the step's offset. A step that waits begins when its wait is over.
     fn add(&mut self, step: Step) -> Cycles {
         let (chip, target, core) = (self.chip, self.chip.target, self.edge.core);
-        let bytes = |tile| self.tiling.tile(tile).bytes;
+        let bytes = |tile| self.tiling.tile(tile).stored_bytes();
         let read = |tile| target.local_read_ns(bytes(tile) as u64);
         let write = |tile| target.local_write_ns(bytes(tile) as u64);
         let merge = |tile, add| if add { chip.merge(bytes(tile)) } else { 0 };
@@ -139,6 +139,7 @@ impl Builder<'_> {
                     target.global_read_ns(bytes(tile) as u64),
                 );
                 self.edge.cycles += chip.cycles(write(tile)) + ISSUE + merge(tile, add);
+                self.edge.cycles += self.tiling.unpacking(tile).map_or(0, |code| code.cycles);
             }
             Step::Store { tile, .. } => {
                 self.edge.cycles += GLOBAL_ADDRESSING + chip.cycles(read(tile));

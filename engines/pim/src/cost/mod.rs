@@ -1,10 +1,11 @@
-//! Pass 7: the steady-state interval of a realised schedule, without expanding instructions.
+//! Pass 7: the interval, latency and energy of a realised schedule, without expanding instructions.
 //!
 //! Cores and the points at which they synchronise form an event graph, whose interval is an exact
 //! cycle ratio. Queueing for global memory depends on timing, so it is worked out on that graph's
 //! steady state and added to the edges, and the ratio is taken again.
 
 pub(crate) mod bound;
+mod energy;
 mod events;
 mod port;
 mod ratio;
@@ -20,12 +21,12 @@ use events::EventGraph;
 use port::{Expansion, TieOrder};
 use ratio::{Solver, SteadyState};
 
-/// Part of the critical cycle. Without steps it is a signal's flight or a handshake.
+/// Part of the critical cycle or path. Without steps it is a signal's flight or a handshake.
 #[derive(Clone, Debug)]
 pub(crate) struct Leg {
     pub core: usize,
     pub steps: Range<usize>,
-    /// Its share of the interval.
+    /// Its share of the interval or the latency.
     pub cycles: f64,
 }
 
@@ -36,6 +37,12 @@ pub(crate) struct Cost {
     pub alternative_tie_interval: f64,
     /// One sample through an empty pipeline.
     pub latency: Cycles,
+    pub alternative_tie_latency: Cycles,
+    /// For each sample, with leakage over the interval.
+    pub energy_pj: f64,
+    pub alternative_tie_energy_pj: f64,
+    /// What sets the latency.
+    pub critical_path: Vec<Leg>,
     pub critical_cycle: Vec<Leg>,
     /// How many samples the critical cycle spans.
     pub critical_samples: u64,
@@ -93,23 +100,35 @@ pub(crate) fn cost(
         .event_extraction_seconds
         .time(|| events::extract(chip, tiling, realised));
     let analysis = Analysis::new(&graph, realised.cores.len(), timers)?;
-    let [(steady, weights), (alternative, _)] =
-        analysis.with_queueing([TieOrder::LowestFirst, TieOrder::HighestFirst]);
-    let leg = |&edge: &usize| {
-        let events::Edge {
-            core, ref steps, ..
-        } = graph.edges[edge];
-        Leg {
-            core,
-            steps: steps.clone(),
-            cycles: weights[edge] as f64 / steady.samples as f64,
-        }
+    let orders = [TieOrder::LowestFirst, TieOrder::HighestFirst];
+    let [(steady, weights), (alternative, _)] = analysis.with_queueing(orders);
+    let legs = |edges: &[usize], weights: &[Cycles], samples: u64| {
+        Vec::from_iter(edges.iter().map(|&edge| Leg {
+            core: graph.edges[edge].core,
+            steps: graph.edges[edge].steps.clone(),
+            cycles: weights[edge] as f64 / samples as f64,
+        }))
     };
+    let once = Expansion::one_pass(&graph, &analysis.solver.leaving);
+    let [path, alternative_path] = orders.map(|ties| {
+        let weights = timers.queue_seconds.time(|| once.weights(ties));
+        legs(&analysis.solver.longest_path(&weights), &weights, 1)
+    });
+    let length = |path: &[Leg]| path.iter().map(|leg| leg.cycles as Cycles).sum();
+    let intervals = [&steady, &alternative].map(|it| analysis.period(it));
+    let (dynamic, leakage) = (
+        energy::dynamic_pj(chip, tiling, realised),
+        chip.target.static_mw(realised.cores.len()),
+    );
     Ok(Cost {
-        interval: analysis.period(&steady),
-        alternative_tie_interval: analysis.period(&alternative),
-        latency: analysis.solver.latency(&weights),
-        critical_cycle: steady.cycle.iter().map(leg).collect(),
+        interval: intervals[0],
+        alternative_tie_interval: intervals[1],
+        latency: length(&path),
+        alternative_tie_latency: length(&alternative_path),
+        energy_pj: dynamic + leakage * chip.ns(intervals[0]),
+        alternative_tie_energy_pj: dynamic + leakage * chip.ns(intervals[1]),
+        critical_path: path,
+        critical_cycle: legs(&steady.cycle, &weights, steady.samples),
         critical_samples: steady.samples,
         busy: analysis.busy,
         port_busy: analysis.port_busy,
@@ -201,13 +220,7 @@ impl<'a> Analysis<'a> {
             .time(|| Expansion::new(self.graph, &self.solver.leaving, &self.ideal));
         let _timing = self.timers.queue_seconds.start();
         orders.map(|ties| {
-            let weights: Vec<Cycles> = self
-                .graph
-                .edges
-                .iter()
-                .zip(expansion.delays(ties))
-                .map(|(edge, delay)| edge.cycles + delay)
-                .collect();
+            let weights = expansion.weights(ties);
             (
                 self.solver.solve(&weights, self.ideal.cycle.clone()),
                 weights,

@@ -1,7 +1,8 @@
 //! The queue at global memory's one port, first come, first served.
 //!
 //! The event graph is simulated for a few periods from its steady state without queueing. The cores
-//! drift out of each other's way, and what each edge still waits after that is its queueing.
+//! drift out of each other's way, and what each edge still waits after that is its queueing. For one
+//! sample through an empty chip, one period from rest is exact.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,9 +12,10 @@ use super::events::EventGraph;
 use super::ratio::SteadyState;
 use crate::chip::Cycles;
 
-const PERIODS: usize = 10;
 /// The first periods have not settled, and the last lacks the competition of those after it.
-const MEASURED: Range<usize> = 4..PERIODS - 1;
+const MEASURED: Range<usize> = 4..9;
+/// The same for a graph that uses the port this often, where the queueing averages out within one.
+const MEASURED_IF_LONG: (usize, Range<usize>) = (10_000, 1..3);
 
 /// Which of two cores that ask in the same cycle is served first.
 #[derive(Clone, Copy)]
@@ -29,7 +31,7 @@ struct Occurrence {
     time: Cycles,
 }
 
-/// The graph over `PERIODS` periods, in each of which every event happens once.
+/// The graph over some periods, in each of which every event happens once.
 pub(crate) struct Expansion<'a> {
     graph: &'a EventGraph,
     leaving: &'a [Vec<usize>],
@@ -37,6 +39,7 @@ pub(crate) struct Expansion<'a> {
     lags: Vec<usize>,
     /// By period, and then by event.
     occurrences: Vec<Occurrence>,
+    measured: Range<usize>,
 }
 
 /// An edge's next use of the port. The order of the fields is the order of service.
@@ -65,13 +68,20 @@ impl<'a> Expansion<'a> {
         steady: &SteadyState,
     ) -> Self {
         let round = |event: usize| (steady.times[event] / steady.interval) as usize;
-        let mut occurrences = vec![Occurrence::default(); PERIODS * graph.events];
+        let uses: usize = graph.edges.iter().map(|edge| edge.port_uses.len()).sum();
+        let measured = if uses < MEASURED_IF_LONG.0 {
+            MEASURED
+        } else {
+            MEASURED_IF_LONG.1
+        };
+        let periods = measured.end + 1;
+        let mut occurrences = vec![Occurrence::default(); periods * graph.events];
         let mut lags = Vec::with_capacity(graph.edges.len());
         for edge in &graph.edges {
             let lag =
                 (round(edge.to) + usize::from(edge.next_sample)).saturating_sub(round(edge.from));
             lags.push(lag);
-            for period in 0..PERIODS {
+            for period in 0..periods {
                 let occurrence = &mut occurrences[period * graph.events + edge.to];
                 if period >= lag {
                     occurrence.awaited += 1;
@@ -89,11 +99,30 @@ impl<'a> Expansion<'a> {
             leaving,
             lags,
             occurrences,
+            measured,
         }
     }
 
-    /// Each edge's mean time in the queue.
-    pub(crate) fn delays(&self, ties: TieOrder) -> Vec<Cycles> {
+    pub(crate) fn one_pass(graph: &'a EventGraph, leaving: &'a [Vec<usize>]) -> Self {
+        let mut occurrences = vec![Occurrence::default(); graph.events];
+        for edge in &graph.edges {
+            occurrences[edge.to].awaited += usize::from(!edge.next_sample);
+        }
+        Self {
+            graph,
+            leaving,
+            lags: graph
+                .edges
+                .iter()
+                .map(|edge| usize::from(edge.next_sample))
+                .collect(),
+            occurrences,
+            measured: 0..1,
+        }
+    }
+
+    /// Each edge's length with its mean time in the queue.
+    pub(crate) fn weights(&self, ties: TieOrder) -> Vec<Cycles> {
         let due = (0..self.occurrences.len())
             .filter(|&index| self.occurrences[index].awaited == 0)
             .collect();
@@ -114,7 +143,7 @@ impl<'a> Expansion<'a> {
                 request.asked.max(free),
             );
             free = served + this.cycles;
-            if MEASURED.contains(&period) {
+            if self.measured.contains(&period) {
                 delays[index] += served - request.asked;
             }
             match edge.port_uses.get(request.number as usize + 1) {
@@ -126,9 +155,8 @@ impl<'a> Expansion<'a> {
                 None => simulation.arrive(index, period, served + edge.cycles - this.offset),
             }
         }
-        delays
-            .into_iter()
-            .map(|total| total / MEASURED.len() as Cycles)
+        (self.graph.edges.iter().zip(delays))
+            .map(|(edge, total)| edge.cycles + total / self.measured.len() as Cycles)
             .collect()
     }
 }

@@ -66,23 +66,20 @@ impl<'a> Solver<'a> {
         })
     }
 
-    /// The time of one sample through an empty pipeline.
-    pub(crate) fn latency(&self, weights: &[Cycles]) -> Cycles {
-        let (mut times, mut latest) = (vec![0; self.graph.events], 0);
+    /// The edges that set the time of one sample through an empty pipeline, in order.
+    pub(crate) fn longest_path(&self, weights: &[Cycles]) -> Vec<usize> {
+        // The end of the pass is one further event.
+        let end = self.graph.events;
+        let mut arrivals = vec![(0, None); end + 1];
         for &index in &self.order {
-            let Edge {
-                from,
-                to,
-                next_sample,
-                ..
-            } = self.graph.edges[index];
-            let arrival = times[from] + weights[index];
-            latest = arrival.max(latest);
-            if !next_sample {
-                times[to] = arrival.max(times[to]);
-            }
+            let edge = &self.graph.edges[index];
+            let to = if edge.next_sample { end } else { edge.to };
+            arrivals[to] = (arrivals[edge.from].0 + weights[index], Some(index)).max(arrivals[to]);
         }
-        latest
+        let before = |&edge: &usize| arrivals[self.graph.edges[edge].from].1;
+        let mut path = Vec::from_iter(std::iter::successors(arrivals[end].1, before));
+        path.reverse();
+        path
     }
 
     /// `guess` is any cycle of the graph. A slow one saves rounds.

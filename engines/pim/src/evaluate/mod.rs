@@ -24,8 +24,8 @@ pub use score::Evaluation;
 pub(crate) use score::Tally;
 pub(crate) use set::OpenSet;
 pub use set::{LabelProblem, shards_in};
+pub(crate) use split::join;
 pub use split::{Split, TALLY_FILE, evaluate_part, split_evaluation};
-pub(crate) use split::{join, load_network};
 
 /// The samples in memory at a time, for each thread.
 const BATCH: usize = 8;

@@ -3,15 +3,11 @@
 //! Calibration adds floats, whose last bits differ between kinds of processor. So the network is
 //! quantised once, and every part and the compilation itself take it from a file.
 
-use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use kiln_pim_machine::bundle::Interface;
 use kiln_pim_machine::samples::{self, Writer};
-use kiln_pim_model::graph::Graph;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::{BATCH, Evaluator, OpenSet, Tally};
 use crate::chip::Chip;
@@ -19,9 +15,10 @@ use crate::error::Error;
 use crate::inputs::Inputs;
 use crate::layout::pieces;
 use crate::mapping::MappingTable;
-use crate::quantise::network::Network;
-use crate::quantise::{Calibration, quantise};
-use crate::request::{Evaluate, Event, Observer, Request, SampleSet};
+use crate::request::{Evaluate, Observer, Request, SampleSet};
+use crate::saved::{load, load_network, save};
+use crate::segment;
+use crate::source::Source;
 
 /// Beside a part's outputs, it has that part's scores.
 pub const TALLY_FILE: &str = "tally.bin";
@@ -48,29 +45,19 @@ pub fn split_evaluation(
     if !matches!(request.options.evaluate, Some(Evaluate::Samples(_))) {
         return Ok(None);
     }
-    request.check()?;
+    let source = Source::read(request, observer)?;
     let Inputs {
-        graph,
-        calibration: samples,
-        evaluation,
-        tolerable_error,
-        ..
-    } = &Inputs::read(request)?;
+        graph, evaluation, ..
+    } = &source.inputs;
     let size = (PART_WORK / graph.work()).clamp(FEWEST_IN_PART, MOST_IN_PART);
     let Some(set) = evaluation.as_ref().filter(|set| set.samples() > size) else {
         return Ok(None);
     };
-    observer(Event::progress("quantise", 0, 1));
-    let (network, chip) = (
-        quantise(
-            graph,
-            &Calibration::measure(graph, samples)?,
-            samples,
-            *tolerable_error,
-        ),
-        Chip::new(&request.target),
-    );
-    MappingTable::new(&network, &chip).check_fit(&chip)?;
+    let (network, chip) = (source.quantise(None)?, Chip::new(&request.target));
+    match request.options.segments.are_wanted() {
+        true => segment::cut(&network, &request.target, &request.options).map(drop)?,
+        false => segment::check_fit(&network, &chip, &MappingTable::new(&network, &chip))?,
+    }
     save(network_file, &network)?;
     Ok(Some(Split {
         shards: set
@@ -131,32 +118,4 @@ pub(crate) fn join(
     }
     writer.finish().map_err(unwritable)?;
     Ok(total)
-}
-
-pub(crate) fn load_network(path: &Path, graph: &Graph) -> Result<Network, Error> {
-    let interface = graph.host.interface.clone();
-    Ok(Network {
-        interface,
-        ..load(path)?
-    })
-}
-
-fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {
-    let bytes = postcard::to_stdvec(&(crate::VERSION, value)).map_err(std::io::Error::other);
-    let written = bytes.and_then(|bytes| fs::write(path, bytes));
-    written.map_err(|source| Error::Write {
-        path: path.to_owned(),
-        source,
-    })
-}
-
-fn load<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let bytes = fs::read(path).map_err(|source| Error::Read {
-        path: path.to_owned(),
-        source,
-    })?;
-    match postcard::take_from_bytes::<&str>(&bytes) {
-        Ok((crate::VERSION, rest)) => postcard::from_bytes(rest).map_err(|_| Error::OtherEngine),
-        _ => Err(Error::OtherEngine),
-    }
 }

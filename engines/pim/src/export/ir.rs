@@ -7,15 +7,28 @@ use crate::quantise::network::Op;
 use crate::report::Winner;
 use crate::tile::{Access, Task};
 
-pub(crate) fn dumps(graph: &Graph, winner: &Winner) -> [(&'static str, String); 5] {
+/// A segment has no imported graph of its own.
+pub(crate) fn dumps(
+    graph: Option<&Graph>,
+    winner: &Winner,
+) -> impl Iterator<Item = (&'static str, String)> {
     let dumps = [
-        ("ir-import.txt", imported(graph)),
         ("ir-quantise.txt", quantised(winner)),
         ("ir-tile.txt", tiled(winner)),
         ("ir-schedule.txt", scheduled(winner)),
         ("ir-realise.txt", realised(winner)),
     ];
-    dumps.map(|(name, lines)| (name, lines.join("\n") + "\n"))
+    let first = graph.map(|graph| ("ir-import.txt", imported(graph)));
+    first.into_iter().chain(dumps).map(|(name, lines)| {
+        (
+            name,
+            lines.join(
+                "
+",
+            ) + "
+",
+        )
+    })
 }
 
 /// A value's number, and how it is read unless that is as it lies.

@@ -12,7 +12,7 @@ use crate::request::Options;
 
 /// The name and content of each file that the options ask for.
 pub(crate) fn files(
-    graph: &Graph,
+    graph: Option<&Graph>,
     winner: &Winner,
     timeline: &Timeline,
     options: &Options,

@@ -3,10 +3,11 @@
 //! The code assumes nothing about registers on entry, so its length and its duration are the same
 //! on every core and wherever the allocator puts its buffers.
 
-use kiln_pim_machine::isa::{Instruction, REGISTERS, Reg, VectorOp, Widths};
+use kiln_pim_machine::isa::{CoreId, CoreProgram, Instruction, REGISTERS, Reg, VectorOp, Widths};
+use kiln_pim_machine::simulator::time_alone;
+use rustc_hash::FxHashMap;
 
-use super::clock::{Clock, MemoryRange, Unit};
-use crate::chip::{Chip, Cycles, padded, widths};
+use crate::chip::{Chip, Cycles, ISSUE, padded, widths};
 use crate::layout::{Address, Place, TileId};
 use crate::quantise::network::Element;
 
@@ -28,7 +29,13 @@ pub(crate) struct CodeSummary {
     pub writes: Vec<TileId>,
     pub scratch_bytes: usize,
     pub cycles: Cycles,
+    /// Without leakage.
+    pub energy_pj: f64,
 }
+
+/// A range of local memory.
+#[derive(Clone, Copy)]
+struct MemoryRange(Address, usize);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operand {
@@ -39,7 +46,10 @@ enum Operand {
 pub(crate) struct Assembler<'a> {
     chip: &'a Chip<'a>,
     code: Code,
-    clock: Clock,
+    /// The crossbars of each group so far.
+    groups: Vec<u32>,
+    /// How far into each buffer the code reaches, if instructions overlap.
+    reach: FxHashMap<Place, usize>,
     widths: Option<Widths>,
     /// What the registers hold, the most recently used last.
     registers: Vec<(Operand, Reg)>,
@@ -47,11 +57,11 @@ pub(crate) struct Assembler<'a> {
 
 impl<'a> Assembler<'a> {
     pub(crate) fn new(chip: &'a Chip) -> Self {
-        let clock = Clock::new(chip.rob_size);
         Self {
             chip,
             code: Code::default(),
-            clock,
+            groups: Vec::new(),
+            reach: FxHashMap::default(),
             widths: None,
             registers: Vec::new(),
         }
@@ -62,7 +72,7 @@ impl<'a> Assembler<'a> {
             length,
             reads,
             writes,
-            cycles,
+            energy_pj,
             ..
         } = &mut self.code.summary;
         for tiles in [&mut *reads, &mut *writes] {
@@ -70,8 +80,34 @@ impl<'a> Assembler<'a> {
             tiles.dedup();
         }
         reads.retain(|tile| writes.binary_search(tile).is_err());
-        (*length, *cycles) = (self.code.instructions.len(), self.clock.finish());
+        *length = self.code.instructions.len();
+        *energy_pj += *length as f64 * self.chip.target.control_pj();
+        if let Some(cycles) = self.overlapped_cycles() {
+            self.code.summary.cycles = cycles;
+        }
         self.code
+    }
+
+    /// The simulator's time, where that is not just the sum over the instructions. It is the mean
+    /// of two runs in a row, because a task overlaps some of its neighbours and not others.
+    fn overlapped_cycles(&mut self) -> Option<Cycles> {
+        const FILLING: Cycles = 2;
+        let mut end = 0;
+        for reach in self.reach.values_mut() {
+            end += std::mem::replace(reach, end);
+        }
+        let mut instructions = (end > 0).then(|| self.code.instructions.clone())?;
+        for (index, place) in &self.code.relocations {
+            if let Instruction::Sldi { imm, .. } = &mut instructions[*index] {
+                *imm = imm.wrapping_add(*self.reach.get(place)? as i32);
+            }
+        }
+        let core = CoreProgram {
+            core: CoreId(0),
+            groups: self.groups.clone(),
+            instructions: instructions.repeat(2),
+        };
+        Some((self.chip.cycles(time_alone(core, self.chip.target).ok()?) - FILLING).div_ceil(2))
     }
 
     pub(crate) fn scratch(&mut self, bytes: usize) -> Address {
@@ -89,9 +125,9 @@ impl<'a> Assembler<'a> {
             imm: 0,
             len: bytes as u32,
         };
+        self.code.summary.energy_pj += self.chip.local_memory().write_pj(bytes as u64);
         self.issue(
             instruction,
-            Unit::Transfer,
             self.chip.fill(bytes),
             [None; 2],
             MemoryRange(to, bytes),
@@ -105,9 +141,9 @@ impl<'a> Assembler<'a> {
             len: bytes as u32,
         };
         let reads = [Some(MemoryRange(from, bytes)), None];
+        self.code.summary.energy_pj += self.chip.copy_pj(bytes);
         self.issue(
             instruction,
-            Unit::Transfer,
             self.chip.copy(bytes),
             reads,
             MemoryRange(to, bytes),
@@ -135,10 +171,12 @@ impl<'a> Assembler<'a> {
             None,
         ];
         let write = MemoryRange(to, 4 * crossbars * self.chip.columns);
+        self.groups.resize(self.groups.len().max(group + 1), 1);
+        self.groups[group] = crossbars as u32;
+        self.code.summary.energy_pj += self.chip.mvmul_pj(crossbars, input);
         self.issue(
             instruction,
-            Unit::Group(group),
-            self.chip.mvmul(crossbars, input),
+            1 + self.chip.mvmul(crossbars, input),
             reads,
             write,
         );
@@ -199,9 +237,9 @@ impl<'a> Assembler<'a> {
             rs2,
             len: len as u32,
         };
+        self.code.summary.energy_pj += self.chip.target.vector_pj(op, len as u64, widths);
         self.issue(
             instruction,
-            Unit::Vector,
             self.chip.vector(op, len, widths),
             [Some(span(from.0)), second],
             write,
@@ -211,7 +249,6 @@ impl<'a> Assembler<'a> {
     fn issue(
         &mut self,
         instruction: Instruction,
-        unit: Unit,
         body: Cycles,
         reads: [Option<MemoryRange>; 2],
         write: MemoryRange,
@@ -226,7 +263,13 @@ impl<'a> Assembler<'a> {
             .flatten()
             .for_each(|&read| note(&mut self.code.summary.reads, read));
         note(&mut self.code.summary.writes, write);
-        self.clock.issue(unit, body, reads, write);
+        if self.chip.rob_size > 1 {
+            for &MemoryRange(address, bytes) in reads.iter().flatten().chain([&write]) {
+                let reach = self.reach.entry(address.place).or_default();
+                *reach = padded(address.offset + bytes).max(*reach);
+            }
+        }
+        self.code.summary.cycles += body + ISSUE;
         self.code.instructions.push(instruction);
     }
 
@@ -275,7 +318,7 @@ impl<'a> Assembler<'a> {
     }
 
     fn scalar(&mut self, instruction: Instruction) {
-        self.clock.scalar();
+        self.code.summary.cycles += 1;
         self.code.instructions.push(instruction);
     }
 }

@@ -6,9 +6,9 @@ use kiln_pim_model::graph::{Table, View};
 
 use super::assembler::Assembler;
 use super::gather::Gather;
-use super::task::{VectorTask, encode};
+use super::task::{VectorTask, operand};
 use crate::chip::widths;
-use crate::layout::{Address, elements, pieces};
+use crate::layout::{Address, Repeated, elements, pieces};
 use crate::quantise::network::Element::{self, Int32};
 use crate::quantise::program::{Arithmetic, Program, Source, Step};
 
@@ -189,29 +189,39 @@ pub(super) fn has_own_constants(program: &Program) -> bool {
 }
 
 /// The constants that are the tile's `own`, or else the others, end to end.
-pub(super) fn constants(task: &VectorTask, program: &Program, own: bool) -> Vec<u8> {
+pub(super) fn constants(task: &VectorTask, program: &Program, own: bool) -> Vec<Repeated> {
     let plan = Plan::new(task, program);
-    let mut bytes = Vec::new();
-    for (table, element) in plan
+    let lay_out = |(table, element): &(Table<i32>, Element)| {
+        let span = Span::of(table);
+        let len = span.len(task, plan.run(task));
+        match span {
+            Span::Run => vec![operand([table.of_channel(0)], len, *element)],
+            Span::Row => vec![operand(
+                task.channels().map(|it| table.of_channel(it)),
+                len,
+                *element,
+            )],
+            // Most rows are like the one before, as when only an image's border differs.
+            Span::Tile => {
+                let view = table.view(&task.output.shape).within(task.extent);
+                let values = view.read(table.values());
+                let rows = Vec::from_iter(values.chunks(task.channels().len()));
+                let repeat = |same: &[&[i32]]| {
+                    operand(
+                        same[0].iter().copied(),
+                        same.len() * same[0].len(),
+                        *element,
+                    )
+                };
+                rows.chunk_by(|a, b| a == b).map(repeat).collect()
+            }
+        }
+    };
+    let wanted = plan
         .constants
         .iter()
-        .filter(|it| it.0.is_per_channel() != own)
-    {
-        if own {
-            let view = table.view(&task.output.shape).within(task.extent);
-            bytes.extend(encode(view.read(table.values()).iter().copied(), *element));
-        } else {
-            let channels = task
-                .channels()
-                .cycle()
-                .take(Span::of(table).len(task, plan.run(task)));
-            bytes.extend(encode(
-                channels.map(|channel| table.of_channel(channel)),
-                *element,
-            ));
-        }
-    }
-    bytes
+        .filter(|it| it.0.is_per_channel() != own);
+    wanted.flat_map(lay_out).collect()
 }
 
 pub(super) fn assemble(task: &VectorTask, asm: &mut Assembler, program: &Program) {

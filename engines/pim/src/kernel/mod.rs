@@ -4,7 +4,6 @@
 //! again to emit it. The cost model therefore cannot drift from the code.
 
 mod assembler;
-mod clock;
 mod crossbar;
 mod elementwise;
 mod gather;
@@ -17,7 +16,7 @@ use std::ops::Range;
 use kiln_pim_model::graph::Reduction;
 
 use crate::chip::Chip;
-use crate::layout::{Extent, Layout, TileId};
+use crate::layout::{Address, Extent, Layout, Repeated, TileId};
 use crate::mapping::{Part, PartId};
 use crate::quantise::network::{Network, NodeId, Op};
 use assembler::Assembler;
@@ -49,6 +48,8 @@ pub(crate) struct Context<'a> {
     pub network: &'a Network,
     pub layout: &'a Layout,
     pub parts: &'a [Part],
+    /// The most elements that an instruction with a constant operand takes.
+    pub run: usize,
 }
 
 impl<'a> Context<'a> {
@@ -96,8 +97,24 @@ impl<'a> Context<'a> {
         asm.finish()
     }
 
+    /// Fills a packed constant from its patterns, which a load has put in scratch memory.
+    pub(crate) fn unpack(&self, tile: TileId) -> Code {
+        let mut asm = Assembler::new(self.chip);
+        let mut from = asm.scratch(self.layout.tiles[tile].stored_bytes());
+        let mut to = Address::of(tile);
+        for Repeated { pattern, bytes } in &self.layout.packed[&tile] {
+            asm.copy(to, from, pattern.len());
+            let doubling = std::iter::successors(Some(pattern.len()), |filled| Some(2 * filled));
+            for filled in doubling.take_while(|filled| filled < bytes) {
+                asm.copy(to + filled, to, filled.min(bytes - filled));
+            }
+            (from, to) = (from + pattern.len(), to + *bytes);
+        }
+        asm.finish()
+    }
+
     /// The constants of a node's kernel that all tiles with the channels of `extent` share.
-    pub(crate) fn shared_constants(&self, node: NodeId, extent: &'a Extent) -> Vec<u8> {
+    pub(crate) fn shared_constants(&self, node: NodeId, extent: &'a Extent) -> Vec<Repeated> {
         let task = &self.task(node, extent, [None; 2]);
         match &task.node.op {
             Op::Conv(conv) => window::depthwise_weights(task, conv),
@@ -109,7 +126,7 @@ impl<'a> Context<'a> {
     }
 
     /// Those that differ from tile to tile.
-    pub(crate) fn own_constants(&self, node: NodeId, extent: &'a Extent) -> Vec<u8> {
+    pub(crate) fn own_constants(&self, node: NodeId, extent: &'a Extent) -> Vec<Repeated> {
         match &self.network.nodes[node].op {
             Op::Elementwise(program) if elementwise::has_own_constants(program) => {
                 elementwise::constants(&self.task(node, extent, [None; 2]), program, true)
@@ -127,6 +144,7 @@ impl<'a> Context<'a> {
         let node = &self.network.nodes[node];
         VectorTask {
             chip: self.chip,
+            run: self.run,
             inputs: node
                 .inputs
                 .iter()

@@ -8,9 +8,9 @@ use kiln_pim_model::graph::{Reduction, View};
 
 use super::assembler::Assembler;
 use super::gather::Gather;
-use super::task::{VectorTask, encode};
+use super::task::{VectorTask, operand};
 use crate::chip::widths;
-use crate::layout::{Address, Cuts, Extent, pieces};
+use crate::layout::{Address, Cuts, Extent, Repeated, pieces};
 use crate::quantise::network::Element;
 
 /// So many rows of the first operand stay in registers while the second's go by.
@@ -93,9 +93,9 @@ pub(super) fn mat_mul(task: &VectorTask, asm: &mut Assembler) {
 }
 
 /// A sum is a product with these.
-pub(super) fn ones(task: &VectorTask) -> Vec<u8> {
+pub(super) fn ones(task: &VectorTask) -> Vec<Repeated> {
     let (value, view) = task.inputs[0];
-    encode(std::iter::repeat_n(1, view.row().0), value.element).collect()
+    vec![operand([1], view.row().0, value.element)]
 }
 
 pub(super) fn reduce(task: &VectorTask, asm: &mut Assembler, reduction: Reduction) {

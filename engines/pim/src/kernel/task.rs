@@ -6,11 +6,12 @@ use kiln_pim_model::graph::View;
 
 use super::gather::Gather;
 use crate::chip::Chip;
-use crate::layout::{Address, TileId, ValueLayout};
+use crate::layout::{Address, Repeated, TileId, ValueLayout};
 use crate::quantise::network::{Element, Node};
 
 pub(super) struct VectorTask<'a> {
     pub chip: &'a Chip<'a>,
+    pub run: usize,
     pub node: &'a Node,
     pub inputs: Vec<(&'a ValueLayout, &'a View)>,
     pub output: &'a ValueLayout,
@@ -42,16 +43,20 @@ impl VectorTask<'_> {
     /// How many rows one instruction takes, when it needs a constant as long and there are `buffers`
     /// of that length in all. It is the same for all tiles of these channels.
     pub(super) fn run_rows(&self, buffers: usize) -> usize {
-        (self.chip.run_elements(buffers) / self.channels().len()).clamp(1, self.output.cuts.rows())
+        (self.chip.run_elements(buffers).min(self.run) / self.channels().len())
+            .clamp(1, self.output.cuts.rows())
     }
 }
 
-/// Little-endian integers of this width.
-pub(super) fn encode(
-    integers: impl IntoIterator<Item = i32>,
+/// An operand of `len` little-endian integers of this width, which repeat those of `pattern`.
+pub(super) fn operand(
+    pattern: impl IntoIterator<Item = i32>,
+    len: usize,
     element: Element,
-) -> impl Iterator<Item = u8> {
-    integers
-        .into_iter()
-        .flat_map(move |it| it.to_le_bytes().into_iter().take(element.bytes()))
+) -> Repeated {
+    let encode = |it: i32| it.to_le_bytes().into_iter().take(element.bytes());
+    Repeated {
+        pattern: pattern.into_iter().take(len).flat_map(encode).collect(),
+        bytes: len * element.bytes(),
+    }
 }

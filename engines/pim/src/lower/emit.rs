@@ -5,12 +5,11 @@ use rustc_hash::FxHashMap;
 
 use super::allocate::Buffer;
 use super::global::GlobalMap;
-use crate::kernel::Context;
-use crate::layout::Place;
-use crate::layout::TileId;
+use crate::kernel::{Code, Context};
+use crate::layout::{Place, Role, TileId};
 use crate::mapping::PartId;
 use crate::realise::{Global, Realised, Step};
-use crate::tile::{Task, Tiling};
+use crate::tile::Tiling;
 
 const LOCAL: Reg = Reg(0);
 const SUM: Reg = Reg(1);
@@ -68,16 +67,19 @@ impl Stream<'_> {
         let Emitter {
             tiling, realised, ..
         } = self.emitter;
-        let size = |tile| tiling.tile(tile).bytes as u32;
+        let size = |tile| tiling.tile(tile).stored_bytes() as u32;
         let landing = |tile, add| {
-            if add {
+            if add || tiling.unpacking(tile).is_some() {
                 Place::Scratch
             } else {
                 Place::Tile(tile)
             }
         };
         let instruction = match step {
-            Step::Run(task) => return self.task(&tiling.tasks[task]),
+            Step::Run(task) => {
+                let task = &tiling.tasks[task];
+                return self.splice(self.emitter.context.assemble(&task.kernel), task.part());
+            }
             Step::Clear(tile) => Instruction::Lldi {
                 rd: self.local(LOCAL, Place::Tile(tile)),
                 imm: 0,
@@ -105,14 +107,19 @@ impl Stream<'_> {
             },
             Step::Signal { to, event } => Instruction::Sync {
                 core: realised.cores[to].id,
-                event,
+                event: event.register,
             },
             Step::Wait { event, count } => Instruction::Wait {
-                event,
+                event: event.register,
                 value: count,
             },
         };
         self.instructions.push(instruction);
+        if let Step::Load { tile, .. } = step
+            && tiling.unpacking(tile).is_some()
+        {
+            self.splice(self.emitter.context.unpack(tile), None);
+        }
         if let Step::Load {
             tile, add: true, ..
         }
@@ -133,15 +140,14 @@ impl Stream<'_> {
         }
     }
 
-    fn task(&mut self, task: &Task) {
-        let mut code = self.emitter.context.assemble(&task.kernel);
+    fn splice(&mut self, mut code: Code, part: Option<PartId>) {
         for (index, place) in code.relocations {
             if let Instruction::Sldi { imm, .. } = &mut code.instructions[index] {
                 *imm += self.addresses[&place] as i32;
             }
         }
         for instruction in &mut code.instructions {
-            if let (Instruction::Mvmul { group, .. }, Some(part)) = (instruction, task.part()) {
+            if let (Instruction::Mvmul { group, .. }, Some(part)) = (instruction, part) {
                 *group += self.first_groups[&part];
             }
         }
@@ -172,14 +178,41 @@ impl Stream<'_> {
 }
 
 /// The number of instructions that a step becomes.
-pub(crate) fn length(tiling: &Tiling, step: Step) -> usize {
+pub(crate) fn step_length(tiling: &Tiling, step: Step) -> usize {
     let merging = |add| if add { 3 } else { 0 };
     match step {
         Step::Run(task) => tiling.tasks[task].instructions,
-        Step::Load { add, .. } => 4 + merging(add),
+        Step::Load { tile, add, .. } => {
+            4 + merging(add) + tiling.unpacking(tile).map_or(0, |code| code.length)
+        }
         Step::Store { .. } => 4,
         Step::Recv { add, .. } => 2 + merging(add),
         Step::Clear(_) | Step::Send { .. } => 2,
         Step::Signal { .. } | Step::Wait { .. } => 1,
     }
+}
+
+/// Whether there are instructions for a step.
+pub(crate) fn has_code(tiling: &Tiling, step: Step) -> bool {
+    let is_sized = |tile| i32::try_from(tiling.tile(tile).bytes).is_ok();
+    let has_home = |tile| !matches!(tiling.tile(tile).role, Role::Plain | Role::Sum);
+    let suits = match step {
+        Step::Load {
+            tile, add: true, ..
+        }
+        | Step::Recv {
+            tile, add: true, ..
+        } => tiling.tile(tile).role == Role::Sum,
+        Step::Load {
+            tile,
+            from: Global::Home,
+            ..
+        }
+        | Step::Store {
+            tile,
+            to: Global::Home,
+        } => has_home(tile),
+        _ => true,
+    };
+    suits && step.tiles(tiling).all(is_sized)
 }

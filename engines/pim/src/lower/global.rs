@@ -45,7 +45,7 @@ impl GlobalMap {
     pub(crate) fn address(&self, tile: Tile, location: Global) -> u64 {
         match (location, tile.role) {
             (Global::Slot(slot), _) => self.slots[slot.index()],
-            (Global::Home, Role::Constant { address }) => address as u64,
+            (Global::Home, Role::Constant { address, .. }) => address as u64,
             (Global::Home, Role::Input { port, offset }) => {
                 self.inputs[port].address + offset as u64
             }

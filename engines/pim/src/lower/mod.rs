@@ -19,6 +19,7 @@ use crate::request::CompilerLimits;
 use crate::select::{Diagnostic, Resource};
 use crate::tile::Tiling;
 use emit::Emitter;
+pub(crate) use emit::{has_code, step_length};
 use global::GlobalMap;
 
 /// The seconds that each phase took, by name.
@@ -155,7 +156,7 @@ impl Lowering<'_> {
             all_crossbars += crossbars as u64;
             let events = core.steps.iter().map(|step| {
                 if let Step::Wait { event, .. } = step {
-                    u64::from(*event) + 1
+                    u64::from(event.register) + 1
                 } else {
                     0
                 }
@@ -181,7 +182,7 @@ impl Lowering<'_> {
             instructions += 1 + core
                 .steps
                 .iter()
-                .map(|&step| emit::length(tiling, step))
+                .map(|&step| step_length(tiling, step))
                 .sum::<usize>();
         }
         check(

@@ -61,12 +61,43 @@ fn a_program_is_as_long_as_its_steps_say_and_each_limit_that_it_exceeds_is_named
         instructions: instructions - 1,
         ..CompilerLimits::default()
     };
-    let refusal = format!(
-        "{:?}",
-        lower(&Chip { memory: 16, ..chip }, &limits).unwrap_err()
-    );
+    let mut small = chip.clone();
+    small.memory = 16;
+    let refusal = format!("{:?}", lower(&small, &limits).unwrap_err());
     assert!(
         refusal.contains("local memory") && refusal.contains("instructions"),
         "{refusal}"
     );
+}
+
+#[test]
+fn a_step_that_has_no_instructions_is_known() {
+    let fixture = Fixture::new("tiny");
+    let tiling = &*fixture.schedule().tiling;
+    let plain =
+        (tiling.layout.tiles.iter()).position(|tile| tile.role == crate::layout::Role::Plain);
+    let tile = crate::layout::TileId::new(plain.unwrap());
+    assert!(has_code(
+        tiling,
+        Step::Recv {
+            tile,
+            from: 0,
+            add: false
+        }
+    ));
+    assert!(!has_code(
+        tiling,
+        Step::Recv {
+            tile,
+            from: 0,
+            add: true
+        }
+    ));
+    assert!(!has_code(
+        tiling,
+        Step::Store {
+            tile,
+            to: crate::realise::Global::Home
+        }
+    ));
 }

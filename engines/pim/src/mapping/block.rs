@@ -4,6 +4,7 @@
 //! chunks of one crossbar's height, and each chunk has a matrix with a column for every output
 //! that it touches. Plain im2col and kn2row are the two smallest cases.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use kiln_pim_model::graph::Window;
@@ -132,6 +133,29 @@ impl Axis {
         (step * self.advance)
             .checked_add_signed(offset)
             .filter(|&output| output < outputs)
+    }
+
+    /// A convolution's `outputs`, cut for tasks of `steps` steps each. Those that two tasks may add
+    /// to are a piece of their own, so that little must pass between their cores.
+    pub(crate) fn output_pieces(&self, steps: usize, outputs: usize) -> Vec<Range<usize>> {
+        // All convolutions are cut alike, so that joining their channels moves no data.
+        let touched = self
+            .positions
+            .iter()
+            .flat_map(|it| it.taps.iter().flatten())
+            .map(|&(_, output)| output);
+        let ends = touched.clone().min().zip(touched.max());
+        let seam = |step: usize| {
+            ends.into_iter().flat_map(move |(first, last)| {
+                [
+                    self.output(step, first, outputs),
+                    self.output(step - 1, last + 1, outputs),
+                ]
+            })
+        };
+        let seams = (steps..self.steps).step_by(steps).flat_map(seam).flatten();
+        let edges = Vec::from_iter(BTreeSet::from_iter(seams.chain([0, outputs])));
+        edges.windows(2).map(|pair| pair[0]..pair[1]).collect()
     }
 
     /// The ascending offsets of the outputs of convolution `conv` that `positions` touch.

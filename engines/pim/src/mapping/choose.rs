@@ -1,5 +1,8 @@
-//! Picks a mapping for each layer: the one that takes the smallest share of the chip.
+//! Picks a mapping for each layer of a pipeline: the one that takes the smallest share of the chip.
 
+use kiln_pim_machine::isa::CoreId;
+use kiln_pim_machine::isa::VectorOp::Vvadd;
+use kiln_pim_machine::target::Endpoint;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -7,9 +10,7 @@ use super::enumerate::{Mapping, mappings};
 use super::estimate::Estimate;
 use super::layer::{Geometry, Layer, layers};
 use crate::chip::Chip;
-use crate::error::Error;
 use crate::quantise::network::Network;
-use kiln_pim_machine::isa::VectorOp::Vvadd;
 
 /// Breaks ties between mappings that one resource bounds alike, in favour of using less of the other.
 const SPARE_WEIGHT: f64 = 0.05;
@@ -34,11 +35,13 @@ pub(crate) struct MappingGoal {
     pub transfer: f64,
     /// The share of a core that is taken to be lost beside a part that fills its crossbars.
     pub crowding: f64,
+    /// The cores that a pJ counts for.
+    pub thrift: f64,
 }
 
 /// For each layer, an index into its list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Choice(Vec<usize>);
+pub(crate) struct Choice(pub(super) Vec<usize>);
 
 impl Choice {
     /// Each layer as in the choice that `pick` gives for it.
@@ -74,7 +77,11 @@ impl MappingTable {
     }
 
     pub(crate) fn mapping(&self, choice: &Choice, layer: usize) -> &Mapping {
-        &self.lists[self.list_of_layer[layer]][choice.0[layer]]
+        &self.list(layer)[choice.0[layer]]
+    }
+
+    pub(super) fn list(&self, layer: usize) -> &[Mapping] {
+        &self.lists[self.list_of_layer[layer]]
     }
 
     /// The fewest crossbars that hold the network.
@@ -85,27 +92,26 @@ impl MappingTable {
             .sum()
     }
 
-    pub(crate) fn check_fit(&self, chip: &Chip) -> Result<(), Error> {
-        let (
-            needed,
-            &Chip {
-                cores,
-                crossbars: each,
-                rows,
-                columns,
-                ..
-            },
-        ) = (self.fewest_crossbars(), chip);
-        match needed > cores * each {
-            true => Err(Error::TooLarge {
-                needed,
-                cores,
-                each,
-                rows,
-                columns,
-            }),
-            false => Ok(()),
-        }
+    /// The fewest crossbars that hold a layer, and its time on one core with up to half as many again.
+    pub(crate) fn frugal_needs(&self, layer: usize) -> (usize, f64) {
+        let estimates = self.list(layer).iter().map(|it| &it.estimate);
+        let fewest = estimates.clone().map(|it| it.crossbars).min().unwrap_or(0);
+        let frugal = estimates.filter(|it| 2 * it.crossbars <= 3 * fewest);
+        (fewest, frugal.map(|it| it.cycles).fold(f64::MAX, f64::min))
+    }
+
+    /// The time of the layers' crossbar work, on one core.
+    pub(crate) fn cycles(&self, choice: &Choice) -> f64 {
+        (0..self.layers.len())
+            .map(|layer| self.mapping(choice, layer).estimate.cycles)
+            .sum()
+    }
+
+    /// The energy of the layers' crossbar work.
+    pub(crate) fn energy_pj(&self, choice: &Choice) -> f64 {
+        (0..self.layers.len())
+            .map(|layer| self.mapping(choice, layer).estimate.energy_pj)
+            .sum()
     }
 
     /// The fewest crossbars, in the smallest parts, which pack without gaps.
@@ -122,13 +128,12 @@ impl MappingTable {
 
     /// The choice for a goal, and the cores that it is expected to take.
     pub(crate) fn choose(&self, chip: &Chip, goal: MappingGoal) -> (Choice, f64) {
-        let rescale =
-            RESCALE_ADDITIONS * chip.vector(Vvadd, 1024, crate::chip::WORDS) as f64 / 1024.0;
+        let rescale = rescale_cycles(chip);
         let (choice, ranks) = self.best_by(|estimate| {
             let (cores, spare) = demand(estimate, chip, goal, rescale);
             (
                 estimate.memory.saturating_sub(goal.memory),
-                cores + SPARE_WEIGHT * spare,
+                cores + SPARE_WEIGHT * spare + goal.thrift * energy_pj(estimate, chip),
                 cores,
             )
         });
@@ -155,24 +160,45 @@ impl MappingTable {
         high
     }
 
-    /// For each layer, the first mapping of the lowest rank, and that rank.
+    /// Each layer's best mapping, and its rank.
     fn best_by<R: PartialOrd + Copy + Send>(
         &self,
         rank: impl Fn(&Estimate) -> R + Sync,
     ) -> (Choice, Vec<R>) {
-        let best = |list: &Vec<Mapping>| {
-            let ranked = list
-                .iter()
-                .map(|mapping| rank(&mapping.estimate))
-                .enumerate();
-            ranked
-                .reduce(|best, next| if next.1 < best.1 { next } else { best })
-                .expect("every layer has a mapping")
-        };
+        let best = |list: &Vec<Mapping>| best_of(list, &rank);
         let bests: Vec<(usize, R)> = self.lists.par_iter().map(best).collect();
         let (choice, ranks) = self.list_of_layer.iter().map(|&list| bests[list]).unzip();
         (Choice(choice), ranks)
     }
+}
+
+/// The first mapping of the lowest rank, and that rank.
+pub(super) fn best_of<R: PartialOrd>(
+    list: &[Mapping],
+    rank: impl Fn(&Estimate) -> R,
+) -> (usize, R) {
+    let ranked = list
+        .iter()
+        .map(|mapping| rank(&mapping.estimate))
+        .enumerate();
+    (ranked.reduce(|best, next| if next.1 < best.1 { next } else { best }))
+        .expect("every layer has a mapping")
+}
+
+/// With the sums that pass between cores, where one cannot hold all the parts that add to them.
+fn energy_pj(estimate: &Estimate, chip: &Chip) -> f64 {
+    let per_sum = (estimate.parts_per_sum * estimate.widest_part).div_ceil(chip.crossbars);
+    let passed = per_sum.saturating_sub(1) * estimate.sum_bytes;
+    let moving = chip
+        .target
+        .net_pj(CoreId(0), Endpoint::Memory, passed as u64)
+        + chip.copy_pj(passed);
+    estimate.energy_pj + moving + chip.addition_pj(passed / 4)
+}
+
+/// The time that it takes to finish one sum.
+pub(super) fn rescale_cycles(chip: &Chip) -> f64 {
+    RESCALE_ADDITIONS * chip.vector(Vvadd, 1024, crate::chip::WORDS) as f64 / 1024.0
 }
 
 /// The cores that a mapping takes by its scarcer resource, and by the other.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kiln_pim_machine::isa::VectorOp::{Vvadd, Vvmul};
 
-use super::block::{Block, Chunk};
+use super::block::Block;
 use super::layer::{ConvGeometry, Geometry, band_rows};
 use crate::chip::{Chip, ISSUE, WORDS, widths};
 use crate::quantise::network::Element;
@@ -48,6 +48,9 @@ pub(crate) fn slice_widths<'a>(
 pub(crate) struct Estimate {
     /// For one sample, on one core, with nothing to exchange.
     pub cycles: f64,
+    pub energy_pj: f64,
+    /// How many steps of its block a part takes.
+    pub steps: usize,
     pub parts: usize,
     /// How many parts add to each sum.
     pub parts_per_sum: usize,
@@ -82,6 +85,13 @@ pub(crate) fn on_vector_unit(geometry: &Geometry, chip: &Chip) -> Estimate {
         output.batch * output.height * output.width.div_ceil(run) * rows.kernel * columns.kernel;
     Estimate {
         cycles: one * runs as f64,
+        energy_pj: (chip.target.vector_pj(
+            Vvmul,
+            len as u64,
+            widths(geometry.element, Element::Int32),
+        ) + chip.addition_pj(len))
+            * runs as f64,
+        steps: output.batch * output.height,
         parts: 1,
         parts_per_sum: 1,
         strips: output.batch * output.height.div_ceil(band_rows(output)),
@@ -98,6 +108,7 @@ pub(crate) struct Work {
     slices: usize,
     pub mvmul_cycles: f64,
     pub other_cycles: f64,
+    energy_pj: f64,
 }
 
 impl Work {
@@ -108,14 +119,19 @@ impl Work {
             .iter()
             .map(|chunk| chunk.columns(widths.clone()).div_ceil(chip.columns))
             .collect();
-        let additions = |chunk: &Chunk| -> f64 {
+        // Each row of a footprint is added by one instruction: their number and their length.
+        let additions = block.chunks.iter().flat_map(|chunk| {
             let rows = chunk.footprints.iter().zip(widths.clone());
             rows.map(|(footprint, width)| {
-                footprint.rows.len() as f64
-                    * (chip.vector(Vvadd, footprint.columns.len() * width, WORDS) as f64 + OVERHEAD)
+                (footprint.rows.len() as f64, footprint.columns.len() * width)
             })
-            .sum()
-        };
+        });
+        let (adding, adding_pj) = additions.fold((0.0, 0.0), |(cycles, pj), (count, len)| {
+            (
+                cycles + count * (chip.vector(Vvadd, len, WORDS) as f64 + OVERHEAD),
+                pj + count * chip.addition_pj(len),
+            )
+        });
         let whole_pixels = block.depth == geometry.input.channels;
         let copies = block.rows.positions.len()
             * if whole_pixels {
@@ -123,11 +139,14 @@ impl Work {
             } else {
                 block.columns.positions.len()
             };
-        let other = block.chunks.iter().map(additions).sum::<f64>()
-            + copies as f64 * (chip.copy(1) as f64 + OVERHEAD);
+        let other = adding + copies as f64 * (chip.copy(1) as f64 + OVERHEAD);
         let mvmuls: f64 = groups
             .iter()
             .map(|&crossbars| chip.mvmul(crossbars, geometry.element) as f64 + OVERHEAD)
+            .sum();
+        let multiplying_pj: f64 = groups
+            .iter()
+            .map(|&it| chip.mvmul_pj(it, geometry.element))
             .sum();
 
         let slices = slices * (geometry.input.channels / block.depth);
@@ -137,6 +156,7 @@ impl Work {
             slices,
             mvmul_cycles: turns * mvmuls,
             other_cycles: turns * other,
+            energy_pj: turns * (multiplying_pj + adding_pj),
         }
     }
 
@@ -185,6 +205,8 @@ impl Work {
         let input_rows = block.rows.positions.len() + band_rows(geometry.input) - 1;
         Estimate {
             cycles: self.mvmul_cycles / in_flight as f64 + self.other_cycles,
+            energy_pj: self.energy_pj,
+            steps: geometry.input.batch * block.rows.steps * block.columns.steps,
             parts: self.slices * parts_per_sum,
             parts_per_sum,
             widest_part: lanes * parts.map(|part| part.iter().sum()).max().unwrap_or(0),

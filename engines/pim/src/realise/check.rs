@@ -213,11 +213,11 @@ impl Machine<'_> {
                 return Ok(false);
             }
             Step::Signal { to, event } => {
-                self.cores[to].events[usize::from(event)] += 1;
+                self.cores[to].events[usize::from(event.register)] += 1;
                 awake.push(to);
             }
             Step::Wait { event, count } => {
-                let counter = &mut self.cores[core].events[usize::from(event)];
+                let counter = &mut self.cores[core].events[usize::from(event.register)];
                 let Some(left) = counter.checked_sub(count) else {
                     return Ok(false);
                 };

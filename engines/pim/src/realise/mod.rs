@@ -4,6 +4,7 @@
 
 mod check;
 mod place;
+mod registers;
 mod residency;
 mod transfers;
 
@@ -33,6 +34,13 @@ pub enum Global {
     Slot(SlotId),
 }
 
+/// One use of an event register in a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub register: u8,
+    pub turn: u32,
+}
+
 /// Cores are named by their index in [`Realised::cores`]. With `add`, what arrives is added to
 /// the share of the sum that the core already has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,10 +67,10 @@ pub enum Step {
     },
     Signal {
         to: usize,
-        event: u8,
+        event: Event,
     },
     Wait {
-        event: u8,
+        event: Event,
         count: u32,
     },
 }
@@ -92,6 +100,7 @@ impl Step {
             | Self::Recv {
                 tile, add: true, ..
             } => crate::chip::padded(tiling.tile(tile).bytes),
+            Self::Load { tile, .. } => tiling.unpacking(tile).map_or(0, |code| code.scratch_bytes),
             _ => 0,
         }
     }
@@ -128,7 +137,12 @@ pub(crate) fn realise(schedule: &Schedule, chip: &Chip) -> Result<Realised, Real
         .map(|steps| residency::manage(tiling, steps, schedule.memory, &mut slots))
         .collect();
     let streams: Vec<&[Step]> = resident.iter().map(|(steps, _)| steps.as_slice()).collect();
-    let ids = place::place(chip, tiling, &streams)?;
+    let planned: Option<Vec<_>> = schedule
+        .stages
+        .iter()
+        .map(|stage| stage.places.clone())
+        .collect();
+    let ids = place::place(chip, tiling, &streams, planned.map(|it| it.concat()))?;
     let cores = ids
         .into_iter()
         .zip(resident)

@@ -12,8 +12,8 @@ use crate::tile::Tiling;
 
 /// Stands for the latency of a pair that the NoC table lacks, so that placement avoids it.
 const UNLINKED_NS: f64 = 1e12;
-/// Swapping is quadratic in the cores, so large chips get fewer rounds of it.
-const SWAP_TRIALS: usize = 4096;
+/// A core considers this many places: those nearest to its main partner.
+const NEAR: usize = 64;
 
 /// The flits between one core and another, or global memory.
 #[derive(Clone, Copy)]
@@ -34,8 +34,21 @@ pub(crate) fn place(
     chip: &Chip,
     tiling: &Tiling,
     streams: &[&[Step]],
+    planned: Option<Vec<CoreId>>,
 ) -> Result<Vec<CoreId>, RealiseError> {
     let all = flows(chip, tiling, streams);
+    let as_planned = planned.map(|places| {
+        let places = places.into_iter().map(Some).collect();
+        Placer {
+            chip,
+            flows: &all,
+            places,
+        }
+        .finish()
+    });
+    if let Some(Ok(places)) = as_planned {
+        return Ok(places);
+    }
     // Signals are too small to place by, unless the table lacks a link for one.
     let bulky = all
         .iter()
@@ -109,33 +122,62 @@ impl Placer<'_> {
     /// Each core takes the free place that is best for its placed partners. Those that have
     /// partners choose first.
     fn place_greedily(&mut self) {
-        let mut free: Vec<CoreId> = (0..self.chip.cores as u32).map(CoreId).collect();
+        let mut taken = vec![false; self.chip.cores];
         let mut order: Vec<usize> = (0..self.places.len()).collect();
         order.sort_by_key(|&core| !self.has_partners(core));
+        let mut previous = CoreId(0);
         for core in order {
-            let mut best = (f64::INFINITY, 0);
-            for (index, &place) in free.iter().enumerate() {
+            let around = self.chip.nearest(self.anchor(core).unwrap_or(previous));
+            let mut best = (f64::INFINITY, previous);
+            for place in around.filter(|place| !taken[place.index()]).take(NEAR) {
                 self.places[core] = Some(place);
                 let cost = self.cost(core);
-                if cost < best.0 {
-                    best = (cost, index);
+                if (cost, place) < best {
+                    best = (cost, place);
                 }
             }
-            self.places[core] = Some(free.remove(best.1));
+            (self.places[core], taken[best.1.index()], previous) = (Some(best.1), true, best.1);
         }
     }
 
-    /// The cores that pay most try every other's place.
+    /// The place of the partner that a core exchanges most with, among those that have one.
+    fn anchor(&self, core: usize) -> Option<CoreId> {
+        let placed = self.flows[core]
+            .iter()
+            .filter_map(|flow| Some((flow.flits, self.places[flow.partner?]?)));
+        placed
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, place)| place)
+    }
+
+    /// Each core tries the places of others, those that pay most first.
     fn swap(&mut self) {
-        let cores = self.places.len();
-        let mut order: Vec<usize> = (0..cores).filter(|&core| self.has_partners(core)).collect();
+        let mut occupants = vec![None; self.chip.cores];
+        for (core, place) in self.places.iter().flatten().enumerate() {
+            occupants[place.index()] = Some(core);
+        }
+        let mut order: Vec<usize> = (0..self.places.len())
+            .filter(|&core| self.has_partners(core))
+            .collect();
         order.sort_by_cached_key(|&core| Reverse(self.cost(core) as u64));
-        for core in order.into_iter().take(SWAP_TRIALS.div_ceil(cores)) {
-            for other in 0..cores {
+        for core in order {
+            let around = self
+                .anchor(core)
+                .into_iter()
+                .flat_map(|it| self.chip.nearest(it));
+            let others = Vec::from_iter(
+                around
+                    .filter_map(|place| occupants[place.index()])
+                    .take(NEAR),
+            );
+            for other in others {
                 let before = self.cost(core) + self.cost(other);
                 self.places.swap(core, other);
                 if self.cost(core) + self.cost(other) >= before {
                     self.places.swap(core, other);
+                }
+                for moved in [core, other] {
+                    self.places[moved].inspect(|place| occupants[place.index()] = Some(moved));
                 }
             }
         }

@@ -86,7 +86,10 @@ impl Residency<'_> {
             .filter(|tile| !self.tiles[tile].resident)
             .collect();
         let arriving: usize = absent.iter().map(|&tile| self.size(tile)).sum();
-        let scratch = step.scratch_bytes(tiling);
+        let unpacking = absent.iter().filter_map(|&tile| tiling.unpacking(tile));
+        let scratch = unpacking.fold(step.scratch_bytes(tiling), |most, code| {
+            most.max(code.scratch_bytes)
+        });
         while self.bytes + arriving + scratch > budget
             && let Some(&(next_use, tile)) =
                 self.queue.last().filter(|(next_use, _)| *next_use > index)

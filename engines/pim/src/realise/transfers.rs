@@ -8,19 +8,17 @@
 //! same wait keeps it from signalling twice before a counter has been taken, which would hang
 //! upstream's simulator.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use kiln_pim_machine::isa::EVENT_REGISTERS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Global, Slot, SlotId, Step};
+use super::registers::{ACKNOWLEDGED, INBOUND, Point, Registers};
+use super::{Event, Global, Slot, SlotId, Step};
 use crate::chip::Cycles;
 use crate::layout::{Role, TileId};
 use crate::schedule::{Route, Schedule, Stage, TaskPlacement};
 use crate::tile::Tiling;
-
-const ACKNOWLEDGED: u8 = 0;
-const INBOUND: u8 = 1;
 
 /// Steps that stay together, and can still be added to after later ones are known.
 #[derive(Default)]
@@ -31,34 +29,33 @@ struct Entry {
 }
 
 /// A core's copy of a tile, or its share of a sum.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct TileCopy {
-    core: usize,
-    /// The entry after which it is complete, and the expected time of that.
-    entry: usize,
+    /// Where it is complete, and the expected time of that.
+    at: Point,
     ready: Cycles,
     slot: Option<SlotId>,
 }
 
 /// A point at which two cores synchronise. It serves every tile that was ready by its `time`.
 #[derive(Clone, Copy)]
-enum SyncPoint {
-    Signal {
-        time: Cycles,
-        index: usize,
-    },
-    Exchange {
-        time: Cycles,
-        sender_entry: usize,
-        receiver_entry: usize,
-    },
+struct SyncPoint {
+    time: Cycles,
+    means: Means,
+}
+
+#[derive(Clone, Copy)]
+enum Means {
+    Signal(usize),
+    /// The sender's entry and the receiver's.
+    Exchange((usize, usize)),
 }
 
 struct Signal {
     from: usize,
     entry: usize,
     to: usize,
-    event: u8,
+    event: Event,
 }
 
 struct TransferPlanner<'a> {
@@ -71,9 +68,9 @@ struct TransferPlanner<'a> {
     /// The latest one of each sender and receiver.
     sync_points: FxHashMap<(usize, usize), SyncPoint>,
     signals: Vec<Signal>,
-    events_used: Vec<u8>,
-    /// For each storer and loader, the entry of the last load.
-    last_loads: BTreeMap<(usize, usize), usize>,
+    registers: Registers,
+    /// For each storer and loader, the entry after which the storer may begin its next pass.
+    releases: BTreeMap<(usize, usize), usize>,
 }
 
 /// Each core's steps. Loads of given tiles and the `add` flags are left to [`super::residency`].
@@ -86,13 +83,28 @@ pub(crate) fn connect(schedule: &Schedule) -> (Vec<Vec<Step>>, Vec<Slot>) {
         received: FxHashSet::default(),
         sync_points: FxHashMap::default(),
         signals: Vec::new(),
-        events_used: vec![INBOUND + 1; schedule.cores()],
-        last_loads: BTreeMap::new(),
+        registers: Registers::default(),
+        releases: BTreeMap::new(),
     };
     let mut first_core = 0;
     for stage in &schedule.stages {
+        let mut ends = vec![0; stage.cores];
+        stage
+            .placements
+            .iter()
+            .for_each(|it| ends[it.core] = it.ends);
+        planner.registers = Registers::new(first_core, ends);
         planner.receive_inbound(stage, first_core);
-        for placement in &stage.placements {
+        let mut exchanges = stage.exchanges.iter().peekable();
+        for (index, placement) in stage.placements.iter().enumerate() {
+            while let Some(it) = exchanges.next_if(|it| it.before == index) {
+                planner.send_ahead(
+                    it.tile,
+                    first_core + it.from,
+                    first_core + it.to,
+                    stage.routes.internal,
+                );
+            }
             planner.run(
                 TaskPlacement {
                     core: first_core + placement.core,
@@ -125,7 +137,7 @@ impl TransferPlanner<'_> {
             if self.tiling.uses(tile).predates(start) && self.received.insert((tile, core)) {
                 self.copies[&tile]
                     .iter()
-                    .for_each(|copy| wanted.entry((core, copy.core)).or_default().push(tile));
+                    .for_each(|copy| wanted.entry((core, copy.at.core)).or_default().push(tile));
                 arrivals.push((tile, core));
             }
         }
@@ -144,8 +156,7 @@ impl TransferPlanner<'_> {
             self.copies.insert(
                 tile,
                 vec![TileCopy {
-                    core,
-                    entry: self.streams[core].len() - 1,
+                    at: self.registers.point(core, self.streams[core].len() - 1),
                     ready: 0,
                     slot: None,
                 }],
@@ -187,7 +198,7 @@ impl TransferPlanner<'_> {
             .map(|(&pair, tiles)| (0, pair, tiles))
             .collect();
         pairs.sort_by_cached_key(|(.., tiles)| {
-            std::cmp::Reverse(
+            Reverse(
                 tiles
                     .iter()
                     .map(|&tile| self.tiling.tile(tile).bytes)
@@ -210,6 +221,18 @@ impl TransferPlanner<'_> {
         }
     }
 
+    fn send_ahead(&mut self, tile: TileId, from: usize, to: usize, route: Route) {
+        let entries = self.meet(from, to, route);
+        self.exchange(tile, (from, to), entries);
+        self.received.insert((tile, to));
+        if self.tiling.tile(tile).role == Role::Sum {
+            self.copies
+                .entry(tile)
+                .or_default()
+                .retain(|copy| copy.at.core != from);
+        }
+    }
+
     fn run(
         &mut self,
         TaskPlacement {
@@ -221,6 +244,7 @@ impl TransferPlanner<'_> {
         route: Route,
     ) {
         let task = &self.tiling.tasks[id];
+        let mut wanted = Vec::new();
         for tile in task.reads.iter().map(|access| access.tile) {
             if self.tiling.tile(tile).role == Role::Sum || self.received.insert((tile, core)) {
                 let elsewhere = self
@@ -228,12 +252,11 @@ impl TransferPlanner<'_> {
                     .get(&tile)
                     .into_iter()
                     .flatten()
-                    .filter(|copy| copy.core != core);
-                for copy in elsewhere.copied().collect::<Vec<_>>() {
-                    self.fetch(tile, copy, core, starts, route);
-                }
+                    .filter(|copy| copy.at.core != core);
+                wanted.extend(elsewhere.map(|copy| (tile, copy.clone())));
             }
         }
+        self.fetch(&wanted, core, starts, route);
         let entry = self.push(core, Some(Step::Run(id)));
         for tile in task.writes.iter().map(|access| access.tile) {
             if matches!(self.tiling.tile(tile).role, Role::Output { .. }) {
@@ -243,56 +266,104 @@ impl TransferPlanner<'_> {
                 });
             }
             let copies = self.copies.entry(tile).or_default();
-            copies.retain(|copy| copy.core != core);
+            copies.retain(|copy| copy.at.core != core);
             copies.push(TileCopy {
-                core,
-                entry,
+                at: self.registers.point(core, entry),
                 ready: ends,
                 slot: None,
             });
         }
     }
 
-    /// Brings a tile from another core of the stage, for a task that starts at `now`.
-    fn fetch(&mut self, tile: TileId, copy: TileCopy, to: usize, now: Cycles, route: Route) {
-        let from = copy.core;
-        let point = match self.sync_points.get(&(from, to)) {
-            Some(&point @ (SyncPoint::Signal { time, .. } | SyncPoint::Exchange { time, .. }))
-                if copy.ready <= time =>
-            {
-                point
-            }
-            _ if route == Route::Global && usize::from(self.events_used[to]) < EVENT_REGISTERS => {
-                let event = self.events_used[to];
-                self.events_used[to] += 1;
-                self.push(to, Some(Step::Wait { event, count: 1 }));
-                self.signals.push(Signal {
-                    from,
-                    entry: 0,
-                    to,
-                    event,
-                });
-                SyncPoint::Signal {
-                    time: now,
-                    index: self.signals.len() - 1,
+    /// Brings tiles from other cores of the stage, for a task that starts at `now`.
+    fn fetch(&mut self, wanted: &[(TileId, TileCopy)], to: usize, now: Cycles, route: Route) {
+        let mut rest = Vec::new();
+        for (tile, TileCopy { at, ready, .. }) in wanted {
+            let known = self
+                .registers
+                .follows(&self.registers.point(to, 0), at.core, at.entry);
+            match self.sync_points.get(&(at.core, to)) {
+                _ if known && route == Route::Global => _ = self.load(*tile, at.core, to),
+                Some(point @ SyncPoint { time, .. }) if ready <= time => {
+                    self.bring(*tile, at.core, to, point.means)
                 }
+                _ => rest.push((*ready, *tile, at)),
             }
-            _ => SyncPoint::Exchange {
-                time: now,
-                sender_entry: self.push(from, None),
-                receiver_entry: self.push(to, None),
-            },
-        };
-        self.sync_points.insert((from, to), point);
-        match point {
-            SyncPoint::Signal { index, .. } => {
+        }
+        // Each sender signals after the last of its tiles.
+        let mut senders = rest.clone();
+        senders.sort_by_key(|(.., at)| (at.core, Reverse(at.entry)));
+        senders.dedup_by_key(|(.., at)| at.core);
+        senders.sort_by_key(|&(ready, ..)| ready);
+        let mut senders = Vec::from_iter(senders.into_iter().map(|(.., at)| at.clone()));
+        let event = (route == Route::Global && !senders.is_empty()).then(|| {
+            self.wait(to, &senders).or_else(|| {
+                // A sender that signals later has heard more.
+                senders
+                    .iter_mut()
+                    .for_each(|at| *at = self.registers.point(at.core, at.entry));
+                self.wait(to, &senders)
+            })
+        });
+        for &Point {
+            core: from, entry, ..
+        } in &senders
+        {
+            let means = match event.flatten() {
+                Some(event) => {
+                    self.signals.push(Signal {
+                        from,
+                        entry,
+                        to,
+                        event,
+                    });
+                    Means::Signal(self.signals.len() - 1)
+                }
+                None => Means::Exchange(self.meet(from, to, route)),
+            };
+            self.sync_points
+                .insert((from, to), SyncPoint { time: now, means });
+            for (_, tile, _) in rest.iter().filter(|(.., at)| at.core == from) {
+                self.bring(*tile, from, to, means);
+            }
+        }
+    }
+
+    /// New entries for an exchange. Where signals are in use, each core learns from it that the
+    /// other has come that far.
+    fn meet(&mut self, from: usize, to: usize, route: Route) -> (usize, usize) {
+        let before =
+            [from, to].map(|core| self.registers.point(core, self.streams[core].len() - 1));
+        let entries = (self.push(from, None), self.push(to, None));
+        if route == Route::Global {
+            self.registers.hear(from, entries.0, &before[1..]);
+            self.registers.hear(to, entries.1, &before[..1]);
+        }
+        entries
+    }
+
+    /// Has `to` wait for a signal from each of the senders, if it has a register to spare.
+    fn wait(&mut self, to: usize, senders: &[Point]) -> Option<Event> {
+        let entry = self.streams[to].len();
+        let (event, held_back) = self.registers.wait(to, entry, senders)?;
+        self.releases
+            .extend(held_back.iter().map(|&from| ((from, to), entry)));
+        self.push(
+            to,
+            Some(Step::Wait {
+                event,
+                count: senders.len() as u32,
+            }),
+        );
+        Some(event)
+    }
+
+    fn bring(&mut self, tile: TileId, from: usize, to: usize, means: Means) {
+        match means {
+            Means::Signal(index) => {
                 self.signals[index].entry = self.load(tile, from, to).max(self.signals[index].entry)
             }
-            SyncPoint::Exchange {
-                sender_entry,
-                receiver_entry,
-                ..
-            } => self.exchange(tile, (from, to), (sender_entry, receiver_entry)),
+            Means::Exchange(entries) => self.exchange(tile, (from, to), entries),
         }
     }
 
@@ -301,9 +372,9 @@ impl TransferPlanner<'_> {
         let copies = self.copies.entry(tile).or_default();
         let copy = copies
             .iter_mut()
-            .find(|copy| copy.core == from)
+            .find(|copy| copy.at.core == from)
             .expect("tiles are fetched from their holders");
-        let stored = copy.entry;
+        let stored = copy.at.entry;
         let slot = *copy.slot.get_or_insert_with(|| {
             self.slots.push(Slot {
                 bytes: self.tiling.tile(tile).bytes,
@@ -323,7 +394,7 @@ impl TransferPlanner<'_> {
                 add: false,
             }),
         );
-        self.last_loads.insert((from, to), loaded);
+        self.releases.insert((from, to), loaded);
         stored
     }
 
@@ -365,7 +436,7 @@ impl TransferPlanner<'_> {
             Step::Send { to, .. } => Some((from, to)),
             _ => None,
         });
-        for (from, to) in exchanges.chain(self.last_loads.keys().copied()) {
+        for (from, to) in exchanges.chain(self.releases.keys().copied()) {
             let [a, b] = [from, to].map(|core| first_of(&mut groups, core));
             groups[a.max(b)] = a.min(b);
         }
@@ -382,13 +453,13 @@ impl TransferPlanner<'_> {
                 to,
                 event,
             });
-            self.last_loads.insert((from, to), entry);
+            self.releases.insert((from, to), entry);
         }
     }
 
     fn finish(mut self) -> (Vec<Vec<Step>>, Vec<Slot>) {
         let mut owed = vec![0; self.streams.len()];
-        for (&(storer, loader), &entry) in &self.last_loads {
+        for (&(storer, loader), &entry) in &self.releases {
             owed[storer] += 1;
             self.signals.push(Signal {
                 from: loader,

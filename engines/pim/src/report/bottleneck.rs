@@ -1,14 +1,37 @@
-//! Says in words what sets the winner's interval.
+//! Says in words what sets the winner's interval, or its latency if that is the objective.
 
 use super::Winner;
 use super::timeline::Activity;
+use crate::cost::Leg;
 use crate::realise::Step;
+use crate::request::Objective;
 
 /// Above this share of the interval, global memory's port is what cores wait for.
 const SATURATED: f64 = 0.85;
 const NAMED_NODES: usize = 3;
 
-pub(crate) fn in_words(winner: &Winner) -> String {
+pub(crate) fn in_words(winner: &Winner, objective: Objective) -> String {
+    match objective {
+        Objective::Latency => of_latency(winner),
+        _ => of_interval(winner),
+    }
+}
+
+fn of_latency(winner: &Winner) -> String {
+    let (cost, latency) = (winner.cost, winner.cost.latency as f64);
+    let [crossbar, vector] = [Activity::Crossbar, Activity::Vector]
+        .map(|activity| 100.0 * computing(winner, &cost.critical_path, activity) / latency);
+    format!(
+        "The critical path spends {crossbar:.0}% on mvmuls and adding their results, {vector:.0}% on other vector work and {:.0}% moving data. \
+         The chip's {} cores are {:.0}% busy on average, and global memory's one port {:.0}%.",
+        (100.0 - crossbar - vector).max(0.0),
+        winner.chip.cores,
+        100.0 * cost.busy.iter().sum::<u64>() as f64 / (latency * winner.chip.cores as f64),
+        100.0 * cost.port_busy as f64 / latency,
+    )
+}
+
+fn of_interval(winner: &Winner) -> String {
     let Winner {
         chip,
         schedule,
@@ -43,8 +66,11 @@ pub(crate) fn in_words(winner: &Winner) -> String {
     if nodes.len() > NAMED_NODES {
         names += &format!(" and {} more", nodes.len() - NAMED_NODES);
     }
-    let [crossbar, vector] = [Activity::Crossbar, Activity::Vector]
-        .map(|activity| 100.0 * computing(winner, activity) / cost.interval);
+    let [crossbar, vector] = [Activity::Crossbar, Activity::Vector].map(|activity| {
+        100.0 * computing(winner, &cost.critical_cycle, activity)
+            / cost.critical_samples as f64
+            / cost.interval
+    });
     format!(
         "Stage {stage} ({names}) holds {:.0}% of the critical cycle, which spends {crossbar:.0}% on mvmuls and adding their results, \
          {vector:.0}% on other vector work and {:.0}% moving data. {overall}",
@@ -53,11 +79,9 @@ pub(crate) fn in_words(winner: &Winner) -> String {
     )
 }
 
-/// The cycles of an interval that the critical cycle spends in tasks of one kind.
-fn computing(winner: &Winner, activity: Activity) -> f64 {
-    let steps = winner
-        .cost
-        .critical_cycle
+/// The cycles that some legs spend in tasks of one kind.
+fn computing(winner: &Winner, legs: &[Leg], activity: Activity) -> f64 {
+    let steps = legs
         .iter()
         .flat_map(|leg| &winner.realised.cores[leg.core].steps[leg.steps.clone()]);
     let cycles = steps
@@ -67,5 +91,5 @@ fn computing(winner: &Winner, activity: Activity) -> f64 {
             Step::Clear(tile) => winner.chip.clear(winner.schedule.tiling.tile(tile).bytes),
             _ => 0,
         });
-    cycles.sum::<u64>() as f64 / winner.cost.critical_samples as f64
+    cycles.sum::<u64>() as f64
 }

@@ -8,6 +8,7 @@ use crate::chip::Chip;
 use crate::cost::Cost;
 use crate::schedule::{Routes, Stage};
 use crate::search::Candidate;
+use crate::select::Facts;
 
 #[derive(Serialize)]
 pub(crate) struct CandidateReport<'a> {
@@ -22,6 +23,14 @@ pub(crate) struct CandidateReport<'a> {
     reason: Option<String>,
     pub interval_ns: Option<f64>,
     pub alternative_tie_interval_ns: Option<f64>,
+    pub latency_ns: Option<f64>,
+    pub alternative_tie_latency_ns: Option<f64>,
+    /// None if the target has no power figures.
+    pub energy_pj: Option<f64>,
+    /// The objective's figure in ns or pJ, if it was among the few that were simulated.
+    pub simulated: Option<f64>,
+    /// Whether it is over `--max-latency`, and so was not compared.
+    pub too_slow: bool,
     pub stage_core_budgets: Vec<usize>,
     stage_routes: Vec<Routes>,
     recurrence_stage_contributions_ns: Option<Vec<f64>>,
@@ -43,14 +52,14 @@ struct SpatialCost {
 }
 
 impl<'a> CandidateReport<'a> {
-    pub(super) fn new(index: usize, candidate: &'a Candidate, chip: &Chip) -> Self {
+    pub(super) fn new(index: usize, candidate: &'a Candidate, facts: &Facts, chip: &Chip) -> Self {
         let Candidate {
             schedule,
             parent,
             origin,
             ..
         } = candidate;
-        let (facts, cost) = (candidate.facts(), candidate.cost.as_ref().ok());
+        let cost = candidate.cost.as_ref().ok();
         let run = |(index, stage): (usize, &Arc<Stage>)| {
             let tasks = schedule.tiling.span(stage.units.clone());
             [tasks.start, tasks.len(), index]
@@ -84,6 +93,14 @@ impl<'a> CandidateReport<'a> {
                 .map(|(why, cause)| format!("{why}: {cause}")),
             interval_ns: cost.map(|cost| chip.ns(cost.interval)),
             alternative_tie_interval_ns: cost.map(|cost| chip.ns(cost.alternative_tie_interval)),
+            latency_ns: cost.map(|cost| chip.ns(cost.latency as f64)),
+            alternative_tie_latency_ns: cost
+                .map(|cost| chip.ns(cost.alternative_tie_latency as f64)),
+            energy_pj: cost
+                .filter(|_| chip.target.has_power_figures())
+                .map(|cost| cost.energy_pj),
+            simulated: facts.simulated,
+            too_slow: facts.too_slow.is_some(),
             stage_core_budgets: schedule.stages.iter().map(|stage| stage.cores).collect(),
             stage_routes: schedule.stages.iter().map(|stage| stage.routes).collect(),
             recurrence_stage_contributions_ns: cost.map(|cost| {

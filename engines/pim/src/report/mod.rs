@@ -2,28 +2,27 @@
 
 mod bottleneck;
 mod candidate;
+mod chain;
+mod findings;
 pub(crate) mod page;
 mod simulated;
 mod timeline;
 mod winner;
 
-use kiln_pim_machine::bundle::{FinalOperation, OutputSource};
-use kiln_pim_model::graph::Graph;
 use serde::Serialize;
 
 use crate::backend::Measurement;
 use crate::chip::Chip;
-use crate::cost::bound;
-use crate::evaluate::Evaluation;
-use crate::inputs::Inputs;
-use crate::quantise::network::{Element, Network};
-use crate::request::Options;
+use crate::cost::bound::{self, Bounds};
+use crate::request::{Objective, Options};
 use crate::search::Termination;
 use crate::select::{AttemptStatus, Refusal};
 use crate::stopwatch::Timers;
-use crate::verify::Verification;
 use crate::{Compilation, VERSION};
 pub(crate) use candidate::CandidateReport;
+pub(crate) use chain::ChainReport;
+pub use findings::{CalibrationSource, SampleSource};
+pub(crate) use findings::{Findings, Origin};
 pub use simulated::Simulated;
 pub(crate) use timeline::{Activity, Timeline};
 pub use winner::Resources;
@@ -45,10 +44,11 @@ pub(crate) struct Report<'a> {
     #[serde(flatten)]
     ablation: Option<Ablation>,
 
-    pub model: &'a str,
+    #[serde(flatten)]
+    pub origin: &'a Origin,
+    pub objective: Objective,
+    pub max_latency_ns: Option<f64>,
     engine_version: &'static str,
-    pub calibration: CalibrationSource,
-    pub timing_study: bool,
     /// `table`, or `mesh` if it was generated.
     pub noc: &'static str,
     #[serde(flatten)]
@@ -57,16 +57,15 @@ pub(crate) struct Report<'a> {
     /// The cost model's predictions.
     pub interval_ns: Option<f64>,
     pub latency_ns: Option<f64>,
-    pub lower_bound_ns: f64,
+    #[serde(flatten)]
+    pub bounds: Bounds,
     pub lower_bound_assumptions: &'static str,
     pub first_candidate_interval_ns: Option<f64>,
     pub bottleneck: Option<String>,
     pub resources: Option<Resources>,
-    pub host_ops: Vec<String>,
-    pub wide_layers: Vec<String>,
-    pub verification: Option<Verification>,
-    pub evaluation: Option<Evaluation>,
-    pub warnings: Vec<String>,
+    fullest_core_crossbars: Option<usize>,
+    #[serde(flatten)]
+    pub findings: Findings,
 
     generated_candidates: usize,
     costed_candidates: usize,
@@ -91,20 +90,6 @@ struct Ablation {
     cost_model_program: &'static str,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct CalibrationSource {
-    pub source: SampleSource,
-    pub samples: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SampleSource {
-    File,
-    Seeded,
-    None,
-}
-
 #[derive(Serialize)]
 pub(crate) struct AttemptReport<'a> {
     pub candidate: usize,
@@ -118,7 +103,8 @@ pub(crate) struct AttemptReport<'a> {
 impl<'a> Report<'a> {
     /// The figures that come from running the program are left empty.
     pub(crate) fn new(
-        inputs: &'a Inputs,
+        origin: &'a Origin,
+        mut findings: Findings,
         compilation: &'a Compilation,
         chip: &'a Chip,
         options: &Options,
@@ -127,6 +113,7 @@ impl<'a> Report<'a> {
         let Compilation {
             network,
             search,
+            facts,
             selection,
             measurements,
             ..
@@ -136,7 +123,7 @@ impl<'a> Report<'a> {
             .candidates
             .iter()
             .enumerate()
-            .map(|(index, candidate)| CandidateReport::new(index, candidate, chip))
+            .map(|(index, candidate)| CandidateReport::new(index, candidate, &facts[index], chip))
             .collect();
         let attempts = selection
             .attempts
@@ -149,6 +136,9 @@ impl<'a> Report<'a> {
                 diagnostics: &attempt.diagnostics,
                 measurement,
             });
+        findings
+            .warnings
+            .extend(options.sync_ablation.then(|| ABLATION_WARNING.to_owned()));
         let (status, reason) = outcome(compilation, options);
         Self {
             status,
@@ -163,10 +153,10 @@ impl<'a> Report<'a> {
                 synchronization_ablation: true,
                 cost_model_program: "synchronized",
             }),
-            model: inputs.model.name(),
+            origin,
+            objective: options.objective,
+            max_latency_ns: options.max_latency.map(|it| it.as_nanos() as f64),
             engine_version: VERSION,
-            calibration: inputs.calibration_source,
-            timing_study: inputs.timing_study,
             noc: if chip.target.noc.is_generated() {
                 "mesh"
             } else {
@@ -178,16 +168,15 @@ impl<'a> Report<'a> {
                 .as_ref()
                 .map(|winner| chip.ns(winner.cost.latency as f64)),
             has_power_figures: chip.target.has_power_figures(),
-            lower_bound_ns: bound::lower_bound_ns(network, chip),
+            bounds: Bounds::of(network, chip),
             lower_bound_assumptions: bound::ASSUMPTIONS,
             first_candidate_interval_ns: candidates.first().and_then(|first| first.interval_ns),
-            bottleneck: winner.as_ref().map(bottleneck::in_words),
+            bottleneck: winner
+                .as_ref()
+                .map(|it| bottleneck::in_words(it, options.objective)),
             resources: winner.as_ref().map(Winner::resources),
-            host_ops: host_ops(&inputs.graph),
-            wide_layers: wide_layers(network),
-            verification: None,
-            evaluation: None,
-            warnings: Vec::from_iter(options.sync_ablation.then(|| ABLATION_WARNING.to_owned())),
+            fullest_core_crossbars: winner.as_ref().and_then(Winner::fullest_core_crossbars),
+            findings,
             generated_candidates: search.generated,
             costed_candidates: candidates
                 .iter()
@@ -211,7 +200,10 @@ impl<'a> Report<'a> {
 
 fn outcome(
     Compilation {
-        search, selection, ..
+        search,
+        facts,
+        selection,
+        ..
     }: &Compilation,
     options: &Options,
 ) -> (&'static str, String) {
@@ -232,55 +224,25 @@ fn outcome(
         0 => String::new(),
         count => format!(", once the {count} that hit resource limits were dropped"),
     };
-    let (count, percent) = (search.candidates.len(), options.selection_margin * 100.0);
-    (
-        "selected",
-        format!(
-            "of {count} candidates, none after candidate {winner} is {percent}% faster under both tie orders{dropped}"
+    let percent = options.selection_margin * 100.0;
+    let better = match options.objective {
+        Objective::Energy => format!("takes {percent}% less energy"),
+        _ => format!("is {percent}% faster"),
+    };
+    let mut compared = format!("{} candidates", search.candidates.len());
+    if options.max_latency.is_some() {
+        compared = format!(
+            "the {} within the latency among {compared}",
+            facts.iter().filter(|it| it.too_slow.is_none()).count()
+        );
+    }
+    let reason = match facts.iter().filter(|it| it.simulated.is_some()).count() {
+        0 => format!(
+            "of {compared}, none after candidate {winner} {better} under both tie orders{dropped}"
         ),
-    )
-}
-
-fn wide_layers(network: &Network) -> Vec<String> {
-    let on_crossbars = network
-        .nodes
-        .iter()
-        .filter(|node| network.needs_crossbars(node));
-    let wide = on_crossbars.filter(|node| network.element(&node.inputs[0]) != Element::Int8);
-    let mut names = Vec::from_iter(wide.map(|node| node.name.clone()));
-    names.dedup();
-    names
-}
-
-fn host_ops(graph: &Graph) -> Vec<String> {
-    let prefix = Some(graph.host.prefix_operators()).filter(|it| !it.is_empty());
-    let prefix = prefix.map(|operators| format!("{} on the integer inputs", operators.join(", ")));
-    let inputs =
-        (graph.inputs.iter()).map(|port| format!("quantise and lay out input `{}`", port.name));
-    let outputs = graph.host.interface.outputs.iter().flat_map(|output| {
-        let source = match output.source {
-            OutputSource::Region(_) => "dequantise",
-            OutputSource::Constant(_) => "supply the constant",
-        };
-        let steps = output.steps.iter().map(|step| match step.operation {
-            FinalOperation::Softmax => "Softmax on",
-            FinalOperation::Top {
-                k: 1,
-                largest: true,
-                indices: true,
-                ..
-            } => "ArgMax on",
-            FinalOperation::Top {
-                k: 1,
-                indices: true,
-                ..
-            } => "ArgMin on",
-            FinalOperation::Top { .. } => "TopK on",
-        });
-        [source]
-            .into_iter()
-            .chain(steps)
-            .map(|what| format!("{what} output `{}`", output.name))
-    });
-    prefix.into_iter().chain(inputs).chain(outputs).collect()
+        few => format!(
+            "of {compared}, the best {few} were simulated, and none after candidate {winner} {better}"
+        ),
+    };
+    ("selected", reason)
 }

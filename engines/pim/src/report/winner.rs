@@ -1,7 +1,7 @@
 //! The selected candidate and all that was made of it, for the reports and exports to describe.
 
 use kiln_pim_machine::bundle::Bundle;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::timeline::Activity;
 use crate::Compilation;
@@ -23,7 +23,7 @@ pub(crate) struct Winner<'a> {
 }
 
 /// What the emitted program uses.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Resources {
     pub stages: usize,
     pub cores: usize,
@@ -87,6 +87,13 @@ impl<'a> Winner<'a> {
             .map(|task| self.network.nodes[task.node].name.as_str());
         let mut seen = rustc_hash::FxHashSet::default();
         names.filter(|&name| seen.insert(name)).collect()
+    }
+
+    pub(crate) fn fullest_core_crossbars(&self) -> Option<usize> {
+        let cores = self.bundle.program.cores.iter();
+        cores
+            .map(|core| core.groups.iter().sum::<u32>() as usize)
+            .max()
     }
 
     pub(crate) fn resources(&self) -> Resources {

@@ -218,7 +218,7 @@ impl<'a> Filler<'a> {
                 }
             } else if first_since(access, bounds.core) {
                 if tile.is_given() {
-                    load.busy += transfer_costs.global.take.of(tile.bytes);
+                    load.busy += self.scheduler.loading(access.tile);
                 } else if uses.predates(bounds.stage) {
                     let keeps = first_since(access, bounds.stage) && uses.outlives(bounds.horizon);
                     load.busy +=

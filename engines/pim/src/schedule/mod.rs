@@ -4,20 +4,27 @@
 //! works on the next. Tiles pass only from one stage to the next, so a stage hands on whatever a
 //! later one needs.
 
+mod dispatch;
+mod divide;
 mod fill;
 mod layered;
+mod levels;
+mod overlap;
+mod replicas;
 mod timeline;
 mod transfer_cost;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use kiln_pim_machine::isa::CoreId;
 use serde::Serialize;
 
-use crate::chip::{Chip, Cycles};
+use crate::chip::{Chip, Cycles, ISSUE};
 use crate::layout::TileId;
 use crate::tile::{TaskId, Tiling};
 pub(crate) use fill::Filler;
+pub(crate) use overlap::Overlap;
 pub(crate) use transfer_cost::TransferCosts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -46,15 +53,29 @@ pub(crate) struct TaskPlacement {
     pub ends: Cycles,
 }
 
+/// A tile that goes from one core to another ahead of need.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Exchange {
+    /// The placement that it precedes.
+    pub before: usize,
+    pub tile: TileId,
+    pub from: usize,
+    pub to: usize,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
     pub units: Range<usize>,
     pub cores: usize,
-    /// The core of each unit. Every core has one.
+    /// The core of each unit, or of its first task where layers overlap.
     pub assignment: Vec<usize>,
     pub routes: Routes,
     /// By starting time, which is a dependency order.
     pub placements: Vec<TaskPlacement>,
+    /// In order. Any other tile is fetched when a task needs it.
+    pub exchanges: Vec<Exchange>,
+    /// Where its cores are on the chip, if it was scheduled for that.
+    pub places: Option<Vec<CoreId>>,
     /// The tiles that pass through, each with the core that hands it on.
     pub keepers: Vec<(TileId, usize)>,
     /// The expected time of the slowest core.
@@ -95,6 +116,29 @@ pub(crate) struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
+    /// Getting a tile from global memory, ready for use.
+    fn loading(&self, tile: TileId) -> Cycles {
+        let unpacking = self.tiling.unpacking(tile).map_or(0, |code| code.cycles);
+        self.transfer_costs
+            .global
+            .take
+            .of(self.tiling.tile(tile).stored_bytes())
+            + unpacking
+    }
+
+    /// The time from when two cores meet until the one has the other's bytes. The cores are the
+    /// chip's own, and a pair without a link takes far too long.
+    fn sending(&self, from: usize, to: usize, bytes: usize) -> Cycles {
+        const UNLINKED_NS: f64 = 1e9;
+        let (target, [from, to]) = (self.chip.target, [from, to].map(|core| CoreId(core as u32)));
+        let flit = target
+            .noc
+            .link(from, to)
+            .map_or(UNLINKED_NS, |link| link.latency_ns);
+        let flits = (2 + target.flits(bytes as u64)) as f64;
+        self.chip.cycles(flits * flit + target.lmv_ns(bytes as u64)) + 1 + ISSUE
+    }
+
     /// A stage whose cores take consecutive ranges, from `start` to each of `ends` in turn.
     pub(crate) fn consecutive(&self, start: usize, ends: &[usize], routes: Routes) -> Stage {
         let mut assignment = Vec::new();

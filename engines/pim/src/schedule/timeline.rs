@@ -82,6 +82,8 @@ pub(crate) fn plan(
         assignment,
         routes,
         placements,
+        exchanges: Vec::new(),
+        places: None,
         keepers: timeline.keepers,
         makespan,
     }
@@ -236,13 +238,10 @@ impl<'a> Timeline<'a> {
                 cycles += shares.count() as Cycles
                     * (internal.take.of(tile.bytes) + transfer_costs.merge.of(tile.bytes));
             } else if self.held.insert((access.tile, core)) {
-                cycles += if tile.is_given() {
-                    transfer_costs.global
-                } else {
-                    internal
-                }
-                .take
-                .of(tile.bytes);
+                cycles += match tile.is_given() {
+                    true => self.scheduler.loading(access.tile),
+                    false => internal.take.of(tile.bytes),
+                };
             }
         }
         for access in &task.writes {

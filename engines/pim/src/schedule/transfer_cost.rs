@@ -34,6 +34,8 @@ pub(crate) struct TransferCost {
 pub(crate) struct TransferCosts {
     pub global: TransferCost,
     pub direct: TransferCost,
+    /// The time that a load or store holds global memory's port.
+    pub port: Rate,
     pub clear: Rate,
     pub merge: Rate,
 }
@@ -83,6 +85,12 @@ impl TransferCosts {
                 give: direct,
                 take: direct,
             },
+            port: rate(
+                0.0,
+                target
+                    .global_read_ns(PROBE)
+                    .midpoint(target.global_write_ns(PROBE)),
+            ),
             clear: rate(0.0, write),
             merge: rate(0.0, chip.ns(chip.merge(PROBE as usize) as f64)),
         }
@@ -93,6 +101,11 @@ impl TransferCosts {
             Route::Global => self.global,
             Route::Direct => self.direct,
         }
+    }
+
+    /// The cycles for each byte of a sum that goes to another core, and is added there.
+    pub(crate) fn passing_a_sum(&self, route: Route) -> f64 {
+        self.by(route).give.per_byte + self.by(route).take.per_byte + self.merge.per_byte
     }
 
     /// Putting aside and fetching back whatever of `held` exceeds `capacity`.

@@ -3,12 +3,15 @@
 //! Work is spread over threads but gathered in a fixed order, so the result does not depend on
 //! their number.
 
+mod by_layer;
 mod moves;
+mod overlapped;
 mod pack;
 mod pool;
 mod regroup;
 mod seeds;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use rayon::prelude::*;
@@ -16,22 +19,31 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::chip::Chip;
-use crate::cost::Cost;
 use crate::error::Error;
-use crate::quantise::network::Network;
-use crate::request::{Event, Observer, Options};
+use crate::goal::Goal;
+use crate::mapping::{Choice, MappingTable};
+use crate::quantise::network::{Network, Op};
+use crate::request::{Event, Objective, Observer, Options};
 use crate::schedule::{Schedule, Scheduler, TransferCosts};
 use crate::stopwatch::Timers;
-use crate::tile::Tiling;
+use crate::tile::{Grain, Tiling};
 pub(crate) use pool::Candidate;
 use pool::{Pool, Proposal};
 
 /// The percentage of a core's memory that buffers may fill. The rest is for gaps between them.
 const USUAL_FILL: usize = 92;
+/// The share of a core's memory that a layer's own buffers may take.
+const LAYER_MEMORY: f64 = 0.55;
 /// Lower percentages, tried on the best schedule in case the allocator needs wider gaps.
 const LOWER_FILLS: [usize; 3] = [80, 65, 45];
 /// The search ends after this many rounds in which its best candidate stays the same.
 const MAX_IDLE_ROUNDS: usize = 4;
+/// The same if that candidate has a recipe, since such a round takes far longer.
+const MAX_IDLE_RECIPE_ROUNDS: usize = 2;
+/// And such a candidate takes this many places in the beam.
+const RECIPE_BEAM: usize = 4;
+/// A stage with this many layers is also scheduled so that they overlap.
+const LAYERS_TO_OVERLAP: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -42,6 +54,7 @@ pub(crate) enum Termination {
 }
 
 pub(crate) struct Search {
+    pub goal: Goal,
     pub candidates: Vec<Candidate>,
     /// Schedules that were packed, the repeated ones too.
     pub generated: usize,
@@ -57,6 +70,8 @@ struct Searcher<'a> {
     chip: &'a Chip<'a>,
     options: &'a Options,
     timers: &'a Timers,
+    goal: Goal,
+    mapping_table: MappingTable,
     transfer_costs: TransferCosts,
     packing_attempts: AtomicUsize,
 }
@@ -74,14 +89,20 @@ pub(crate) fn search(
         chip,
         options,
         timers,
+        goal: Goal::new(options, chip),
+        mapping_table: timers
+            .candidate_generation_seconds
+            .time(|| MappingTable::new(network, chip)),
         transfer_costs: TransferCosts::new(chip),
         packing_attempts: AtomicUsize::new(0),
     };
+    crate::segment::check_fit(network, chip, &searcher.mapping_table)?;
     let budget = options.evaluation_budget.get();
     let report = |done| observer(Event::progress("search", done, budget));
     report(0);
 
     let search = Search {
+        goal: searcher.goal,
         candidates: Vec::new(),
         generated: 0,
         considered: 0,
@@ -92,7 +113,7 @@ pub(crate) fn search(
     let mut pool = Pool::new(search);
     timers
         .candidate_generation_seconds
-        .time(|| seeds::add_seeds(&searcher, &mut pool))?;
+        .time(|| searcher.seed(&mut pool))?;
     if let (true, Some(error)) = (pool.search.candidates.is_empty(), &pool.unlinked) {
         return Err(Error::Noc(error.clone()));
     }
@@ -119,6 +140,49 @@ impl Searcher<'_> {
         }
     }
 
+    fn seed(&self, pool: &mut Pool) -> Result<(), Error> {
+        // Few stages have many layers each, which had better overlap.
+        let layers = self.mapping_table.layers.len();
+        let are_few = self
+            .options
+            .stages
+            .count()
+            .is_some_and(|count| LAYERS_TO_OVERLAP * count <= layers);
+        if are_few || self.goal.minds_latency() {
+            self.seed_overlapped(pool);
+        }
+        if self.goal.objective == Objective::Latency
+            && !self.ranking(&pool.search.candidates).is_empty()
+        {
+            return Ok(());
+        }
+        seeds::add_seeds(self, pool)
+    }
+
+    /// How many elements the vector units rescale, add or otherwise finish.
+    fn elements(&self) -> f64 {
+        let nodes = self
+            .network
+            .nodes
+            .iter()
+            .filter(|node| matches!(node.op, Op::Elementwise(_)));
+        nodes
+            .map(|node| self.network.values[node.output].elements() as f64)
+            .sum()
+    }
+
+    fn tile(&self, choice: &Choice, grain: Grain) -> Arc<Tiling> {
+        let ordering = &self.timers.dependency_analysis_seconds;
+        Arc::new(Tiling::new(
+            self.chip,
+            self.network,
+            &self.mapping_table,
+            choice,
+            grain,
+            ordering,
+        ))
+    }
+
     fn refine(&self, pool: &mut Pool, report: &dyn Fn(usize)) {
         let budget = self
             .options
@@ -136,21 +200,34 @@ impl Searcher<'_> {
             } else {
                 0
             };
+            let (width, patience) =
+                match leader.is_some_and(|it: usize| candidates[it].recipe.is_some()) {
+                    true => (
+                        self.options.beam_width.get().div_ceil(RECIPE_BEAM),
+                        MAX_IDLE_RECIPE_ROUNDS,
+                    ),
+                    false => (self.options.beam_width.get(), MAX_IDLE_ROUNDS),
+                };
             let beam: Vec<usize> = ranking
                 .into_iter()
                 .filter(|&index| expanded.insert(index))
-                .take(self.options.beam_width.get())
+                .take(width)
                 .collect();
             if candidates.len() >= budget {
                 break Termination::BudgetExhausted;
             } else if beam.is_empty() {
                 break Termination::NoNeighbours;
-            } else if idle_rounds >= MAX_IDLE_ROUNDS {
+            } else if idle_rounds >= patience {
                 break Termination::NoImprovement;
             }
 
-            let (considered, proposals) = self.neighbours(candidates, &beam);
-            pool.search.considered += considered;
+            let (overlapped, packed): (Vec<_>, Vec<_>) = beam
+                .into_iter()
+                .partition(|&it| candidates[it].recipe.is_some());
+            let (considered, mut proposals) = self.neighbours(candidates, &packed);
+            let variations = self.variations(candidates, &overlapped);
+            pool.search.considered += considered + variations.len();
+            proposals.extend(self.overlap(pool, variations));
             pool.search.rounds += 1;
             self.admit(pool, proposals, budget);
         };
@@ -163,7 +240,9 @@ impl Searcher<'_> {
             .enumerate()
             .filter(|(_, candidate)| candidate.peak_bytes <= Some(self.chip.memory));
         let mut scored: Vec<(f64, usize)> = fitting
-            .filter_map(|(index, candidate)| Some((score(candidate.cost.as_ref().ok()?), index)))
+            .filter_map(|(index, candidate)| {
+                Some((self.goal.score(candidate.cost.as_ref().ok()?), index))
+            })
             .collect();
         scored.sort_by(|a, b| a.0.total_cmp(&b.0));
         scored.into_iter().map(|(_, index)| index).collect()
@@ -189,6 +268,7 @@ impl Searcher<'_> {
                 },
                 parent: Some(*parent),
                 origin: change.describe(),
+                recipe: None,
             })
         };
         (moves.len(), moves.par_iter().filter_map(propose).collect())
@@ -208,24 +288,13 @@ impl Searcher<'_> {
             },
             parent: Some(best),
             origin: format!("spills above {percent}% of memory"),
+            recipe: None,
         };
         fills
             .filter(|&(_, memory)| Some(memory) < candidates[best].peak_bytes)
             .map(variant)
             .collect()
     }
-}
-
-/// The interval, with credit for having few other cores that are nearly as busy. Many stages bind
-/// at once, so relieving one seldom shortens the interval yet.
-fn score(cost: &Cost) -> f64 {
-    const SHARPNESS: i32 = 32;
-    let crowd: f64 = cost
-        .busy
-        .iter()
-        .map(|&busy| (busy as f64 / cost.interval).powi(SHARPNESS))
-        .sum();
-    cost.interval * (1.0 + crowd).powf(0.5 / f64::from(SHARPNESS))
 }
 
 #[cfg(test)]

@@ -5,19 +5,25 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashSet, FxHasher};
 
+use super::overlapped::Recipe;
 use super::{Search, Searcher};
+use crate::chip::Chip;
 use crate::cost::{self, Cost, CostError};
+use crate::goal::Goal;
+use crate::lower::has_code;
+use crate::mapping::Choice;
 use crate::realise::{RealiseError, realise};
 use crate::schedule::Schedule;
 use crate::select::Facts;
-use crate::tile::Tiling;
+use crate::tile::{Grain, Tiling};
 
 pub(crate) struct Proposal {
     pub schedule: Schedule,
     pub parent: Option<usize>,
     pub origin: String,
+    pub recipe: Option<Recipe>,
 }
 
 pub(crate) struct Candidate {
@@ -25,26 +31,29 @@ pub(crate) struct Candidate {
     pub parent: Option<usize>,
     /// How it came about.
     pub origin: String,
+    /// What it was made from, if its layers overlap.
+    pub recipe: Option<Recipe>,
     /// Why there is no cost, if there is none.
     pub cost: Result<Cost, CostError>,
     /// The estimate of the fullest core's memory. None if it could not be realised.
     pub peak_bytes: Option<usize>,
+    /// Whether all its steps have code. None if it could not be realised.
+    lowering_supported: Option<bool>,
     pub realization_seconds: f64,
     pub cost_seconds: f64,
 }
 
 impl Candidate {
-    pub(crate) fn facts(&self) -> Facts {
-        let realised = self.peak_bytes.is_some();
+    pub(crate) fn facts(&self, goal: Goal, chip: &Chip) -> Facts {
+        let cost = self.cost.as_ref().ok();
+        let too_slow = cost.filter(|cost| goal.excess(cost) > 1.0);
         Facts {
-            intervals: self
-                .cost
-                .as_ref()
-                .ok()
-                .map(|cost| [cost.interval, cost.alternative_tie_interval]),
-            // A cost exists only as an exact cycle ratio, and every step that verifies has code.
-            convergence_proved: realised.then_some(self.cost.is_ok()),
-            lowering_supported: realised.then_some(true),
+            figures: cost.map(|cost| goal.figures(cost)),
+            simulated: None,
+            too_slow: too_slow.map(|cost| chip.ns(cost.latency as f64)),
+            // A cost exists only as an exact cycle ratio.
+            convergence_proved: self.peak_bytes.map(|_| cost.is_some()),
+            lowering_supported: self.lowering_supported,
         }
     }
 }
@@ -54,6 +63,8 @@ pub(crate) struct Pool {
     pub search: Search,
     seen: FxHashSet<u64>,
     tilings: Vec<Arc<Tiling>>,
+    /// Those that recipes have asked for.
+    pub shared_tilings: Vec<((Choice, Grain), Arc<Tiling>)>,
     pub unlinked: Option<RealiseError>,
 }
 
@@ -63,6 +74,7 @@ impl Pool {
             search,
             seen: FxHashSet::default(),
             tilings: Vec::new(),
+            shared_tilings: Vec::new(),
             unlinked: None,
         }
     }
@@ -76,7 +88,7 @@ impl Pool {
             self.tilings.push(schedule.tiling.clone());
             self.tilings.len() - 1
         });
-        let mut hasher = std::hash::DefaultHasher::new();
+        let mut hasher = FxHasher::default();
         (tiling, schedule.memory).hash(&mut hasher);
         for (index, stage) in schedule.stages.iter().enumerate() {
             // A route that nothing travels makes no difference.
@@ -84,7 +96,11 @@ impl Pool {
                 (index > 0).then_some(stage.routes.inbound),
                 (stage.cores > 1).then_some(stage.routes.internal),
             );
-            (&stage.assignment, routes).hash(&mut hasher);
+            (routes, stage.exchanges.len()).hash(&mut hasher);
+            stage
+                .placements
+                .iter()
+                .for_each(|it| (it.task, it.core).hash(&mut hasher));
         }
         self.seen.insert(hasher.finish())
     }
@@ -119,6 +135,7 @@ impl Searcher<'_> {
             schedule,
             parent,
             origin,
+            recipe,
         }: Proposal,
     ) -> Result<Candidate, RealiseError> {
         let started = Instant::now();
@@ -132,6 +149,10 @@ impl Searcher<'_> {
         };
         let realization_seconds = started.elapsed().as_secs_f64();
         let peak_bytes = realised.as_ref().ok().map(|realised| realised.peak_bytes());
+        let lowering_supported = realised.as_ref().ok().map(|realised| {
+            let mut steps = realised.cores.iter().flat_map(|core| &core.steps);
+            steps.all(|&step| has_code(&schedule.tiling, step))
+        });
         let cost = realised.and_then(|realised| {
             let _timing = self.timers.cost_evaluation_seconds.start();
             cost::cost(self.chip, &schedule.tiling, &realised, self.timers).map_err(CostError::from)
@@ -141,8 +162,10 @@ impl Searcher<'_> {
             schedule,
             parent,
             origin,
+            recipe,
             cost,
             peak_bytes,
+            lowering_supported,
             realization_seconds,
             cost_seconds,
         })

@@ -3,6 +3,8 @@
 //! One tiling is packed with each kind of route. Others are tried with the kind that did best, and
 //! a last one takes each layer's mapping from the pipeline in which it needed least of the chip.
 
+use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -10,19 +12,41 @@ use rustc_hash::FxHashMap;
 
 use super::pack::Packer;
 use super::regroup::regroup;
-use super::{Pool, Proposal, Searcher};
-use crate::chip::Cycles;
+use super::{LAYER_MEMORY, Pool, Proposal, Searcher, by_layer};
+use crate::chip::{Chip, Cycles};
+use crate::cost::Cost;
 use crate::error::Error;
 use crate::mapping::{Choice, MappingGoal, MappingTable};
-use crate::request::{Stages, Transfers};
-use crate::schedule::{Route, Routes, Schedule, Stage};
-use crate::tile::Tiling;
+use crate::request::{Objective, Stages, Transfers};
+use crate::schedule::{Route, Routes, Schedule, Scheduler, Stage};
+use crate::tile::{Grain, Tiling, Width};
 
 /// Crossbar tasks are cut to this share of the interval, which bounds a core's idle remainder.
 const GRAIN: f64 = 1.0 / 32.0;
-/// The share of a core's memory that a layer's own buffers may take.
-const LAYER_MEMORY: f64 = 0.55;
+/// The same where tiles are cut with the tasks, so that there are many more of both.
+const CUT_GRAIN: f64 = 1.0 / 12.0;
 const CROWDING: f64 = 0.25;
+/// Where energy is the objective, all of it counts for this many times the chip's cores.
+const THRIFT: f64 = 16.0;
+/// Cores that work for less than this share of the interval are mostly idle.
+const IDLE: f64 = 0.45;
+/// The share of the cores that is then tried.
+const FEWER: f64 = 0.7;
+/// With so many cores for each layer, both ways of packing are tried. With more, free packing
+/// takes too long, and passes tiles through too many stages.
+const BY_LAYER: Range<usize> = 6..12;
+/// Free packing is quick on a small chip, so a network counts as having at least this many layers.
+const FEWEST_LAYERS: usize = 16;
+
+/// Under a limit on latency, each seed is also regrouped into so many stages.
+const FEWER_STAGES: [usize; 6] = [3, 4, 6, 8, 12, 16];
+
+#[derive(Clone, Copy)]
+enum Packing {
+    /// Stages may begin and end anywhere.
+    Free,
+    ByLayer,
+}
 
 /// Factors on a goal's period, crowding and transfer time. A layer's estimate cannot see its
 /// neighbours, so each way in which it may err gets a variant.
@@ -54,12 +78,50 @@ struct Packed {
 
 struct SeedBuilder<'a> {
     searcher: &'a Searcher<'a>,
-    mapping_table: MappingTable,
+    mapping_table: &'a MappingTable,
+    /// With only the cores that the seeds may use.
+    chip: Chip<'a>,
     goal: MappingGoal,
+    packing: Packing,
 }
 
 pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
-    let builder = SeedBuilder::new(searcher)?;
+    let leader = |pool: &Pool| searcher.ranking(&pool.search.candidates).first().copied();
+    let mut cores = searcher.chip.cores;
+    add_seeds_on(searcher, cores, pool)?;
+    // Fewer cores exchange less, which may gain more than it loses where they are mostly idle.
+    while let Some(best) = leader(pool).filter(|_| cores > 1) {
+        let is_idle = |cost: &Cost| {
+            (cost.busy.iter().sum::<Cycles>() as f64) < IDLE * cost.interval * cores as f64
+        };
+        let is_idle = pool.search.candidates[best]
+            .cost
+            .as_ref()
+            .is_ok_and(is_idle);
+        cores = (cores as f64 * FEWER) as usize;
+        let worth_trying = is_idle || searcher.goal.objective == Objective::Energy;
+        if !worth_trying
+            || add_seeds_on(searcher, cores, pool).is_err()
+            || leader(pool) == Some(best)
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn add_seeds_on(searcher: &Searcher, cores: usize, pool: &mut Pool) -> Result<(), Error> {
+    let per_layer = cores / searcher.mapping_table.layers.len().max(FEWEST_LAYERS);
+    let by_layer = per_layer >= BY_LAYER.start
+        && add_packed(&SeedBuilder::new(searcher, cores, Packing::ByLayer), pool).is_ok();
+    match by_layer && per_layer >= BY_LAYER.end {
+        true => Ok(()),
+        false => add_packed(&SeedBuilder::new(searcher, cores, Packing::Free), pool),
+    }
+}
+
+fn add_packed(builder: &SeedBuilder, pool: &mut Pool) -> Result<(), Error> {
+    let (searcher, known) = (builder.searcher, pool.search.candidates.len());
     let all_routes = routes(searcher.options.transfers);
     let first = builder.first(all_routes[0])?;
     let other_routes = all_routes[1..].par_iter().filter_map(|&routes| {
@@ -70,9 +132,9 @@ pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Erro
     builder.offer(pool, &packed, "packed");
 
     let best = searcher
-        .ranking(&pool.search.candidates)
+        .ranking(&pool.search.candidates[known..])
         .first()
-        .map(|&best| pool.search.candidates[best].schedule.stages[0].routes);
+        .map(|&best| pool.search.candidates[known + best].schedule.stages[0].routes);
     let base = packed.swap_remove(
         packed
             .iter()
@@ -121,7 +183,7 @@ pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Erro
 }
 
 /// The routes to try, the likeliest first.
-fn routes(transfers: Transfers) -> Vec<Routes> {
+pub(super) fn routes(transfers: Transfers) -> Vec<Routes> {
     let [global, mixed, direct] = [
         (Route::Global, Route::Global),
         (Route::Global, Route::Direct),
@@ -136,42 +198,48 @@ fn routes(transfers: Transfers) -> Vec<Routes> {
 }
 
 impl<'a> SeedBuilder<'a> {
-    fn new(searcher: &'a Searcher) -> Result<Self, Error> {
-        let chip = searcher.chip;
-        let goal = MappingGoal {
+    fn new(searcher: &'a Searcher, cores: usize, packing: Packing) -> Self {
+        let (chip, mapping_table) = (searcher.chip.with_cores(cores), &searcher.mapping_table);
+        let memory = (chip.memory as f64 * LAYER_MEMORY) as usize;
+        let thrift = match searcher.goal.objective {
+            Objective::Energy => {
+                THRIFT * cores as f64 / mapping_table.energy_pj(&mapping_table.most_compact(memory))
+            }
+            _ => 0.0,
+        };
+        let route = routes(searcher.options.transfers)[0].internal;
+        let mut goal = MappingGoal {
             period: 0.0,
-            memory: (chip.memory as f64 * LAYER_MEMORY) as usize,
-            transfer: 0.0,
+            memory,
+            transfer: searcher.transfer_costs.passing_a_sum(route),
             crowding: CROWDING,
+            thrift,
         };
-        let mut builder = Self {
+        goal.period = mapping_table.balanced_period(&chip, goal);
+        Self {
             searcher,
-            mapping_table: MappingTable::new(searcher.network, chip),
+            mapping_table,
+            chip,
             goal,
-        };
-        builder.mapping_table.check_fit(chip)?;
-        let transfer = builder.transfer(routes(searcher.options.transfers)[0]);
-        builder.goal.period = builder
-            .mapping_table
-            .balanced_period(chip, MappingGoal { transfer, ..goal });
-        Ok(builder)
+            packing,
+        }
     }
 
-    fn transfer(&self, routes: Routes) -> f64 {
-        let transfer_cost = self.searcher.transfer_costs.by(routes.internal);
-        transfer_cost.give.per_byte
-            + transfer_cost.take.per_byte
-            + self.searcher.transfer_costs.merge.per_byte
+    fn scheduler<'s>(&'s self, tiling: &'s Tiling) -> Scheduler<'s> {
+        Scheduler {
+            chip: &self.chip,
+            ..self.searcher.scheduler(tiling)
+        }
     }
 
     fn choose(&self, [period, crowding, transfer]: Bias, routes: Routes) -> Choice {
         let goal = MappingGoal {
             period: self.goal.period * period,
             crowding: self.goal.crowding * crowding,
-            transfer: self.transfer(routes) * transfer,
+            transfer: self.searcher.transfer_costs.passing_a_sum(routes.internal) * transfer,
             ..self.goal
         };
-        self.mapping_table.choose(self.searcher.chip, goal).0
+        self.mapping_table.choose(&self.chip, goal).0
     }
 
     /// The least frugal tiling that packs.
@@ -198,20 +266,20 @@ impl<'a> SeedBuilder<'a> {
     }
 
     fn tile(&self, choice: &Choice) -> Arc<Tiling> {
-        let Searcher {
-            chip,
-            network,
-            timers,
-            ..
-        } = *self.searcher;
-        Arc::new(Tiling::new(
-            chip,
-            network,
-            &self.mapping_table,
+        let (cycles, width) = match self.packing {
+            Packing::Free => (self.goal.period * GRAIN, Width::Whole),
+            Packing::ByLayer => (self.goal.period * CUT_GRAIN, Width::Cut),
+        };
+        self.searcher.tile(
             choice,
-            self.goal.period * GRAIN,
-            &timers.dependency_analysis_seconds,
-        ))
+            Grain {
+                cycles,
+                width,
+                run: self
+                    .chip
+                    .cheapest_run(self.searcher.elements() / self.chip.cores as f64),
+            },
+        )
     }
 
     fn pack(
@@ -223,11 +291,14 @@ impl<'a> SeedBuilder<'a> {
     ) -> Option<Packed> {
         let _timing = self.searcher.timers.constructive_packing_seconds.start();
         let packer = Packer {
-            scheduler: self.searcher.scheduler(&tiling),
+            scheduler: self.scheduler(&tiling),
             routes,
             attempts: &self.searcher.packing_attempts,
         };
-        let (stages, interval) = packer.pack(guess)?;
+        let (stages, interval) = match self.packing {
+            Packing::Free => packer.pack(guess)?,
+            Packing::ByLayer => by_layer::pack(&packer.scheduler, routes)?,
+        };
         Some(Packed {
             choice: choice.clone(),
             tiling,
@@ -238,14 +309,26 @@ impl<'a> SeedBuilder<'a> {
     }
 
     fn offer(&self, pool: &mut Pool, packed: &[Packed], origin: &str) {
-        let propose = |Packed {
-                           tiling,
-                           routes,
-                           stages,
-                           ..
-                       }: &Packed| {
-            let scheduler = self.searcher.scheduler(tiling);
-            let stages = match self.searcher.options.stages {
+        let mut counts = vec![self.searcher.options.stages];
+        if self.searcher.goal.minds_latency() && counts == [Stages::Auto] {
+            counts.extend(
+                FEWER_STAGES
+                    .into_iter()
+                    .filter_map(NonZeroUsize::new)
+                    .map(Stages::Exactly),
+            );
+        }
+        let propose = |(
+            Packed {
+                tiling,
+                routes,
+                stages,
+                ..
+            },
+            count,
+        ): (&Packed, Stages)| {
+            let scheduler = self.scheduler(tiling);
+            let stages = match count {
                 Stages::Auto => stages.clone(),
                 Stages::Exactly(count)
                     if count.get() > tiling.units().min(scheduler.chip.cores) =>
@@ -262,12 +345,18 @@ impl<'a> SeedBuilder<'a> {
                 },
                 parent: None,
                 origin: origin.to_owned(),
+                recipe: None,
             })
         };
-        pool.search.considered += packed.len();
+        let all = Vec::from_iter(
+            packed
+                .iter()
+                .flat_map(|it| counts.iter().map(move |&count| (it, count))),
+        );
+        pool.search.considered += all.len();
         self.searcher.admit(
             pool,
-            packed.par_iter().filter_map(propose).collect(),
+            all.into_par_iter().filter_map(propose).collect(),
             self.searcher.options.evaluation_budget.get(),
         );
     }

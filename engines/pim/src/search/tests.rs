@@ -29,5 +29,5 @@ fn a_larger_budget_finds_no_slower_pipeline_and_none_beats_the_bound() {
     };
     let (chip, best) = (fixture.chip(), fastest(60));
     assert!(best <= fastest(1));
-    assert!(chip.ns(best) >= crate::cost::bound::lower_bound_ns(&fixture.network, &chip));
+    assert!(chip.ns(best) >= crate::Bounds::of(&fixture.network, &chip).lower_bound_ns);
 }

@@ -2,7 +2,9 @@ use super::*;
 
 fn costed(interval: f64, alternative: f64) -> Facts {
     Facts {
-        intervals: Some([interval, alternative]),
+        figures: Some([interval, alternative]),
+        simulated: None,
+        too_slow: None,
         convergence_proved: Some(true),
         lowering_supported: Some(true),
     }
@@ -49,9 +51,10 @@ fn no_candidate_is_an_error() {
 #[test]
 fn a_single_candidate_is_lowered_without_comparison() {
     let unknown = Facts {
-        intervals: None,
+        figures: None,
         convergence_proved: None,
         lowering_supported: None,
+        ..costed(1.0, 1.0)
     };
     let selection = select(&[unknown], 0.01, |_| Ok("program"));
     assert_eq!(selection.outcome, Ok((0, "program")));
@@ -64,7 +67,7 @@ fn one_ineligible_candidate_stops_the_comparison() {
     let slow = costed(900.0, 900.0);
     for ineligible in [
         Facts {
-            intervals: None,
+            figures: None,
             ..slow
         },
         Facts {
@@ -197,4 +200,30 @@ fn an_attempt_keeps_eight_diagnostics_of_2048_characters() {
         .map(|message| message.chars().count())
         .collect();
     assert_eq!(lengths, [2048; 8]);
+}
+
+#[test]
+fn a_candidate_that_is_too_slow_is_not_compared() {
+    let slow = |interval, ns| Facts {
+        too_slow: Some(ns),
+        ..costed(interval, interval)
+    };
+    assert_eq!(
+        winner(&[costed(9.0, 9.0), slow(1.0, 70.0), costed(5.0, 5.0)], 0.01),
+        2
+    );
+    let refusal = select(&[slow(1.0, 70.0), slow(2.0, 60.0)], 0.01, |_| Ok(())).outcome;
+    assert_eq!(refusal, Err(Refusal::TooSlow { lowest_ns: 60.0 }));
+}
+
+#[test]
+fn simulated_figures_overrule_predictions() {
+    let tried = |predicted, ns| Facts {
+        simulated: Some(ns),
+        ..costed(predicted, predicted)
+    };
+    assert_eq!(
+        winner(&[tried(1.0, 9.0), tried(2.0, 8.0), costed(3.0, 3.0)], 0.01),
+        1
+    );
 }

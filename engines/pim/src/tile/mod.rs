@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use crate::chip::{Chip, Cycles, padded};
 use crate::id::id;
@@ -22,6 +23,25 @@ const CHECKPOINT: usize = 64;
 
 id!(TaskId => Task);
 
+/// How finely work is cut.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Grain {
+    /// About the time of a crossbar task, where it can be cut that far.
+    pub cycles: f64,
+    pub width: Width,
+    /// The most elements that an instruction with a constant operand takes.
+    pub run: usize,
+}
+
+/// How a convolution's tiles and tasks lie across an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Width {
+    /// A tile spans the image.
+    Whole,
+    /// Tiles are cut where tasks are, and tasks go row by row.
+    Cut,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Access {
     pub tile: TileId,
@@ -34,6 +54,7 @@ pub(crate) struct Task {
     pub kernel: Kernel,
     pub node: NodeId,
     pub cycles: Cycles,
+    pub energy_pj: f64,
     pub instructions: usize,
     pub scratch_bytes: usize,
     /// Its scratch memory and all of its tiles.
@@ -89,6 +110,8 @@ impl Uses {
 pub(crate) struct Tiling {
     pub layout: Layout,
     pub parts: Vec<Part>,
+    run: usize,
+    unpacking: FxHashMap<TileId, CodeSummary>,
     /// In dependency order.
     pub tasks: Vec<Task>,
     /// The first task of each unit, and then the number of tasks.
@@ -100,19 +123,23 @@ pub(crate) struct Tiling {
 }
 
 impl Tiling {
-    /// Crossbar tasks are cut to about `grain` cycles. Ordering them is timed on `ordering`.
+    /// Ordering the tasks is timed on `ordering`.
     pub(crate) fn new(
         chip: &Chip,
         network: &Network,
         mapping_table: &MappingTable,
         choice: &Choice,
-        grain: f64,
+        grain: Grain,
         ordering: &Stopwatch,
     ) -> Self {
         let lister = KernelLister::draft(chip, network, mapping_table, choice, grain);
         let context = lister.context();
         let probe = |draft: &tasks::Draft| context.assemble(&draft.kernel).summary;
         let codes: Vec<CodeSummary> = lister.drafts.par_iter().map(probe).collect();
+        let packed = lister.layout.packed.keys();
+        let unpacking = packed
+            .map(|&tile| (tile, context.unpack(tile).summary))
+            .collect();
         let KernelLister {
             layout,
             parts,
@@ -126,6 +153,8 @@ impl Tiling {
         let mut tiling = Self {
             layout,
             parts,
+            run: grain.run,
+            unpacking,
             tasks: Vec::new(),
             unit_starts: vec![0],
             cycles_before: vec![0],
@@ -180,6 +209,7 @@ impl Tiling {
             kernel: draft.kernel.clone(),
             node: draft.node,
             cycles: code.cycles,
+            energy_pj: code.energy_pj,
             instructions: code.length,
             scratch_bytes: code.scratch_bytes,
             working_bytes: code.scratch_bytes + tile_bytes.sum::<usize>(),
@@ -196,11 +226,18 @@ impl Tiling {
             network,
             layout: &self.layout,
             parts: &self.parts,
+            run: self.run,
         }
     }
 
     pub(crate) fn tile(&self, tile: TileId) -> Tile {
         self.layout.tiles[tile]
+    }
+
+    /// The code that follows a load of the tile, if it is a packed constant.
+    pub(crate) fn unpacking(&self, tile: TileId) -> Option<&CodeSummary> {
+        let it = self.tile(tile);
+        (it.stored_bytes() < it.bytes).then(|| &self.unpacking[&tile])
     }
 
     pub(crate) fn uses(&self, tile: TileId) -> &Uses {
@@ -218,6 +255,14 @@ impl Tiling {
 
     pub(crate) fn unit_tasks(&self, unit: usize) -> &[Task] {
         &self.tasks[self.span(unit..unit + 1)]
+    }
+
+    /// The units of each layer, in order.
+    pub(crate) fn layers(&self) -> Vec<Range<usize>> {
+        let units = Vec::from_iter(0..self.units());
+        let layers =
+            units.chunk_by(|&a, &b| self.unit_tasks(a)[0].layer == self.unit_tasks(b)[0].layer);
+        layers.map(|same| same[0]..same[0] + same.len()).collect()
     }
 
     /// The part that a unit needs. Only its leader can use crossbars.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use kiln_pim_model::graph::Image;
 use rustc_hash::FxHashMap;
 
+use super::{Grain, Width};
 use crate::chip::Chip;
 use crate::kernel::{Context, Kernel};
 use crate::layout::{Cuts, Extent, Layout, MOST_BANDS, Role, pieces};
@@ -17,6 +18,10 @@ const TILES_IN_MEMORY: usize = 16;
 const OPERANDS_IN_MEMORY: usize = 4;
 /// A strip of a convolution is cut into at most this many tasks, side by side.
 const MOST_SEGMENTS: usize = 6;
+/// The same where its tiles are cut with it, so that a further task moves no more data.
+const MOST_CUT_SEGMENTS: usize = 16;
+/// An input's row is then cut into at most this many tiles, of at least this many pixels.
+const INPUT_SEGMENTS: usize = 8;
 
 /// A kernel, and the place in its node's work by which a core orders it.
 pub(crate) struct Draft {
@@ -30,30 +35,37 @@ pub(crate) struct Draft {
 pub(crate) struct KernelLister<'a> {
     chip: &'a Chip<'a>,
     network: &'a Network,
+    grain: Grain,
     pub layout: Layout,
     pub parts: Vec<Part>,
     pub drafts: Vec<Draft>,
 }
 
 impl<'a> KernelLister<'a> {
-    /// Crossbar tasks are cut to about `grain` cycles where they can be.
     pub(crate) fn draft(
         chip: &'a Chip,
         network: &'a Network,
         mapping_table: &MappingTable,
         choice: &Choice,
-        grain: f64,
+        grain: Grain,
     ) -> Self {
         let mut lister = Self {
             chip,
             network,
+            grain,
             layout: Layout::default(),
             parts: Vec::new(),
             drafts: Vec::new(),
         };
         for (port, &(_, input)) in network.inputs.iter().enumerate() {
             let value = &network.values[input];
-            let cuts = lister.port_cuts(value);
+            let mut cuts = lister.port_cuts(value);
+            if let (Width::Cut, &[_, _, width, _]) = (grain.width, &*value.shape)
+                && cuts.rows() == width
+            {
+                cuts.0[2] =
+                    pieces(0..width, width.div_ceil(INPUT_SEGMENTS).max(INPUT_SEGMENTS)).collect();
+            }
             lister
                 .layout
                 .add(input, value, cuts, |offset| Role::Input { port, offset });
@@ -63,7 +75,7 @@ impl<'a> KernelLister<'a> {
             if let Some((index, layer)) = layers.next_if(|(_, layer)| layer.nodes[0] == node) {
                 let mapping = mapping_table.mapping(choice, index);
                 match &mapping.crossbars {
-                    Some(crossbars) => lister.add_layer(layer, crossbars, &mapping.estimate, grain),
+                    Some(crossbars) => lister.add_layer(layer, crossbars, &mapping.estimate),
                     None => lister.add_vector_node(node),
                 }
             } else if network.conv(node).is_none() {
@@ -73,24 +85,9 @@ impl<'a> KernelLister<'a> {
         lister
     }
 
-    fn add_layer(
-        &mut self,
-        layer: &Layer,
-        mapping: &CrossbarMapping,
-        estimate: &Estimate,
-        grain: f64,
-    ) {
-        let block = &mapping.block;
+    fn add_layer(&mut self, layer: &Layer, mapping: &CrossbarMapping, estimate: &Estimate) {
+        let (block, grain) = (&mapping.block, self.grain);
         let slices = output_slices(layer, mapping);
-        for (index, &node) in layer.nodes.iter().enumerate() {
-            let own = slices.iter().map(|slice| slice[index].clone());
-            let output = self.network.nodes[node].output;
-            let value = &self.network.values[output];
-            let cuts =
-                Cuts::bands(&value.shape).with_channels(own.filter(|it| !it.is_empty()).collect());
-            self.layout.add(output, value, cuts, |_| Role::Sum);
-        }
-
         let band = layer.geometry.convs[0].band_rows() / block.rows.advance;
         let bands = pieces(
             0..block.rows.steps,
@@ -100,12 +97,28 @@ impl<'a> KernelLister<'a> {
         let strips =
             Vec::from_iter(images.flat_map(|image| bands.clone().map(move |rows| (image, rows))));
         let strip_cycles = estimate.cycles / (estimate.parts * strips.len()) as f64;
-        let segments = ((strip_cycles / grain).ceil() as usize).clamp(1, MOST_SEGMENTS);
+        let most = match grain.width {
+            Width::Whole => MOST_SEGMENTS,
+            Width::Cut => MOST_CUT_SEGMENTS,
+        };
+        let segments = ((strip_cycles / grain.cycles).ceil() as usize).clamp(1, most);
         let width = block
             .columns
             .steps
             .div_ceil(segments)
             .next_multiple_of(mapping.lanes);
+        for (index, &node) in layer.nodes.iter().enumerate() {
+            let own = slices.iter().map(|slice| slice[index].clone());
+            let output = self.network.nodes[node].output;
+            let value = &self.network.values[output];
+            let mut cuts =
+                Cuts::bands(&value.shape).with_channels(own.filter(|it| !it.is_empty()).collect());
+            if grain.width == Width::Cut {
+                cuts.0[2] = block.columns.output_pieces(width, value.shape[2]);
+            }
+            self.layout.add(output, value, cuts, |_| Role::Sum);
+        }
+
         for (slice, outputs) in slices.iter().enumerate() {
             for chunk_range in pieces(0..block.chunks.len(), mapping.chunks_per_part) {
                 let columns = block.chunks[chunk_range.clone()]
@@ -226,6 +239,7 @@ impl<'a> KernelLister<'a> {
             network: self.network,
             layout: &self.layout,
             parts: &self.parts,
+            run: self.grain.run,
         }
     }
 
@@ -240,6 +254,29 @@ impl<'a> KernelLister<'a> {
     fn within_memory(&self, cuts: Cuts, value: &Value) -> Cuts {
         let channel_bytes = cuts.rows() * value.element.bytes();
         cuts.narrowed(self.chip.memory / TILES_IN_MEMORY / channel_bytes)
+    }
+
+    /// The pixels across a tile of a pool's or a concatenation's output, if its input's are cut.
+    fn piece_width(&self, node: &Node) -> Option<usize> {
+        let (input, shape) = (node.inputs.first()?, self.network.shape(node.output));
+        let has_windows = matches!(node.op, Op::Conv(_) | Op::Pool(..) | Op::Concat { .. });
+        let follows = self.grain.width == Width::Cut
+            && has_windows
+            && shape.len() == 4
+            && self.network.is_identity(input);
+        let across = &self
+            .layout
+            .value(input.source)
+            .cuts
+            .0
+            .get(2)
+            .filter(|_| follows)?;
+        let widest = across
+            .iter()
+            .map(Range::len)
+            .max()
+            .filter(|_| across.len() > 1)?;
+        Some((widest * shape[2]).div_ceil(input.view.dims[2]).max(2))
     }
 
     /// Cuts follow an input's where they can, so that a task finds that input in one tile. For
@@ -257,7 +294,10 @@ impl<'a> KernelLister<'a> {
             return cuts_of(sums);
         }
         let in_place = node.inputs.iter().find(|input| network.is_identity(input));
-        let bands = Cuts::bands(&value.shape);
+        let mut bands = Cuts::bands(&value.shape);
+        if let Some(width) = self.piece_width(node) {
+            bands.0[2] = pieces(0..value.shape[2], width).collect();
+        }
         let cuts = match (&node.op, in_place.map(|input| cuts_of(input.source))) {
             (Op::Elementwise(_), Some(cuts)) => cuts,
             (Op::Reduce(_), Some(cuts)) => cuts.with_channels(bands.channels().to_vec()),

@@ -12,8 +12,8 @@ mod scale;
 mod similarity;
 mod spread;
 
-use kiln_pim_machine::bundle::{Bundle, Interface};
-use kiln_pim_machine::executor::{Frame, execute};
+use kiln_pim_machine::bundle::{Chain, Interface};
+use kiln_pim_machine::executor::{Frame, execute_chain};
 use kiln_pim_machine::samples::Sample;
 use kiln_pim_machine::target::Target;
 use kiln_pim_model::graph::{Graph, Host, TensorId};
@@ -76,8 +76,8 @@ pub(crate) struct Verifier<'a> {
     pub graph: &'a Graph,
     pub network: &'a Network,
     pub calibration: &'a Calibration,
-    pub bundle: &'a Bundle,
-    /// The bundle's own.
+    pub chain: &'a Chain,
+    /// The chain's own.
     pub host: &'a Host,
     pub target: &'a Target,
 }
@@ -117,10 +117,10 @@ impl Verifier<'_> {
 
     pub(crate) fn verify(&self, check: &Check) -> Result<Verdict, ImportError> {
         let (samples, fed) = (&check.samples, &self.fed(check)?);
-        let frame = |sample| frames::of_sample(self.bundle, self.host, sample);
+        let frame = |sample| frames::of_sample(self.chain, self.host, sample);
         let frames = samples.iter().map(frame).collect::<Result<Vec<_>, _>>()?;
         let (executed, (expected, floats, unchecked)) = rayon::join(
-            || execute(self.bundle, self.target, &frames),
+            || execute_chain(self.chain, self.target, &frames),
             || self.references(samples, fed, &frames),
         );
 
@@ -137,7 +137,7 @@ impl Verifier<'_> {
         };
         verification.bit_exact = verification.reason.is_none();
         let executed = executed.ok();
-        let dequantise = |frame: &Frame| frames::outputs(self.bundle, frame);
+        let dequantise = |frame: &Frame| frames::outputs(self.chain, frame);
         let outputs: Option<Vec<Sample>> =
             (executed.as_ref()).map(|frames| frames.iter().map(dequantise).collect());
 
@@ -188,7 +188,7 @@ impl Verifier<'_> {
             let runtime = runtime.as_ref().map_err(RuntimeError::clone);
             let truth = runtime.and_then(|runtime| runtime.run(sample));
             let error = truth.as_ref().err().cloned();
-            let integers = frames::integers(&self.bundle.inputs, frame);
+            let integers = frames::integers(&self.chain.inputs, frame);
             let compared =
                 FloatComparison::new(self.graph, self.network, fed, &integers, truth.ok());
             (compared, error)
@@ -201,7 +201,7 @@ impl Verifier<'_> {
     fn first_difference(&self, executed: &[Frame], expected: &[Vec<Vec<i32>>]) -> Option<String> {
         let executed = executed
             .iter()
-            .map(|it| frames::integers(&self.bundle.outputs, it));
+            .map(|it| frames::integers(&self.chain.outputs, it));
         let (sample, (found, wanted)) = executed
             .zip(expected)
             .enumerate()
@@ -216,7 +216,7 @@ impl Verifier<'_> {
             .zip(&wanted[output])
             .filter(|(a, b)| a != b)
             .count();
-        let name = &self.bundle.outputs[output].name;
+        let name = &self.chain.outputs[output].name;
         Some(format!(
             "on sample {sample}, {differing} elements of output `{name}` differ from the integer reference"
         ))
@@ -237,7 +237,7 @@ impl Verifier<'_> {
         let samples = fed;
         let in_range = scale::use_their_range(self.graph, self.calibration, samples);
         for (index, port) in self.graph.outputs.iter().enumerate() {
-            let region = &self.bundle.outputs[index];
+            let region = &self.chain.outputs[index];
             let found = &Vec::from_iter(
                 executed
                     .iter()

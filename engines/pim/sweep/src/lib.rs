@@ -6,5 +6,5 @@ mod pareto;
 mod space;
 mod table;
 
-pub use space::{Axes, Design, Noc, Point, Space, read_base};
+pub use space::{Axes, Design, Noc, Objective, Point, Space, read_base};
 pub use table::{Accuracy, Figures, Run, Summary, Table, Used, Verdict};

@@ -1,19 +1,17 @@
 //! The sweep's `report.html`: one page that needs no other file and runs no script.
 
-mod scatter;
-
 use bytesize::ByteSize;
 use kiln_report::figures::{duration, energy, rate};
+use kiln_report::{Dot, scatter};
 use maud::{Markup, html};
 
 use crate::space::{Design, Noc, Space};
 use crate::table::{Entry, Figures, Table};
-use scatter::{Axis, Dot};
 
 /// A design's parameter: its title, and its value in words.
 type Parameter = (&'static str, fn(&Design) -> String);
 
-const PARAMETERS: [Parameter; 8] = [
+const PARAMETERS: [Parameter; 9] = [
     ("Cores", |at| at.cores.to_string()),
     ("Crossbars a core", |at| at.crossbars_per_core.to_string()),
     ("Crossbar size", |at| {
@@ -28,6 +26,7 @@ const PARAMETERS: [Parameter; 8] = [
     ("Stages", |at| {
         at.stages.map_or("auto".into(), |count| count.to_string())
     }),
+    ("Objective", |at| at.objective.name().into()),
 ];
 
 type Compiled<'a> = (&'a Entry, &'a Figures);
@@ -57,6 +56,7 @@ pub(crate) fn render(table: &Table, warnings: &[String]) -> String {
         @for warning in warnings { p.alert { "Warning: " (warning) } }
         p {
             "A point is on its model's Pareto front unless another is at least as good in throughput"
+            @if table.space.minds_latency() { ", latency" }
             @if has_energy { ", energy" }
             " and the chip's crossbars, and better in one. All figures are simulated. "
             code { "kiln get JOB --out DIR" } " fetches a point's program and report."
@@ -85,8 +85,8 @@ fn model(space: &Space, entries: &[Entry], swept: &[Parameter]) -> Markup {
     let rest: Vec<_> = entries.iter().filter(|at| at.figures().is_none()).collect();
     html! {
         @if !front.is_empty() {
-            (extremes(&front))
-            (plots(&compiled, swept))
+            (extremes(space, &front))
+            (plots(space, &compiled, swept))
             h3 { "The Pareto front, fastest first (" (front.len()) ")" }
             (results(space, &front, swept))
         }
@@ -100,7 +100,7 @@ fn model(space: &Space, entries: &[Entry], swept: &[Parameter]) -> Markup {
 }
 
 /// The best point in each figure. `front` is fastest first, which settles ties.
-fn extremes(front: &[Compiled]) -> Markup {
+fn extremes(space: &Space, front: &[Compiled]) -> Markup {
     let card = |title: &str, cost: fn(&Compiled) -> f64, show: fn(f64) -> String| {
         let best = front.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)));
         html! { @if let Some(best @ (entry, _)) = best {
@@ -109,26 +109,32 @@ fn extremes(front: &[Compiled]) -> Markup {
     };
     html! { dl {
         (card("Highest throughput", |(_, at)| at.simulated_interval_ns, |ns| format!("{} samples/s", rate(1e9 / ns))))
+        @if space.minds_latency() { (card("Lowest latency", |(_, at)| at.simulated_latency_ns, duration)) }
         @if has_energy(front) { (card("Least energy", |(_, at)| at.energy_pj.unwrap_or_default(), |pj| format!("{} a sample", energy(pj)))) }
         (card("Smallest chip", |(at, _)| at.point.design.crossbars() as f64, |count| format!("{count} crossbars")))
     } }
 }
 
-fn plots(compiled: &[Compiled], swept: &[Parameter]) -> Markup {
+fn plots(space: &Space, compiled: &[Compiled], swept: &[Parameter]) -> Markup {
     let plot = |title: &str, x: fn(&Compiled) -> f64| {
         let dot = |point @ (entry, figures): &Compiled| Dot {
             at: [x(point), figures.samples_per_second()],
             number: entry.number,
-            on_front: entry.on_front,
-            words: describe(&entry.point.design, swept),
+            marked: entry.on_front,
+            link: Some(format!("#point-{}", entry.number)),
+            words: format!(
+                "Point {}. {}",
+                entry.number,
+                describe(&entry.point.design, swept)
+            ),
         };
         let dots: Vec<_> = compiled.iter().map(dot).collect();
-        let axis = |title, index: usize| Axis::over(title, dots.iter().map(|dot| dot.at[index]));
-        scatter::plot(&dots, &axis(title, 0), &axis("Samples a second", 1))
+        scatter(&dots, [title, "Samples a second"])
     };
     html! {
         div.plots {
             (plot("Crossbars on the chip", |(at, _)| at.point.design.crossbars() as f64))
+            @if space.minds_latency() { (plot("Latency, ms", |(_, at)| at.simulated_latency_ns / 1e6)) }
             @if has_energy(compiled) { (plot("Energy for a sample, µJ", |(_, at)| at.energy_pj.unwrap_or_default() / 1e6)) }
         }
         p.note { "Up and to the left is better." span.key.front {} "on the front" span.key.crossbar {} "beaten" }

@@ -1,16 +1,19 @@
-//! The Pareto front of points that have three costs.
+//! The Pareto front of points that have several costs.
 
 /// For each point, whether no other is as cheap in every cost and cheaper in one.
-pub(crate) fn front(costs: &[[f64; 3]]) -> Vec<bool> {
+pub(crate) fn front<const N: usize>(costs: &[[f64; N]]) -> Vec<bool> {
     // In this order a point comes after all that beat it, and one of those is on the front.
     let mut order: Vec<usize> = (0..costs.len()).collect();
     order.sort_by(|&a, &b| {
-        let each = (0..3).map(|axis| costs[a][axis].total_cmp(&costs[b][axis]));
+        let each = (0..N).map(|axis| costs[a][axis].total_cmp(&costs[b][axis]));
         each.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then)
     });
     let (mut on_front, mut members) = (vec![false; costs.len()], Vec::new());
     for index in order {
-        if !members.iter().any(|member| beats(member, &costs[index])) {
+        if !members
+            .iter()
+            .any(|member: &[f64; N]| beats(member, &costs[index]))
+        {
             members.push(costs[index]);
             on_front[index] = true;
         }
@@ -18,7 +21,7 @@ pub(crate) fn front(costs: &[[f64; 3]]) -> Vec<bool> {
     on_front
 }
 
-fn beats(a: &[f64; 3], b: &[f64; 3]) -> bool {
+fn beats(a: &[f64], b: &[f64]) -> bool {
     a != b && a.iter().zip(b).all(|(a, b)| a <= b)
 }
 

@@ -25,6 +25,24 @@ pub enum Noc {
     Mesh,
 }
 
+/// What a point's search makes as small as it can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Objective {
+    Throughput,
+    Latency,
+    Energy,
+}
+
+impl Objective {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Throughput => "throughput",
+            Self::Latency => "latency",
+            Self::Energy => "energy",
+        }
+    }
+}
+
 /// The values to try. An empty axis keeps the base's value.
 #[derive(Clone, Debug, Default)]
 pub struct Axes {
@@ -38,6 +56,8 @@ pub struct Axes {
     pub local_memory_bytes: Vec<u64>,
     /// `None` leaves the count to the search, and so does an empty axis.
     pub stages: Vec<Option<u32>>,
+    /// An empty axis means throughput.
+    pub objective: Vec<Objective>,
 }
 
 /// One value from each axis.
@@ -51,6 +71,7 @@ pub struct Design {
     pub rob_size: u32,
     pub local_memory_bytes: u64,
     pub stages: Option<u32>,
+    pub objective: Objective,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +102,7 @@ impl Design {
             rob_size: core.rob_size,
             local_memory_bytes: target.local_memory_bytes(),
             stages: None,
+            objective: Objective::Throughput,
         }
     }
 
@@ -107,9 +129,14 @@ impl Space {
             &mut at.local_memory_bytes
         });
         vary(&mut all, &axes.stages, |at| &mut at.stages);
+        vary(&mut all, &axes.objective, |at| &mut at.objective);
         (0..self.models.len())
             .flat_map(|model| all.iter().map(move |&design| Point { model, design }))
             .collect()
+    }
+
+    pub(crate) fn minds_latency(&self) -> bool {
+        self.axes.objective.contains(&Objective::Latency)
     }
 
     /// The base's table describes a chip of the base's cores, and no other.
@@ -185,6 +212,7 @@ mod tests {
             rob_size: vec![2, 3],
             local_memory_bytes: vec![4096, 8192],
             stages: vec![None, Some(2), Some(3)],
+            objective: Vec::new(),
         });
         let points = space.points();
         assert_eq!(points.len(), 2 * 128 * 3);

@@ -93,12 +93,17 @@ impl Entry {
     }
 
     /// What the front minimises. Either all points have an energy or none has.
-    fn costs(&self) -> Option<[f64; 3]> {
+    fn costs(&self, space: &Space) -> Option<[f64; 4]> {
         let (figures, crossbars) = (self.figures()?, self.point.design.crossbars() as f64);
         Some([
             figures.simulated_interval_ns,
             figures.energy_pj.unwrap_or(0.0),
             crossbars,
+            if space.minds_latency() {
+                figures.simulated_latency_ns
+            } else {
+                0.0
+            },
         ])
     }
 }
@@ -135,7 +140,7 @@ impl<'a> Table<'a> {
         for model in entries.chunk_by_mut(|a, b| a.point.model == b.point.model) {
             let (costs, compiled): (Vec<_>, Vec<_>) = model
                 .iter_mut()
-                .filter_map(|entry| Some((entry.costs()?, entry)))
+                .filter_map(|entry| Some((entry.costs(space)?, entry)))
                 .unzip();
             for (entry, on_front) in compiled.into_iter().zip(pareto::front(&costs)) {
                 entry.on_front = on_front;
@@ -284,6 +289,7 @@ impl<'a> Table<'a> {
             reason: reason.map(|text| text.lines().map(str::trim).collect::<Vec<_>>().join("; ")),
             simulated_latency_ns: figures.map(|figures| figures.simulated_latency_ns),
             proven_error: accuracy.and_then(|accuracy| accuracy.proven_error),
+            objective: design.objective.name(),
         }
     }
 }
@@ -322,6 +328,7 @@ struct Row<'a> {
     noc: Noc,
     simulated_latency_ns: Option<f64>,
     proven_error: Option<f64>,
+    objective: &'static str,
 }
 
 #[cfg(test)]

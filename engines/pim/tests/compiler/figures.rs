@@ -2,7 +2,7 @@
 
 use kiln_pim::{REPORT_PAGE, Target};
 use kiln_pim_machine::bundle::Bundle;
-use kiln_pim_machine::simulator::{Mode, Options, simulate};
+use kiln_pim_machine::simulator::{Hazards, Mode, Options, simulate};
 use kiln_report::figures::{duration, energy, rate};
 use serde_json::{Value, json};
 
@@ -20,10 +20,17 @@ fn the_summary_the_report_and_the_page_give_the_simulators_figures() {
     let outcome = run(&tiny(chip.target()));
     let program = Bundle::read(outcome.folder.path()).unwrap().program;
     let [interval, latency] = [Mode::Repeat, Mode::OnePass].map(|mode| {
-        simulate(&program, &chip.target(), &Options::new(mode))
-            .unwrap()
-            .timing
-            .ns()
+        simulate(
+            &program,
+            &chip.target(),
+            &Options {
+                hazards: Hazards::True,
+                ..Options::new(mode)
+            },
+        )
+        .unwrap()
+        .timing
+        .ns()
     });
     let summary = outcome.result.as_ref().unwrap();
     assert_ne!(rate(1e9 / summary.interval_ns), rate(1e9 / interval));

@@ -8,6 +8,7 @@ mod figures;
 mod harness;
 mod limits;
 mod masks;
+mod objectives;
 mod onnx_examples;
 mod operators;
 mod options;
@@ -15,3 +16,4 @@ mod random;
 #[cfg(feature = "real-networks")]
 mod real_networks;
 mod scale;
+mod segments;

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::num::NonZeroUsize;
 
-use kiln_pim::{Error, Options, Stages, Transfers};
+use kiln_pim::{Chips, Error, Objective, Options, Stages, Transfers};
 use kiln_pim_model::Model;
 use kiln_pim_model::builder::Builder;
 use kiln_pim_model::cases::layers::{LAYERS, OPSET, UNARY};
@@ -275,9 +275,21 @@ fn a_program_equals_the_integer_reference_and_follows_the_floats_or_does_not_fit
             max_error: Some(f64::INFINITY),
             ..request.options
         };
-        let outcome = run_model(&network(shape, &ops), request);
+        let model = network(shape, &ops);
+        let outcome = run_model(&model, request.clone());
         match &outcome.result {
-            Err(Error::TooLarge { needed, .. }) => assert!(*needed > chip.cores * chip.crossbars),
+            Err(Error::TooLarge { needed, chips, .. }) => {
+                assert!(*needed > chip.cores * chip.crossbars);
+                (request.options.segments.chips, request.options.stages) =
+                    (Chips::Auto, Stages::Auto);
+                match run_model(&model, request).result {
+                    Ok(summary) => {
+                        assert_eq!(summary.computed.map(|it| it.chips), *chips);
+                        assert!(summary.verification.is_some_and(|it| it.bit_exact));
+                    }
+                    Err(error) => assert!(error.is_bad_input(), "{error}"),
+                }
+            }
             Err(Error::Unpackable { needed, .. }) => {
                 assert!(2 * needed > chip.cores * chip.crossbars)
             }
@@ -287,6 +299,12 @@ fn a_program_equals_the_integer_reference_and_follows_the_floats_or_does_not_fit
             }
             _ => {
                 check(&outcome, chip, stages);
+                (request.options.objective, request.options.evaluation_budget) =
+                    (Objective::Latency, count(6));
+                let overlapped = run_model(&model, request);
+                if overlapped.result.is_ok() || chip.memory >= 1 << 20 {
+                    check(&overlapped, chip, stages);
+                }
                 compiled.set(compiled.get() + 1);
             }
         }
@@ -303,9 +321,10 @@ fn a_program_equals_the_integer_reference_and_follows_the_floats_or_does_not_fit
 fn check(outcome: &Outcome, chip: Chip, stages: Stages) {
     // See the limits in docs/pim.md.
     let plain = chip.rob_size == 1 && chip.global_latency == 1;
-    let summary = outcome.verified_within(if plain { 0.05 } else { 0.3 });
+    let summary = outcome.verified_within(if plain { 0.05 } else { 0.13 });
     assert!(summary.resources.local_memory_bytes <= chip.memory as u64);
-    assert!(summary.lower_bound_ns <= summary.interval_ns);
+    assert!(Some(summary.bounds.lower_bound_ns) <= summary.simulated.interval_ns);
+    assert!(Some(summary.bounds.latency_lower_bound_ns) <= summary.simulated.latency_ns);
     assert!(stages == Stages::Auto || stages == Stages::Exactly(count(summary.resources.stages)));
     for layer in outcome.report()["verification"]["layers"]
         .as_array()

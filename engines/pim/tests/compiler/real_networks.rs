@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kiln_pim::{Model, Options, Request, Samples, Target};
+use kiln_pim::{Model, Objective, Options, Request, Samples, Summary, Target};
 use kiln_pim_machine::samples::{self, Port};
 use tempfile::NamedTempFile;
 
@@ -217,4 +217,30 @@ fn mobilenet() {
     layers
         .iter()
         .for_each(|layer| assert!(layer["isolated_cosine"].as_f64() >= Some(0.99), "{layer}"));
+}
+
+fn on_chip136(network: &str, objective: Objective, budget: usize) -> Summary {
+    let outcome = on_photographs(network, |request| {
+        request.target = Target::load(&data("chip136/chip.json"))
+            .expect("it loads")
+            .target;
+        (request.options.objective, request.options.evaluation_budget) = (objective, count(budget));
+    });
+    outcome.verified_within(0.05).clone()
+}
+
+#[test]
+fn slow_global_memory_is_kept_out_of_the_way() {
+    assert!(
+        on_chip136("squeezenet1_1", Objective::Throughput, 40)
+            .simulated
+            .interval_ns
+            <= Some(2e6)
+    );
+    assert!(
+        on_chip136("resnet18", Objective::Latency, 3)
+            .simulated
+            .latency_ns
+            <= Some(7e6)
+    );
 }

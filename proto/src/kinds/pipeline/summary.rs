@@ -19,6 +19,8 @@ pub enum Summary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compiled {
     pub model: String,
+    #[serde(default)]
+    pub objective: Objective,
     pub candidates: usize,
     pub calibration: Option<Calibration>,
     /// Only the instructions and the reports were written.
@@ -28,6 +30,9 @@ pub struct Compiled {
     pub samples_per_second: Option<f64>,
     /// Of one sample through an empty pipeline.
     pub simulated_latency_ns: Option<f64>,
+    /// With the dependencies that pimsim-nn sees, where that gives another figure.
+    pub pimsim_interval_ns: Option<f64>,
+    pub pimsim_latency_ns: Option<f64>,
     /// For each sample. None if the target has no power figures for its crossbars.
     pub energy_pj: Option<f64>,
     /// The parts and figures that `energy_pj` leaves out.
@@ -35,8 +40,13 @@ pub struct Compiled {
     /// The cost model's predictions.
     pub interval_ns: f64,
     pub latency_ns: f64,
+    /// On the interval.
     pub lower_bound_ns: f64,
+    pub latency_lower_bound_ns: Option<f64>,
+    pub energy_lower_bound_pj: Option<f64>,
     pub resources: Resources,
+    /// For a model in segments, in place of the simulated figures.
+    pub computed: Option<Computed>,
     pub verification: Option<Verification>,
     pub evaluation: Option<Evaluation>,
     /// What the host does for each sample.
@@ -45,6 +55,28 @@ pub struct Compiled {
     /// The layers whose crossbars are fed 16 bits.
     #[serde(default)]
     pub wide_layers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Objective {
+    #[default]
+    Throughput,
+    Latency,
+    Energy,
+}
+
+/// From the segments' simulated figures and the settings. The report has the terms.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Computed {
+    pub chips: usize,
+    pub segments: usize,
+    /// With reloading, the samples that `latency_ns` is for.
+    pub batch: Option<usize>,
+    pub interval_ns: f64,
+    pub samples_per_second: f64,
+    pub latency_ns: f64,
+    pub energy_pj: Option<f64>,
 }
 
 /// Shares are fractions, and null where the outputs or the lack of labels give them no meaning.

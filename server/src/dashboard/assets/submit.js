@@ -71,8 +71,9 @@ async function samples(isBuiltIn) {
 // A field that is left empty takes its default.
 function options() {
   const value = (input) => ({ checkbox: input.checked, number: input.valueAsNumber })[input.type] ?? input.value;
+  const duration = (input) => `${(input.valueAsNumber / 1000).toFixed(9)}s`;
   const filled = [...document.getElementById("options").elements].filter((input) => input.value !== "");
-  return Object.fromEntries(filled.map((input) => [input.name, value(input)]));
+  return Object.fromEntries(filled.map((input) => [input.name, input.dataset.unit === "ms" ? duration(input) : value(input)]));
 }
 
 async function start() {

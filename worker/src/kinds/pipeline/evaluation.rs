@@ -10,16 +10,14 @@ use kiln_pim::{Evaluate, Request, SampleSet, Split, TALLY_FILE};
 use kiln_proto::Invalid;
 use kiln_proto::kinds::pipeline::summary::Summary;
 use kiln_proto::kinds::pipeline::{EVALUATION_FILES, MAX_SHARDS, PipelineFile};
-use kiln_proto::v1::{DatasetFile, Evaluation, EvaluationStep, Failure, FailureClass, File};
-use kiln_proto::v1::{Job, JobRequest, JobState, PipelineSpec};
+use kiln_proto::v1::{DatasetFile, Evaluation, EvaluationStep, Failure, FailureClass};
+use kiln_proto::v1::{Job, JobState, PipelineSpec};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::Compiler;
+use super::{Compiler, NETWORK_FILE, child_failure};
 use crate::datasets::Pinned;
 use crate::failures::disk;
 use crate::runner::Step;
-
-const NETWORK_FILE: &str = "network.bin";
 
 impl Compiler<'_> {
     pub(super) fn evaluate(
@@ -145,12 +143,7 @@ impl Compiler<'_> {
         whole: &Evaluation,
         split: &Split,
     ) -> Result<Step<Summary>, Failure> {
-        let blob = Some(self.context.keep_parts(NETWORK_FILE, Vec::new())?);
-        let network = Some(File {
-            name: NETWORK_FILE.into(),
-            blob,
-            ..File::default()
-        });
+        let network = self.pass_on(NETWORK_FILE)?;
         let step = EvaluationStep {
             network,
             ..EvaluationStep::default()
@@ -159,8 +152,6 @@ impl Compiler<'_> {
             evaluate: Some(evaluation),
             ..spec.clone()
         };
-        let mut parent = self.context.assignment.request.clone().unwrap_or_default();
-        parent.spec = None;
 
         let child = |part: &Range<usize>| {
             let shards = whole.shards.iter().zip(&split.shards);
@@ -181,17 +172,10 @@ impl Compiler<'_> {
                     ..step.clone()
                 }),
             };
-            JobRequest {
-                spec: Some(
-                    PipelineSpec {
-                        refusal_is_result: false,
-                        ..with(evaluation)
-                    }
-                    .into(),
-                ),
-                name: format!("evaluate samples {} to {}", part.start, part.end - 1),
-                ..parent.clone()
-            }
+            self.child(
+                format!("evaluate samples {} to {}", part.start, part.end - 1),
+                with(evaluation),
+            )
         };
         let children = split.parts.iter().map(child).collect();
         Ok(Step::fan_out(
@@ -219,17 +203,6 @@ impl Compiler<'_> {
             let paths = self.context.fetch(&[outputs, tally])?;
             return Ok([0, 1].map(|nth| paths[nth].clone()));
         }
-        Err(match &child.failure {
-            Some(failure) if failure.class() == FailureClass::BadInput => failure.clone(),
-            failure => {
-                let cause = failure
-                    .as_ref()
-                    .map_or(child.state().to_string(), |it| it.message.clone());
-                Failure::new(
-                    FailureClass::Deterministic,
-                    format!("job {}, a part of the evaluation: {cause}", child.id),
-                )
-            }
-        })
+        Err(child_failure(child, "a part of the evaluation"))
     }
 }

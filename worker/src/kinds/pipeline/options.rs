@@ -2,9 +2,11 @@
 
 use std::num::NonZeroUsize;
 
-use kiln_pim::{CompilerLimits, Options, Stages, Transfers};
-use kiln_proto::Invalid;
+use kiln_pim::{
+    Chips, CompilerLimits, Link, Objective, Options, Reload, SegmentOptions, Stages, Transfers,
+};
 use kiln_proto::v1::{self, PipelineOptions};
+use kiln_proto::{Invalid, time};
 
 pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
     let count = |value: Option<u32>| NonZeroUsize::new(value? as usize);
@@ -12,6 +14,13 @@ pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
     Ok(Options {
         seeded_calibration: given.seeded_calibration,
         max_error: given.max_error,
+        objective: match given.objective() {
+            v1::Objective::Unspecified | v1::Objective::Throughput => Objective::Throughput,
+            v1::Objective::Latency => Objective::Latency,
+            v1::Objective::Energy => Objective::Energy,
+        },
+        max_latency: given.max_latency.map(|it| time::from_wire(Some(it))),
+        segments: segments(&given),
         stages: count(given.stages).map_or(Stages::Auto, Stages::Exactly),
         beam_width: count(given.beam_width).unwrap_or(usual.beam_width),
         evaluation_budget: count(given.evaluation_budget).unwrap_or(usual.evaluation_budget),
@@ -26,6 +35,7 @@ pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
         dump_ir: given.dump_ir,
         dataflow: given.dataflow,
         critical_cycle: given.critical_cycle,
+        pim_files: given.pim_files,
         dims: given
             .dims
             .iter()
@@ -37,20 +47,49 @@ pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
     })
 }
 
+const _: () = assert!(kiln_pim::MAX_SEGMENTS == kiln_proto::kinds::pipeline::MAX_SEGMENTS);
+
+fn segments(given: &PipelineOptions) -> SegmentOptions {
+    let (link, reload) = (Link::default(), Reload::default());
+    SegmentOptions {
+        chips: NonZeroUsize::new(given.chips.unwrap_or(1) as usize)
+            .map_or(Chips::Auto, Chips::Exactly),
+        reload: given.reload.then(|| Reload {
+            row_write_ns: given.row_write_ns.unwrap_or(reload.row_write_ns),
+            row_write_pj: given.row_write_pj.unwrap_or(reload.row_write_pj),
+            batch: (given.batch.and_then(|it| NonZeroUsize::new(it as usize)))
+                .unwrap_or(reload.batch),
+        }),
+        link: Link {
+            bandwidth: given.link_bandwidth.unwrap_or(link.bandwidth),
+            latency_ns: given.link_latency_ns.unwrap_or(link.latency_ns),
+            pj_per_byte: given.link_pj_per_byte.unwrap_or(link.pj_per_byte),
+        },
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use kiln_proto::{OptionValue, PIPELINE_OPTIONS, PipelineOption};
 
     use super::*;
 
-    /// What the compiler gets if this option alone is set.
+    /// What the compiler gets if this option alone is set, beside `reload`, which others need.
     fn with(option: &PipelineOption, text: &str) -> String {
-        let mut given = PipelineOptions::default();
+        let mut given = PipelineOptions {
+            reload: option.name != "reload",
+            ..PipelineOptions::default()
+        };
         match option.value {
             OptionValue::Switch(field) => *field(&mut given) = text.parse().unwrap(),
-            OptionValue::Count(field) => *field(&mut given) = Some(text.parse().unwrap()),
+            OptionValue::Count(field) | OptionValue::CountOrZero(field) => {
+                *field(&mut given) = Some(text.parse().unwrap())
+            }
             OptionValue::CountOrAuto(field) => *field(&mut given) = text.parse().ok(),
             OptionValue::Number(field) => *field(&mut given) = Some(text.parse().unwrap()),
+            OptionValue::Duration(field) => {
+                *field(&mut given) = Some(format!("{text}s").parse().unwrap())
+            }
             OptionValue::Choice { set, .. } => set(&mut given, text).unwrap(),
         }
         describe(of(given).unwrap())
@@ -63,8 +102,10 @@ mod tests {
 
     #[test]
     fn every_option_reaches_the_compiler_and_its_stated_default_is_the_compilers() {
-        let usual = describe(Options::default());
         for option in PIPELINE_OPTIONS {
+            let mut usual = Options::default();
+            usual.segments.reload = (option.name != "reload").then(Reload::default);
+            let usual = describe(usual);
             let (default, other) = match option.value {
                 OptionValue::Switch(_) => (Some("false"), "true"),
                 OptionValue::Choice { names, .. } => {

@@ -2,13 +2,19 @@
 
 use kiln_pim::SampleSource;
 use kiln_proto::kinds::pipeline::summary::{
-    Calibration, CalibrationSource, Compiled, Evaluation, OutputAccuracy, Resources, Verification,
+    Calibration, CalibrationSource, Compiled, Computed, Evaluation, Objective, OutputAccuracy,
+    Resources, Verification,
 };
 
 pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
     let (simulated, used) = (summary.simulated, summary.resources);
     Compiled {
         model: summary.model,
+        objective: match summary.objective {
+            kiln_pim::Objective::Throughput => Objective::Throughput,
+            kiln_pim::Objective::Latency => Objective::Latency,
+            kiln_pim::Objective::Energy => Objective::Energy,
+        },
         candidates: summary.candidates,
         calibration: Some(Calibration {
             source: match summary.calibration.source {
@@ -22,12 +28,16 @@ pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
         simulated_interval_ns: simulated.interval_ns,
         samples_per_second: simulated.samples_per_second,
         simulated_latency_ns: simulated.latency_ns,
+        pimsim_interval_ns: simulated.pimsim_interval_ns,
+        pimsim_latency_ns: simulated.pimsim_latency_ns,
         energy_pj: simulated.energy_pj,
         energy_omits: (simulated.energy_omits)
             .map(|parts| parts.into_iter().map(str::to_owned).collect()),
         interval_ns: summary.interval_ns,
         latency_ns: summary.latency_ns,
-        lower_bound_ns: summary.lower_bound_ns,
+        lower_bound_ns: summary.bounds.lower_bound_ns,
+        latency_lower_bound_ns: Some(summary.bounds.latency_lower_bound_ns),
+        energy_lower_bound_pj: summary.bounds.energy_lower_bound_pj,
         resources: Resources {
             stages: used.stages,
             cores: used.cores,
@@ -36,6 +46,15 @@ pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
             local_memory_bytes: used.local_memory_bytes,
             global_memory_bytes: used.global_memory_bytes,
         },
+        computed: summary.computed.map(|it| Computed {
+            chips: it.chips,
+            segments: it.segments,
+            batch: it.reload.map(|reload| reload.batch.get()),
+            interval_ns: it.interval_ns,
+            samples_per_second: it.samples_per_second,
+            latency_ns: it.latency_ns,
+            energy_pj: it.energy_pj,
+        }),
         verification: summary.verification.map(verification),
         evaluation: summary.evaluation.map(evaluation),
         host_ops: summary.host_ops,

@@ -1,6 +1,6 @@
 //! Checks that a bundle's parts agree with each other, whatever the chip.
 
-use super::{Bundle, Output, OutputSource, Region};
+use super::{Bundle, Interface, Output, OutputSource, Region};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Inconsistency {
@@ -41,7 +41,7 @@ impl Bundle {
             let end = region.address.saturating_add(region.bytes() as u64);
             spans.push((region.address, end, format!("region `{}`", region.name)));
         }
-        self.check_interface()?;
+        check_interface(&self.interface, &self.inputs, &self.outputs)?;
         spans.sort();
         let size = self.global_memory_bytes;
         spans.push((size, size, format!("the end of global memory at {size}")));
@@ -50,34 +50,6 @@ impl Bundle {
                 lower: pair[0].2.clone(),
                 upper: pair[1].2.clone(),
             }),
-            None => Ok(()),
-        }
-    }
-
-    fn check_interface(&self) -> Result<(), Inconsistency> {
-        let interface = &self.interface;
-        if let Some(input) = (interface.inputs.iter()).find(|it| count(&it.shape).is_none()) {
-            return Err(Inconsistency::Input(input.name.clone()));
-        }
-        for region in &self.inputs {
-            let is_fed = match interface.inputs.iter().find(|it| it.name == region.name) {
-                Some(input) => count(&input.shape) == Some(region.elements()),
-                None => interface.prefix.is_some(),
-            };
-            if !is_fed {
-                return Err(Inconsistency::Input(region.name.clone()));
-            }
-        }
-        let size = |output: &Output| {
-            let source = match &output.source {
-                OutputSource::Region(index) => self.outputs.get(*index)?.elements(),
-                OutputSource::Constant(values) => values.len(),
-            };
-            (output.steps.iter()).try_fold(source, |size, step| step.result_size(size))
-        };
-        let mut outputs = interface.outputs.iter();
-        match outputs.find(|it| size(it).is_none() || size(it) != count(&it.shape)) {
-            Some(output) => Err(Inconsistency::Output(output.name.clone())),
             None => Ok(()),
         }
     }
@@ -103,6 +75,40 @@ impl Bundle {
             }
         }
         Ok(())
+    }
+}
+
+pub(super) fn check_interface(
+    interface: &Interface,
+    inputs: &[Region],
+    outputs: &[Region],
+) -> Result<(), Inconsistency> {
+    if let Some(input) = (interface.inputs.iter()).find(|it| count(&it.shape).is_none()) {
+        return Err(Inconsistency::Input(input.name.clone()));
+    }
+    for region in inputs {
+        let is_fed = match interface.inputs.iter().find(|it| it.name == region.name) {
+            Some(input) => count(&input.shape) == Some(region.elements()),
+            None => interface.prefix.is_some(),
+        };
+        if !is_fed {
+            return Err(Inconsistency::Input(region.name.clone()));
+        }
+    }
+    let size = |output: &Output| {
+        let source = match &output.source {
+            OutputSource::Region(index) => outputs.get(*index)?.elements(),
+            OutputSource::Constant(values) => values.len(),
+        };
+        (output.steps.iter()).try_fold(source, |size, step| step.result_size(size))
+    };
+    match interface
+        .outputs
+        .iter()
+        .find(|it| size(it).is_none() || size(it) != count(&it.shape))
+    {
+        Some(output) => Err(Inconsistency::Output(output.name.clone())),
+        None => Ok(()),
     }
 }
 

@@ -54,6 +54,10 @@ pub enum BundleProblem {
          copy all the files of one compilation"
     )]
     Size { found: usize, expected: usize },
+    #[error("it is version {version} of `{format}`, which this Kiln cannot read; upgrade Kiln")]
+    SegmentsVersion { format: String, version: u32 },
+    #[error("its wires do not suit the segments' regions; copy all the folders of one compilation")]
+    Wires,
     #[error("its cores are not those of {PROGRAM_FILE}")]
     OtherCores,
     #[error("a group names a matrix that is not listed")]
@@ -161,11 +165,11 @@ impl Bundle {
         let constants = load(folder, MEMORY_FILE, |bytes| {
             check_size(&bytes, layout.constant_bytes).map(|()| bytes)
         })?;
-        let mut interface = layout.regions.model;
-        if let size @ 1.. = layout.regions.prefix_bytes {
-            let sized = |bytes: Vec<u8>| check_size(&bytes, size).map(|()| bytes.into());
-            interface.prefix = Some(load(folder, PREFIX_FILE, sized)?);
-        }
+        let prefix = load_prefix(folder, layout.regions.prefix_bytes)?;
+        let interface = Interface {
+            prefix,
+            ..layout.regions.model
+        };
         let program = read_program(&folder.join(PROGRAM_FILE))?;
 
         let in_layout = |problem: BundleProblem| invalid(&folder.join(LAYOUT_FILE), problem);
@@ -215,14 +219,14 @@ impl Bundle {
     }
 }
 
-fn invalid(file: &Path, problem: impl Into<BundleProblem>) -> BundleError {
+pub(super) fn invalid(file: &Path, problem: impl Into<BundleProblem>) -> BundleError {
     BundleError::Invalid {
         file: file.to_owned(),
         problem: problem.into(),
     }
 }
 
-fn create(
+pub(super) fn create(
     folder: &Path,
     name: &str,
     fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
@@ -237,7 +241,7 @@ fn create(
     written.map_err(|error| BundleError::Io { file, error })
 }
 
-fn load<T>(
+pub(super) fn load<T>(
     folder: &Path,
     name: &str,
     parse: impl FnOnce(Vec<u8>) -> Result<T, BundleProblem>,
@@ -247,6 +251,13 @@ fn load<T>(
         Ok(bytes) => parse(bytes).map_err(|problem| invalid(&file, problem)),
         Err(error) => Err(BundleError::Io { file, error }),
     }
+}
+
+pub(super) fn load_prefix(folder: &Path, size: usize) -> Result<Option<Arc<[u8]>>, BundleError> {
+    let sized = |bytes: Vec<u8>| check_size(&bytes, size).map(|()| bytes.into());
+    (size > 0)
+        .then(|| load(folder, PREFIX_FILE, sized))
+        .transpose()
 }
 
 fn parse_layout(bytes: Vec<u8>) -> Result<Layout<Regions>, BundleProblem> {

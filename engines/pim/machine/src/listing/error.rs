@@ -32,7 +32,7 @@ pub enum ListingProblem {
     #[error("`config` is missing, so this is not a pimsim-nn program")]
     NoConfig,
     #[error(transparent)]
-    Config(#[from] OutOfRange),
+    Config(#[from] FieldError),
     #[error(
         "core {core} has instructions, but `core_cnt` is {count}; \
          make that the highest id plus 1"
@@ -64,12 +64,13 @@ pub enum RecordError {
     #[error("pimsim-nn cannot run `{op}`; remove it")]
     UnsupportedOp { op: String },
     #[error(transparent)]
-    Operand(#[from] OutOfRange),
+    Operand(#[from] FieldError),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{key}` is {value}, which is out of range")]
-pub struct OutOfRange {
-    pub key: &'static str,
-    pub value: i64,
+pub enum FieldError {
+    #[error("`{key}` is {value}, which is out of range")]
+    OutOfRange { key: &'static str, value: i64 },
+    #[error("`{key}` is not a number")]
+    NotANumber { key: &'static str },
 }

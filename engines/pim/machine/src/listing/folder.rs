@@ -1,10 +1,12 @@
-//! Reads the HEAPLab fork's folder: `config.json`, and `core_K.pim` or `core_K.json` for each core.
+//! The HEAPLab fork's folder: `config.json`, and `core_K.pim` or `core_K.json` for each core.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::{fs, io};
 
-use super::record::{BINARY_BYTES, Record, Stream};
+use super::record::{BINARY_BYTES, Record, Stream, to_binary};
 use super::{ByteBudget, Listing, ListingError, ListingProblem, json, parse_file};
+use crate::isa::{CoreId, Program};
 
 pub(crate) const CONFIG_FILE: &str = "config.json";
 /// The magic number, and version 1.
@@ -51,4 +53,22 @@ fn binary_stream(bytes: &[u8]) -> Result<Stream, ListingProblem> {
         stream.push(&Record::from_binary(record))?;
     }
     Ok(stream)
+}
+
+/// Writes `config.json` and the `.pim` files into a new folder.
+pub fn write_folder(program: &Program, folder: &Path) -> io::Result<()> {
+    fs::create_dir(folder)?;
+    let count = program.cores.last().map_or(0, |last| last.core.0 + 1);
+    let mut groups = BTreeMap::new();
+    // The fork wants a file and an entry even for a core without work.
+    for id in 0..count {
+        let core = program.position(CoreId(id)).map(|at| &program.cores[at]);
+        groups.insert(format!("core{id}"), core.map_or(&[][..], |it| &it.groups));
+        let instructions = core.map_or(&[][..], |it| &it.instructions);
+        let mut bytes = [BINARY_HEADER, &(instructions.len() as u32).to_le_bytes()].concat();
+        bytes.extend(instructions.iter().flat_map(to_binary));
+        fs::write(folder.join(format!("core_{id}.pim")), bytes)?;
+    }
+    let config = serde_json::json!({"core_cnt": count, "array_group_map": groups});
+    fs::write(folder.join(CONFIG_FILE), format!("{config}\n"))
 }

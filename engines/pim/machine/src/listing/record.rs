@@ -1,9 +1,10 @@
 //! One instruction as a file spells it, with every field optional.
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{ListingProblem, OutOfRange, Quirk, RecordError};
-use crate::isa::{CoreId, Instruction, Reg, ScalarOp, VectorOp};
+use super::{FieldError, ListingProblem, Quirk, RecordError};
+use crate::isa::{CoreId, Instruction, REGISTERS, Reg, ScalarOp, VectorOp};
 
 /// Each `op`, at the index that is its opcode in a `.pim` file.
 const OPCODES: &str = "nop sldi sld sadd ssub smul saddi smuli setbw mvmul vvadd vvsub vvmul vvdmul \
@@ -40,9 +41,10 @@ struct Offset {
     offset_value: Number,
 }
 
-/// A whole number, which pimsim-nn also takes as `3.0` or `true`.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Number(pub i64);
+/// A value as pimsim-nn takes it: a fraction is cut off, `true` is 1, and one too large for its
+/// field keeps its low 32 bits. Any other value is None, which does no harm in a field that the instruction lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Number(Option<i64>);
 
 /// One core's instructions, as they are read.
 #[derive(Default)]
@@ -73,16 +75,17 @@ impl Record<'_> {
     /// the opcode.
     pub(crate) fn from_binary(bytes: &[u8; BINARY_BYTES]) -> Self {
         let (words, _) = bytes.as_chunks();
-        let [a, b, c, d] = [1, 2, 3, 4].map(|word| Number(i32::from_le_bytes(words[word]).into()));
+        let [a, b, c, d] =
+            [1, 2, 3, 4].map(|word| Number(Some(i32::from_le_bytes(words[word]).into())));
         let op = OPCODES.split(' ').nth(bytes[0].into()).unwrap_or("?");
         let addresses = matches!(bytes[0], 10..=30);
         Self {
             op,
-            rd: Number(bytes[1].into()),
-            rs1: Number(bytes[2].into()),
+            rd: Number(Some(bytes[1].into())),
+            rs1: Number(Some(bytes[2].into())),
             // The fork drops a scalar's rs2, and an lmv's size.
-            rs2: if addresses { a } else { Number(0) },
-            size: if op == "lmv" { Number(0) } else { d },
+            rs2: if addresses { a } else { Number::default() },
+            size: if op == "lmv" { Number::default() } else { d },
             imm: a,
             mbiw: a,
             core: a,
@@ -111,18 +114,21 @@ impl Record<'_> {
         let core = || self.core.fit("core").map(CoreId);
         let event = || self.event_register.fit("event_register");
         let (size, len) = (|| self.size.fit("size"), || self.len.fit("len"));
-        // An address above 2 GiB may be written as an unsigned number.
-        let imm = || {
-            self.imm
-                .fit("imm")
-                .or(self.imm.fit("imm").map(u32::cast_signed))
-        };
+        let imm = || self.imm.fit("imm");
         let scalar = |op| {
             let (rd, rs1, rs2) = (rd()?, rs1()?, rs2()?);
             Ok(Scalar { op, rd, rs1, rs2 })
         };
         let vector = |op| {
-            let (rd, rs1, rs2, len) = (rd()?, rs1()?, rs2()?, len()?);
+            let (rd, rs1, len) = (rd()?, rs1()?, len()?);
+            // Its value is not used, so it need be no register.
+            let rs2 = match (op, rs2()) {
+                (VectorOp::Vrelu | VectorOp::Vtanh | VectorOp::Vsigm, given) => given
+                    .ok()
+                    .filter(|it| usize::from(it.0) < REGISTERS)
+                    .unwrap_or_default(),
+                (_, given) => given?,
+            };
             Ok(Vector {
                 op,
                 rd,
@@ -159,7 +165,7 @@ impl Record<'_> {
                 rs1: rs1()?,
                 group: self.group.fit("group")?,
                 mbiw: self.mbiw.fit("mbiw")?,
-                relu: self.relu.0 != 0,
+                relu: self.relu.fit::<i32>("relu")? != 0,
             }),
             "vvadd" => vector(VectorOp::Vvadd),
             "vvsub" => vector(VectorOp::Vvsub),
@@ -187,7 +193,7 @@ impl Record<'_> {
             }),
             "lldi" => Ok(Lldi {
                 rd: rd()?,
-                imm: self.imm.0 as u8,
+                imm: imm()? as u8,
                 len: len()?,
             }),
             "lmv" => Ok(Lmv {
@@ -224,50 +230,60 @@ impl Record<'_> {
             was_sld: self.op == "sld",
             ..Quirk::default()
         };
-        if self.offset.offset_value.0 != 0 {
+        if self.offset.offset_value != Number::default() {
             quirk.offset_select = self.offset.offset_select.fit("offset_select")?;
             quirk.offset_value = self.offset.offset_value.fit("offset_value")?;
         }
-        if self.op == "lmv" && self.size.0 != self.len.0 {
+        if self.op == "lmv" && self.size != self.len {
             quirk.size = Some(self.size.fit("size")?);
         }
         Ok(quirk)
     }
 }
 
+impl Default for Number {
+    fn default() -> Self {
+        Self(Some(0))
+    }
+}
+
 impl Number {
-    pub(crate) fn fit<T: TryFrom<i64>>(self, key: &'static str) -> Result<T, OutOfRange> {
-        T::try_from(self.0).map_err(|_| OutOfRange { key, value: self.0 })
+    pub(crate) fn fit<T: TryFrom<i64>>(self, key: &'static str) -> Result<T, FieldError> {
+        let value = self.0.ok_or(FieldError::NotANumber { key })?;
+        T::try_from(value)
+            .or_else(|_| T::try_from((value as i32).into()))
+            .map_err(|_| FieldError::OutOfRange { key, value })
     }
 }
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(0))
+        Ok(Self(match Value::deserialize(deserializer)? {
+            Value::Bool(value) => Some(value.into()),
+            Value::Number(number) => (number.as_i64().or(number.as_u64().map(u64::cast_signed)))
+                .or(number.as_f64().map(|it| it as i64)),
+            _ => None,
+        }))
     }
 }
 
-impl serde::de::Visitor<'_> for Number {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a whole number")
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Self, E> {
-        Ok(Self(value.into()))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Self, E> {
-        Ok(Self(value))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Self, E> {
-        Ok(Self(value.try_into().unwrap_or(i64::MAX)))
-    }
-
-    fn visit_f64<E: serde::de::Error>(self, value: f64) -> Result<Self, E> {
-        let whole = kiln_config_reader::whole(value).map(Self);
-        whole.ok_or_else(|| E::invalid_value(serde::de::Unexpected::Float(value), &self))
-    }
+/// An instruction as a `.pim` record. That has no room for a scalar's `rs2`, which Kiln never uses.
+pub(super) fn to_binary(instruction: &Instruction) -> [u8; BINARY_BYTES] {
+    let opcode = OPCODES
+        .split(' ')
+        .position(|op| op == instruction.mnemonic());
+    let mut bytes = [0; BINARY_BYTES];
+    bytes[0] = opcode.expect("every instruction has an opcode") as u8;
+    instruction.for_each_field(|key, value| {
+        let word = match key {
+            "rd" => return bytes[1] = value as u8,
+            "rs1" => return bytes[2] = value as u8,
+            "rs2" | "imm" | "mbiw" | "core" => 1,
+            "ibiw" | "relu" | "event_register" => 2,
+            "obiw" | "group" | "wait_value" => 3,
+            _ => 4,
+        };
+        bytes[4 * word..][..4].copy_from_slice(&(value as i32).to_le_bytes());
+    });
+    bytes
 }

@@ -1,8 +1,7 @@
-//! pimsim-nn's energy rules.
+//! Where a program's energy goes.
 
 use std::ops::AddAssign;
 
-use crate::isa::Widths;
 use crate::target::Target;
 
 /// Energy in pJ, by where it is spent. All but `leakage` is dynamic.
@@ -36,64 +35,6 @@ impl AddAssign for Energy {
         self.control += other.control;
         self.leakage += other.leakage;
     }
-}
-
-pub(super) fn leakage(target: &Target, cores: usize, ns: f64) -> Energy {
-    let core = &target.chip.core_config;
-    let power = &core.power;
-    let core_mw = core.local_memory_config.static_power
-        + power.inst_fetch_static_power
-        + power.inst_decode_static_power
-        + power.inst_decode_offset_static_power
-        + power.reg_file_static_power
-        + power.scalar_static_power
-        + power.vector_alu_static_power
-        + power.vector_reg_static_power
-        + power.transfer_static_power;
-    Energy {
-        leakage: (target.chip.global_memory_config.static_power + cores as f64 * core_mw) * ns,
-        ..Energy::default()
-    }
-}
-
-/// One crossbar's share of an mvmul.
-pub(super) fn crossbar_pj(target: &Target, widths: Widths) -> f64 {
-    let matrix = &target.chip.core_config.matrix_config;
-    let power = &matrix.power;
-    let part = |mw: f64, cycles: u32, count: u32| {
-        mw * matrix.period * f64::from(cycles) * f64::from(count)
-    };
-    let drive = part(
-        power.dac_dynamic_power,
-        matrix.dac_latency_cycle,
-        matrix.dac_count,
-    ) + power.xbar_read_power * matrix.xbar_latency
-        + part(
-            power.sample_hold_dynamic_power,
-            matrix.sample_hold_latency_cycle,
-            matrix.xbar_size[1],
-        );
-    let conversion = part(
-        power.adc_dynamic_power,
-        matrix.adc_latency_cycle,
-        matrix.adc_count,
-    ) + part(
-        power.shift_adder_dynamic_power,
-        matrix.shift_adder_latency_cycle,
-        1,
-    ) + part(
-        power.output_buffer_dynamic_power,
-        matrix.output_buffer_latency_cycle,
-        1,
-    );
-    matrix.drives(widths.ibiw) * (drive + matrix.conversions() * conversion)
-}
-
-pub(super) fn vector_pj(target: &Target, len: u64) -> f64 {
-    let power = &target.chip.core_config.power;
-    let registers =
-        2.0 * power.vector_reg_read_dynamic_energy + power.vector_reg_write_dynamic_energy;
-    target.vector_steps(len) as f64 * (power.vector_alu_dynamic_energy + registers)
 }
 
 /// How often each part of a core's front end was woken.

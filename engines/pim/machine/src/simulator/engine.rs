@@ -71,6 +71,7 @@ impl<'a> Engine<'a> {
             quirks,
             target,
             clock,
+            hazards: options.hazards,
             keep_folded: options.timeline,
         };
         let core = |(position, core): (usize, &CoreProgram)| {

@@ -1,4 +1,4 @@
-//! The local addresses that pimsim-nn believes an instruction to touch, mistakes included.
+//! The local addresses that an instruction touches, and those that pimsim-nn believes it to.
 
 use crate::isa::{Instruction, VectorOp, Widths};
 use crate::listing::Quirk;
@@ -11,6 +11,8 @@ struct Extent(i32, i32);
 pub(crate) struct Footprint {
     reads: [Extent; 2],
     write: Extent,
+    /// Whether another write to its own must wait.
+    orders_writes: bool,
 }
 
 impl Extent {
@@ -29,12 +31,80 @@ impl Footprint {
     pub(crate) const EMPTY: Self = Self {
         reads: [Extent::EMPTY; 2],
         write: Extent::EMPTY,
+        orders_writes: false,
     };
 
-    /// Two writes never conflict.
     pub(crate) fn conflicts(&self, other: &Self) -> bool {
         let reads = |a: &Self, b: &Self| a.reads.iter().any(|read| read.overlaps(b.write));
-        reads(self, other) || reads(other, self)
+        reads(self, other)
+            || reads(other, self)
+            || (self.orders_writes && self.write.overlaps(other.write))
+    }
+
+    /// What an instruction really reads and writes. An mvmul's operands take `matrix_bytes`.
+    pub(crate) fn exact(
+        instruction: &Instruction,
+        registers: [i32; 3],
+        widths: Widths,
+        quirk: &Quirk,
+        matrix_bytes: [u64; 2],
+    ) -> Self {
+        use VectorOp::*;
+        let (input, output) = (widths.input_bytes(), widths.output_bytes());
+        let at = |operand: usize, count: u64, size: u64| {
+            let offset = quirk
+                .offset_value
+                .wrapping_mul((quirk.offset_select >> operand) & 1);
+            let start = registers[operand].wrapping_add(offset.wrapping_mul(size as i32));
+            (count * size)
+                .checked_sub(1)
+                .map_or(Extent::EMPTY, |last| Extent::new(start, last))
+        };
+        let none = Extent::EMPTY;
+        let (reads, write) = match *instruction {
+            Instruction::Mvmul { .. } => {
+                ([at(1, matrix_bytes[0], 1), none], at(0, matrix_bytes[1], 1))
+            }
+            Instruction::Vector { op, len, .. } => {
+                let len = u64::from(len);
+                let second = if op.reads_two_vectors() {
+                    at(2, len, input)
+                } else {
+                    none
+                };
+                let first = match op {
+                    Vmv | Vavg => {
+                        let Extent(start, end) = at(1, len.min(1), input);
+                        let reach =
+                            registers[2].wrapping_mul((len.saturating_sub(1) * input) as i32);
+                        Extent(
+                            start.wrapping_add(reach.min(0)),
+                            end.wrapping_add(reach.max(0)),
+                        )
+                    }
+                    _ => at(1, len, input),
+                };
+                let write = match op {
+                    Vvdmul | Vavg => at(0, 1, output),
+                    Vvadd | Vvsub | Vvmax | Vrelu | Vmv => at(0, len, input),
+                    _ => at(0, len, output),
+                };
+                ([first, second], write)
+            }
+            Instruction::Lmv { len, .. } => ([at(1, len.into(), 1), none], at(0, len.into(), 1)),
+            Instruction::Lldi { len: size, .. }
+            | Instruction::Ld { size, .. }
+            | Instruction::Recv { size, .. } => ([none; 2], at(0, size.into(), 1)),
+            Instruction::St { size, .. } | Instruction::Send { size, .. } => {
+                ([at(1, size.into(), 1), none], none)
+            }
+            _ => ([none; 2], none),
+        };
+        Self {
+            reads,
+            write,
+            orders_writes: true,
+        }
     }
 
     /// An mvmul, whose operands take `bytes`.
@@ -42,6 +112,7 @@ impl Footprint {
         Self {
             reads: [Extent::new(rs1, read_bytes), Extent::EMPTY],
             write: Extent::new(rd, write_bytes),
+            ..Self::EMPTY
         }
     }
 
@@ -73,7 +144,11 @@ impl Footprint {
             _ => Extent::new(at(rd, to_rd, output), len * output),
         };
         let reads = [Extent::new(at(rs1, to_rs1, input), len * input), second];
-        Self { reads, write }
+        Self {
+            reads,
+            write,
+            ..Self::EMPTY
+        }
     }
 
     pub(crate) fn of_transfer(
@@ -98,7 +173,11 @@ impl Footprint {
             _ => return Self::EMPTY,
         };
         let reads = [read, Extent::EMPTY];
-        Self { reads, write }
+        Self {
+            reads,
+            write,
+            ..Self::EMPTY
+        }
     }
 }
 

@@ -3,8 +3,9 @@
 //! Scalar instructions only delay the next step. With a `rob_size` of 1 so does everything that
 //! stays within the core, since nothing can overlap it, and only transfers are left to simulate.
 
+use super::Hazards;
 use super::decode::FrontEnd;
-use super::energy::{self, Activations, Energy};
+use super::energy::{Activations, Energy};
 use super::hazard::Footprint;
 use super::time::{Clock, Time};
 use crate::isa::{CoreId, CoreProgram, Instruction, Program};
@@ -99,6 +100,7 @@ pub(crate) struct Planner<'a> {
     pub quirks: &'a [Vec<Quirk>],
     pub target: &'a Target,
     pub clock: Clock,
+    pub hazards: Hazards,
     pub keep_folded: bool,
 }
 
@@ -200,12 +202,13 @@ impl CostModel<'_> {
         quirk: &Quirk,
     ) -> Option<(Action, Footprint)> {
         let (target, widths) = (self.planner.target, front_end.widths());
-        Some(match *instruction {
+        let mut matrix_bytes = [0; 2];
+        let (action, believed) = match *instruction {
             Instruction::Mvmul { group, mbiw, .. } => {
                 let crossbars = self.core.groups[group as usize];
                 let columns = target.weight_columns(mbiw).saturating_mul(crossbars.into());
                 let written = columns.saturating_mul(widths.output_bytes());
-                self.energy.matrix += f64::from(crossbars) * energy::crossbar_pj(target, widths);
+                self.energy.matrix += f64::from(crossbars) * target.crossbar_pj(widths);
                 let work = Work {
                     read: self.read(target.mvmul_read_bytes(widths)),
                     compute: Time::from_ns(
@@ -218,6 +221,7 @@ impl CostModel<'_> {
                     write: self.write(written),
                 };
                 let read = target.crossbar_rows() as u64 * widths.input_bytes();
+                matrix_bytes = [read, written];
                 (
                     Action::Matrix { group, work },
                     Footprint::of_mvmul(registers, read, written),
@@ -225,7 +229,7 @@ impl CostModel<'_> {
             }
             Instruction::Vector { op, len, .. } => {
                 let len = u64::from(len);
-                self.energy.vector += energy::vector_pj(target, len);
+                self.energy.vector += target.vector_unit_pj(len);
                 let mut read = self.read(len * widths.input_bytes());
                 if op.reads_two_vectors() {
                     read += self.read(len * widths.input_bytes());
@@ -244,7 +248,16 @@ impl CostModel<'_> {
                 self.transfer(instruction)?,
                 Footprint::of_transfer(instruction, registers, quirk),
             ),
-        })
+        };
+        Some((
+            action,
+            match self.planner.hazards {
+                Hazards::Pimsim => believed,
+                Hazards::True => {
+                    Footprint::exact(instruction, registers, widths, quirk, matrix_bytes)
+                }
+            },
+        ))
     }
 
     fn transfer(&mut self, instruction: &Instruction) -> Option<Action> {
@@ -256,7 +269,7 @@ impl CostModel<'_> {
             }
             Instruction::Ld { size, .. } => {
                 let size = u64::from(size);
-                self.energy.global_memory += global.beats(size) as f64 * global.read_dynamic_energy;
+                self.energy.global_memory += global.read_pj(size);
                 Action::Load {
                     hop: self.message(Endpoint::Memory, 1),
                     global: Time::from_ns(global.read_ns(size)),
@@ -265,8 +278,7 @@ impl CostModel<'_> {
             }
             Instruction::St { size, .. } => {
                 let size = u64::from(size);
-                self.energy.global_memory +=
-                    global.beats(size) as f64 * global.write_dynamic_energy;
+                self.energy.global_memory += global.write_pj(size);
                 Action::Store {
                     read: self.read(size),
                     payload: self.message(Endpoint::Memory, size),
@@ -301,21 +313,20 @@ impl CostModel<'_> {
 
     fn read(&mut self, bytes: u64) -> Time {
         let memory = &self.planner.target.chip.core_config.local_memory_config;
-        self.energy.local_memory += memory.beats(bytes) as f64 * memory.read_dynamic_energy;
+        self.energy.local_memory += memory.read_pj(bytes);
         Time::from_ns(memory.read_ns(bytes))
     }
 
     fn write(&mut self, bytes: u64) -> Time {
         let memory = &self.planner.target.chip.core_config.local_memory_config;
-        self.energy.local_memory += memory.beats(bytes) as f64 * memory.write_dynamic_energy;
+        self.energy.local_memory += memory.write_pj(bytes);
         Time::from_ns(memory.write_ns(bytes))
     }
 
     /// The program was checked to use only pairs that the NoC table has.
     fn message(&mut self, to: Endpoint, bytes: u64) -> Time {
         let target = self.planner.target;
-        let link = target.noc.link(self.core.core, to);
-        self.energy.network += target.flits(bytes) as f64 * link.map_or(0.0, |it| it.energy_pj);
+        self.energy.network += target.net_pj(self.core.core, to, bytes);
         Time::from_ns(target.net_ns(self.core.core, to, bytes).unwrap_or(0.0))
     }
 }

@@ -10,21 +10,13 @@ impl Target {
         power.xbar_read_power > 0.0 || power.adc_dynamic_power > 0.0
     }
 
-    /// What the simulator's energy leaves out: the parts that have no figure, and then the
-    /// figures that pimsim-nn's rules do not count.
-    pub fn energy_omissions(&self) -> Vec<&'static str> {
+    /// The parts that compute, hold or move data, and that have no figure.
+    pub fn parts_without_power(&self) -> Vec<&'static str> {
         let (core, global) = (&self.chip.core_config, &self.chip.global_memory_config);
-        let (power, matrix) = (&core.power, &core.matrix_config.power);
-        let local = &core.local_memory_config;
+        let (power, local) = (&core.power, &core.local_memory_config);
         let vector = power.vector_alu_dynamic_energy
             + power.vector_reg_read_dynamic_energy
             + power.vector_reg_write_dynamic_energy;
-        let control = power.inst_fetch_dynamic_power
-            + power.inst_decode_dynamic_power
-            + power.inst_decode_offset_dynamic_power
-            + power.reg_file_read_dynamic_power
-            + power.reg_file_write_dynamic_power
-            + power.scalar_dynamic_power;
         let others = [
             ("vector unit", vector),
             (
@@ -36,8 +28,19 @@ impl Target {
                 global.read_dynamic_energy + global.write_dynamic_energy,
             ),
             ("NoC links", f64::from(self.noc.has_energy())),
-            ("control logic", control),
         ];
+        let parts = self.crossbar_parts().into_iter().chain(others);
+        parts
+            .filter(|&(_, figure)| figure == 0.0)
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    /// What the simulator's energy leaves out: the parts that have no figure, and then the
+    /// figures that pimsim-nn's rules do not count.
+    pub fn energy_omissions(&self) -> Vec<&'static str> {
+        let core = &self.chip.core_config;
+        let (power, matrix) = (&core.power, &core.matrix_config.power);
         let uncounted = [
             ("dac_static_power", matrix.dac_static_power),
             ("sample_hold_static_power", matrix.sample_hold_static_power),
@@ -59,10 +62,15 @@ impl Target {
             ("controller_dynamic_power", power.controller_dynamic_power),
             ("transfer_dynamic_power", power.transfer_dynamic_power),
         ];
-        let parts = self.crossbar_parts().into_iter().chain(others);
-        let free = parts.filter(|&(_, figure)| figure == 0.0);
-        let stated = uncounted.into_iter().filter(|&(_, figure)| figure > 0.0);
-        free.chain(stated).map(|(name, _)| name).collect()
+        let mut omitted = self.parts_without_power();
+        omitted.extend((self.control_pj() == 0.0).then_some("control logic"));
+        omitted.extend(
+            uncounted
+                .into_iter()
+                .filter(|it| it.1 > 0.0)
+                .map(|(name, _)| name),
+        );
+        omitted
     }
 
     /// Each part that an mvmul uses, with its dynamic power.

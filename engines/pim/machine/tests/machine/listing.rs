@@ -147,7 +147,7 @@ fn a_bad_program_is_refused_with_its_place() {
         ),
         (of("nop"), "cannot run `nop`"),
         (of("ld size=-1"), "`size` is -1, which is out of range"),
-        (of("ld size=1.5"), "expected a whole number at line 1"),
+        (of("ld size=null"), "`size` is not a number at line 1"),
         (of("ld")[..30].to_vec(), "truncated"),
         (
             packed[..packed.len() - 9].to_vec(),
@@ -210,4 +210,34 @@ fn the_limit_is_on_all_of_a_folders_files_together() {
     Listing::read(folder.path(), 215).unwrap();
     let refusal = Listing::read(folder.path(), 214).unwrap_err().to_string();
     assert!(refusal.contains("over the limit of 214 bytes"), "{refusal}");
+}
+
+#[test]
+fn a_value_is_taken_as_pimsim_nn_takes_it() {
+    let odd = r#"lldi len=512.9 imm=0.0204; sldi imm=4294967297 len="x" core=null; vrelu rs2=-1 len=true; saddi imm=-2.7"#;
+    assert_eq!(
+        listing(&[odd], &[]),
+        listing(
+            &["lldi len=512; sldi imm=1; vrelu len=1; saddi imm=-2"],
+            &[]
+        )
+    );
+}
+
+#[test]
+fn binary_files_hold_the_program_and_a_core_without_work() {
+    let all = every_instruction();
+    let without_scalars = Vec::from_iter(
+        all.split(';')
+            .filter(|it| !it.trim().starts_with('s') || !it.contains("rs2")),
+    );
+    let mut program = listing(&["lldi", "lldi", &without_scalars.join(";")], &[1, 4]).program;
+    program.cores.remove(1);
+    let folder = tempfile::tempdir().unwrap();
+    listing::write_folder(&program, &folder.path().join("pim")).unwrap();
+    let mut read = Listing::read(&folder.path().join("pim"), DEFAULT_MAX_BYTES)
+        .unwrap()
+        .program;
+    assert!(read.cores.remove(1).instructions.is_empty());
+    assert_eq!(read, program);
 }

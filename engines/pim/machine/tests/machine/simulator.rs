@@ -1,7 +1,7 @@
 //! The simulator on small programs. One-pass figures here are what HEAPLab's pimsim-nn prints.
 
 use kiln_pim_machine::simulator::{
-    Mode, Options, Report, SimulationError, Timing, simulate, simulate_listing,
+    Hazards, Mode, Options, Report, SimulationError, Timing, simulate, simulate_listing,
 };
 use kiln_pim_machine::target::{Mesh, Target};
 use serde_json::{Value, json};
@@ -308,4 +308,36 @@ fn an_impossible_program_is_an_error() {
             .to_string()
             .starts_with("core 1 repeats millions")
     );
+}
+
+#[test]
+fn true_dependencies_are_those_of_the_bytes() {
+    let times = |work: &str| {
+        [Hazards::Pimsim, Hazards::True].map(|hazards| {
+            let options = Options {
+                hazards,
+                ..Options::new(Mode::OnePass)
+            };
+            run(&[work], &chip(json!({"rob_size": 8})), options)
+                .unwrap()
+                .timing
+                .ns()
+        })
+    };
+    let missed = [
+        format!("ld rd=1 rs1=6 size=640; {RELU}"),
+        format!("{RELU}; st rd=6 rs1=2 size=64"),
+        "sldi rd=5 imm=1; vmv rd=1 rs1=3 rs2=5 len=64; lmv rd=4 rs1=1 len=64 size=64".to_owned(),
+    ];
+    for work in missed {
+        let [believed, real] = times(&work);
+        assert!(believed < real, "{work}");
+    }
+    // These buffers only touch.
+    let [believed, real] = times(&format!(
+        "sldi rd=5 imm=2064; {RELU}; lmv rd=4 rs1=5 len=64 size=64"
+    ));
+    assert!(real < believed);
+    let [believed, real] = times(&format!("{RELU}; lmv rd=4 rs1=2 len=64 size=64"));
+    assert_eq!(believed, real);
 }

@@ -4,11 +4,11 @@ use kiln_report::card;
 use kiln_report::figures::score;
 use maud::{Markup, html};
 
-use crate::report::Report;
+use crate::report::Findings;
 use crate::verify::Verification;
 
-pub(super) fn cards(report: &Report) -> Markup {
-    if let Some(it) = &report.evaluation {
+pub(super) fn cards(findings: &Findings) -> Markup {
+    if let Some(it) = &findings.evaluation {
         let samples = match it.calibration_samples {
             0 => format!("on {} unseen samples", it.samples),
             seen => format!("on {} samples, of which calibration saw {seen}", it.samples),
@@ -30,27 +30,27 @@ pub(super) fn cards(report: &Report) -> Markup {
         (false, false) => "samples that calibration saw",
     };
     html! {
-        @if let Some((it, cosine)) = report.verification.as_ref().and_then(|it| Some((it, it.cosine?))) {
+        @if let Some((it, cosine)) = findings.verification.as_ref().and_then(|it| Some((it, it.cosine?))) {
             (card("Lowest cosine", format!("{cosine:.4}"), format!("with the float model, on {} {}", it.samples, origin(it))))
         }
     }
 }
 
-pub(super) fn notes(report: &Report) -> Markup {
+pub(super) fn notes(findings: &Findings) -> Markup {
     let names = |names: &[String]| html! { @for (nth, name) in names.iter().enumerate() { @if nth > 0 { ", " } code { (name) } } };
-    let lossiest = report
+    let lossiest = findings
         .verification
         .as_ref()
         .map_or(&[][..], |it| &it.lossiest_layers);
     html! {
         p.note {
             @if !lossiest.is_empty() { "The layers that lose most are " (names(lossiest)) ". " }
-            "The host's part, which is not timed: " (super::with_code(&report.host_ops.join("; "))) "."
+            @if !findings.host_ops.is_empty() { "The host's part, which is not timed: " (super::with_code(&findings.host_ops.join("; "))) "." }
         }
-        @if !report.wide_layers.is_empty() {
+        @if !findings.wide_layers.is_empty() {
             details {
-                summary { "Layers that feed their crossbars 16 bits: " (report.wide_layers.len()) }
-                p { (names(&report.wide_layers)) }
+                summary { "Layers that feed their crossbars 16 bits: " (findings.wide_layers.len()) }
+                p { (names(&findings.wide_layers)) }
             }
         }
     }

@@ -1,17 +1,16 @@
 //! The page's pictures, as SVG.
 
 use kiln_report::figures::duration;
-use kiln_statistics::quantile;
 use maud::{Markup, html};
 
 use super::percent;
 use crate::report::timeline::Lane;
-use crate::report::{Activity, Report, Timeline, Winner};
+use crate::report::{Activity, Timeline, Winner};
 
-const WIDTH: usize = 1040;
+pub(super) const WIDTH: usize = 1040;
 /// Room for labels, left of a plot.
-const MARGIN: usize = 64;
-const PLOT: usize = WIDTH - MARGIN;
+pub(super) const MARGIN: usize = 64;
+pub(super) const PLOT: usize = WIDTH - MARGIN;
 
 pub(crate) fn timeline(timeline: &Timeline) -> Markup {
     let row = (560 / timeline.lanes.len()).clamp(1, 14);
@@ -91,42 +90,6 @@ pub(crate) fn chip(winner: &Winner, timeline: &Timeline) -> Markup {
                     } @else {
                         title { "core " (core) " is not used" }
                         rect.idle width="64" height="42" rx="4" {}
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Each candidate's interval in the order of the search. The slowest tenth is drawn at the top.
-pub(crate) fn candidates(report: &Report) -> Markup {
-    const HEIGHT: f64 = 170.0;
-    let intervals: Vec<f64> = report
-        .candidates
-        .iter()
-        .filter_map(|candidate| candidate.interval_ns)
-        .collect();
-    if intervals.is_empty() {
-        return html! {};
-    }
-    let slow = quantile(&intervals, 0.9);
-    let top = slow.max(report.first_candidate_interval_ns.unwrap_or(0.0)) * 1.02;
-    let base = report.lower_bound_ns.min(intervals[0]);
-    let y = |ns: f64| format!("{:.1}", 8.0 + HEIGHT * (top - ns.min(top)) / (top - base));
-    let x = |index: usize| MARGIN + 6 + index * (PLOT - 12) / report.candidates.len();
-    html! {
-        svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT + 32.0) } role="img" aria-label="The interval of each candidate" {
-            @for level in [base, base.midpoint(top), top] {
-                line.bound[level == base] x1=(MARGIN) x2=(WIDTH) y1=(y(level)) y2=(y(level)) {}
-                text x="0" y=(y(level)) dy="4" { (duration(level)) }
-            }
-            text x=(WIDTH) y=(y(base)) dy="-4" text-anchor="end" { "lower bound" }
-            text x=(MARGIN + PLOT / 2) y=(HEIGHT + 26.0) text-anchor="middle" { (report.candidates.len()) " candidates, in the order they were found" }
-            @for candidate in &report.candidates {
-                @if let Some(ns) = candidate.interval_ns {
-                    @let won = report.selection == Some(candidate.index);
-                    circle.won[won] cx=(x(candidate.index)) cy=(y(ns)) r=(if won { 5 } else { 3 }) {
-                        title { (candidate.index) ": " (candidate.origin) ", " (duration(ns)) }
                     }
                 }
             }

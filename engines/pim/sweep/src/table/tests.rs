@@ -97,3 +97,18 @@ fn without_power_figures_neither_the_front_nor_the_page_has_energy() {
     let page = page::render(&table, &[]);
     assert!(!page.contains("Energy") && !page.contains("Least energy"));
 }
+
+#[test]
+fn latency_counts_on_the_front_once_it_is_an_objective() {
+    let mut space = space();
+    space.models.truncate(1);
+    space.axes.cores.clear();
+    space.axes.objective = vec![crate::Objective::Throughput, crate::Objective::Latency];
+    let mut runs = vec![compiled(10.0, None), compiled(20.0, None)];
+    if let Verdict::Compiled(figures) = &mut runs[1].verdict {
+        figures.simulated_latency_ns = 1.0;
+    }
+    let table = Table::new(&space, runs).unwrap();
+    assert_eq!(table.summary().on_front, 2);
+    assert_eq!(table.row(&table.entries[1]).objective, "latency");
+}

@@ -12,16 +12,18 @@ const BOTTOM: f64 = HEIGHT - 40.0;
 /// The width and height that a dot's number takes up.
 const LABEL: [f64; 2] = [22.0, 11.0];
 
-pub(crate) struct Dot {
+pub struct Dot {
     pub at: [f64; 2],
     pub number: usize,
-    pub on_front: bool,
+    /// It has another colour, and shows its number.
+    pub marked: bool,
+    pub link: Option<String>,
     /// Shown on hovering.
     pub words: String,
 }
 
 /// A linear scale from `first * step` to `last * step`.
-pub(crate) struct Axis<'a> {
+struct Axis<'a> {
     title: &'a str,
     step: f64,
     first: i64,
@@ -30,7 +32,7 @@ pub(crate) struct Axis<'a> {
 
 impl<'a> Axis<'a> {
     /// Covers `values`, of which there must be some, in a few round steps.
-    pub(crate) fn over(title: &'a str, values: impl Iterator<Item = f64>) -> Self {
+    fn over(title: &'a str, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| {
             (low.min(value), high.max(value))
         });
@@ -62,12 +64,15 @@ impl<'a> Axis<'a> {
     }
 }
 
-pub(crate) fn plot(dots: &[Dot], across: &Axis, up: &Axis) -> Markup {
+/// There must be some dots. The titles are for across and up.
+pub fn scatter(dots: &[Dot], titles: [&str; 2]) -> Markup {
+    let [across, up] =
+        [0, 1].map(|axis| Axis::over(titles[axis], dots.iter().map(|dot| dot.at[axis])));
     let x = |value| across.place(value, LEFT, RIGHT);
     let y = |value| up.place(value, BOTTOM, TOP);
-    let (front, beaten): (Vec<&Dot>, Vec<&Dot>) = dots.iter().partition(|dot| dot.on_front);
+    let (marked, plain): (Vec<&Dot>, Vec<&Dot>) = dots.iter().partition(|dot| dot.marked);
     let mut labels: Vec<(usize, [f64; 2])> = Vec::new();
-    for dot in &front {
+    for dot in &marked {
         let at = [x(dot.at[0]), y(dot.at[1])];
         let apart = |other: [f64; 2]| (0..2).any(|i| (at[i] - other[i]).abs() >= LABEL[i]);
         if labels.iter().all(|&(_, other)| apart(other)) {
@@ -86,10 +91,10 @@ pub(crate) fn plot(dots: &[Dot], across: &Axis, up: &Axis) -> Markup {
             }
             text.label x=((LEFT + RIGHT) / 2.0) y=(HEIGHT - 6.0) text-anchor="middle" { (across.title) }
             text.label x="0" y="12" { (up.title) }
-            @for dot in beaten.iter().chain(&front) {
-                a href={ "#point-" (dot.number) } {
-                    circle.won[dot.on_front] cx=(x(dot.at[0])) cy=(y(dot.at[1])) r="4.5" {
-                        title { "Point " (dot.number) ". " (dot.words) }
+            @for dot in plain.iter().chain(&marked) {
+                a href=[&dot.link] {
+                    circle.won[dot.marked] cx=(x(dot.at[0])) cy=(y(dot.at[1])) r="4.5" {
+                        title { (dot.words) }
                     }
                 }
             }

@@ -1,0 +1,250 @@
+//! A model that is larger than the chip: cut it into segments, compile each, and join them.
+//!
+//! The three steps can run on different machines. The network is then quantised once and passed
+//! on in files, because calibration's floats differ in their last bits between processors.
+
+mod cut;
+mod extract;
+mod figures;
+mod options;
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use kiln_pim_machine::bundle::{Chain, segment_folder};
+use kiln_pim_machine::target::Target;
+use serde::{Deserialize, Serialize};
+
+use crate::chip::Chip;
+use crate::error::Error;
+use crate::job::{Job, REPORT_FILE, Summary};
+use crate::mapping::MappingTable;
+use crate::quantise::network::Network;
+use crate::report::{ChainReport, Findings, Origin};
+use crate::request::{Event, Observer, Options, Request};
+use crate::saved::{load, save};
+use crate::source::Source;
+use cut::Cutter;
+pub use cut::MAX_SEGMENTS;
+pub use figures::Computed;
+pub(crate) use figures::SegmentFigures;
+pub use options::{Chips, Link, Reload, SegmentOptions};
+
+/// What compiling a segment takes, beside the target and the options.
+#[derive(Deserialize, Serialize)]
+struct Segment {
+    origin: Origin,
+    network: Network,
+}
+
+/// The part of a segment's report that the chain's takes up.
+#[derive(Deserialize)]
+struct SegmentReport {
+    #[serde(flatten)]
+    figures: SegmentFigures,
+    costed_candidates: usize,
+    warnings: Vec<String>,
+}
+
+/// Refuses a network that the chip's crossbars cannot hold.
+pub(crate) fn check_fit(network: &Network, chip: &Chip, table: &MappingTable) -> Result<(), Error> {
+    let (
+        needed,
+        &Chip {
+            cores,
+            crossbars: each,
+            rows,
+            columns,
+            ..
+        },
+    ) = (table.fewest_crossbars(), chip);
+    if needed <= cores * each {
+        return Ok(());
+    }
+    let chips = Cutter::new(network, chip, table).fewest().ok();
+    Err(Error::TooLarge {
+        needed,
+        cores,
+        each,
+        rows,
+        columns,
+        chips,
+    })
+}
+
+/// The nodes of each segment.
+pub(crate) fn cut(
+    network: &Network,
+    target: &Target,
+    options: &Options,
+) -> Result<Vec<Range<usize>>, Error> {
+    let chip = &Chip::new(target);
+    Cutter::new(network, chip, &MappingTable::new(network, chip)).cut(network, &options.segments)
+}
+
+impl Segment {
+    fn new(source: &Source, whole: &Network, index: usize, nodes: Range<usize>) -> Self {
+        let origin = source.origin();
+        Self {
+            origin: Origin {
+                model: format!("{}, segment {index}", origin.model),
+                ..origin
+            },
+            network: extract::extract(whole, nodes),
+        }
+    }
+
+    fn compile(mut self, job: &Job) -> Result<Summary, Error> {
+        self.network.interface = extract::interface(&self.network);
+        job.compile(self.network, &self.origin, None)
+    }
+}
+
+/// All three steps in turn.
+pub(crate) fn compile_all(job: &Job, source: &Source, whole: &Network) -> Result<Summary, Error> {
+    let segments = cut(whole, job.target, job.options)?;
+    for (index, nodes) in segments.iter().enumerate() {
+        let (out, observer) = (&job.out.join(segment_folder(index)), job.observer);
+        observer(Event::Log(format!("segment {index} of {}", segments.len())));
+        fs::create_dir(out).map_err(|source| Error::Write {
+            path: out.clone(),
+            source,
+        })?;
+        // The chain's report repeats the warnings.
+        let quietly = &|event| {
+            if !matches!(event, Event::Warning(_)) {
+                observer(event)
+            }
+        };
+        let compiled = Segment::new(source, whole, index, nodes.clone()).compile(&Job::new(
+            job.target,
+            job.options,
+            out,
+            quietly,
+        ));
+        compiled.map_err(|cause| Error::Segment {
+            index,
+            cause: cause.into(),
+        })?;
+    }
+    join(job, source, whole, &segments)
+}
+
+/// The first step. It writes the whole quantised network, and a file for each segment at the path
+/// that `segment_file` gives for its index. Returns their number.
+pub fn split_segments(
+    request: &Request,
+    network_file: &Path,
+    segment_file: impl Fn(usize) -> PathBuf,
+    observer: Observer,
+) -> Result<usize, Error> {
+    let source = Source::read(request, observer)?;
+    let whole = source.quantise(None)?;
+    let segments = cut(&whole, &request.target, &request.options)?;
+    for (index, nodes) in segments.iter().enumerate() {
+        save(
+            &segment_file(index),
+            &Segment::new(&source, &whole, index, nodes.clone()),
+        )?;
+    }
+    save(network_file, &whole)?;
+    Ok(segments.len())
+}
+
+/// The second step, for one segment's file. `out` is an empty folder.
+pub fn compile_segment(
+    file: &Path,
+    target: &Target,
+    options: &Options,
+    out: &Path,
+    observer: Observer,
+) -> Result<Summary, Error> {
+    options.check_for(target)?;
+    load::<Segment>(file)?.compile(&Job::new(target, options, out, observer))
+}
+
+/// The third step, once `out` has each segment's folder.
+pub fn join_segments(
+    request: &Request,
+    network_file: &Path,
+    out: &Path,
+    observer: Observer,
+) -> Result<Summary, Error> {
+    let source = Source::read(request, observer)?;
+    let whole = source.quantise(Some(network_file))?;
+    let job = Job::new(&request.target, &request.options, out, observer);
+    join(
+        &job,
+        &source,
+        &whole,
+        &cut(&whole, job.target, job.options)?,
+    )
+}
+
+fn join(
+    job: &Job,
+    source: &Source,
+    whole: &Network,
+    segments: &[Range<usize>],
+) -> Result<Summary, Error> {
+    let wires = Vec::from_iter(
+        segments
+            .iter()
+            .map(|nodes| extract::wires(whole, nodes.clone())),
+    );
+    Chain::write(
+        job.out,
+        &whole.interface,
+        &extract::model_wires(whole),
+        &wires,
+    )?;
+    job.write_target()?;
+
+    let mut findings = Findings::new(whole, Some(&source.inputs.graph));
+    let (mut figures, mut candidates) = (Vec::new(), 0);
+    for index in 0..segments.len() {
+        let path = job.out.join(segment_folder(index)).join(REPORT_FILE);
+        let bytes = fs::read(&path).map_err(|source| Error::Read { path, source })?;
+        let report: SegmentReport =
+            serde_json::from_slice(&bytes).map_err(|_| Error::OtherEngine)?;
+        findings.warnings.extend(
+            report
+                .warnings
+                .iter()
+                .map(|it| format!("segment {index}: {it}")),
+        );
+        figures.push(report.figures);
+        candidates += report.costed_candidates;
+    }
+    let link_bytes = segments[1..]
+        .iter()
+        .map(|it| extract::bytes_across(whole, it.start));
+    let computed = Computed::new(
+        &figures,
+        link_bytes.collect(),
+        &job.options.segments,
+        &Chip::new(job.target),
+    );
+    let checked = source.check(job, whole, &mut findings);
+
+    let names =
+        |nodes: &Range<usize>| [nodes.start, nodes.end - 1].map(|it| whole.nodes[it].name.clone());
+    let report = ChainReport {
+        status: "selected",
+        origin: source.origin(),
+        objective: job.options.objective,
+        computed,
+        nodes: segments.iter().map(names).collect(),
+        segments: figures,
+        energy_omits: job
+            .target
+            .has_power_figures()
+            .then(|| job.target.energy_omissions()),
+        costed_candidates: candidates,
+        findings,
+    };
+    job.write_report(&report, &report.findings, &report.page())?;
+    checked?;
+    Ok(report.summary())
+}
