@@ -57,7 +57,8 @@ pub(crate) fn delivery(job: &Job, paths: &[PathBuf]) -> String {
     let summary = summary::present(job);
     let mut rows = summary.rows;
     let shown = |path: &Path| path.display().to_string();
-    match paths.iter().rfind(|path| path.ends_with("report.html")) {
+    let reports = paths.iter().filter(|path| path.ends_with("report.html"));
+    match reports.min_by_key(|path| path.components().count()) {
         Some(report) => rows.extend([
             (
                 "wrote".to_owned(),

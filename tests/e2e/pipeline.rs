@@ -432,6 +432,7 @@ async fn children_compile_the_segments_and_the_chain_runs_as_one() {
         farm.path("out/segment-1/pim/core_0.pim").exists()
             && !farm.path("out/network.bin").exists()
     );
+    assert_contains(&compiled.stdout, " out/report.html");
     let ran = farm.run("run out --inputs x.npy --out y.npy").await;
     assert_eq!(
         fs::read(farm.path("y.npy")).ok(),

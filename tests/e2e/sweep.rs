@@ -69,9 +69,13 @@ async fn each_row_describes_the_program_that_its_job_delivers() {
     let line = "simulate point/program.json.gz --target point/chip.json --json";
     let simulated = farm.run(line).await.ok().json();
     let number = |value: &Value| value.as_f64().unwrap();
-    let rate = 1e9 / number(&simulated["interval_ns"]);
+    let rate = 1e9 / number(&simulated["true_interval_ns"]);
     assert!((number(&rows[3]["samples_per_second"]) / rate - 1.0).abs() < 1e-9);
-    assert!((number(&rows[3]["energy_pj"]) / number(&simulated["energy_pj"]) - 1.0).abs() < 1e-9);
+    // The leakage is over pimsim-nn's interval there, and over the true one in the row.
+    let leakage = number(&simulated["energy_by_part_pj"]["leakage"]);
+    let stretch = number(&simulated["true_interval_ns"]) / number(&simulated["interval_ns"]);
+    let energy = number(&simulated["energy_pj"]) + leakage * (stretch - 1.0);
+    assert!((number(&rows[3]["energy_pj"]) / energy - 1.0).abs() < 1e-9);
 
     let mut csv = csv::Reader::from_path(farm.path("out/sweep.csv")).unwrap();
     let lines: Vec<BTreeMap<String, String>> = csv.deserialize().map(Result::unwrap).collect();

@@ -16,11 +16,13 @@ use crate::quantise::{Calibration, quantise};
 use crate::report::{Findings, Origin};
 use crate::request::{DEFAULT_MAX_ERROR, Evaluate, Event, Observer, Request};
 use crate::saved::load_network;
+use crate::segment::with_early_outputs;
 use crate::verify::Verifier;
 
 pub(crate) struct Source<'a> {
     pub inputs: Inputs,
     calibration: OnceLock<Calibration>,
+    has_segments: bool,
     observer: Observer<'a>,
 }
 
@@ -32,6 +34,7 @@ impl<'a> Source<'a> {
         Ok(Self {
             inputs: Inputs::read(request)?,
             calibration: OnceLock::new(),
+            has_segments: request.options.segments.are_wanted(),
             observer,
         })
     }
@@ -64,12 +67,12 @@ impl<'a> Source<'a> {
             return load_network(path, graph);
         }
         (self.observer)(Event::progress("quantise", 0, 1));
-        Ok(quantise(
-            graph,
-            self.calibration()?,
-            samples,
-            *tolerable_error,
-        ))
+        let network = quantise(graph, self.calibration()?, samples, *tolerable_error);
+        Ok(if self.has_segments {
+            with_early_outputs(network)
+        } else {
+            network
+        })
     }
 
     /// Verifies the files that the job has written, and evaluates the network.

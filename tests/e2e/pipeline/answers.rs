@@ -81,8 +81,8 @@ async fn every_command_gives_the_simulators_figures() {
             format!("simulate out/program.json.gz --target out/chip.json --json --mode {mode}");
         number(&farm.run(&line).await.ok().json()[key])
     };
-    let rate = 1e9 / simulate("repeat", "interval_ns").await;
-    let latency_ms = simulate("one-pass", "latency_ns").await / 1e6;
+    let rate = 1e9 / simulate("repeat", "true_interval_ns").await;
+    let latency_ms = simulate("one-pass", "true_latency_ns").await / 1e6;
     assert!((1e9 / number(&report(&farm)["interval_ns"]) - rate).abs() > 1.0);
     for text in [&printed, &farm.read("out/report.html")] {
         assert_contains(text, &format!("{rate:.0} samples/s"));

@@ -74,7 +74,7 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
                 .map(|it| it.lossiest_layers.join(", "))
                 .unwrap_or_default(),
         ),
-        ("16-bit inputs", some_of(&compiled.wide_layers)),
+        ("16-bit inputs", some_of(&compiled.wide_layers, 3, ", ")),
         ("lower bound", bound),
         (
             "latency",
@@ -83,7 +83,7 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
         ("energy", joined([energy, omitted.clone()])),
         ("uses", uses),
         ("weights", weights(compiled).unwrap_or_default()),
-        ("host", compiled.host_ops.join("; ")),
+        ("host", some_of(&compiled.host_ops, 6, "; ")),
     ];
     if let Some(computed) = &compiled.computed {
         let batch = computed.batch.map(|it| format!("for a batch of {it}"));
@@ -121,11 +121,12 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
     rows
 }
 
-fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 3;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
+fn some_of(names: &[String], most: usize, separator: &str) -> String {
+    match names.split_at_checked(most) {
+        Some((shown, rest @ [_, ..])) => {
+            format!("{} and {} more", shown.join(separator), rest.len())
+        }
+        _ => names.join(separator),
     }
 }
 

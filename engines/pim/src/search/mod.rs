@@ -7,6 +7,7 @@ mod by_layer;
 mod moves;
 mod overlapped;
 mod pack;
+mod packed;
 mod pool;
 mod regroup;
 mod seeds;
@@ -39,7 +40,7 @@ const LOWER_FILLS: [usize; 3] = [80, 65, 45];
 /// The search ends after this many rounds in which its best candidate stays the same.
 const MAX_IDLE_ROUNDS: usize = 4;
 /// The same if that candidate has a recipe, since such a round takes far longer.
-const MAX_IDLE_RECIPE_ROUNDS: usize = 2;
+const MAX_IDLE_RECIPE_ROUNDS: usize = 3;
 /// And such a candidate takes this many places in the beam.
 const RECIPE_BEAM: usize = 4;
 /// A stage with this many layers is also scheduled so that they overlap.

@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::seeds::routes;
+use super::packed::routes;
 use super::{Candidate, LAYER_MEMORY, Pool, Proposal, Searcher};
 use crate::mapping::LatencyGoal;
 use crate::quantise::network::NodeId;

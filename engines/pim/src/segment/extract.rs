@@ -14,6 +14,31 @@ use super::cut::last_readers;
 use crate::quantise::network::{Grid, Network, Node, NodeId, Op, Operand, Value, ValueId};
 use crate::quantise::program::Program;
 
+/// Moves the last steps of each output up to where their input is made. Otherwise an early output,
+/// such as a key cache, would pass through every later segment.
+pub(crate) fn with_early_outputs(mut whole: Network) -> Network {
+    let mut is_needed = vec![false; whole.values.len()];
+    let mut is_last_step = vec![false; whole.nodes.len()];
+    for (index, node) in whole.nodes.iter().enumerate().rev() {
+        is_last_step[index] =
+            matches!(node.op, Op::Elementwise(_)) && !is_needed[node.output.index()];
+        for input in &node.inputs {
+            is_needed[input.source.index()] |= !is_last_step[index];
+        }
+    }
+    // Each value's place: the number of the node that it is made by, or right after.
+    let mut places = vec![0; whole.values.len()];
+    for (index, node) in whole.nodes.iter().enumerate() {
+        let after = node.inputs.iter().map(|it| places[it.source.index()]).max();
+        places[node.output.index()] = after.filter(|_| is_last_step[index]).unwrap_or(index);
+    }
+    whole.nodes.sort_by_key(|node| places[node.output.index()]);
+    for (index, node) in whole.nodes.iter().enumerate() {
+        whole.values[node.output].producer = Some(NodeId::new(index));
+    }
+    whole
+}
+
 pub(super) fn model_wires(whole: &Network) -> Wires {
     let of = |ports: &[(Port, ValueId)]| ports.iter().map(|(_, value)| value.index()).collect();
     Wires {

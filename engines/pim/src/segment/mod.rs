@@ -27,6 +27,7 @@ use crate::saved::{load, save};
 use crate::source::Source;
 use cut::Cutter;
 pub use cut::MAX_SEGMENTS;
+pub(crate) use extract::with_early_outputs;
 pub use figures::Computed;
 pub(crate) use figures::SegmentFigures;
 pub use options::{Chips, Link, Reload, SegmentOptions};

@@ -192,14 +192,14 @@ fn googlenet() {
 }
 
 #[test]
-fn resnet18_in_128_kib_of_local_memory() {
-    check("resnet18", 3.3, |request| {
+fn resnet18_in_64_kib_of_local_memory() {
+    check("resnet18", 2.7, |request| {
         request
             .target
             .chip
             .core_config
             .local_memory_config
-            .memory_size = Some(128 << 10);
+            .memory_size = Some(64 << 10);
     });
 }
 

@@ -4,15 +4,16 @@ use std::fs;
 
 use kiln_pim::{Chips, Executable, Link, REPORT_PAGE, Reload, Request, Samples};
 use kiln_pim_machine::bundle::SEGMENTS_FILE;
+use kiln_pim_model::builder::Builder;
 use kiln_pim_model::cases;
 use serde_json::json;
 
 use crate::chips::{Chip, SMALL};
 use crate::harness::{SampleFile, count, rows, run, run_model, tiny};
 
-/// The tiny network needs two of these.
+/// The tiny network needs more than one of these.
 const CRAMPED: Chip = Chip {
-    cores: 3,
+    cores: 2,
     crossbars: 4,
     ..SMALL
 };
@@ -181,4 +182,23 @@ fn what_cannot_be_done_or_would_be_ignored_is_refused() {
     ] {
         assert!(found.contains(wanted), "{found}");
     }
+}
+
+#[test]
+fn an_early_output_leaves_from_its_own_segment() {
+    let mut net = Builder::new("cache", 17);
+    let mut value = net.input("x", &[1, 16, 4, 4]);
+    for layer in 0..4 {
+        let weights = net.weights(&[16, 16, 1, 1]);
+        let sums = net.apply("Conv", &[&value, &weights]);
+        value = net.apply("Relu", &[&sums]);
+        if layer != 1 && layer != 2 {
+            net.output(&value);
+        }
+    }
+    let outcome = run_model(&net.finish(), on(Chips::Exactly(count(2)), SMALL));
+    let layout = outcome.json(SEGMENTS_FILE);
+    let first = layout["segments"][0]["outputs"].as_array().unwrap();
+    assert!(first.contains(&layout["outputs"][0]), "{layout}");
+    assert_eq!(layout["segments"][1]["inputs"].as_array().unwrap().len(), 1);
 }
