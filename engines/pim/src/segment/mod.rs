@@ -63,7 +63,11 @@ pub(crate) fn check_fit(network: &Network, chip: &Chip, table: &MappingTable) ->
     if needed <= cores * each {
         return Ok(());
     }
-    let chips = Cutter::new(network, chip, table).fewest().ok();
+    // In the order in which it would be cut, which decides where that can be done.
+    let ordered = &with_early_outputs(network.clone());
+    let chips = Cutter::new(ordered, chip, &MappingTable::new(ordered, chip))
+        .fewest()
+        .ok();
     Err(Error::TooLarge {
         needed,
         cores,
