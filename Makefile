@@ -18,7 +18,7 @@ demo: build
 demo-transformer: build
 	@scripts/setup.sh --minilm
 	$(TOOLS) python3 examples/minilm/prepare.py target/minilm
-	$(TOOLS) cargo run --quiet --locked --release -- pipeline target/minilm/model.onnx --target mesh64 \
+	$(TOOLS) cargo run --quiet --locked --release -- pipeline target/minilm/model.onnx --target mesh64 --device ideal \
 		--calibration target/minilm/calibration.npz --verify target/minilm/verify.npz \
 		--evaluate target/minilm/evaluate.npz --out target/minilm/out
 

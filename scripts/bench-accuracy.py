@@ -44,7 +44,7 @@ def pooled_cosine(found: np.ndarray, right: np.ndarray, mask: np.ndarray) -> flo
 
 
 def measure(kiln: str, target: str, network: str, out: Path) -> None:
-    command = [kiln, "pipeline", f"{network}.onnx", f"--target={target}", f"--out={out}", "--no-cache"]
+    command = [kiln, "pipeline", f"{network}.onnx", f"--target={target}", f"--out={out}", "--no-cache", "--device=ideal"]
     command += [f"--calibration={network}.calibration.npz", f"--evaluate={network}.unseen.npz"]
     has_labels = Path(f"{network}.labels.npy").exists()
     command += [f"--labels={network}.labels.npy"] if has_labels else []

@@ -6,7 +6,7 @@ use kiln_cli::{blob, demo, gc, get, jobs, pools, queues, submit, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{
-    bench, corpus, dashboard, doctor, migrate, run, server, simulate, token, up, worker,
+    bench, compare, corpus, dashboard, doctor, migrate, run, server, simulate, token, up, worker,
 };
 use crate::farm::with_farm;
 use crate::job::run_job;
@@ -41,6 +41,8 @@ enum Command {
     Run(run::Args),
     /// Time a pimsim-nn program, on this machine
     Simulate(simulate::Args),
+    /// Show compiled pipelines side by side
+    Compare(compare::Args),
     #[command(flatten)]
     Farm(FarmCommand),
     /// Run a benchmark
@@ -139,6 +141,13 @@ impl Cli {
         match self.command {
             Command::Run(args) => args.execute(output),
             Command::Simulate(args) => args.execute(output),
+            Command::Compare(args) if args.needs_farm() => {
+                with_farm(globals, false, async |client| {
+                    args.execute(Some(client), output).await
+                })
+                .await
+            }
+            Command::Compare(args) => args.execute(None, output).await,
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
             Command::Job(job) => {
                 one_off_worker::run_with(job.programs(), globals, || job.prepare(output)).await

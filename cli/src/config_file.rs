@@ -12,16 +12,7 @@ use kiln_client::{Error, Result};
 const MAX_BYTES: u64 = 16 << 20;
 
 pub(crate) fn format_of(path: &Path) -> Result<Format> {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    match extension.to_str() {
-        Some("toml") => Ok(Format::Toml),
-        Some("yaml" | "yml") => Ok(Format::Yaml),
-        Some("json") => Ok(Format::Json),
-        _ => Err(Error::file(
-            path,
-            "its name must end in .toml, .yaml or .json",
-        )),
-    }
+    Format::of(path).ok_or_else(|| Error::file(path, "its name must end in .toml, .yaml or .json"))
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T> {

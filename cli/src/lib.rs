@@ -23,7 +23,7 @@ pub mod jobs;
 mod json;
 mod kinds;
 mod limits;
-mod pim_files;
+pub mod pim_files;
 mod pim_options;
 pub mod pools;
 pub mod programs;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use kiln_pim::CompilerLimits;
+use kiln_pim_device::BUILTIN_DEVICES;
 use kiln_pim_machine::target::{self, BUILTIN_NAMES};
 use kiln_pim_model::zoo;
 use kiln_proto::Invalid;
 use kiln_proto::kinds::pipeline::MAX_SHARDS;
 use kiln_proto::v1::pipeline_spec::{Model, Target, Verify};
-use kiln_proto::v1::{Evaluation, File, MeshTarget, OnnxModel, TargetFiles};
+use kiln_proto::v1::{Device, Evaluation, File, MeshTarget, OnnxModel, TargetFiles, device};
 
 use crate::values;
 use kiln_client::{Error, Inputs, Result};
@@ -74,6 +75,20 @@ impl<'a> Files<'a> {
         let config = Some(self.inputs.add(&path)?);
         let noc = Some(self.inputs.add(&noc_file(&path)?)?);
         Ok(Target::TargetFiles(TargetFiles { config, noc }))
+    }
+
+    pub(crate) fn device(&mut self, given: &Path) -> Result<Device> {
+        let path = self.folder.join(given);
+        let source = match values::one_of(BUILTIN_DEVICES, &given.to_string_lossy()) {
+            Some(name) => device::Source::Builtin(name.to_owned()),
+            None => {
+                read_device(&path)?;
+                device::Source::File(self.inputs.add(&path)?)
+            }
+        };
+        Ok(Device {
+            source: Some(source),
+        })
     }
 
     /// The file, or whether `seeded` was given in its place.
@@ -155,6 +170,23 @@ impl<'a> Files<'a> {
                 .map(Verify::VerifySamples),
         }
     }
+}
+
+/// A device file, or the built-in device of that name.
+pub fn read_device(given: &Path) -> Result<kiln_pim::Device> {
+    let name = values::one_of(BUILTIN_DEVICES, &given.to_string_lossy());
+    if let Some(device) = name.and_then(kiln_pim::Device::builtin) {
+        return Ok(device);
+    }
+    if !given.exists() {
+        let names = BUILTIN_DEVICES.join(", ");
+        return Err(Error::file(
+            given,
+            format_args!("there is no such file; the built-in devices are {names}"),
+        ));
+    }
+    Inputs::check(given)?;
+    kiln_pim::Device::load(given).map_err(|error| Error::BadInput(error.to_string()))
 }
 
 /// The NoC file that a target's config names.

@@ -7,14 +7,20 @@ use std::time::{Duration, SystemTime};
 use prost_types::Timestamp;
 
 /// Aligned columns.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<R: AsRef<[String]>>(rows: impl IntoIterator<Item = R>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0).min(200));
-    let line = |row: &[String; N]| {
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row.as_ref()[column].chars().count())
+            .max()
+    };
+    let columns = 0..rows.first().map_or(0, |row| row.as_ref().len());
+    let widths = Vec::from_iter(columns.map(|column| width(column).unwrap_or(0).min(200)));
+    let line = |row: &R| {
         let cells = row
+            .as_ref()
             .iter()
-            .zip(widths)
+            .zip(&widths)
             .map(|(cell, width)| format!("{cell:width$}  "));
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };

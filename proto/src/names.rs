@@ -4,7 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::Invalid;
-use crate::v1::{AttemptOutcome, FailureClass, JobState, LogLevel, Objective, Role, Transfers};
+use crate::v1::{
+    AttemptOutcome, FailureClass, FrontObjective, JobState, LogLevel, Objective, Role, Transfers,
+};
 use crate::v1::{Backend, GatherEngine, GatherMode, IndexDistribution, RolloutEngine, Solver};
 
 macro_rules! named {
@@ -34,6 +36,7 @@ named!(GatherMode, "GATHER_MODE_", "mode");
 named!(IndexDistribution, "INDEX_DISTRIBUTION_", "distribution");
 named!(JobState, "JOB_STATE_", "state");
 named!(LogLevel, "LOG_LEVEL_", "log level");
+named!(FrontObjective, "FRONT_OBJECTIVE_", "objective");
 named!(Objective, "OBJECTIVE_", "objective");
 named!(Role, "ROLE_", "role");
 named!(RolloutEngine, "ROLLOUT_ENGINE_", "engine");

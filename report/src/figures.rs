@@ -7,6 +7,11 @@ pub fn count(value: u64) -> String {
     Vec::from_iter(groups.map(String::from_utf8_lossy)).join(",")
 }
 
+/// Such as `1 stage` or `2 stages`.
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// To three significant digits, such as `0.25` or `12.5k`.
 pub fn short(value: f64) -> String {
     let scales = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
@@ -51,6 +56,15 @@ pub fn energy(pj: f64) -> String {
     in_units(pj, ["pJ", "nJ", "µJ", "mJ"])
 }
 
+/// A power to four digits, in the unit that suits it.
+pub fn power(watts: f64) -> String {
+    in_units(watts * 1e6, ["µW", "mW", "W", "kW"])
+}
+
+pub fn area(mm2: f64) -> String {
+    format!("{} mm²", three_digits(mm2))
+}
+
 /// A throughput as a whole number, or to three digits if that has fewer.
 pub fn rate(samples_per_second: f64) -> String {
     digits(samples_per_second)
@@ -81,6 +95,9 @@ pub fn score(share: f64) -> String {
 
 /// To three significant digits, such as `0.250`, or as a whole number if that has more.
 pub fn three_digits(value: f64) -> String {
+    if value == 0.0 {
+        return "0".into();
+    }
     let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 12.0) as usize;
     format!("{value:.decimals$}")
 }

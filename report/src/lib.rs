@@ -1,6 +1,7 @@
 //! The style, charts and wording of figures that the reports of jobs and the dashboard share.
 
 mod chart;
+pub mod comparison;
 pub mod figures;
 mod scatter;
 
@@ -31,6 +32,13 @@ pub fn page(title: &str, own_style: &str, body: Markup) -> String {
 /// One of the headline figures in a `dl`.
 pub fn card(name: &str, value: impl maud::Render, detail: impl maud::Render) -> Markup {
     html! { div { dt { (name) } dd { (value) small { (detail) } } } }
+}
+
+/// Sets what the text has between backticks as code.
+pub fn with_code(text: &str) -> Markup {
+    html! { @for (index, words) in text.split('`').enumerate() {
+        @if index % 2 == 1 { code { (words) } } @else { (words) }
+    } }
 }
 
 /// Text for a CSV cell. What a spreadsheet would take for a formula gets an apostrophe before it.

@@ -1,5 +1,7 @@
 //! A scatter plot of points, as SVG.
 
+use std::collections::HashMap;
+
 use maud::{Markup, html};
 
 const WIDTH: f64 = 520.0;
@@ -11,6 +13,10 @@ const TOP: f64 = 28.0;
 const BOTTOM: f64 = HEIGHT - 40.0;
 /// The width and height that a dot's number takes up.
 const LABEL: [f64; 2] = [22.0, 11.0];
+
+const RADIUS: f64 = 4.5;
+/// More dots than this at one place would spread far enough to mislead.
+const MOST_ASIDE: usize = 12;
 
 pub struct Dot {
     pub at: [f64; 2],
@@ -71,15 +77,23 @@ pub fn scatter(dots: &[Dot], titles: [&str; 2]) -> Markup {
     let x = |value| across.place(value, LEFT, RIGHT);
     let y = |value| up.place(value, BOTTOM, TOP);
     let (marked, plain): (Vec<&Dot>, Vec<&Dot>) = dots.iter().partition(|dot| dot.marked);
-    let mut labels: Vec<(usize, [f64; 2])> = Vec::new();
-    for dot in &marked {
+    let mut crowds = HashMap::<[i64; 2], usize>::new();
+    let mut placed = Vec::from_iter(marked.iter().chain(&plain).map(|&dot| {
         let at = [x(dot.at[0]), y(dot.at[1])];
+        let earlier = crowds
+            .entry(at.map(|it| (it / RADIUS).round() as i64))
+            .or_default();
+        (dot, aside(at, std::mem::replace(earlier, *earlier + 1)))
+    }));
+    let mut labels: Vec<(usize, [f64; 2])> = Vec::new();
+    for &(dot, at) in &placed[..marked.len()] {
         let apart = |other: [f64; 2]| (0..2).any(|i| (at[i] - other[i]).abs() >= LABEL[i]);
         if labels.iter().all(|&(_, other)| apart(other)) {
             labels.push((dot.number, at));
         }
     }
-    html! {
+    placed.reverse();
+    html! { div.wide.scatter {
         svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ (up.title) " against " (across.title) } {
             @for (value, text) in across.ticks() {
                 line x1=(x(value)) x2=(x(value)) y1=(TOP) y2=(BOTTOM) {}
@@ -91,21 +105,47 @@ pub fn scatter(dots: &[Dot], titles: [&str; 2]) -> Markup {
             }
             text.label x=((LEFT + RIGHT) / 2.0) y=(HEIGHT - 6.0) text-anchor="middle" { (across.title) }
             text.label x="0" y="12" { (up.title) }
-            @for dot in plain.iter().chain(&marked) {
+            @for (dot, [x, y]) in placed {
                 a href=[&dot.link] {
-                    circle.won[dot.marked] cx=(x(dot.at[0])) cy=(y(dot.at[1])) r="4.5" {
+                    circle.won[dot.marked] cx=(x) cy=(y) r=(RADIUS) {
                         title { (dot.words) }
                     }
                 }
             }
             @for (number, [x, y]) in labels { text.label x=(x) y=(y) dx="7" dy="4" { (number) } }
         }
-    }
+    } }
+}
+
+/// Where a dot goes if so many are at its place already: on a tight spiral around them.
+fn aside([x, y]: [f64; 2], earlier: usize) -> [f64; 2] {
+    const GOLDEN_ANGLE: f64 = 2.4;
+    let turn = earlier.min(MOST_ASIDE) as f64;
+    let (sine, cosine) = (GOLDEN_ANGLE * turn).sin_cos();
+    [
+        x + RADIUS * turn.sqrt() * cosine,
+        y + RADIUS * turn.sqrt() * sine,
+    ]
+    .map(|it| (it * 10.0).round() / 10.0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn equal_points_do_not_hide_each_other() {
+        let dot = |number| Dot {
+            at: [1.0, 1.0],
+            number,
+            marked: false,
+            link: None,
+            words: String::new(),
+        };
+        let svg = scatter(&[1, 2, 3].map(dot), ["", ""]).into_string();
+        let places = svg.split("cx=").skip(1).map(|it| it.split(" r=").next());
+        assert_eq!(std::collections::HashSet::<_>::from_iter(places).len(), 3);
+    }
 
     #[test]
     fn an_axis_covers_its_values_in_round_steps() {

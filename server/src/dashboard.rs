@@ -1,7 +1,9 @@
 //! The dashboard: pages that are drawn here, on the service layer, and a little script that keeps
 //! them fresh. All text goes through `maud`, which escapes it.
 
+mod archive;
 mod benchmarks;
+mod compare;
 mod error_page;
 mod export;
 mod format;
@@ -22,7 +24,7 @@ pub(crate) use error_page::error_page;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SHEET: &str = "text/css; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 8] = [
+const ASSETS: [(&str, &str, &str); 9] = [
     ("/assets/shared.css", SHEET, kiln_report::STYLE),
     (
         "/assets/dashboard.css",
@@ -50,6 +52,11 @@ const ASSETS: [(&str, &str, &str); 8] = [
         include_str!("dashboard/assets/job.js"),
     ),
     (
+        "/assets/files.js",
+        SCRIPT,
+        include_str!("dashboard/assets/files.js"),
+    ),
+    (
         "/assets/sign-in.js",
         SCRIPT,
         include_str!("dashboard/assets/sign-in.js"),
@@ -72,6 +79,9 @@ pub(crate) fn routes() -> Routes {
         .route("/jobs/{id}", get(job::page))
         .route("/jobs/{id}/log.txt", get(export::log))
         .route("/jobs/{id}/report", get(report::sandboxed))
+        .route("/jobs/{id}/files.zip", get(archive::download))
+        .route("/jobs/{id}/{folder}/{page}", get(report::linked))
+        .route("/compare", get(compare::page))
         .route("/new", get(submit::page))
         .route("/workers", get(workers::page).post(workers::set_draining))
         .route("/benchmarks", get(benchmarks::list))

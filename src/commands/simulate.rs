@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Generate a mesh for the target's NoC, in place of the file that its config names
     #[arg(long)]
     mesh: bool,
+    /// The device that the program was compiled with, whose ADC bits and second array cost time and energy
+    #[arg(long, value_name = "FILE|NAME")]
+    device: Option<PathBuf>,
     /// What to time [default: what the config's sim_mode says]
     #[arg(long)]
     mode: Option<ModeChoice>,
@@ -48,7 +51,10 @@ enum ModeChoice {
 impl Args {
     pub(crate) fn execute(self, output: Output) -> Result<()> {
         let mut files = NamedFiles::new(self.timeline.clone(), &self.sources())?;
-        let (target, mut warnings) = load_target(&self.target, self.mesh)?;
+        let (mut target, mut warnings) = load_target(&self.target, self.mesh)?;
+        if let Some(device) = &self.device {
+            target = kiln_cli::pim_files::read_device(device)?.as_simulated(&target);
+        }
         let listing = Listing::read(&self.program, self.max_program.0)
             .map_err(|error| Error::BadInput(error.to_string()))?;
         let mode = match self.mode {
@@ -114,7 +120,7 @@ impl Args {
         let cores = cores.map(|entry| entry.path());
         let named = [self.program.clone(), self.target.clone()];
         let read = cores.chain(Target::noc_path(&self.target));
-        read.chain(named).collect()
+        read.chain(named).chain(self.device.clone()).collect()
     }
 }
 
@@ -167,7 +173,11 @@ fn to_text(report: &Report, true_ns: f64) -> String {
     }
     rows.push([
         "energy".to_owned(),
-        format!("{:.1} pJ a pass", report.energy.total_pj()),
+        format!(
+            "{:.1} pJ a pass, of which {:.1} is static power over the {name}",
+            report.energy.total_pj(),
+            report.energy.leakage
+        ),
     ]);
     text::table(rows)
 }

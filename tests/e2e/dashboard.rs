@@ -2,6 +2,7 @@
 
 mod actions;
 mod guards;
+mod pipelines;
 
 use std::fs;
 

@@ -47,5 +47,6 @@ mod tls;
 mod tool;
 mod trace;
 mod tune;
+mod tutorial;
 mod versions;
 mod worker_health;

@@ -300,3 +300,73 @@ async fn a_bad_sweep_file_is_refused_before_anything_starts() {
     over.fails(2, &["2 points", "limit of 1"]);
     assert!(!sandbox.path("home").exists());
 }
+
+#[tokio::test]
+async fn a_budget_searches_any_keys_in_rounds_for_a_chip_that_suits_two_models() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    farm.write("fast.onnx", zoo::model("tiny").unwrap().bytes());
+    let file = "target = 'mesh64'\nevaluation_budget = 3\ncores = [2, 4, 8]\nadc_bits = [4, 6, 8]\nbudget = 16\n\
+        models = [{ model = 'zoo:tiny', require = { samples_per_second = 1000 } }, { model = 'fast.onnx', require = { latency = '1s' } }]\n\
+        [vary]\nglobal_memory_config.read_latency_cycle = [1, 20]\n'cell.on_off_ratio' = [10, 100]\n";
+    let run = sweep(&farm, file, "").await.ok();
+    assert_contains(&run.stdout, "16 of 72 points");
+    assert_contains(&run.stdout, "8 of 8 suit every model");
+    let rows = rows(&farm);
+    assert_eq!(
+        [&rows[0]["objective"], &rows[8]["objective"]],
+        ["throughput", "latency"]
+    );
+    assert_eq!(column(&rows[..8], "chip"), column(&rows[8..], "chip"));
+
+    let job = rows[7]["job"].as_str().unwrap();
+    farm.run(&format!("get {job} --out point")).await.ok();
+    let (chip, report) = (
+        read_json(&farm, "point/chip.json"),
+        read_json(&farm, "point/pipeline_selection.json"),
+    );
+    let memory = &chip["chip_config"]["global_memory_config"];
+    assert_eq!(
+        memory["read_latency_cycle"],
+        rows[7]["global_memory_config.read_latency_cycle"]
+    );
+    assert_eq!(
+        report["device_settings"]["cell"]["on_off_ratio"],
+        rows[7]["cell.on_off_ratio"]
+    );
+    assert_eq!(report["device"]["adc_bits"], rows[7]["adc_bits"]);
+    assert_eq!(
+        farm.read("point/report.html"),
+        farm.read(&format!("out/{}", rows[7]["report"].as_str().unwrap()))
+    );
+    let other = rows[0]["job"].as_str().unwrap();
+    let compared = farm
+        .run(&format!("compare point {other} --json"))
+        .await
+        .ok()
+        .json();
+    let areas = compared["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["title"] == "Area")
+        .unwrap();
+    assert_eq!(
+        areas["values"],
+        json!([rows[7]["area_mm2"], rows[0]["area_mm2"]])
+    );
+    farm.run("compare point out")
+        .await
+        .fails(2, &["out", "cannot be read"]);
+
+    for (keys, advice) in [
+        ("vary.data_width = [8]", "could mean several keys"),
+        ("cores = 4\nvary.core_cnt = 2", "vary the same thing"),
+        ("require.accuracy = 0.5", "has no samples"),
+        ("front = ['speed']", "throughput, latency"),
+    ] {
+        sweep(&farm, &format!("{TINY}{keys}"), "")
+            .await
+            .fails(2, &[advice]);
+    }
+}

@@ -126,6 +126,16 @@ impl Context {
         Ok(blobs.iter().map(path).collect())
     }
 
+    /// Stores a file among the outputs, for a later step of the job.
+    pub(crate) fn pass_on(&self, name: &str) -> Result<Option<kiln_proto::v1::File>, Failure> {
+        let blob = Some(self.keep_parts(name, Vec::new())?);
+        Ok(Some(kiln_proto::v1::File {
+            name: name.into(),
+            blob,
+            ..Default::default()
+        }))
+    }
+
     /// The cached results of parts of jobs. A key must cover all that its result depends on.
     pub(crate) fn find_parts(&self, find: Vec<Bytes>) -> Result<Vec<Parts>, Failure> {
         let child_request = ChildRequest {

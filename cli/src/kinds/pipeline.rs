@@ -61,6 +61,9 @@ pub(crate) struct Pipeline {
     #[arg(long)]
     #[serde(default)]
     mesh: bool,
+    /// A device file, or ideal, pcm, rram or sram [default: cells without errors, and the target's ADCs]
+    #[arg(long, value_name = "FILE|NAME")]
+    device: Option<PathBuf>,
     /// Samples to take quantisation scales from; some are also run and judged [default: those of --verify; with neither, an ONNX file gets a timing study without weights]
     #[arg(long, value_name = "X.npy|seeded")]
     calibration: Option<PathBuf>,
@@ -99,6 +102,12 @@ impl Pipeline {
         let model = files.model(&self.model, &limits)?;
         let (calibration, seeded_calibration) = files.calibration(self.calibration.as_deref())?;
         let spec = PipelineSpec {
+            target_name: if self.mesh {
+                short(&self.target).to_string()
+            } else {
+                String::new()
+            },
+            device: self.device.map(|it| files.device(&it)).transpose()?,
             target: Some(target),
             model: Some(model),
             calibration,

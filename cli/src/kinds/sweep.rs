@@ -47,11 +47,22 @@ impl Command for SweepSpec {
             0 => String::new(),
             meshes => format!("a generated mesh at {meshes} of {points} points"),
         };
+        let searched = summary
+            .space_points
+            .filter(|&all| all > points as u64)
+            .map(|all| format!("{points} of {all} points"));
+        let suitable = summary
+            .suitable_chips
+            .zip(summary.chips)
+            .map(|(some, all)| format!("{some} of {all} suit every model"));
         Presentation::of([
             ("points", format!("{points}: {}", ends.join(", "))),
+            ("searched", searched.unwrap_or_default()),
             ("NoC", meshes),
             ("cache hits", format!("{} of {points}", summary.cache_hits)),
             ("Pareto front", format!("{} of {points}", summary.on_front)),
+            ("chips", suitable.unwrap_or_default()),
+            ("least area", summary.smallest_chip.unwrap_or_default()),
         ])
     }
 }
@@ -60,7 +71,7 @@ impl Command for SweepSpec {
 struct Args {
     /// A sweep file in TOML, YAML or JSON
     file: PathBuf,
-    /// The folder for sweep.csv, sweep.json and report.html
+    /// The folder for the tables and the reports
     #[arg(long, value_name = "DIR", required_unless_present = "detach")]
     out: Option<PathBuf>,
     #[command(flatten)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use kiln_pim_machine::isa::{CoreId, VectorOp, Widths};
 use kiln_pim_machine::target::{MemoryConfig, Target};
 
-use crate::quantise::network::Element;
+use crate::quantise::network::{Element, Precision};
 
 /// A duration in core cycles. Whole numbers keep every comparison and cycle ratio exact.
 pub(crate) type Cycles = u64;
@@ -30,8 +30,6 @@ pub(crate) struct Chip<'a> {
     pub crossbars: usize,
     /// The inputs of one crossbar.
     pub rows: usize,
-    /// The 8-bit weights in one row of a crossbar.
-    pub columns: usize,
     /// The bytes of a core's memory that a register can address.
     pub memory: usize,
     pub rob_size: usize,
@@ -46,7 +44,6 @@ impl<'a> Chip<'a> {
             cores: target.cores(),
             crossbars: target.crossbars_per_core(),
             rows: target.crossbar_rows(),
-            columns: target.crossbar_columns(),
             memory: target.local_memory_bytes().min(i32::MAX as u64) as usize,
             rob_size: target.rob_size(),
             nearest: (0..target.cores()).map(|_| OnceLock::new()).collect(),
@@ -59,6 +56,16 @@ impl<'a> Chip<'a> {
             cores,
             ..self.clone()
         }
+    }
+
+    /// The weights of so many bits in one row of a crossbar.
+    pub(crate) fn columns(&self, weight_bits: u8) -> usize {
+        self.target.weight_columns(weight_bits) as usize
+    }
+
+    /// The rows of a crossbar that a layer fills.
+    pub(crate) fn rows_for(&self, precision: Precision) -> usize {
+        (self.rows >> precision.row_halvings).max(1)
     }
 
     /// All cores, those that a flit reaches soonest from `from` first.
@@ -85,11 +92,12 @@ impl<'a> Chip<'a> {
         cycles * self.target.period_ns()
     }
 
-    pub(crate) fn mvmul(&self, crossbars: usize, input: Element) -> Cycles {
-        self.body(
-            self.target
-                .mvmul_ns(crossbars as u64, widths(input, Element::Int32)),
-        )
+    pub(crate) fn mvmul(&self, crossbars: usize, weight_bits: u8, input: Element) -> Cycles {
+        self.body(self.target.mvmul_ns(
+            crossbars as u64,
+            weight_bits,
+            widths(input, Element::Int32),
+        ))
     }
 
     pub(crate) fn vector(&self, op: VectorOp, len: usize, widths: Widths) -> Cycles {
@@ -137,9 +145,9 @@ impl<'a> Chip<'a> {
         &self.target.chip.global_memory_config
     }
 
-    pub(crate) fn mvmul_pj(&self, crossbars: usize, input: Element) -> f64 {
+    pub(crate) fn mvmul_pj(&self, crossbars: usize, weight_bits: u8, input: Element) -> f64 {
         self.target
-            .mvmul_pj(crossbars as u64, widths(input, Element::Int32))
+            .mvmul_pj(crossbars as u64, weight_bits, widths(input, Element::Int32))
     }
 
     /// Adding `len` sums to others.

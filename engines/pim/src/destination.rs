@@ -6,7 +6,7 @@ use kiln_output::{Folder, Outcome};
 use kiln_pim_machine::{bundle, target};
 
 use crate::error::Error;
-use crate::job::{REPORT_FILE, REPORT_PAGE, Summary, run_in_scratch};
+use crate::job::{LAYERS_FILE, REPORT_FILE, REPORT_PAGE, Summary, run_in_scratch};
 use crate::request::{Evaluate, Model, Observer, Request, Samples};
 
 /// Writes the program and its report into `out`, in place of an earlier run's. It never replaces
@@ -18,6 +18,7 @@ pub fn run(request: &Request, out: &Path, observer: Observer) -> Result<Summary,
         target::NOC_FILE,
         REPORT_FILE,
         REPORT_PAGE,
+        LAYERS_FILE,
         bundle::SEGMENTS_FILE,
     ];
     let names = bundle::FILES.into_iter().chain(always);

@@ -23,6 +23,8 @@ pub enum Error {
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error(transparent)]
+    Device(#[from] kiln_pim_device::DeviceError),
+    #[error(transparent)]
     Samples(#[from] SampleError),
     #[error("{}: sample {sample} does not suit node {node}: {problem}", file.display())]
     Prefix {

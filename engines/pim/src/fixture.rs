@@ -32,6 +32,7 @@ impl Fixture {
                 &Calibration::measure(&graph, &samples).unwrap(),
                 &samples,
                 crate::inputs::TOLERABLE_ERROR,
+                &Options::default(),
             ),
             target: Target::builtin("mesh64").unwrap(),
             graph,

@@ -12,7 +12,7 @@ use kiln_pim_model::{Size, seeded_sample, zoo};
 use crate::error::Error;
 use crate::evaluate::OpenSet;
 use crate::report::{CalibrationSource, SampleSource};
-use crate::request::{CompilerLimits, DEFAULT_MAX_ERROR, Evaluate, Model, Request, Samples};
+use crate::request::{CompilerLimits, Evaluate, Model, Request, Samples};
 
 /// Seeded calibration takes as many samples as make about this many input elements, within bounds.
 const CALIBRATION_ELEMENTS: usize = 1 << 20;
@@ -82,7 +82,7 @@ impl Inputs {
                 seeded(&graph, 0..count.clamp(FEWEST_SEEDS, CALIBRATION_SEEDS))
             }
         };
-        let max_error = Some(options.max_error.unwrap_or(DEFAULT_MAX_ERROR));
+        let max_error = Some(options.error_limit());
         let check = |samples: Vec<Sample>, from_file: bool, max_error| Check {
             like_calibration: from_file == calibration_file.is_some(),
             held_out: !samples.iter().any(|sample| calibration.contains(sample)),

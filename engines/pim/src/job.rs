@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
+use kiln_pim_device::Hardware;
 use kiln_pim_machine::listing;
 use kiln_pim_machine::target::Target;
 use serde::Serialize;
@@ -16,7 +17,8 @@ use crate::export;
 use crate::inputs::Inputs;
 use crate::quantise::network::Network;
 use crate::report::{
-    CalibrationSource, Findings, Origin, Report, Resources, Simulated, Timeline, Winner, page,
+    CalibrationSource, Costs, DeviceReport, Findings, Layers, Origin, Report, Resources, Simulated,
+    Timeline, Winner, page,
 };
 use crate::request::{Evaluate, Event, Objective, Observer, Options, Request};
 use crate::segment::{self, Computed};
@@ -26,12 +28,16 @@ use crate::verify::Verification;
 
 pub const REPORT_FILE: &str = "pipeline_selection.json";
 pub const REPORT_PAGE: &str = "report.html";
+pub(crate) const LAYERS_FILE: &str = "layers.csv";
 const PIM_FOLDER: &str = "pim";
 
 /// The headline figures of the report.
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     pub model: String,
+    /// The target's name, and its chip in words.
+    pub target: Option<String>,
+    pub chip: String,
     pub objective: Objective,
     pub candidates: usize,
     pub calibration: CalibrationSource,
@@ -45,6 +51,9 @@ pub struct Summary {
     #[serde(flatten)]
     pub bounds: Bounds,
     pub resources: Resources,
+    #[serde(flatten)]
+    pub costs: Costs,
+    pub device: DeviceReport,
     /// For a model in segments, in place of the simulated figures.
     pub computed: Option<Computed>,
     /// Without its layers.
@@ -58,7 +67,10 @@ pub struct Summary {
 
 /// Where a compilation's files and news go.
 pub(crate) struct Job<'a> {
-    pub target: &'a Target,
+    /// As the user gave it.
+    pub given: &'a Target,
+    /// With the device's converters and arrays.
+    pub target: Target,
     pub options: &'a Options,
     pub out: &'a Path,
     pub timers: Timers,
@@ -94,12 +106,20 @@ impl<'a> Job<'a> {
         observer: Observer<'a>,
     ) -> Self {
         Self {
-            target,
+            given: target,
+            target: options.device.as_simulated(target),
             options,
             out,
             timers: Timers::default(),
             observer,
             started: Instant::now(),
+        }
+    }
+
+    pub(crate) fn hardware(&self) -> Hardware<'_> {
+        Hardware {
+            device: &self.options.device,
+            target: &self.target,
         }
     }
 
@@ -116,9 +136,9 @@ impl<'a> Job<'a> {
             observer,
             ..
         } = *self;
-        let (chip, graph) = (Chip::new(self.target), source.map(|it| &it.inputs.graph));
+        let (chip, graph) = (Chip::new(&self.target), source.map(|it| &it.inputs.graph));
         let compilation = crate::compile(network, &chip, options, timers, observer)?;
-        let findings = Findings::new(&compilation.network, graph);
+        let findings = Findings::new(self, &compilation.network, graph);
         let mut report = Report::new(origin, findings, &compilation, &chip, options, timers);
         observer(Event::Log(format!("{}: {}", report.status, report.reason)));
         let winner = Winner::of(&compilation, &chip);
@@ -130,6 +150,7 @@ impl<'a> Job<'a> {
                 origin,
                 export::files(graph, winner, timeline, options),
             )?;
+            report.findings.layers = Layers::of(winner);
             self.simulate(winner, &mut report)?;
             source.map_or(Ok(()), |it| {
                 it.check(self, winner.network, &mut report.findings)
@@ -169,9 +190,11 @@ impl<'a> Job<'a> {
     fn simulate(&self, winner: &Winner, report: &mut Report) -> Result<(), Error> {
         (self.observer)(Event::progress("simulate", 0, 1));
         let _timing = self.timers.simulation_seconds.start();
-        let simulated = Simulated::of(&winner.bundle.program, self.target);
-        let (figures, warnings) = simulated.map_err(Error::Simulation)?;
-        report.simulated = figures;
+        let simulated = Simulated::of(&winner.bundle.program, &self.target);
+        let (figures, energy, warnings) = simulated.map_err(Error::Simulation)?;
+        let costs = Costs::of(self, winner, figures.interval_ns, energy);
+        report.findings.warnings.extend(costs.warning());
+        (report.simulated, report.costs) = (figures, costs);
         report.findings.warnings.extend(warnings);
         Ok(())
     }
@@ -181,7 +204,8 @@ impl<'a> Job<'a> {
             path: self.out.to_owned(),
             source,
         };
-        self.target.write(self.out).map(drop).map_err(unwritable)
+        let target = self.options.device.with_converters(self.given);
+        target.write(self.out).map(drop).map_err(unwritable)
     }
 
     pub(crate) fn write_report(
@@ -192,6 +216,9 @@ impl<'a> Job<'a> {
     ) -> Result<(), Error> {
         (findings.warnings.iter())
             .for_each(|warning| (self.observer)(Event::Warning(warning.clone())));
+        if !findings.layers.rows.is_empty() {
+            self.write(LAYERS_FILE, &findings.layers.csv())?;
+        }
         self.write(REPORT_FILE, &export::json(report))?;
         self.write(REPORT_PAGE, page)
     }
@@ -207,6 +234,8 @@ impl Summary {
     pub(crate) fn new(origin: Origin, objective: Objective, findings: Findings) -> Self {
         Self {
             model: origin.model,
+            target: findings.target,
+            chip: findings.chip,
             objective,
             candidates: 0,
             calibration: origin.calibration,
@@ -216,6 +245,8 @@ impl Summary {
             latency_ns: 0.0,
             bounds: Bounds::default(),
             resources: Resources::default(),
+            costs: Costs::default(),
+            device: findings.device,
             computed: None,
             evaluation: findings.evaluation,
             host_ops: findings.host_ops,
@@ -235,6 +266,7 @@ fn summarise(winner: &Winner, report: Report) -> Summary {
         interval_ns: winner.chip.ns(winner.cost.interval),
         latency_ns: winner.chip.ns(winner.cost.latency as f64),
         bounds: report.bounds,
+        costs: report.costs,
         resources: winner.resources(),
         ..Summary::new(report.origin.clone(), report.objective, report.findings)
     }

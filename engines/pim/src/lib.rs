@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod analog;
 mod backend;
 mod chip;
 mod cost;
@@ -52,6 +53,7 @@ mod stopwatch;
 mod tile;
 mod verify;
 
+pub use kiln_pim_device::Device;
 pub use kiln_pim_machine::target::Target;
 
 use backend::{Backend, Lowered};
@@ -65,10 +67,11 @@ pub use evaluate::{
 pub use execute::Executable;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run_in_scratch};
 use quantise::network::Network;
-pub use report::{CalibrationSource, Resources, SampleSource, Simulated};
+pub use report::{CalibrationSource, Costs, DeviceReport, Resources, SampleSource, Simulated};
 pub use request::{
-    CompilerLimits, DEFAULT_MAX_ERROR, Evaluate, Event, Model, Objective, Observer, Options,
-    Request, SampleSet, Samples, Stages, Transfers, UnknownLimit,
+    CompilerLimits, DEFAULT_MAX_ERROR, DEFAULT_WEIGHT_ERROR, Evaluate, Event, Labels, Model,
+    Objective, Observer, Options, Request, SampleSet, Samples, Stages, Transfers, UnknownLimit,
+    WeightBits,
 };
 use search::Search;
 pub use segment::{

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kiln_pim_device::Device;
 use kiln_pim_machine::target::Target;
 
 use crate::error::Error;
@@ -12,6 +13,11 @@ use crate::segment::SegmentOptions;
 
 /// An output's error may be this share of its spread, which is a signal-to-noise ratio of 8 dB.
 pub const DEFAULT_MAX_ERROR: f64 = 0.4;
+
+/// The same for the error that the bits of each layer's weights are chosen for.
+pub const DEFAULT_WEIGHT_ERROR: f64 = 0.2;
+const FEWEST_WEIGHT_BITS: u8 = 4;
+const MOST_SEEDS: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -69,6 +75,34 @@ pub enum Objective {
     Energy,
 }
 
+/// The bits of the weights that lie on crossbars. A depthwise convolution's always have 8.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WeightBits {
+    /// From 4 to 8.
+    All(u8),
+    /// For each layer, as few as keep the outputs' error within this share of
+    /// their spread.
+    Within(f64),
+}
+
+impl WeightBits {
+    pub(crate) fn fewest(self) -> u8 {
+        match self {
+            Self::All(bits) => bits,
+            Self::Within(_) => FEWEST_WEIGHT_BITS,
+        }
+    }
+}
+
+/// What the report says of where the target and the device came from.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    pub target: Option<String>,
+    pub device: Option<String>,
+    /// Those that reading the target gave.
+    pub warnings: Vec<String>,
+}
+
 /// How tiles may pass between cores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Transfers {
@@ -85,8 +119,20 @@ pub enum Transfers {
 pub struct Options {
     /// Takes the scales from seeded inputs, as is done for the zoo when no samples are given.
     pub seeded_calibration: bool,
-    /// The largest error of an output or channel, over its spread: [`DEFAULT_MAX_ERROR`] if unset.
+    /// The largest error of an output or channel, over its spread. If unset it is
+    /// [`DEFAULT_MAX_ERROR`], or more with coarse weights.
     pub max_error: Option<f64>,
+    pub weight_bits: WeightBits,
+    /// The share of further mvmuls and crossbars that may go into giving some layers fewer rows:
+    /// 0 by default.
+    pub row_budget: f64,
+    /// The cells and converters that accuracy is measured on, and the area of each part.
+    pub device: Device,
+    /// How many chips, each from the next seed, `evaluate` runs on: 1 by default.
+    pub seeds: NonZeroUsize,
+    /// The samples a second at which the power is also reported.
+    pub request_rate: Option<f64>,
+    pub labels: Labels,
     pub objective: Objective,
     /// Only a program whose simulated latency is within this may win.
     pub max_latency: Option<Duration>,
@@ -154,14 +200,58 @@ impl Options {
         if self.objective == Objective::Energy && !unpriced.is_empty() {
             return Err(Error::NoPowerFigures(unpriced));
         }
+        if self.request_rate.is_some() && !target.has_power_figures() {
+            let problem = "--request-rate gives the power at that rate, and the target has no power figures; set `xbar_read_power` or `adc_dynamic_power`";
+            return Err(Error::Option(problem.into()));
+        }
         match (target.cores(), self.limits.cores) {
             (cores, limit) if cores > limit => Err(Error::TooManyCores { cores, limit }),
             _ => Ok(()),
         }
     }
 
+    /// The largest error that passes. Whoever asks for coarse weights expects more of it.
+    pub(crate) fn error_limit(&self) -> f64 {
+        self.max_error.unwrap_or(match self.weight_bits {
+            WeightBits::All(4) => 0.7,
+            WeightBits::All(5) => 0.5,
+            WeightBits::All(_) => DEFAULT_MAX_ERROR,
+            WeightBits::Within(error) => DEFAULT_MAX_ERROR.max(1.5 * error),
+        })
+    }
+
+    fn check_precision(&self) -> Result<(), Error> {
+        let is_positive = |value: f64| value > 0.0 && value.is_finite();
+        let rules = [
+            (
+                (FEWEST_WEIGHT_BITS..=8).contains(&self.weight_bits.fewest()),
+                "--weight-bits must be from 4 to 8, or auto",
+            ),
+            (
+                !matches!(self.weight_bits, WeightBits::Within(it) if !is_positive(it)),
+                "--weight-error must be above 0",
+            ),
+            (
+                (0.0..=7.0).contains(&self.row_budget),
+                "--row-budget must be from 0 to 7; 0.5 allows half as many mvmuls again",
+            ),
+            (
+                self.seeds.get() <= MOST_SEEDS,
+                "--seeds must be from 1 to 1,000",
+            ),
+            (
+                self.request_rate.is_none_or(is_positive),
+                "--request-rate must be above 0",
+            ),
+        ];
+        let broken = rules.into_iter().find(|(holds, _)| !holds);
+        broken.map_or(Ok(()), |(_, problem)| Err(Error::Option(problem.into())))
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.segments.check()?;
+        self.device.check()?;
+        self.check_precision()?;
         if self.segments.are_wanted() && self.max_latency.is_some() {
             let problem = "--max-latency is for one program; with --chips or --reload, use --objective latency";
             return Err(Error::Option(problem.into()));
@@ -193,6 +283,12 @@ impl Default for Options {
         Self {
             seeded_calibration: false,
             max_error: None,
+            weight_bits: WeightBits::All(8),
+            row_budget: 0.0,
+            device: Device::default(),
+            seeds: NonZeroUsize::MIN,
+            request_rate: None,
+            labels: Labels::default(),
             objective: Objective::Throughput,
             max_latency: None,
             segments: SegmentOptions::default(),

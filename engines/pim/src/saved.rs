@@ -1,21 +1,81 @@
 //! Files that pass between the steps of one job. Only the same version of the compiler reads them.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
+use kiln_pim_machine::bundle::Chain;
 use kiln_pim_model::graph::Graph;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use crate::error::Error;
+use crate::execute::Executable;
 use crate::quantise::network::Network;
 
-pub(crate) fn load_network(path: &Path, graph: &Graph) -> Result<Network, Error> {
-    let interface = graph.host.interface.clone();
-    Ok(Network {
-        interface,
-        ..load(path)?
-    })
+/// The quantised network, and the files of its program if a later step needs them.
+#[derive(Deserialize)]
+pub(crate) struct Saved {
+    pub network: Network,
+    program: Vec<(PathBuf, Vec<u8>)>,
+}
+
+impl Saved {
+    /// `program` is a folder that holds a delivered program, or nothing.
+    pub(crate) fn write(
+        path: &Path,
+        network: &Network,
+        program: Option<&Path>,
+    ) -> Result<(), Error> {
+        let mut files = Vec::new();
+        for (folder, file) in program
+            .iter()
+            .flat_map(|it| Executable::files(it).map(move |file| (it, file)))
+        {
+            if let (true, Ok(name)) = (file.exists(), file.strip_prefix(folder)) {
+                let bytes = fs::read(&file).map_err(|source| Error::Read {
+                    path: file.clone(),
+                    source,
+                })?;
+                files.push((name.to_owned(), bytes));
+            }
+        }
+        save(path, &(network, files))
+    }
+
+    pub(crate) fn read(path: &Path, graph: &Graph) -> Result<Self, Error> {
+        let mut saved: Self = load(path)?;
+        saved.network.interface = graph.host.interface.clone();
+        Ok(saved)
+    }
+
+    /// The program, if there is one. Its files lie beside `neighbour` for a moment.
+    pub(crate) fn chain(&self, neighbour: &Path) -> Result<Option<Chain>, Error> {
+        if self.program.is_empty() {
+            return Ok(None);
+        }
+        let folder = scratch_beside(neighbour)?;
+        for (name, bytes) in &self.program {
+            if !name
+                .components()
+                .all(|it| matches!(it, Component::Normal(_)))
+            {
+                return Err(Error::OtherEngine);
+            }
+            let path = folder.path().join(name);
+            let written = path
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(&path, bytes));
+            written.map_err(|source| Error::Write { path, source })?;
+        }
+        Ok(Some(Chain::read(folder.path())?))
+    }
+}
+
+pub(crate) fn scratch_beside(file: &Path) -> Result<TempDir, Error> {
+    let path = file.parent().unwrap_or(Path::new("")).to_owned();
+    TempDir::new_in(&path).map_err(|source| Error::Write { path, source })
 }
 
 pub(crate) fn save(path: &Path, value: &impl Serialize) -> Result<(), Error> {

@@ -7,6 +7,7 @@ use kiln_pim_machine::bundle::Chain;
 use kiln_pim_machine::samples;
 use kiln_pim_model::graph::Host;
 
+use crate::analog::{self, Analog};
 use crate::error::Error;
 use crate::evaluate::{self, Evaluator};
 use crate::inputs::Inputs;
@@ -14,27 +15,27 @@ use crate::job::Job;
 use crate::quantise::network::Network;
 use crate::quantise::{Calibration, quantise};
 use crate::report::{Findings, Origin};
-use crate::request::{DEFAULT_MAX_ERROR, Evaluate, Event, Observer, Request};
-use crate::saved::load_network;
+use crate::request::{Evaluate, Event, Observer, Options, Request};
+use crate::saved::Saved;
 use crate::segment::with_early_outputs;
 use crate::verify::Verifier;
 
 pub(crate) struct Source<'a> {
     pub inputs: Inputs,
     calibration: OnceLock<Calibration>,
-    has_segments: bool,
+    options: &'a Options,
     observer: Observer<'a>,
 }
 
 impl<'a> Source<'a> {
     /// Pass 1, which is the `kiln-pim-model` crate.
-    pub(crate) fn read(request: &Request, observer: Observer<'a>) -> Result<Self, Error> {
+    pub(crate) fn read(request: &'a Request, observer: Observer<'a>) -> Result<Self, Error> {
         request.check()?;
         observer(Event::progress("import", 0, 1));
         Ok(Self {
             inputs: Inputs::read(request)?,
             calibration: OnceLock::new(),
-            has_segments: request.options.segments.are_wanted(),
+            options: &request.options,
             observer,
         })
     }
@@ -64,37 +65,77 @@ impl<'a> Source<'a> {
             ..
         } = &self.inputs;
         if let Some(path) = saved {
-            return load_network(path, graph);
+            return Ok(Saved::read(path, graph)?.network);
         }
         (self.observer)(Event::progress("quantise", 0, 1));
-        let network = quantise(graph, self.calibration()?, samples, *tolerable_error);
-        Ok(if self.has_segments {
+        let network = quantise(
+            graph,
+            self.calibration()?,
+            samples,
+            *tolerable_error,
+            self.options,
+        );
+        Ok(if self.options.segments.are_wanted() {
             with_early_outputs(network)
         } else {
             network
         })
     }
 
-    /// Verifies the files that the job has written, and evaluates the network.
+    /// Verifies the files that the job has written, and measures their accuracy on the device.
     pub(crate) fn check(
         &self,
         job: &Job,
         network: &Network,
         findings: &mut Findings,
     ) -> Result<(), Error> {
-        self.verify(job, network, findings)?;
-        match findings
+        let samples = self
+            .inputs
+            .verify
+            .as_ref()
+            .or(self.inputs.spot_check.as_ref());
+        if samples.is_none() && job.options.evaluate.is_none() {
+            return Ok(());
+        }
+        let chain = &Chain::read(job.out)?;
+        self.verify(job, network, chain, findings)?;
+        if let Some(reason) = findings
             .verification
             .as_ref()
             .and_then(|it| it.reason.clone())
         {
-            Some(reason) => Err(Error::Verification(reason)),
-            None => self.evaluate(job, network, findings),
+            return Err(Error::Verification(reason));
         }
+        let on_device = || {
+            (self.observer)(Event::progress("calibrate the device", 0, 1));
+            job.timers
+                .device_seconds
+                .time(|| Analog::new(job.hardware(), chain, &self.inputs))
+        };
+        let analog = (!analog::is_exact(job.hardware(), network))
+            .then(on_device)
+            .transpose()?;
+        let evaluator = Evaluator::new(&self.inputs, network, analog.as_ref());
+        if let Some(analog) = &analog {
+            findings.layers.add_device_errors(analog.first.spreads());
+            let accuracy = samples.map(|it| {
+                job.timers
+                    .device_seconds
+                    .time(|| evaluator.check(&it.samples))
+            });
+            findings.device.accuracy = accuracy.transpose()?;
+        }
+        self.evaluate(job, &evaluator, findings)
     }
 
     /// The findings have the check that failed, or else the one that was asked for.
-    fn verify(&self, job: &Job, network: &Network, findings: &mut Findings) -> Result<(), Error> {
+    fn verify(
+        &self,
+        job: &Job,
+        network: &Network,
+        chain: &Chain,
+        findings: &mut Findings,
+    ) -> Result<(), Error> {
         let Inputs {
             model,
             graph,
@@ -107,7 +148,6 @@ impl<'a> Source<'a> {
         }
         (self.observer)(Event::progress("verify", 0, 1));
         let _timing = job.timers.verification_seconds.start();
-        let chain = &Chain::read(job.out)?;
         let verifier = Verifier {
             model,
             graph,
@@ -115,7 +155,7 @@ impl<'a> Source<'a> {
             calibration: self.calibration()?,
             chain,
             host: &Host::new(chain.interface.clone(), &job.options.limits.model)?,
-            target: job.target,
+            target: &job.target,
         };
         let spot_check = (spot_check.as_ref())
             .map(|check| verifier.with_extremes(check, &self.inputs.calibration))
@@ -134,37 +174,31 @@ impl<'a> Source<'a> {
         let second = checks.next().filter(|_| verdict.verification.passed);
         let second = second.map(|check| verifier.verify(check)).transpose()?;
         let second = second.map(|verdict| verdict.verification);
-        findings.verification = Some(
-            second
-                .filter(|it| !it.passed)
-                .unwrap_or(verdict.verification),
-        );
+        let verification = second
+            .filter(|it| !it.passed)
+            .unwrap_or(verdict.verification);
+        findings.layers.add_errors(network, &verification.layers);
+        findings.verification = Some(verification);
         Ok(())
     }
 
-    fn evaluate(&self, job: &Job, network: &Network, findings: &mut Findings) -> Result<(), Error> {
-        let (options, interface) = (job.options, &network.interface);
+    fn evaluate(
+        &self,
+        job: &Job,
+        evaluator: &Evaluator,
+        findings: &mut Findings,
+    ) -> Result<(), Error> {
+        let (options, interface) = (job.options, &self.inputs.graph.host.interface);
         let _timing = job.timers.evaluation_seconds.start();
-        let tally = match (&options.evaluate, &self.inputs.evaluation) {
+        let scores = match (&options.evaluate, &self.inputs.evaluation) {
             (Some(Evaluate::Parts { parts, .. }), _) => evaluate::join(parts, interface, job.out)?,
             (_, Some(set)) => {
-                let (evaluator, all) = (Evaluator::new(&self.inputs, network), 0..set.samples());
-                evaluator.run(
-                    set,
-                    all,
-                    options.limits.sample_bytes,
-                    job.out,
-                    self.observer,
-                )?
+                evaluator.run(set, 0..set.samples(), options, job.out, self.observer)?
             }
             _ => return Ok(()),
         };
-        findings.evaluation = Some(tally.evaluation());
-        let failure = evaluate::failure(
-            &tally,
-            interface,
-            options.max_error.unwrap_or(DEFAULT_MAX_ERROR),
-        );
+        findings.evaluation = Some(scores.evaluation(interface));
+        let failure = evaluate::failure(&scores, interface, options.error_limit());
         findings.warnings.extend(failure.clone());
         failure.map_or(Ok(()), |reason| Err(Error::Evaluation(reason)))
     }

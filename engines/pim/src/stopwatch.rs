@@ -24,6 +24,7 @@ pub(crate) struct Timers {
     pub finalization_seconds: Stopwatch,
     pub simulation_seconds: Stopwatch,
     pub verification_seconds: Stopwatch,
+    pub device_seconds: Stopwatch,
     pub evaluation_seconds: Stopwatch,
     pub total_seconds: Stopwatch,
 }

@@ -5,14 +5,16 @@ pub mod summary;
 use std::sync::LazyLock;
 
 use crate::v1::pipeline_spec::{Model, Target, Verify};
-use crate::v1::{DatasetFile, Evaluation, File, Mesh, Objective, PipelineOptions, PipelineSpec};
+use crate::v1::{
+    DatasetFile, Device, Evaluation, File, Mesh, Objective, PipelineOptions, PipelineSpec, device,
+};
 use crate::validate::{self, at_most, ensure};
 use crate::{Input, Invalid, Spec};
 
 /// What a network computed is in one of these.
 pub(super) const OUTPUT_FILES: [&str; 2] = ["outputs.npy", "outputs.npz"];
 pub const EVALUATION_FILES: [&str; 2] = ["evaluation.npy", "evaluation.npz"];
-const USUALLY_WRITTEN: [&str; 10] = [
+const USUALLY_WRITTEN: [&str; 11] = [
     "program.json.gz",
     "layout.json",
     "weights.bin",
@@ -22,6 +24,7 @@ const USUALLY_WRITTEN: [&str; 10] = [
     "noc.json",
     "pipeline_selection.json",
     "report.html",
+    "layers.csv",
     "timeline.perfetto.json",
 ];
 const IR_DUMPS: [&str; 5] = [
@@ -55,10 +58,11 @@ pub enum PipelineFile {
     Shard,
     Labels,
     Network,
+    Device,
 }
 
 impl PipelineFile {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Model,
         Self::Target,
         Self::Noc,
@@ -67,6 +71,7 @@ impl PipelineFile {
         Self::Shard,
         Self::Labels,
         Self::Network,
+        Self::Device,
     ];
 
     pub fn folder(self) -> &'static str {
@@ -79,6 +84,7 @@ impl PipelineFile {
             Self::Shard => "evaluate",
             Self::Labels => "labels",
             Self::Network => "network",
+            Self::Device => "device",
         }
     }
 
@@ -144,6 +150,12 @@ impl Spec for PipelineSpec {
         if let Some(Target::TableTarget(target)) = &self.target {
             files.push((PipelineFile::Noc, target.noc.as_ref()));
         }
+        files.extend(
+            self.device
+                .iter()
+                .filter_map(Device::file)
+                .map(|file| (PipelineFile::Device, Some(file))),
+        );
         if let Some(file) = &self.calibration {
             files.push((PipelineFile::Calibration, Some(file)));
         }
@@ -177,6 +189,9 @@ impl Spec for PipelineSpec {
 
     fn validate(&self) -> Result<(), Invalid> {
         self.validate_without_target()?;
+        self.options
+            .iter()
+            .try_for_each(|it| it.check_weight_error(&[]))?;
         match &self.target {
             None => Err(Invalid::missing("target")),
             Some(Target::MeshTarget(target)) => target.mesh.iter().try_for_each(Mesh::validate),
@@ -197,10 +212,18 @@ impl PipelineSpec {
             at_most("verify", count.into(), MAX_SEEDED_SAMPLES)?;
         }
         self.evaluate.iter().try_for_each(Evaluation::validate)?;
+        self.device.iter().try_for_each(Device::validate)?;
+        validate::text("target_name", &self.target_name)?;
         Input::check_places("model", &self.inputs()?)?;
         if let Some(options) = &self.options {
             let file = self.calibration.as_ref();
             check_accuracy_settings(file, options.seeded_calibration, options.max_error)?;
+            let is_used = options.seeds.is_none() || self.evaluate.is_some() || is_segment;
+            ensure(
+                is_used,
+                "seeds",
+                "goes with evaluate; give its samples too, or leave this out",
+            )?;
         }
         self.options.iter().try_for_each(PipelineOptions::validate)
     }
@@ -218,6 +241,31 @@ pub(super) fn check_accuracy_settings(
     )?;
     let positive = max_error.is_none_or(|limit| limit.is_finite() && limit > 0.0);
     ensure(positive, "max_error", "must be a number above 0")
+}
+
+impl Device {
+    pub fn file(&self) -> Option<&File> {
+        match &self.source {
+            Some(device::Source::File(file)) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        ensure(
+            self.source.is_some(),
+            "device",
+            "needs a built-in name, a file or settings",
+        )
+    }
+}
+
+pub(super) fn check_weight_bits(bits: u32) -> Result<(), Invalid> {
+    ensure(
+        matches!(bits, 0 | 4..=8),
+        "weight_bits",
+        "must be from 4 to 8, or auto",
+    )
 }
 
 impl Evaluation {
@@ -252,6 +300,17 @@ impl Mesh {
 }
 
 impl PipelineOptions {
+    /// `axis` has the weight bits that a sweep tries.
+    pub(super) fn check_weight_error(&self, axis: &[u32]) -> Result<(), Invalid> {
+        let is_used =
+            self.weight_error.is_none() || self.weight_bits == Some(0) || axis.contains(&0);
+        ensure(
+            is_used,
+            "weight_error",
+            "goes with weight_bits of auto; give that too, or leave this out",
+        )
+    }
+
     pub fn has_segments(&self) -> bool {
         self.reload || self.chips.is_some_and(|chips| chips != 1)
     }
@@ -259,6 +318,10 @@ impl PipelineOptions {
     fn validate(&self) -> Result<(), Invalid> {
         at_most("chips", self.chips.unwrap_or(1).into(), MAX_SEGMENTS as u64)?;
         ensure(self.batch != Some(0), "batch", "must be at least 1")?;
+        self.weight_bits
+            .into_iter()
+            .try_for_each(check_weight_bits)?;
+        ensure(self.seeds != Some(0), "seeds", "must be at least 1")?;
         let for_reload = [
             ("row_write_ns", self.row_write_ns.is_some()),
             ("row_write_pj", self.row_write_pj.is_some()),

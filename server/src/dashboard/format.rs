@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use kiln_proto::kinds::pipeline::summary::Summary;
+use kiln_proto::v1::PipelineSpec;
 use kiln_proto::v1::{Job, JobState};
 use kiln_report::{Tone, figures, meter};
 use maud::{Markup, html};
@@ -17,13 +19,6 @@ pub(crate) fn sentence(message: &str) -> String {
         "."
     };
     format!("{}{rest}{stop}", first.to_uppercase())
-}
-
-/// Text in which the API puts commands between backticks.
-pub(crate) fn prose(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() {
-        @if index % 2 == 1 { code { (part) } } @else { (part) }
-    } }
 }
 
 /// Until now, if there is no end.
@@ -70,8 +65,20 @@ pub(crate) fn badge(tone: Tone, text: impl ToString) -> Markup {
     html! { span class={ "badge " (tone.class()) } { (text.to_string()) } }
 }
 
+/// Why a sweep's point has no program. Its job succeeds with that as its answer.
+pub(crate) fn refusal(job: &Job) -> Option<String> {
+    match job.summary::<PipelineSpec>()? {
+        Summary::Refused { refused } => Some(refused),
+        _ => None,
+    }
+}
+
 pub(crate) fn state(job: &Job) -> Markup {
-    html! { (badge(tone(job.state()), job.state())) @if job.cached { " " span.note { "from the cache" } } }
+    let own = refusal(job).map_or_else(
+        || badge(tone(job.state()), job.state()),
+        |_| badge(Tone::Caution, "refused"),
+    );
+    html! { (own) @if job.cached { " " span.note { "from the cache" } } }
 }
 
 pub(crate) fn name(job: &Job) -> String {

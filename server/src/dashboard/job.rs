@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::format::{self, seconds_between};
 use super::layout::{self, Section, SignedIn, may_submit};
-use super::{benchmarks, jobs, report};
+use super::{benchmarks, jobs, report, submit};
 use crate::rest::json::to_json;
 use crate::web::{Farm, HttpResult, download};
 
@@ -82,6 +82,7 @@ fn heading(job: &Job, may_act: bool) -> Markup {
     html! {
         div.title {
             h1 { (format::name(job)) }
+            @if may_act && submit::can_edit(job) { a #edit href={ "/new?from=" (job.id) } { "Edit and resubmit" } }
             @if let Some((action, label)) = action.filter(|_| may_act) {
                 form method="post" action="/jobs" {
                     input type="hidden" name="job" value=(job.id);
@@ -100,11 +101,12 @@ fn heading(job: &Job, may_act: bool) -> Markup {
 
 fn alerts(job: &Job) -> Markup {
     html! {
-        @if !job.waiting_reason.is_empty() { p.alert.caution { (format::prose(&format::sentence(&job.waiting_reason))) } }
+        @if !job.waiting_reason.is_empty() { p.alert.caution { (kiln_report::with_code(&format::sentence(&job.waiting_reason))) } }
         @if let Some(failure) = &job.failure {
-            p.alert { b { (format::sentence(&failure.class().to_string().replace('_', " "))) } " " (failure.message) }
+            p.alert { b { (format::sentence(&failure.class().to_string().replace('_', " "))) } " " (kiln_report::with_code(&submit::advice(job, &failure.message))) }
         }
-        @for warning in job.result.iter().flat_map(|result| &result.warnings) { p.alert.caution { "Warning: " (warning) } }
+        @if let Some(reason) = format::refusal(job) { p.alert.caution { b { "Refused." } " " (kiln_report::with_code(&reason)) } }
+        @for warning in job.result.iter().flat_map(|result| &result.warnings) { p.alert.caution { "Warning: " (kiln_report::with_code(warning)) } }
         @if let Some((text, bar)) = format::progress(job) { div.progress { span.note { (text) } (bar) } }
     }
 }
@@ -179,7 +181,7 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
             } }
         }
         @if !result.files.is_empty() {
-            h2 { "Files" }
+            div.title { h2 { "Files" } a #archive href={ "/jobs/" (job.id) "/files.zip" } { "Download all" } }
             ul.files { @for file in result.files.iter().take(FILES_SHOWN) { li {
                 a href={ "/api/v1/jobs/" (job.id) "/files/" (utf8_percent_encode(&file.name, NON_ALPHANUMERIC)) } { (file.name) }
                 span.note { (file.note()) }

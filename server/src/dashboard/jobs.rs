@@ -52,11 +52,14 @@ pub(crate) async fn page(
                 (layout::empty("No jobs yet", html! { "Run " code { "kiln demo" } ", or " a href="/new" { "start a pipeline" } " here." }))
             } @else {
                 input type="hidden" name="back" value=(query);
-                @if may_submit(caller) { div.actions {
-                    button name="action" value="cancel" { "Cancel selected" }
-                    button name="action" value="retry" { "Retry selected" }
-                } }
-                (table(&found.jobs, may_submit(caller)))
+                div.actions {
+                    @if may_submit(caller) {
+                        button name="action" value="cancel" { "Cancel selected" }
+                        button name="action" value="retry" { "Retry selected" }
+                    }
+                    button #compare formmethod="get" formaction="/compare" { "Compare selected" }
+                }
+                (table(&found.jobs, true))
             }
             nav.pages aria-label="Pages" {
                 @if !query.text("page_token").is_empty() { a href={ "/jobs" (first_page) } { "Newest" } }
@@ -110,6 +113,7 @@ fn row(job: &Job, selectable: bool) -> Markup {
         td.text.name {
             a href={ "/jobs/" (job.id) } { (name) } " " (format::chips(&request.labels))
             @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", failure.message)) } }
+            @if let Some(reason) = format::refusal(job) { small.why { (format!("{reason:.300}")) } }
         }
         td.text.state {
             (format::state(job))

@@ -2,7 +2,8 @@
 //! dashboard alike, and the coordinator needs to know no kind.
 //!
 //! A worker made the file from a user's input, so it gets an origin of its own and may load nothing.
-//! The one script that may run in it is ours, which tells the page how tall the report is.
+//! The one script that may run in it is ours, which tells the page how tall the report is, and
+//! which of its links was followed.
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
@@ -14,6 +15,7 @@ use kiln_proto::Digest;
 use kiln_proto::v1::Job;
 use maud::{Markup, html};
 
+use crate::Error;
 use crate::web::{Farm, HttpResult, download};
 
 pub(crate) const FILE: &str = "report.html";
@@ -27,8 +29,23 @@ pub(crate) fn frame(job: &Job) -> Markup {
     }
 }
 
-pub(crate) async fn sandboxed(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
-    let blob = download::file_of(&farm.queue.get(id.parse()?).await?, FILE)?;
+pub(crate) async fn sandboxed(farm: Farm, Path(id): Path<String>) -> HttpResult {
+    serve(farm, &id, FILE).await
+}
+
+/// A page that the report links to, such as a point's or a segment's.
+pub(crate) async fn linked(
+    farm: Farm,
+    Path((id, folder, page)): Path<(String, String, String)>,
+) -> HttpResult {
+    match page.ends_with(".html") {
+        true => serve(farm, &id, &format!("{folder}/{page}")).await,
+        false => Err(Error::NotFound(format!("page {page:?}")).into()),
+    }
+}
+
+async fn serve(State(farm): Farm, id: &str, name: &str) -> HttpResult {
+    let blob = download::file_of(&farm.queue.get(id.parse()?).await?, name)?;
     let script = Bytes::from(format!("<script>{SCRIPT}</script>"));
     let page = farm
         .artifacts

@@ -17,9 +17,10 @@ async fn with_classifier() -> Farm {
 async fn a_large_set_fans_out_from_a_folder_or_a_dataset_and_numpy_agrees_with_its_figures() {
     let farm = with_classifier().await;
     let _worker = farm.worker("--datasets d=data").await;
-    for samples in ["data/shards", "dataset:d/shards/"] {
+    for (samples, device) in [("data/shards", "ideal"), ("dataset:d/shards/", "sram")] {
+        let is_ideal = u8::from(device == "ideal");
         let flags = format!(
-            "--calibration calibration.npy --verify few.npy --evaluate {samples} --labels labels.npy"
+            "--calibration calibration.npy --verify few.npy --evaluate {samples} --labels labels.npy --device {device}"
         );
         let job = farm
             .run(&format!("{PIPELINE} {SMALL_SEARCH} {flags} --json"))
@@ -32,15 +33,18 @@ async fn a_large_set_fans_out_from_a_folder_or_a_dataset_and_numpy_agrees_with_i
         assert_eq!(summary(&job)["evaluation"], figures);
         farm.python(&format!(
             "
+import json
 import numpy as np
 found, floats, labels = (np.load(name) for name in ['out/evaluation.npy', 'floats.npy', 'labels.npy'])
-assert found.dtype == np.float32 and np.array_equal(found[:20], np.load('out/outputs.npy'))
+assert found.dtype == np.float32 and np.array_equal(found[:20], np.load('out/outputs.npy')) == {is_ideal}
 top = lambda scores, k: (np.argsort(-scores, kind='stable')[:, :k] == labels[:, None]).any(axis=1).mean()
 cosines = (found * floats).sum(axis=1) / np.linalg.norm(found, axis=1) / np.linalg.norm(floats, axis=1)
 right = dict(samples=9000, calibration_samples=0, cosine_mean=cosines.mean(), cosine_min=cosines.min(),
     agreement=(found.argmax(axis=1) == floats.argmax(axis=1)).mean(),
     top1=top(found, 1), top5=top(found, 5), float_top1=top(floats, 1), float_top5=top(floats, 5))
-assert all(abs(right[key] - value) < 1e-5 for key, value in {figures}.items()) and right['agreement'] > 0.95, right"
+figures = json.loads('{figures}')
+assert all(abs(value - figures[key]) < 1e-5 for key, value in right.items()) and right['agreement'] > 0.8, right
+assert {is_ideal} or figures['ideal']['cosine_mean'] > right['cosine_mean'] and figures['ideal']['agreement'] > 0.95"
         ));
     }
 }

@@ -54,7 +54,7 @@ async fn a_downloaded_transformer_keeps_its_embeddings_as_a_float_and_as_a_quant
         let summary = compile(
             &sandbox,
             &format!(
-                "{model} --calibration calibration.npz --verify verify.npz --evaluation-budget 8"
+                "{model} --calibration calibration.npz --verify verify.npz --evaluation-budget 8 --device ideal"
             ),
         )
         .await;

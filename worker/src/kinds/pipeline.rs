@@ -1,5 +1,6 @@
 //! The `pipeline` runner: from a spec to a call of the PIM compiler.
 
+mod chip;
 mod evaluation;
 mod options;
 mod segments;
@@ -9,18 +10,18 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use kiln_pim::{Event, Model, Request, Samples, Target};
-use kiln_pim_machine::target::{BUILTIN_NAMES, Loaded, Mesh, TargetError};
+use kiln_pim::{Evaluate, Event, Model, Request, Samples, Target};
+use kiln_pim_machine::target::Loaded;
 use kiln_proto::Invalid;
 use kiln_proto::kinds::pipeline::PipelineFile;
 use kiln_proto::kinds::pipeline::summary::Summary;
 use kiln_proto::v1::{
-    self, Failure, FailureClass, File, Job, JobRequest, LogLevel, PipelineSpec, pipeline_spec,
+    Failure, FailureClass, File, Job, JobRequest, LogLevel, PipelineSpec, pipeline_spec,
 };
-use serde_json::Value;
 
 use crate::context::Context;
 use crate::runner::{Done, Runner, Step};
+pub(crate) use chip::{builtin_target, device, spelled_out};
 
 /// The quantised network, as one step of a job passes it to the next.
 const NETWORK_FILE: &str = "network.bin";
@@ -64,44 +65,18 @@ pub(crate) fn check_inputs(
     context: &Context,
 ) -> Result<(), Failure> {
     let compiler = Compiler::new(context, inputs);
-    kiln_pim::check_inputs(&compiler.request(spec, target.clone())?)
-        .map_err(|error| compiler.failure(error))
-}
-
-pub(crate) fn builtin_target(name: &str) -> Result<Target, Invalid> {
-    Target::builtin(name).ok_or_else(|| {
-        let known = BUILTIN_NAMES.join(", ");
-        Invalid::new(
-            "the target",
-            format!("`{name}` is not built in; choose from {known}"),
-        )
-    })
-}
-
-fn config(json: &str) -> Result<Value, Invalid> {
-    serde_json::from_str(json)
-        .map_err(|error| Invalid::new("the target's config", format!("is not valid JSON: {error}")))
-}
-
-fn mesh(given: v1::Mesh) -> Mesh {
-    let usual = Mesh::default();
-    Mesh {
-        base_ns: given.base_ns.unwrap_or(usual.base_ns),
-        hop_ns: given.hop_ns.unwrap_or(usual.hop_ns),
-        memory_ns: given.memory_ns.unwrap_or(usual.memory_ns),
-        flit_pj: given.flit_pj.unwrap_or(usual.flit_pj),
+    let mut request = compiler.request(
+        spec,
+        Loaded {
+            target: target.clone(),
+            warnings: Vec::new(),
+        },
+    )?;
+    // A dataset may be on other workers than this one.
+    if let Some(evaluation) = spec.evaluate.as_ref().filter(|it| it.dataset.is_none()) {
+        request.options.evaluate = Some(Evaluate::Samples(compiler.sample_set(evaluation)?.0));
     }
-}
-
-/// With its defaults filled in, so that writing one out does not change a cache key.
-pub(crate) fn spelled_out(given: v1::Mesh) -> v1::Mesh {
-    let mesh = mesh(given);
-    v1::Mesh {
-        base_ns: Some(mesh.base_ns),
-        hop_ns: Some(mesh.hop_ns),
-        memory_ns: Some(mesh.memory_ns),
-        flit_pj: Some(mesh.flit_pj),
-    }
+    kiln_pim::check_inputs(&request).map_err(|error| compiler.failure(error))
 }
 
 /// Why a child, which is `part` of its parent's work, has no result.
@@ -165,16 +140,6 @@ impl<'a> Compiler<'a> {
         Ok(Step::success(Summary::Compiled(Box::new(compiled))))
     }
 
-    /// Stores a file among the outputs, for a later step of the job.
-    fn pass_on(&self, name: &str) -> Result<Option<File>, Failure> {
-        let blob = Some(self.context.keep_parts(name, Vec::new())?);
-        Ok(Some(File {
-            name: name.into(),
-            blob,
-            ..File::default()
-        }))
-    }
-
     /// A child that has this job's settings.
     fn child(&self, name: String, spec: PipelineSpec) -> JobRequest {
         JobRequest {
@@ -199,7 +164,11 @@ impl<'a> Compiler<'a> {
         Failure::new(class, self.for_user(error))
     }
 
-    fn request(&self, spec: &PipelineSpec, target: Target) -> Result<Request, Failure> {
+    fn request(
+        &self,
+        spec: &PipelineSpec,
+        Loaded { target, warnings }: Loaded,
+    ) -> Result<Request, Failure> {
         let calibration = spec
             .calibration
             .as_ref()
@@ -218,7 +187,7 @@ impl<'a> Compiler<'a> {
             target,
             calibration: calibration.transpose()?,
             verify,
-            options: options::of(spec.options.clone().unwrap_or_default())?,
+            options: self.options(spec, warnings)?,
         })
     }
 
@@ -241,41 +210,6 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn target(&self, spec: &PipelineSpec) -> Result<Target, Failure> {
-        match spec
-            .target
-            .as_ref()
-            .ok_or_else(|| Invalid::missing("target"))?
-        {
-            pipeline_spec::Target::BuiltinTarget(name) => Ok(builtin_target(name)?),
-            pipeline_spec::Target::TargetFiles(files) => {
-                let config = self.path(PipelineFile::Target, files.config.as_ref())?;
-                let noc = self.path(PipelineFile::Noc, files.noc.as_ref())?;
-                self.accept(Target::load_files(&config, &noc))
-            }
-            pipeline_spec::Target::MeshTarget(target) => {
-                let mesh = mesh(target.mesh.unwrap_or_default());
-                self.accept(Target::from_json(&config(&target.config_json)?, mesh))
-            }
-            pipeline_spec::Target::TableTarget(target) => {
-                let noc = self.path(PipelineFile::Noc, target.noc.as_ref())?;
-                self.accept(Target::from_json_with_table(
-                    &config(&target.config_json)?,
-                    &noc,
-                ))
-            }
-        }
-    }
-
-    fn accept(&self, loaded: Result<Loaded, TargetError>) -> Result<Target, Failure> {
-        let loaded =
-            loaded.map_err(|error| Failure::new(FailureClass::BadInput, self.for_user(error)))?;
-        for warning in loaded.warnings {
-            self.observe(Event::Warning(warning));
-        }
-        Ok(loaded.target)
-    }
-
     fn path(&self, part: PipelineFile, file: Option<&File>) -> Result<PathBuf, Invalid> {
         Ok(self.inputs.join(part.locate(file)?.path))
     }
@@ -284,14 +218,16 @@ impl<'a> Compiler<'a> {
         match event {
             Event::Progress { stage, done, total } => self.context.progress(stage, done, total),
             Event::Log(text) => self.context.log(LogLevel::Info, self.for_user(text)),
-            Event::Warning(text) => {
-                let text = self.for_user(text);
-                self.context.log(LogLevel::Warning, text.clone());
-                self.warnings
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(text);
-            }
+            Event::Warning(text) => self.warn(&self.for_user(text)),
+        }
+    }
+
+    /// A target's warnings come when it is read, and again with the report.
+    fn warn(&self, text: &str) {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if warnings.iter().all(|it| it != text) {
+            self.context.log(LogLevel::Warning, text.to_owned());
+            warnings.push(text.to_owned());
         }
     }
 

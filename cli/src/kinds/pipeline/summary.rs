@@ -42,7 +42,7 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
         // A result that release 0.1.0 stored has only the prediction.
         None => format!("{} predicted", time(compiled.latency_ns)),
     };
-    let energy = (compiled.energy_pj).map(|pj| format!("{} a sample", joules(pj)));
+    let energy = (compiled.energy_pj).map(|pj| format!("{} a sample at full speed", joules(pj)));
     let omitted = (compiled.energy_omits.as_ref()).filter(|parts| !parts.is_empty());
     let omitted = omitted.map(|parts| format!("without {}", parts.join(", ")));
     let used = &compiled.resources;
@@ -53,10 +53,16 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
         (used.instructions, "instruction"),
     ];
     let uses = uses
-        .map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }))
+        .map(|(count, noun)| figures::plural(count, noun))
         .join(", ");
     let (checked, measured) = (compiled.verification.as_ref(), compiled.evaluation.as_ref());
-    let accuracy = measured.map(evaluation).or(checked.map(accuracy));
+    let on_device = compiled.device.as_ref().and_then(|it| it.accuracy.as_ref());
+    let exact = checked.map(accuracy);
+    let (accuracy, ideal) = match (measured, on_device) {
+        (Some(it), _) => (Some(evaluation(it)), it.ideal.as_deref().map(scores)),
+        (None, Some(it)) => (Some(check_on_device(it, checked)), exact),
+        (None, None) => (exact, None),
+    };
     let check = match checked {
         Some(checked) if checked.too_few_samples => "checked",
         _ => "verified",
@@ -67,6 +73,7 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
             joined([interval, in_pimsim(compiled.pimsim_interval_ns)]),
         ),
         ("accuracy", accuracy.unwrap_or_default()),
+        ("if ideal", ideal.unwrap_or_default()),
         (check, checked.map(exactness).unwrap_or_default()),
         (
             "loses most",
@@ -81,6 +88,8 @@ fn rows(compiled: &Compiled) -> Vec<(&'static str, String)> {
             joined([Some(latency), in_pimsim(compiled.pimsim_latency_ns)]),
         ),
         ("energy", joined([energy, omitted.clone()])),
+        ("power", power(compiled)),
+        ("area", area(compiled)),
         ("uses", uses),
         ("weights", weights(compiled).unwrap_or_default()),
         ("host", some_of(&compiled.host_ops, 6, "; ")),
@@ -130,23 +139,87 @@ fn some_of(names: &[String], most: usize, separator: &str) -> String {
     }
 }
 
-fn evaluation(measured: &Evaluation) -> String {
+fn power(Compiled { costs, .. }: &Compiled) -> String {
+    let under_load = costs.watts_at_request_rate.zip(costs.request_rate);
+    joined([
+        costs
+            .watts
+            .map(|it| format!("{} at full speed", figures::power(it))),
+        under_load.map(|(watts, rate)| {
+            format!(
+                "{} at {} samples/s",
+                figures::power(watts),
+                figures::rate(rate)
+            )
+        }),
+        costs
+            .tops_per_watt
+            .map(|it| format!("{} TOPS/W", figures::three_digits(it))),
+    ])
+}
+
+fn area(Compiled { costs, .. }: &Compiled) -> String {
+    joined([
+        costs
+            .area_mm2
+            .map(|it| format!("{} mm2", figures::three_digits(it))),
+        costs
+            .tops_per_mm2
+            .map(|it| format!("{} TOPS/mm2", figures::three_digits(it))),
+    ])
+}
+
+fn scores(measured: &Evaluation) -> String {
+    let share = |mean: f64, deviation: Option<f64>| match deviation {
+        Some(it) => format!("{} +/- {:.1}", figures::score(mean), 100.0 * it),
+        None => figures::score(mean),
+    };
     let top1 = measured.top1.zip(measured.float_top1);
-    let figures = joined([
+    joined([
         top1.map(|(own, float)| {
             format!(
                 "top-1 {} ({} in floats)",
-                figures::score(own),
+                share(own, measured.top1_std),
                 figures::score(float)
             )
         }),
-        (measured.agreement).map(|share| format!("{} agreement", figures::score(share))),
+        (measured.agreement).map(|it| format!("{} agreement", share(it, measured.agreement_std))),
         (measured.cosine_mean).map(|cosine| format!("mean cosine {cosine:.4}")),
-    ]);
+    ])
+}
+
+fn evaluation(measured: &Evaluation) -> String {
+    let chips = measured
+        .seeds
+        .filter(|&seeds| seeds > 1)
+        .map(|seeds| format!(" and {seeds} chips"));
+    let (figures, chips) = (scores(measured), chips.unwrap_or_default());
     match (measured.samples, measured.calibration_samples) {
-        (count, 0) => format!("{figures}, on {count} unseen samples"),
-        (count, seen) => format!("{figures}, on {count} samples, of which calibration saw {seen}"),
+        (count, 0) => format!("{figures}, on {count} unseen samples{chips}"),
+        (count, seen) => {
+            format!("{figures}, on {count} samples{chips}, of which calibration saw {seen}")
+        }
     }
+}
+
+fn check_on_device(measured: &Evaluation, checked: Option<&Verification>) -> String {
+    joined([
+        Some("on this chip".to_owned()),
+        measured
+            .error
+            .map(|it| format!("the outputs are off by {it:.3} of their spread")),
+        measured
+            .cosine_min
+            .map(|it| format!("lowest cosine {it:.4}")),
+        measured
+            .agreement
+            .filter(|_| measured.error.is_none())
+            .map(|it| format!("{} agreement", figures::score(it))),
+        checked
+            .filter(|it| it.seeded)
+            .map(|_| "on seeded inputs".to_owned()),
+        (measured.calibration_samples > 0).then(|| "on samples that calibration saw".to_owned()),
+    ])
 }
 
 fn joined<const N: usize>(parts: [Option<String>; N]) -> String {
@@ -168,7 +241,12 @@ fn weights(compiled: &Compiled) -> Option<String> {
 
 fn exactness(checked: &Verification) -> String {
     joined([
-        (checked.bit_exact).then(|| format!("bit-exact on {} samples", checked.samples)),
+        (checked.bit_exact).then(|| {
+            format!(
+                "bit-exact on {}",
+                figures::plural(checked.samples, "sample")
+            )
+        }),
         (checked.cosine).map(|cosine| format!("lowest cosine with the float model {cosine:.4}")),
     ])
 }

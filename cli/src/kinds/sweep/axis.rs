@@ -1,13 +1,17 @@
 //! The values along one axis of a sweep, as people write them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use kiln_proto::v1::CrossbarSize;
+use kiln_proto::v1::{CrossbarSize, KeyAxis};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
+use serde_json::Value;
+
+use crate::values::Parsed;
 
 /// A list that is not empty, or one value alone. It is empty only if its key was left out.
 pub(crate) struct Axis<T>(pub Vec<T>);
@@ -91,5 +95,54 @@ impl FromStr for Size {
             (Ok(Count(rows)), Ok(Count(columns))) => Ok(Self(CrossbarSize { rows, columns })),
             _ => Err(r#"write 128 for a square, or rows and columns as "256x128""#),
         }
+    }
+}
+
+/// A number, or a size such as `64KiB`.
+struct Number(f64);
+
+impl FromStr for Number {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = || {
+            text.parse::<bytesize::ByteSize>()
+                .map(|it| it.as_u64() as f64)
+        };
+        text.parse()
+            .or_else(|_| size())
+            .map(Self)
+            .or(Err("write a number"))
+    }
+}
+
+/// The `vary` table. A key's path may be written with dots in quotes, or as nested tables.
+#[derive(Default)]
+pub(crate) struct KeyAxes(pub Vec<KeyAxis>);
+
+impl<'de> Deserialize<'de> for KeyAxes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut axes = Self::default();
+        for (key, value) in BTreeMap::<String, Value>::deserialize(deserializer)? {
+            axes.add(key, value).map_err(de::Error::custom)?;
+        }
+        Ok(axes)
+    }
+}
+
+impl KeyAxes {
+    fn add(&mut self, key: String, value: Value) -> Result<(), String> {
+        if let Value::Object(inner) = value {
+            return inner
+                .into_iter()
+                .try_for_each(|(name, value)| self.add(format!("{key}.{name}"), value));
+        }
+        let values: Axis<Parsed<Number>> =
+            kiln_config_reader::typed(value).map_err(|error| format!("{key}: {error}"))?;
+        self.0.push(KeyAxis {
+            key,
+            values: values.map(|Parsed(Number(it))| it),
+        });
+        Ok(())
     }
 }

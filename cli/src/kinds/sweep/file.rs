@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer};
 
-use super::axis::{Axis, Count, Size};
+use super::axis::{Axis, Count, KeyAxes, Size};
 use crate::draft::{Draft, JobFileContext};
 use crate::limits::PimLimits;
 use crate::pim_files::{Files, noc_file};
@@ -33,13 +33,22 @@ pub(crate) struct Sweep {
     crossbar_size: Axis<Parsed<Size>>,
     cell_bits: Axis<Parsed<Count>>,
     adcs: Axis<Parsed<Count>>,
+    adc_bits: Axis<Parsed<Count>>,
     rob_size: Axis<Parsed<Count>>,
     local_memory: Axis<Parsed<ByteSize>>,
     stages: Axis<Parsed<CountOrAuto>>,
     objective: Axis<Parsed<v1::Objective>>,
+    weight_bits: Axis<Parsed<CountOrAuto>>,
+    vary: KeyAxes,
+    device: Option<PathBuf>,
+    front: Axis<Parsed<v1::FrontObjective>>,
+    require: Require,
+    budget: Option<Parsed<Count>>,
     mesh: Option<Mesh>,
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
+    evaluate: Option<PathBuf>,
+    labels: Option<PathBuf>,
     limits: PimLimits,
 }
 
@@ -52,14 +61,41 @@ struct Mesh {
     flit_pj: Option<f64>,
 }
 
-/// A model, and the samples and limit that it has in place of the sweep's, and its open sizes.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Require {
+    samples_per_second: Option<f64>,
+    accuracy: Option<f64>,
+    latency: Option<Parsed<humantime::Duration>>,
+    watts: Option<f64>,
+    area_mm2: Option<f64>,
+}
+
+impl Require {
+    fn or(&self, shared: &Self) -> v1::Constraints {
+        v1::Constraints {
+            samples_per_second: self.samples_per_second.or(shared.samples_per_second),
+            accuracy: self.accuracy.or(shared.accuracy),
+            latency: values::wire_duration(self.latency.or(shared.latency)),
+            watts: self.watts.or(shared.watts),
+            area_mm2: self.area_mm2.or(shared.area_mm2),
+        }
+    }
+}
+
+/// A model, the settings that it has in place of the sweep's, and its open sizes.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Model {
     model: PathBuf,
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
+    evaluate: Option<PathBuf>,
+    labels: Option<PathBuf>,
     max_error: Option<f64>,
+    objective: Option<Parsed<v1::Objective>>,
+    #[serde(default)]
+    require: Require,
     #[serde(default)]
     dim: BTreeMap<String, u32>,
 }
@@ -108,13 +144,33 @@ impl Sweep {
             (Some(Base::BaseConfig(_)), Some(given), None) => noc(given, &mut files)?,
             _ => None,
         };
+        let device = self
+            .device
+            .as_ref()
+            .map(|it| files.device(it))
+            .transpose()?;
         let models = self.models.0.iter();
         let models = models.map(|ModelEntry(model)| self.model(model, options, &mut files));
         let count = |Parsed(Count(count))| count;
+        let or_zero = |Parsed(CountOrAuto(n))| n.map_or(0, u32::from);
+        let adc_bits = Vec::from_iter(
+            self.adc_bits
+                .0
+                .iter()
+                .map(|Parsed(Count(bits))| f64::from(*bits)),
+        );
+        let adc_bits = (!adc_bits.is_empty()).then(|| v1::KeyAxis {
+            key: "adc_bits".into(),
+            values: adc_bits,
+        });
         let spec = SweepSpec {
+            device,
+            earlier: None,
             base,
             base_noc,
             models: models.collect::<Result<_>>()?,
+            front: self.front.map(|Parsed(it)| it.into()),
+            budget: self.budget.map(count),
             axes: Some(SweepAxes {
                 cores: self.cores.map(count),
                 crossbars_per_core: self.crossbars_per_core.map(count),
@@ -123,9 +179,9 @@ impl Sweep {
                 adcs: self.adcs.map(count),
                 rob_size: self.rob_size.map(count),
                 local_memory_bytes: self.local_memory.map(|Parsed(size)| size.as_u64()),
-                stages: self
-                    .stages
-                    .map(|Parsed(CountOrAuto(n))| n.map_or(0, u32::from)),
+                stages: self.stages.map(or_zero),
+                weight_bits: self.weight_bits.map(or_zero),
+                keys: adc_bits.into_iter().chain(self.vary.0).collect(),
                 objective: self.objective.map(|Parsed(it)| it.into()),
             }),
             mesh: self.mesh.map(|mesh| v1::Mesh {
@@ -151,6 +207,7 @@ impl Sweep {
             files.calibration(calibration.map(PathBuf::as_path))?;
         let options = PipelineOptions {
             seeded_calibration,
+            objective: given.objective.map_or(0, |Parsed(it)| it.into()),
             max_error: given.max_error.or(shared.max_error),
             dims: given.dim.clone(),
             limits: self.limits.by_name(),
@@ -161,12 +218,20 @@ impl Sweep {
             model: Some(files.model(&given.model, &options.limits)?),
             calibration,
             verify: verify.map(|samples| files.verify(samples)).transpose()?,
+            evaluate: match &given.evaluate {
+                Some(own) => files.evaluation(Some(own), given.labels.as_deref())?,
+                None => files.evaluation(
+                    self.evaluate.as_deref(),
+                    given.labels.as_deref().or(self.labels.as_deref()),
+                )?,
+            },
             options: Some(options),
             ..PipelineSpec::default()
         };
         Ok(SweepModel {
             name: given.model.to_string_lossy().into_owned(),
             pipeline: Some(pipeline),
+            constraints: Some(given.require.or(&self.require)),
         })
     }
 }
@@ -180,7 +245,7 @@ fn check_points(spec: &SweepSpec, file: &JobFileContext) -> Result<()> {
         count => count.to_string(),
     };
     let problem = format!(
-        "the sweep has {count} points, over the limit of {limit}; list fewer values, or raise --max-points"
+        "the sweep has {count} points, over the limit of {limit}; list fewer values, give a `budget`, or raise --max-points"
     );
     Err(Error::file(file.path, problem))
 }

@@ -33,21 +33,26 @@ impl Target {
 
     /// One crossbar's share of an mvmul.
     pub fn crossbar_pj(&self, widths: Widths) -> f64 {
-        let matrix = &self.chip.core_config.matrix_config;
+        self.matrix().drives(widths.ibiw) * self.drive_pj().iter().sum::<f64>()
+    }
+
+    /// One drive of a crossbar: its DACs, its array, and all that reads its columns.
+    pub fn drive_pj(&self) -> [f64; 3] {
+        let matrix = self.matrix();
         let power = &matrix.power;
         let part = |mw: f64, cycles: u32, count: u32| {
             mw * matrix.period * f64::from(cycles) * f64::from(count)
         };
-        let drive = part(
+        let dacs = part(
             power.dac_dynamic_power,
             matrix.dac_latency_cycle,
             matrix.dac_count,
-        ) + power.xbar_read_power * matrix.xbar_latency
-            + part(
-                power.sample_hold_dynamic_power,
-                matrix.sample_hold_latency_cycle,
-                matrix.xbar_size[1],
-            );
+        );
+        let holding = part(
+            power.sample_hold_dynamic_power,
+            matrix.sample_hold_latency_cycle,
+            matrix.xbar_size[1],
+        );
         let conversion = part(
             power.adc_dynamic_power,
             matrix.adc_latency_cycle,
@@ -61,7 +66,11 @@ impl Target {
             matrix.output_buffer_latency_cycle,
             1,
         );
-        matrix.drives(widths.ibiw) * (drive + matrix.conversions() * conversion)
+        [
+            dacs,
+            power.xbar_read_power * matrix.xbar_latency,
+            holding + matrix.conversions() * conversion,
+        ]
     }
 
     /// The vector unit's share of an instruction on `len` elements.
@@ -72,12 +81,12 @@ impl Target {
         self.vector_steps(len) as f64 * (power.vector_alu_dynamic_energy + registers)
     }
 
-    /// An mvmul on a group of `crossbars` with 8-bit weights, and its use of local memory.
-    pub fn mvmul_pj(&self, crossbars: u64, widths: Widths) -> f64 {
+    /// An mvmul on a group of `crossbars`, with its use of local memory.
+    pub fn mvmul_pj(&self, crossbars: u64, mbiw: u8, widths: Widths) -> f64 {
         let local = &self.chip.core_config.local_memory_config;
         local.read_pj(self.mvmul_read_bytes(widths))
             + crossbars as f64 * self.crossbar_pj(widths)
-            + local.write_pj(crossbars * self.weight_columns(8) * widths.output_bytes())
+            + local.write_pj(crossbars * self.weight_columns(mbiw) * widths.output_bytes())
     }
 
     /// A vector instruction on `len` elements, and its use of local memory.

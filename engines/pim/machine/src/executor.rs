@@ -8,12 +8,14 @@ mod arithmetic;
 mod chip;
 mod clock;
 mod core;
+mod crossbars;
 mod error;
 mod global;
 mod load;
 mod local;
 mod shared;
 
+pub use crossbars::{Crossbars, Product};
 pub use error::{ExecutionError, Site, Space, Violation};
 pub use load::LoadError;
 
@@ -44,7 +46,7 @@ pub fn execute(
         return Ok(Vec::new());
     }
     let passes = samples.len().max(MIN_PASSES);
-    let mut outputs = chip::Chip::new(bundle, samples, passes).run()?;
+    let mut outputs = chip::Chip::new(bundle, samples, passes, None).run()?;
     for pass in samples.len()..passes {
         let first = pass % samples.len();
         if outputs[pass] != outputs[first] {
@@ -61,6 +63,36 @@ pub fn execute_chain(
     target: &Target,
     samples: &[Frame],
 ) -> Result<Vec<Frame>, ExecutionError> {
+    in_turn(chain, samples, |_, bundle, frames| {
+        execute(bundle, target, frames)
+    })
+}
+
+/// Runs a chain on `crossbars`. Their errors may take a value past the bound that the compiler
+/// proved for it, so a result that does not fit its width saturates.
+pub fn execute_chain_on(
+    chain: &Chain,
+    target: &Target,
+    samples: &[Frame],
+    crossbars: Crossbars,
+) -> Result<Vec<Frame>, ExecutionError> {
+    in_turn(chain, samples, |segment, bundle, frames| {
+        load::check(bundle, target, frames)?;
+        let mut own = |product: &Product| {
+            crossbars(&Product {
+                segment,
+                ..*product
+            })
+        };
+        chip::Chip::new(bundle, frames, frames.len(), Some(&mut own)).run()
+    })
+}
+
+fn in_turn(
+    chain: &Chain,
+    samples: &[Frame],
+    mut run: impl FnMut(usize, &Bundle, &[Frame]) -> Result<Vec<Frame>, ExecutionError>,
+) -> Result<Vec<Frame>, ExecutionError> {
     let given =
         |frame: &Frame| HashMap::from_iter(chain.wires.inputs.iter().copied().zip(frame.clone()));
     let mut carried: Vec<HashMap<usize, Vec<u8>>> = samples.iter().map(given).collect();
@@ -73,8 +105,8 @@ pub fn execute_chain(
         };
         Vec::from_iter(carried.iter().map(frame))
     };
-    for (bundle, wires) in &chain.segments {
-        let results = execute(bundle, target, &frames(&carried, &wires.inputs))?;
+    for (index, (bundle, wires)) in chain.segments.iter().enumerate() {
+        let results = run(index, bundle, &frames(&carried, &wires.inputs))?;
         for (sample, frame) in carried.iter_mut().zip(results) {
             sample.extend(wires.outputs.iter().copied().zip(frame));
         }

@@ -171,3 +171,18 @@ impl VectorOp {
         matches!(self, Vvadd | Vvsub | Vvmul | Vvdmul | Vvmax | Vvsll | Vvsra)
     }
 }
+
+impl CoreProgram {
+    /// The bits of each group's weights, as its last `mvmul` gives them. It is 8 without one.
+    pub fn weight_bits(&self) -> Vec<u8> {
+        let mut bits = vec![8; self.groups.len()];
+        for instruction in &self.instructions {
+            if let Instruction::Mvmul { group, mbiw, .. } = *instruction
+                && let Some(bits) = bits.get_mut(group as usize)
+            {
+                *bits = mbiw;
+            }
+        }
+        bits
+    }
+}

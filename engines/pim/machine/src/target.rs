@@ -201,6 +201,11 @@ impl Target {
         })
     }
 
+    /// A config that has every key, also those that are absent by default.
+    pub fn config_schema() -> Value {
+        check::schema()
+    }
+
     pub fn write_noc(&self, mut out: impl Write) -> io::Result<()> {
         (self.noc).write_json(self.chip.global_memory_switch_id, &mut out)?;
         out.flush()
@@ -221,6 +226,10 @@ impl Target {
     /// Rows and columns of a grid that holds every core.
     pub fn layout(&self) -> [u32; 2] {
         layout(&self.chip)
+    }
+
+    pub fn matrix(&self) -> &MatrixConfig {
+        &self.chip.core_config.matrix_config
     }
 
     pub fn crossbars_per_core(&self) -> usize {
@@ -287,7 +296,7 @@ fn mesh64() -> Config {
         xbar_array_count: 64,
         cell_precision: 8,
         period: 1.0,
-        adc_resolution: 8,
+        adc_resolution: Some(8),
         adc_count: 2,
         adc_latency_cycle: 10,
         power: MatrixPower {

@@ -82,13 +82,8 @@ impl Target {
         self.chip.core_config.matrix_config.xbar_size[0] as usize
     }
 
-    /// The columns of 8-bit weights in one crossbar.
-    pub fn crossbar_columns(&self) -> usize {
-        self.weight_columns(8) as usize
-    }
-
     /// The columns of `mbiw`-bit weights in one crossbar.
-    pub(crate) fn weight_columns(&self, mbiw: u8) -> u64 {
+    pub fn weight_columns(&self, mbiw: u8) -> u64 {
         let matrix = &self.chip.core_config.matrix_config;
         u64::from(matrix.xbar_size[1]) * u64::from(matrix.cell_precision) / u64::from(mbiw.max(1))
     }
@@ -114,11 +109,11 @@ impl Target {
         8 * self.crossbar_rows() as u64 * widths.input_bytes()
     }
 
-    /// An mvmul on a group of `crossbars` with 8-bit weights.
-    pub fn mvmul_ns(&self, crossbars: u64, widths: Widths) -> f64 {
+    /// An mvmul on a group of `crossbars`, with weights of `mbiw` bits.
+    pub fn mvmul_ns(&self, crossbars: u64, mbiw: u8, widths: Widths) -> f64 {
         self.local_read_ns(self.mvmul_read_bytes(widths))
             + self.chip.core_config.matrix_config.compute_ns(widths.ibiw)
-            + self.local_write_ns(crossbars * self.weight_columns(8) * widths.output_bytes())
+            + self.local_write_ns(crossbars * self.weight_columns(mbiw) * widths.output_bytes())
     }
 
     pub(crate) fn vector_steps(&self, len: u64) -> u64 {

@@ -24,6 +24,8 @@ pub struct Bounds {
 struct Work {
     /// Results of a whole crossbar's height.
     partial_sums: f64,
+    /// The same, in whole crossbars' worth.
+    crossbar_reads: f64,
     additions: f64,
     /// Elements of 32 bits that vector instructions read and write, apart from those additions.
     read: f64,
@@ -40,6 +42,8 @@ impl Work {
                     let partial = (taps(slide, pixel) * slide.from.channels / conv.groups)
                         .div_ceil(chip.rows);
                     self.partial_sums += (count(outputs) * partial) as f64;
+                    self.crossbar_reads += (count(outputs) * partial) as f64
+                        / chip.columns(conv.precision.weight_bits) as f64;
                     self.additions += (count(outputs) * partial.saturating_sub(1)) as f64;
                 }
             }
@@ -88,7 +92,7 @@ impl Bounds {
                 mark(&mut needed[source.index()], size, &input.view, &read);
                 let mut chain = chains[node.output.index()];
                 if network.needs_crossbars(node) {
-                    chain += chip.mvmul(1, network.element(input));
+                    chain += chip.mvmul(1, 8, network.element(input));
                     mark(&mut fed[source.index()], size, &input.view, &read);
                 }
                 if is_linked {
@@ -98,7 +102,7 @@ impl Bounds {
         }
 
         let cycles = fed.iter().zip(&network.values).map(|(marks, value)| {
-            count(marks).div_ceil(chip.rows) as f64 * chip.mvmul(1, value.element) as f64
+            count(marks).div_ceil(chip.rows) as f64 * chip.mvmul(1, 8, value.element) as f64
         });
         let at_once = chip.cores * chip.rob_size.min(chip.crossbars);
         let crossbars = chip.ns(cycles.sum()) / at_once as f64;
@@ -123,9 +127,8 @@ impl Bounds {
             .max(outputs.chain(inputs).sum());
 
         let memory = chip.local_memory();
-        let on_crossbars = target.crossbar_pj(widths(Element::Int8, Element::Int32))
-            * work.partial_sums
-            / chip.columns as f64;
+        let on_crossbars =
+            target.crossbar_pj(widths(Element::Int8, Element::Int32)) * work.crossbar_reads;
         let leakage =
             (target.static_mw(1) - target.static_mw(0)) * local.max(crossbars * chip.cores as f64);
         let energy = on_crossbars

@@ -8,8 +8,8 @@ use crate::verify::{Moments, measurable};
 
 const TOP: usize = 5;
 
-/// The accuracy of the integer network on a set of samples. Shares are fractions.
-#[derive(Clone, Debug, Serialize)]
+/// The accuracy on a set of samples. Shares are fractions. On several chips, figures are means.
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Evaluation {
     pub samples: usize,
     /// How many of them calibration saw.
@@ -24,6 +24,15 @@ pub struct Evaluation {
     pub top5: Option<f64>,
     pub float_top1: Option<f64>,
     pub float_top5: Option<f64>,
+    /// The largest of any output, over its spread.
+    pub error: Option<f64>,
+    /// How many chips differed in their errors, and the figures' standard deviations among them.
+    pub seeds: Option<usize>,
+    pub cosine_mean_std: Option<f64>,
+    pub agreement_std: Option<f64>,
+    pub top1_std: Option<f64>,
+    /// The same in exact arithmetic, if the device's is not.
+    pub ideal: Option<Box<Evaluation>>,
 }
 
 /// Where the model's outputs say which class they take a sample for.
@@ -116,7 +125,7 @@ pub(crate) struct Tally {
     correct: [usize; 2],
     float_correct: [usize; 2],
     /// By output.
-    pub moments: Vec<Moments>,
+    moments: Vec<Moments>,
 }
 
 impl Tally {
@@ -200,7 +209,21 @@ impl Tally {
         }
     }
 
-    pub(crate) fn evaluation(&self) -> Evaluation {
+    /// Each output's error over its spread. One that the host finishes with a Softmax or a ranking
+    /// has none to measure in this way.
+    pub(crate) fn errors<'a>(
+        &self,
+        interface: &'a Interface,
+    ) -> impl Iterator<Item = (&'a Output, f64)> {
+        let plain = interface
+            .outputs
+            .iter()
+            .zip(&self.moments)
+            .filter(|(it, _)| it.steps.is_empty());
+        plain.filter_map(|(output, moments)| Some((output, moments.error_over_spread()?)))
+    }
+
+    pub(crate) fn evaluation(&self, interface: &Interface) -> Evaluation {
         let share = |count: usize, of: usize| (of > 0).then(|| count as f64 / of as f64);
         Evaluation {
             samples: self.samples,
@@ -214,6 +237,11 @@ impl Tally {
             top5: share(self.correct[1], self.labelled[1]),
             float_top1: share(self.float_correct[0], self.labelled[0]),
             float_top5: share(self.float_correct[1], self.labelled[1]),
+            error: self
+                .errors(interface)
+                .map(|(_, error)| error)
+                .reduce(f64::max),
+            ..Evaluation::default()
         }
     }
 }
@@ -251,7 +279,7 @@ mod tests {
             .iter()
             .map(one)
             .fold(Tally::default(), Tally::plus)
-            .evaluation()
+            .evaluation(interface)
     }
 
     #[test]

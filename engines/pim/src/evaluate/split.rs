@@ -1,22 +1,26 @@
 //! An evaluation in parts, for many machines: split, evaluate each part, and join.
 //!
 //! Calibration adds floats, whose last bits differ between kinds of processor. So the network is
-//! quantised once, and every part and the compilation itself take it from a file.
+//! quantised once, and every part and the compilation itself take it from a file. On a device that
+//! is not exact the parts run the program, so that is compiled first and put into the file too.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use kiln_pim_device::Hardware;
 use kiln_pim_machine::bundle::Interface;
 use kiln_pim_machine::samples::{self, Writer};
 
-use super::{BATCH, Evaluator, OpenSet, Tally};
+use super::{BATCH, Evaluator, OpenSet, Scores};
+use crate::analog::{self, Analog};
 use crate::chip::Chip;
 use crate::error::Error;
 use crate::inputs::Inputs;
+use crate::job::Job;
 use crate::layout::pieces;
 use crate::mapping::MappingTable;
-use crate::request::{Evaluate, Observer, Request, SampleSet};
-use crate::saved::{load, load_network, save};
+use crate::request::{Evaluate, Event, Observer, Request, SampleSet};
+use crate::saved::{Saved, load, save, scratch_beside};
 use crate::segment;
 use crate::source::Source;
 
@@ -53,12 +57,28 @@ pub fn split_evaluation(
     let Some(set) = evaluation.as_ref().filter(|set| set.samples() > size) else {
         return Ok(None);
     };
-    let (network, chip) = (source.quantise(None)?, Chip::new(&request.target));
-    match request.options.segments.are_wanted() {
-        true => segment::cut(&network, &request.target, &request.options).map(drop)?,
-        false => segment::check_fit(&network, &chip, &MappingTable::new(&network, &chip))?,
+    let (network, options) = (source.quantise(None)?, &request.options);
+    let folder = scratch_beside(network_file)?;
+    // The last step compiles again, and gives the warnings.
+    let quietly = &|event| {
+        if !matches!(event, Event::Warning(_)) {
+            observer(event);
+        }
+    };
+    let job = Job::new(&request.target, options, folder.path(), quietly);
+    let chip = &Chip::new(&job.target);
+    match (
+        analog::is_exact(job.hardware(), &network),
+        options.segments.are_wanted(),
+    ) {
+        (true, true) => segment::cut(&network, &job.target, options).map(drop)?,
+        (true, false) => segment::check_fit(&network, chip, &MappingTable::new(&network, chip))?,
+        (false, true) => segment::compile_chain(&job, &source, &network).map(drop)?,
+        (false, false) => job
+            .compile(network.clone(), &source.origin(), None)
+            .map(drop)?,
     }
-    save(network_file, &network)?;
+    Saved::write(network_file, &network, Some(folder.path()))?;
     Ok(Some(Split {
         shards: set
             .shards
@@ -90,9 +110,21 @@ pub fn evaluate_part(
             "the evaluation's files have changed since it started; run it again".into(),
         ));
     }
-    let network = load_network(network_file, &inputs.graph)?;
-    let tally = Evaluator::new(inputs, &network).run(&set, wanted, max_bytes, out, observer)?;
-    save(&out.join(TALLY_FILE), &tally)
+    let (saved, options) = (Saved::read(network_file, &inputs.graph)?, &request.options);
+    let (chain, hardware) = (
+        saved.chain(&out.join(TALLY_FILE))?,
+        Hardware {
+            device: &options.device,
+            target: &request.target,
+        },
+    );
+    let analog = chain
+        .as_ref()
+        .map(|chain| Analog::new(hardware, chain, inputs))
+        .transpose()?;
+    let scores = Evaluator::new(inputs, &saved.network, analog.as_ref())
+        .run(&set, wanted, options, out, observer)?;
+    save(&out.join(TALLY_FILE), &scores)
 }
 
 /// Adds up the parts, each given as its outputs and its tally, and joins their outputs in `out`.
@@ -100,18 +132,18 @@ pub(crate) fn join(
     parts: &[[PathBuf; 2]],
     interface: &Interface,
     out: &Path,
-) -> Result<Tally, Error> {
-    let tallies = parts.iter().map(|[_, tally]| load::<Tally>(tally));
+) -> Result<Scores, Error> {
+    let tallies = parts.iter().map(|[_, tally]| load::<Scores>(tally));
     let total = tallies
         .collect::<Result<Vec<_>, _>>()?
         .into_iter()
-        .fold(Tally::default(), Tally::plus);
+        .fold(Scores::default(), Scores::plus);
     let (path, ports) = (super::file(out, interface), interface.output_ports());
     let unwritable = |source| Error::Write {
         path: path.clone(),
         source,
     };
-    let mut writer = Writer::create(&path, &ports, total.samples).map_err(unwritable)?;
+    let mut writer = Writer::create(&path, &ports, total.ideal.samples).map_err(unwritable)?;
     for [outputs, _] in parts {
         let append = |batch: Vec<_>| writer.append(&batch).map_err(unwritable);
         samples::read_in_batches(outputs, &ports, 0..usize::MAX, BATCH, u64::MAX, append)?;

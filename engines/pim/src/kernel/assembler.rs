@@ -155,7 +155,7 @@ impl<'a> Assembler<'a> {
         to: Address,
         (from, input): (Address, Element),
         group: usize,
-        crossbars: usize,
+        (crossbars, weight_bits): (usize, u8),
     ) {
         self.set_widths(widths(input, Element::Int32));
         let (rd, rs1) = (self.address(to), self.address(from));
@@ -163,20 +163,20 @@ impl<'a> Assembler<'a> {
             rd,
             rs1,
             group: group as u32,
-            mbiw: 8,
+            mbiw: weight_bits,
             relu: false,
         };
         let reads = [
             Some(MemoryRange(from, self.chip.rows * input.bytes())),
             None,
         ];
-        let write = MemoryRange(to, 4 * crossbars * self.chip.columns);
+        let write = MemoryRange(to, 4 * crossbars * self.chip.columns(weight_bits));
         self.groups.resize(self.groups.len().max(group + 1), 1);
         self.groups[group] = crossbars as u32;
-        self.code.summary.energy_pj += self.chip.mvmul_pj(crossbars, input);
+        self.code.summary.energy_pj += self.chip.mvmul_pj(crossbars, weight_bits, input);
         self.issue(
             instruction,
-            1 + self.chip.mvmul(crossbars, input),
+            1 + self.chip.mvmul(crossbars, weight_bits, input),
             reads,
             write,
         );

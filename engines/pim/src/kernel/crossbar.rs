@@ -46,7 +46,7 @@ pub(super) fn assemble(
     let widest = part.groups.iter().copied().max().unwrap_or(0);
     let new_lane = |_| Lane {
         input: None,
-        output: asm.scratch(4 * widest * chip.columns),
+        output: asm.scratch(4 * widest * chip.columns(part.precision.weight_bits)),
         additions: Vec::new(),
     };
     let mut lanes: Vec<Lane> = (0..chip.rob_size.min(part.groups.len()))
@@ -82,7 +82,7 @@ pub(super) fn assemble(
                 lane.output,
                 (from, source.element),
                 group,
-                part.groups[group],
+                (part.groups[group], part.precision.weight_bits),
             );
             lane.additions = additions;
             busy += 1;

@@ -143,7 +143,7 @@ impl Lowering<'_> {
         // The core that needs most comes first, since its figure is the one that a user must meet.
         let mut order: Vec<usize> = (0..extents.len()).collect();
         order.sort_by_key(|&core| std::cmp::Reverse(extents[core]));
-        let (mut instructions, mut all_crossbars) = (0, 0);
+        let (mut instructions, mut weights) = (0, 0_u64);
         for index in order {
             let (core, name) = (
                 &realised.cores[index],
@@ -153,7 +153,12 @@ impl Lowering<'_> {
                 .iter()
                 .map(|&part| tiling.parts[part].crossbars())
                 .sum();
-            all_crossbars += crossbars as u64;
+            for part in parts[index].iter().map(|&part| &tiling.parts[part]) {
+                let each = chip
+                    .rows
+                    .saturating_mul(chip.columns(part.precision.weight_bits));
+                weights = weights.saturating_add(part.crossbars().saturating_mul(each) as u64);
+            }
             let events = core.steps.iter().map(|step| {
                 if let Step::Wait { event, .. } = step {
                     u64::from(event.register) + 1
@@ -200,7 +205,7 @@ impl Lowering<'_> {
         check(
             Resource::Weights,
             "the program",
-            all_crossbars.saturating_mul((chip.rows * chip.columns) as u64),
+            weights,
             limits.model.expanded_bytes,
         );
         diagnostics
@@ -208,7 +213,7 @@ impl Lowering<'_> {
 }
 
 /// The parts that a core holds.
-fn parts_of(tiling: &Tiling, core: &RealisedCore) -> Vec<PartId> {
+pub(crate) fn parts_of(tiling: &Tiling, core: &RealisedCore) -> Vec<PartId> {
     let part = |step: &Step| {
         if let Step::Run(task) = *step {
             tiling.tasks[task].part()

@@ -51,11 +51,12 @@ pub(crate) fn mappings(geometry: &Geometry, chip: &Chip) -> Vec<Mapping> {
 
 /// Every block of up to a few chunks, or a few times the smallest block.
 fn blocks(geometry: &Geometry, chip: &Chip) -> Vec<Block> {
+    let height = chip.rows_for(geometry.precision);
     let along = |inputs: usize, pick: fn(&ConvGeometry) -> (_, usize)| {
         let convs: Vec<_> = geometry.convs.iter().map(pick).collect();
         let outputs = convs.iter().map(|&(_, outputs)| outputs).max().unwrap_or(1);
         // Advancing further is of no use unless it saves a step.
-        let advances = (1..=outputs.min(chip.rows))
+        let advances = (1..=outputs.min(height))
             .filter(|&n| n == 1 || outputs.div_ceil(n) < outputs.div_ceil(n - 1));
         let axes = |flow| {
             advances
@@ -76,7 +77,7 @@ fn blocks(geometry: &Geometry, chip: &Chip) -> Vec<Block> {
 
     let group_depth = geometry.input.channels / geometry.groups;
     let together = (1..=geometry.groups)
-        .filter(|&n| geometry.groups.is_multiple_of(n) && (n == 1 || n * group_depth <= chip.rows));
+        .filter(|&n| geometry.groups.is_multiple_of(n) && (n == 1 || n * group_depth <= height));
     let mut blocks = Vec::new();
     for depth in together.map(|groups| groups * group_depth) {
         let values =
@@ -85,7 +86,7 @@ fn blocks(geometry: &Geometry, chip: &Chip) -> Vec<Block> {
             .iter()
             .flat_map(|ys| column_flows.iter().map(move |xs| (ys, xs)))
         {
-            let most = (4 * values(&ys[0], &xs[0])).max(6 * chip.rows);
+            let most = (4 * values(&ys[0], &xs[0])).max(6 * height);
             let pairs = ys
                 .iter()
                 .flat_map(|rows| xs.iter().map(move |columns| (rows, columns)));
@@ -95,7 +96,7 @@ fn blocks(geometry: &Geometry, chip: &Chip) -> Vec<Block> {
                     rows.clone(),
                     columns.clone(),
                     depth,
-                    chip.rows,
+                    height,
                 ));
             }
         }
@@ -149,7 +150,9 @@ fn slices_for(block: &Block, geometry: &Geometry, chip: &Chip, crossbars: usize)
     let (mut low, mut high) = (1, slice_widths(geometry, block, 1).max().unwrap_or(1));
     while low < high {
         let middle = (low + high) / 2;
-        if widest_chunk(block, geometry, middle) <= crossbars * chip.columns {
+        if widest_chunk(block, geometry, middle)
+            <= crossbars * chip.columns(geometry.precision.weight_bits)
+        {
             high = middle;
         } else {
             low = middle + 1;

@@ -113,11 +113,14 @@ pub(crate) struct Work {
 
 impl Work {
     pub(crate) fn new(block: &Block, slices: usize, geometry: &Geometry, chip: &Chip) -> Self {
-        let widths = slice_widths(geometry, block, slices);
+        let (widths, bits) = (
+            slice_widths(geometry, block, slices),
+            geometry.precision.weight_bits,
+        );
         let groups: Vec<usize> = block
             .chunks
             .iter()
-            .map(|chunk| chunk.columns(widths.clone()).div_ceil(chip.columns))
+            .map(|chunk| chunk.columns(widths.clone()).div_ceil(chip.columns(bits)))
             .collect();
         // Each row of a footprint is added by one instruction: their number and their length.
         let additions = block.chunks.iter().flat_map(|chunk| {
@@ -142,11 +145,11 @@ impl Work {
         let other = adding + copies as f64 * (chip.copy(1) as f64 + OVERHEAD);
         let mvmuls: f64 = groups
             .iter()
-            .map(|&crossbars| chip.mvmul(crossbars, geometry.element) as f64 + OVERHEAD)
+            .map(|&crossbars| chip.mvmul(crossbars, bits, geometry.element) as f64 + OVERHEAD)
             .sum();
         let multiplying_pj: f64 = groups
             .iter()
-            .map(|&it| chip.mvmul_pj(it, geometry.element))
+            .map(|&it| chip.mvmul_pj(it, bits, geometry.element))
             .sum();
 
         let slices = slices * (geometry.input.channels / block.depth);
@@ -224,7 +227,8 @@ impl Work {
             seam_bytes,
             memory: live_sums
                 + in_flight
-                    * (4 * widest_group * chip.columns + chip.rows * geometry.element.bytes())
+                    * (4 * widest_group * chip.columns(geometry.precision.weight_bits)
+                        + chip.rows * geometry.element.bytes())
                 + input_rows * geometry.input.width * block.depth * geometry.element.bytes(),
         }
     }

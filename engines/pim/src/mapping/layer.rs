@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::chip::Chip;
 use crate::layout::Cuts;
-use crate::quantise::network::{Element, Network, NodeId, Operand};
+use crate::quantise::network::{Element, Network, NodeId, Operand, Precision};
 
 /// Convolutions that read one value at the same strides. A grouped one is always alone.
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub(crate) struct Geometry {
     pub input: Image,
     pub element: Element,
     pub groups: usize,
+    pub precision: Precision,
     pub convs: Vec<ConvGeometry>,
 }
 
@@ -59,16 +60,17 @@ pub(crate) fn layers(network: &Network, chip: &Chip) -> Vec<Layer> {
         };
         let (input, [rows, columns]) = (&network.nodes[id].inputs[0], conv.windows);
         let output = Image::of(network.shape(network.nodes[id].output));
-        let key = (input, rows.stride, columns.stride);
+        let key = (input, rows.stride, columns.stride, conv.precision);
         // A crossbar must have room for a column of each sibling.
-        let sibling = open
-            .get(&key)
-            .filter(|&&index| conv.groups == 1 && layers[index].nodes.len() < chip.columns);
+        let sibling = open.get(&key).filter(|&&index| {
+            conv.groups == 1 && layers[index].nodes.len() < chip.columns(conv.precision.weight_bits)
+        });
         let index = sibling.copied().unwrap_or_else(|| {
             let geometry = Geometry {
                 input: Image::of(&input.view.dims),
                 element: network.element(input),
                 groups: conv.groups,
+                precision: conv.precision,
                 convs: Vec::new(),
             };
             layers.push(Layer {

@@ -8,7 +8,7 @@ use kiln_pim_machine::bundle::Matrix;
 use super::block::{Block, Chunk};
 use crate::chip::Chip;
 use crate::id::id;
-use crate::quantise::network::{Network, NodeId, Operand};
+use crate::quantise::network::{Network, NodeId, Operand, Precision};
 
 id!(PartId => Part);
 
@@ -23,6 +23,7 @@ pub(crate) struct Part {
     /// Each convolution of the layer, with the channels that the part computes.
     pub outputs: Vec<(NodeId, Range<usize>)>,
     pub chunk_range: Range<usize>,
+    pub precision: Precision,
     /// The crossbars of each group. The chunks' groups repeat if several mvmuls of one chunk
     /// are to be in flight together.
     pub groups: Vec<usize>,
@@ -42,7 +43,19 @@ impl Part {
         let chunks = self.chunks().iter().zip(&self.groups);
         let distinct: Vec<_> = chunks
             .map(|(chunk, crossbars)| {
-                Arc::new(self.matrix(network, chunk, chip.rows, crossbars * chip.columns))
+                let (rows, columns) = (
+                    chip.rows,
+                    crossbars * chip.columns(self.precision.weight_bits),
+                );
+                let mut weights = vec![0; rows * columns];
+                self.for_each_weight(network, chunk, |row, column, weight| {
+                    weights[row * columns + column] = weight
+                });
+                Arc::new(Matrix {
+                    rows,
+                    columns,
+                    weights,
+                })
             })
             .collect();
         distinct
@@ -53,13 +66,28 @@ impl Part {
             .collect()
     }
 
-    fn matrix(&self, network: &Network, chunk: &Chunk, rows: usize, columns: usize) -> Matrix {
-        let mut weights = vec![0; rows * columns];
+    /// How many places in its crossbars hold one of the network's weights, or a copy of one.
+    pub(crate) fn weights_held(&self, network: &Network) -> usize {
+        let mut count = 0;
+        for chunk in self.chunks() {
+            self.for_each_weight(network, chunk, |_, _, _| count += 1);
+        }
+        count * self.groups.len() / self.chunks().len()
+    }
+
+    /// Gives each weight of a chunk with its row and column.
+    fn for_each_weight(
+        &self,
+        network: &Network,
+        chunk: &Chunk,
+        mut visit: impl FnMut(usize, usize, i8),
+    ) {
         let values = self
             .block
             .pixels(chunk)
             .flat_map(|(y, x, channels)| channels.map(move |channel| (y, x, channel)));
-        for ((y, x, channel), mut row) in values.zip(weights.chunks_exact_mut(columns)) {
+        for (row, (y, x, channel)) in values.enumerate() {
+            let mut first = 0;
             for (index, footprint) in chunk.footprints.iter().enumerate() {
                 let (node, outputs) = &self.outputs[index];
                 let Some(conv) = network.conv(*node) else {
@@ -84,18 +112,13 @@ impl Part {
                             let tap = (output * conv.windows[0].kernel + row_tap)
                                 * conv.windows[1].kernel
                                 + column_tap;
-                            row[pixel * outputs.len() + output - outputs.start] =
-                                conv.weights[tap * depth + within];
+                            let column = first + pixel * outputs.len() + output - outputs.start;
+                            visit(row, column, conv.weights[tap * depth + within]);
                         }
                     }
                 }
-                row = &mut row[footprint.area() * outputs.len()..];
+                first += footprint.area() * outputs.len();
             }
-        }
-        Matrix {
-            rows,
-            columns,
-            weights,
         }
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Format {
     pub is_symmetric: bool,
     /// Its scales are folded into weights, which then need them to suit each other.
     pub feeds_weights: bool,
+    /// Those weights have fewer than 8 bits.
+    pub has_coarse_weights: bool,
 }
 
 impl Format {
@@ -35,6 +37,7 @@ impl Format {
             is_uniform: false,
             is_symmetric: false,
             feeds_weights: false,
+            has_coarse_weights: false,
         }
     }
 
@@ -98,6 +101,17 @@ impl Format {
     }
 }
 
+/// The lowest integer is then a round one. The many values just above it, as after a Relu, share
+/// their high bits, so the ADCs' errors in those drives stay the same and can be corrected.
+fn aligned(levels: i32) -> i32 {
+    const ROUND: i32 = 1024;
+    if levels > ROUND {
+        levels / ROUND * ROUND
+    } else {
+        levels
+    }
+}
+
 /// What a tensor's readers ask of it.
 #[derive(Clone, Default)]
 struct Demands {
@@ -114,6 +128,7 @@ struct Demands {
 pub(super) struct Formats {
     stored: Vec<Format>,
     wide_for_weights: Vec<bool>,
+    has_coarse_weights: bool,
 }
 
 impl Formats {
@@ -122,6 +137,7 @@ impl Formats {
         calibration: &Calibration,
         sensitivity: &Sensitivity,
         tolerable_error: f64,
+        has_coarse_weights: bool,
     ) -> Self {
         let Widths {
             for_weights,
@@ -130,6 +146,7 @@ impl Formats {
         let mut formats = Self {
             stored: vec![Format::per_channel(LEVELS_16); graph.tensors.len()],
             wide_for_weights: for_weights,
+            has_coarse_weights,
         };
 
         let mut demands = vec![Demands::default(); graph.tensors.len()];
@@ -181,8 +198,9 @@ impl Formats {
                     Format::for_sums(LEVELS_8 as usize * conv.weights.len() / conv.bias.len());
                 Format {
                     feeds_weights: uses_crossbars(node),
+                    has_coarse_weights: self.has_coarse_weights && uses_crossbars(node),
                     ..Format::per_channel(if wide {
-                        sums.levels.clamp(LEVELS_8, LEVELS_16)
+                        aligned(sums.levels).clamp(LEVELS_8, LEVELS_16)
                     } else {
                         LEVELS_8
                     })

@@ -1,4 +1,4 @@
-//! Pass 2: from the float graph to 8-bit weights, activations of 8 or 16 bits, and 32-bit sums.
+//! Pass 2: from the float graph to weights of 4 to 8 bits, activations of 8 or 16 bits, and 32-bit sums.
 //!
 //! Elementwise operators are not computed one by one. Each extends a pending [`Sum`], which is
 //! rounded and stored only when something else needs it. A convolution, its residual addition and
@@ -6,11 +6,14 @@
 
 mod approximate;
 mod calibrate;
+mod covariance;
+mod feedback;
 mod format;
 mod function;
 pub(crate) mod network;
 mod operators;
 mod pieces;
+mod precision;
 pub(crate) mod program;
 mod ranges;
 pub(crate) mod reference;
@@ -19,10 +22,13 @@ mod sum;
 mod weights;
 mod widths;
 
+use std::collections::BTreeMap;
+
 use kiln_pim_machine::samples::{self, Sample};
 use kiln_pim_model::graph::{self, Graph, Reduction, Table, TensorId, View};
 use rustc_hash::FxHashMap;
 
+use crate::request::{Options, WeightBits};
 pub(crate) use calibrate::Calibration;
 pub(crate) use calibrate::CalibrationError;
 use format::{Format, Formats, LEVELS_8, LEVELS_16};
@@ -38,34 +44,63 @@ pub(crate) fn quantise(
     calibration: &Calibration,
     samples: &[Sample],
     tolerable_error: f64,
+    options: &Options,
 ) -> Network {
-    let sensitivity = Sensitivity::measure(graph, calibration, samples);
-    let mut quantiser = Quantiser {
-        graph,
-        calibration,
-        formats: Formats::choose(graph, calibration, &sensitivity, tolerable_error),
-        sensitivity,
-        network: Network {
-            interface: graph.host.interface.clone(),
-            ..Network::default()
-        },
-        readers: graph.reader_counts(),
-        depths: vec![0; graph.tensors.len()],
-        chains: vec![0; graph.tensors.len()],
-        states: vec![State::Consumed; graph.tensors.len()],
-        limits: vec![UNLIMITED; graph.tensors.len()],
-        copies: FxHashMap::default(),
+    let (sensitivity, fewest) = (
+        &Sensitivity::measure(graph, calibration, samples),
+        options.weight_bits.fewest(),
+    );
+    let formats = &Formats::choose(graph, calibration, sensitivity, tolerable_error, fewest < 8);
+    let covariances = &match fewest {
+        8 => FxHashMap::default(),
+        _ => covariance::measure(graph, samples),
     };
-    graph
-        .inputs
-        .iter()
-        .for_each(|port| quantiser.add_input(port));
-    graph.nodes.iter().for_each(|node| quantiser.add_node(node));
-    graph
-        .outputs
-        .iter()
-        .for_each(|port| quantiser.add_output(port));
-    quantiser.network
+    let with_bits = |weight_bits: &BTreeMap<TensorId, u8>| {
+        let mut quantiser = Quantiser {
+            graph,
+            calibration,
+            formats,
+            sensitivity,
+            covariances,
+            weight_bits,
+            layers: BTreeMap::new(),
+            network: Network {
+                interface: graph.host.interface.clone(),
+                ..Network::default()
+            },
+            readers: graph.reader_counts(),
+            depths: vec![0; graph.tensors.len()],
+            chains: vec![0; graph.tensors.len()],
+            states: vec![State::Consumed; graph.tensors.len()],
+            limits: vec![UNLIMITED; graph.tensors.len()],
+            copies: FxHashMap::default(),
+        };
+        graph
+            .inputs
+            .iter()
+            .for_each(|port| quantiser.add_input(port));
+        graph.nodes.iter().for_each(|node| quantiser.add_node(node));
+        graph
+            .outputs
+            .iter()
+            .for_each(|port| quantiser.add_output(port));
+        (quantiser.network, quantiser.layers)
+    };
+    let inputs = graph.nodes.iter().flat_map(|node| &node.inputs);
+    let (mut network, mut layers) = with_bits(&inputs.map(|it| (it.source, fewest)).collect());
+    if let WeightBits::Within(error) = options.weight_bits {
+        // The prediction takes errors at neighbouring pixels to be unrelated, so it is checked.
+        let (coarsest, mut predicted) = (layers.clone(), error);
+        for _ in 0..precision::MOST_TRIES {
+            (network, layers) = with_bits(&precision::choose_bits(&coarsest, fewest, predicted));
+            match precision::output_error(graph, &network, samples) {
+                measured if measured > error => predicted *= (error / measured).min(0.8),
+                _ => break,
+            }
+        }
+    }
+    precision::halve_rows(&mut network, layers, options.row_budget);
+    network
 }
 
 /// What has become of a float tensor.
@@ -81,8 +116,13 @@ enum State<'a> {
 struct Quantiser<'a> {
     graph: &'a Graph,
     calibration: &'a Calibration,
-    sensitivity: Sensitivity,
-    formats: Formats,
+    sensitivity: &'a Sensitivity,
+    formats: &'a Formats,
+    /// By a convolution's output.
+    covariances: &'a FxHashMap<TensorId, Vec<covariance::Block>>,
+    /// By a convolution's input.
+    weight_bits: &'a BTreeMap<TensorId, u8>,
+    layers: precision::Layers,
     network: Network,
     /// The remaining vectors are indexed by float tensor.
     readers: Vec<usize>,

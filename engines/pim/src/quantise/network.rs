@@ -116,6 +116,14 @@ impl Value {
     }
 }
 
+/// How exactly crossbars are to compute a convolution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub(crate) struct Precision {
+    pub weight_bits: u8,
+    /// How often the rows that an mvmul uses are halved, which eases its ADCs' work.
+    pub row_halvings: u8,
+}
+
 /// A convolution without bias. Taps that fall on padding add nothing.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Conv {
@@ -123,6 +131,7 @@ pub(crate) struct Conv {
     pub groups: usize,
     /// Indexed `[output channel][kernel row][kernel column][input channel within the group]`.
     pub weights: Vec<i8>,
+    pub precision: Precision,
     /// The weights as the reference takes them, from its first run on.
     #[serde(skip)]
     pub(super) packed: OnceLock<Filters<i16>>,
@@ -210,6 +219,24 @@ impl Network {
             Op::Conv(conv) => Some(conv),
             _ => None,
         }
+    }
+
+    /// The bits of the widest weights, if there are any.
+    pub(crate) fn weight_bits(&self) -> Option<u8> {
+        self.node_ids()
+            .filter_map(|it| Some(self.conv(it)?.precision.weight_bits))
+            .max()
+    }
+
+    /// The multiply-accumulates of a node, those with padding included.
+    pub(crate) fn macs(&self, node: &Node) -> u64 {
+        let output = &self.values[node.output];
+        let each = match &node.op {
+            Op::Conv(conv) => conv.weights.len() / output.shape[3],
+            Op::MatMul => node.inputs[0].view.row().0,
+            _ => 0,
+        };
+        (each * output.elements()) as u64
     }
 
     /// Whether it is a convolution, and not a depthwise one, which the vector unit can run.

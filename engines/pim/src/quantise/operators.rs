@@ -4,10 +4,11 @@ use kiln_pim_model::graph::{self, Reduction, Slide, Table, Window};
 
 use super::format::{Format, LEVELS_16};
 use super::function::Fitter;
-use super::network::{Element, Grid, Op, Operand, ValueId};
+use super::network::{Element, Grid, NodeId, Op, Operand, ValueId};
 use super::program::Arithmetic::{Add, Multiply};
 use super::program::Expression;
 use super::sum::{Sum, Term, TermBits, UNLIMITED};
+use super::widths::uses_crossbars;
 use super::{Quantiser, State, weights};
 
 /// A pending sum takes in no more terms than this, which bounds a program's length.
@@ -162,7 +163,25 @@ impl<'a> Quantiser<'a> {
         let means =
             Some(means.through(view, self.graph.shape(*source))).filter(Table::is_per_channel);
         let slide = self.slide(node, conv.windows);
-        let rounded = weights::round(conv, slide, &grid, means.as_ref().unwrap_or(&grid.offset));
+        let bits = self
+            .weight_bits
+            .get(source)
+            .filter(|_| uses_crossbars(node))
+            .map_or(8, |&it| it);
+        let covariances = self
+            .covariances
+            .get(&node.output)
+            .map_or(&[][..], Vec::as_slice);
+        let rounded = weights::round(
+            conv,
+            slide,
+            (&grid, means.as_ref().unwrap_or(&grid.offset)),
+            bits,
+            covariances,
+        );
+        if uses_crossbars(node) {
+            self.note_layer(node, &input, &rounded);
+        }
         let term = Term {
             integers: Expression::Input(input.clone()),
             bound: rounded.bound,
@@ -171,6 +190,26 @@ impl<'a> Quantiser<'a> {
             typical: Table::scalar(0.0),
         };
         self.accumulation(node, Op::Conv(rounded.conv), input, term, rounded.offset)
+    }
+
+    /// Records what the convolution that is about to be added costs, and how much its errors matter.
+    fn note_layer(&mut self, node: &graph::Node, input: &Operand, rounded: &weights::Rounded) {
+        let (gains, element) = (
+            self.sensitivity.of(node.output).total(),
+            self.network.element(input),
+        );
+        let weighted =
+            |variances: &[f64]| gains.iter().zip(variances).map(|(a, b)| a * b).sum::<f64>();
+        let steps = rounded.factor.map(|it| it * it).expanded(&[gains.len()]);
+        let weights = rounded.conv.weights.len() as f64;
+        let bits = element.bits() + rounded.conv.precision.weight_bits;
+        let layer = self.layers.entry(node.inputs[0].source).or_default();
+        layer.nodes.push(NodeId::new(self.network.nodes.len()));
+        layer.weights += weights;
+        layer.rounding_noise += weighted(&rounded.variances);
+        layer.converter_noise +=
+            weighted(&steps) * weights / gains.len() as f64 * 4_f64.powi(bits.into());
+        layer.work = (input.view.elements() * element.bytes()) as f64;
     }
 
     fn sum_pool(&mut self, node: &'a graph::Node, windows: [Window; 2]) -> Sum {

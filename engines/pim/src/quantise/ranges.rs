@@ -23,6 +23,7 @@ const WIDE_HEADROOM: f64 = 16.0;
 const MOST_WIDENING: f64 = 16.0;
 /// The balance between the rounding of a channel and that of its weights: see [`equalise`].
 const BALANCE: f64 = 0.25;
+const COARSE_BALANCE: f64 = 1.0;
 const WIDE_BALANCE: f64 = 2.0;
 /// Where no weights are concerned, a little of it still gives quiet channels room.
 const HEADROOM_BALANCE: f64 = 0.06;
@@ -179,6 +180,7 @@ impl Ranges<'_> {
                     WIDE_BALANCE,
                     (f64::from(format.levels) / 1024.0).clamp(1.0, WIDE_HEADROOM),
                 ),
+                (false, true) if format.has_coarse_weights => (COARSE_BALANCE, 1.0),
                 (false, true) => (BALANCE, 1.0),
                 (false, false) => (HEADROOM_BALANCE, 1.0),
             };
@@ -206,6 +208,9 @@ impl Ranges<'_> {
             || span(range).max(wanted) == 0.0
         {
             true => hull(range, whole),
+            false if format.feeds_weights && format.levels > LEVELS_8 => {
+                above_middle(range, wanted, limits)
+            }
             false => widened(range, wanted, limits),
         };
         pairs().zip(spans).map(widen).collect()
@@ -265,4 +270,15 @@ fn widened(range: Range, wanted: f64, limits: Range) -> Range {
     let least = (range[0] - (wanted - span(range)) / 2.0).max(limits[0]);
     let most = (least + wanted).min(limits[1]);
     [least.min(most - wanted).max(limits[0]), most]
+}
+
+/// As [`widened`], with `range` just above the middle if there is room. Integers around 0 differ
+/// in all their high bits, and an ADC's error in the drive of such a bit is as large as the values.
+fn above_middle(range: Range, wanted: f64, limits: Range) -> Range {
+    let middle = range[0] - span(range) / 4.0;
+    let moved = [middle - wanted / 2.0, middle + wanted / 2.0];
+    match wanted >= 4.0 * span(range) && within(moved, limits) == moved {
+        true => moved,
+        false => widened(range, wanted, limits),
+    }
 }

@@ -23,6 +23,19 @@ pub(super) struct Gains {
     /// By way of convolutions that read it.
     pub through_weights: Vec<f64>,
     pub otherwise: Vec<f64>,
+    /// By being an output itself.
+    as_output: Vec<f64>,
+}
+
+impl Gains {
+    pub(super) fn total(&self) -> Vec<f64> {
+        let ways = self
+            .through_weights
+            .iter()
+            .zip(&self.otherwise)
+            .zip(&self.as_output);
+        ways.map(|((a, b), c)| a + b + c).collect()
+    }
 }
 
 pub(super) struct Sensitivity(Vec<Gains>);
@@ -51,6 +64,7 @@ impl Sensitivity {
         let gains = (0..graph.tensors.len()).map(|index| Gains {
             through_weights: mean(index, |it| &it.through_weights),
             otherwise: mean(index, |it| &it.otherwise),
+            as_output: mean(index, |it| &it.as_output),
         });
         Self(gains.collect())
     }
@@ -64,6 +78,7 @@ fn probe(graph: &Graph, calibration: &Calibration, sample: &Sample, seed: usize)
     let zeros = graph.tensors.iter().map(|tensor| Gains {
         through_weights: vec![0.0; tensor.channels()],
         otherwise: vec![0.0; tensor.channels()],
+        as_output: vec![0.0; tensor.channels()],
     });
     let mut gains = Vec::from_iter(zeros);
     let tensors = evaluate(graph, &graph.feed(sample).expect("calibration has fed it"));
@@ -72,18 +87,21 @@ fn probe(graph: &Graph, calibration: &Calibration, sample: &Sample, seed: usize)
         .outputs
         .iter()
         .map(|port| direction(graph, calibration, port, &mut random));
-    propagate_back(
-        graph,
-        &tensors,
-        directions.collect(),
-        |node, operand, flow| {
-            let gains = &mut gains[operand.source.index()];
-            match node.op {
-                Op::Conv(_) => add_squares(&mut gains.through_weights, operand, flow),
-                _ => add_squares(&mut gains.otherwise, operand, flow),
-            }
-        },
-    );
+    let directions = Vec::from_iter(directions);
+    for (port, direction) in graph.outputs.iter().zip(&directions) {
+        let own = &mut gains[port.tensor.index()].as_output;
+        let channels = (0..own.len()).cycle();
+        channels
+            .zip(direction)
+            .for_each(|(at, &it)| own[at] += f64::from(it).powi(2));
+    }
+    propagate_back(graph, &tensors, directions, |node, operand, flow| {
+        let gains = &mut gains[operand.source.index()];
+        match node.op {
+            Op::Conv(_) => add_squares(&mut gains.through_weights, operand, flow),
+            _ => add_squares(&mut gains.otherwise, operand, flow),
+        }
+    });
     gains
 }
 

@@ -1,10 +1,12 @@
-//! Rounds a convolution's weights to 8 bits, with its input's scales folded into them.
+//! Rounds a convolution's weights, with its input's scales folded into them.
 
 use kiln_pim_model::graph::{self, Slide, Table};
 use rayon::prelude::*;
 
-use super::format::LEVELS_8;
-use super::network::{Conv, Grid};
+use super::covariance::Block;
+use super::feedback::{self, Factor, RoundedFilter};
+use super::network::{Conv, Grid, Precision};
+use super::precision;
 
 /// Rounding a weight the other way has a cost, so it must gain more than this share of a step.
 const LEAST_GAIN: f64 = 0.1;
@@ -16,19 +18,29 @@ pub(super) struct Rounded {
     pub factor: Table<f64>,
     pub centre: Table<f64>,
     pub offset: Table<f64>,
+    /// What rounding adds to each output channel's variance. It is 0 unless covariances were given.
+    pub variances: Vec<f64>,
 }
 
 /// One output channel.
 struct Filter {
     weights: Vec<i8>,
     factor: f64,
+    variance: f64,
     /// For each tap, what the mean input adds to the real result, and to the integer sum.
     means: Vec<[f64; 2]>,
 }
 
 /// `input` is per channel. The offset corrects for the mean effect of the weights' rounding, for
 /// which it takes the input's `means`, and for the input's offsets, which padding does not have.
-pub(super) fn round(conv: &graph::Conv, slide: Slide, input: &Grid, means: &Table<f64>) -> Rounded {
+/// With the input's covariances, each weight makes up for the errors of others.
+pub(super) fn round(
+    conv: &graph::Conv,
+    slide: Slide,
+    (input, means): (&Grid, &Table<f64>),
+    weight_bits: u8,
+    covariances: &[Block],
+) -> Rounded {
     let size = conv.weights.len() / conv.bias.len();
     let (depth, per_group) = (
         slide.from.channels / conv.groups,
@@ -36,11 +48,18 @@ pub(super) fn round(conv: &graph::Conv, slide: Slide, input: &Grid, means: &Tabl
     );
     let levels = (f64::from(i32::MAX) / (size as f64 * input.bound()))
         .floor()
-        .min(LEVELS_8.into());
+        .min(precision::levels(weight_bits));
     let each = |table: &Table<f64>| table.expanded(&[slide.from.channels]);
     let (scales, offsets, means) = (each(&input.scale), each(&input.offset), each(means));
     let mean_steps = (0..scales.len()).map(|at| (means[at] - offsets[at]) / scales[at]);
     let mean_steps = Vec::from_iter(mean_steps.map(|it| it.clamp(-input.bound(), input.bound())));
+
+    let factor = |block: &Block| {
+        Factor::new(block, |position| {
+            scales[block.group * depth + position % depth]
+        })
+    };
+    let factors: Vec<Factor> = covariances.par_iter().map(factor).collect();
 
     let filter = |(output, weights): (usize, &[f32])| {
         let first = output / per_group * depth;
@@ -52,12 +71,24 @@ pub(super) fn round(conv: &graph::Conv, slide: Slide, input: &Grid, means: &Tabl
                 .map(|(&weight, scale)| f64::from(weight) * scale),
         );
         let largest = folded.iter().fold(0.0, |most: f64, it| it.abs().max(most));
-        let factor = (largest / levels).max(f64::MIN_POSITIVE.sqrt());
-        let weights = round_kernels(
-            &Vec::from_iter(folded.iter().map(|it| it / factor)),
-            depth,
-            levels,
-        );
+        let widest = (largest / levels).max(f64::MIN_POSITIVE.sqrt());
+        let own = Vec::from_iter(factors.iter().filter(|it| it.group == output / per_group));
+        let RoundedFilter {
+            weights,
+            step: factor,
+            variance,
+        } = match own.is_empty() {
+            false => feedback::round(&folded, &own, widest, levels),
+            true => RoundedFilter {
+                weights: round_kernels(
+                    &Vec::from_iter(folded.iter().map(|it| it / widest)),
+                    depth,
+                    levels,
+                ),
+                step: widest,
+                variance: 0.0,
+            },
+        };
         let mean = |(folded, rounded): (&[f64], &[i8])| {
             let channels = folded.iter().zip(rounded).zip(first..);
             channels.fold([0.0; 2], |[truth, sum], ((folded, &rounded), at)| {
@@ -75,6 +106,7 @@ pub(super) fn round(conv: &graph::Conv, slide: Slide, input: &Grid, means: &Tabl
         Filter {
             weights,
             factor,
+            variance,
             means,
         }
     };
@@ -95,7 +127,12 @@ pub(super) fn round(conv: &graph::Conv, slide: Slide, input: &Grid, means: &Tabl
             filters[channel].means[tap][1]
         }),
         offset: over_taps(slide, &bias, |tap, channel| filters[channel].means[tap][0]),
+        variances: filters.iter().map(|it| it.variance).collect(),
         conv: Conv {
+            precision: Precision {
+                weight_bits,
+                row_halvings: 0,
+            },
             windows: conv.windows,
             groups: conv.groups,
             packed: Default::default(),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Findings, Origin, Resources, page};
+use super::{Costs, Findings, Origin, Resources, page};
 use crate::job::Summary;
 use crate::request::Objective;
 use crate::segment::{Computed, SegmentFigures};
@@ -14,6 +14,8 @@ pub(crate) struct ChainReport {
     pub origin: Origin,
     pub objective: Objective,
     pub computed: Computed,
+    #[serde(flatten)]
+    pub costs: Costs,
     /// The simulated part.
     pub segments: Vec<SegmentFigures>,
     /// Each segment's first and last.
@@ -54,6 +56,7 @@ impl ChainReport {
             interval_ns: self.computed.interval_ns,
             latency_ns: self.computed.latency_ns,
             computed: Some(self.computed),
+            costs: self.costs,
             ..summary
         }
     }

@@ -1,10 +1,13 @@
 //! What a report says of the model, whether that is one program or several.
 
+use kiln_pim_device::Device;
 use kiln_pim_machine::bundle::{FinalOperation, OutputSource};
 use kiln_pim_model::graph::Graph;
 use serde::{Deserialize, Serialize};
 
+use super::{DeviceReport, Layers, device};
 use crate::evaluate::Evaluation;
+use crate::job::Job;
 use crate::quantise::network::{Element, Network};
 use crate::verify::Verification;
 
@@ -31,22 +34,36 @@ pub enum SampleSource {
 
 #[derive(Serialize)]
 pub(crate) struct Findings {
+    pub target: Option<String>,
+    pub chip: String,
+    pub device: DeviceReport,
+    device_settings: Device,
     pub host_ops: Vec<String>,
     pub wide_layers: Vec<String>,
     pub verification: Option<Verification>,
     pub evaluation: Option<Evaluation>,
     pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub layers: Layers,
 }
 
 impl Findings {
-    /// A segment has no `graph`, since the host's part is the whole chain's.
-    pub(crate) fn new(network: &Network, graph: Option<&Graph>) -> Self {
+    /// A segment has no `graph`, since the host's part and these warnings are the whole chain's.
+    pub(crate) fn new(job: &Job, network: &Network, graph: Option<&Graph>) -> Self {
+        let labels = &job.options.labels;
+        let warnings =
+            graph.map(|_| [labels.warnings.clone(), device::warnings(job, network)].concat());
         Self {
+            target: labels.target.clone(),
+            chip: device::chip_in_words(job),
+            device: DeviceReport::new(job, network),
+            device_settings: job.options.device.clone(),
+            layers: Layers::default(),
             host_ops: graph.map(host_ops).unwrap_or_default(),
             wide_layers: wide_layers(network),
             verification: None,
             evaluation: None,
-            warnings: Vec::new(),
+            warnings: warnings.unwrap_or_default(),
         }
     }
 }

@@ -3,10 +3,14 @@
 mod bottleneck;
 mod candidate;
 mod chain;
+mod costs;
+mod device;
 mod findings;
+mod layers;
 pub(crate) mod page;
 mod simulated;
 mod timeline;
+mod why;
 mod winner;
 
 use serde::Serialize;
@@ -21,8 +25,11 @@ use crate::stopwatch::Timers;
 use crate::{Compilation, VERSION};
 pub(crate) use candidate::CandidateReport;
 pub(crate) use chain::ChainReport;
+pub use costs::Costs;
+pub use device::DeviceReport;
 pub use findings::{CalibrationSource, SampleSource};
 pub(crate) use findings::{Findings, Origin};
+pub(crate) use layers::{LayerRow, Layers};
 pub use simulated::Simulated;
 pub(crate) use timeline::{Activity, Timeline};
 pub use winner::Resources;
@@ -53,6 +60,8 @@ pub(crate) struct Report<'a> {
     pub noc: &'static str,
     #[serde(flatten)]
     pub simulated: Simulated,
+    #[serde(flatten)]
+    pub costs: Costs,
     has_power_figures: bool,
     /// The cost model's predictions.
     pub interval_ns: Option<f64>,
@@ -61,6 +70,7 @@ pub(crate) struct Report<'a> {
     pub bounds: Bounds,
     pub lower_bound_assumptions: &'static str,
     pub first_candidate_interval_ns: Option<f64>,
+    pub why_it_won: Option<String>,
     pub bottleneck: Option<String>,
     pub resources: Option<Resources>,
     fullest_core_crossbars: Option<usize>,
@@ -164,6 +174,8 @@ impl<'a> Report<'a> {
             },
             interval_ns: winner.as_ref().map(|winner| chip.ns(winner.cost.interval)),
             simulated: Simulated::default(),
+            costs: Costs::default(),
+            why_it_won: winner.as_ref().map(|it| why::in_words(search, it.index)),
             latency_ns: winner
                 .as_ref()
                 .map(|winner| chip.ns(winner.cost.latency as f64)),

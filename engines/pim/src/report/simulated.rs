@@ -1,7 +1,7 @@
 //! The headline figures. They are the simulator's, and everything that shows one takes it from here.
 
 use kiln_pim_machine::isa::Program;
-use kiln_pim_machine::simulator::{Hazards, Mode, Options, SimulationError, simulate};
+use kiln_pim_machine::simulator::{Energy, Hazards, Mode, Options, SimulationError, simulate};
 use kiln_pim_machine::target::Target;
 use serde::Serialize;
 
@@ -17,18 +17,21 @@ pub struct Simulated {
     /// With the dependencies that pimsim-nn sees, where that gives another figure.
     pub pimsim_interval_ns: Option<f64>,
     pub pimsim_latency_ns: Option<f64>,
-    /// For each sample. None if the target has no power figures for its crossbars.
+    /// For each sample, when samples follow each other. None if the target has no power figures
+    /// for its crossbars.
     pub energy_pj: Option<f64>,
+    /// For one sample alone, while which the cores leak for the whole latency.
+    pub one_pass_energy_pj: Option<f64>,
     /// The parts and figures that `energy_pj` leaves out.
     pub energy_omits: Option<Vec<&'static str>>,
 }
 
 impl Simulated {
-    /// Also returns the simulator's warnings.
+    /// Also returns the parts of `energy_pj`, and the simulator's warnings.
     pub(crate) fn of(
         program: &Program,
         target: &Target,
-    ) -> Result<(Self, Vec<String>), SimulationError> {
+    ) -> Result<(Self, Option<Energy>, Vec<String>), SimulationError> {
         let both_modes = |hazards| {
             let run = |mode| {
                 simulate(
@@ -58,8 +61,13 @@ impl Simulated {
             pimsim_interval_ns: if_other(0, repeated.timing.ns()),
             pimsim_latency_ns: if_other(1, once.timing.ns()),
             energy_pj: has_energy.then(|| repeated.energy.total_pj()),
+            one_pass_energy_pj: has_energy.then(|| once.energy.total_pj()),
             energy_omits: has_energy.then(|| target.energy_omissions()),
         };
-        Ok((figures, repeated.warnings))
+        Ok((
+            figures,
+            has_energy.then_some(repeated.energy),
+            repeated.warnings,
+        ))
     }
 }

@@ -1,5 +1,7 @@
 //! A chain's figures. The segments' are simulated, and the rest is arithmetic on the settings.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::options::{Link, Reload, SegmentOptions};
@@ -12,6 +14,8 @@ pub(crate) struct SegmentFigures {
     pub simulated_interval_ns: f64,
     pub simulated_latency_ns: f64,
     pub energy_pj: Option<f64>,
+    pub energy_breakdown_pj: Option<BTreeMap<String, f64>>,
+    pub cell_utilisation: Option<f64>,
     pub lower_bound_ns: f64,
     pub resources: Resources,
     pub fullest_core_crossbars: usize,
@@ -141,6 +145,8 @@ mod tests {
             simulated_interval_ns: interval,
             simulated_latency_ns: 10.0 * interval,
             energy_pj: Some(1000.0 + 2.0 * interval),
+            energy_breakdown_pj: None,
+            cell_utilisation: None,
             lower_bound_ns: 0.0,
             resources: Resources {
                 cores: 1,

@@ -21,9 +21,9 @@ use crate::error::Error;
 use crate::job::{Job, REPORT_FILE, Summary};
 use crate::mapping::MappingTable;
 use crate::quantise::network::Network;
-use crate::report::{ChainReport, Findings, Origin};
+use crate::report::{ChainReport, Costs, Findings, Layers, Origin};
 use crate::request::{Event, Observer, Options, Request};
-use crate::saved::{load, save};
+use crate::saved::{Saved, load, save};
 use crate::source::Source;
 use cut::Cutter;
 pub use cut::MAX_SEGMENTS;
@@ -44,6 +44,8 @@ struct Segment {
 struct SegmentReport {
     #[serde(flatten)]
     figures: SegmentFigures,
+    #[serde(flatten)]
+    layers: Layers,
     costed_candidates: usize,
     warnings: Vec<String>,
 }
@@ -56,7 +58,6 @@ pub(crate) fn check_fit(network: &Network, chip: &Chip, table: &MappingTable) ->
             cores,
             crossbars: each,
             rows,
-            columns,
             ..
         },
     ) = (table.fewest_crossbars(), chip);
@@ -73,7 +74,7 @@ pub(crate) fn check_fit(network: &Network, chip: &Chip, table: &MappingTable) ->
         cores,
         each,
         rows,
-        columns,
+        columns: chip.columns(network.weight_bits().unwrap_or(8)),
         chips,
     })
 }
@@ -84,7 +85,8 @@ pub(crate) fn cut(
     target: &Target,
     options: &Options,
 ) -> Result<Vec<Range<usize>>, Error> {
-    let chip = &Chip::new(target);
+    let target = options.device.with_converters(target);
+    let chip = &Chip::new(&target);
     Cutter::new(network, chip, &MappingTable::new(network, chip)).cut(network, &options.segments)
 }
 
@@ -108,7 +110,16 @@ impl Segment {
 
 /// All three steps in turn.
 pub(crate) fn compile_all(job: &Job, source: &Source, whole: &Network) -> Result<Summary, Error> {
-    let segments = cut(whole, job.target, job.options)?;
+    join(job, source, whole, &compile_chain(job, source, whole)?)
+}
+
+/// Writes each segment's folder and the file that joins them, and returns the nodes of each.
+pub(crate) fn compile_chain(
+    job: &Job,
+    source: &Source,
+    whole: &Network,
+) -> Result<Vec<Range<usize>>, Error> {
+    let segments = cut(whole, &job.target, job.options)?;
     for (index, nodes) in segments.iter().enumerate() {
         let (out, observer) = (&job.out.join(segment_folder(index)), job.observer);
         observer(Event::Log(format!("segment {index} of {}", segments.len())));
@@ -123,7 +134,7 @@ pub(crate) fn compile_all(job: &Job, source: &Source, whole: &Network) -> Result
             }
         };
         let compiled = Segment::new(source, whole, index, nodes.clone()).compile(&Job::new(
-            job.target,
+            job.given,
             job.options,
             out,
             quietly,
@@ -133,7 +144,8 @@ pub(crate) fn compile_all(job: &Job, source: &Source, whole: &Network) -> Result
             cause: cause.into(),
         })?;
     }
-    join(job, source, whole, &segments)
+    write_wires(job, whole, &segments)?;
+    Ok(segments)
 }
 
 /// The first step. It writes the whole quantised network, and a file for each segment at the path
@@ -153,7 +165,7 @@ pub fn split_segments(
             &Segment::new(&source, &whole, index, nodes.clone()),
         )?;
     }
-    save(network_file, &whole)?;
+    Saved::write(network_file, &whole, None)?;
     Ok(segments.len())
 }
 
@@ -179,20 +191,12 @@ pub fn join_segments(
     let source = Source::read(request, observer)?;
     let whole = source.quantise(Some(network_file))?;
     let job = Job::new(&request.target, &request.options, out, observer);
-    join(
-        &job,
-        &source,
-        &whole,
-        &cut(&whole, job.target, job.options)?,
-    )
+    let segments = cut(&whole, &job.target, job.options)?;
+    write_wires(&job, &whole, &segments)?;
+    join(&job, &source, &whole, &segments)
 }
 
-fn join(
-    job: &Job,
-    source: &Source,
-    whole: &Network,
-    segments: &[Range<usize>],
-) -> Result<Summary, Error> {
+fn write_wires(job: &Job, whole: &Network, segments: &[Range<usize>]) -> Result<(), Error> {
     let wires = Vec::from_iter(
         segments
             .iter()
@@ -204,9 +208,16 @@ fn join(
         &extract::model_wires(whole),
         &wires,
     )?;
-    job.write_target()?;
+    job.write_target()
+}
 
-    let mut findings = Findings::new(whole, Some(&source.inputs.graph));
+fn join(
+    job: &Job,
+    source: &Source,
+    whole: &Network,
+    segments: &[Range<usize>],
+) -> Result<Summary, Error> {
+    let mut findings = Findings::new(job, whole, Some(&source.inputs.graph));
     let (mut figures, mut candidates) = (Vec::new(), 0);
     for index in 0..segments.len() {
         let path = job.out.join(segment_folder(index)).join(REPORT_FILE);
@@ -219,6 +230,7 @@ fn join(
                 .iter()
                 .map(|it| format!("segment {index}: {it}")),
         );
+        findings.layers.append(report.layers, index);
         figures.push(report.figures);
         candidates += report.costed_candidates;
     }
@@ -229,8 +241,10 @@ fn join(
         &figures,
         link_bytes.collect(),
         &job.options.segments,
-        &Chip::new(job.target),
+        &Chip::new(&job.target),
     );
+    let costs = Costs::of_chain(job, whole, &figures, &computed);
+    findings.warnings.extend(costs.warning());
     let checked = source.check(job, whole, &mut findings);
 
     let names =
@@ -240,6 +254,7 @@ fn join(
         origin: source.origin(),
         objective: job.options.objective,
         computed,
+        costs,
         nodes: segments.iter().map(names).collect(),
         segments: figures,
         energy_omits: job

@@ -86,7 +86,7 @@ impl<'a> KernelLister<'a> {
     }
 
     fn add_layer(&mut self, layer: &Layer, mapping: &CrossbarMapping, estimate: &Estimate) {
-        let (block, grain) = (&mapping.block, self.grain);
+        let (block, grain, precision) = (&mapping.block, self.grain, layer.geometry.precision);
         let slices = output_slices(layer, mapping);
         let band = layer.geometry.convs[0].band_rows() / block.rows.advance;
         let bands = pieces(
@@ -124,9 +124,11 @@ impl<'a> KernelLister<'a> {
                 let columns = block.chunks[chunk_range.clone()]
                     .iter()
                     .map(|chunk| chunk.columns(outputs.iter().map(Range::len)));
-                let groups = Vec::from_iter(
-                    columns.map(|columns| columns.div_ceil(self.chip.columns).max(1)),
-                );
+                let groups = Vec::from_iter(columns.map(|columns| {
+                    columns
+                        .div_ceil(self.chip.columns(precision.weight_bits))
+                        .max(1)
+                }));
                 let part = PartId::new(self.parts.len());
                 self.parts.push(Part {
                     input: layer.input.clone(),
@@ -139,6 +141,7 @@ impl<'a> KernelLister<'a> {
                         .zip(outputs.iter().cloned())
                         .collect(),
                     chunk_range,
+                    precision,
                     groups: groups.repeat(mapping.lanes),
                 });
                 for (strip, (image, rows)) in strips.iter().enumerate() {

@@ -1,187 +1,237 @@
-//! The sweep's `report.html`: one page that needs no other file and runs no script.
+//! The sweep's `report.html`: one page that runs no script, and links to its points' reports.
 
-use bytesize::ByteSize;
-use kiln_report::figures::{duration, energy, rate};
-use kiln_report::{Dot, scatter};
+mod tables;
+
+use kiln_report::figures::{area, count, duration, energy, plural, power, rate, score};
+use kiln_report::{Dot, card, scatter, with_code};
 use maud::{Markup, html};
 
-use crate::space::{Design, Noc, Space};
-use crate::table::{Entry, Figures, Table};
-
-/// A design's parameter: its title, and its value in words.
-type Parameter = (&'static str, fn(&Design) -> String);
-
-const PARAMETERS: [Parameter; 9] = [
-    ("Cores", |at| at.cores.to_string()),
-    ("Crossbars a core", |at| at.crossbars_per_core.to_string()),
-    ("Crossbar size", |at| {
-        format!("{} x {}", at.crossbar_size[0], at.crossbar_size[1])
-    }),
-    ("Cell bits", |at| at.cell_bits.to_string()),
-    ("ADCs", |at| at.adcs.to_string()),
-    ("ROB size", |at| at.rob_size.to_string()),
-    ("Local memory", |at| {
-        ByteSize(at.local_memory_bytes).to_string()
-    }),
-    ("Stages", |at| {
-        at.stages.map_or("auto".into(), |count| count.to_string())
-    }),
-    ("Objective", |at| at.objective.name().into()),
-];
-
-type Compiled<'a> = (&'a Entry, &'a Figures);
+use crate::goals::FrontObjective::{self, *};
+use crate::space::Model;
+use crate::table::{Entry, Table};
 
 pub(crate) fn render(table: &Table, warnings: &[String]) -> String {
-    let summary = table.summary();
-    let (swept, fixed): (Vec<Parameter>, Vec<Parameter>) =
-        PARAMETERS.into_iter().partition(|(_, value)| {
-            let mut pairs = table.entries.windows(2);
-            pairs.any(|pair| value(&pair[0].point.design) != value(&pair[1].point.design))
-        });
+    let (summary, space) = (table.summary(), table.space);
     let omits = Vec::from_iter(table.energy_omits());
-    let has_energy = table.space.base.has_power_figures();
+    let fixed = space.axes.iter().filter(|it| it.values.len() == 1);
+    let fixed = Vec::from_iter(fixed.map(|it| format!("{} = {}", it.name, it.values[0])));
+    let objectives = Vec::from_iter(space.objectives().into_iter().map(FrontObjective::noun));
     let body = html! {
         h1 { "Design-space sweep" }
         p.note {
-            "Points: " (summary.points) ". Compiled: " (summary.compiled) ". Refused: " (summary.refused)
+            "Points: " (summary.points)
+            @if summary.space_points > summary.points as u64 { ", which a search picked from " (count(summary.space_points)) }
+            ". Compiled: " (summary.compiled) ". Refused: " (summary.refused)
             ". Failed: " (summary.failed) ". From the cache: " (summary.cache_hits) "."
         }
-        @if let Some(first) = table.entries.first().filter(|_| !fixed.is_empty()) {
-            p.note { "The same at every point. " (describe(&first.point.design, &fixed)) "." }
-        }
+        @if !fixed.is_empty() { p.note { "The same at every point: " (fixed.join(", ")) "." } }
         @if summary.generated_meshes > 0 {
-            p.note { (summary.generated_meshes) " of the points have a generated mesh, and not the target's NoC table." }
+            p.note { "Points with a generated mesh in place of the target's NoC table: " (summary.generated_meshes) "." }
         }
         @if !omits.is_empty() { p.note { "Energy leaves out: " (omits.join(", ")) "." } }
-        @for warning in warnings { p.alert { "Warning: " (warning) } }
+        @for warning in warnings { p.alert { "Warning: " (with_code(warning)) } }
         p {
-            "A point is on its model's Pareto front unless another is at least as good in throughput"
-            @if table.space.minds_latency() { ", latency" }
-            @if has_energy { ", energy" }
-            " and the chip's crossbars, and better in one. All figures are simulated. "
-            code { "kiln get JOB --out DIR" } " fetches a point's program and report."
+            "The Pareto fronts weigh " (objectives.join(", ")) ". A point is on one unless another is at least as good in each, "
+            "and better in one. Times and energy are simulated, and power is at the rate that a model needs, or else at full speed. A point's number leads to its report, and "
+            code { "kiln get JOB --out DIR" } " fetches its program."
         }
-        @for (name, entries) in table.by_model() { h2 { (name) } (model(table.space, entries, &swept)) }
+        (chips(table))
+        @for (model, entries) in table.by_model() { h2 { (model.name) } (self::model(table, model, entries)) }
     };
-    let title = format!("Kiln sweep of {}", table.space.models.join(", "));
-    kiln_report::page(&title, include_str!("page/sweep.css"), body)
+    let names = Vec::from_iter(space.models.iter().map(|it| &*it.name));
+    kiln_report::page(
+        &format!("Kiln sweep of {}", names.join(", ")),
+        include_str!("page/sweep.css"),
+        body,
+    )
 }
 
-fn describe(design: &Design, parameters: &[Parameter]) -> String {
-    let parts = parameters
-        .iter()
-        .map(|(title, value)| format!("{title}: {}", value(design)));
-    parts.collect::<Vec<_>>().join(". ")
-}
-
-fn model(space: &Space, entries: &[Entry], swept: &[Parameter]) -> Markup {
-    let mut compiled: Vec<Compiled> = entries
-        .iter()
-        .filter_map(|entry| Some((entry, entry.figures()?)))
-        .collect();
-    compiled.sort_by(|(_, a), (_, b)| a.simulated_interval_ns.total_cmp(&b.simulated_interval_ns));
-    let (front, beaten): (Vec<Compiled>, Vec<Compiled>) =
-        compiled.iter().partition(|(entry, _)| entry.on_front);
-    let rest: Vec<_> = entries.iter().filter(|at| at.figures().is_none()).collect();
-    html! {
-        @if !front.is_empty() {
-            (extremes(space, &front))
-            (plots(space, &compiled, swept))
-            h3 { "The Pareto front, fastest first (" (front.len()) ")" }
-            (results(space, &front, swept))
+/// With one model and no constraints, its own front says all.
+fn chips(table: &Table) -> Markup {
+    let models = &table.space.models;
+    let front = Vec::from_iter(table.chips.iter().filter(|it| it.on_front));
+    let summary = table.summary();
+    html! { @if models.len() > 1 || models[0].constraints.limits().next().is_some() {
+        h2 { "Which chip" }
+        @for model in models.iter().filter(|it| it.constraints.limits().next().is_some()) {
+            p.note { (model.name) " needs " (Vec::from_iter(model.constraints.limits().map(limit)).join(", ")) "." }
         }
-        @if !beaten.is_empty() {
-            details { summary { "Points that the front beats (" (beaten.len()) ")" } (results(space, &beaten, swept)) }
+        @match table.chips.iter().find(|it| it.is_suitable()) {
+            None => p.alert { "No chip suits every model. " (plural(summary.chips, "chip")) " were tried, and each point says what it misses." },
+            Some(least) => {
+                dl {
+                    (card("Least area that suits every model", area(least.area_mm2.unwrap_or_default()), table.in_words(least.design, true)))
+                    (card("Chips that suit every model", summary.suitable_chips, format!("of {} that were tried", summary.chips)))
+                }
+                h3 { "The front over all models, smallest first (" (front.len()) ")" }
+                (tables::chips(table, &front))
+            }
         }
-        @if !rest.is_empty() {
-            details open { summary { "Points without a program (" (rest.len()) ")" } (reasons(&rest, swept)) }
-        }
-    }
-}
-
-/// The best point in each figure. `front` is fastest first, which settles ties.
-fn extremes(space: &Space, front: &[Compiled]) -> Markup {
-    let card = |title: &str, cost: fn(&Compiled) -> f64, show: fn(f64) -> String| {
-        let best = front.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)));
-        html! { @if let Some(best @ (entry, _)) = best {
-            (kiln_report::card(title, show(cost(best)), html! { a href={ "#point-" (entry.number) } { "point " (entry.number) } }))
-        } }
-    };
-    html! { dl {
-        (card("Highest throughput", |(_, at)| at.simulated_interval_ns, |ns| format!("{} samples/s", rate(1e9 / ns))))
-        @if space.minds_latency() { (card("Lowest latency", |(_, at)| at.simulated_latency_ns, duration)) }
-        @if has_energy(front) { (card("Least energy", |(_, at)| at.energy_pj.unwrap_or_default(), |pj| format!("{} a sample", energy(pj)))) }
-        (card("Smallest chip", |(at, _)| at.point.design.crossbars() as f64, |count| format!("{count} crossbars")))
     } }
 }
 
-fn plots(space: &Space, compiled: &[Compiled], swept: &[Parameter]) -> Markup {
-    let plot = |title: &str, x: fn(&Compiled) -> f64| {
-        let dot = |point @ (entry, figures): &Compiled| Dot {
-            at: [x(point), figures.samples_per_second()],
-            number: entry.number,
-            marked: entry.on_front,
-            link: Some(format!("#point-{}", entry.number)),
-            words: format!(
-                "Point {}. {}",
-                entry.number,
-                describe(&entry.point.design, swept)
-            ),
-        };
-        let dots: Vec<_> = compiled.iter().map(dot).collect();
-        scatter(&dots, [title, "Samples a second"])
-    };
-    html! {
-        div.plots {
-            (plot("Crossbars on the chip", |(at, _)| at.point.design.crossbars() as f64))
-            @if space.minds_latency() { (plot("Latency, ms", |(_, at)| at.simulated_latency_ns / 1e6)) }
-            @if has_energy(compiled) { (plot("Energy for a sample, µJ", |(_, at)| at.energy_pj.unwrap_or_default() / 1e6)) }
-        }
-        p.note { "Up and to the left is better." span.key.front {} "on the front" span.key.crossbar {} "beaten" }
+fn limit((objective, value): (FrontObjective, f64)) -> String {
+    match objective {
+        Throughput => format!("{} samples a second", rate(value)),
+        Accuracy => format!("an accuracy of {value}"),
+        _ => format!(
+            "{} at most {}",
+            objective.noun(),
+            show(objective, value, None)
+        ),
     }
 }
 
-fn results(space: &Space, points: &[Compiled], swept: &[Parameter]) -> Markup {
-    html! { div.wide { table {
-        tr {
-            (titles(swept))
-            th.text { "NoC" } th { "Samples/s" } th { "Interval" } th { "Latency" } @if has_energy(points) { th { "Energy" } }
-            th { "Crossbars on chip" } th { "Crossbars used" } th { "Stages used" } th.text { "Job" }
+/// `measure` is that of the accuracy.
+fn show(objective: FrontObjective, value: f64, measure: Option<&str>) -> String {
+    match objective {
+        Throughput => rate(value),
+        Latency => duration(value),
+        Energy => energy(value),
+        Area => area(value),
+        Accuracy if measure.is_some_and(|it| it.starts_with("cosine")) => format!("{value:.4}"),
+        Accuracy => score(value),
+        Power => power(value),
+        Crossbars => count(value as u64),
+    }
+}
+
+fn title(objective: FrontObjective, measure: Option<&str>) -> &'static str {
+    match (objective, measure) {
+        (Throughput, _) => "Samples/s",
+        (Latency, _) => "Latency",
+        (Energy, _) => "Energy",
+        (Area, _) => "Area",
+        (Accuracy, Some("top1")) => "Top-1",
+        (Accuracy, Some("agreement")) => "Agreement",
+        (Accuracy, Some("cosine_min")) => "Lowest cosine",
+        (Accuracy, _) => "Mean cosine",
+        (Power, _) => "Power",
+        (Crossbars, _) => "Crossbars on the chip",
+    }
+}
+
+/// One model's entries, for the figures that they have.
+#[derive(Clone, Copy)]
+struct Results<'a> {
+    model: &'a Model,
+    entries: &'a [Entry],
+}
+
+impl<'a> Results<'a> {
+    fn value(self, objective: FrontObjective, entry: &Entry) -> Option<f64> {
+        objective.value(entry.run.figures()?, &self.model.constraints)
+    }
+
+    fn has(self, objective: FrontObjective) -> bool {
+        self.entries
+            .iter()
+            .any(|it| self.value(objective, it).is_some())
+    }
+
+    fn measure(self) -> Option<&'a str> {
+        self.entries
+            .iter()
+            .find_map(|it| Some(&*it.run.figures()?.accuracy.as_ref()?.measure))
+    }
+
+    fn text(self, objective: FrontObjective, entry: &Entry) -> String {
+        self.value(objective, entry)
+            .map(|it| show(objective, it, self.measure()))
+            .unwrap_or_default()
+    }
+}
+
+fn link(entry: &Entry, text: impl maud::Render) -> Markup {
+    html! { @if let Some(report) = entry.report() { a href=(report) { (text) } } @else { (text) } }
+}
+
+fn model(table: &Table, model: &Model, entries: &[Entry]) -> Markup {
+    let results = Results { model, entries };
+    let (mut compiled, rest): (Vec<&Entry>, Vec<&Entry>) =
+        entries.iter().partition(|it| it.run.figures().is_some());
+    let speed = |entry: &Entry| results.value(Throughput, entry).unwrap_or_default();
+    compiled.sort_by(|a, b| speed(b).total_cmp(&speed(a)));
+    let those =
+        |test: fn(&Entry) -> bool| Vec::from_iter(compiled.iter().copied().filter(|it| test(it)));
+    let (front, beaten, missing) = (
+        those(|it| it.on_front),
+        those(|it| it.meets() && !it.on_front),
+        those(|it| !it.meets()),
+    );
+    html! {
+        @if !front.is_empty() { (extremes(results, &those(Entry::meets))) }
+        @if !compiled.is_empty() { (plots(table, results, &compiled)) }
+        @if !front.is_empty() {
+            h3 { "The Pareto front, fastest first (" (front.len()) ")" }
+            (tables::points(table, results, &front))
         }
-        @for (entry, figures) in points {
-            tr id={ "point-" (entry.number) } {
-                (cells(entry, swept))
-                td.text { @if space.noc(&entry.point.design) == Noc::Mesh { "mesh" } @else { "target" } }
-                td { (rate(figures.samples_per_second())) }
-                td { (duration(figures.simulated_interval_ns)) } td { (duration(figures.simulated_latency_ns)) }
-                @if let Some(pj) = figures.energy_pj { td { (energy(pj)) } }
-                td { (entry.point.design.crossbars()) } td { (figures.resources.crossbars) }
-                td { (figures.resources.stages) } td.job { (entry.run.job) }
+        @for (heading, some) in [("Points that the front beats", &beaten), ("Points that miss a constraint", &missing)] {
+            @if !some.is_empty() {
+                details open[front.is_empty()] { summary { (heading) " (" (some.len()) ")" } (tables::points(table, results, some)) }
             }
         }
-    } } }
-}
-
-fn reasons(entries: &[&Entry], swept: &[Parameter]) -> Markup {
-    html! { div.wide { table {
-        tr { (titles(swept)) th.text { "Reason" } th.text { "Job" } }
-        @for entry in entries {
-            @let (status, reason) = entry.status();
-            tr { (cells(entry, swept)) td.text { (status) ": " (reason.unwrap_or_default()) } td.job { (entry.run.job) } }
+        @if !rest.is_empty() {
+            details open { summary { "Points without a program (" (rest.len()) ")" } (tables::reasons(table, &rest)) }
         }
-    } } }
+    }
 }
 
-fn titles(swept: &[Parameter]) -> Markup {
-    html! { th { "Point" } @for (title, _) in swept { th { (title) } } }
+/// The best point in each figure. `points` are fastest first, which settles ties.
+fn extremes(results: Results, points: &[&Entry]) -> Markup {
+    let titles = [
+        (Throughput, "Most samples a second"),
+        (Latency, "Lowest latency"),
+        (Energy, "Least energy"),
+        (Area, "Least area"),
+        (Accuracy, "Best accuracy"),
+    ];
+    let best = |objective: FrontObjective| {
+        let cost = |it: &Entry| {
+            it.run
+                .figures()
+                .map_or(0.0, |it| objective.cost(it, &results.model.constraints))
+        };
+        points
+            .iter()
+            .min_by(|a, b| cost(a).total_cmp(&cost(b)))
+            .filter(|_| results.has(objective))
+    };
+    html! { dl { @for (objective, title) in titles { @if let Some(entry) = best(objective) {
+        (card(title, results.text(objective, entry), link(entry, format!("point {}", entry.number))))
+    } } } }
 }
 
-fn cells(entry: &Entry, swept: &[Parameter]) -> Markup {
-    html! { td { (entry.number) } @for (_, value) in swept { td { (value(&entry.point.design)) } } }
-}
-
-fn has_energy(points: &[Compiled]) -> bool {
-    points
-        .iter()
-        .all(|(_, figures)| figures.energy_pj.is_some())
+fn plots(table: &Table, results: Results, compiled: &[&Entry]) -> Markup {
+    let axis = |objective| match objective {
+        Latency => ("Latency, ms".into(), 1e6),
+        Energy => ("Energy of a sample, µJ".into(), 1e6),
+        Area => ("Area, mm²".into(), 1.0),
+        Power => ("Power, W".into(), 1.0),
+        _ => (title(objective, results.measure()).to_owned(), 1.0),
+    };
+    let plot = |up: FrontObjective| {
+        let [(x, across_unit), (y, up_unit)]: [(String, f64); 2] = [Area, up].map(axis);
+        let dot = |entry: &&Entry| {
+            Some(Dot {
+                at: [
+                    results.value(Area, entry)? / across_unit,
+                    results.value(up, entry)? / up_unit,
+                ],
+                number: entry.number as usize,
+                marked: entry.on_front,
+                link: entry.report(),
+                words: format!(
+                    "Point {}: {}",
+                    entry.number,
+                    table.in_words(entry.point.design, false)
+                ),
+            })
+        };
+        scatter(&Vec::from_iter(compiled.iter().filter_map(dot)), [&x, &y])
+    };
+    html! {
+        div.plots { @for objective in table.space.objectives().into_iter().filter(|&it| it != Area && results.has(it)) { (plot(objective)) } }
+        p.note { "Points with the same figures are drawn around their place." span.key.front {} "on the front" span.key.crossbar {} "not on it" }
+    }
 }

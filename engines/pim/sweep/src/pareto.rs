@@ -1,20 +1,20 @@
 //! The Pareto front of points that have several costs.
 
 /// For each point, whether no other is as cheap in every cost and cheaper in one.
-pub(crate) fn front<const N: usize>(costs: &[[f64; N]]) -> Vec<bool> {
+pub(crate) fn front(costs: &[Vec<f64>]) -> Vec<bool> {
     // In this order a point comes after all that beat it, and one of those is on the front.
     let mut order: Vec<usize> = (0..costs.len()).collect();
     order.sort_by(|&a, &b| {
-        let each = (0..N).map(|axis| costs[a][axis].total_cmp(&costs[b][axis]));
+        let each = costs[a].iter().zip(&costs[b]).map(|(a, b)| a.total_cmp(b));
         each.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then)
     });
     let (mut on_front, mut members) = (vec![false; costs.len()], Vec::new());
     for index in order {
         if !members
             .iter()
-            .any(|member: &[f64; N]| beats(member, &costs[index]))
+            .any(|member: &&Vec<f64>| beats(member, &costs[index]))
         {
-            members.push(costs[index]);
+            members.push(&costs[index]);
             on_front[index] = true;
         }
     }
@@ -39,7 +39,7 @@ mod tests {
             let unbeaten = |&[x, y, z]: &[u8; 3]| {
                 !points.iter().any(|&[a, b, c]| a <= x && b <= y && c <= z && a + b + c < x + y + z)
             };
-            let costs: Vec<_> = points.iter().map(|point| point.map(f64::from)).collect();
+            let costs: Vec<_> = points.iter().map(|point| point.map(f64::from).to_vec()).collect();
             prop_assert_eq!(front(&costs), points.iter().map(unbeaten).collect::<Vec<_>>());
         }
     }

@@ -77,7 +77,7 @@ fn there_is_no_energy_without_power_figures_and_a_total_names_what_it_lacks() {
             .unwrap(),
     );
     assert_eq!(powered.report()["energy_omits"], json!(["control logic"]));
-    let card = format!("{total}<small>for each sample, without control logic");
+    let card = format!("{total}<small>for each sample at full speed, without control logic");
     assert!(powered.text(REPORT_PAGE).contains(&card));
 }
 

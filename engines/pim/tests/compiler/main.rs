@@ -3,6 +3,8 @@
 mod accuracy;
 mod calibration;
 mod chips;
+mod costs;
+mod device;
 mod evaluation;
 mod figures;
 mod harness;
@@ -17,3 +19,4 @@ mod random;
 mod real_networks;
 mod scale;
 mod segments;
+mod weight_bits;

@@ -1,5 +1,7 @@
 //! The summary of a `pipeline` job. Release 0.1.0 stored none of the fields that have defaults.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +21,9 @@ pub enum Summary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compiled {
     pub model: String,
+    /// The target's name, and its chip in words.
+    pub target: Option<String>,
+    pub chip: Option<String>,
     #[serde(default)]
     pub objective: Objective,
     pub candidates: usize,
@@ -35,6 +40,8 @@ pub struct Compiled {
     pub pimsim_latency_ns: Option<f64>,
     /// For each sample. None if the target has no power figures for its crossbars.
     pub energy_pj: Option<f64>,
+    /// For one sample alone, while which the cores leak for the whole latency.
+    pub one_pass_energy_pj: Option<f64>,
     /// The parts and figures that `energy_pj` leaves out.
     pub energy_omits: Option<Vec<String>>,
     /// The cost model's predictions.
@@ -45,6 +52,9 @@ pub struct Compiled {
     pub latency_lower_bound_ns: Option<f64>,
     pub energy_lower_bound_pj: Option<f64>,
     pub resources: Resources,
+    #[serde(flatten)]
+    pub costs: Costs,
+    pub device: Option<Device>,
     /// For a model in segments, in place of the simulated figures.
     pub computed: Option<Computed>,
     pub verification: Option<Verification>,
@@ -93,6 +103,45 @@ pub struct Evaluation {
     pub top5: Option<f64>,
     pub float_top1: Option<f64>,
     pub float_top5: Option<f64>,
+    /// The largest of any output, over its spread.
+    pub error: Option<f64>,
+    /// How many chips the figures are means of, and their standard deviations among those.
+    pub seeds: Option<usize>,
+    pub cosine_mean_std: Option<f64>,
+    pub agreement_std: Option<f64>,
+    pub top1_std: Option<f64>,
+    /// The same in exact arithmetic, if the device's is not.
+    pub ideal: Option<Box<Evaluation>>,
+}
+
+/// `docs/pim-cost.md` defines these.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Costs {
+    pub macs: Option<u64>,
+    pub tops: Option<f64>,
+    pub tops_per_watt: Option<f64>,
+    pub tops_per_mm2: Option<f64>,
+    pub watts: Option<f64>,
+    pub static_watts: Option<f64>,
+    pub request_rate: Option<f64>,
+    pub watts_at_request_rate: Option<f64>,
+    pub energy_breakdown_pj: Option<BTreeMap<String, f64>>,
+    pub area_mm2: Option<f64>,
+    pub area_breakdown_mm2: Option<BTreeMap<String, f64>>,
+    pub cell_utilisation: Option<f64>,
+    pub chip_cell_utilisation: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Device {
+    pub name: Option<String>,
+    /// Whether its `mvmul`s give exact products.
+    pub exact: bool,
+    /// None if the converters lose nothing.
+    pub adc_bits: Option<u32>,
+    pub lossless_adc_bits: u32,
+    /// On the samples that were verified, unless it is exact.
+    pub accuracy: Option<Evaluation>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -47,7 +47,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
+  if (event.target.method !== "post" || event.submitter?.formMethod === "get") return;
   if (isSubmitting()) event.preventDefault();
   else submittedAt = performance.now();
 });

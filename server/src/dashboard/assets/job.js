@@ -55,7 +55,8 @@ follow();
 document.addEventListener("visibilitychange", follow);
 addEventListener("message", ({ source: sender, data }) => {
   const frame = document.querySelector("iframe");
-  if (sender === frame?.contentWindow && Number.isFinite(data?.height)) {
-    frame.style.height = `${Math.min(data.height + 2, 30000)}px`;
-  }
+  if (sender !== frame?.contentWindow) return;
+  if (Number.isFinite(data?.height)) frame.style.height = `${Math.min(data.height + 2, 30000)}px`;
+  if (/^\w[\w-]*\/\w[\w-]*\.html$/.test(data?.link)) location.assign(`/jobs/${id}/${data.link}`);
 });
+document.querySelector("iframe")?.contentWindow.postMessage("height", "*");

@@ -38,6 +38,9 @@ impl Compiler<'_> {
                 let split = kiln_pim::split_evaluation(&request, &out.join(NETWORK_FILE), observer);
                 match split.map_err(|error| self.failure(error))? {
                     Some(split) => self.fan_out(spec, evaluation, &split),
+                    None if request.options.segments.are_wanted() => {
+                        self.fan_out_segments(spec, &request)
+                    }
                     None => self.run(&request),
                 }
             }
@@ -75,7 +78,10 @@ impl Compiler<'_> {
     }
 
     /// A dataset's shards can be read for as long as they stay pinned.
-    fn sample_set(&self, evaluation: &Evaluation) -> Result<(SampleSet, Vec<Pinned>), Failure> {
+    pub(super) fn sample_set(
+        &self,
+        evaluation: &Evaluation,
+    ) -> Result<(SampleSet, Vec<Pinned>), Failure> {
         let uploaded = evaluation
             .shards
             .iter()
@@ -143,7 +149,7 @@ impl Compiler<'_> {
         whole: &Evaluation,
         split: &Split,
     ) -> Result<Step<Summary>, Failure> {
-        let network = self.pass_on(NETWORK_FILE)?;
+        let network = self.context.pass_on(NETWORK_FILE)?;
         let step = EvaluationStep {
             network,
             ..EvaluationStep::default()

@@ -3,7 +3,8 @@
 use std::num::NonZeroUsize;
 
 use kiln_pim::{
-    Chips, CompilerLimits, Link, Objective, Options, Reload, SegmentOptions, Stages, Transfers,
+    Chips, CompilerLimits, DEFAULT_WEIGHT_ERROR, Link, Objective, Options, Reload, SegmentOptions,
+    Stages, Transfers, WeightBits,
 };
 use kiln_proto::v1::{self, PipelineOptions};
 use kiln_proto::{Invalid, time};
@@ -14,6 +15,16 @@ pub(crate) fn of(given: PipelineOptions) -> Result<Options, Invalid> {
     Ok(Options {
         seeded_calibration: given.seeded_calibration,
         max_error: given.max_error,
+        weight_bits: match given.weight_bits {
+            None => usual.weight_bits,
+            Some(0) => WeightBits::Within(given.weight_error.unwrap_or(DEFAULT_WEIGHT_ERROR)),
+            Some(bits) => WeightBits::All(bits.try_into().unwrap_or(u8::MAX)),
+        },
+        row_budget: given.row_budget.unwrap_or(usual.row_budget),
+        seeds: count(given.seeds).unwrap_or(usual.seeds),
+        request_rate: given.request_rate,
+        device: usual.device,
+        labels: usual.labels,
         objective: match given.objective() {
             v1::Objective::Unspecified | v1::Objective::Throughput => Objective::Throughput,
             v1::Objective::Latency => Objective::Latency,
@@ -74,10 +85,11 @@ mod tests {
 
     use super::*;
 
-    /// What the compiler gets if this option alone is set, beside `reload`, which others need.
+    /// What the compiler gets if this option alone is set, beside those that it needs.
     fn with(option: &PipelineOption, text: &str) -> String {
         let mut given = PipelineOptions {
             reload: option.name != "reload",
+            weight_bits: (option.name == "weight_error").then_some(0),
             ..PipelineOptions::default()
         };
         match option.value {
@@ -105,6 +117,9 @@ mod tests {
         for option in PIPELINE_OPTIONS {
             let mut usual = Options::default();
             usual.segments.reload = (option.name != "reload").then(Reload::default);
+            if option.name == "weight_error" {
+                usual.weight_bits = WeightBits::Within(DEFAULT_WEIGHT_ERROR);
+            }
             let usual = describe(usual);
             let (default, other) = match option.value {
                 OptionValue::Switch(_) => (Some("false"), "true"),

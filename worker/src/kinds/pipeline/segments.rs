@@ -3,14 +3,15 @@
 
 use std::fs;
 
-use kiln_pim::{Request, Target};
+use kiln_pim::{Evaluate, Request};
 use kiln_pim_machine::bundle::segment_folder;
+use kiln_pim_machine::target::Loaded;
 use kiln_proto::kinds::pipeline::PipelineFile;
 use kiln_proto::kinds::pipeline::summary::Summary;
 use kiln_proto::v1::{Failure, Job, JobState, PipelineSpec, SegmentStep};
 use kiln_proto::{Input, Invalid};
 
-use super::{Compiler, NETWORK_FILE, child_failure, options};
+use super::{Compiler, NETWORK_FILE, child_failure};
 use crate::failures::disk;
 use crate::runner::Step;
 
@@ -30,9 +31,11 @@ impl Compiler<'_> {
             &|event| self.observe(event),
         );
         let child = |index: usize| {
-            let network = self.pass_on(&name(index))?;
+            let network = self.context.pass_on(&name(index))?;
             let own = PipelineSpec {
                 target: spec.target.clone(),
+                target_name: spec.target_name.clone(),
+                device: spec.device.clone(),
                 options: spec.options.clone(),
                 segment: Some(SegmentStep {
                     network,
@@ -46,7 +49,7 @@ impl Compiler<'_> {
             .map(child)
             .collect::<Result<_, Failure>>()?;
         let segment = Some(SegmentStep {
-            network: self.pass_on(NETWORK_FILE)?,
+            network: self.context.pass_on(NETWORK_FILE)?,
             is_continuation: true,
         });
         Ok(Step::fan_out(
@@ -62,14 +65,18 @@ impl Compiler<'_> {
         &self,
         spec: &PipelineSpec,
         step: &SegmentStep,
-        target: Target,
+        target: Loaded,
     ) -> Result<Step<Summary>, Failure> {
         let network = self.path(PipelineFile::Network, step.network.as_ref())?;
         let (out, observer) = (self.context.outputs(), &|event| self.observe(event));
         if !step.is_continuation {
-            let options = options::of(spec.options.clone().unwrap_or_default())?;
+            let options = self.options(spec, Vec::new())?;
             return self.finish(kiln_pim::compile_segment(
-                &network, &target, &options, &out, observer,
+                &network,
+                &target.target,
+                &options,
+                &out,
+                observer,
             ));
         }
         if self.context.children.is_empty() {
@@ -78,12 +85,16 @@ impl Compiler<'_> {
         for (index, child) in self.context.children.iter().enumerate() {
             self.fetch_segment(index, child)?;
         }
-        self.finish(kiln_pim::join_segments(
-            &self.request(spec, target)?,
-            &network,
-            &out,
-            observer,
-        ))
+        let mut request = self.request(spec, target)?;
+        let set = spec
+            .evaluate
+            .as_ref()
+            .map(|it| self.sample_set(it))
+            .transpose()?;
+        request.options.evaluate = set
+            .as_ref()
+            .map(|(set, _pinned)| Evaluate::Samples(set.clone()));
+        self.finish(kiln_pim::join_segments(&request, &network, &out, observer))
     }
 
     /// Puts a child's files among the outputs.

@@ -2,14 +2,16 @@
 
 use kiln_pim::SampleSource;
 use kiln_proto::kinds::pipeline::summary::{
-    Calibration, CalibrationSource, Compiled, Computed, Evaluation, Objective, OutputAccuracy,
-    Resources, Verification,
+    Calibration, CalibrationSource, Compiled, Computed, Costs, Device, Evaluation, Objective,
+    OutputAccuracy, Resources, Verification,
 };
 
 pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
     let (simulated, used) = (summary.simulated, summary.resources);
     Compiled {
         model: summary.model,
+        target: summary.target,
+        chip: Some(summary.chip),
         objective: match summary.objective {
             kiln_pim::Objective::Throughput => Objective::Throughput,
             kiln_pim::Objective::Latency => Objective::Latency,
@@ -31,6 +33,7 @@ pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
         pimsim_interval_ns: simulated.pimsim_interval_ns,
         pimsim_latency_ns: simulated.pimsim_latency_ns,
         energy_pj: simulated.energy_pj,
+        one_pass_energy_pj: simulated.one_pass_energy_pj,
         energy_omits: (simulated.energy_omits)
             .map(|parts| parts.into_iter().map(str::to_owned).collect()),
         interval_ns: summary.interval_ns,
@@ -46,6 +49,14 @@ pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
             local_memory_bytes: used.local_memory_bytes,
             global_memory_bytes: used.global_memory_bytes,
         },
+        costs: costs(summary.costs),
+        device: Some(Device {
+            name: summary.device.name,
+            exact: summary.device.exact,
+            adc_bits: summary.device.adc_bits,
+            lossless_adc_bits: summary.device.lossless_adc_bits,
+            accuracy: summary.device.accuracy.map(evaluation),
+        }),
         computed: summary.computed.map(|it| Computed {
             chips: it.chips,
             segments: it.segments,
@@ -62,6 +73,24 @@ pub(crate) fn of(summary: kiln_pim::Summary) -> Compiled {
     }
 }
 
+fn costs(it: kiln_pim::Costs) -> Costs {
+    Costs {
+        macs: it.macs,
+        tops: it.tops,
+        tops_per_watt: it.tops_per_watt,
+        tops_per_mm2: it.tops_per_mm2,
+        watts: it.watts,
+        static_watts: it.static_watts,
+        request_rate: it.request_rate,
+        watts_at_request_rate: it.watts_at_request_rate,
+        energy_breakdown_pj: it.energy_breakdown_pj,
+        area_mm2: it.area_mm2,
+        area_breakdown_mm2: it.area_breakdown_mm2,
+        cell_utilisation: it.cell_utilisation,
+        chip_cell_utilisation: it.chip_cell_utilisation,
+    }
+}
+
 fn evaluation(measured: kiln_pim::Evaluation) -> Evaluation {
     Evaluation {
         samples: measured.samples,
@@ -73,6 +102,12 @@ fn evaluation(measured: kiln_pim::Evaluation) -> Evaluation {
         top5: measured.top5,
         float_top1: measured.float_top1,
         float_top5: measured.float_top5,
+        error: measured.error,
+        seeds: measured.seeds,
+        cosine_mean_std: measured.cosine_mean_std,
+        agreement_std: measured.agreement_std,
+        top1_std: measured.top1_std,
+        ideal: measured.ideal.map(|it| Box::new(evaluation(*it))),
     }
 }
 

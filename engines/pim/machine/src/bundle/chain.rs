@@ -67,6 +67,10 @@ impl From<Bundle> for Chain {
 }
 
 impl Chain {
+    pub fn bundles(&self) -> impl Iterator<Item = &Bundle> {
+        self.segments.iter().map(|(bundle, _)| bundle)
+    }
+
     /// Joins the bundles in `folder`'s segment folders. `wires` are the whole model's.
     pub fn write(
         folder: &Path,

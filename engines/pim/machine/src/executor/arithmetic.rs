@@ -25,42 +25,46 @@ pub(crate) struct Alu {
     first: Vec<i32>,
     second: Vec<i32>,
     results: Vec<i64>,
+    /// Whether a result that does not fit its width is clamped, and no error.
+    saturates: bool,
+}
+
+impl Matrix {
+    /// The exact product with inputs of so many bits.
+    pub fn times(&self, inputs: &[i32], bits: u8) -> Vec<i64> {
+        if bits <= 8 && self.rows <= NARROW_ROWS {
+            return narrow_product(inputs, self)
+                .into_iter()
+                .map(i64::from)
+                .collect();
+        }
+        wide_product(inputs, self)
+    }
 }
 
 impl Alu {
+    pub(crate) fn new(saturates: bool) -> Self {
+        Self {
+            saturates,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn mvmul(
         &mut self,
         memory: &mut LocalMemory,
         [rd, rs1, _]: Operands,
         widths: Widths,
-        matrix: &Matrix,
-        relu: bool,
+        (rows, relu): (usize, bool),
+        multiply: impl FnOnce(&[i32]) -> Vec<i64>,
     ) -> Result<(), Violation> {
         self.first.clear();
-        load(
-            memory,
-            rs1.into(),
-            matrix.rows,
-            widths.ibiw,
-            &mut self.first,
-        )?;
-        self.results.clear();
-        if widths.ibiw <= 8 && matrix.rows <= NARROW_ROWS {
-            narrow_product(&self.first, matrix, &mut self.second);
-            self.results
-                .extend(self.second.iter().map(|&sum| i64::from(sum)));
-        } else {
-            self.results.resize(matrix.columns, 0);
-            for (&input, row) in self.first.iter().zip(matrix.weights.chunks(matrix.columns)) {
-                for (sum, &weight) in self.results.iter_mut().zip(row) {
-                    *sum = sum.saturating_add(i64::from(input) * i64::from(weight));
-                }
-            }
-        }
+        load(memory, rs1.into(), rows, widths.ibiw, &mut self.first)?;
+        self.results = multiply(&self.first);
         if relu {
             self.results.iter_mut().for_each(|sum| *sum = (*sum).max(0));
         }
-        store(memory, rd, widths.obiw, &self.results)
+        self.finish(memory, rd, widths.obiw)
     }
 
     pub(crate) fn vector(
@@ -100,7 +104,20 @@ impl Alu {
             Vvadd | Vvsub | Vvmax | Vrelu | Vmv => widths.ibiw,
             _ => widths.obiw,
         };
-        store(memory, rd, bits, &self.results)
+        self.finish(memory, rd, bits)
+    }
+
+    fn finish(&mut self, memory: &mut LocalMemory, rd: i32, bits: u8) -> Result<(), Violation> {
+        match store(memory, rd, bits, &self.results) {
+            Err(Violation::Overflow { .. }) if self.saturates => {
+                let half = 1 << (bits - 1);
+                self.results
+                    .iter_mut()
+                    .for_each(|it| *it = (*it).clamp(-half, half - 1));
+                store(memory, rd, bits, &self.results)
+            }
+            stored => stored,
+        }
     }
 }
 
@@ -134,9 +151,8 @@ fn compute(op: VectorOp, first: &[i32], second: &[i32], cap: i64, results: &mut 
 /// The product for 8-bit inputs. It skips zeros, which a Relu makes common, and takes the other
 /// rows four at a time so that the sums are loaded and stored less often.
 #[multiversion(targets("x86_64+avx2"))]
-fn narrow_product(inputs: &[i32], matrix: &Matrix, sums: &mut Vec<i32>) {
-    sums.clear();
-    sums.resize(matrix.columns, 0);
+fn narrow_product(inputs: &[i32], matrix: &Matrix) -> Vec<i32> {
+    let mut sums = vec![0_i32; matrix.columns];
     let rows = inputs.iter().zip(matrix.weights.chunks(matrix.columns));
     let mut rows = rows
         .filter(|(input, _)| **input != 0)
@@ -153,6 +169,18 @@ fn narrow_product(inputs: &[i32], matrix: &Matrix, sums: &mut Vec<i32>) {
             *sum = sum.wrapping_add(ab).wrapping_add(cd);
         }
     }
+    sums
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn wide_product(inputs: &[i32], matrix: &Matrix) -> Vec<i64> {
+    let mut sums = vec![0_i64; matrix.columns];
+    for (&input, row) in inputs.iter().zip(matrix.weights.chunks(matrix.columns)) {
+        for (sum, &weight) in sums.iter_mut().zip(row) {
+            *sum = sum.saturating_add(i64::from(input) * i64::from(weight));
+        }
+    }
+    sums
 }
 
 /// Appends `len` elements of `bits` each to `into`.

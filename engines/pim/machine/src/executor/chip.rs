@@ -6,7 +6,7 @@ use super::arithmetic::Alu;
 use super::clock::{Clock, Stamp};
 use super::core::{CoreState, SharedUnits};
 use super::global::GlobalMemory;
-use super::{ExecutionError, Frame, Site, Violation};
+use super::{Crossbars, ExecutionError, Frame, Site, Violation};
 use crate::bundle::Bundle;
 use crate::isa::{CoreId, Instruction, Program};
 
@@ -31,7 +31,12 @@ struct Counter {
 }
 
 impl<'a> Chip<'a> {
-    pub(crate) fn new(bundle: &'a Bundle, samples: &'a [Frame], passes: usize) -> Self {
+    pub(crate) fn new(
+        bundle: &'a Bundle,
+        samples: &'a [Frame],
+        passes: usize,
+        crossbars: Option<Crossbars<'a>>,
+    ) -> Self {
         let positions = 0..bundle.program.cores.len();
         Self {
             program: &bundle.program,
@@ -42,7 +47,8 @@ impl<'a> Chip<'a> {
                 .collect(),
             units: SharedUnits {
                 global: GlobalMemory::new(bundle, samples, passes),
-                alu: Alu::default(),
+                alu: Alu::new(crossbars.is_some()),
+                crossbars,
                 buffer: Vec::new(),
             },
             counters: HashMap::new(),

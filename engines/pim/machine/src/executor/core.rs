@@ -6,7 +6,7 @@ use super::arithmetic::Alu;
 use super::clock::{Clock, Stamp};
 use super::global::GlobalMemory;
 use super::local::LocalMemory;
-use super::{ExecutionError, Site, Violation};
+use super::{Crossbars, ExecutionError, Product, Site, Violation};
 use crate::bundle::{Bundle, Matrix};
 use crate::isa::{CoreProgram, Instruction, REGISTERS, Reg, ScalarOp, Widths};
 
@@ -27,6 +27,8 @@ pub(crate) struct CoreState<'a> {
 pub(crate) struct SharedUnits<'a> {
     pub global: GlobalMemory<'a>,
     pub alu: Alu,
+    /// None if they are exact.
+    pub crossbars: Option<Crossbars<'a>>,
     pub buffer: Vec<u8>,
 }
 
@@ -120,10 +122,27 @@ impl<'a> CoreState<'a> {
                 ..
             } => self.widths().and_then(|widths| {
                 let operands = [self.value(rd), self.value(rs1), 0];
-                let matrix = &self.matrices[group as usize];
+                let product = Product {
+                    segment: 0,
+                    core: self.position,
+                    group: group as usize,
+                    sample: self.pass,
+                    instruction: self.index,
+                    input_bits: widths.ibiw,
+                    inputs: &[],
+                    matrix: &self.matrices[group as usize],
+                };
+                let multiply = |inputs: &[i32]| {
+                    let product = Product { inputs, ..product };
+                    match &mut units.crossbars {
+                        Some(crossbars) => crossbars(&product),
+                        None => product.exact(),
+                    }
+                };
+                let rows = product.matrix.rows;
                 units
                     .alu
-                    .mvmul(&mut self.memory, operands, widths, matrix, relu)
+                    .mvmul(&mut self.memory, operands, widths, (rows, relu), multiply)
             }),
             Vector {
                 op,

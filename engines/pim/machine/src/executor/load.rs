@@ -26,6 +26,8 @@ pub enum LoadError {
         holds: [usize; 2],
         matrix: [usize; 2],
     },
+    #[error("group {group} of core {core} has a weight that does not fit its {bits} bits")]
+    WeightRange { core: u32, group: usize, bits: u8 },
     #[error(
         "core {core} needs at least two instructions, the last a matrix, vector or transfer one, \
          or pimsim-nn cannot finish or repeat it"
@@ -80,7 +82,7 @@ fn check_stream(
     matrices: &[Arc<Matrix>],
     target: &Target,
 ) -> Result<(), LoadError> {
-    let id = core.core.0;
+    let (id, weight_bits) = (core.core.0, core.weight_bits());
     for (index, &instruction) in core.instructions.iter().enumerate() {
         let error = match instruction {
             Instruction::Setbw { ibiw, obiw } if ibiw.min(obiw) == 0 || ibiw.max(obiw) > 32 => {
@@ -92,7 +94,11 @@ fn check_stream(
                 OperandError::OddAddressRegister
             }
             Instruction::Vector { len: 0, .. } => OperandError::EmptyVector,
-            Instruction::Mvmul { mbiw, .. } if mbiw != 8 => OperandError::WeightBits,
+            Instruction::Mvmul { mbiw, group, .. }
+                if mbiw > 8 || mbiw != weight_bits[group as usize] =>
+            {
+                OperandError::WeightBits
+            }
             _ => continue,
         };
         return Err(ProgramError::Operand {
@@ -105,7 +111,20 @@ fn check_stream(
     }
     for (group, (matrix, &crossbars)) in matrices.iter().zip(&core.groups).enumerate() {
         let rows = target.crossbar_rows();
-        let columns = target.crossbar_columns().saturating_mul(crossbars as usize);
+        let bits = weight_bits[group];
+        let columns = (target.weight_columns(bits) as usize).saturating_mul(crossbars as usize);
+        if bits < 8
+            && matrix
+                .weights
+                .iter()
+                .any(|weight| !(-1..=0).contains(&(weight >> (bits - 1))))
+        {
+            return Err(LoadError::WeightRange {
+                core: id,
+                group,
+                bits,
+            });
+        }
         if (matrix.rows, matrix.columns) != (rows, columns) {
             return Err(LoadError::MatrixShape {
                 core: id,

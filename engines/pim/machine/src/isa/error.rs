@@ -50,7 +50,7 @@ pub enum OperandError {
     #[error("`mbiw` must be above 0")]
     NoWeightBits,
     // The simulator takes the rest, but the executor could compute nothing with them.
-    #[error("weights have 8 bits")]
+    #[error("weights have at most 8 bits, and all `mvmul`s of a group give the same `mbiw`")]
     WeightBits,
     #[error("widths run from 1 to 32 bits")]
     Widths,

@@ -29,15 +29,19 @@ const POSITIVE: &[&str] = &[
 
 const MATRIX: &str = "chip_config.core_config.matrix_config";
 
-/// Parses `config`, and returns it with its warnings.
-pub(super) fn parse(config: &Value) -> Result<(Config, Vec<Remark>), Remark> {
+pub(super) fn schema() -> Value {
     let mut schema = Config::default();
     schema.chip_config.global_memory_config.memory_size = Some(1 << 20);
     let core = &mut schema.chip_config.core_config;
     core.local_memory_config.memory_size = Some(1 << 20);
+    core.matrix_config.adc_resolution = Some(8);
+    json!(schema)
+}
 
+/// Parses `config`, and returns it with its warnings.
+pub(super) fn parse(config: &Value) -> Result<(Config, Vec<Remark>), Remark> {
     let mut checker = Checker {
-        schema: &json!(schema),
+        schema: &schema(),
         warnings: Vec::new(),
     };
     let clean = checker.value("", config, checker.schema)?;
@@ -156,6 +160,7 @@ fn number(path: &str, given: &Value, whole: bool) -> Result<Value, Remark> {
     let largest = match key {
         "memory_size" => 2_f64.powi(53),
         "core_cnt" => f64::from(MAX_CORES),
+        "adc_resolution" => 32.0,
         _ => f64::from(i32::MAX),
     };
     if POSITIVE.contains(&key) && value <= 0.0 {

@@ -1,5 +1,5 @@
 //! The settings of a pimsim-nn config. Fields are named after its keys and share its defaults,
-//! but for `dac_count`.
+//! but for `dac_count` and `adc_resolution`.
 //!
 //! Times are in ns, powers in mW, energies in pJ and sizes in bytes.
 
@@ -111,7 +111,9 @@ pub struct MatrixConfig {
     pub dac_resolution: u32,
     /// A config that leaves it out has one for each row.
     pub dac_count: u32,
-    pub adc_resolution: u32,
+    /// Bits of each conversion. A config that leaves it out has converters that lose nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adc_resolution: Option<u32>,
     pub adc_count: u32,
     pub dac_latency_cycle: u32,
     pub sample_hold_latency_cycle: u32,
@@ -133,7 +135,7 @@ impl Default for MatrixConfig {
             xbar_latency: 30.0,
             dac_resolution: 1,
             dac_count: 128,
-            adc_resolution: 1,
+            adc_resolution: None,
             adc_count: 1,
             dac_latency_cycle: 1,
             sample_hold_latency_cycle: 1,

@@ -276,7 +276,7 @@ fn a_bundle_that_does_not_fit_the_chip_is_not_run() {
     for (text, words) in [
         ("lldi rd=32", "only 32 registers"),
         ("mvmul group=1 mbiw=8", "gives this core 1 groups"),
-        ("mvmul mbiw=4", "weights have 8 bits"),
+        ("mvmul mbiw=9", "weights have at most 8 bits"),
         ("send core=3", "has no core 3"),
         ("wait event_register=32", "32 event registers"),
         ("ld rs1=31", "even register"),

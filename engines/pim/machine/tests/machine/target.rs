@@ -287,7 +287,7 @@ fn body_times_match_sums_done_on_paper() {
     let target = Target::builtin("mesh64").unwrap();
     let widths = Widths::new(8, 32);
     // 16 beats in, 32 + 642 + 7 * 642 cycles in the crossbar, and 16 beats out.
-    assert_eq!(target.mvmul_ns(2, widths), 16.0 + 5168.0 + 16.0);
+    assert_eq!(target.mvmul_ns(2, 8, widths), 16.0 + 5168.0 + 16.0);
     assert_eq!(
         target.vector_ns(VectorOp::Vvmul, 100, widths),
         4.0 + 28.0 + 7.0

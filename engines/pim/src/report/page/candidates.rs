@@ -1,6 +1,6 @@
 //! What the page says of the candidates, and of why one won.
 
-use kiln_report::figures::{duration, energy, percent};
+use kiln_report::figures::{duration, energy, plural};
 use kiln_report::{Dot, scatter};
 use kiln_statistics::quantile;
 use maud::{Markup, html};
@@ -50,15 +50,12 @@ pub(super) fn section(report: &Report) -> Markup {
             attempt.reason.unwrap_or("failed")
         })
     };
-    let predicted = |index: usize| measure.predicted(all.get(index)?);
     let has_energy = all.iter().any(|it| it.energy_pj.is_some());
     let has_trials = all.iter().any(|it| it.simulated.is_some());
     html! {
         h2 { "Candidates" }
-        @if let Some(((winner, own), first)) = report.selection.zip(report.selection.and_then(predicted)).zip(predicted(0)) {
-            p { "Why it won: " (report.reason) ". The cost model predicts " (measure.show(own)) " for candidate " (winner) ", which is " (percent(own / first)) " of the first candidate's." }
-        }
-        (progress(report, measure))
+        @if report.selection.is_some() { p { "How the winner was selected: " (super::with_code(&report.reason)) "." } }
+        div.wide.drawing { (progress(report, measure)) }
         (trade_off(report))
         p.note { "The starting points, the winner's ancestors and the best, with their predicted figures. pipeline_selection.json has them all." }
         div.wide { table {
@@ -68,7 +65,7 @@ pub(super) fn section(report: &Report) -> Markup {
             }
             @for candidate in listed.into_iter().map(|index| &all[index]) {
                 tr.won[report.selection == Some(candidate.index)] {
-                    td { (candidate.index) } td { @if let Some(parent) = candidate.parent { (parent) } } td.text { (candidate.origin) }
+                    td { (candidate.index) } td { @if let Some(parent) = candidate.parent { (parent) } } td.text.name { (super::with_code(candidate.origin)) }
                     td { (candidate.stage_core_budgets.len()) }
                     @for ns in [candidate.interval_ns, candidate.alternative_tie_interval_ns, candidate.latency_ns] { td { (ns.map_or("no cost".to_owned(), duration)) } }
                     @if has_energy { td { (candidate.energy_pj.map(energy).unwrap_or_default()) } }
@@ -145,7 +142,7 @@ fn progress(report: &Report, measure: Measure) -> Markup {
                 text x="0" y=(y(level)) dy="4" { (measure.show(level)) }
             }
             text x=(WIDTH) y=(y(base)) dy="-4" text-anchor="end" { "lower bound" }
-            text x=(MARGIN + PLOT / 2) y=(HEIGHT + 26.0) text-anchor="middle" { (report.candidates.len()) " candidates, in the order they were found" }
+            text x=(MARGIN + PLOT / 2) y=(HEIGHT + 26.0) text-anchor="middle" { (plural(report.candidates.len(), "candidate")) ", in the order they were found" }
             @for candidate in &report.candidates {
                 @if let Some(figure) = measure.predicted(candidate) {
                     @let won = report.selection == Some(candidate.index);

@@ -5,7 +5,7 @@ use kiln_report::card;
 use kiln_report::figures::{count, duration, energy, rate};
 use maud::html;
 
-use super::{accuracy, frame};
+use super::{accuracy, costs, frame};
 use crate::job::REPORT_PAGE;
 use crate::report::ChainReport;
 
@@ -18,6 +18,7 @@ pub(crate) fn render_chain(report: &ChainReport) -> String {
             (card("Interval", duration(computed.interval_ns), format!("{} samples/s, computed", rate(computed.samples_per_second))))
             (card("Latency", duration(computed.latency_ns), format!("of a batch of {batch}, computed")))
             @if let Some(pj) = computed.energy_pj { (card("Energy", energy(pj), "for each sample, computed")) }
+            (costs::cards(&report.costs))
             (card("Segments", computed.segments, if computed.chips == 1 { "on one chip" } else { "on a chip each" }))
         }
         (accuracy::notes(&report.findings))
@@ -26,7 +27,7 @@ pub(crate) fn render_chain(report: &ChainReport) -> String {
             tr { th { "Segment" } th.text { "From" } th.text { "To" } th { "Crossbars" } th { "Interval" } th { "Lower bound" } th { "Latency" } th { "Energy" } th { "Bytes to the next" } }
             @for (index, (it, [first, last])) in report.segments.iter().zip(&report.nodes).enumerate() {
                 tr {
-                    td { a href={ (segment_folder(index)) "/" (REPORT_PAGE) } { (index) } } td.text { (first) } td.text { (last) }
+                    td { a href={ (segment_folder(index)) "/" (REPORT_PAGE) } { (index) } } td.text.name { (first) } td.text.name { (last) }
                     td { (it.resources.crossbars) }
                     @for ns in [it.simulated_interval_ns, it.lower_bound_ns, it.simulated_latency_ns] { td { (duration(ns)) } }
                     td { (it.energy_pj.map(energy).unwrap_or_default()) }
@@ -45,6 +46,8 @@ pub(crate) fn render_chain(report: &ChainReport) -> String {
             }
         }
         @if let Some(parts) = report.energy_omits.as_ref().filter(|it| !it.is_empty()) { p.note { "Energy leaves out: " (parts.join(", ")) "." } }
+        (costs::breakdown(&report.costs))
+        (costs::layers(&report.findings.layers.rows))
     };
     frame(&report.origin, &report.findings, body)
 }

@@ -3,11 +3,12 @@
 mod accuracy;
 mod candidates;
 mod chain;
+mod costs;
 mod figures;
 mod measure;
 
-use kiln_report::card;
-use kiln_report::figures::{duration, energy, percent, rate};
+use kiln_report::figures::{duration, energy, percent, plural, rate};
+use kiln_report::{card, with_code};
 use maud::{Markup, html};
 
 pub(crate) use self::chain::render_chain;
@@ -19,11 +20,15 @@ use crate::schedule::Route;
 pub(crate) fn render(report: &Report, shown: Option<(&Winner, &Timeline)>) -> String {
     let body = html! {
         @if report.noc == "mesh" { p.note { "The NoC is a generated mesh." } }
-        @if shown.is_none() { p.alert { (report.status) ": " (report.reason) } }
+        @if shown.is_none() { p.alert { "No program was selected: " (with_code(&report.reason)) } }
         @if let Some((winner, timeline)) = shown {
             (headline(report, winner))
             (accuracy::notes(&report.findings))
+            h2 { "Why it won" }
+            p { (report.why_it_won.as_deref().unwrap_or_default()) }
             (pipeline(report, winner, timeline))
+            (costs::breakdown(&report.costs))
+            (costs::layers(&report.findings.layers.rows))
         }
         (candidates::section(report))
     };
@@ -37,18 +42,37 @@ fn frame(origin: &Origin, findings: &Findings, body: Markup) -> String {
         SampleSource::Seeded => "seeded",
         SampleSource::None => "none",
     };
+    let title = match &findings.target {
+        Some(target) => format!("{} on {target}", origin.model),
+        None => origin.model.clone(),
+    };
     let body = html! {
-        h1 { (origin.model) }
+        h1 { (title) }
+        p.note { (findings.chip) @if let Some(name) = &findings.device.name { " Device: " (name) "." } }
         p.note {
             @if origin.timing_study { "A timing study: the instructions without weights, and no accuracy. " }
-            @else { "Pipeline selection. Calibration: " (source) ", " (origin.calibration.samples) " samples. " }
+            @else { "Pipeline selection. Calibration: " (source) ", " (plural(origin.calibration.samples, "sample")) ". " }
         }
-        @if let Some(reason) = findings.verification.as_ref().and_then(|it| it.reason.as_ref()) { p.alert { "Verification failed: " (reason) } }
-        @for warning in &findings.warnings { p.alert { "Warning: " (warning) } }
+        @if let Some(reason) = findings.verification.as_ref().and_then(|it| it.reason.as_ref()) { p.alert { "Verification failed: " (with_code(reason)) } }
+        @for warning in &findings.warnings { p.alert { "Warning: " (with_code(warning)) } }
         (body)
         @if let Some(verification) = &findings.verification { (accuracy::details(verification)) }
+        @if !findings.layers.rows.is_empty() { (files(origin)) }
     };
-    kiln_report::page(&format!("{} - Kiln pipeline", origin.model), "", body)
+    kiln_report::page(&format!("{title} - Kiln pipeline"), "", body)
+}
+
+fn files(origin: &Origin) -> Markup {
+    let program = match origin.timing_study {
+        true => "`program.json.gz` has the instructions, which can be timed but compute nothing.",
+        false => {
+            "The program is `program.json.gz`, `layout.json`, `weights.bin`, `memory.bin` and any `prefix.onnx`. `kiln run` takes the folder that holds them."
+        }
+    };
+    html! {
+        h2 { "The files" }
+        p { (with_code(program)) (with_code(" `chip.json` and `noc.json` describe the chip. A model in segments has a folder for each, which `segments.json` joins. The other files are reports.")) }
+    }
 }
 
 fn headline(report: &Report, winner: &Winner) -> Markup {
@@ -63,11 +87,7 @@ fn headline(report: &Report, winner: &Winner) -> Markup {
             format!("; {} in pimsim-nn", duration(ns))
         })
     };
-    let stages = format!(
-        "{} stage{}",
-        used.stages,
-        if used.stages == 1 { "" } else { "s" }
-    );
+    let stages = plural(used.stages, "stage");
     let measure = Measure(report.objective);
     html! {
         dl {
@@ -78,11 +98,12 @@ fn headline(report: &Report, winner: &Winner) -> Markup {
             @if let Some(ns) = simulated.latency_ns {
                 (card("Latency", duration(ns), format!("{stages}, simulated{}", in_pimsim(simulated.pimsim_latency_ns))))
             }
-            @if let Some(pj) = simulated.energy_pj { (card("Energy", energy(pj), format!("for each sample{omits}"))) }
+            @if let Some(pj) = simulated.energy_pj { (card("Energy", energy(pj), format!("for each sample at full speed{omits}"))) }
+            (costs::cards(&report.costs))
             @if let Some((bound, own)) = measure.bound(report).zip(measure.simulated(report)) {
                 (card("Lower bound", measure.show(bound), format!("{} of the {}", percent(bound / own), measure.noun())))
             }
-            (card("Crossbars", used.crossbars.to_string(), format!("of {}, in {} cores", chip.cores * chip.crossbars, used.cores)))
+            (card("Crossbars", used.crossbars.to_string(), format!("of {}, in {}", chip.cores * chip.crossbars, plural(used.cores, "core"))))
         }
     }
 }
@@ -99,17 +120,17 @@ fn pipeline(report: &Report, winner: &Winner, timeline: &Timeline) -> Markup {
     html! {
         h2 { "Bottleneck" }
         p { (with_code(report.bottleneck.as_deref().unwrap_or_default())) }
-        p.note { "The lower bound assumes this. " (report.lower_bound_assumptions) }
+        p.note { "What the lower bound assumes: " (report.lower_bound_assumptions) }
 
         h2 { "One period in the steady state" }
         p.note { "A row for each core, by stage. Gaps are idle."
             @for activity in Activity::ALL { span class={ "key " (activity.name()) } {} (activity.name()) }
         }
-        (figures::timeline(timeline))
+        div.wide.drawing { (figures::timeline(timeline)) }
 
         h2 { "The chip" }
         p.note { "Each core shows its stage, and a bar of how it spends the period." }
-        (figures::chip(winner, timeline))
+        div.wide.cores { (figures::chip(winner, timeline)) }
         details.wide { summary { "Stage by stage" } table {
             tr { th { "Stage" } th { "Cores" } th { "Busy" } th { "Critical" } th { "Inbound" } th { "Internal" } th.text { "Nodes" } }
             @for (index, (stage, lanes)) in winner.schedule.stages.iter().zip(timeline.stages()).enumerate() {
@@ -118,18 +139,9 @@ fn pipeline(report: &Report, winner: &Winner, timeline: &Timeline) -> Markup {
                     td { @if shares[index] > 0.0 { (duration(winner.chip.ns(shares[index]))) } }
                     td { @if index > 0 { (route(stage.routes.inbound)) } }
                     td { @if stage.cores > 1 { (route(stage.routes.internal)) } }
-                    td.text { (winner.nodes_of(stage).join(", ")) }
+                    td.text.name { (winner.nodes_of(stage).join(", ")) }
                 }
             }
         } }
-    }
-}
-
-/// Sets what the text has between backticks as code.
-fn with_code(text: &str) -> Markup {
-    html! {
-        @for (index, words) in text.split('`').enumerate() {
-            @if index % 2 == 1 { code { (words) } } @else { (words) }
-        }
     }
 }
