@@ -41,6 +41,7 @@ class Case(NamedTuple):
     noise: str = "independent"
     programming_sigma: float = 0
     read_sigma: float = 0
+    drive_bits: int = 1
 
 
 def seeded(shape: tuple[int, int], seed: int) -> np.ndarray:
@@ -87,7 +88,7 @@ def peer_core(case: Case, weights: np.ndarray, ranges: np.ndarray | None = None)
         "xbar.dac.mvm.signed": False,
         # Slices make no difference without an ADC or read noise, and take eight times as long.
         "xbar.dac.mvm.input_bitslicing": bool(case.adc_bits or case.read_sigma),
-        "xbar.dac.mvm.slice_size": 1,
+        "xbar.dac.mvm.slice_size": case.drive_bits,
         "xbar.adc.mvm.model": "SignMagnitudeADC" if is_signed and ranges is None else "QuantizerADC",
         "xbar.adc.mvm.bits": case.adc_bits,
         "xbar.adc.mvm.signed": is_signed,
@@ -221,7 +222,7 @@ def peer_top1(case: Case, model: str, calibration: np.ndarray, samples: np.ndarr
 
 def kiln_top1(case: Case, model: str, calibration: str, samples: str, labels: str, folder: Path) -> float:
     (folder / "device.json").write_text(json.dumps(device_of(case)))
-    matrices = {"xbar_array_count": 128, "cell_precision": case.cell_bits}
+    matrices = {"xbar_array_count": 128, "cell_precision": case.cell_bits, "dac_resolution": case.drive_bits}
     (folder / "chip.json").write_text(json.dumps({"chip_config": {"core_cnt": 64, "core_config": {"matrix_config": matrices}}}))
     command = [os.environ.get("KILN", str(ROOT / "target/release/kiln")), "pipeline", model, "--mesh", "--evaluation-budget=4"]
     command += [f"--target={folder}/chip.json", f"--device={folder}/device.json", f"--out={folder}/out"]
@@ -232,8 +233,8 @@ def kiln_top1(case: Case, model: str, calibration: str, samples: str, labels: st
 
 def network(model: str, *files: str) -> None:
     print("ADC bits, programming sigma: top-1 in Kiln, and in CrossSim")
-    for bits, sigma in [(12, 0.0), (10, 0.0), (9, 0.0), (0, 0.03), (0, 0.1), (0, 0.2)]:
-        case = Case("differential", "max", bits, 4, noise="proportional", programming_sigma=sigma)
+    for bits, sigma in [(0, 0.03), (0, 0.1), (0, 0.2), (13, 0.0), (12, 0.0), (11, 0.0)]:
+        case = Case("differential", "max", bits, 4, noise="proportional", programming_sigma=sigma, drive_bits=4)
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as beside:
             own = beside.submit(kiln_top1, case, model, files[0], files[1], files[2], Path(folder))
             peer = peer_top1(case, model, *map(np.load, files))
