@@ -11,6 +11,7 @@ use crate::array::Scratch;
 use crate::chip::AnalogChip;
 use crate::hardware::Hardware;
 use crate::noise;
+use crate::settings::Device;
 
 /// The input vectors that are kept for each group.
 const KEPT: usize = 128;
@@ -104,7 +105,12 @@ impl Profile {
         samples: &[Frame],
     ) -> Result<Self, ExecutionError> {
         let mut profile = Self::of_run(chain, hardware.target, samples, None)?;
-        let chip = AnalogChip::new(hardware, chain, &profile, 0);
+        // Chips of all seeds share the profile.
+        let device = &Device {
+            seed: Device::default().seed,
+            ..hardware.device.clone()
+        };
+        let chip = AnalogChip::new(Hardware { device, ..hardware }, chain, &profile, 0);
         for (place, more) in Self::of_run(chain, hardware.target, samples, Some(&chip))?.0 {
             profile.0.entry(place).or_default().add_extremes(&more);
         }
