@@ -79,8 +79,11 @@ impl Converter {
     /// sums, if they lie on a grid.
     pub(crate) fn calibrated(self, sums: &[f32], vectors: usize, spacing: Option<f64>) -> Levels {
         let histogram = Histogram::new(sums);
-        // Beside coarse steps, a little clipping matters less.
-        let care = (f64::from(self.bits) / 8.0).powi(3).min(1.0);
+        // Beside coarse steps, a little clipping matters less. Fine ones can spare more room.
+        let care = match self.bits {
+            ..=8 => (f64::from(self.bits) / 8.0).powi(3),
+            _ => 2.0,
+        };
         let (last, room) = (self.last_code(), care * MARGIN / (vectors as f64).sqrt());
         let error = |[low, high]: [f64; 2]| {
             let step = (high - low) / last;
