@@ -56,18 +56,7 @@ np.save('x.npy', (random.normal(size=shape) + random.normal(size=shape[:2] + [1,
     browser.until_shown("#state", "succeeded").await;
     browser.until_shown("#log", "candidate").await;
     assert_eq!(browser.value_of("window.sameLoad").await, true);
-    let tall = "document.querySelector('iframe').offsetHeight > 1000";
-    until("the frame grows to its report", async || {
-        browser.value_of(tall).await == true
-    })
-    .await;
-    browser
-        .find(Locator::Css("iframe"))
-        .await
-        .unwrap()
-        .enter_frame()
-        .await
-        .unwrap();
+    browser.enter_report(1000).await;
     browser
         .until_shown("h2", "One period in the steady state")
         .await;

@@ -1,6 +1,5 @@
 //! The pages of pipelines and sweeps, as a reader follows them.
 
-use fantoccini::Locator;
 use kiln_pim_model::builder::Builder;
 use reqwest::Method;
 
@@ -106,18 +105,7 @@ async fn a_sweeps_points_lead_to_their_reports_and_can_be_compared() {
     let browser = Browser::signed_in(&farm).await;
     browser.open(&format!("/jobs/{id}")).await;
     browser.until_shown("#children .state", "refused").await;
-    let tall = "document.querySelector('iframe').offsetHeight > 700";
-    until("the frame grows to its report", async || {
-        browser.value_of(tall).await == true
-    })
-    .await;
-    browser
-        .find(Locator::Css("iframe"))
-        .await
-        .unwrap()
-        .enter_frame()
-        .await
-        .unwrap();
+    browser.enter_report(700).await;
     browser.click("td a[href='points/2.html']").await;
     browser.enter_parent_frame().await.unwrap();
     browser

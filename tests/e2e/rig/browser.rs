@@ -108,6 +108,20 @@ impl Browser {
             .unwrap()
     }
 
+    /// Waits until the report's frame has grown past `height` pixels, and enters it.
+    pub(crate) async fn enter_report(&self, height: u32) {
+        let tall = format!("document.querySelector('iframe').offsetHeight > {height}");
+        until("the frame grows to its report", async || {
+            self.value_of(&tall).await == true
+        })
+        .await;
+        let frame = self
+            .find(Locator::Css("iframe"))
+            .await
+            .expect("it was measured");
+        frame.enter_frame().await.expect("it is a frame");
+    }
+
     /// Waits for a visible element that holds `part`, and returns its text.
     pub(crate) async fn until_shown(&self, selector: &str, part: &str) -> String {
         eventually(&format!("{selector} shows {part:?}"), async || {
