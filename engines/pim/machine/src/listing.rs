@@ -31,7 +31,7 @@ pub struct Listing {
 }
 
 /// What a file says of one instruction that [`Instruction`](crate::isa::Instruction) cannot hold.
-/// Kiln emits none of it, and it affects only pimsim-nn's hazard detection.
+/// Kiln emits none of it, and it affects only pimsim-nn's hazard detection and the caveats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quirk {
     pub instruction: usize,
@@ -41,6 +41,8 @@ pub struct Quirk {
     pub size: Option<u32>,
     /// The instruction was an `sld`, which in pimsim-nn only clears register 0.
     pub was_sld: bool,
+    /// Its length was negative, and is now 0.
+    pub was_negative: bool,
 }
 
 impl Listing {

@@ -196,7 +196,7 @@ fn run(
         .iter()
         .for_each(|core| energy += core.plan.energy);
 
-    let mut warnings = caveats::of(program, target, options.mode);
+    let mut warnings = caveats::of(program, quirks, target, options.mode);
     warnings.extend(engine.overshoot.map(|site| {
         format!("the counter passes the value awaited at {site}, where upstream pimsim-nn hangs")
     }));

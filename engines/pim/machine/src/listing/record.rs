@@ -35,10 +35,10 @@ pub(crate) struct Record<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, expecting = "an offset, in braces")]
+#[serde(from = "Value")]
 struct Offset {
-    offset_select: Number,
-    offset_value: Number,
+    select: Number,
+    value: Number,
 }
 
 /// A value as pimsim-nn takes it: a fraction is cut off, `true` is 1, and one too large for its
@@ -98,8 +98,8 @@ impl Record<'_> {
             len: d,
             offset: match addresses {
                 true => Offset {
-                    offset_select: b,
-                    offset_value: c,
+                    select: b,
+                    value: c,
                 },
                 false => Offset::default(),
             },
@@ -113,7 +113,7 @@ impl Record<'_> {
         let rs2 = || self.rs2.fit("rs2").map(Reg);
         let core = || self.core.fit("core").map(CoreId);
         let event = || self.event_register.fit("event_register");
-        let (size, len) = (|| self.size.fit("size"), || self.len.fit("len"));
+        let (size, len) = (|| self.size.length("size"), || self.len.length("len"));
         let imm = || self.imm.fit("imm");
         let scalar = |op| {
             let (rd, rs1, rs2) = (rd()?, rs1()?, rs2()?);
@@ -230,12 +230,19 @@ impl Record<'_> {
             was_sld: self.op == "sld",
             ..Quirk::default()
         };
-        if self.offset.offset_value != Number::default() {
-            quirk.offset_select = self.offset.offset_select.fit("offset_select")?;
-            quirk.offset_value = self.offset.offset_value.fit("offset_value")?;
+        // Only vector and transfer instructions have a length and an offset.
+        let length = match self.op {
+            "ld" | "st" | "send" | "recv" => self.size,
+            op if op.starts_with(['v', 'l']) => self.len,
+            _ => return Ok(quirk),
+        };
+        quirk.was_negative = length.0.is_some_and(i64::is_negative);
+        if self.offset.value != Number::default() {
+            quirk.offset_select = self.offset.select.fit("offset_select")?;
+            quirk.offset_value = self.offset.value.fit("offset_value")?;
         }
         if self.op == "lmv" && self.size != self.len {
-            quirk.size = Some(self.size.fit("size")?);
+            quirk.size = Some(self.size.length("size")?);
         }
         Ok(quirk)
     }
@@ -254,16 +261,41 @@ impl Number {
             .or_else(|_| T::try_from((value as i32).into()))
             .map_err(|_| FieldError::OutOfRange { key, value })
     }
+
+    /// A negative length counts as 0.
+    fn length(self, key: &'static str) -> Result<u32, FieldError> {
+        Self(self.0.map(|it| it.max(0))).fit(key)
+    }
+}
+
+impl From<&Value> for Number {
+    fn from(value: &Value) -> Self {
+        Self(match value {
+            &Value::Bool(value) => Some(value.into()),
+            Value::Number(number) => (number.as_i64().or(number.as_u64().map(u64::cast_signed)))
+                .or(number.as_f64().map(|it| it as i64)),
+            _ => None,
+        })
+    }
+}
+
+impl From<Value> for Offset {
+    fn from(offset: Value) -> Self {
+        let field = |key| match &offset {
+            Value::Object(fields) => fields.get(key).map(Number::from).unwrap_or_default(),
+            Value::Null => Number::default(),
+            _ => Number(None),
+        };
+        Self {
+            select: field("offset_select"),
+            value: field("offset_value"),
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(match Value::deserialize(deserializer)? {
-            Value::Bool(value) => Some(value.into()),
-            Value::Number(number) => (number.as_i64().or(number.as_u64().map(u64::cast_signed)))
-                .or(number.as_f64().map(|it| it as i64)),
-            _ => None,
-        }))
+        Ok(Self::from(&Value::deserialize(deserializer)?))
     }
 }
 

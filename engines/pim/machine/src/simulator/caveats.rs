@@ -2,18 +2,34 @@
 
 use super::Mode;
 use crate::isa::{CoreProgram, Instruction, Program};
+use crate::listing::Quirk;
 use crate::target::Target;
 
 /// A sentence for each kind of flaw, about its first instance.
-pub(crate) fn of(program: &Program, target: &Target, mode: Mode) -> Vec<String> {
+pub(crate) fn of(
+    program: &Program,
+    quirks: &[Vec<Quirk>],
+    target: &Target,
+    mode: Mode,
+) -> Vec<String> {
     let hang = program.cores.iter().find_map(|core| hang(core, mode));
     let power = &target.chip.core_config.power;
     let registers_matter = target.rob_size() > 1 || power.scalar_dynamic_power > 0.0;
     let mut cores = program.cores.iter().filter(|_| registers_matter);
-    [hang, cores.find_map(runaway_scalar)]
+    let negative = program.cores.iter().zip(quirks).find_map(negative_length);
+    [hang, negative, cores.find_map(runaway_scalar)]
         .into_iter()
         .flatten()
         .collect()
+}
+
+fn negative_length((core, quirks): (&CoreProgram, &Vec<Quirk>)) -> Option<String> {
+    let index = quirks.iter().find(|it| it.was_negative)?.instruction;
+    Some(format!(
+        "core {}, instruction {index} has a negative length, which is timed as 0; pimsim-nn does \
+         the same for a small one, and waits for a negative time otherwise",
+        core.core.0
+    ))
 }
 
 fn hang(core: &CoreProgram, mode: Mode) -> Option<String> {

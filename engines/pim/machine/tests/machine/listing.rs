@@ -46,7 +46,7 @@ fn what_is_written_is_the_json_that_was_read() {
 
 #[test]
 fn other_compilers_habits_are_accepted() {
-    let text = "\u{feff}{\"core2\": [{\"op\": \"mvmul\", \"relu\": true, \"mbiw\": 8.0, \"note\": [1]},\r\n
+    let text = "\u{feff}{\"core2\": [{\"op\": \"mvmul\", \"relu\": true, \"mbiw\": 8.0, \"offset\": 4},\r\n
         {\"op\": \"lmv\", \"len\": 9, \"offset\": {\"offset_select\": 1, \"offset_value\": -6}}],
         \"core0\": null, \"core3\": [], \"config\": {\"core_cnt\": 3, \"adc_count\": 2}}";
     let read = read_listing(text).unwrap();
@@ -68,7 +68,7 @@ fn other_compilers_habits_are_accepted() {
         offset_select: 1,
         offset_value: -6,
         size: Some(0),
-        was_sld: false,
+        ..Quirk::default()
     };
     assert_eq!(read.quirks, [vec![], vec![quirk]]);
 }
@@ -146,7 +146,8 @@ fn a_bad_program_is_refused_with_its_place() {
             "core 0, instruction 1: `jump` is not an instruction",
         ),
         (of("nop"), "cannot run `nop`"),
-        (of("ld size=-1"), "`size` is -1, which is out of range"),
+        (of("ld rd=-1"), "`rd` is -1, which is out of range"),
+        (of("ld offset=4"), "`offset_select` is not a number"),
         (of("ld size=null"), "`size` is not a number at line 1"),
         (of("ld")[..30].to_vec(), "truncated"),
         (

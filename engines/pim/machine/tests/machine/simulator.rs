@@ -341,3 +341,14 @@ fn true_dependencies_are_those_of_the_bytes() {
     let [believed, real] = times(&format!("{RELU}; lmv rd=4 rs1=2 len=64 size=64"));
     assert_eq!(believed, real);
 }
+
+#[test]
+fn a_negative_length_takes_the_time_of_none_and_is_named() {
+    let [negative, none] = ["-3", "0"].map(|len| {
+        let text = format!("vrelu rd=2 rs1=1 len={len}; ld rd=1 size={len} offset=null");
+        serial(&[&text], Mode::OnePass).unwrap()
+    });
+    assert_eq!(negative.timing.ns(), none.timing.ns());
+    assert!(negative.warnings[0].contains("instruction 5 has a negative length"));
+    assert_eq!(none.warnings, [""; 0]);
+}
