@@ -13,7 +13,7 @@ mod regroup;
 mod seeds;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -75,6 +75,8 @@ struct Searcher<'a> {
     mapping_table: MappingTable,
     transfer_costs: TransferCosts,
     packing_attempts: AtomicUsize,
+    costed: AtomicUsize,
+    observer: Observer<'a>,
 }
 
 pub(crate) fn search(
@@ -96,11 +98,12 @@ pub(crate) fn search(
             .time(|| MappingTable::new(network, chip)),
         transfer_costs: TransferCosts::new(chip),
         packing_attempts: AtomicUsize::new(0),
+        costed: AtomicUsize::new(0),
+        observer,
     };
     crate::segment::check_fit(network, chip, &searcher.mapping_table)?;
     let budget = options.evaluation_budget.get();
-    let report = |done| observer(Event::progress("search", done, budget));
-    report(0);
+    searcher.report(0);
 
     let search = Search {
         goal: searcher.goal,
@@ -121,10 +124,10 @@ pub(crate) fn search(
 
     timers
         .search_refinement_seconds
-        .time(|| searcher.refine(&mut pool, &report));
+        .time(|| searcher.refine(&mut pool));
     let variants = searcher.lower_fill_variants(&pool.search.candidates);
     searcher.admit(&mut pool, variants, budget);
-    report(budget);
+    searcher.report(budget);
     Ok(Search {
         packing_attempts: searcher.packing_attempts.into_inner(),
         ..pool.search
@@ -132,6 +135,14 @@ pub(crate) fn search(
 }
 
 impl Searcher<'_> {
+    /// Tells the observer that `more` candidates have been costed. That is also its chance to stop
+    /// the search, so no long step goes without this.
+    fn report(&self, more: usize) {
+        let budget = self.options.evaluation_budget.get();
+        let costed = self.costed.fetch_add(more, Ordering::Relaxed) + more;
+        (self.observer)(Event::progress("search", costed.min(budget), budget));
+    }
+
     fn scheduler<'s>(&'s self, tiling: &'s Tiling) -> Scheduler<'s> {
         Scheduler {
             chip: self.chip,
@@ -173,6 +184,7 @@ impl Searcher<'_> {
     }
 
     fn tile(&self, choice: &Choice, grain: Grain) -> Arc<Tiling> {
+        self.report(0);
         let ordering = &self.timers.dependency_analysis_seconds;
         Arc::new(Tiling::new(
             self.chip,
@@ -184,7 +196,7 @@ impl Searcher<'_> {
         ))
     }
 
-    fn refine(&self, pool: &mut Pool, report: &dyn Fn(usize)) {
+    fn refine(&self, pool: &mut Pool) {
         let budget = self
             .options
             .evaluation_budget
@@ -194,7 +206,6 @@ impl Searcher<'_> {
         let (mut leader, mut idle_rounds) = (None, 0);
         pool.search.termination = loop {
             let candidates = &pool.search.candidates;
-            report(candidates.len());
             let ranking = self.ranking(candidates);
             idle_rounds = if std::mem::replace(&mut leader, ranking.first().copied()) == leader {
                 idle_rounds + 1

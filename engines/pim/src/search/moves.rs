@@ -1,5 +1,6 @@
 //! The neighbours of a candidate: changes to the stages in which its critical cycle spends most.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use crate::schedule::{Route, Routes, Schedule, Scheduler, Stage};
 
 /// How many of the critical cycle's stages are worked on in a round.
 const FOCUS: usize = 2;
+/// A stage grows or shrinks by one core in so many.
+const RESIZES: [usize; 2] = [16, 8];
 
 #[derive(Clone, Debug)]
 pub(crate) enum Move {
@@ -22,9 +25,14 @@ pub(crate) enum Move {
         stages: Range<usize>,
         parts: Vec<(usize, usize)>,
     },
-    /// Gives a stage one more core, from another stage or from the idle ones.
+    /// Gives a stage cores that were idle, or takes some away so that it exchanges less.
+    Resize {
+        stage: usize,
+        cores: usize,
+    },
+    /// Gives a stage one more core, from another stage.
     Lend {
-        from: Option<usize>,
+        from: usize,
         to: usize,
     },
     /// Gives one unit to another core of its stage.
@@ -117,8 +125,24 @@ impl Searcher<'_> {
     }
 
     fn core_moves(&self, schedule: &Schedule, to: usize, moves: &mut Vec<Move>) {
-        if schedule.cores() < self.chip.cores {
-            return moves.push(Move::Lend { from: None, to });
+        let (had, idle) = (
+            schedule.stages[to].cores,
+            self.chip.cores - schedule.cores(),
+        );
+        let steps = RESIZES.map(|part| had / part);
+        let larger = steps
+            .into_iter()
+            .chain([1])
+            .map(|more| had + more.min(idle));
+        let mut sizes = BTreeSet::from_iter(larger.chain(steps.map(|fewer| had - fewer)));
+        sizes.remove(&had);
+        moves.extend(
+            sizes
+                .into_iter()
+                .map(|cores| Move::Resize { stage: to, cores }),
+        );
+        if idle > 0 {
+            return;
         }
         let without_a_core = |&stage: &usize| {
             let Stage {
@@ -128,10 +152,11 @@ impl Searcher<'_> {
         };
         let lenders = (0..schedule.stages.len())
             .filter(|&stage| stage != to && schedule.stages[stage].cores > 1);
-        moves.extend(lenders.min_by_key(without_a_core).map(|from| Move::Lend {
-            from: Some(from),
-            to,
-        }));
+        moves.extend(
+            lenders
+                .min_by_key(without_a_core)
+                .map(|from| Move::Lend { from, to }),
+        );
     }
 }
 
@@ -201,6 +226,9 @@ impl Move {
         stages: &[Arc<Stage>],
     ) -> Option<Vec<Arc<Stage>>> {
         let mut stages = stages.to_vec();
+        let resized = |stage: &Stage, cores| {
+            (scheduler.best_stage(stage.units.clone(), cores, stage.routes)).map(Arc::new)
+        };
         match *self {
             Self::Reroute { stage, routes } => {
                 stages[stage] = Arc::new(scheduler.stage(
@@ -225,20 +253,10 @@ impl Move {
                 }
                 stages.splice(replaced.clone(), rebuilt);
             }
+            Self::Resize { stage, cores } => stages[stage] = resized(&stages[stage], cores)?,
             Self::Lend { from, to } => {
-                for (index, change) in from.map(|from| (from, -1)).into_iter().chain([(to, 1)]) {
-                    let Stage {
-                        ref units,
-                        cores,
-                        routes,
-                        ..
-                    } = *stages[index];
-                    stages[index] = Arc::new(scheduler.best_stage(
-                        units.clone(),
-                        cores.saturating_add_signed(change),
-                        routes,
-                    )?);
-                }
+                stages[from] = resized(&stages[from], stages[from].cores - 1)?;
+                stages[to] = resized(&stages[to], stages[to].cores + 1)?;
             }
             Self::Reassign { stage, unit, core } => {
                 let Stage {
@@ -281,6 +299,7 @@ impl Move {
                 format!("split stage {}", stages.start)
             }
             Self::Redivide { stages, .. } => format!("moved the end of stage {}", stages.start),
+            Self::Resize { stage, cores } => format!("ran stage {stage} on {cores} cores"),
             Self::Lend { to, .. } => format!("gave stage {to} a core"),
             Self::Reassign { stage, .. } => format!("moved tasks within stage {stage}"),
         }

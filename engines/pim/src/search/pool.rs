@@ -119,6 +119,7 @@ impl Searcher<'_> {
         for outcome in fresh
             .into_par_iter()
             .map(|proposal| self.evaluate(proposal))
+            .inspect(|_| self.report(1))
             .collect::<Vec<_>>()
         {
             match outcome {

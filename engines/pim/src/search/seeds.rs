@@ -3,17 +3,12 @@
 use std::ops::Range;
 
 use super::packed::{Packing, SeedBuilder, add_packed};
-use super::{Pool, Searcher};
+use super::{Candidate, Pool, Searcher};
 use crate::chip::Cycles;
-use crate::cost::Cost;
 use crate::error::Error;
 use crate::request::Objective;
 use crate::tile::Width;
 
-/// Cores that work for less than this share of the interval are mostly idle.
-const IDLE: f64 = 0.45;
-/// The share of the cores that is then tried.
-const FEWER: f64 = 0.7;
 /// With so many cores for each layer, both ways of packing are tried. With more, free packing
 /// takes too long, and passes tiles through too many stages.
 const BY_LAYER: Range<usize> = 6..12;
@@ -22,29 +17,39 @@ const FEWEST_LAYERS: usize = 16;
 /// Where memory is short, mappings are also chosen as if there were so many times as much.
 const SPILLING: [usize; 2] = [1, 2];
 
+/// Fewer cores exchange less, which may gain more than it loses. So the seeds of smaller chips are
+/// made too, for as long as their work alone would not make them slower than the best so far.
 pub(super) fn add_seeds(searcher: &Searcher, pool: &mut Pool) -> Result<(), Error> {
     let leader = |pool: &Pool| searcher.ranking(&pool.search.candidates).first().copied();
     let mut cores = searcher.chip.cores;
     add_seeds_on(searcher, cores, pool)?;
-    // Fewer cores exchange less, which may gain more than it loses where they are mostly idle.
-    while let Some(best) = leader(pool).filter(|_| cores > 1) {
-        let is_idle = |cost: &Cost| {
-            (cost.busy.iter().sum::<Cycles>() as f64) < IDLE * cost.interval * cores as f64
-        };
-        let is_idle = pool.search.candidates[best]
-            .cost
-            .as_ref()
-            .is_ok_and(is_idle);
-        cores = (cores as f64 * FEWER) as usize;
-        let worth_trying = is_idle || searcher.goal.objective == Objective::Energy;
-        if !worth_trying
+    while let Some(best) = leader(pool)
+        && let Candidate {
+            schedule,
+            cost: Ok(cost),
+            ..
+        } = &pool.search.candidates[best]
+        && let Some(fewer) = smaller_chip(cores.min(2 * schedule.cores()))
+        && 2 * pool.search.candidates.len() < searcher.options.evaluation_budget.get()
+    {
+        cores = fewer;
+        let for_energy = searcher.goal.objective == Objective::Energy;
+        let work: Cycles = cost.busy.iter().sum();
+        let may_be_faster = (work as f64) < cost.interval * cores as f64;
+        if !(may_be_faster || for_energy)
             || add_seeds_on(searcher, cores, pool).is_err()
-            || leader(pool) == Some(best)
+            || (for_energy && leader(pool) == Some(best))
         {
             break;
         }
     }
     Ok(())
+}
+
+/// The next size down in 1 to 8, 10, 12, 14, 16, 20 and so on. Every chip tries the same sizes.
+fn smaller_chip(cores: usize) -> Option<usize> {
+    let step = 1 << (cores - 1).checked_ilog2()?.saturating_sub(2);
+    Some((cores - 1) / step * step)
 }
 
 fn add_seeds_on(searcher: &Searcher, cores: usize, pool: &mut Pool) -> Result<(), Error> {

@@ -188,3 +188,22 @@ fn with_instructions_in_flight_the_best_few_are_simulated_with_their_true_depend
             .all(|&ns| simulated.interval_ns <= Some(1.02 * ns))
     );
 }
+
+#[test]
+fn more_cores_are_no_slower() {
+    let interval = |cores: usize| {
+        let mut config = Target::builtin("mesh64").unwrap().config_json();
+        config["chip_config"]["core_cnt"] = cores.into();
+        config["chip_config"]["network_config"] = serde_json::json!({ "bus_width": 8 });
+        let target = Target::from_json(&config, Default::default()).unwrap();
+        let mut request = tiny(target.target);
+        request.options = kiln_pim::Options::default();
+        run(&request).verified().simulated.interval_ns.unwrap()
+    };
+    let intervals = [4, 12, 14, 16, 20, 32, 128, 192, 1024].map(interval);
+    let margin = 1.0 + kiln_pim::Options::default().selection_margin;
+    assert!(
+        intervals.is_sorted_by(|&fewer, &more| more <= fewer * margin),
+        "{intervals:?}"
+    );
+}
