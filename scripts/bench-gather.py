@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures `kiln bench gather` beside fio, NumPy's memmap and GraphBolt's strategy, on one table.
 
-It prints Markdown, and exits with 1 if a target is missed. It needs fio, NumPy (run
+It prints Markdown with the medians of several runs, and exits with 1 if a target is missed. It needs fio, NumPy (run
 `scripts/setup.sh --test` and source scripts/path.sh), and free memory for the whole table.
 """
 
@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,17 +118,29 @@ class Rig:
             sys.exit("kiln gather and NumPy disagree")
 
 
-def compare(case: str, ours: float, peer: str, theirs: float, target: float) -> bool:
-    met = ours >= target * theirs
+class Comparison(NamedTuple):
+    case: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float
+
+
+def report(runs: tuple[Comparison, ...]) -> bool:
+    case, _, peer, _, target = runs[0]
+    ours, theirs = np.median([[it.ours, it.theirs] for it in runs], axis=0)
+    ratios = [it.ours / it.theirs for it in runs]
+    met = bool(np.median(ratios) >= target)
     print(
         f"| {case} | {ours / 1e3:,.0f} | {peer} | {theirs / 1e3:,.0f} "
-        f"| {ours / theirs:.2f} | {target}{'' if met else ', missed'} |",
+        f"| {np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) "
+        f"| {target}{'' if met else ', missed'} |",
         flush=True,
     )
     return met
 
 
-def measure(rig: Rig, row_bytes: int) -> list[bool]:
+def measure(rig: Rig, row_bytes: int) -> list[Comparison]:
     def rates(flags: str, indices: int = INDICES) -> list[float]:
         return [case["rows_per_second"] for case in rig.bench(flags, indices)]
 
@@ -137,19 +149,19 @@ def measure(rig: Rig, row_bytes: int) -> list[bool]:
     size, uniform = f"{row_bytes} B", "--distributions uniform"
     requests, fio = rig.request_rates()
     ours, baseline, zipf, zipf_baseline = rates("--engines auto,baseline")
-    met = [
-        compare(f"{size}, requests", requests, "fio", fio, 0.9),
-        compare(f"{size}, uniform", ours, "baseline", baseline, 1.2),
-        compare(f"{size}, uniform", ours, "cold memmap", rig.memmap(warm=False), 4),
-        compare(f"{size}, Zipf", zipf, "baseline", zipf_baseline, 2),
+    found = [
+        Comparison(f"{size}, requests", requests, "fio", fio, 0.95),
+        Comparison(f"{size}, uniform", ours, "baseline", baseline, 1.4),
+        Comparison(f"{size}, uniform", ours, "cold memmap", rig.memmap(warm=False), 4),
+        Comparison(f"{size}, Zipf", zipf, "baseline", zipf_baseline, 2),
     ]
     if row_bytes == 512:
         ours, baseline = rates(f"--engines auto,baseline {uniform}", 1_000_000)
-        met.append(compare(f"{size}, 1,000,000 uniform", ours, "baseline", baseline, 3))
+        found.append(Comparison(f"{size}, 1,000,000 uniform", ours, "baseline", baseline, 3))
     (ours,) = rates(f"--warm {uniform}")
-    met.append(compare(f"{size}, warm", ours, "warm memmap", rig.memmap(warm=True), 1))
+    found.append(Comparison(f"{size}, warm", ours, "warm memmap", rig.memmap(warm=True), 1))
     rig.check()
-    return met
+    return found
 
 
 def main() -> None:
@@ -157,7 +169,8 @@ def main() -> None:
     parser.add_argument("--kiln", type=Path, default="target/release/kiln")
     parser.add_argument("--folder", help="on the disk to measure (default: TMPDIR)")
     parser.add_argument("--gib", type=int, default=4, help="the table's size")
-    parser.add_argument("--batches", type=int, default=3, help="for each figure")
+    parser.add_argument("--batches", type=int, default=2, help="in each run")
+    parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     for program, fix in [("fio", "install it"), (options.kiln, "run `make build`")]:
         if not shutil.which(program):
@@ -168,7 +181,9 @@ def main() -> None:
         rig = Rig(kiln, folder, options.gib << 30, options.batches)
         print("| Case | Kiln, k/s | Peer | Peer, k/s | Ratio | Target |")
         print("| --- | ---: | --- | ---: | ---: | --- |")
-        met = [all(measure(rig, row_bytes)) for row_bytes in ROW_SIZES]
+        met: list[bool] = []
+        for row_bytes in ROW_SIZES:
+            met += map(report, zip(*[measure(rig, row_bytes) for _ in range(options.runs)]))
     sys.exit(0 if all(met) else 1)
 
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::plan::{Plan, ReadRange};
+use crate::row_cache::{RowCache, Version};
 use crate::rows::Reply;
 use crate::source::Source;
 use crate::{Error, Rows};
@@ -13,6 +14,8 @@ use crate::{Error, Rows};
 pub(crate) struct Batch {
     pub plan: Plan,
     source: Arc<Source>,
+    /// Takes the rows once they have been read.
+    row_cache: Option<(Arc<RowCache>, Version)>,
     /// Unset once it has failed.
     progress: Mutex<Option<Progress>>,
     /// Locked apart, so that issuing reads never waits for a copy.
@@ -29,10 +32,17 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Batch {
-    pub(crate) fn new(plan: Plan, source: Arc<Source>, rows: Rows, reply: Reply) -> Self {
+    pub(crate) fn new(
+        plan: Plan,
+        source: Arc<Source>,
+        row_cache: Option<(Arc<RowCache>, Version)>,
+        rows: Rows,
+        reply: Reply,
+    ) -> Self {
         Self {
             plan,
             source,
+            row_cache,
             progress: Mutex::new(Some(Progress { rows, filled: 0 })),
             reply: Mutex::new(Some(reply)),
         }
@@ -55,6 +65,9 @@ impl Drop for Batch {
     fn drop(&mut self) {
         let progress = lock(&self.progress).take();
         if let Some(done) = progress.filter(|done| done.filled == self.plan.bytes()) {
+            if let Some((cache, version)) = &self.row_cache {
+                cache.keep(*version, self.plan.wanted(), &done.rows);
+            }
             self.answer(Ok(done.rows));
         }
     }

@@ -12,19 +12,20 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A request starts in `table`. `cache` copies the rows that the page cache holds, `plan` turns
-//! the rest into few reads, `pool` performs those, and `batch` puts their bytes in place.
+//! A request starts in `table`. `page_cache` and `row_cache` copy the rows that they hold, `plan`
+//! turns the rest into few reads, `pool` performs those, and `batch` puts their bytes in place.
 
 mod batch;
 pub mod bench;
-mod cache;
 mod error;
 mod index;
 mod layout;
 mod memory;
 mod npy;
+mod page_cache;
 mod plan;
 mod pool;
+mod row_cache;
 mod rows;
 mod save;
 mod source;

@@ -72,7 +72,10 @@ impl FreeList {
     }
 
     fn keep(&self, pages: MmapMut) {
-        let mut kept = lock(&self.kept);
+        // After a fork, the lock may be held by a thread that this process does not have.
+        let Ok(mut kept) = self.kept.try_lock() else {
+            return;
+        };
         if pages.len() <= self.capacity {
             kept.push_back(pages);
         }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use kiln_npy::{Header, HeaderError};
@@ -52,6 +53,12 @@ impl NpyFile {
             header,
             data_offset,
         })
+    }
+
+    /// The same file, even if its path now names another, with a position and advice of its own.
+    pub fn reopen(&self) -> Result<Self> {
+        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        Self::open_as(path.as_ref(), &self.name)
     }
 
     pub fn header(&self) -> &Header {

@@ -60,6 +60,11 @@ impl Plan {
         }
     }
 
+    /// Sorted by row.
+    pub(crate) fn wanted(&self) -> &[RequestedRow] {
+        &self.wanted
+    }
+
     /// The bytes of the result that this plan fills.
     pub(crate) fn bytes(&self) -> usize {
         self.wanted.len() * self.layout.row_bytes

@@ -7,10 +7,11 @@ use std::{fmt, io};
 use rustix::fs::{Advice, fadvise};
 
 use crate::batch::Batch;
-use crate::cache::{self, Cache};
 use crate::layout::Layout;
+use crate::page_cache::{self, PageCache};
 use crate::plan::Plan;
 use crate::pool::Queue;
+use crate::row_cache::RowCache;
 use crate::rows::Reply;
 use crate::source::Source;
 use crate::{Engine, Error, Gather, NpyFile, Pool, Result, Rows, Stats};
@@ -74,18 +75,27 @@ struct Open {
     pool: Pool,
     queue: Arc<Queue>,
     source: Arc<Source>,
-    cache: Option<Cache>,
+    page_cache: Option<PageCache>,
+    row_cache: Option<Arc<RowCache>>,
     layout: Layout,
     route: Route,
 }
 
 impl Table {
     pub fn new(pool: &Pool, npy: NpyFile, mode: Mode) -> Result<Self> {
+        Self::with_row_cache(pool, npy, mode, 0)
+    }
+
+    /// Keeps the rows that are read most often, in about so many bytes.
+    pub fn with_row_cache(pool: &Pool, npy: NpyFile, mode: Mode, bytes: u64) -> Result<Self> {
         let layout = Layout::of(&npy)?;
+        let row_cache = RowCache::new(&npy.file, (layout.rows, layout.row_bytes), bytes);
+        let row_cache = row_cache.map_err(Error::Start)?.map(Arc::new);
         // Read-ahead would only evict useful pages. It does no other harm, so this may fail.
         let _ = fadvise(&npy.file, 0, None, Advice::Random);
         // A file that cannot be mapped is read.
-        let cache = (mode != Mode::Direct).then(|| Cache::new(&npy.file, layout.clone()).ok());
+        let page_cache =
+            (mode != Mode::Direct).then(|| PageCache::new(&npy.file, layout.clone()).ok());
         let (source, mut fallback) = source_for(npy.file, &npy.name, mode);
 
         let mut engine = pool.options().engine;
@@ -108,7 +118,8 @@ impl Table {
             pool: pool.clone(),
             queue: running.queue.clone(),
             source: Arc::new(source),
-            cache: cache.flatten(),
+            page_cache: page_cache.flatten(),
+            row_cache,
             layout,
             route,
         })))
@@ -167,21 +178,27 @@ impl Open {
         if memory.is_empty() {
             return drop(reply.send(Ok(Rows { memory, stats })));
         }
-        let wanted = match &self.cache {
+        let mut wanted = match &self.page_cache {
             Some(cache) => cache.serve(rows, &mut memory),
-            None => cache::all_of(rows),
+            None => page_cache::all_of(rows),
         };
         stats.cached_rows = (rows.len() - wanted.len()) as u64;
         if stats.cached_rows == 0 {
             memory.fault_in();
         }
+        let row_cache = self.row_cache.clone().and_then(|cache| {
+            let version = cache.serve(&mut wanted, &mut memory)?;
+            Some((cache, version))
+        });
+        stats.hot_rows = stats.rows - stats.cached_rows - wanted.len() as u64;
         let rows = Rows { memory, stats };
         if wanted.is_empty() {
             return drop(reply.send(Ok(rows)));
         }
         let (source, gap) = (self.source.clone(), self.pool.options().gap);
         let plan = Plan::new(self.layout.clone(), wanted, source.alignment, gap);
-        self.queue.push(Batch::new(plan, source, rows, reply));
+        self.queue
+            .push(Batch::new(plan, source, row_cache, rows, reply));
     }
 }
 

@@ -8,9 +8,9 @@ use kiln_npy::{Dtype, Header};
 
 use super::*;
 use crate::batch::Batch;
-use crate::cache::all_of;
 use crate::layout::Layout;
 use crate::memory::FreeList;
+use crate::page_cache::all_of;
 use crate::plan::Plan;
 use crate::source::Source;
 use crate::{Gather, Rows, Stats};
@@ -38,6 +38,7 @@ fn gather(engine: Engine, file: File) -> Result<Rows> {
     let batch = Batch::new(
         plan,
         Arc::new(Source::buffered(npy.file, "odd")),
+        None,
         rows,
         reply,
     );

@@ -39,6 +39,13 @@ fn runtime() -> io::Result<Runtime> {
     Runtime::new(tokio_uring::builder().entries(ENTRIES))
 }
 
+/// The kernel then does not interrupt the ring's thread for each completion. Linux 6.0 has this.
+fn cooperative_runtime() -> io::Result<Runtime> {
+    let mut ring = tokio_uring::uring_builder();
+    ring.setup_coop_taskrun().setup_single_issuer();
+    Runtime::new(tokio_uring::builder().entries(ENTRIES).uring_builder(&ring))
+}
+
 /// Returns once the ring works, with the reason if its buffers are not registered.
 fn spawn_ring(queue: Arc<Queue>) -> io::Result<Option<io::Error>> {
     let (report, started) = mpsc::channel();
@@ -49,7 +56,8 @@ fn spawn_ring(queue: Arc<Queue>) -> io::Result<Option<io::Error>> {
             serve(&queue, buffers).await;
             Ok(())
         };
-        if let Err(error) = runtime().and_then(|runtime| runtime.block_on(serve)) {
+        let runtime = cooperative_runtime().or_else(|_| runtime());
+        if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve)) {
             let _ = report.send(Err(error));
         }
     };

@@ -12,10 +12,11 @@ use tokio_uring::fs::File;
 use crate::memory::huge_pages;
 use crate::plan::MAX_READ;
 
-/// Sizes and counts. Small reads need a deep queue, and large ones do not. The sum stays under
-/// the usual limit on locked memory, 8 MiB.
+/// Sizes and counts. Small reads need a deep queue, and large ones do not. The count stays under a
+/// device's usual 256 tags, since a read that finds none is handed to a kernel thread. The size stays
+/// under the usual limit on locked memory, 8 MiB.
 const CLASSES: [(usize, usize); 4] = [
-    (8 << 10, 192),
+    (8 << 10, 128),
     (32 << 10, 32),
     (64 << 10, 24),
     (MAX_READ, 8),

@@ -22,7 +22,7 @@ const WORTH_ASKING: usize = 8;
 const CHUNK_BYTES: usize = 256 << 10;
 const PREFETCH_ROWS: usize = 8;
 
-pub(crate) struct Cache {
+pub(crate) struct PageCache {
     file: File,
     mapping: Mapping,
     layout: Layout,
@@ -35,7 +35,7 @@ pub(crate) fn all_of(rows: &[u64]) -> Vec<RequestedRow> {
     rows.iter().enumerate().map(wanted).collect()
 }
 
-impl Cache {
+impl PageCache {
     pub(crate) fn new(file: &File, layout: Layout) -> io::Result<Self> {
         Ok(Self {
             mapping: Mapping::new(file, layout.end())?,
@@ -47,6 +47,10 @@ impl Cache {
 
     /// Copies resident rows into `result`, and returns the rest.
     pub(crate) fn serve(&self, rows: &[u64], result: &mut [u8]) -> Vec<RequestedRow> {
+        // Another library may have taken SIGBUS over, as PyTorch's data loaders do.
+        if !self.is_whole() {
+            return all_of(rows);
+        }
         let (resident, sampled) = self.sample(rows);
         let each = self.can_ask && self.layout.planes == 1 && resident * WORTH_ASKING >= sampled;
         let missing = match resident == sampled {
@@ -55,11 +59,14 @@ impl Cache {
             false => return all_of(rows),
         };
         // After a fault or a truncation the copies are void. Reads will name the cause.
-        let whole = (self.file.metadata()).is_ok_and(|facts| facts.len() >= self.layout.end());
-        match whole && self.mapping.is_intact() {
+        match self.is_whole() && self.mapping.is_intact() {
             true => missing,
             false => all_of(rows),
         }
+    }
+
+    fn is_whole(&self) -> bool {
+        (self.file.metadata()).is_ok_and(|facts| facts.len() >= self.layout.end())
     }
 
     /// How many pieces were resident, of how many.
