@@ -1,25 +1,24 @@
-//! What a runner works with in the job's process: its folders, and the socket to the worker.
+//! What a runner works with: its folders, and its way to whatever runs the job.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Mutex, PoisonError};
-use std::{env, thread};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use kiln_proto::BlobRef;
 use kiln_proto::kinds::pipeline::PipelineFile;
-use kiln_proto::v1::{Assignment, Blob, Failure, Job, LogLevel, LogLine, Outcome, Parts, Progress};
-use prost::Message;
+use kiln_proto::v1::{Assignment, Blob, Failure, Job, LogLevel, LogLine, Parts, Progress};
 use prost::bytes::Bytes;
-use rustix::process::{Signal, getpid, kill_current_process_group};
 
 use crate::folders;
-use crate::messages::{Answer, ChildRequest, Event, Keep, Task, frame};
-use crate::process_tree::kill_descendants;
+use crate::messages::{ChildRequest, Event, Keep, Task};
 use crate::tools::Toolbox;
+
+/// What runs a job: a worker, at the other end of a socket, or the caller's own process.
+pub(crate) trait Supervisor: Send + Sync {
+    fn send(&self, event: Event);
+    fn ask(&self, request: ChildRequest) -> Result<Vec<Parts>, Failure>;
+}
 
 pub(crate) struct Context {
     pub assignment: Assignment,
@@ -28,41 +27,21 @@ pub(crate) struct Context {
     pub memory_limit: ByteSize,
     pub children: Vec<Job>,
     pub toolbox: Toolbox,
-    answers: Mutex<Receiver<Answer>>,
     scratch: PathBuf,
-    worker: Mutex<UnixStream>,
+    supervisor: Arc<dyn Supervisor>,
 }
 
 impl Context {
-    /// Reads the task that the worker sends. From then on, this process dies with the worker.
-    pub(crate) fn receive(mut worker: UnixStream) -> io::Result<Self> {
-        let task: Task = read(&mut worker)?;
-        let mut reader = worker.try_clone()?;
-        let (answered, answers) = mpsc::channel();
-        // These reads fail only when the worker ends, however it dies.
-        thread::Builder::new().spawn(move || {
-            while let Ok(answer) = read(&mut reader) {
-                let _ = answered.send(answer);
-            }
-            die_with_descendants();
-        })?;
-        Ok(Self {
+    pub(crate) fn new(task: Task, scratch: PathBuf, supervisor: Arc<dyn Supervisor>) -> Self {
+        Self {
             assignment: task.assignment,
             datasets: task.datasets,
             memory_limit: ByteSize(task.memory_limit),
             children: task.children,
             toolbox: task.toolbox,
-            answers: Mutex::new(answers),
-            scratch: env::current_dir()?,
-            worker: Mutex::new(worker),
-        })
-    }
-
-    pub(crate) fn finish(&self, outcome: Outcome) {
-        self.send(&Event {
-            outcome: Some(outcome),
-            ..Event::default()
-        });
+            scratch,
+            supervisor,
+        }
     }
 
     pub(crate) fn inputs(&self) -> PathBuf {
@@ -89,7 +68,7 @@ impl Context {
             text,
             ..LogLine::default()
         });
-        self.send(&Event {
+        self.supervisor.send(Event {
             line,
             ..Event::default()
         });
@@ -106,7 +85,7 @@ impl Context {
 
     pub(crate) fn report(&self, progress: Progress) {
         let progress = Some(progress);
-        self.send(&Event {
+        self.supervisor.send(Event {
             progress,
             ..Event::default()
         });
@@ -122,7 +101,7 @@ impl Context {
             fetch: absent.into_iter().map(|&blob| blob.into()).collect(),
             ..ChildRequest::default()
         };
-        self.ask(child_request)?;
+        self.supervisor.ask(child_request)?;
         Ok(blobs.iter().map(path).collect())
     }
 
@@ -149,7 +128,7 @@ impl Context {
             .is_some_and(|job| job.no_cache)
         {
             true => Ok(Vec::new()),
-            false => self.ask(child_request),
+            false => self.supervisor.ask(child_request),
         }
     }
 
@@ -160,39 +139,7 @@ impl Context {
             keep: Some(Keep { output, keys }),
             ..ChildRequest::default()
         };
-        let kept = self.ask(child_request)?.pop();
+        let kept = self.supervisor.ask(child_request)?.pop();
         Ok(kept.and_then(|parts| parts.blob).unwrap_or_default())
     }
-
-    fn ask(&self, child_request: ChildRequest) -> Result<Vec<Parts>, Failure> {
-        let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        self.send(&Event {
-            child_request: Some(child_request),
-            ..Event::default()
-        });
-        let answer = answers.recv().unwrap_or_else(|_| die_with_descendants());
-        answer.failure.map_or(Ok(answer.parts), Err)
-    }
-
-    fn send(&self, event: &Event) {
-        let mut worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
-        if worker.write_all(&frame(event)).is_err() {
-            die_with_descendants();
-        }
-    }
-}
-
-fn read<T: Message + Default>(worker: &mut UnixStream) -> io::Result<T> {
-    let mut length = [0; 4];
-    worker.read_exact(&mut length)?;
-    let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
-    worker.read_exact(&mut bytes)?;
-    Ok(T::decode(bytes.as_slice())?)
-}
-
-/// The worker made this process the leader of a new group.
-fn die_with_descendants() -> ! {
-    kill_descendants(getpid());
-    let _ = kill_current_process_group(Signal::KILL);
-    std::process::exit(1)
 }

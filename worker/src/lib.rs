@@ -3,6 +3,7 @@
 //!
 //! `pull` claims jobs; `attempt` takes one from its inputs to its commit; `supervise` and `child`
 //! are the two sides of the process boundary; `kinds` holds a `Runner` for each job kind.
+//! `in_process` runs a job with the same runners, and no farm.
 
 mod attempt;
 mod benchmark;
@@ -19,6 +20,7 @@ mod error;
 mod failures;
 mod folders;
 mod health;
+pub mod in_process;
 mod input_cache;
 pub mod kinds;
 mod leases;

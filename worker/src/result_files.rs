@@ -16,7 +16,7 @@ pub(crate) async fn store(client: &Client, folder: &Path) -> Result<Vec<File>> {
 }
 
 /// By name. A link is not followed, since it could lead anywhere.
-fn list(folder: &Path) -> Result<(Vec<File>, Vec<LocalBlob>)> {
+pub(crate) fn list(folder: &Path) -> Result<(Vec<File>, Vec<LocalBlob>)> {
     let (mut files, mut blobs) = (Vec::new(), Vec::new());
     for entry in WalkDir::new(folder).min_depth(1).sort_by_file_name() {
         let entry = entry.map_err(|error| Error::file(folder, error))?;

@@ -70,6 +70,10 @@ impl Inputs {
                 zoo::model(name).ok_or_else(|| Error::UnknownZooModel(name.clone()))?
             }
         };
+        let model = match &options.labels.model {
+            Some(name) => model.named(name),
+            None => model,
+        };
         let dims = dims(request, &model)?;
         let model = model.with_dims(dims);
         let graph = model.import(&limits.model)?;

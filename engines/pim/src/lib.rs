@@ -62,7 +62,8 @@ pub use cost::bound::Bounds;
 pub use destination::run;
 pub use error::Error;
 pub use evaluate::{
-    Evaluation, LabelProblem, Split, TALLY_FILE, evaluate_part, shards_in, split_evaluation,
+    Evaluation, LabelProblem, Split, TALLY_FILE, evaluate_part, shards_in, split_chain_evaluation,
+    split_evaluation,
 };
 pub use execute::Executable;
 pub use job::{REPORT_FILE, REPORT_PAGE, Summary, check_inputs, run_in_scratch};

@@ -94,9 +94,11 @@ impl WeightBits {
     }
 }
 
-/// What the report says of where the target and the device came from.
+/// What the report says of where the model, the target and the device came from.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
+    /// Default: its path.
+    pub model: Option<String>,
     pub target: Option<String>,
     pub device: Option<String>,
     /// Those that reading the target gave.

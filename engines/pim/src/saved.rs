@@ -8,36 +8,36 @@ use kiln_pim_model::graph::Graph;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use crate::error::Error;
-use crate::execute::Executable;
 use crate::quantise::network::Network;
 
-/// The quantised network, and the files of its program if a later step needs them.
+/// The quantised network, and whatever a step has compiled for later ones.
 #[derive(Deserialize)]
 pub(crate) struct Saved {
     pub network: Network,
-    program: Vec<(PathBuf, Vec<u8>)>,
+    files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Saved {
-    /// `program` is a folder that holds a delivered program, or nothing.
+    /// Takes in all the files of the `compiled` folder.
     pub(crate) fn write(
         path: &Path,
         network: &Network,
-        program: Option<&Path>,
+        compiled: Option<&Path>,
     ) -> Result<(), Error> {
         let mut files = Vec::new();
-        for (folder, file) in program
-            .iter()
-            .flat_map(|it| Executable::files(it).map(move |file| (it, file)))
-        {
-            if let (true, Ok(name)) = (file.exists(), file.strip_prefix(folder)) {
-                let bytes = fs::read(&file).map_err(|source| Error::Read {
-                    path: file.clone(),
-                    source,
-                })?;
-                files.push((name.to_owned(), bytes));
+        if let Some(folder) = compiled {
+            let unreadable = |source| Error::Read {
+                path: folder.to_owned(),
+                source,
+            };
+            for entry in WalkDir::new(folder).sort_by_file_name() {
+                let file = entry.map_err(|it| unreadable(it.into()))?.into_path();
+                if let (true, Ok(name)) = (file.is_file(), file.strip_prefix(folder)) {
+                    files.push((name.to_owned(), fs::read(&file).map_err(unreadable)?));
+                }
             }
         }
         save(path, &(network, files))
@@ -49,27 +49,29 @@ impl Saved {
         Ok(saved)
     }
 
-    /// The program, if there is one. Its files lie beside `neighbour` for a moment.
-    pub(crate) fn chain(&self, neighbour: &Path) -> Result<Option<Chain>, Error> {
-        if self.program.is_empty() {
-            return Ok(None);
-        }
+    /// The program. Its files lie beside `neighbour` for a moment.
+    pub(crate) fn chain(&self, neighbour: &Path) -> Result<Chain, Error> {
         let folder = scratch_beside(neighbour)?;
-        for (name, bytes) in &self.program {
+        self.unpack(folder.path())?;
+        Ok(Chain::read(folder.path())?)
+    }
+
+    pub(crate) fn unpack(&self, folder: &Path) -> Result<(), Error> {
+        for (name, bytes) in &self.files {
             if !name
                 .components()
                 .all(|it| matches!(it, Component::Normal(_)))
             {
                 return Err(Error::OtherEngine);
             }
-            let path = folder.path().join(name);
+            let path = folder.join(name);
             let written = path
                 .parent()
                 .map_or(Ok(()), fs::create_dir_all)
                 .and_then(|()| fs::write(&path, bytes));
             written.map_err(|source| Error::Write { path, source })?;
         }
-        Ok(Some(Chain::read(folder.path())?))
+        Ok(())
     }
 }
 

@@ -50,6 +50,30 @@ assert {is_ideal} or figures['ideal']['cosine_mean'] > right['cosine_mean'] and 
 }
 
 #[tokio::test]
+async fn children_compile_the_segments_and_others_then_evaluate_the_chain() {
+    let farm = with_classifier().await;
+    let _worker = farm.worker("").await;
+    for device in ["ideal", "sram"] {
+        let flags = format!(
+            "--calibration calibration.npy --verify few.npy --evaluate data/shards --chips 2 --device {device}"
+        );
+        let line = format!("{PIPELINE} {SMALL_SEARCH} {flags} --json");
+        let job = farm.run(&line).await.ok().json();
+        let job = farm.job(job["id"].as_str().unwrap().parse().unwrap()).await;
+        assert_eq!(job.attempts.len(), 3, "two fan out, and one joins");
+        assert!(farm.path("out/segment-1/report.html").exists());
+        assert_eq!(report(&farm)["evaluation"]["samples"], 9000);
+        farm.python(&format!(
+            "
+import numpy as np
+found, floats, exact = (np.load(name) for name in ['out/evaluation.npy', 'floats.npy', 'out/outputs.npy'])
+assert np.array_equal(found[:20], exact) == ('{device}' == 'ideal')
+assert (found.argmax(axis=1) == floats.argmax(axis=1)).mean() > 0.8"
+        ));
+    }
+}
+
+#[tokio::test]
 async fn the_summary_leads_with_accuracy_and_bad_samples_or_labels_are_named() {
     let farm = with_classifier().await;
     let _worker = farm.worker("").await;

@@ -6,7 +6,6 @@ mod options;
 mod segments;
 mod summary;
 
-use std::env;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -198,15 +197,9 @@ impl<'a> Compiler<'a> {
             .ok_or_else(|| Invalid::missing("model"))?
         {
             pipeline_spec::Model::Zoo(name) => Ok(Model::Zoo(name.clone())),
-            pipeline_spec::Model::Onnx(onnx) => {
-                // The report names the model by its path, so that must be the user's name alone.
-                let folder = self.inputs.join(PipelineFile::Model.folder());
-                env::set_current_dir(folder)
-                    .map_err(|error| Failure::new(FailureClass::Storage, error))?;
-                Ok(Model::File(
-                    onnx.file.clone().unwrap_or_default().name.into(),
-                ))
-            }
+            pipeline_spec::Model::Onnx(onnx) => Ok(Model::File(
+                self.path(PipelineFile::Model, onnx.file.as_ref())?,
+            )),
         }
     }
 

@@ -57,6 +57,12 @@ impl Model {
         })
     }
 
+    /// Messages and reports call it `name` from now on.
+    pub fn named(self, name: &str) -> Self {
+        let name = name.to_owned();
+        Self { name, ..self }
+    }
+
     /// A model in memory, which can have no external data. Messages call it `name`.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Self {
         Self {

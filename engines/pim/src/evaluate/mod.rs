@@ -30,7 +30,7 @@ pub(crate) use scores::Scores;
 pub(crate) use set::OpenSet;
 pub use set::{LabelProblem, shards_in};
 pub(crate) use split::join;
-pub use split::{Split, TALLY_FILE, evaluate_part, split_evaluation};
+pub use split::{Split, TALLY_FILE, evaluate_part, split_chain_evaluation, split_evaluation};
 
 /// The samples in memory at a time, for each thread.
 const BATCH: usize = 8;

@@ -7,7 +7,6 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use kiln_pim_device::Hardware;
 use kiln_pim_machine::bundle::Interface;
 use kiln_pim_machine::samples::{self, Writer};
 
@@ -19,7 +18,7 @@ use crate::inputs::Inputs;
 use crate::job::Job;
 use crate::layout::pieces;
 use crate::mapping::MappingTable;
-use crate::request::{Evaluate, Event, Observer, Request, SampleSet};
+use crate::request::{Event, Observer, Request, SampleSet};
 use crate::saved::{Saved, load, save, scratch_beside};
 use crate::segment;
 use crate::source::Source;
@@ -39,6 +38,19 @@ pub struct Split {
     pub parts: Vec<Range<usize>>,
 }
 
+impl Split {
+    /// None if the evaluation is too small for that to pay.
+    fn of(inputs: &Inputs) -> Option<Self> {
+        let size = (PART_WORK / inputs.graph.work()).clamp(FEWEST_IN_PART, MOST_IN_PART);
+        let set = inputs.evaluation.as_ref()?;
+        let count = set.samples();
+        (count > size).then(|| Self {
+            shards: Vec::from_iter(set.shards.iter().map(|(_, numbers)| numbers.clone())),
+            parts: pieces(0..count, count.div_ceil(count.div_ceil(size))).collect(),
+        })
+    }
+}
+
 /// Splits a request's evaluation, and writes the quantised network to `network_file`.
 /// None if it is too small for that to pay, or the request has none.
 pub fn split_evaluation(
@@ -46,15 +58,8 @@ pub fn split_evaluation(
     network_file: &Path,
     observer: Observer,
 ) -> Result<Option<Split>, Error> {
-    if !matches!(request.options.evaluate, Some(Evaluate::Samples(_))) {
-        return Ok(None);
-    }
     let source = Source::read(request, observer)?;
-    let Inputs {
-        graph, evaluation, ..
-    } = &source.inputs;
-    let size = (PART_WORK / graph.work()).clamp(FEWEST_IN_PART, MOST_IN_PART);
-    let Some(set) = evaluation.as_ref().filter(|set| set.samples() > size) else {
+    let Some(split) = Split::of(&source.inputs) else {
         return Ok(None);
     };
     let (network, options) = (source.quantise(None)?, &request.options);
@@ -67,30 +72,33 @@ pub fn split_evaluation(
     };
     let job = Job::new(&request.target, options, folder.path(), quietly);
     let chip = &Chip::new(&job.target);
-    match (
-        analog::is_exact(job.hardware(), &network),
-        options.segments.are_wanted(),
-    ) {
-        (true, true) => segment::cut(&network, &job.target, options).map(drop)?,
-        (true, false) => segment::check_fit(&network, chip, &MappingTable::new(&network, chip))?,
-        (false, true) => segment::compile_chain(&job, &source, &network).map(drop)?,
-        (false, false) => job
-            .compile(network.clone(), &source.origin(), None)
-            .map(drop)?,
+    if analog::is_exact(job.hardware(), &network) {
+        segment::check_fit(&network, chip, &MappingTable::new(&network, chip))?;
+    } else {
+        job.compile(network.clone(), &source.origin(), None)?;
     }
     Saved::write(network_file, &network, Some(folder.path()))?;
-    Ok(Some(Split {
-        shards: set
-            .shards
-            .iter()
-            .map(|(_, numbers)| numbers.clone())
-            .collect(),
-        parts: pieces(
-            0..set.samples(),
-            set.samples().div_ceil(set.samples().div_ceil(size)),
-        )
-        .collect(),
-    }))
+    Ok(Some(split))
+}
+
+/// The same for a model in segments, once `out` has each one's folder. `whole` is the file that
+/// [`split_segments`](crate::split_segments) wrote. The segments go into `network_file` too.
+pub fn split_chain_evaluation(
+    request: &Request,
+    whole: &Path,
+    out: &Path,
+    network_file: &Path,
+    observer: Observer,
+) -> Result<Option<Split>, Error> {
+    let source = Source::read(request, observer)?;
+    let Some(split) = Split::of(&source.inputs) else {
+        return Ok(None);
+    };
+    let network = source.quantise(Some(whole))?;
+    let job = Job::new(&request.target, &request.options, out, observer);
+    segment::wire(&job, &network)?;
+    Saved::write(network_file, &network, Some(out))?;
+    Ok(Some(split))
 }
 
 /// Evaluates the samples `wanted` into `out`. `set` may leave out shards that do not hold them, and
@@ -111,13 +119,11 @@ pub fn evaluate_part(
         ));
     }
     let (saved, options) = (Saved::read(network_file, &inputs.graph)?, &request.options);
-    let (chain, hardware) = (
-        saved.chain(&out.join(TALLY_FILE))?,
-        Hardware {
-            device: &options.device,
-            target: &request.target,
-        },
-    );
+    let job = Job::new(&request.target, options, out, observer);
+    let hardware = job.hardware();
+    let chain = (!analog::is_exact(hardware, &saved.network))
+        .then(|| saved.chain(&out.join(TALLY_FILE)))
+        .transpose()?;
     let analog = chain
         .as_ref()
         .map(|chain| Analog::new(hardware, chain, inputs))

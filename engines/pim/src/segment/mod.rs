@@ -80,11 +80,7 @@ pub(crate) fn check_fit(network: &Network, chip: &Chip, table: &MappingTable) ->
 }
 
 /// The nodes of each segment.
-pub(crate) fn cut(
-    network: &Network,
-    target: &Target,
-    options: &Options,
-) -> Result<Vec<Range<usize>>, Error> {
+fn cut(network: &Network, target: &Target, options: &Options) -> Result<Vec<Range<usize>>, Error> {
     let target = options.device.with_converters(target);
     let chip = &Chip::new(&target);
     Cutter::new(network, chip, &MappingTable::new(network, chip)).cut(network, &options.segments)
@@ -114,11 +110,7 @@ pub(crate) fn compile_all(job: &Job, source: &Source, whole: &Network) -> Result
 }
 
 /// Writes each segment's folder and the file that joins them, and returns the nodes of each.
-pub(crate) fn compile_chain(
-    job: &Job,
-    source: &Source,
-    whole: &Network,
-) -> Result<Vec<Range<usize>>, Error> {
+fn compile_chain(job: &Job, source: &Source, whole: &Network) -> Result<Vec<Range<usize>>, Error> {
     let segments = cut(whole, &job.target, job.options)?;
     for (index, nodes) in segments.iter().enumerate() {
         let (out, observer) = (&job.out.join(segment_folder(index)), job.observer);
@@ -181,7 +173,7 @@ pub fn compile_segment(
     load::<Segment>(file)?.compile(&Job::new(target, options, out, observer))
 }
 
-/// The third step, once `out` has each segment's folder.
+/// The third step. Each segment's folder is in `out`, or in the file of a split evaluation.
 pub fn join_segments(
     request: &Request,
     network_file: &Path,
@@ -189,11 +181,17 @@ pub fn join_segments(
     observer: Observer,
 ) -> Result<Summary, Error> {
     let source = Source::read(request, observer)?;
-    let whole = source.quantise(Some(network_file))?;
+    let saved = Saved::read(network_file, &source.inputs.graph)?;
+    saved.unpack(out)?;
     let job = Job::new(&request.target, &request.options, out, observer);
-    let segments = cut(&whole, &job.target, job.options)?;
-    write_wires(&job, &whole, &segments)?;
-    join(&job, &source, &whole, &segments)
+    join(&job, &source, &saved.network, &wire(&job, &saved.network)?)
+}
+
+/// Joins segments that other jobs have compiled, and returns the nodes of each.
+pub(crate) fn wire(job: &Job, whole: &Network) -> Result<Vec<Range<usize>>, Error> {
+    let segments = cut(whole, &job.target, job.options)?;
+    write_wires(job, whole, &segments)?;
+    Ok(segments)
 }
 
 fn write_wires(job: &Job, whole: &Network, segments: &[Range<usize>]) -> Result<(), Error> {

@@ -65,6 +65,10 @@ impl Compiler<'_> {
         Ok(Options {
             device: device(spec.device.as_ref(), &self.inputs, self.context)?,
             labels: Labels {
+                model: match &spec.model {
+                    Some(pipeline_spec::Model::Onnx(onnx)) => onnx.file.clone().map(|it| it.name),
+                    _ => None,
+                },
                 target,
                 device: name,
                 warnings,

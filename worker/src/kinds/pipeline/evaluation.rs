@@ -35,12 +35,12 @@ impl Compiler<'_> {
             None => {
                 let (set, _pinned) = self.sample_set(evaluation)?;
                 request.options.evaluate = Some(Evaluate::Samples(set));
+                if request.options.segments.are_wanted() {
+                    return self.fan_out_segments(spec, &request);
+                }
                 let split = kiln_pim::split_evaluation(&request, &out.join(NETWORK_FILE), observer);
                 match split.map_err(|error| self.failure(error))? {
-                    Some(split) => self.fan_out(spec, evaluation, &split),
-                    None if request.options.segments.are_wanted() => {
-                        self.fan_out_segments(spec, &request)
-                    }
+                    Some(split) => self.fan_out_evaluation(spec, evaluation, &split),
                     None => self.run(&request),
                 }
             }
@@ -54,8 +54,16 @@ impl Compiler<'_> {
                     .iter()
                     .map(|child| self.fetch_part(child));
                 let parts = parts.collect::<Result<_, _>>()?;
-                request.options.evaluate = Some(Evaluate::Parts { network, parts });
-                self.run(&request)
+                request.options.evaluate = Some(Evaluate::Parts {
+                    network: network.clone(),
+                    parts,
+                });
+                match request.options.segments.are_wanted() {
+                    true => {
+                        self.finish(kiln_pim::join_segments(&request, &network, &out, observer))
+                    }
+                    false => self.run(&request),
+                }
             }
             Some((step, network)) => {
                 let ((set, _pinned), wanted) = (
@@ -143,7 +151,7 @@ impl Compiler<'_> {
         paths.into_iter().map(link).collect()
     }
 
-    fn fan_out(
+    pub(super) fn fan_out_evaluation(
         &self,
         spec: &PipelineSpec,
         whole: &Evaluation,
@@ -156,6 +164,7 @@ impl Compiler<'_> {
         };
         let with = |evaluation| PipelineSpec {
             evaluate: Some(evaluation),
+            segment: None,
             ..spec.clone()
         };
 

@@ -1,5 +1,6 @@
 //! The steps of a `pipeline` job whose model is cut into segments. The first quantises and cuts,
-//! children compile a segment each, and the continuation joins, verifies and reports.
+//! children compile a segment each, and the continuation joins, verifies and reports. With a
+//! large evaluation it fans out once more before that.
 
 use std::fs;
 
@@ -94,6 +95,14 @@ impl Compiler<'_> {
         request.options.evaluate = set
             .as_ref()
             .map(|(set, _pinned)| Evaluate::Samples(set.clone()));
+        if let Some(evaluation) = &spec.evaluate {
+            let passed_on = out.join(NETWORK_FILE);
+            let split =
+                kiln_pim::split_chain_evaluation(&request, &network, &out, &passed_on, observer);
+            if let Some(split) = split.map_err(|error| self.failure(error))? {
+                return self.fan_out_evaluation(spec, evaluation, &split);
+            }
+        }
         self.finish(kiln_pim::join_segments(&request, &network, &out, observer))
     }
 
