@@ -21,13 +21,13 @@ use crate::stack::settings::Comparison;
 #[command(name = "kiln", version, max_term_width = 100)]
 pub(crate) struct Cli {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
     #[command(flatten)]
     pub globals: Globals,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Compile and verify the built-in ResNet-18
     Demo(demo::Args),
     #[command(flatten)]
@@ -71,7 +71,7 @@ enum Command {
 
 // Those that only ask something of a farm.
 #[derive(Debug, clap::Subcommand)]
-enum FarmCommand {
+pub(crate) enum FarmCommand {
     /// List, inspect, follow, cancel and retry jobs
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -149,9 +149,7 @@ impl Cli {
             }
             Command::Compare(args) => args.execute(None, output).await,
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
-            Command::Job(job) => {
-                one_off_worker::run_with(job.programs(), globals, || job.prepare(output)).await
-            }
+            Command::Job(job) => one_off_worker::run(job, globals).await,
             Command::Submit(args) => run_job(globals, args.prepare()?).await,
             Command::Corpus(command) => command.execute(output),
             Command::Farm(command) => {

@@ -16,9 +16,22 @@ pub(crate) async fn run_job(globals: &Globals, run: Run) -> Result<()> {
 }
 
 pub(crate) async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> Result<()> {
+    let leaving = run.detach.then_some("--detach");
+    finalise(client, globals, &mut run, leaving).await?;
+    run.execute(client, globals.output()).await
+}
+
+/// Amends the request, and refuses it if this farm would not run it as asked. `leaving` names the
+/// flag, if any, for which this process ends before the job does.
+pub(crate) async fn finalise(
+    client: &Client,
+    globals: &Globals,
+    run: &mut Run,
+    leaving: Option<&str>,
+) -> Result<()> {
     run.amend(client).await?;
     if let Some(settings) = Comparison::new(globals)? {
-        settings.check_job(run.request(), run.detach.then_some("--detach"))?;
+        settings.check_job(run.request(), leaving)?;
         if let Some(table) = settings.dataset_file(run.request()) {
             run.protect(&table)?;
         }
@@ -26,8 +39,7 @@ pub(crate) async fn run_on(client: &Client, globals: &Globals, mut run: Run) -> 
             refuse_if_drained(client).await?;
         }
     }
-    fleet_preflight::check(&run, client, globals.server().is_none()).await?;
-    run.execute(client, globals.output()).await
+    fleet_preflight::check(run, client, globals.server().is_none()).await
 }
 
 /// A drain outlasts the stack, so without this a job would wait for ever for a forgotten one.

@@ -1,4 +1,5 @@
-//! The `kiln` command: subcommand wiring, settings, and the embedded stack.
+//! The `kiln` command: subcommand wiring, settings, and the embedded stack. [`library`] offers the
+//! same commands to another language.
 
 mod cli;
 mod commands;
@@ -6,6 +7,7 @@ mod farm;
 mod fleet_preflight;
 mod input_size;
 mod job;
+pub mod library;
 mod one_off_worker;
 mod open_files;
 mod options;

@@ -85,6 +85,9 @@ pub(crate) struct Globals {
     /// The definition of the whole command line, which says what settings there are.
     #[arg(skip)]
     pub command_line: clap::Command,
+    /// The `kiln` program, if this process is another.
+    #[arg(skip)]
+    pub program: Option<PathBuf>,
 }
 
 /// Kiln's folder under an XDG base folder.

@@ -5,6 +5,7 @@ mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
@@ -20,23 +21,40 @@ type Defaults = BTreeMap<String, Vec<String>>;
 
 /// Parses the command line over the settings file. Exits on `--help` or bad usage.
 pub(crate) fn parse<T: Parser>() -> Result<T> {
-    let mut matches = T::command().get_matches();
+    parse_from(&Vec::from_iter(env::args_os()), |error| error.exit())
+}
+
+/// The same for any words, of which the first is the program's name.
+pub(crate) fn parse_from<T: Parser>(
+    words: &[OsString],
+    misuse: fn(clap::Error) -> Error,
+) -> Result<T> {
+    let mut matches = T::command().try_get_matches_from(words).map_err(misuse)?;
     let command = T::command();
     refuse_misspelt_variables(&command)?;
-    let globals = Globals::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let globals = Globals::from_arg_matches(&matches).map_err(misuse)?;
     if let Some(path) = file(&globals) {
         let defaults = read(&path, &command)?;
-        matches = with_defaults(command, &defaults).get_matches();
+        let command = with_defaults(command, &defaults);
+        matches = command.try_get_matches_from(words).map_err(misuse)?;
     }
-    Ok(T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+    T::from_arg_matches(&matches).map_err(misuse)
+}
+
+/// What the parser has against its input, without the usage that follows.
+pub(crate) fn bad_usage(error: clap::Error) -> Error {
+    let text = error.to_string();
+    let cause = text.split("\n\nUsage:").next().unwrap_or_default();
+    let cause = cause.split("\n\nFor more").next().unwrap_or_default();
+    Error::BadInput(cause.trim_start_matches("error: ").trim_end().to_owned())
 }
 
 /// Options that this command has no flags for, from their variables and the settings file.
 pub(crate) fn group<T: clap::Args>(globals: &Globals) -> Result<T> {
     let defaults = defaults(globals)?;
     let command = T::augment_args(Command::new("kiln"));
-    let matches = with_defaults(command, &defaults).get_matches_from(["kiln"]);
-    Ok(T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+    let matches = with_defaults(command, &defaults).try_get_matches_from(["kiln"]);
+    T::from_arg_matches(&matches.map_err(bad_usage)?).map_err(bad_usage)
 }
 
 /// The names of the settings that a variable or the settings file gives.

@@ -2,6 +2,7 @@
 //! its summary.
 
 use std::fmt::Debug;
+use std::path::PathBuf;
 
 use clap::ArgMatches;
 use kiln_client::Result;
@@ -48,6 +49,12 @@ pub(crate) trait JobArgs: Debug {
 
     fn programs(&self) -> Programs {
         Programs::default()
+    }
+
+    /// Has the job read its table where it lies, if it can, for a worker that this command runs.
+    /// Returns the dataset which that worker needs.
+    fn read_in_place(&mut self) -> Option<(String, PathBuf)> {
+        None
     }
 }
 

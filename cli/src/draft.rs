@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use kiln_client::Inputs;
+use bytesize::ByteSize;
+use kiln_client::{Client, Inputs, Result};
 use kiln_proto::v1::{JobRequest, JobSpec};
 
 use crate::limits::LimitFlags;
@@ -23,6 +24,18 @@ impl Draft {
             },
             inputs,
         }
+    }
+
+    /// Sends the inputs that the store lacks, and returns how many bytes that took.
+    pub(crate) async fn upload(&mut self, client: &Client) -> Result<u64> {
+        // The submit would say so too, but only after the upload.
+        if !self.inputs.files().is_empty()
+            && let Ok(status) = client.status().await
+        {
+            let spec = self.request.required_spec()?;
+            spec.check_size(ByteSize(status.max_spec_bytes))?;
+        }
+        std::mem::take(&mut self.inputs).upload(client).await
     }
 }
 

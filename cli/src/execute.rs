@@ -26,6 +26,16 @@ impl Destination {
 }
 
 impl Run {
+    pub async fn upload(mut self, client: &Client) -> Result<Self> {
+        self.draft.upload(client).await?;
+        Ok(self)
+    }
+
+    /// Submits a job whose inputs have been uploaded, and leaves the rest to the caller.
+    pub async fn submit(self, client: &Client) -> Result<(JobId, Destination)> {
+        Ok((client.submit(self.draft.request).await?, self.destination))
+    }
+
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
         // A CI system names its own span so.
         let caller = Span::remote(&std::env::var("TRACEPARENT").unwrap_or_default());
@@ -35,15 +45,8 @@ impl Run {
         outcome.inspect_err(|error| span.fail(error))
     }
 
-    async fn run(self, client: &Client, output: Output, span: &Span) -> Result<()> {
-        // The submit would say so too, but only after the upload.
-        if !self.draft.inputs.files().is_empty()
-            && let Ok(status) = client.status().await
-        {
-            let spec = self.draft.request.required_spec()?;
-            spec.check_size(ByteSize(status.max_spec_bytes))?;
-        }
-        let upload = self.draft.inputs.upload(client);
+    async fn run(mut self, client: &Client, output: Output, span: &Span) -> Result<()> {
+        let upload = self.draft.upload(client);
         let sent = span.child("upload").around(upload).await?;
         if sent > 0 {
             note(format_args!("uploaded {}", ByteSize(sent)));

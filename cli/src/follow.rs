@@ -16,8 +16,8 @@ use kiln_client::{Client, Error, Result};
 /// The least time between two plain lines about one stage.
 const LINE_SPACING: Duration = Duration::from_secs(2);
 
-pub(crate) async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
-    let (display, corpus_size) = (RefCell::new(Display::new()), SetOnce::new());
+pub async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
+    let (display, corpus_size) = (RefCell::new(Display::default()), SetOnce::new());
     let update = |update: &WatchJobResponse| {
         if let Some(modules) = update.job.as_ref().and_then(progress::modules_of) {
             // Every update says the same.
@@ -41,15 +41,16 @@ pub(crate) async fn until_ended(client: &Client, id: JobId) -> Result<Job> {
     })
 }
 
-struct Display {
+/// Shows the updates of one job.
+pub struct Display {
     bar: ProgressBar,
     stage: String,
     last_line: Instant,
     attempts_reported: usize,
 }
 
-impl Display {
-    fn new() -> Self {
+impl Default for Display {
+    fn default() -> Self {
         let bar = ProgressBar::new_spinner();
         bar.enable_steady_tick(Duration::from_millis(120));
         Self {
@@ -59,8 +60,10 @@ impl Display {
             attempts_reported: 0,
         }
     }
+}
 
-    fn update(&mut self, update: &WatchJobResponse) {
+impl Display {
+    pub fn update(&mut self, update: &WatchJobResponse) {
         for line in &update.lines {
             self.bar.suspend(|| note(job_text::log_line(line)));
         }

@@ -1,7 +1,7 @@
 //! `kiln jobs`: looking after jobs.
 
 use kiln_proto::JobId;
-use kiln_proto::v1::{JobState, ListJobsRequest};
+use kiln_proto::v1::{Job, JobState, ListJobsRequest};
 
 use crate::terminal::Output;
 use crate::{execute, follow, job_text, json, values};
@@ -57,7 +57,13 @@ pub struct Filter {
 impl Command {
     pub async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self {
-            Self::List(filter) => filter.list(client, output).await,
+            Self::List(filter) => {
+                let jobs = filter.list(client).await?;
+                output.print(
+                    || jobs.iter().map(json::job).collect(),
+                    || job_text::job_list(&jobs),
+                )
+            }
             Self::Show(which) => {
                 let job = client.job(which.job).await?;
                 output.print(|| json::job(&job), || job_text::job_details(&job))
@@ -91,7 +97,7 @@ impl Command {
 }
 
 impl Filter {
-    async fn list(self, client: &Client, output: Output) -> Result<()> {
+    pub async fn list(self, client: &Client) -> Result<Vec<Job>> {
         let request = ListJobsRequest {
             state: self.state.unwrap_or_default().into(),
             kind: self.kind.unwrap_or_default(),
@@ -101,10 +107,6 @@ impl Filter {
             search: self.search.unwrap_or_default(),
             ..ListJobsRequest::default()
         };
-        let jobs = client.jobs(request, self.limit).await?;
-        output.print(
-            || jobs.iter().map(json::job).collect(),
-            || job_text::job_list(&jobs),
-        )
+        client.jobs(request, self.limit).await
     }
 }

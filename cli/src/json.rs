@@ -31,7 +31,7 @@ struct MeasurementFields {
     content: String,
 }
 
-pub(crate) fn job(job: &Job) -> Value {
+pub fn job(job: &Job) -> Value {
     let request = job.request.clone().unwrap_or_default();
     let needs = request.requirements.unwrap_or_default();
     let result = job.result.clone().unwrap_or_default();
@@ -75,7 +75,7 @@ pub(crate) fn job(job: &Job) -> Value {
 }
 
 /// A job, and the paths that its files were written to.
-pub(crate) fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
+pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     let mut value = job(ended);
     value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
     // Every benchmark has its headline figure at the top, whether or not it runs as a job.
@@ -85,7 +85,7 @@ pub(crate) fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     value
 }
 
-pub(crate) fn log_line(line: &LogLine) -> Value {
+pub fn log_line(line: &LogLine) -> Value {
     json!({
         "attempt": line.position.unwrap_or_default().attempt,
         "time": line.time.map(timestamp),

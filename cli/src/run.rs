@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use futures::future::LocalBoxFuture;
-use kiln_client::{Client, Result};
+use kiln_client::{Client, LocalBlob, Result};
 use kiln_output::{Folder, NamedFiles};
 use kiln_proto::v1::{Job, JobRequest};
 
@@ -24,7 +24,8 @@ pub struct Run {
     pub detach: bool,
 }
 
-pub(crate) enum Destination {
+/// Where a job's files go.
+pub enum Destination {
     None,
     Folder(Folder),
     /// Files of the result, by name, that each go to a path of their own.
@@ -92,6 +93,15 @@ impl Run {
 
     pub fn request(&self) -> &JobRequest {
         &self.draft.request
+    }
+
+    /// The files that would be uploaded.
+    pub fn inputs(&self) -> &[LocalBlob] {
+        self.draft.inputs.files()
+    }
+
+    pub fn destination(&self) -> &Destination {
+        &self.destination
     }
 
     pub(crate) fn amended_by(self, amendment: Amendment) -> Self {

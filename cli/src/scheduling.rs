@@ -58,6 +58,15 @@ pub(crate) struct Scheduling {
 }
 
 impl Scheduling {
+    /// Whether the job may go to a worker that lasts only as long as the command.
+    pub(crate) fn allows_own_worker(&self) -> bool {
+        !self.detach
+            && self.queue.is_none()
+            && self.idempotency_key.is_none()
+            && self.require_label.is_empty()
+            && !self.exclusive
+    }
+
     pub(crate) fn apply(self, mut request: JobRequest) -> JobRequest {
         request.no_cache |= self.no_cache;
         request.name = self.name.unwrap_or(request.name);

@@ -1,5 +1,7 @@
 //! The job kinds' subcommands, for the binary's parser.
 
+use std::path::PathBuf;
+
 use clap::error::ErrorKind;
 use clap::{ArgMatches, FromArgMatches};
 use kiln_client::Result;
@@ -22,6 +24,11 @@ impl<const BENCH: bool> JobCommand<BENCH> {
 
     pub fn programs(&self) -> Programs {
         self.0.programs()
+    }
+
+    /// The dataset that a worker of this command needs, if the job can read its table in place.
+    pub fn read_in_place(&mut self) -> Option<(String, PathBuf)> {
+        self.0.read_in_place()
     }
 
     /// Makes every check that needs no service. Nothing, if the flags ask for no job.

@@ -24,12 +24,22 @@ pub struct Args {
 
 impl Args {
     pub fn prepare(self) -> Result<Run> {
-        let mut draft = job_file::read(&JobFileContext {
+        let mut draft = job_file::read(&self.context())?;
+        draft.inputs.protect(&self.file);
+        Run::new(draft, self.scheduling, self.out)
+    }
+
+    /// Takes what the file would hold. Its name then serves only in messages.
+    pub fn prepare_with(self, content: serde_json::Value) -> Result<Run> {
+        let draft = job_file::from_value(content, &self.context())?;
+        Run::new(draft, self.scheduling, self.out)
+    }
+
+    fn context(&self) -> JobFileContext<'_> {
+        JobFileContext {
             path: &self.file,
             out: self.out.as_deref(),
             limits: &self.limits,
-        })?;
-        draft.inputs.protect(&self.file);
-        Run::new(draft, self.scheduling, self.out)
+        }
     }
 }

@@ -16,6 +16,7 @@
 
 mod blobs;
 mod bucket;
+mod completions;
 mod connection;
 mod deadline;
 mod delivery;

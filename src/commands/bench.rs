@@ -24,10 +24,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
         match self {
-            Self::Job(job) => {
-                one_off_worker::run_with(job.programs(), globals, || job.prepare(globals.output()))
-                    .await
-            }
+            Self::Job(job) => one_off_worker::run(job, globals).await,
             Self::Compare(args) if args.needs_farm() => {
                 let compare = async |client: &_| args.execute(Some(client), globals.output()).await;
                 with_farm(globals, false, compare).await

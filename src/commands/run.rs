@@ -26,6 +26,21 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn execute(self, output: Output) -> Result<()> {
+        let mut interrupts = Interrupts::catch()?;
+        let samples = self.run(&mut || interrupts.check())?;
+        output.print(
+            || json!({ "samples": samples, "out": self.out }),
+            || {
+                format!(
+                    "the outputs of {samples} samples are in {}\n",
+                    self.out.display()
+                )
+            },
+        )
+    }
+
+    /// Returns the number of samples. It stops when `go_on` fails.
+    pub(crate) fn run(&self, go_on: &mut dyn FnMut() -> Result<()>) -> Result<usize> {
         let sources = Executable::files(&self.bundle).chain([self.inputs.clone()]);
         let mut files = NamedFiles::new([self.out.clone()], &sources.collect())?;
         let mut executable =
@@ -42,9 +57,9 @@ impl Args {
             ));
         }
 
-        let (mut interrupts, mut interrupted) = (Interrupts::catch()?, Ok(()));
+        let mut interrupted = Ok(());
         let samples = executable.run(&self.inputs, &files.stage(0)?, &mut || {
-            interrupted = interrupts.check();
+            interrupted = go_on();
             interrupted.is_err()
         });
         interrupted?;
@@ -55,16 +70,8 @@ impl Args {
             error if error.is_bad_input() => Error::BadInput(error.to_string()),
             error => Error::Failed(error.to_string()),
         })?;
-        interrupts.check()?;
+        go_on()?;
         files.commit(Outcome::Succeeded)?;
-        output.print(
-            || json!({ "samples": samples, "out": self.out }),
-            || {
-                format!(
-                    "the outputs of {samples} samples are in {}\n",
-                    self.out.display()
-                )
-            },
-        )
+        Ok(samples)
     }
 }

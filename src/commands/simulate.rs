@@ -48,8 +48,29 @@ enum ModeChoice {
     Repeat,
 }
 
+pub(crate) struct Timed {
+    report: Report,
+    /// The time with the true dependencies.
+    true_ns: f64,
+    mode: Mode,
+    warnings: Vec<String>,
+}
+
 impl Args {
     pub(crate) fn execute(self, output: Output) -> Result<()> {
+        let timed = self.simulate(|| {
+            let mut interrupts = Interrupts::catch()?;
+            Ok(move || interrupts.check())
+        })?;
+        (timed.warnings.iter()).for_each(|warning| note(format_args!("warning: {warning}")));
+        output.print(|| timed.to_json(), || to_text(&timed.report, timed.true_ns))
+    }
+
+    /// `guard` is called before a file is written. What it returns says whether to keep that file.
+    pub(crate) fn simulate<Check: FnOnce() -> Result<()>>(
+        &self,
+        guard: impl FnOnce() -> Result<Check>,
+    ) -> Result<Timed> {
         let mut files = NamedFiles::new(self.timeline.clone(), &self.sources())?;
         let (mut target, mut warnings) = load_target(&self.target, self.mesh)?;
         if let Some(device) = &self.device {
@@ -85,7 +106,7 @@ impl Args {
             .ns(),
         };
         if let Some((path, timeline)) = self.timeline.as_ref().zip(report.timeline.as_ref()) {
-            let mut interrupts = Interrupts::catch()?;
+            let go_on = guard()?;
             let written = File::create(files.stage(0)?).and_then(|file| {
                 let mut file = BufWriter::new(file);
                 timeline.write_trace(&listing.program, &mut file)?;
@@ -93,7 +114,7 @@ impl Args {
             });
             written
                 .map_err(|error| Error::file(path, format_args!("cannot be written: {error}")))?;
-            interrupts.check()?;
+            go_on()?;
             files.commit(Outcome::Succeeded)?;
         }
 
@@ -104,13 +125,12 @@ impl Args {
                     .into(),
             );
         }
-        warnings
-            .iter()
-            .for_each(|warning| note(format_args!("warning: {warning}")));
-        output.print(
-            || to_json(&report, true_ns, mode, &warnings),
-            || to_text(&report, true_ns),
-        )
+        Ok(Timed {
+            report,
+            true_ns,
+            mode,
+            warnings,
+        })
     }
 
     fn sources(&self) -> Sources {
@@ -138,18 +158,19 @@ fn load_target(given: &Path, mesh: bool) -> Result<(Target, Vec<String>)> {
     Ok((loaded.target, loaded.warnings))
 }
 
-/// `true_ns` is the time with the true dependencies.
-fn to_json(report: &Report, true_ns: f64, mode: Mode, warnings: &[String]) -> Value {
-    let mut value = json!(report.timing);
-    value[match mode {
-        Mode::OnePass => "true_latency_ns",
-        Mode::Repeat => "true_interval_ns",
-    }] = json!(true_ns);
-    value["mode"] = json!(mode);
-    value["energy_pj"] = json!(report.energy.total_pj());
-    value["energy_by_part_pj"] = json!(report.energy);
-    value["warnings"] = json!(warnings);
-    value
+impl Timed {
+    pub(crate) fn to_json(&self) -> Value {
+        let mut value = json!(self.report.timing);
+        value[match self.mode {
+            Mode::OnePass => "true_latency_ns",
+            Mode::Repeat => "true_interval_ns",
+        }] = json!(self.true_ns);
+        value["mode"] = json!(self.mode);
+        value["energy_pj"] = json!(self.report.energy.total_pj());
+        value["energy_by_part_pj"] = json!(self.report.energy);
+        value["warnings"] = json!(self.warnings);
+        value
+    }
 }
 
 fn to_text(report: &Report, true_ns: f64) -> String {

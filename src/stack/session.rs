@@ -84,7 +84,11 @@ fn start(home: &Home, globals: &Globals) -> Result<Child> {
     let path = home.folder().join(LOG);
     // Appending keeps the file whole if two stacks race and one steps aside.
     let log = File::create(&path).and_then(|_| File::options().append(true).open(&path));
-    let mut command = Command::new(std::env::current_exe().map_err(unusable(&path))?);
+    let program = globals
+        .program
+        .clone()
+        .map_or_else(std::env::current_exe, Ok);
+    let mut command = Command::new(program.map_err(unusable(&path))?);
     command.args(["up", "--on-demand", "--listen", "127.0.0.1:0"]);
     command.env("KILN_HOME", globals.home()?);
     let timeout = humantime::format_duration(globals.stack_timeout);

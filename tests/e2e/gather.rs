@@ -256,10 +256,26 @@ async fn the_benchmark_reports_every_case_and_is_never_cached() {
 }
 
 #[tokio::test]
-async fn a_table_too_large_to_upload_is_refused_before_it_is_hashed() {
+async fn the_embedded_stack_reads_in_place_a_table_that_is_too_large_to_upload() {
     let sandbox = Sandbox::new().await;
     let hollow = "np.lib.format.open_memmap('t.npy', 'w+', 'u1', (2**30, 1024))";
-    numpy(&sandbox, &format!("{hollow}\nnp.save('i.npy', [0])"));
-    let refused = sandbox.run("gather t.npy i.npy --out rows.npy").await;
+    numpy(
+        &sandbox,
+        &format!("{hollow}[-1] = 7\nnp.save('i.npy', [0, -1])"),
+    );
+    fs::create_dir(sandbox.path("links")).unwrap();
+    symlink("../t.npy", sandbox.path("links/table")).unwrap();
+    sandbox
+        .run("gather links/table i.npy --out rows.npy")
+        .await
+        .ok();
+    numpy(
+        &sandbox,
+        "assert np.load('rows.npy').tolist() == [[0] * 1024, [7] * 1024]",
+    );
+    let replacing = sandbox.run("gather links/table i.npy --out t.npy").await;
+    replacing.fails(2, &["one of the inputs"]);
+
+    let refused = sandbox.run("gather t.npy i.npy --detach").await;
     refused.fails(2, &["t.npy: the file is 1.0 TiB", "max_blob", "--datasets"]);
 }

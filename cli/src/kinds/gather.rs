@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use kiln_gather::{IndexFile, NpyFile, Selection};
 use kiln_proto::kinds::gather::{ROWS_FILE, Summary};
 use kiln_proto::v1::feature_table::Source;
-use kiln_proto::v1::{FeatureTable, GatherMode, GatherSpec};
+use kiln_proto::v1::{DatasetFile, FeatureTable, GatherMode, GatherSpec};
 use serde::Deserialize;
 
 use crate::command::{Command, JobArgs, Presentation, Subcommand};
@@ -82,7 +82,14 @@ pub(crate) struct Gather {
     max_indices: Option<u64>,
     #[arg(skip)]
     max_output: Option<Parsed<ByteSize>>,
+    /// Stands for a local table that is not to be uploaded.
+    #[arg(skip)]
+    #[serde(skip)]
+    in_place: Option<DatasetFile>,
 }
+
+/// The dataset that holds a table which is read in place.
+const LOCAL: &str = "local";
 
 impl JobArgs for Args {
     fn prepare(self: Box<Self>, _: Output) -> Result<Option<Run>> {
@@ -91,6 +98,20 @@ impl JobArgs for Args {
         Run::new(draft, self.scheduling, None)?
             .placing(Vec::from_iter(place))
             .map(Some)
+    }
+
+    fn read_in_place(&mut self) -> Option<(String, PathBuf)> {
+        let given = &self.gather.features;
+        if !self.scheduling.allows_own_worker() || !matches!(values::dataset(given), Ok(None)) {
+            return None;
+        }
+        let real = given.canonicalize().ok()?;
+        let (folder, name) = real.to_str()?.rsplit_once('/')?;
+        self.gather.in_place = Some(DatasetFile {
+            name: LOCAL.to_owned(),
+            path: name.to_owned(),
+        });
+        Some((LOCAL.to_owned(), format!("{folder}/").into()))
     }
 }
 
@@ -108,7 +129,15 @@ impl Gather {
         let mut inputs = Inputs::default();
         let spec = GatherSpec {
             index: Some(inputs.add(&folder.join(&self.index))?),
-            table: Some(table(&self.features, folder, &mut inputs)?),
+            table: Some(match self.in_place {
+                Some(file) => {
+                    inputs.protect(&self.features);
+                    FeatureTable {
+                        source: Some(Source::Dataset(file)),
+                    }
+                }
+                None => table(&self.features, folder, &mut inputs)?,
+            }),
             mode: self.mode.map_or(GatherMode::Auto, |mode| mode.0).into(),
             pread: self.pread,
             gap_bytes: bytes(self.gap),

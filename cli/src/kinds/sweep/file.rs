@@ -88,6 +88,8 @@ impl Require {
 #[serde(deny_unknown_fields)]
 struct Model {
     model: PathBuf,
+    /// For the tables. Default: its path.
+    name: Option<String>,
     calibration: Option<PathBuf>,
     verify: Option<PathBuf>,
     evaluate: Option<PathBuf>,
@@ -229,7 +231,8 @@ impl Sweep {
             ..PipelineSpec::default()
         };
         Ok(SweepModel {
-            name: given.model.to_string_lossy().into_owned(),
+            name: (given.name.clone())
+                .unwrap_or_else(|| given.model.to_string_lossy().into_owned()),
             pipeline: Some(pipeline),
             constraints: Some(given.require.or(&self.require)),
         })
