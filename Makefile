@@ -6,7 +6,7 @@ TEST_BUILD := --locked --workspace --all-features
 # Most end-to-end tests wait for half of their time.
 TEST_THREADS ?= $$((2 * $$(nproc)))
 
-.PHONY: build build-tests chaos check demo demo-transformer dist test test-real lint setup setup-tests
+.PHONY: build build-tests chaos check demo demo-transformer dist test test-python test-real lint setup setup-tests wheel
 
 build: setup
 	$(TOOLS) cargo build --locked --release
@@ -22,13 +22,22 @@ demo-transformer: build
 		--calibration target/minilm/calibration.npz --verify target/minilm/verify.npz \
 		--evaluate target/minilm/evaluate.npz --out target/minilm/out
 
-dist: build
+wheel:
+	@scripts/setup.sh --wheel
+	rm -rf target/wheel
+	$(TOOLS) pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir target/wheel .
+
+dist: build wheel
 	scripts/dist.sh
 
 # FILTER keeps the tests whose names contain it, as in `make test FILTER=output::`.
 test: setup-tests
 	$(TOOLS) cargo nextest run $(TEST_BUILD) --test-threads $(TEST_THREADS) $(FILTER)
 	$(if $(FILTER),,$(TOOLS) cargo test $(TEST_BUILD) --doc)
+	$(if $(FILTER),,$(MAKE) test-python)
+
+test-python: wheel
+	scripts/test-python.sh $(if $(FILTER),-k '$(FILTER)')
 
 # What to run before each commit: all that needs no Postgres, MinIO or browser.
 check: setup-tests
@@ -41,6 +50,7 @@ test-real: setup-tests
 		{ echo "KILN_TEST_DATA must name a folder with models/, chip64/ and timing/ in it" >&2; exit 2; }
 	$(TOOLS) KILN_TEST_DATA=$$(realpath "$$KILN_TEST_DATA") \
 		cargo nextest run $(TEST_BUILD) --profile real-networks $(FILTER)
+	$(if $(FILTER),,scripts/setup.sh --torch && $(MAKE) wheel && scripts/test-python.sh --torch)
 
 # SEED fixes the jobs and the faults (default: random). A round has every fault and 20,000 jobs.
 chaos: setup-tests

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Packs the release binary with its completions, manual, examples and deployment files into dist/.
+# Packs the release binary with its completions, manual, examples and deployment files into dist/,
+# and puts the Python wheel beside it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,3 +17,5 @@ mkdir -p dist "$folder/$name/share/doc/kiln"
 git ls-files -z '*.md' LICENSE docs examples deploy 'proto/*.proto' | xargs -0 cp --parents -t "$folder/$name/share/doc/kiln"
 tar -C "$folder" --owner=0 --group=0 --mode=go+rX --sort=name -czf "dist/$name.tar.gz" "$name"
 (cd dist && sha256sum "$name.tar.gz" | tee "$name.tar.gz.sha256")
+cp target/wheel/kiln_farm-*.whl dist
+(cd dist && for wheel in *.whl; do sha256sum "$wheel" | tee "$wheel.sha256"; done)

@@ -6,6 +6,8 @@
 #   scripts/setup.sh --test   what the tests need too
 #   scripts/setup.sh --lint   the linters too
 #   scripts/setup.sh --minilm the Python packages of examples/minilm too
+#   scripts/setup.sh --wheel  pip too, which builds the Python package
+#   scripts/setup.sh --torch  PyTorch and PyTorch Geometric too, in an environment of their own
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/path.sh
@@ -147,8 +149,10 @@ install_toolchain() {
 }
 
 # One virtual environment serves the linters and the tests.
+make_venv() { [[ -x $KILN_TOOLS/python/bin/pip ]] || python3 -m venv "$KILN_TOOLS/python"; }
+
 pip_install() {
-    [[ -x $KILN_TOOLS/python/bin/pip ]] || python3 -m venv "$KILN_TOOLS/python"
+    make_venv
     "$KILN_TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
@@ -162,22 +166,36 @@ install_test_python() {
     test_requirements >"$KILN_TOOLS/python/requirements.txt"
 }
 
+# PyPI's PyTorch brings gigabytes of CUDA, and PyPI has no build of the neighbour sampler.
+install_torch() {
+    local client prefix=$KILN_TOOLS/torch
+    [[ -e $prefix/installed ]] && return
+    client=$(command -v micromamba || command -v conda) || fail "PyTorch comes from conda-forge; install micromamba and try again."
+    KILN_TOOLS=$prefix conda_install "$client" python=3.12 pip pytorch-cpu pytorch_sparse
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check torch_geometric onnx onnxscript
+    touch "$prefix/installed"
+}
+
 lint=false
+wheel=false
+torch=false
 tests=false
 minilm=false
 case ${1:-} in
     --lint) lint=true ;;
     --test) tests=true ;;
     --minilm) minilm=true ;;
+    --wheel) wheel=true ;;
+    --torch) torch=true ;;
     '') ;;
-    *) fail "unknown option $1; use --test, --lint or --minilm" ;;
+    *) fail "unknown option $1; use --test, --lint, --minilm, --wheel or --torch" ;;
 esac
 
 python_linters=false
 if $lint && [[ -n $(git ls-files '*.py') ]] && ! { has ruff && has mypy; }; then
     python_linters=true
 fi
-if $python_linters || $minilm || { $tests && ! has_test_python; }; then
+if $python_linters || $minilm || $wheel || { $tests && ! has_test_python; }; then
     python3 -c 'import ensurepip' 2>/dev/null || want python3-venv python
 fi
 
@@ -206,4 +224,6 @@ if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1
 fi
 if $tests; then has_test_python || install_test_python; fi
 if $minilm; then pip_install --requirement examples/minilm/requirements.txt; fi
+if $wheel; then make_venv; fi
+if $torch; then install_torch; fi
 if $python_linters; then pip_install ruff mypy; fi
