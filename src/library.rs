@@ -56,6 +56,13 @@ impl Call {
         let options: WorkerOptions = crate::settings::group(&globals)?;
         let scratch = tempfile::tempdir_in(folder).map_err(|error| Error::file(folder, error))?;
         let config = options.config(scratch.path().to_owned(), std::time::Duration::ZERO);
+        if let Some(file) = run.request().required_spec()?.dataset()
+            && !config.datasets.contains_key(&file.name)
+        {
+            return Err(Error::BadInput(format!(
+                "{file}: this machine has no such dataset; name its folder in KILN_DATASETS, or give `server`"
+            )));
+        }
         let here = InProcess::new(scratch.path(), run.inputs(), &config.datasets, watcher)?;
         let job = here.run(run.request().clone());
         KeptResult::copy(job, &here, folder)?.also_in(run.destination())

@@ -4,7 +4,8 @@ import copy
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,21 @@ import numpy as np
 
 from . import _samples
 from ._commands import to_json
-from .errors import BadInputError
+from .errors import BadInputError, Error
 
 SAMPLES = ("calibration", "verify", "evaluate")
 NOC_KEY = "net_config_file_path"
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """The user did not name it, so it is taken out of messages."""
+    with tempfile.TemporaryDirectory(prefix="kiln-") as name:
+        try:
+            yield Path(name)
+        except Error as error:
+            error.args = (str(error).replace(f"{name}/", ""),)
+            raise
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:

@@ -36,7 +36,7 @@ def _run(
         on_failure.callback(scratch.cleanup)
         if isinstance(server, str):
             server = in_any_case.enter_context(Client(server, token))
-        job = stage(Path(in_any_case.enter_context(tempfile.TemporaryDirectory(prefix="kiln-"))))
+        job = stage(in_any_case.enter_context(_staging.temporary_folder()))
         if server is None:
             kept = result(job.run_job(scratch.name, progress))
         else:
@@ -141,6 +141,6 @@ def simulate(
             raise BadInputError("the model is in segments; simulate the program of one of them")
         target = program.folder / "chip.json" if target is None else target
     path = program.folder / "program.json.gz" if isinstance(program, Pipeline) else program
-    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
-        chip = _with_chip({"target": target, **flags}, Path(folder))
+    with _staging.temporary_folder() as folder:
+        chip = _with_chip({"target": target, **flags}, folder)
         return dict(json.loads(result(command("simulate", [path], chip).simulate())))

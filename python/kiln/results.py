@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from . import _native, _samples
+from . import _native, _samples, _staging
 from ._commands import StrPath, command
 from ._operations import result
 from .jobs import Job
@@ -65,14 +65,14 @@ class Pipeline(Result):
         """Executes the program on new samples, as `kiln run` does."""
         layout = next(self.folder.glob("segments.json"), self.folder / "layout.json")
         model = json.loads(layout.read_bytes())["model"] if layout.exists() else None
-        with tempfile.TemporaryDirectory(dir=self._scratch.name) as folder:
+        with _staging.temporary_folder() as folder:
             # A timing study has no layout, and the command says so before it reads any samples.
             if model is None:
                 samples = folder
             elif not _samples.is_named(samples):
                 inputs = [_samples.Input(it["name"], it["shape"]) for it in model["inputs"]]
-                samples = _samples.write("inputs", samples, inputs, Path(folder))
-            out = Path(folder, "y.npz" if model and len(model["outputs"]) > 1 else "y.npy")
+                samples = _samples.write("inputs", samples, inputs, folder)
+            out = folder / ("y.npz" if model and len(model["outputs"]) > 1 else "y.npy")
             run = command("run", [self.folder], {**flags, "inputs": samples, "out": out})
             result(run.run_bundle())
             return _samples.read(out)

@@ -173,6 +173,8 @@ def test_a_sweep_is_the_rows_of_its_csv(dense):
         ({"verify": np.array(["a"])}, "numbers"),
         ({"verify": []}, "no samples"),
         ({"verify": 3}, "DataLoader"),
+        ({"device": {"sed": 1}}, "^device.json: .*`seed`"),
+        ({"evaluate": "dataset:a/b"}, "KILN_DATASETS"),
         ({"verify": (np.ones((2, 12)), np.ones((2, 12)))}, "batches in a list"),
         ({"verify": [np.zeros((1, 12)), np.zeros((1, 11))]}, "differ in shape"),
         ({"example": np.zeros(3)}, "torch.nn.Module"),
