@@ -19,6 +19,7 @@ use crate::commands::bench;
 use crate::options::{Globals, WorkerOptions};
 pub use call::{Call, Given};
 pub use farm::Farm;
+pub use kiln_worker::kinds::gather_failure;
 pub use result::KeptResult;
 
 /// The options that say how a farm is to run a job.

@@ -75,7 +75,7 @@ pub fn job(job: &Job) -> Value {
 }
 
 /// A job, and the paths that its files were written to.
-pub fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
+pub(crate) fn delivery(ended: &Job, paths: &[PathBuf]) -> Value {
     let mut value = job(ended);
     value["downloaded"] = paths.iter().map(|path| path.to_string_lossy()).collect();
     // Every benchmark has its headline figure at the top, whether or not it runs as a job.

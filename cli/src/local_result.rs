@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use kiln_client::{Error, Result};
-use kiln_output::{Folder, Outcome};
-use kiln_proto::v1::{File, Job, JobState};
+use kiln_client::{Error, Result, outcome_of};
+use kiln_output::Folder;
+use kiln_proto::v1::{File, Job};
 
 /// Copies the job's files into `folder` as a download would put them there. `source` says where
 /// each one is.
@@ -24,9 +24,5 @@ pub fn deliver(
             Error::file(&path, format_args!("cannot be written: {error}"))
         })?;
     }
-    let outcome = match job.state() {
-        JobState::Succeeded => Outcome::Succeeded,
-        _ => Outcome::Failed,
-    };
-    Ok(folder.commit(staging, outcome)?)
+    Ok(folder.commit(staging, outcome_of(job))?)
 }

@@ -112,7 +112,8 @@ fn files_of(job: &Job) -> impl Iterator<Item = &File> {
     job.result.iter().flat_map(|result| &result.files)
 }
 
-fn outcome_of(job: &Job) -> Outcome {
+/// Decides where its files go, if a folder has an earlier result.
+pub fn outcome_of(job: &Job) -> Outcome {
     match job.state() {
         JobState::Succeeded => Outcome::Succeeded,
         _ => Outcome::Failed,

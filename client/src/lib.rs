@@ -32,6 +32,7 @@ mod watch;
 
 pub use connection::{Client, Connector, Transport};
 pub use deadline::CALL_TIMEOUT;
+pub use delivery::outcome_of;
 pub use error::{Error, Result};
 pub use inputs::Inputs;
 pub use local_blob::LocalBlob;

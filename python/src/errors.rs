@@ -42,14 +42,11 @@ impl From<kiln_client::Error> for Error {
 
 impl From<kiln_gather::Error> for Error {
     fn from(error: kiln_gather::Error) -> Self {
-        use kiln_gather::Error::*;
-        match error {
-            OutOfRange { .. } => Self::new("out_of_range", error),
-            Invalid { .. } => Self::bad_input(error),
-            Read { .. } | Write(_) => Self::new(FailureClass::Storage, error),
-            Memory(_) => Self::new(FailureClass::OutOfMemory, error),
-            Start(_) | Bug(_) => Self::crash(error),
+        if let kiln_gather::Error::OutOfRange { .. } = error {
+            return Self::new("out_of_range", error);
         }
+        let failure = kiln::library::gather_failure(error);
+        Self::new(failure.class(), failure.message)
     }
 }
 

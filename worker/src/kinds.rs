@@ -25,6 +25,7 @@ use crate::error::Unavailable;
 use crate::runner::Runner;
 use crate::tools::Toolbox;
 use crate::{confine, toolchain};
+pub use gather::failure as gather_failure;
 
 /// The kinds that a worker with these tools cannot run. Jobs require all other tools one by one.
 pub fn unavailable(toolbox: &Toolbox, scratch: &Path) -> BTreeMap<&'static str, Unavailable> {

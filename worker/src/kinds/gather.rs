@@ -88,7 +88,8 @@ pub(crate) fn options(gap_bytes: Option<u64>) -> Options {
     }
 }
 
-pub(crate) fn failure(error: kiln_gather::Error) -> Failure {
+/// The gather engine's error, with its class.
+pub fn failure(error: kiln_gather::Error) -> Failure {
     use kiln_gather::Error::*;
     let class = match error {
         Invalid { .. } | OutOfRange { .. } => FailureClass::BadInput,

@@ -46,7 +46,7 @@ fn what_is_written_is_the_json_that_was_read() {
 
 #[test]
 fn other_compilers_habits_are_accepted() {
-    let text = "\u{feff}{\"core2\": [{\"op\": \"mvmul\", \"relu\": true, \"mbiw\": 8.0, \"offset\": 4},\r\n
+    let text = "\u{feff}{\"core2\": [{\"op\": \"mvmul\", \"relu\": true, \"mbiw\": 8.0, \"note\": [1], \"offset\": 4},\r\n
         {\"op\": \"lmv\", \"len\": 9, \"offset\": {\"offset_select\": 1, \"offset_value\": -6}}],
         \"core0\": null, \"core3\": [], \"config\": {\"core_cnt\": 3, \"adc_count\": 2}}";
     let read = read_listing(text).unwrap();
