@@ -36,7 +36,7 @@ ENTRYPOINT ["sh", "-c", "mkdir -p /var/lib/kiln/s3/kiln && exec minio server /va
 FROM base AS worker
 # tini reaps what a job's tools leave behind.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends clang-19 llvm-19 python3-venv tini \
+    && apt-get install -y --no-install-recommends clang-19 lld-19 llvm-19 python3-venv tini \
     && rm -rf /var/lib/apt/lists/*
 # The benchmarks' engines, at the tested versions. For GPUs, add jax[cuda12].
 ARG ENGINES="mujoco mujoco-mjx onnxruntime"

@@ -101,8 +101,9 @@ want_chromium() {
 install_llvm() {
     local package program version
     local -A missing=()
-    for program in clang-16 clang-19 clang-22 llvm-size-22 ld.lld-22; do
-        package=${program/llvm-size/llvm}
+    for program in clang-16 clang-19 clang-22 clang++-22 llvm-ar-22 llvm-nm-22 llvm-size-22 ld.lld-22; do
+        package=${program/++/}
+        package=${package/llvm-*-/llvm-}
         has "$program" || missing[$program]=${package#ld.}
     done
     ((${#missing[@]} > 0)) || return 0
@@ -114,6 +115,7 @@ install_llvm() {
     mkdir -p "$KILN_TOOLS/bin"
     for program in "${!missing[@]}"; do
         version=${program##*-} package=${missing[$program]%-*}
+        [[ $program != clang++* ]] || package=clangxx
         KILN_TOOLS=$KILN_TOOLS/llvm-$version conda_install micromamba "${package/llvm/llvm-tools}=$version"
         ln -sf "../llvm-$version/bin/${program%-*}" "$KILN_TOOLS/bin/$program"
     done
@@ -204,8 +206,12 @@ has_rust || has rustup || want rustup "rust>=$rust_version"
 has_postgres || want postgresql postgresql
 if $tests; then
     has c++ || want g++ cxx-compiler
+    has ccache || want ccache ccache
+    has cmake || want cmake cmake
     has curl || want curl curl
     has jq || want jq jq
+    has meson || want meson meson
+    has ninja || want ninja-build ninja
     { has chromium && has chromedriver; } || want_chromium
 fi
 if $lint; then has shellcheck || want shellcheck shellcheck; fi

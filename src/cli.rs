@@ -6,7 +6,8 @@ use kiln_cli::{blob, demo, gc, get, jobs, pools, queues, submit, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{
-    bench, compare, corpus, dashboard, doctor, migrate, run, server, simulate, token, up, worker,
+    bench, cc, compare, corpus, dashboard, doctor, migrate, run, server, simulate, token, up,
+    worker,
 };
 use crate::farm::with_farm;
 use crate::job::run_job;
@@ -37,6 +38,7 @@ pub(crate) enum Command {
     /// Make a corpus from a build
     #[command(subcommand)]
     Corpus(corpus::Command),
+    Cc(cc::Args),
     /// Run a compiled network on new inputs, on this machine
     Run(run::Args),
     /// Time a pimsim-nn program, on this machine
@@ -151,6 +153,7 @@ impl Cli {
             Command::Demo(args) => run_job(globals, args.prepare()?).await,
             Command::Job(job) => one_off_worker::run(job, globals).await,
             Command::Submit(args) => run_job(globals, args.prepare()?).await,
+            Command::Cc(args) => args.execute(),
             Command::Corpus(command) => command.execute(output),
             Command::Farm(command) => {
                 let leaves_a_job = matches!(command, FarmCommand::Jobs(jobs::Command::Retry(_)));

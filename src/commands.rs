@@ -1,6 +1,7 @@
 //! The commands that run or administer the service. Client commands are in `kiln-cli`.
 
 pub(crate) mod bench;
+pub(crate) mod cc;
 pub(crate) mod compare;
 pub(crate) mod corpus;
 pub(crate) mod dashboard;

@@ -19,7 +19,7 @@ mod telemetry;
 use std::panic;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 use kiln_cli::terminal::note;
 use kiln_client::{Error, Result};
 
@@ -55,6 +55,16 @@ fn run() -> Result<()> {
         return kiln_worker::child::main().map_err(|error| {
             Error::Failed(format!("only a worker can start a job's process: {error}"))
         });
+    }
+    // Nor does the launcher, which a build starts for every file.
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == commands::cc::NAME)
+    {
+        let words = ["kiln cc".into()]
+            .into_iter()
+            .chain(std::env::args_os().skip(2));
+        return commands::cc::Args::parse_from(words).execute();
     }
     let mut cli: Cli = settings::parse()?;
     cli.globals.command_line = Cli::command();

@@ -20,7 +20,7 @@ pub(crate) async fn run<const BENCH: bool>(
     mut job: JobCommand<BENCH>,
     globals: &Globals,
 ) -> Result<()> {
-    let programs = job.programs();
+    let programs = job.programs()?;
     let dataset = globals
         .server()
         .is_none()

@@ -47,8 +47,8 @@ pub(crate) trait JobArgs: Debug {
     /// Makes every check that needs no service. Nothing, if the flags ask for no job.
     fn prepare(self: Box<Self>, output: Output) -> Result<Option<Run>>;
 
-    fn programs(&self) -> Programs {
-        Programs::default()
+    fn programs(&self) -> Result<Programs> {
+        Ok(Programs::default())
     }
 
     /// Has the job read its table where it lies, if it can, for a worker that this command runs.

@@ -1,33 +1,41 @@
-//! What `kiln trace` and `kiln tune` share: choosing a corpus's modules, and how to compile them.
+//! What `kiln trace`, `kiln tune` and `kiln train` share: choosing a corpus's modules, and how to compile them.
 
+pub(crate) mod gin;
 pub(crate) mod index;
+pub(crate) mod links;
 mod pack;
 pub(crate) mod progress;
 mod select;
 pub(crate) mod summary;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use kiln_mlgo::{Policy, flags};
 use kiln_proto::time;
-use kiln_proto::v1::{CompileOptions, Corpus, JobSpec, Manifest};
+use kiln_proto::v1::{Blob, CompileOptions, Corpus, CorpusStep, JobSpec, Manifest};
 use serde::Deserialize;
 
 use crate::draft::Draft;
 use crate::limits::CorpusLimits;
 use crate::values::Parsed;
 use kiln_client::{Error, Inputs, Result};
+use links::Links;
 pub(crate) use select::Pattern;
 
 // MLGO's flags have underscores, and Kiln's have dashes, so both are taken. They are also a job
-// file's `trace` or `tune` table.
+// file's `trace`, `tune` or `train` table.
 #[derive(Debug, clap::Args, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Source {
-    /// A corpus: a folder with corpus_description.json or module_paths
+    /// A corpus: a folder with corpus_description.json or module_paths, or one of .bc files
     #[arg(long = "data_path", alias = "data-path", value_name = "DIR")]
     data_path: PathBuf,
+    /// Clang's flags for all modules, in place of their own
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
+    command: Option<String>,
     /// Take only the modules whose names start with a match
     #[arg(long = "module_filter", alias = "module-filter", value_name = "REGEX")]
     module_filter: Option<Parsed<Pattern>>,
@@ -39,10 +47,10 @@ pub(crate) struct Source {
         allow_negative_numbers = true
     )]
     sampling_rate: Option<f64>,
-    /// The same seed takes the same sample
+    /// The same seed takes the same sample, and trains the same policy
     #[arg(long, value_name = "N", default_value_t = 0)]
     #[serde(default)]
-    seed: u64,
+    pub(crate) seed: u64,
     /// The limit for each run of clang, in seconds or with a unit [default: 60]
     #[arg(
         long = "compilation_timeout",
@@ -75,30 +83,85 @@ pub(crate) struct Source {
     additional_flags: Vec<String>,
     #[arg(skip)]
     max_modules: Option<usize>,
-    /// Only `tune` has the flag.
+    #[arg(skip)]
+    #[serde(skip)]
+    replace_flags: BTreeMap<String, String>,
+    // Each of these is a key of some kinds' tables. Their commands have them as flags of their own.
+    #[arg(skip)]
+    pub(crate) policy_path: Option<PathBuf>,
     #[arg(skip)]
     pub(crate) budget: Option<u32>,
+    #[arg(skip)]
+    pub(crate) link: Option<PathBuf>,
+    #[arg(skip)]
+    pub(crate) program: Option<String>,
+    #[arg(skip)]
+    pub(crate) rounds: Option<u32>,
+    #[arg(skip)]
+    pub(crate) trials: Option<u32>,
+    #[arg(skip)]
+    pub(crate) hold_out: Option<Vec<String>>,
+}
+
+/// The parts that the specs of all three kinds are made of.
+pub(crate) struct Parts<'a> {
+    pub manifest: &'a Manifest,
+    pub corpus: Option<Corpus>,
+    pub options: Option<CompileOptions>,
+    pub policy: Option<Blob>,
 }
 
 impl Source {
-    /// For a job file, whose paths start at its folder.
-    pub(crate) fn beside(mut self, job_file: &Path) -> Self {
-        self.data_path = job_file.with_file_name("").join(self.data_path);
-        self
+    /// For a job file's table of this kind, whose paths start at the file's folder.
+    pub(crate) fn in_file(mut self, kind: &str, job_file: &Path) -> Result<Self> {
+        let keys: [(_, _, &[_]); 7] = [
+            (
+                "policy_path",
+                self.policy_path.is_some(),
+                &["trace", "tune"],
+            ),
+            ("budget", self.budget.is_some(), &["tune"]),
+            ("link", self.link.is_some(), &["tune"]),
+            ("program", self.program.is_some(), &["tune"]),
+            ("rounds", self.rounds.is_some(), &["train"]),
+            ("trials", self.trials.is_some(), &["train"]),
+            ("hold_out", self.hold_out.is_some(), &["train"]),
+        ];
+        if let Some((key, _, kinds)) = keys
+            .iter()
+            .find(|(_, given, kinds)| *given && !kinds.contains(&kind))
+        {
+            let problem = format!(
+                "`{kind}.{key}`: only `{}` has this key",
+                kinds.join("` or `")
+            );
+            return Err(Error::file(job_file, problem));
+        }
+        let paths = [
+            self.policy_path.as_mut(),
+            self.link.as_mut(),
+            Some(&mut self.data_path),
+        ];
+        for path in paths.into_iter().flatten() {
+            *path = job_file.with_file_name("").join(&path);
+        }
+        Ok(self)
     }
 
     /// Reads the corpus, for the job that `spec` makes of it.
     pub(crate) fn into_draft(
         self,
         limits: CorpusLimits,
-        spec: impl FnOnce(&Manifest, Corpus, CompileOptions) -> Result<JobSpec>,
+        links: Links,
+        spec: impl FnOnce(Parts) -> Result<JobSpec>,
     ) -> Result<Draft> {
         let rate = self.sampling_rate.unwrap_or(1.0);
         if !(rate > 0.0 && rate <= 1.0) {
             let problem = format!("sampling_rate is {rate}; it must be above 0 and at most 1");
             return Err(Error::BadInput(problem));
         }
-        let mut index = index::read(&self.data_path)?;
+        let command = self.command.as_deref().map(command).transpose()?;
+        let mut index = index::read(&self.data_path, command)?;
         if let Some(Parsed(pattern)) = &self.module_filter {
             select::filter(&mut index.names, pattern)?;
         }
@@ -115,17 +178,58 @@ impl Source {
         }
         let mut inputs = Inputs::default();
         inputs.protect(&index.path);
-        let (manifest, corpus) = pack::pack(&modules, &mut inputs)?;
+        let policy = self.policy_path.filter(|path| !path.as_os_str().is_empty());
+        let policy = policy
+            .map(|path| add_policy(&path, &mut inputs))
+            .transpose()?;
+        let links = links.read(&index, &modules, &mut inputs)?;
+        let (manifest, corpus) = pack::pack(&modules, links, &mut inputs)?;
         let name = index.root.file_name().unwrap_or_default().to_string_lossy();
         let options = CompileOptions {
             command_override: index.command_override,
             delete_flags: self.delete_flags,
             additional_flags: self.additional_flags,
+            replace_flags: self.replace_flags.into_iter().collect(),
             timeout: (self.compilation_timeout).map(|limit| time::to_wire(limit.0.0)),
             max_parallel: self.num_workers.map_or(0, u32::from),
         };
-        Ok(Draft::new(&name, spec(&manifest, corpus, options)?, inputs))
+        let parts = Parts {
+            manifest: &manifest,
+            corpus: Some(corpus),
+            options: Some(options),
+            policy,
+        };
+        Ok(Draft::new(&name, spec(parts)?, inputs))
     }
+}
+
+/// The value of `--command`. One that every module would be refused for is refused now.
+pub fn command(line: &str) -> Result<Vec<String>> {
+    let bad = |problem: &str| Error::BadInput(format!("--command: {problem}"));
+    let arguments = shlex::split(line).ok_or_else(|| bad("a quote is not closed"))?;
+    flags::check(&arguments, &flags::Edits::default())
+        .map_err(|fault| bad(fault.message.split(';').next().unwrap_or("")))?;
+    Ok(flags::tidy(&arguments))
+}
+
+fn add_policy(path: &Path, inputs: &mut Inputs) -> Result<Blob> {
+    inputs.protect(path);
+    let policy = read_policy(path)?;
+    Ok(inputs.add_bytes(policy.bytes().to_vec()).into())
+}
+
+/// `built-in` names the policy that comes with Kiln, unless a file has that name.
+pub fn read_policy(path: &Path) -> Result<Policy> {
+    let policy = match path.to_str() {
+        Some("built-in") if !path.exists() => Policy::parse(Policy::built_in().bytes().to_vec()),
+        _ => Policy::read(path),
+    };
+    policy.map_err(|problem| Error::file(path, problem))
+}
+
+/// How many modules a job hands to its children. Only the spec that was submitted has no step.
+pub(crate) fn batched_modules(corpus: Option<&Corpus>, step: Option<&CorpusStep>) -> Option<u64> {
+    Some(corpus.filter(|_| step.is_none())?.modules.into())
 }
 
 /// A duration, for which a bare number means seconds.

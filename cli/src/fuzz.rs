@@ -130,7 +130,7 @@ fn corpus_indexes_and_mujoco_models() {
             let inside = !text.windows(2).any(|pair| pair == b"..");
             return inside && accepted(rollout::assets::gather(&path, &mut Inputs::default()));
         }
-        accepted(corpus::index::read(folder.path()).and_then(|index| {
+        accepted(corpus::index::read(folder.path(), None).and_then(|index| {
             let modules = index.locate()?;
             assert!(
                 modules

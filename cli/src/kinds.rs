@@ -10,4 +10,5 @@ pub(crate) mod rollout;
 mod sweep;
 mod tool;
 mod trace;
+mod train;
 mod tune;

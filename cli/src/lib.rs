@@ -6,7 +6,7 @@ pub mod blob;
 mod command;
 pub mod compare;
 pub mod config_file;
-mod corpus;
+pub mod corpus;
 pub mod demo;
 mod draft;
 mod execute;

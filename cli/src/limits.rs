@@ -25,7 +25,7 @@ pub(crate) struct LimitFlags {
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub(crate) struct CorpusLimits {
-    /// The most modules in a trace or a tuning [default: 200000]
+    /// The most modules in a trace, a tuning or a training [default: 200000]
     #[arg(
         long,
         alias = "max_modules",

@@ -22,7 +22,7 @@ impl<const BENCH: bool> JobCommand<BENCH> {
         all.filter(|subcommand| subcommand.is_bench == BENCH)
     }
 
-    pub fn programs(&self) -> Programs {
+    pub fn programs(&self) -> Result<Programs> {
         self.0.programs()
     }
 

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_cli::config_file;
 use kiln_cli::interrupts::Interrupts;
 use kiln_cli::terminal::{Output, note};
+use kiln_cli::{config_file, corpus};
 use kiln_client::{Error, Result};
 use kiln_mlgo::extract::{self, Extracted};
-use kiln_mlgo::flags;
 use kiln_output::{Folder, Outcome};
 use serde_json::{Value, json};
 
@@ -17,7 +16,7 @@ const MAX_COMMANDS_BYTES: u64 = 2 << 30;
 pub(crate) enum Command {
     /// Make a corpus from objects that were built with `-Xclang -fembed-bitcode=all`
     Extract {
-        /// A build folder, whose objects are all taken, or a compile_commands.json
+        /// A build folder, a folder of plain .bc files, or a compile_commands.json
         #[arg(value_name = "BUILD_DIR")]
         build: PathBuf,
         /// The folder for the corpus
@@ -37,7 +36,7 @@ impl Command {
             command,
         } = self;
         let bad = |error: extract::Error| Error::BadInput(error.to_string());
-        let command = command.as_deref().map(arguments).transpose()?;
+        let command = command.as_deref().map(corpus::command).transpose()?;
         let (root, objects) = if build.is_dir() {
             (build.clone(), extract::objects_under(&build))
         } else {
@@ -88,15 +87,6 @@ impl Command {
             || format!("{count} modules in {}", out.display()),
         )
     }
-}
-
-/// A command that every trace would refuse is refused now.
-fn arguments(command: &str) -> Result<Vec<String>> {
-    let bad = |problem: &str| Error::BadInput(format!("--command: {problem}"));
-    let arguments = shlex::split(command).ok_or_else(|| bad("a quote is not closed"))?;
-    flags::check(&arguments, &[], &[])
-        .map_err(|fault| bad(fault.message.split(';').next().unwrap_or("")))?;
-    Ok(arguments)
 }
 
 fn skips(extracted: &Extracted) -> Vec<String> {

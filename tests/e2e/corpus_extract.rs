@@ -42,8 +42,10 @@ async fn a_folder_s_objects_become_modules_that_compile_to_the_same_code() {
         fs::read(sandbox.path("direct.o")).unwrap()
     );
 
+    sandbox.write("empty/a.c", "");
     for (line, parts) in [
-        ("corpus --out none", ["corpus", "no object files"]),
+        ("empty --out none", ["empty", "no object files"]),
+        ("corpus --out none", ["a.o.bc", "--command"]),
         ("nowhere --out none", ["nowhere", "no such file"]),
         ("a.c --out none", ["a.c", "not a list of compile commands"]),
         ("build --out a.c", ["a.c", "this is a file"]),

@@ -13,6 +13,7 @@ mod operator;
 mod ports;
 mod probe;
 mod process;
+pub(crate) mod program;
 mod programs;
 mod proxy;
 mod python;

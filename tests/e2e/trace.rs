@@ -3,6 +3,7 @@
 mod corpora;
 mod failures;
 mod fleet;
+mod policies;
 mod untrusted;
 
 use std::fs;

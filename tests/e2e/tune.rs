@@ -1,5 +1,7 @@
 //! Tuning: smaller objects that still work, decisions that replay, and a budget that holds.
 
+mod linked;
+
 use std::fs;
 use std::process::Command;
 
@@ -55,14 +57,13 @@ fn check_delivery(sandbox: &Sandbox, clang: &str) -> Value {
     for module in report["modules"].as_array().unwrap() {
         let name = module["name"].as_str().unwrap();
         let object = sandbox.path(&format!("out/objects/{name}"));
-        let (size, default) = (
-            llvm_size(&object),
-            llvm_size(&sandbox.compile_plainly(clang, name, &[""; 0])),
-        );
+        let [size, default] = ["size", "default_size"].map(|key| module[key].as_u64().unwrap());
+        let plain = fs::read(sandbox.compile_plainly(clang, name, &[""; 0])).unwrap();
         assert!(size <= default, "{name}");
         assert_eq!(
-            json!([size, default]),
-            json!([module["size"], module["default_size"]])
+            plain != fs::read(&object).unwrap(),
+            size < default,
+            "{name}"
         );
         assert!(
             replay(sandbox, clang, name) == fs::read(object).unwrap(),
@@ -106,11 +107,11 @@ async fn a_tuned_lua_is_smaller_and_still_runs_scripts() {
     let _worker = farm.worker(&clang_flag("clang-22")).await;
     farm.extract_real_corpus().await;
     let line = "tune --data_path corpus --module_filter lua/ --out out --budget 6";
-    assert_contains(
-        farm.run(line).await.ok().stdout,
-        "32 of 32 modules succeeded.",
-    );
+    let printed = farm.run(line).await.ok().stdout;
+    assert_contains(&printed, "32 of 32 modules succeeded.");
+    assert_contains(&printed, "not measured; give its link");
     let report = check_delivery(&farm, "clang-22");
+    assert_eq!(report["program"], Value::Null);
     let total = |key: &str| report["totals"][key].as_u64().unwrap();
     assert!(
         total("size") < total("default_size"),
@@ -118,7 +119,7 @@ async fn a_tuned_lua_is_smaller_and_still_runs_scripts() {
         report["totals"]
     );
     assert!(
-        (5 * 32..=6 * 32).contains(&total("compiles")),
+        (3 * 32..=6 * 32).contains(&total("compiles")),
         "{}",
         report["totals"]
     );

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kiln_mlgo::{DefaultSlot, Error, Toolchain};
+use kiln_mlgo::{Abilities, DefaultSlot, Error, Toolchain};
 use kiln_proto::Digest;
 use kiln_proto::v1::{CorpusStep, Failure, FailureClass, LogLevel};
 
@@ -51,8 +51,21 @@ pub(crate) fn confinement(toolbox: &Toolbox, folder: &Path) -> Confinement {
         .fold(alone, Confinement::running)
 }
 
+/// A link also needs the system's linkers and libraries, and those that came with clang.
+pub(crate) fn link_confinement(toolbox: &Toolbox, folder: &Path) -> Confinement {
+    let clang =
+        (toolbox.tools.get(CLANG)).and_then(|tool| Path::new(&tool.path).canonicalize().ok());
+    let beside = clang
+        .iter()
+        .flat_map(|path| ["ld.lld", "../lib"].map(|it| path.with_file_name(it)));
+    beside.fold(
+        confinement(toolbox, folder).with_system(),
+        Confinement::reading,
+    )
+}
+
 /// Tries the toolchain out under `scratch` as a job would use it, or says why it will not do.
-pub(crate) fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<DefaultSlot, Unavailable> {
+pub(crate) fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<Abilities, Unavailable> {
     let (toolchain, clang) = (of(toolbox, false)?, toolbox.require(CLANG)?);
     let untried = |cause| Unavailable::Untried { cause };
     let folder = tempfile::tempdir_in(scratch).map_err(|error| untried(error.to_string()))?;
@@ -73,19 +86,20 @@ pub(crate) fn probe(toolbox: &Toolbox, scratch: &Path) -> Result<DefaultSlot, Un
 }
 
 /// The first step of a job, which is held to this worker's toolchain from here on.
-pub(crate) fn choose(context: &Context) -> Result<CorpusStep, Failure> {
+pub(crate) fn choose(context: &Context) -> Result<(CorpusStep, Abilities), Failure> {
     let toolbox = &context.toolbox;
     let unusable = |problem| Failure::new(FailureClass::BadInput, problem);
-    let slot = probe(toolbox, &std::env::temp_dir()).map_err(unusable)?;
+    let abilities = probe(toolbox, &std::env::temp_dir()).map_err(unusable)?;
     if let Err(cause) = confine::support() {
         let warning =
             format!("clang runs unconfined, so use only a corpus that you trust: {cause}");
         context.log(LogLevel::Warning, warning);
     }
-    Ok(CorpusStep {
+    let step = CorpusStep {
         toolchain: label(toolbox).unwrap_or_default(),
         clang_version: toolbox.require(CLANG).map_err(unusable)?.version.clone(),
-        misplaced_default: slot == DefaultSlot::BlockCount,
+        misplaced_default: abilities.default_slot == DefaultSlot::BlockCount,
         ..CorpusStep::default()
-    })
+    };
+    Ok((step, abilities))
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use kiln_proto::Invalid;
 use kiln_proto::v1::{Corpus, Module};
 use serde::Deserialize;
+use walkdir::WalkDir;
 
 use crate::config_file::{self, Format};
 use crate::terminal::note;
@@ -23,7 +24,9 @@ pub(crate) struct Index {
     pub root: PathBuf,
     pub names: Vec<String>,
     pub command_override: Vec<String>,
-    has_thinlto: bool,
+    pub has_thinlto: bool,
+    /// The programs whose links were captured.
+    pub links: Vec<String>,
     /// The file that all this is from.
     pub path: PathBuf,
 }
@@ -42,50 +45,95 @@ struct Description {
     modules: Vec<String>,
     has_thinlto: Option<bool>,
     global_command_override: Option<Vec<String>>,
+    #[serde(default)]
+    links: Vec<String>,
 }
 
-pub(crate) fn read(folder: &Path) -> Result<Index> {
+/// `command` replaces the corpus's own.
+pub(crate) fn read(folder: &Path, command: Option<Vec<String>>) -> Result<Index> {
+    let root = folder.canonicalize().ok().filter(|root| root.is_dir());
+    let root = root.ok_or_else(|| match folder.exists() {
+        true => Error::file(folder, "this is a file; name the corpus's folder"),
+        false => Error::file(folder, "there is no such folder; check the path"),
+    })?;
     let mut candidates = [DESCRIPTION, MODULE_PATHS]
         .into_iter()
         .map(|name| folder.join(name));
-    let Some(path) = candidates.find(|path| path.is_file()) else {
-        let problem = match (folder.is_dir(), folder.exists()) {
-            (true, _) => {
-                "it has neither corpus_description.json nor module_paths; make a corpus with `kiln corpus extract`"
-            }
-            (false, true) => "this is a file; name the corpus's folder",
-            (false, false) => "there is no such folder; check the path",
-        };
-        return Err(Error::file(folder, problem));
+    let (path, description) = match candidates.find(|path| path.is_file()) {
+        Some(path) => (path.clone(), read_list(&root, &path)?),
+        None => (
+            folder.join(MODULE_PATHS),
+            list_bitcode(folder, command.is_some())?,
+        ),
     };
-    let root = folder
-        .canonicalize()
-        .map_err(|error| Error::unreadable(folder, &error))?;
-    resolve(&root, &path)?;
-    let text = config_file::read_text(&path, MAX_BYTES)?;
-    let description = match path.ends_with(DESCRIPTION) {
-        true => config_file::parse(&text, Format::Json)
-            .map_err(|problem| Error::file(&path, problem))?,
-        false => Description {
-            modules: lines(&text, &root),
-            ..Description::default()
-        },
-    };
-    let command_override = description.global_command_override.unwrap_or_default();
+    let command_override = command
+        .or(description.global_command_override)
+        .unwrap_or_default();
     if command_override == ["<UNSPECIFIED>"] {
         let problem = "`global_command_override` is still <UNSPECIFIED>; list clang's flags there, such as [\"-Oz\"]";
         return Err(Error::file(&path, problem));
     }
     let names =
         distinct_names(description.modules).map_err(|problem| Error::file(&path, problem))?;
+    let mut links = description.links.iter();
+    links
+        .try_for_each(|name| Module::check_name(name))
+        .map_err(|problem| Error::file(&path, problem))?;
     let has_index = |name: &String| root.join(format!("{name}.{INDEX_ENDING}")).exists();
     Ok(Index {
         has_thinlto: (description.has_thinlto).unwrap_or_else(|| names.iter().any(has_index)),
         root,
         names,
         command_override,
+        links: description.links,
         path,
     })
+}
+
+fn read_list(root: &Path, path: &Path) -> Result<Description> {
+    resolve(root, path)?;
+    let text = config_file::read_text(path, MAX_BYTES)?;
+    match path.ends_with(DESCRIPTION) {
+        true => {
+            config_file::parse(&text, Format::Json).map_err(|problem| Error::file(path, problem))
+        }
+        false => Ok(Description {
+            modules: lines(&text, root),
+            ..Description::default()
+        }),
+    }
+}
+
+/// For a folder without a list, whose modules are all its `.bc` files.
+fn list_bitcode(folder: &Path, has_command: bool) -> Result<Description> {
+    let mut modules = Vec::new();
+    for entry in WalkDir::new(folder).sort_by_file_name() {
+        let path = entry
+            .map_err(|error| Error::file(folder, error))?
+            .into_path();
+        let name = path.strip_prefix(folder).unwrap_or(&path).to_string_lossy();
+        let name = name
+            .strip_suffix(".bc")
+            .filter(|_| !name.ends_with(INDEX_ENDING));
+        modules.extend(name.map(str::to_owned));
+    }
+    let lacks_command =
+        |name: &String| !has_command && !folder.join(format!("{name}.cmd")).exists();
+    let problem = match modules.iter().any(lacks_command) {
+        _ if modules.is_empty() => {
+            "it has neither corpus_description.json nor module_paths nor .bc files; make a corpus with `kiln corpus extract`"
+        }
+        true => {
+            "it has .bc files, but no commands for them; give one for all, as in --command \"-Oz -fPIC\""
+        }
+        false => {
+            return Ok(Description {
+                modules,
+                ..Description::default()
+            });
+        }
+    };
+    Err(Error::file(folder, problem))
 }
 
 /// White space around a name is part of it only if the module's file has it too.
@@ -138,6 +186,11 @@ fn resolve(root: &Path, path: &Path) -> Result<(PathBuf, u64)> {
 }
 
 impl Index {
+    /// Another file of the corpus.
+    pub(crate) fn file(&self, name: &str) -> Result<PathBuf> {
+        Ok(resolve(&self.root, &self.path.with_file_name(name))?.0)
+    }
+
     pub(crate) fn locate(&self) -> Result<Vec<Located>> {
         self.names
             .iter()

@@ -3,22 +3,29 @@
 //! A pack holds modules of about one size, which are compiled at about the same time. Names decide
 //! where it ends, so a changed module changes only the packs that it leaves and joins.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use kiln_proto::v1::{Corpus, Manifest, Module};
+use kiln_mlgo::link::Member;
+use kiln_proto::v1::{Corpus, Link, LinkInput, LinkMember, Manifest, Module};
 use kiln_proto::{Digest, Hasher};
 use prost::Message;
 
 use super::index::Located;
+use super::links::NamedLink;
 use kiln_client::{Error, Inputs, Result};
 
 const SMALLEST_PACK: u64 = 1 << 20;
 /// The spec lists them all. There can be about twice as many.
 const MOST_PACKS: u64 = 2048;
 
-pub(crate) fn pack(located: &[Located], inputs: &mut Inputs) -> Result<(Manifest, Corpus)> {
+pub(crate) fn pack(
+    located: &[Located],
+    links: Vec<NamedLink>,
+    inputs: &mut Inputs,
+) -> Result<(Manifest, Corpus)> {
     let total: u64 = located.iter().map(|module| module.bitcode_bytes).sum();
     let pack_bytes = SMALLEST_PACK.max((total / MOST_PACKS).next_power_of_two());
     let class = |index: usize| located[index].bitcode_bytes.max(1).next_power_of_two();
@@ -31,7 +38,7 @@ pub(crate) fn pack(located: &[Located], inputs: &mut Inputs) -> Result<(Manifest
 
     let mut manifest = Manifest {
         modules: vec![Module::default(); located.len()],
-        packs: Vec::new(),
+        ..Manifest::default()
     };
     for members in order.chunk_by(|&a, &b| class(a) == class(b) && !ends_pack(a)) {
         let mut pack = Pack::default();
@@ -44,6 +51,43 @@ pub(crate) fn pack(located: &[Located], inputs: &mut Inputs) -> Result<(Manifest
         let blob = pack.content.finish();
         inputs.add_joined(pack.files, blob);
         manifest.packs.push(blob.into());
+    }
+    // The links' other files share a pack, which has each of them once.
+    let (mut files, mut places) = (Vec::new(), HashMap::new());
+    let mut member = |(name, member)| {
+        let (module, (offset, bytes)) = match member {
+            Member::Module(number) => (Some(number as u32), (0, 0)),
+            Member::File(content) => {
+                let place = places.entry(Digest::of(&content)).or_insert_with(|| {
+                    let place = (files.len() as u64, Vec::len(&content) as u64);
+                    files.extend(content);
+                    place
+                });
+                (None, *place)
+            }
+        };
+        LinkMember {
+            module,
+            offset,
+            bytes,
+            name,
+        }
+    };
+    for (name, link) in links {
+        let inputs = link.inputs.into_iter().map(|input| LinkInput {
+            name: input.name,
+            archive: input.is_archive,
+            members: input.members.into_iter().map(&mut member).collect(),
+        });
+        manifest.links.push(Link {
+            name,
+            arguments: link.arguments,
+            inputs: inputs.collect(),
+            pack: manifest.packs.len() as u32,
+        });
+    }
+    if !manifest.links.is_empty() {
+        manifest.packs.push(inputs.add_bytes(files).into());
     }
     let corpus = Corpus {
         manifest: Some(inputs.add_bytes(manifest.encode_to_vec()).into()),

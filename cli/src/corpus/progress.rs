@@ -1,4 +1,4 @@
-//! The progress of a trace or tune job in modules, which its children hold in batches.
+//! The progress of a trace, tune or train job in modules, which its children hold in batches.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -44,7 +44,7 @@ pub(crate) async fn follow(
         // The watch beside this reports an outage.
         let children = client.jobs(filter.clone(), usize::MAX).await;
         let mut children = children.unwrap_or_default();
-        // Tuning has two rounds of children, and the newest come first.
+        // A job may have several rounds of children, and the newest come first.
         let phase = children
             .first()
             .map(|child| label(child, Corpus::PHASE_LABEL).to_owned());

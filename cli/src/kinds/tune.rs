@@ -1,4 +1,4 @@
-//! `kiln tune`: the search for the inlining decisions that give the smallest code.
+//! `kiln tune`: the search for the inlining decisions that give the smallest program.
 
 use std::path::PathBuf;
 
@@ -6,28 +6,32 @@ use kiln_proto::kinds::corpus::{Summary, Totals};
 use kiln_proto::v1::TuneSpec;
 
 use crate::command::{Command, JobArgs, Presentation, Subcommand};
-use crate::corpus::{Source, summary};
+use crate::corpus::links::Links;
+use crate::corpus::{self, Source, summary};
 use crate::draft::{Draft, JobFileContext};
 use crate::limits::CorpusLimits;
 use crate::programs::Programs;
 use crate::run::Run;
 use crate::scheduling::Scheduling;
 use crate::terminal::Output;
-use kiln_client::Result;
+use kiln_client::{Error, Result};
 
 const DEFAULT_BUDGET: u32 = 50;
 
 impl Command for TuneSpec {
     const SUBCOMMAND: Option<Subcommand> = Some(Subcommand::new::<Args>(
         "tune",
-        "Search a corpus's inlining decisions for the smallest code",
+        "Search a corpus's inlining decisions for the smallest program",
     ));
 
     type Table = Source;
 
     fn draft(table: Self::Table, file: &JobFileContext) -> Result<Draft> {
-        let budget = table.budget.unwrap_or(DEFAULT_BUDGET);
-        draft(table.beside(file.path), file.limits.corpus, budget)
+        draft(
+            table.in_file("tune", file.path)?,
+            file.limits.corpus,
+            Vec::new(),
+        )
     }
 
     fn present(summary: Summary) -> Presentation {
@@ -35,13 +39,7 @@ impl Command for TuneSpec {
     }
 
     fn batched_modules(&self) -> Option<u64> {
-        Some(
-            self.corpus
-                .as_ref()
-                .filter(|_| self.step.is_none())?
-                .modules
-                .into(),
-        )
+        corpus::batched_modules(self.corpus.as_ref(), self.step.as_ref())
     }
 }
 
@@ -54,9 +52,21 @@ struct Args {
     /// The folder for the objects, their decisions, the TFRecord and the report
     #[arg(long, value_name = "DIR", required_unless_present = "detach")]
     out: Option<PathBuf>,
-    /// The most runs of clang for a module, on average
+    /// The most runs of clang for a module
     #[arg(long, value_name = "N", default_value_t = DEFAULT_BUDGET)]
     budget: u32,
+    /// The program's link, as a response file with clang's arguments [default: the corpus's]
+    #[arg(long, value_name = "FILE")]
+    link: Option<PathBuf>,
+    /// Which program to tune, if the corpus has the links of several
+    #[arg(long, value_name = "NAME")]
+    program: Option<String>,
+    /// Start from this policy of `kiln train` [default: the built-in one]
+    #[arg(long = "policy_path", alias = "policy-path", value_name = "POLICY")]
+    policy_path: Option<PathBuf>,
+    /// The program's link, as clang's arguments
+    #[arg(last = true, value_name = "LINK")]
+    link_arguments: Vec<String>,
     #[command(flatten)]
     programs: Programs,
     #[command(flatten)]
@@ -64,22 +74,36 @@ struct Args {
 }
 
 impl JobArgs for Args {
-    fn prepare(self: Box<Self>, _: Output) -> Result<Option<Run>> {
-        let draft = draft(self.source, self.limits, self.budget)?;
+    fn prepare(mut self: Box<Self>, _: Output) -> Result<Option<Run>> {
+        let source = &mut self.source;
+        (source.budget, source.policy_path) = (Some(self.budget), self.policy_path);
+        (source.link, source.program) = (self.link, self.program);
+        let draft = draft(self.source, self.limits, self.link_arguments)?;
         Run::new(draft, self.scheduling, self.out).map(Some)
     }
 
-    fn programs(&self) -> Programs {
-        self.programs.clone()
+    fn programs(&self) -> Result<Programs> {
+        Ok(self.programs.clone())
     }
 }
 
-fn draft(source: Source, limits: CorpusLimits, budget: u32) -> Result<Draft> {
-    source.into_draft(limits, |manifest, corpus, options| {
-        manifest.check_deliverable()?;
+fn draft(mut source: Source, limits: CorpusLimits, link: Vec<String>) -> Result<Draft> {
+    let links = match (source.link.take(), source.program.take(), link.is_empty()) {
+        (None, name, true) => Links::One(name),
+        (Some(file), None, true) => Links::File(file),
+        (None, None, false) => Links::Arguments(link),
+        _ => {
+            let problem = "give only one of --link, --program and a link's arguments";
+            return Err(Error::BadInput(problem.into()));
+        }
+    };
+    let budget = source.budget.unwrap_or(DEFAULT_BUDGET);
+    source.into_draft(limits, links, |parts| {
+        parts.manifest.check_deliverable()?;
         let spec = TuneSpec {
-            corpus: Some(corpus),
-            options: Some(options),
+            corpus: parts.corpus,
+            options: parts.options,
+            policy: parts.policy,
             budget,
             step: None,
         };
@@ -88,20 +112,20 @@ fn draft(source: Source, limits: CorpusLimits, budget: u32) -> Result<Draft> {
 }
 
 fn savings(totals: &Totals) -> Vec<(&'static str, String)> {
-    let Totals {
-        size,
-        default_size,
-        compiles,
-        improved,
-        ..
-    } = *totals;
-    let saved = 100.0 * default_size.saturating_sub(size) as f64 / default_size.max(1) as f64;
+    let (compiles, improved) = (totals.compiles, totals.improved);
     let each = compiles as f64 / totals.modules as f64;
+    let objects = summary::change(totals.default_size, totals.size);
+    let program = match &totals.program {
+        Some(it) => format!(
+            "{}, linked as {}",
+            summary::change(it.default_size, it.size),
+            it.name
+        ),
+        None => "not measured; give its link with --link".to_owned(),
+    };
     vec![
         ("compiles", format!("{compiles}, {each:.1} a module")),
-        (
-            "size",
-            format!("{default_size} to {size} bytes, {saved:.2}% less; {improved} modules shrank"),
-        ),
+        ("objects", format!("{objects}; {improved} modules shrank")),
+        ("program", program),
     ]
 }

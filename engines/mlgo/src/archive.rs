@@ -1,6 +1,6 @@
 //! A file that holds the outcomes of several modules, each of which can be read by itself.
 //!
-//! An outcome is a line of JSON, and then its example, object and answers.
+//! An outcome is a line of JSON, and then its bulk.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
@@ -8,9 +8,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Figures, Product};
+use crate::{Bulk, Fault, Figures, Product};
 
 const MAX_LINE_BYTES: u64 = 64 << 10;
 
@@ -18,7 +19,16 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 struct EntryHeader {
     label: String,
     outcome: Result<Figures, Fault>,
-    lengths: [u32; 3],
+    length: u32,
+}
+
+/// The form in which the steps of a job pass things on. Only the same version of Kiln reads it.
+pub fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    postcard::to_stdvec(value).map_err(io::Error::other)
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
 pub struct Writer(BufWriter<File>);
@@ -29,22 +39,32 @@ impl Writer {
     }
 
     pub fn add(&mut self, label: String, outcome: Result<Product, Fault>) -> io::Result<()> {
-        let (outcome, parts) = match outcome {
-            Ok(made) => (Ok(made.figures), [made.example, made.object, made.answers]),
-            Err(fault) => (Err(fault), Default::default()),
+        let (outcome, bulk) = match outcome {
+            Ok(made) => (Ok(made.figures), encode(&made.bulk)?),
+            Err(fault) => (Err(fault), Vec::new()),
         };
-        let mut lengths = [0; 3];
-        for (length, part) in lengths.iter_mut().zip(&parts) {
-            *length = u32::try_from(part.len()).map_err(io::Error::other)?;
-        }
+        self.write(label, outcome, &bulk)
+    }
+
+    pub fn copy(&mut self, label: String, entry: &Entry) -> io::Result<()> {
+        self.write(label, entry.outcome.clone(), &entry.bytes()?)
+    }
+
+    fn write(
+        &mut self,
+        label: String,
+        outcome: Result<Figures, Fault>,
+        bulk: &[u8],
+    ) -> io::Result<()> {
+        let length = u32::try_from(bulk.len()).map_err(io::Error::other)?;
         let header = EntryHeader {
             label,
             outcome,
-            lengths,
+            length,
         };
         serde_json::to_writer(&mut self.0, &header)?;
         self.0.write_all(b"\n")?;
-        parts.iter().try_for_each(|part| self.0.write_all(part))
+        self.0.write_all(bulk)
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -53,11 +73,12 @@ impl Writer {
 }
 
 /// An outcome whose bulk is still on disk.
+#[derive(Clone)]
 pub struct Entry {
     pub outcome: Result<Figures, Fault>,
     file: Arc<Path>,
     offset: u64,
-    lengths: [u32; 3],
+    length: u32,
 }
 
 impl From<Fault> for Entry {
@@ -66,21 +87,23 @@ impl From<Fault> for Entry {
             outcome: Err(fault),
             file: Path::new("").into(),
             offset: 0,
-            lengths: [0; 3],
+            length: 0,
         }
     }
 }
 
 impl Entry {
-    /// Its example, object and answers.
-    pub(crate) fn parts(&self) -> io::Result<[Vec<u8>; 3]> {
-        let (file, mut offset) = (File::open(&self.file)?, self.offset);
-        let mut parts = self.lengths.map(|length| vec![0; length as usize]);
-        for part in &mut parts {
-            file.read_exact_at(part, offset)?;
-            offset += part.len() as u64;
+    /// Only a success has any.
+    pub fn bulk(&self) -> io::Result<Bulk> {
+        decode(&self.bytes()?)
+    }
+
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.length as usize];
+        if self.length > 0 {
+            File::open(&self.file)?.read_exact_at(&mut bytes, self.offset)?;
         }
-        Ok(parts)
+        Ok(bytes)
     }
 }
 
@@ -99,9 +122,9 @@ pub fn list(path: &Path) -> io::Result<Vec<(String, Entry)>> {
             outcome: header.outcome,
             file: file.clone(),
             offset: reader.stream_position()?,
-            lengths: header.lengths,
+            length: header.length,
         };
-        reader.seek_relative(header.lengths.map(i64::from).iter().sum())?;
+        reader.seek_relative(header.length.into())?;
         if reader.stream_position()? > size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }

@@ -1,63 +1,40 @@
-//! The host's end of LLVM's interactive channel: two FIFOs, on which clang describes each call
+//! The host's end of LLVM's interactive channel: two pipes, on which clang describes each call
 //! site and is told whether to inline it.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags};
 use serde::Deserialize;
 
-use crate::process::Process;
-use crate::{Cause, Error};
+use crate::sites::Sites;
 
-/// Clang adds `.in` and `.out` to it.
-pub(crate) const BASE: &str = "channel";
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
-/// The call sites of one compile, in the order that clang offered them.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Sites {
-    pub features: Vec<String>,
-    /// For each site, a value for each feature.
-    pub values: Vec<i64>,
-    pub answers: Vec<bool>,
-}
-
-/// One call site.
+/// How clang is to put its questions.
 #[derive(Clone, Copy)]
-pub(crate) struct Site<'a> {
-    features: &'a [String],
-    values: &'a [i64],
+pub(crate) struct Asking {
+    /// Each has the heuristic's answer with it.
+    pub with_default: bool,
+    /// Clang stops inlining once the module has doubled, which its heuristic does not.
+    pub bounded: bool,
 }
 
-impl Site<'_> {
-    /// 0 for a feature that this clang lacks.
-    pub(crate) fn get(self, feature: &str) -> i64 {
-        let column = self.features.iter().position(|name| name == feature);
-        column.map_or(0, |column| self.values[column])
-    }
-}
-
-impl Sites {
-    pub(crate) fn site(&self, index: usize) -> Site<'_> {
-        let width = self.features.len();
-        Site {
-            features: &self.features,
-            values: &self.values[index * width..][..width],
-        }
-    }
-
-    /// The sites that have been answered.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Site<'_>> {
-        (0..self.answers.len()).map(|index| self.site(index))
-    }
-
-    pub(crate) fn set(&mut self, index: usize, feature: &str, value: i64) {
-        if let Some(column) = self.features.iter().position(|name| name == feature) {
-            self.values[index * self.features.len() + column] = value;
-        }
+impl Asking {
+    /// LLVM's options for the channel whose files are `base` with `.in` and `.out`.
+    pub(crate) fn options(self, base: &str) -> Vec<String> {
+        let always = [
+            "-enable-ml-inliner=release".to_owned(),
+            format!("-inliner-interactive-channel-base={base}"),
+        ];
+        let others = [
+            (!self.bounded).then_some("-ml-advisor-size-increase-threshold=1000"),
+            (self.with_default).then_some("-inliner-interactive-include-default"),
+        ];
+        let others = others.into_iter().flatten().map(str::to_owned);
+        always.into_iter().chain(others).collect()
     }
 }
 
@@ -74,23 +51,23 @@ struct Tensor {
 }
 
 pub(crate) struct Channel {
-    questions: File,
-    answers: File,
+    pub questions: File,
+    pub answers: File,
 }
 
 impl Channel {
-    pub(crate) fn create(folder: &Path) -> io::Result<()> {
+    pub(crate) fn create_fifos(base: &Path) -> io::Result<()> {
         ["in", "out"].into_iter().try_for_each(|end| {
-            let path = folder.join(BASE).with_extension(end);
+            let path = base.with_extension(end);
             Ok(rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?)
         })
     }
 
     /// Both are opened both ways, so that nothing blocks on a clang that never opens them.
-    pub(crate) fn open(folder: &Path) -> io::Result<Self> {
+    pub(crate) fn open_fifos(base: &Path) -> io::Result<Self> {
         let open = |end| {
             let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            rustix::fs::open(folder.join(BASE).with_extension(end), flags, Mode::empty())
+            rustix::fs::open(base.with_extension(end), flags, Mode::empty())
         };
         Ok(Self {
             questions: open("out")?.into(),
@@ -99,14 +76,14 @@ impl Channel {
     }
 
     /// Answers clang until it exits, which gives true, or `advise` has no answer. `advise` is given
-    /// the sites so far, of which the last is the one to answer.
+    /// the module's sites so far. `until_readable` gives false once clang has exited.
     pub(crate) fn serve(
         &self,
-        clang: &Process,
+        until_readable: impl Fn(BorrowedFd) -> io::Result<bool>,
         sites: &mut Sites,
         mut advise: impl FnMut(&mut Sites) -> Option<bool>,
-    ) -> Result<bool, Error> {
-        let mut questions = BufReader::new(Observations(&self.questions, clang));
+    ) -> io::Result<bool> {
+        let mut questions = BufReader::new(Observations(&self.questions, until_readable));
         let mut serve = || {
             while read_site(&mut questions, sites)? {
                 let Some(answer) = advise(sites) else {
@@ -119,28 +96,29 @@ impl Channel {
         };
         serve().or_else(|error: io::Error| match error.kind() {
             // Its exit status says why it stopped in the middle.
-            io::ErrorKind::UnexpectedEof => Ok(true),
-            io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock => {
-                Err(Cause::Error.error(format!("clang's channel is not as expected: {error}")))
-            }
-            _ => Err(clang.explain(error)),
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe => Ok(true),
+            io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock => Err(invalid(format!(
+                "clang's channel is not as expected: {error}"
+            ))),
+            _ => Err(error),
         })
     }
 }
 
 /// What clang sends, up to its exit.
-struct Observations<'a>(&'a File, &'a Process);
+struct Observations<'a, F>(&'a File, F);
 
-impl Read for Observations<'_> {
+impl<F: Fn(BorrowedFd) -> io::Result<bool>> Read for Observations<'_, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.1.until_readable(self.0.as_fd())? {
+        match self.1(self.0.as_fd())? {
             true => self.0.read(buffer),
             false => Ok(0),
         }
     }
 }
 
-/// Adds the next site's values, or returns false at the end.
+/// Adds the next site's values, or returns false at the end. A header starts a new module, of which
+/// one command can have several.
 pub(crate) fn read_site(questions: &mut impl BufRead, sites: &mut Sites) -> io::Result<bool> {
     let mut line = Vec::new();
     while !line.starts_with(b"{\"observation\"") {
@@ -152,8 +130,11 @@ pub(crate) fn read_site(questions: &mut impl BufRead, sites: &mut Sites) -> io::
         {
             return Ok(false);
         }
-        if line.starts_with(b"{\"features\"") && sites.features.is_empty() {
-            sites.features = features(&line)?;
+        if line.starts_with(b"{\"features\"") {
+            *sites = Sites {
+                features: features(&line)?,
+                ..Sites::default()
+            };
         }
     }
     // The values are raw bytes, and a newline follows them.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-use crate::channel::Sites;
+use crate::sites::Sites;
 
 #[derive(Message)]
 struct SequenceExample {

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use crate::report::write_nested;
 
 pub const DESCRIPTION: &str = "corpus_description.json";
+pub(crate) const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
@@ -54,20 +55,18 @@ pub struct Extracted {
     pub skipped: BTreeMap<Skip, Vec<PathBuf>>,
 }
 
-/// The object files under a folder.
+/// The object files under a folder or, if it has none, the files of plain bitcode.
 pub fn objects_under(folder: &Path) -> Result<BTreeSet<PathBuf>, Error> {
-    let mut objects = BTreeSet::new();
+    let (mut objects, mut bitcode) = (BTreeSet::new(), BTreeSet::new());
     for entry in WalkDir::new(folder) {
         let path = entry.map_err(at(folder))?.into_path();
-        if path
-            .extension()
-            .is_some_and(|end| end == "o" || end == "obj")
-            && path.is_file()
-        {
-            objects.insert(path);
-        }
+        match path.extension().and_then(|ending| ending.to_str()) {
+            Some("o" | "obj") if path.is_file() => objects.insert(path),
+            Some("bc") if path.is_file() => bitcode.insert(path),
+            _ => false,
+        };
     }
-    Ok(objects)
+    Ok(if objects.is_empty() { bitcode } else { objects })
 }
 
 /// An entry of `compile_commands.json`.
@@ -125,12 +124,15 @@ pub fn write<'a>(
     let root = root.canonicalize().map_err(at(root))?;
     let mut extracted = Extracted::default();
     for object in objects {
+        let plain = Some(object).filter(|path| path.extension().is_some_and(|end| end == "bc"));
+        let named = plain.map_or_else(|| object.clone(), |path| path.with_extension(""));
         let files = match has_thinlto {
+            _ if plain.is_some() => read_plain(object, command.is_some()),
             true => read_thinlto(object, command.is_some()),
             false => read_embedded(object, command.is_some()),
         };
         let files = files.map_err(at(object))?;
-        match files.and_then(|files| Ok((name(&root, object)?, files))) {
+        match files.and_then(|files| Ok((name(&root, &named)?, files))) {
             Ok((name, files)) => {
                 for (ending, content) in files {
                     write_file(&out.join(format!("{name}.{ending}")), &content)?;
@@ -167,12 +169,12 @@ fn read_if_there(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-fn read_embedded(path: &Path, has_command: bool) -> io::Result<Result<Files, Skip>> {
+pub(crate) fn read_embedded(path: &Path, has_command: bool) -> io::Result<Result<Files, Skip>> {
     let Some(content) = read_if_there(path)? else {
         return Ok(Err(Skip::Missing));
     };
     let Ok(object) = object::File::parse(content.as_slice()) else {
-        let is_bitcode = content.starts_with(b"BC\xc0\xde");
+        let is_bitcode = content.starts_with(BITCODE_MAGIC);
         return Ok(Err(if is_bitcode { Skip::Lto } else { Skip::NotElf }));
     };
     let section = |name| {
@@ -184,6 +186,14 @@ fn read_embedded(path: &Path, has_command: bool) -> io::Result<Result<Files, Ski
         (Some(bitcode), _) if has_command => Ok(vec![("bc", bitcode)]),
         (Some(bitcode), Some(command)) => Ok(vec![("bc", bitcode), ("cmd", command)]),
         (Some(_), None) => Err(Skip::NoCommand),
+    })
+}
+
+fn read_plain(path: &Path, has_command: bool) -> io::Result<Result<Files, Skip>> {
+    Ok(match (read_if_there(path)?, has_command) {
+        (None, _) => Err(Skip::Missing),
+        (Some(bitcode), true) => Ok(vec![("bc", bitcode)]),
+        (Some(_), false) => Err(Skip::NoCommand),
     })
 }
 
@@ -200,7 +210,7 @@ fn read_thinlto(path: &Path, has_command: bool) -> io::Result<Result<Files, Skip
 }
 
 /// An object outside `root` is named by its whole path.
-fn name(root: &Path, object: &Path) -> Result<String, Skip> {
+pub(crate) fn name(root: &Path, object: &Path) -> Result<String, Skip> {
     let folder = object
         .parent()
         .and_then(|folder| Path::new(".").join(folder).canonicalize().ok());

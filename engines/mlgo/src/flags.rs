@@ -1,10 +1,15 @@
 //! Vetting a module's command, which is untrusted. A flag passes only if it is of a kind that is
 //! known to do nothing but steer code generation.
 
-mod lists;
+pub(crate) mod lists;
+mod spelling;
+
+use std::collections::BTreeMap;
 
 use crate::{Cause, Fault};
 use lists::*;
+pub(crate) use spelling::{is_c, is_program, is_source};
+pub use spelling::{split, tidy};
 
 /// A command that is safe to give to clang, without input or output.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,8 +21,22 @@ impl CheckedCommand {
     }
 }
 
+/// The changes to make to each module's command, as MLGO makes them.
+#[derive(Clone, Debug, Default)]
+pub struct Edits {
+    /// Flags that start with one of these are left out, with their values.
+    pub deleted: Vec<String>,
+    /// A new value for each of these flags, which must be there once.
+    pub replaced: BTreeMap<String, String>,
+    pub added: Vec<String>,
+}
+
 #[derive(Debug, thiserror::Error)]
 enum FlagError {
+    #[error("its command has {flag} {count} times, and replace_flags needs it once")]
+    NotOnce { flag: String, count: usize },
+    #[error("its command has `{word}`, which is neither a flag nor a source file")]
+    StrayWord { word: String },
     #[error("its command is empty")]
     EmptyCommand,
     #[error("{flag} lacks its value")]
@@ -32,7 +51,7 @@ enum FlagError {
 
 /// Why an argument may not reach clang.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-enum Reason {
+pub(crate) enum Reason {
     #[error("loads or runs code")]
     Loads,
     #[error("writes a file")]
@@ -43,35 +62,24 @@ enum Reason {
     ReadsOrWrites,
     #[error("takes arguments from a file")]
     ResponseFile,
-    #[error("is not a flag")]
-    NotAFlag,
     #[error("is not known to be safe")]
     Unknown,
 }
 
-/// Splits the content of a `.cmd` file.
-pub fn split(command: &[u8]) -> Vec<String> {
-    let command = String::from_utf8_lossy(command);
-    let arguments = command.trim_end_matches(['\0', '\r', '\n']).split('\0');
-    arguments.map(str::to_owned).collect()
-}
-
-/// The command is for `clang -cc1` if it starts so, and otherwise for the driver. Flags that start
-/// with one of `deleted` are left out, with their values, and then `added` are appended.
-pub fn check(
-    command: &[String],
-    deleted: &[String],
-    added: &[String],
-) -> Result<CheckedCommand, Fault> {
+/// The command is for `clang -cc1` if it has that program's flags, and otherwise for the driver.
+pub fn check(command: &[String], edits: &Edits) -> Result<CheckedCommand, Fault> {
     let refuse = |error: FlagError| Cause::Refused.fault(error);
-    let (mut kept, command) = match command {
+    if command.iter().all(String::is_empty) {
+        return Err(refuse(FlagError::EmptyCommand));
+    }
+    let mut command = tidy(command);
+    replace_values(&mut command, &edits.replaced).map_err(refuse)?;
+    let (mut kept, command) = match command.as_slice() {
         [first, rest @ ..] if first == "-cc1" => (vec![first.clone()], rest),
-        [] => return Err(refuse(FlagError::EmptyCommand)),
-        [only] if only.is_empty() => return Err(refuse(FlagError::EmptyCommand)),
         all => (vec!["-c".to_owned(), "-Qunused-arguments".to_owned()], all),
     };
     let is_driver = kept[0] != "-cc1";
-    for (flags, deleted) in [(command, deleted), (added, &[])] {
+    for (flags, deleted) in [(command, &edits.deleted[..]), (&edits.added, &[])] {
         let (mut for_cc1, mut kept_for_cc1) = (Vec::new(), Vec::new());
         filter_flags(flags, deleted, &mut kept, is_driver.then_some(&mut for_cc1))
             .map_err(refuse)?;
@@ -83,6 +91,26 @@ pub fn check(
         );
     }
     Ok(CheckedCommand(kept))
+}
+
+fn replace_values(
+    command: &mut [String],
+    values: &BTreeMap<String, String>,
+) -> Result<(), FlagError> {
+    for (flag, value) in values {
+        let places = (0..command.len()).filter(|&at| command[at].split('=').next() == Some(flag));
+        match *Vec::from_iter(places) {
+            [at] if command[at] == *flag && at + 1 < command.len() => {
+                command[at + 1].clone_from(value)
+            }
+            [at] => command[at] = format!("{flag}={value}"),
+            ref others => {
+                let (flag, count) = (printable_name(flag), others.len());
+                return Err(FlagError::NotOnce { flag, count });
+            }
+        }
+    }
+    Ok(())
 }
 
 /// `for_cc1` collects the arguments that `-Xclang` passes on, which are a command of their own.
@@ -124,8 +152,15 @@ fn filter_flags(
                 kept.extend([flag.clone(), value.clone()]);
             }
             _ if flag.is_empty() || IGNORED.has(name) || IGNORED_PREFIXES.starts(flag) => {}
+            _ if !flag.starts_with(['-', '@']) => {
+                let word = printable_name(flag);
+                return Err(FlagError::StrayWord { word });
+            }
             _ => {
-                check_flag(flag, name)?;
+                check_flag(flag).map_err(|reason| FlagError::Flag {
+                    name: printable_name(flag),
+                    reason,
+                })?;
                 kept.push(flag.clone());
             }
         }
@@ -134,7 +169,7 @@ fn filter_flags(
 }
 
 /// A flag without its value, fit to be shown on a terminal.
-fn printable_name(flag: &str) -> String {
+pub(crate) fn printable_name(flag: &str) -> String {
     let name: String = flag
         .split('=')
         .next()
@@ -157,23 +192,17 @@ fn danger(argument: &str) -> Option<Reason> {
     found.map(|(_, reason)| reason)
 }
 
-fn check_flag(flag: &str, name: &str) -> Result<(), FlagError> {
-    let is_output = flag.starts_with("-o") && !flag.starts_with("-object-file-name");
-    let reason = match danger(flag) {
-        Some(reason) => reason,
-        None if !flag.starts_with('-') => Reason::NotAFlag,
-        None if is_output => Reason::Writes,
-        None if ALONE.has(name) || NAMES_A_PATH.has(name) => return Ok(()),
+/// For a flag without a separate value.
+pub(crate) fn check_flag(flag: &str) -> Result<(), Reason> {
+    let name = flag.split('=').next().unwrap_or(flag);
+    match danger(flag) {
+        Some(reason) => Err(reason),
+        None if flag.starts_with("-o") && name != "-object-file-name" => Err(Reason::Writes),
+        None if ALONE.has(name) || NAMES_A_PATH.has(name) => Ok(()),
         // A value of these families is a choice or a number, never a place.
-        None if FAMILIES.starts(flag) && !flag.contains('/') && !names_a_file(flag) => {
-            return Ok(());
-        }
-        None => Reason::Unknown,
-    };
-    Err(FlagError::Flag {
-        name: printable_name(flag),
-        reason,
-    })
+        None if FAMILIES.starts(flag) && !flag.contains('/') && !names_a_file(flag) => Ok(()),
+        None => Err(Reason::Unknown),
+    }
 }
 
 fn names_a_file(flag: &str) -> bool {

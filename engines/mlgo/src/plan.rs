@@ -1,4 +1,4 @@
-//! Sharing out a corpus: modules into batches, batches into lanes, and trials among modules.
+//! Sharing out a corpus: modules into batches, and batches into lanes.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -102,36 +102,9 @@ pub fn lanes<T>(batches: Vec<Batch<T>>, count: usize) -> Vec<Vec<Batch<T>>> {
     lanes
 }
 
-/// The trials for each traced module, so that all compiles, those traces included, average at most
-/// `budget`. A module's share follows its callees, up to what it can use.
-pub fn trials(traces: &[Option<&Figures>], budget: u32) -> Vec<u32> {
-    // Tuning repeats the trace, and a failure is counted as the most that a trace takes.
-    let fixed =
-        |trace: &Option<&Figures>| 2 * u64::from(trace.map_or(2, |figures| figures.compiles));
-    let all = u64::from(budget) * traces.len() as u64;
-    let pool = all.saturating_sub(traces.iter().map(fixed).sum());
-    let shares = |rate: f64| {
-        traces.iter().map(move |trace| {
-            let search_space = trace
-                .map(|figures| figures.search_space)
-                .unwrap_or_default();
-            let usable = search_space.moves.saturating_mul(2);
-            ((f64::from(search_space.callees) * rate).round() as u32).min(usable)
-        })
-    };
-    // The rate moves in steps, so that a change to one module seldom changes another's share, which
-    // would cost it its cached result.
-    let rates = (-256..=256)
-        .rev()
-        .map(|step| 2_f64.powf(f64::from(step) / 16.0));
-    let mut affordable = rates.filter(|&rate| shares(rate).map(u64::from).sum::<u64>() <= pool);
-    shares(affordable.next().unwrap_or(0.0)).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::search::SearchSpace;
 
     fn items(sizes: impl Iterator<Item = u64>) -> Vec<Item<usize>> {
         let item = |(work, bytes): (usize, u64)| Item {
@@ -170,24 +143,5 @@ mod tests {
                 .iter()
                 .all(|load| load.div_duration_f64(loads[0]) < 1.01)
         );
-    }
-
-    #[test]
-    fn trials_stay_within_the_budget_and_go_where_there_is_something_to_try() {
-        let figures = [(0, 0), (1, 1), (40, 400), (400, 4000)].map(|(callees, moves)| Figures {
-            compiles: 1,
-            search_space: SearchSpace { callees, moves },
-            ..Figures::default()
-        });
-        let traces: Vec<_> = figures.iter().map(Some).chain([None]).collect();
-        for budget in [4, 5, 50, 1000] {
-            let trials = trials(&traces, budget);
-            let spent = trials.iter().sum::<u32>() + 4 * 2 + 4;
-            assert!(
-                (budget * 5 * 9 / 10..=budget * 5).contains(&spent),
-                "{trials:?}"
-            );
-            assert!(trials[0] + trials[4] == 0 && trials[1] <= 2 && trials[2] < trials[3]);
-        }
     }
 }

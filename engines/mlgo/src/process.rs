@@ -69,13 +69,13 @@ impl Process {
 
     /// Waits until `source` can be read, which gives true, or the program has exited.
     pub(crate) fn until_readable(&self, source: BorrowedFd) -> io::Result<bool> {
-        let [readable, _] = poll([source, self.exit.as_fd()], self.deadline)?;
+        let [readable, _] = poll([source, self.exit.as_fd()], Some(self.deadline))?;
         Ok(readable)
     }
 
     /// Waits for the program to succeed, and returns what it printed.
     pub(crate) fn finish(mut self) -> Result<String, Error> {
-        poll([self.exit.as_fd()], self.deadline).map_err(|error| self.explain(error))?;
+        poll([self.exit.as_fd()], Some(self.deadline)).map_err(|error| self.explain(error))?;
         let status = self.child.wait()?;
         let mut printed = Vec::new();
         (File::open(&self.printed)?.take(PRINTED_BYTES_READ)).read_to_end(&mut printed)?;
@@ -109,6 +109,7 @@ impl Process {
                 let (name, limit) = (self.name, self.limits.time.as_secs_f64());
                 Cause::Timeout.error(format!("{name} ran past the timeout of {limit} s"))
             }
+            io::ErrorKind::InvalidData => Cause::Error.error(error),
             _ => error.into(),
         }
     }
@@ -155,13 +156,21 @@ fn set_limits(command: &mut Command, limits: ProcessLimits) {
 
 /// Which of the files are ready, once any is.
 #[allow(unsafe_code)]
-fn poll<const N: usize>(files: [BorrowedFd; N], deadline: Instant) -> io::Result<[bool; N]> {
+pub(crate) fn poll<const N: usize>(
+    files: [BorrowedFd; N],
+    deadline: Option<Instant>,
+) -> io::Result<[bool; N]> {
     let mut entries = files.map(|file| libc::pollfd {
         fd: file.as_raw_fd(),
         events: libc::POLLIN,
         revents: 0,
     });
-    while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+    let left = || {
+        deadline.map_or(Some(Duration::MAX), |end| {
+            end.checked_duration_since(Instant::now())
+        })
+    };
+    while let Some(left) = left() {
         let milliseconds = i32::try_from(left.as_millis() + 1).unwrap_or(i32::MAX);
         // SAFETY: the pointer is to N entries, and the files are borrowed for the whole call.
         let ready = unsafe { libc::poll(entries.as_mut_ptr(), N as libc::nfds_t, milliseconds) };
@@ -179,7 +188,12 @@ fn poll<const N: usize>(files: [BorrowedFd; N], deadline: Instant) -> io::Result
 /// A few lines from the first error on. A corpus decides what they say, so they are made safe for
 /// a terminal.
 fn excerpt(printed: &str) -> String {
-    let noise = ["PLEASE submit", "Stack dump", "Program arguments"];
+    let noise = [
+        "PLEASE submit",
+        "Stack dump",
+        "Program arguments",
+        "linker command failed",
+    ];
     let lines = (printed.lines().map(str::trim_end))
         .filter(|line| !line.is_empty() && !noise.iter().any(|part| line.contains(part)));
     let is_error = |line: &str| line.contains("error:") || line.contains("ERROR:");

@@ -9,12 +9,13 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::archive::Entry;
-use crate::{Fault, Figures, example, tfrecord};
+use crate::{Bulk, Fault, Figures, example, recording, tfrecord};
 
 const RECORDS: &str = "trace.tfrecord";
 const PERFORMANCE: &str = "performance.csv";
-const REPORT: &str = "report.json";
-const PAGE: &str = "report.html";
+const KEYS: &str = "keys.txt";
+pub(crate) const REPORT: &str = "report.json";
+pub(crate) const PAGE: &str = "report.html";
 const OBJECTS: &str = "objects";
 const DECISIONS: &str = "decisions";
 /// What MLGO calls a module's one reward under inlining.
@@ -26,6 +27,17 @@ pub struct Row<'a> {
     pub bitcode_bytes: u64,
     pub cached: bool,
     pub entry: &'a Entry,
+    pub tuned: Option<Tuned>,
+}
+
+/// In tuning, these take the place of the entry's figures.
+#[derive(Clone, Copy, Default)]
+pub struct Tuned {
+    /// What the program keeps of the heuristic's object, and of this one.
+    pub default_size: u64,
+    pub size: u64,
+    /// With those of a search whose object is not delivered.
+    pub compiles: u32,
 }
 
 /// What is the same for all modules.
@@ -34,9 +46,20 @@ pub struct Setting<'a> {
     pub clang: &'a str,
     /// Tuning's; a trace has none, and delivers no objects.
     pub budget: Option<u32>,
-    /// Compiles that no row counts.
+    /// In tuning, what is kept of all the heuristic's objects and of all these. It is not quite the
+    /// sum of the rows, since modules that shared a function may no longer do so.
     #[serde(skip)]
-    pub earlier_compiles: u64,
+    pub kept: Option<[u64; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<&'a Program>,
+}
+
+/// A program that was linked from the heuristic's objects, and from the tuned ones.
+#[derive(Serialize)]
+pub struct Program {
+    pub name: String,
+    pub default_size: u64,
+    pub size: u64,
 }
 
 /// Sizes and decisions are those of the modules that succeeded.
@@ -74,7 +97,7 @@ struct Success<'a> {
     record: Option<u64>,
     reward: f64,
     #[serde(flatten)]
-    figures: &'a Figures,
+    figures: Figures,
 }
 
 #[derive(Serialize)]
@@ -102,10 +125,9 @@ impl Totals {
 pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Totals> {
     let mut records = BufWriter::new(File::create(folder.join(RECORDS))?);
     let mut performance = csv::Writer::from_path(folder.join(PERFORMANCE))?;
-    let (mut modules, mut failures) = (Vec::new(), Vec::new());
+    let (mut modules, mut failures, mut recordings) = (Vec::new(), Vec::new(), Vec::new());
     let mut totals = Totals {
         modules: rows.len() as u64,
-        compiles: setting.earlier_compiles,
         ..Totals::default()
     };
     for &Row {
@@ -113,16 +135,26 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
         bitcode_bytes,
         cached,
         entry,
+        tuned,
     } in rows
     {
-        let figures = match &entry.outcome {
-            Ok(figures) => figures,
+        let mut figures = match &entry.outcome {
+            Ok(figures) => figures.clone(),
             Err(fault) => {
                 failures.push(Failure { name, fault });
                 continue;
             }
         };
-        let [example, object, answers] = entry.parts()?;
+        if let Some(tuned) = tuned {
+            (figures.default_size, figures.size) = (tuned.default_size, tuned.size);
+            figures.compiles = figures.compiles.max(tuned.compiles);
+        }
+        let Bulk {
+            example,
+            object,
+            mut recording,
+            ..
+        } = entry.bulk()?;
         let record = (!example.is_empty()).then_some(totals.records);
         if record.is_some() {
             tfrecord::write(&mut records, &example)?;
@@ -132,9 +164,13 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
         }
         if setting.budget.is_some() {
             write_nested(&folder.join(OBJECTS).join(name), &object)?;
+            let answers = recording.answers().into_iter().map(i64::from);
+            let answers = Vec::from_iter(answers.flat_map(i64::to_ne_bytes));
             write_nested(&folder.join(DECISIONS).join(format!("{name}.in")), &answers)?;
+            recording.name = name.to_owned();
+            recordings.push(recording);
         }
-        totals.add(figures, cached);
+        totals.add(&figures, cached);
         modules.push(Success {
             name,
             bitcode_bytes,
@@ -149,6 +185,17 @@ pub fn write(folder: &Path, setting: &Setting, rows: &[Row]) -> io::Result<Total
     if totals.records == 0 {
         fs::remove_file(folder.join(RECORDS))?;
         fs::remove_file(folder.join(PERFORMANCE))?;
+    } else if setting.budget.is_none() {
+        fs::write(
+            folder.join(KEYS),
+            format!("{KEY}\n").repeat(totals.records as usize),
+        )?;
+    }
+    if !recordings.is_empty() {
+        recording::write_index(&folder.join(DECISIONS), recordings)?;
+    }
+    if let Some(kept) = setting.kept {
+        [totals.default_size, totals.size] = kept;
     }
     totals.failed = failures.len() as u64;
     let report = Report {

@@ -1,174 +1,104 @@
-//! The search for smaller code: a hill climb over rules that overrule the heuristic.
+//! The search for smaller code: a hill climb that overrules a policy.
 //!
-//! One changed answer shifts every later one, and clang sends no names, so a decision cannot be
-//! known by its place. A rule instead covers all sites that look alike. That also finds what
-//! single flips miss: inlining every call of a function, which lets it be deleted.
+//! One compile tries many moves, which bear on different functions. The sizes of those functions
+//! then tell what each move gained, and a further compile makes the good ones together.
 
-mod site_key;
+mod moves;
+mod trial;
+mod verdicts;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::channel::{Site, Sites};
-use crate::session::{Compiled, DEFAULT};
-use crate::{Error, Session};
-use site_key::{Granularity, SiteKey};
+use crate::Error;
+pub(crate) use moves::{Move, Moves};
+pub(crate) use trial::{Run, Runner};
+pub(crate) use verdicts::{Verdict, judge};
 
-/// A trial is given up at this many times the sites of the best so far, as inlining has run away.
-const RUNAWAY: usize = 4;
+/// How many trials look for good moves before those are made.
+const TRIALS_IN_A_ROUND: u32 = 4;
+/// Shares of a byte are only rounding.
+pub(crate) const LEAST_GAIN: f64 = 0.01;
 
-/// How much there is to try in a module.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SearchSpace {
-    /// Groups of sites that seem to call the same function.
-    pub callees: u32,
-    /// Different changes that could be made to the decisions.
-    pub moves: u32,
+/// Where a search stands. A later one can go on from it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    /// Those of the smallest object so far.
+    pub answers: Vec<bool>,
+    /// The ids of the moves that are known to gain nothing.
+    pub tried: BTreeSet<u64>,
 }
 
-impl SearchSpace {
-    pub(crate) fn of(sites: &Sites) -> Self {
-        let callees = sites
-            .iter()
-            .map(|site| SiteKey::of(site, Granularity::Callee));
-        Self {
-            callees: callees.collect::<BTreeSet<_>>().len() as u32,
-            moves: moves(sites).len() as u32,
-        }
-    }
-}
-
-/// Of the rules that cover a site, the narrowest decides.
-#[derive(Default)]
-struct Rules(BTreeMap<SiteKey, bool>);
-
-impl Rules {
-    fn answer(&self, site: Site) -> bool {
-        let mut narrowest_first = Granularity::ALL.into_iter().rev();
-        let rule =
-            narrowest_first.find_map(|granularity| self.0.get(&SiteKey::of(site, granularity)));
-        rule.copied().unwrap_or(site.get(DEFAULT) != 0)
-    }
-}
-
-/// A rule that would change some answers.
-type Move = (SiteKey, bool);
-
-struct Candidate {
-    rule: Move,
-    /// The nearest broader move that covers more sites.
-    within: Option<Move>,
-    sites: usize,
-    score: f64,
-}
-
-/// Every move that changes a set of sites which no broader move does.
-fn moves(sites: &Sites) -> Vec<Candidate> {
-    let mut candidates = Vec::new();
-    // For each site, the narrowest move so far that covers it, with how many sites that covers.
-    let mut covered: Vec<Option<(Move, usize)>> = vec![None; sites.answers.len()];
-    for granularity in Granularity::ALL {
-        let mut groups: BTreeMap<Move, Vec<usize>> = BTreeMap::new();
-        for (index, site) in sites.iter().enumerate() {
-            let rule = (SiteKey::of(site, granularity), !sites.answers[index]);
-            groups.entry(rule).or_default().push(index);
-        }
-        for (rule, members) in groups {
-            let broader = covered[members[0]];
-            if broader.is_some_and(|(_, count)| count == members.len()) {
-                continue;
-            }
-            let closeness: f64 = (members.iter())
-                .map(|&index| closeness(sites.site(index)))
-                .sum();
-            candidates.push(Candidate {
-                rule,
-                within: broader.map(|(rule, _)| rule),
-                sites: members.len(),
-                score: granularity.weight() * closeness / (members.len() as f64).sqrt(),
-            });
-            for &index in &members {
-                covered[index] = Some((rule, members.len()));
-            }
-        }
-    }
-    candidates
-}
-
-/// From 0 to 1: the heuristic is most often wrong where its estimate is near to breaking even.
-fn closeness(site: Site) -> f64 {
-    // In the cost model's units, of which an instruction is 5.
-    const CALL: f64 = 25.0;
-    const MAX_COST: f64 = 40.0 * CALL;
-    CALL / (CALL + (site.get("cost_estimate") as f64).abs().min(MAX_COST))
-}
-
-/// The moves of this round, with the bytes that each added for a site.
-#[derive(Default)]
-struct Tried(BTreeMap<Move, f64>);
-
-impl Tried {
-    /// A part of a move that cost much for each site is unlikely to pay.
-    fn best<'a>(&self, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
-        const CALL_BYTES: f64 = 5.0;
-        let score = |candidate: &Candidate| {
-            let growth = candidate.within.and_then(|broader| self.0.get(&broader));
-            candidate.score / (1.0 + growth.map_or(CALL_BYTES, |bytes| bytes.max(0.0)) / CALL_BYTES)
-        };
-        let untried = (candidates.iter()).filter(|candidate| !self.0.contains_key(&candidate.rule));
-        let scored = untried.map(|candidate| match candidate.within {
-            Some(_) => (score(candidate), candidate),
-            None => (candidate.score, candidate),
-        });
-        Some(scored.max_by(|a, b| a.0.total_cmp(&b.0))?.1)
-    }
-}
-
-/// Returns `best` itself unless a trial is smaller. A trial that clang fails is only a wasted one.
+/// Returns `best` itself unless a trial is smaller. It stops when the session has made `most_runs`,
+/// or no move is left. `on_run` is given the number of each run as it starts.
 pub(crate) fn shrink(
-    session: &mut Session,
-    mut best: Compiled,
-    trials: u32,
-    on_trial: impl Fn(u32),
-) -> Result<Compiled, Error> {
-    let (mut rules, mut tried) = (Rules::default(), Tried::default());
-    let (mut candidates, mut size_before_round) = (moves(&best.sites), best.size);
-    for number in 1..=trials {
-        if tried.best(&candidates).is_none() && best.size < size_before_round {
-            (tried, size_before_round) = (Tried::default(), best.size);
-        }
-        let Some(&Candidate { rule, sites, .. }) = tried.best(&candidates) else {
-            break;
-        };
-        on_trial(number);
-        let (key, answer) = rule;
-        let earlier = rules.0.insert(key, answer);
-        let trial = try_out(session, &rules, RUNAWAY * best.sites.answers.len() + 100)?;
-        let growth =
-            (trial.as_ref()).map_or(f64::INFINITY, |trial| trial.size as f64 - best.size as f64);
-        tried.0.insert(rule, growth / sites as f64);
-        match (trial, earlier) {
-            (Some(trial), _) if trial.size < best.size => {
-                // Undoing it is known to be worse.
-                tried.0.insert((key, !answer), -growth / sites as f64);
-                (candidates, best) = (moves(&trial.sites), trial);
+    runner: &mut Runner,
+    mut best: Run,
+    tried: &mut BTreeSet<u64>,
+    most_runs: u32,
+    on_run: impl Fn(u32),
+) -> Result<Run, Error> {
+    loop {
+        let mut moves = Moves::of(&best, |change| change.promise);
+        moves.retain(|change| !tried.contains(&change.id));
+        let (mut gains, mut smallest, mut trials) = (Vec::new(), None::<Run>, 0);
+        // The last run is left for making the good moves.
+        while runner.runs() + 1 < most_runs && (trials < TRIALS_IN_A_ROUND || gains.is_empty()) {
+            let chosen = moves.take_independent();
+            if chosen.is_empty() {
+                break;
             }
-            (_, Some(answer)) => drop(rules.0.insert(key, answer)),
-            (_, None) => drop(rules.0.remove(&key)),
+            on_run(runner.runs() + 1);
+            trials += 1;
+            tried.extend(chosen.iter().map(|change| change.id));
+            if let Some(trial) = runner.try_moves(&best, &chosen)? {
+                let verdicts = judge(&best, &trial, chosen).into_iter();
+                gains.extend(verdicts.filter(|verdict| verdict.growth < -LEAST_GAIN));
+                keep_smaller(&mut smallest, trial.run);
+            }
+        }
+        if !gains.is_empty() {
+            on_run(runner.runs() + 1);
+            let (made, waiting) = compatible(gains);
+            if let Some(trial) = runner.try_moves(&best, &made)? {
+                if trial.run.is_smaller_than(&best) {
+                    for change in waiting {
+                        tried.remove(&change.id);
+                    }
+                }
+                keep_smaller(&mut smallest, trial.run);
+            }
+        }
+        match smallest {
+            Some(run) if run.is_smaller_than(&best) => best = run,
+            Some(_) => {}
+            None if trials > 0 => {}
+            None => return Ok(best),
         }
     }
-    Ok(best)
 }
 
-fn try_out(
-    session: &mut Session,
-    rules: &Rules,
-    most_sites: usize,
-) -> Result<Option<Compiled>, Error> {
-    let mut left = 0..most_sites;
-    match session.compile(|site| left.next().map(|_| rules.answer(site))) {
-        Err(Error::Module(_)) => Ok(None),
-        other => other,
+fn keep_smaller(smallest: &mut Option<Run>, run: Run) {
+    if smallest
+        .as_ref()
+        .is_none_or(|other| run.is_smaller_than(other))
+    {
+        *smallest = Some(run);
     }
+}
+
+/// The best moves that changed different functions, and the others.
+fn compatible(mut gains: Vec<Verdict>) -> (Vec<Move>, Vec<Move>) {
+    gains.sort_by(|a, b| a.growth.total_cmp(&b.growth));
+    let (mut changed, mut made, mut waiting) = (HashSet::new(), Vec::new(), Vec::new());
+    for verdict in gains {
+        if verdict.functions.iter().any(|name| changed.contains(name)) {
+            waiting.extend(verdict.moves);
+        } else {
+            changed.extend(verdict.functions);
+            made.extend(verdict.moves);
+        }
+    }
+    (made, waiting)
 }

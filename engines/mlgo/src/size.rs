@@ -1,12 +1,13 @@
 //! An object's size as MLGO counts it: the `text` column of `llvm-size`, which is code, read-only
-//! data and unwind tables.
+//! data and unwind tables. Tuning counts [what the linker keeps](crate::usage) instead.
 
 use std::path::Path;
 use std::process::Command;
 
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
-use object::{Object, ObjectSection, SectionFlags};
+use object::{Object, ObjectSection};
 
+use crate::layout::has;
 use crate::process::{Process, ProcessLimits};
 use crate::{Cause, Error};
 
@@ -14,11 +15,9 @@ pub(crate) fn of_elf(object: &[u8]) -> Result<u64, Error> {
     let object = object::File::parse(object).map_err(|_| {
         Cause::Error.error("its object is not ELF; give the worker an llvm-size to measure it")
     })?;
-    let is_text = |flags| {
-        let has = |flag: u32| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(flag) != 0);
-        has(SHF_ALLOC) && (has(SHF_EXECINSTR) || !has(SHF_WRITE))
-    };
-    let text = object.sections().filter(|section| is_text(section.flags()));
+    let text = object.sections().filter(|section| {
+        has(section, SHF_ALLOC) && (has(section, SHF_EXECINSTR) || !has(section, SHF_WRITE))
+    });
     Ok(text.fold(0, |sum, section| section.size().saturating_add(sum)))
 }
 

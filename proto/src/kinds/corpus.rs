@@ -1,25 +1,30 @@
-//! The `trace` and `tune` kinds, and the corpus that they share.
+//! The `trace`, `tune` and `train` kinds, and the corpus that they share.
 
-use std::collections::{BTreeMap, HashSet};
+mod manifest;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::v1::{
-    Blob, CompileOptions, Corpus, CorpusStep, Job, Manifest, Module, TraceSpec, TuneSpec,
-};
+use crate::v1::{Blob, CompileOptions, Corpus, CorpusStep, Job, TraceSpec, TrainSpec, TuneSpec};
 use crate::validate::{self, at_most, ensure};
 use crate::{BlobRef, Input, Invalid, Spec, time};
 
 pub const RECORDS_FILE: &str = "trace.tfrecord";
 pub const PERFORMANCE_FILE: &str = "performance.csv";
 pub const REPORT_FILE: &str = "report.json";
-const FILES: [&str; 4] = [RECORDS_FILE, PERFORMANCE_FILE, REPORT_FILE, "report.html"];
+pub const KEYS_FILE: &str = "keys.txt";
+pub const PROGRAM_FILE: &str = "program";
+const PAGE_FILE: &str = "report.html";
+const FILES: [&str; 4] = [RECORDS_FILE, PERFORMANCE_FILE, REPORT_FILE, PAGE_FILE];
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// Tracing a module and then tuning it can take four runs of clang before the first trial.
+/// With clang 19, tuning a module can take this many runs of clang without any trial.
 const LEAST_BUDGET: u32 = 5;
 const MOST_BUDGET: u64 = 100_000;
+const MOST_ROUNDS: u64 = 100;
+const MOST_TRIALS: u64 = 1000;
 
 impl Corpus {
     /// A child's spec, which numbers this many, is well under the usual `max_spec`.
@@ -33,10 +38,17 @@ impl Corpus {
     pub const PHASE_LABEL: &str = "phase";
 }
 
-fn inputs(corpus: Option<&Corpus>, step: Option<&CorpusStep>) -> Result<Vec<Input>, Invalid> {
+fn inputs(
+    corpus: Option<&Corpus>,
+    step: Option<&CorpusStep>,
+    policy: Option<&Blob>,
+) -> Result<Vec<Input>, Invalid> {
     let corpus = corpus.ok_or_else(|| Invalid::missing("corpus"))?;
-    let results = step.into_iter().flat_map(|step| &step.results);
-    let others = corpus.packs.iter().chain(results).map(Some);
+    let passed_on = step.into_iter().flat_map(|step| {
+        let single = [&step.baselines, &step.briefs, &step.policy, &step.training];
+        single.into_iter().flatten().chain(&step.results)
+    });
+    let others = corpus.packs.iter().chain(passed_on).chain(policy).map(Some);
     let blobs = [corpus.manifest.as_ref()].into_iter().chain(others);
     blobs.map(Input::by_digest).collect()
 }
@@ -78,11 +90,15 @@ impl Spec for TraceSpec {
     }
 
     fn inputs(&self) -> Result<Vec<Input>, Invalid> {
-        inputs(self.corpus.as_ref(), self.step.as_ref())
+        inputs(
+            self.corpus.as_ref(),
+            self.step.as_ref(),
+            self.policy.as_ref(),
+        )
     }
 
     fn outputs(&self) -> Vec<&str> {
-        FILES.into()
+        [&FILES[..], &[KEYS_FILE]].concat()
     }
 
     /// Its modules are cached one by one, as parts.
@@ -105,14 +121,50 @@ impl Spec for TuneSpec {
     }
 
     fn inputs(&self) -> Result<Vec<Input>, Invalid> {
-        inputs(self.corpus.as_ref(), self.step.as_ref())
+        inputs(
+            self.corpus.as_ref(),
+            self.step.as_ref(),
+            self.policy.as_ref(),
+        )
     }
 
     fn outputs(&self) -> Vec<&str> {
-        [&FILES[..], &["objects", "decisions"]].concat()
+        [&FILES[..], &["objects", "decisions", PROGRAM_FILE]].concat()
     }
 
     /// Its modules are cached one by one, as parts.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+}
+
+impl Spec for TrainSpec {
+    type Summary = Summary;
+
+    const CONFINED: bool = true;
+    const USES_CLANG: bool = true;
+
+    fn validate(&self) -> Result<(), Invalid> {
+        for (field, value, most) in [
+            ("rounds", self.rounds, MOST_ROUNDS),
+            ("trials", self.trials, MOST_TRIALS),
+        ] {
+            ensure(value > 0, field, "must be at least 1")?;
+            at_most(field, value.into(), most)?;
+        }
+        self.options.iter().try_for_each(CompileOptions::validate)?;
+        self.inputs().map(drop)
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>, Invalid> {
+        inputs(self.corpus.as_ref(), self.step.as_ref(), None)
+    }
+
+    fn outputs(&self) -> Vec<&str> {
+        vec!["policy.json", REPORT_FILE, PAGE_FILE]
+    }
+
+    /// Each round of each module is cached, as a part.
     fn is_cacheable(&self) -> bool {
         false
     }
@@ -122,6 +174,7 @@ impl Spec for TuneSpec {
 #[serde(untagged)]
 pub enum Summary {
     Corpus(Totals),
+    Policy(Trained),
     /// Of a child job.
     Batches(Batches),
 }
@@ -143,6 +196,32 @@ pub struct Totals {
     pub compiles: u64,
     pub default_size: u64,
     pub size: u64,
+    /// Only tuning with a link has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Program>,
+}
+
+/// As it is linked from the heuristic's objects, and from the tuned ones.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub default_size: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trained {
+    /// Its version.
+    pub clang: String,
+    pub rounds: u32,
+    /// Which of them was the best, such as `round 3`.
+    pub policy: String,
+    pub examples: u64,
+    pub compiles: u64,
+    /// The mean share by which that policy shrinks each kind of project.
+    pub training_saving: f64,
+    pub held_out_saving: Option<f64>,
+    pub held_out: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -154,131 +233,12 @@ pub struct Batches {
 }
 
 impl Batches {
-    /// From a child of a job of either kind, once it has ended.
+    /// From a child of a job of any of the kinds, once it has ended.
     pub fn of(child: &Job) -> Option<Self> {
-        match (child.summary::<TraceSpec>()).or_else(|| child.summary::<TuneSpec>())? {
+        let summary = (child.summary::<TraceSpec>()).or_else(|| child.summary::<TuneSpec>());
+        match summary.or_else(|| child.summary::<TrainSpec>())? {
             Summary::Batches(batches) => Some(batches),
-            Summary::Corpus(_) => None,
+            Summary::Corpus(_) | Summary::Policy(_) => None,
         }
-    }
-}
-
-impl Module {
-    /// Checks that the name stays inside any folder that it is joined to, even with an ending added.
-    pub fn check_name(name: &str) -> Result<(), Invalid> {
-        let inside = |part: &str| !matches!(part, "" | "." | "..");
-        let problem = if !name.split('/').all(inside) {
-            "must be a path inside the corpus, without .. or a leading /"
-        } else if name.len() > 1000 || name.split('/').any(|part| part.len() > 252) {
-            "is too long"
-        } else if name.contains('\0') {
-            "must not hold NUL"
-        } else {
-            return Ok(());
-        };
-        Err(Invalid::new(
-            format!("module {:?}", format!("{name:.200}")),
-            problem,
-        ))
-    }
-
-    pub fn bytes(&self) -> u64 {
-        let parts = [self.bitcode_bytes, self.command_bytes, self.index_bytes];
-        parts.into_iter().fold(0, u64::saturating_add)
-    }
-}
-
-impl Manifest {
-    pub fn validate(&self) -> Result<(), Invalid> {
-        ensure(!self.modules.is_empty(), "the corpus", "has no modules")?;
-        let count = self.modules.len() as u64;
-        at_most("the number of modules", count, Corpus::MAX_MODULES as u64)?;
-        let mut names = HashSet::new();
-        for module in &self.modules {
-            Module::check_name(&module.name)?;
-            let field = &format!("module {:?}", module.name);
-            ensure(names.insert(&module.name), field, "is listed twice")?;
-            let small = module.bytes() <= Corpus::MAX_MODULE_BYTES;
-            ensure(small, field, "is over the limit of 1 GiB")?;
-            let pack = self.packs.get(module.pack as usize);
-            let end = module.offset.saturating_add(module.bytes());
-            let inside = pack.is_some_and(|pack| end <= pack.size);
-            ensure(inside, field, "lies outside its pack")?;
-        }
-        Ok(())
-    }
-
-    /// Tuning delivers a file for each module, so no module's may be another's folder.
-    pub fn check_deliverable(&self) -> Result<(), Invalid> {
-        let names: HashSet<_> = self.modules.iter().map(|module| &*module.name).collect();
-        for name in &names {
-            let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
-            let taken = |folder: &&str| {
-                names.contains(folder)
-                    || folder
-                        .strip_suffix(".in")
-                        .is_some_and(|stem| names.contains(stem))
-            };
-            if let Some(folder) = folders.find(taken) {
-                let problem = format!(
-                    "needs the folder {folder:?}, which is another module's file; rename one"
-                );
-                return Err(Invalid::new(format!("module {name:?}"), problem));
-            }
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn manifest(names: &[&str]) -> Manifest {
-        let module = |name: &&str| Module {
-            name: (*name).to_owned(),
-            bitcode_bytes: 4,
-            ..Module::default()
-        };
-        let pack = Blob {
-            size: 4,
-            ..Blob::default()
-        };
-        Manifest {
-            modules: names.iter().map(module).collect(),
-            packs: vec![pack],
-        }
-    }
-
-    #[test]
-    fn a_manifest_cannot_point_outside_its_corpus_or_its_packs() {
-        assert_eq!(manifest(&["a b/é,\"x\".o", "-c"]).validate(), Ok(()));
-        for names in [
-            &["../a"][..],
-            &["/a"],
-            &["a/../../b"],
-            &[""],
-            &["a", "a"],
-            &[],
-        ] {
-            assert!(manifest(names).validate().is_err(), "{names:?}");
-        }
-        let changes: [fn(&mut Module); 3] = [
-            |m| m.pack = 1,
-            |m| m.offset = u64::MAX,
-            |m| m.index_bytes = 1,
-        ];
-        for change in changes {
-            let mut manifest = manifest(&["a"]);
-            change(&mut manifest.modules[0]);
-            assert!(manifest.validate().unwrap_err().problem.contains("outside"));
-        }
-    }
-
-    #[test]
-    fn a_module_that_is_another_s_folder_cannot_be_delivered() {
-        assert_eq!(manifest(&["a.o", "a/b.o"]).check_deliverable(), Ok(()));
-        assert!(manifest(&["a", "a/b.o"]).check_deliverable().is_err());
-        assert!(manifest(&["a", "a.in/b.o"]).check_deliverable().is_err());
     }
 }

@@ -74,7 +74,8 @@ async fn both_kinds_of_index_are_read_as_people_write_them() {
             .await
             .fails(2, &["corpus_description.json", part]);
     }
-    let elsewhere = farm.run("trace --data_path . --output_path out").await;
+    farm.write("empty/a.c", "");
+    let elsewhere = farm.run("trace --data_path empty --output_path out").await;
     elsewhere.fails(2, &["neither", "kiln corpus extract"]);
 }
 
@@ -171,4 +172,29 @@ async fn the_flags_of_ordinary_builds_pass_and_change_nothing() {
             "{name}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_folder_of_bitcode_is_a_corpus_given_a_command() {
+    let (farm, _worker) = farm_with_worker("").await;
+    farm.write("corpus/a.bc", calling(1));
+    farm.write("corpus/sub/b.bc", calling(2));
+    trace(&farm, "").await.fails(2, &["--command"]);
+    trace(&farm, "--command=-Oz").await.ok();
+    let direct = report(&farm)["modules"].take();
+    assert_eq!(column(&direct, "name"), json!(["a", "sub/b"]));
+
+    farm.run("corpus extract corpus --out made --command=-Oz")
+        .await
+        .ok();
+    // MLGO adds only the input and the output to this.
+    let description = farm.read_json("made/corpus_description.json");
+    assert_eq!(description["global_command_override"], json!(["-c", "-Oz"]));
+    farm.run("trace --data_path made --output_path out")
+        .await
+        .ok();
+    assert_eq!(
+        column(&report(&farm)["modules"], "object_sha256"),
+        column(&direct, "object_sha256")
+    );
 }

@@ -1,79 +1,73 @@
-//! The `trace` and `tune` runners. The parent gives the modules that the cache lacks to children,
-//! in batches, and then collects all results into the job's files. Tuning does so twice: it traces,
-//! to learn where its budget is best spent, and then searches.
+//! The `trace`, `tune` and `train` runners. Each works in rounds: the parent gives the modules that
+//! the cache lacks to children, in batches, and then collects all results. A trace has one round.
+//! The others first compile each module with the heuristic, to learn what the program uses of it.
 
 mod batch;
+mod briefs;
+mod delivery;
 mod dispatch;
+mod program;
 mod results;
+mod train;
+mod tune;
 mod work;
 
 use kiln_mlgo::plan;
 use kiln_proto::kinds::corpus::Summary;
-use kiln_proto::v1::{Failure, TraceSpec, TuneSpec};
+use kiln_proto::v1::{CorpusStep, Failure, TraceSpec, TrainSpec, TuneSpec};
 
 use crate::context::Context;
-use crate::runner::{Runner, Step};
+use crate::runner::{Runner, Step, version};
 use crate::toolchain;
+use dispatch::Task;
 use results::Results;
-use work::Work;
+use work::{Goal, Work};
 
-impl Runner for TraceSpec {
-    const ENGINE_VERSION: &'static str = kiln_mlgo::VERSION;
-    const FETCHES_OWN_INPUTS: bool = true;
+macro_rules! runners {
+    ($($spec:ty),*) => {$(
+        impl Runner for $spec {
+            const ENGINE_VERSION: &'static str = kiln_mlgo::VERSION;
+            const FETCHES_OWN_INPUTS: bool = true;
 
-    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
-        run(self.into(), context)
-    }
+            fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
+                run(self.into(), context)
+            }
+        }
+    )*};
 }
-
-impl Runner for TuneSpec {
-    const ENGINE_VERSION: &'static str = kiln_mlgo::VERSION;
-    const FETCHES_OWN_INPUTS: bool = true;
-
-    fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
-        run(self.into(), context)
-    }
-}
+runners!(TraceSpec, TuneSpec, TrainSpec);
 
 fn run(mut work: Work, context: &Context) -> Result<Step<Summary>, Failure> {
-    let manifest = work.manifest(context)?;
+    let (manifest, engine) = (work.manifest(context)?, version::<TraceSpec>());
     if !work.step.batches.is_empty() {
         return batch::run(work, &manifest, context);
     }
     let mut children = context.children.as_slice();
-    if context.assignment.step == 0 {
-        work.check(&manifest)?;
-        work.step = toolchain::choose(context)?;
-        let costs =
-            (manifest.modules.iter()).map(|module| plan::cost_of_bitcode(module.bitcode_bytes));
-        if let Some(fan_out) = work.dispatch(&manifest, costs, context)? {
-            return Ok(fan_out);
-        }
-    }
-    if let (Some(budget), []) = (work.budget, work.step.trials.as_slice()) {
-        let traced = Results::read(&work, children, context)?;
-        // Such modules would get no trials, and pass for ones that cannot shrink.
-        if let Some(failure) = traced.loss(&manifest, &[]) {
-            return Err(failure);
-        }
-        let traces = manifest
+    if context.assignment.step == 0 || work.step.engine != engine {
+        work.check(&manifest, context)?;
+        let (step, clang) = toolchain::choose(context)?;
+        work.step = CorpusStep { engine, ..step };
+        work.check_policy(&clang, context)?;
+        let tasks = manifest
             .modules
             .iter()
-            .map(|module| traced.of(module, None).0.outcome.as_ref().ok());
-        let traces: Vec<_> = traces.collect();
-        let compiles = traces
-            .iter()
-            .flatten()
-            .map(|trace| u64::from(trace.compiles));
-        work.step.earlier_compiles = compiles.sum();
-        work.step.trials = plan::trials(&traces, budget);
-        let costs = traces
-            .iter()
-            .map(|trace| trace.map_or(plan::cost_of_bitcode(0), plan::cost_of_code));
-        if let Some(fan_out) = work.dispatch(&manifest, costs, context)? {
+            .enumerate()
+            .map(|(module, facts)| Task {
+                module,
+                cost: plan::cost_of_bitcode(facts.bitcode_bytes),
+                brief: None,
+            });
+        if let Some(fan_out) = work.dispatch(&manifest, tasks.collect(), context)? {
             return Ok(fan_out);
         }
         children = &[];
     }
-    Results::read(&work, children, context)?.deliver(&work, &manifest, context)
+    match work.goal.clone() {
+        Goal::Trace => {
+            let results = Results::read(&work, children, context)?;
+            delivery::of_trace(&work, &manifest, &results, context)
+        }
+        Goal::Tune { budget } => tune::run(work, budget, &manifest, children, context),
+        Goal::Train(plan) => train::run(work, &plan, &manifest, children, context),
+    }
 }

@@ -2,7 +2,7 @@
 
 /// Words with white space between them.
 #[derive(Clone, Copy)]
-pub(crate) struct List(&'static str);
+pub(crate) struct List(pub &'static str);
 
 impl List {
     pub(crate) fn has(self, word: &str) -> bool {
@@ -13,6 +13,12 @@ impl List {
         (self.0.split_ascii_whitespace()).any(|entry| word.starts_with(entry))
     }
 }
+
+/// The endings of the files that clang compiles to LLVM's IR.
+pub(crate) const SOURCES: List = List("c cc cp cpp cxx c++ C CPP cppm ixx i ii m mm M cu bc ll rs");
+
+/// Programs that take a compiler and its arguments.
+pub(crate) const WRAPPERS: List = List("ccache sccache distcc icecc");
 
 // Refused, by prefix.
 

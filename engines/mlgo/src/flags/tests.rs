@@ -5,7 +5,11 @@ fn words(line: &str) -> Vec<String> {
 }
 
 fn checked(line: &str, deleted: &str) -> Result<String, Fault> {
-    let command = check(&words(line), &words(deleted), &[])?;
+    let edits = Edits {
+        deleted: words(deleted),
+        ..Edits::default()
+    };
+    let command = check(&words(line), &edits)?;
     Ok(command.arguments().join(" "))
 }
 
@@ -19,7 +23,6 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
         ("@more", "@more", "arguments from a file"),
         ("-triple @more", "-triple", "arguments from a file"),
         ("-triple -fpass-plugin=x", "-triple", "loads"),
-        ("-o x", "-o", "writes"),
         ("-ox", "-ox", "writes"),
         ("-opt-record-file x", "-opt-record-file", "writes"),
         ("-stats-file=x", "-stats-file", "writes"),
@@ -53,12 +56,11 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
         ("-fnovel=/etc/x", "-fnovel", "not known"),
         ("-fnovel-file=x", "-fnovel-file", "not known"),
         ("-emit-llvm", "-emit-llvm", "not known"),
-        ("other.bc", "other.bc", "not a flag"),
     ];
     for (flags, name, reason) in cases {
         let through_driver = words(flags).join(" -Xclang ");
         for line in [
-            format!("-cc1 -Oz {flags}"),
+            format!("-cc1 -emit-obj -Oz {flags}"),
             format!("-Oz -Xclang {through_driver}"),
         ] {
             let message = checked(&line, "").unwrap_err().message;
@@ -73,6 +75,7 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
         "-fplugin=x.so",
         "-Wa,-x",
         "--config=x",
+        "-Xclang -o -Xclang x",
         "-Xclang -Xclang",
         "-mllvm",
     ] {
@@ -82,10 +85,10 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
 
 #[test]
 fn what_only_the_front_end_needs_is_left_out() {
-    let line = "-cc1 -D -load -I/x -dependency-file a.d -MT a.o -sys-header-deps -Oz \
+    let line = "-cc1 -emit-obj -D -load -I/x -dependency-file a.d -MT a.o -sys-header-deps -Oz \
         -split-dwarf-file a.dwo -split-dwarf-output a.dwo -fembed-bitcode=all -fthinlto-index=/x \
         -mllvm -enable-ml-inliner=release -target-feature -avx -mllvm -inline-threshold=-5";
-    let kept = "-cc1 -Oz -target-feature -avx -mllvm -inline-threshold=-5";
+    let kept = "-cc1 -emit-obj -Oz -target-feature -avx -mllvm -inline-threshold=-5";
     assert_eq!(checked(line, "").unwrap(), kept);
 }
 
@@ -95,9 +98,58 @@ fn a_command_file_may_end_with_or_without_its_last_nul() {
         assert_eq!(split(file), ["-cc1", "-Oz"]);
     }
     assert!(
-        check(&split(b""), &[], &[])
+        check(&split(b""), &Edits::default())
             .unwrap_err()
             .message
             .contains("empty")
     );
+}
+
+#[test]
+fn a_command_as_people_save_it_is_the_clean_one() {
+    let of = |file: &str| check(&split(file.as_bytes()), &Edits::default());
+    let driver = of("-Oz\0-fPIC\0").unwrap();
+    for file in [
+        "clang\0-Oz\0-fPIC\0",
+        "ccache\0/usr/bin/clang++-19\0-Oz\0-c\0src/a.cc\0-o\0a.o\0-fPIC\0",
+        "\u{feff}cc -Oz -DNAME='\"a b\"' \\\r\n  -fPIC -c 'my dir/a.c' -oa.o\r\n",
+        "-Oz\n-fPIC\n",
+        "-Oz -fPIC -x ir a.bc\0",
+    ] {
+        assert_eq!(of(file).unwrap(), driver, "{file:?}");
+    }
+    let cc1 = of("-cc1\0-emit-obj\0-triple\0x86_64\0-main-file-name\0a.c\0").unwrap();
+    assert_eq!(cc1.arguments().len(), 6);
+    for file in [
+        "-emit-obj\0-triple\0x86_64\0-main-file-name\0a.c\0",
+        "-triple x86_64 -main-file-name a.c",
+        r#" "/usr/bin/clang" "-cc1" "-emit-obj" "-triple" "x86_64" "-main-file-name" "a.c" "-o" "a.o" "-x" "c" "a.c""#,
+    ] {
+        assert_eq!(of(file).unwrap(), cc1, "{file:?}");
+    }
+    let message = of("cd build && clang -Oz").unwrap_err().message;
+    assert!(message.contains("`cd`, which is neither"), "{message}");
+}
+
+#[test]
+fn a_flag_whose_value_is_replaced_must_be_there_once() {
+    let replaced = [("-target-cpu", "znver3"), ("-fvisibility", "hidden")];
+    let edits = Edits {
+        replaced: replaced
+            .map(|(flag, value)| (flag.into(), value.into()))
+            .into(),
+        ..Edits::default()
+    };
+    let checked = check(
+        &words("-cc1 -emit-obj -target-cpu x86-64 -fvisibility=default"),
+        &edits,
+    );
+    assert_eq!(
+        checked.unwrap().arguments()[2..],
+        ["-target-cpu", "znver3", "-fvisibility=hidden"]
+    );
+    let message = check(&words("-cc1 -target-cpu x86-64"), &edits)
+        .unwrap_err()
+        .message;
+    assert!(message.contains("-fvisibility 0 times"), "{message}");
 }

@@ -24,7 +24,7 @@ pub(super) fn render(report: &Report) -> String {
     modules.sort_by_key(|module| {
         let Figures {
             default_size, size, ..
-        } = *module.figures;
+        } = module.figures;
         Reverse((default_size.saturating_sub(size), size))
     });
     let title = if tuned {
@@ -48,8 +48,12 @@ pub(super) fn render(report: &Report) -> String {
         (meter(&verdict, &outcomes))
         dl {
             @if tuned {
-                (card("Saved", saved(totals.default_size, totals.size), format!("{} modules shrank", count(totals.improved))))
-                (card("Size, bytes", count(totals.size), format!("{} with the heuristic", count(totals.default_size))))
+                @if let Some(program) = report.setting.program {
+                    (card("Program, saved", saved(program.default_size, program.size), format!("{}: {} to {} bytes, as linked", program.name, count(program.default_size), count(program.size))))
+                } @else {
+                    (card("Program", "not measured", "the link was not given"))
+                }
+                (card("Objects, saved", saved(totals.default_size, totals.size), format!("{} to {} bytes; {} modules shrank", count(totals.default_size), count(totals.size), count(totals.improved))))
                 (card("Overruled", count(totals.overruled), format!("of {} decisions", count(totals.decisions))))
             } @else {
                 (card("Size, bytes", count(totals.size), "code, constants and unwind tables"))
@@ -86,7 +90,7 @@ fn charts(modules: &[&Success], tuned: bool) -> Markup {
         tone,
         values: modules
             .iter()
-            .map(|module| Some(value(module.figures) as f64))
+            .map(|module| Some(value(&module.figures) as f64))
             .collect(),
     };
     let chart = |title, series| {

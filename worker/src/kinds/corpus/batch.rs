@@ -5,13 +5,14 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use kiln_mlgo::{Cause, Error, Fault, ProcessLimits, Product, Session, Toolchain, archive};
+use kiln_mlgo::{Cause, Error, Fault, Policy, ProcessLimits, Product, Session, Toolchain, archive};
 use kiln_proto::kinds::corpus::{Batches, Summary};
 use kiln_proto::v1::{Failure, FailureClass, LogLevel, Manifest, Module, Progress};
 use kiln_proto::{Digest, Invalid};
 
+use super::briefs;
 use super::results::describe;
-use super::work::{Work, label};
+use super::work::{Goal, TUNING, Work, label};
 use crate::context::Context;
 use crate::failures::disk;
 use crate::runner::Step;
@@ -32,6 +33,11 @@ pub(crate) fn run(
         .map(|batch| batch.modules.len() as u64);
     let total = progress(&work, 0).done + waiting.sum::<u64>();
     let batch = work.step.batches.remove(0);
+    if work.step.round > 0
+        && (work.step.briefs.is_none() || batch.briefs.len() != batch.modules.len())
+    {
+        return Err(mismatch().into());
+    }
     let modules = batch
         .modules
         .iter()
@@ -45,25 +51,55 @@ pub(crate) fn run(
     let packs: BTreeMap<_, _> = numbers.into_iter().zip(packs).collect();
 
     let mut archive = archive::Writer::create(&context.outputs().join(ARCHIVE)).map_err(disk)?;
-    let (key, mut keys) = (work.keys(), Vec::new());
+    let (key, mut keys, policy) = (work.keys(), Vec::new(), work.policy(context)?);
+    let briefs_file = context.fetch(work.step.briefs.as_slice())?.pop();
     for (place, module) in modules.into_iter().enumerate() {
         // The worker sends only the latest of these, a few times a second.
         context.report(progress(&work, total));
-        let trials = batch.trials.get(place).copied();
+        let brief = briefs_file.as_ref().zip(batch.briefs.get(place));
+        let brief = brief
+            .map(|(file, &start)| briefs::read(file, start))
+            .transpose();
+        let brief = brief.map_err(disk)?;
+        let own_label = work.label(module, brief.as_ref());
         let content = read(module, &packs[&module.pack])?;
-        let on_trial = |number| {
-            let (mut progress, most) = (progress(&work, total), trials.unwrap_or(0));
+        let on_run = |number, most| {
+            let mut progress = progress(&work, total);
             progress.stage += &format!(": {}, trial {number} of {most}", module.name);
             context.report(progress);
         };
-        let make = |session: Session| match trials {
-            Some(trials) => kiln_mlgo::tune(session, trials, on_trial),
-            None => kiln_mlgo::trace(session),
+        let make = |session: Session| match (&work.goal, brief.filter(|_| work.step.round > 0)) {
+            (Goal::Trace, _) => {
+                kiln_mlgo::trace(session, policy.as_ref().unwrap_or(Policy::heuristic()))
+            }
+            (_, None) => kiln_mlgo::baseline(session),
+            (&Goal::Tune { budget }, Some(brief)) => {
+                let policy = policy.as_ref().unwrap_or_else(|| Policy::built_in());
+                kiln_mlgo::tune(session, policy, brief, budget, |number| {
+                    on_run(number, budget)
+                })
+            }
+            (Goal::Train(_), Some(brief)) => {
+                let seed = Digest::of(&own_label)
+                    .0
+                    .first_chunk()
+                    .copied()
+                    .map_or(0, u64::from_le_bytes);
+                let policy = policy.as_ref().unwrap_or(Policy::heuristic());
+                kiln_mlgo::practise(session, policy, &brief.usage, brief.trials, seed)
+            }
         };
         let outcome = compile(&work, &toolchain, module, &content, make, context)?;
         match &outcome {
-            Ok(_) => {
-                keys.push(key(module, trials));
+            Ok(product) => {
+                keys.push(key(&own_label));
+                keys.extend(
+                    product
+                        .bulk
+                        .tuning
+                        .as_ref()
+                        .map(|_| key(&label(module, TUNING))),
+                );
                 work.step.succeeded += 1;
             }
             Err(fault) => {
@@ -71,7 +107,7 @@ pub(crate) fn run(
                 work.step.failed += 1;
             }
         }
-        archive.add(label(module, trials), outcome).map_err(disk)?;
+        archive.add(own_label, outcome).map_err(disk)?;
     }
     archive.finish().map_err(disk)?;
     // Clang may have been rebuilt in the meantime.
@@ -103,7 +139,7 @@ fn mismatch() -> Invalid {
 }
 
 /// Anybody can write a spec, and results are cached under the toolchain that it names.
-fn own_toolchain(work: &Work, context: &Context) -> Result<Toolchain, Failure> {
+pub(super) fn own_toolchain(work: &Work, context: &Context) -> Result<Toolchain, Failure> {
     let toolbox = &context.toolbox;
     if toolchain::label(toolbox).as_ref() != Some(&work.step.toolchain) {
         return Err(Invalid::new("step.toolchain", "is not this worker's").into());
@@ -128,6 +164,14 @@ fn read(module: &Module, pack: &Path) -> Result<Vec<u8>, Failure> {
     }
 }
 
+pub(super) fn limits(work: &Work, context: &Context) -> ProcessLimits {
+    ProcessLimits {
+        time: work.options.time_limit(),
+        // Clang must fail by itself before the worker stops the whole batch.
+        memory_bytes: context.memory_limit.0 / 4 * 3,
+    }
+}
+
 fn compile(
     work: &Work,
     toolchain: &Toolchain,
@@ -138,11 +182,7 @@ fn compile(
 ) -> Result<Result<Product, Fault>, Failure> {
     let (bitcode, rest) = content.split_at(module.bitcode_bytes as usize);
     let (command, index) = rest.split_at(module.command_bytes as usize);
-    let limits = ProcessLimits {
-        time: work.options.time_limit(),
-        // Clang must fail by itself before the worker stops the whole batch.
-        memory_bytes: context.memory_limit.0 / 4 * 3,
-    };
+    let limits = limits(work, context);
     let folder = tempfile::tempdir().map_err(disk)?;
     let compile = || {
         let module = kiln_mlgo::Module {

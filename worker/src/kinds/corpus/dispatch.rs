@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use kiln_mlgo::Brief;
 use kiln_mlgo::plan::{self, Batch, Item};
 use kiln_proto::kinds::corpus::Summary;
 use kiln_proto::v1::{Corpus, CorpusStep, Failure, JobRequest, LogLevel, Manifest, ModuleBatch};
 use kiln_proto::{BlobRef, time};
 use prost::bytes::Bytes;
 
-use super::work::Work;
+use super::work::{Goal, Work, pass_on};
+use super::{briefs, tune};
 use crate::context::Context;
 use crate::runner::Step;
 use crate::toolchain;
@@ -19,40 +21,44 @@ use crate::toolchain;
 const MOST_CACHED_FILES: usize = 5000;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// One thing to do to one module.
-#[derive(Clone, Copy)]
-struct ModuleTask {
-    module: u32,
-    /// Without them, the module is traced.
-    trials: Option<u32>,
+/// What a round does to one module.
+pub(crate) struct Task {
+    /// Its place in the manifest.
+    pub module: usize,
+    pub cost: Duration,
+    pub brief: Option<Brief>,
 }
 
+/// A task as a child is told of it: the module's place, and where its brief starts.
+type ModuleTask = (u32, Option<u64>);
+
 impl Work {
-    /// `costs` are those of one compile of each module. Notes the results that the cache has in the
-    /// step, and returns a fan-out unless those are all.
+    /// Notes the results that the cache has in the step, and returns a fan-out unless those are all.
     pub(super) fn dispatch(
         &mut self,
         manifest: &Manifest,
-        costs: impl Iterator<Item = Duration>,
+        mut tasks: Vec<Task>,
         context: &Context,
     ) -> Result<Option<Step<Summary>>, Failure> {
-        let key = self.keys();
-        let mut items = Vec::new();
-        for ((number, module), cost) in (0..).zip(&manifest.modules).zip(costs) {
-            let trials = self.step.trials.get(number as usize).copied();
-            let cost = cost * (1 + trials.unwrap_or(0));
-            let (work, file) = (
-                ModuleTask {
-                    module: number,
-                    trials,
-                },
-                module.pack as usize,
-            );
-            items.push((key(module, trials), Item { work, cost, file }));
+        let (key, work) = (self.keys(), self.clone());
+        let key =
+            |task: &Task| key(&work.label(&manifest.modules[task.module], task.brief.as_ref()));
+        let cached = self.find_cached(tasks.iter().map(key).collect(), context)?;
+        tasks.retain(|task| !cached.contains(&key(task)));
+        let mut starts = Vec::new().into_iter();
+        if tasks.iter().any(|task| task.brief.is_some()) {
+            if let Goal::Tune { budget } = self.goal {
+                tune::earlier::resume(self, budget, manifest, &mut tasks, context)?;
+            }
+            let all = tasks.iter().filter_map(|task| task.brief.as_ref());
+            let (blob, places) = pass_on(|path| briefs::write(path, all), context)?;
+            (self.step.briefs, starts) = (Some(blob), places.into_iter());
         }
-        let cached =
-            self.find_cached(items.iter().map(|(key, _)| key.clone()).collect(), context)?;
-        items.retain(|(key, _)| !cached.contains(key));
+        let items = Vec::from_iter(tasks.iter().map(|task| Item {
+            work: (task.module as u32, starts.next()),
+            cost: task.cost,
+            file: manifest.modules[task.module].pack as usize,
+        }));
         if items.is_empty() {
             return Ok(None);
         }
@@ -63,7 +69,7 @@ impl Work {
             format!("{phase} {count} of {all} modules with {clang}"),
         );
 
-        let batches = plan::batches(items.into_iter().map(|(_, item)| item).collect());
+        let batches = plan::batches(items);
         let lanes = match self.options.max_parallel {
             0 => batches.into_iter().map(|batch| vec![batch]).collect(),
             count => plan::lanes(batches, count as usize),
@@ -92,11 +98,21 @@ impl Work {
         Ok(files.into_iter().flat_map(|(_, keys)| keys).collect())
     }
 
-    fn phase(&self) -> &'static str {
-        if self.step.trials.is_empty() {
-            "tracing"
-        } else {
-            "tuning"
+    fn phase(&self) -> String {
+        match (&self.goal, self.step.round) {
+            (Goal::Trace, _) | (_, 0) => "tracing".into(),
+            (Goal::Tune { .. }, _) => "tuning".into(),
+            (Goal::Train(plan), round) if round > plan.rounds => "measuring".into(),
+            (Goal::Train(plan), round) => format!("training (round {round} of {})", plan.rounds),
+        }
+    }
+
+    /// The most runs of clang for one module in this round.
+    fn most_runs(&self) -> u32 {
+        match (&self.goal, self.step.round) {
+            (Goal::Trace, _) | (_, 0) => 3,
+            (Goal::Tune { budget }, _) => *budget,
+            (Goal::Train(plan), _) => plan.trials + 1,
         }
     }
 
@@ -111,28 +127,27 @@ impl Work {
             |batch: &Batch<ModuleTask>| Vec::from_iter(batch.items.iter().map(|item| item.work));
         let lane_tasks: Vec<_> = lane.iter().map(tasks).collect();
         let batch = |tasks: &Vec<ModuleTask>| ModuleBatch {
-            modules: tasks.iter().map(|task| task.module).collect(),
-            trials: tasks.iter().filter_map(|task| task.trials).collect(),
+            modules: tasks.iter().map(|&(module, _)| module).collect(),
+            briefs: tasks.iter().filter_map(|&(_, brief)| brief).collect(),
+            ..ModuleBatch::default()
         };
         let step = CorpusStep {
             toolchain: self.step.toolchain.clone(),
             misplaced_default: self.step.misplaced_default,
+            round: self.step.round,
+            briefs: self.step.briefs.clone(),
+            policy: self.step.policy.clone(),
+            program: self.step.program.clone(),
             batches: lane_tasks.iter().map(batch).collect(),
             ..CorpusStep::default()
         };
         let count = lane_tasks.iter().map(Vec::len).sum::<usize>();
         let first = lane_tasks.iter().flatten().next();
-        let first = first.map_or("", |task| &manifest.modules[task.module as usize].name);
+        let first = first.map_or("", |task| &manifest.modules[task.0 as usize].name);
         let first = format!("{:.50}", first.replace(char::is_control, " "));
         // Modules that each keep to their own timeout must not fail their batch.
-        let runs = |tasks: &Vec<ModuleTask>| {
-            tasks
-                .iter()
-                .map(|task| u64::from(task.trials.unwrap_or(0)) + 3)
-                .sum::<u64>()
-        };
-        let runs =
-            u32::try_from(lane_tasks.iter().map(runs).max().unwrap_or(0)).unwrap_or(u32::MAX);
+        let longest = lane_tasks.iter().map(Vec::len).max().unwrap_or(0);
+        let runs = self.most_runs().saturating_mul(longest as u32);
         let timeout = self
             .options
             .time_limit()
@@ -153,7 +168,7 @@ impl Work {
         };
         child.labels.extend([
             (Corpus::MODULES_LABEL.into(), count.to_string()),
-            (Corpus::PHASE_LABEL.into(), self.phase().into()),
+            (Corpus::PHASE_LABEL.into(), self.phase()),
         ]);
         let needs = child.requirements.get_or_insert_default();
         needs

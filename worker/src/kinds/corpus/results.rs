@@ -1,20 +1,15 @@
-//! Collecting the results of a corpus, from the cache and from child jobs, into the job's files.
+//! Collecting the results of a round, from the cache and from child jobs.
 
 use std::collections::HashMap;
 
 use kiln_mlgo::archive::{self, Entry};
-use kiln_mlgo::report::{self, Row, Setting, Totals};
 use kiln_mlgo::{Cause, Fault};
-use kiln_proto::kinds::corpus::{self, Batches, Summary};
-use kiln_proto::v1::{Blob, Failure, FailureClass, Job, JobState, LogLevel, Manifest, Module};
+use kiln_proto::kinds::corpus::Batches;
+use kiln_proto::v1::{Blob, Failure, FailureClass, Job, JobState, Manifest, Module};
 
-use super::work::{Work, label};
+use super::work::{BASELINE, Work, label, pass_on};
 use crate::context::Context;
 use crate::failures::disk;
-use crate::runner::{Done, Step};
-
-/// The report has them all.
-const FAILURES_SHOWN: usize = 20;
 
 pub(crate) struct Results {
     /// By module's label, with whether it came from the cache.
@@ -49,18 +44,17 @@ impl Results {
         Ok(Self { entries, lost })
     }
 
-    pub(crate) fn of(&self, module: &Module, trials: Option<u32>) -> (&Entry, bool) {
-        let found = self.entries.get(&label(module, trials));
+    pub(crate) fn of(&self, label: &str) -> (&Entry, bool) {
+        let found = self.entries.get(label);
         found.map_or((&self.lost, false), |(entry, cached)| (entry, *cached))
     }
 
     /// The job's failure if a child ended without results, which is no fault of its modules.
-    pub(crate) fn loss(&self, manifest: &Manifest, trials: &[u32]) -> Option<Failure> {
-        let modules = manifest.modules.iter().enumerate();
-        let lost = modules.filter(|(number, module)| {
-            !(self.entries).contains_key(&label(module, trials.get(*number).copied()))
-        });
-        let (lost, all) = (lost.count(), manifest.modules.len());
+    pub(crate) fn loss(&self, labels: &[String]) -> Option<Failure> {
+        let lost = labels
+            .iter()
+            .filter(|label| !self.entries.contains_key(*label));
+        let (lost, all) = (lost.count(), labels.len());
         let cause = &self.lost.outcome.as_ref().err()?.message;
         (lost > 0).then(|| {
             let problem = format!(
@@ -69,82 +63,44 @@ impl Results {
             Failure::new(FailureClass::Deterministic, problem)
         })
     }
-
-    pub(crate) fn deliver(
-        &self,
-        work: &Work,
-        manifest: &Manifest,
-        context: &Context,
-    ) -> Result<Step<Summary>, Failure> {
-        let (mut rows, mut warnings) = (Vec::new(), Vec::new());
-        for (number, module) in manifest.modules.iter().enumerate() {
-            let (entry, cached) = self.of(module, work.step.trials.get(number).copied());
-            if let (Err(fault), ..FAILURES_SHOWN) = (&entry.outcome, warnings.len()) {
-                warnings.push(describe(module, fault));
-            }
-            rows.push(Row {
-                name: &module.name,
-                bitcode_bytes: module.bitcode_bytes,
-                cached,
-                entry,
-            });
-        }
-        let setting = Setting {
-            clang: &work.step.clang_version,
-            budget: work.budget,
-            earlier_compiles: work.step.earlier_compiles,
-        };
-        let totals = report::write(&context.outputs(), &setting, &rows).map_err(disk)?;
-        let failure = (self.loss(manifest, &work.step.trials))
-            .or_else(|| shortfall(&totals, work.budget.is_some(), warnings.first()));
-        if let more @ 1.. = totals.failed - warnings.len() as u64 {
-            warnings.push(format!("{more} more modules failed; the report lists them"));
-        }
-        for warning in &warnings {
-            context.log(LogLevel::Warning, warning.clone());
-        }
-        let summary = corpus::Totals {
-            clang: setting.clang.to_owned(),
-            modules: totals.modules,
-            succeeded: totals.succeeded,
-            failed: totals.failed,
-            cached: totals.cached,
-            improved: totals.improved,
-            records: totals.records,
-            decisions: totals.decisions,
-            inlined: totals.inlined,
-            overruled: totals.overruled,
-            compiles: totals.compiles,
-            default_size: totals.default_size,
-            size: totals.size,
-        };
-        Ok(Step::Done(Done {
-            summary: Some(Summary::Corpus(summary)),
-            warnings,
-            failure,
-            ..Done::default()
-        }))
-    }
 }
 
-/// Why the modules that succeeded are no answer, if they are not.
-fn shortfall(totals: &Totals, tuning: bool, first_failure: Option<&String>) -> Option<Failure> {
-    let (failed, all) = (totals.failed, totals.modules);
-    let problem = match first_failure {
-        Some(first) if totals.succeeded == 0 => {
-            format!("no module succeeded; the first failure is {first}")
-        }
-        Some(first) if tuning && failed >= totals.succeeded => format!(
-            "{failed} of {all} modules failed, and have no object; mend them, or leave them out with --module_filter. The first failure is {first}"
-        ),
-        _ if totals.records == 0 => format!(
-            "clang offered no call site to inline in the {} modules that it compiled, so there are no records; \
-             build the corpus with -Oz or -O2, since -O0 and -fno-inline leave none",
-            totals.succeeded
-        ),
-        _ => return None,
+/// Each module's result with the heuristic. Round 0 collects them, and passes them on in one file.
+pub(super) fn baselines(
+    work: &mut Work,
+    manifest: &Manifest,
+    children: &[Job],
+    context: &Context,
+) -> Result<Vec<Entry>, Failure> {
+    if work.step.round > 0 {
+        let files = context.fetch(work.step.baselines.as_slice())?;
+        let lists = files.iter().map(|file| archive::list(file).map_err(disk));
+        let entries = lists.collect::<Result<Vec<_>, _>>()?.concat();
+        return match entries.len() == manifest.modules.len() {
+            true => Ok(entries.into_iter().map(|(_, entry)| entry).collect()),
+            false => {
+                Err(kiln_proto::Invalid::new("step.baselines", "does not match the corpus").into())
+            }
+        };
+    }
+    let results = Results::read(work, children, context)?;
+    let labels = Vec::from_iter(
+        manifest
+            .modules
+            .iter()
+            .map(|module| label(module, BASELINE)),
+    );
+    // Such modules would pass for ones that cannot shrink.
+    results.loss(&labels).map_or(Ok(()), Err)?;
+    let entries = Vec::from_iter(labels.iter().map(|label| results.of(label).0.clone()));
+    let write = |path: &_| {
+        let mut file = archive::Writer::create(path)?;
+        (labels.into_iter().zip(&entries))
+            .try_for_each(|(label, entry)| file.copy(label, entry))?;
+        file.finish()
     };
-    Some(Failure::new(FailureClass::Deterministic, problem))
+    work.step.baselines = Some(pass_on(write, context)?.0);
+    Ok(entries)
 }
 
 pub(crate) fn describe(module: &Module, fault: &Fault) -> String {
