@@ -35,6 +35,12 @@ async fn the_built_in_policy_shrinks_a_program_alike_every_time_and_only_for_siz
         sandbox.bytes("a.o")
     };
     assert!(object(Some(""), "-Oz -O2") == object(None, "-O2"));
+    for flags in [
+        "-Oz -flto=thin",
+        "-Oz -fno-exceptions -fno-asynchronous-unwind-tables",
+    ] {
+        assert!(object(Some(""), flags) == object(None, flags), "{flags}");
+    }
     assert!(object(Some("--policy built-in"), "-O2") != object(None, "-O2"));
     assert!(object(Some("--policy heuristic"), "-Oz") == object(None, "-Oz"));
     sandbox.write("flags", "-Oz \"-DA=b c\"");
@@ -106,7 +112,7 @@ async fn output_diagnostics_and_exit_statuses_are_the_compiler_s() {
         let line = format!("{} {arguments}", path_of("clang-22"));
         let plain = run(Command::new(installed("clang-22")).args(arguments.split_whitespace()));
         assert_eq!(
-            run(&mut sandbox.command(&format!("cc -- {line}"))),
+            run(&mut sandbox.command(&format!("cc --policy built-in -- {line}"))),
             plain,
             "{arguments}"
         );
@@ -154,7 +160,10 @@ async fn another_compiler_decides_for_itself_and_bad_settings_are_named() {
             format!("--capture {} -- {clang}", sandbox.path("full").display()),
             "other files",
         ),
-        (format!("-- sccache {clang}"), "sccache runs clang where"),
+        (
+            format!("--policy built-in -- sccache {clang}"),
+            "sccache runs clang where",
+        ),
         (
             "-- no-such-compiler".to_owned(),
             "cannot run no-such-compiler",
@@ -267,7 +276,10 @@ async fn cmake_and_meson_build_with_it_and_give_a_corpus() {
 async fn clang_ends_when_the_launcher_is_killed() {
     let sandbox = Sandbox::new().await;
     sandbox.write("endless.ll", ENDLESS);
-    let launcher = sandbox.spawn(&format!("cc -- {} -Oz -c endless.ll", path_of("clang-22")));
+    let launcher = sandbox.spawn(&format!(
+        "cc --policy built-in -- {} -Oz -c endless.ll",
+        path_of("clang-22")
+    ));
     until("clang starts", async || {
         sandbox.processes("endless.ll").len() > 1
     })

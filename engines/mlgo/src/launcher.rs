@@ -33,7 +33,7 @@ pub enum Error {
 }
 
 pub struct Launcher {
-    /// Without one, the built-in policy decides in compiles that optimise for size.
+    /// Without one, the built-in policy decides in the compiles that suit it.
     pub policy: Option<Policy>,
     pub decisions: Option<Decisions>,
     /// The folder of a corpus to add to.

@@ -4,7 +4,7 @@
 //! In a folder of decisions, `index/QUESTION.json` has the recordings that start with that
 //! question, and `index/code` has the digests of all of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -63,33 +63,47 @@ impl Recording {
     }
 }
 
-/// Of what an object adds to a program. Debug information, which holds paths, is no part of it.
+/// Of what an object adds to a program. Debug information, which holds paths, is no part of it. Nor
+/// are the names of sections and local symbols: LLVM numbers those in one way when it compiles a
+/// source, and in another when it compiles that source's bitcode.
 pub(crate) fn code_digest(object: &[u8]) -> String {
     let mut digest = Sha256::new();
     match object::File::parse(object) {
         Err(_) => digest.update(object),
-        Ok(file) => {
-            for section in file
-                .sections()
-                .filter(|section| layout::has(section, SHF_ALLOC))
-            {
-                digest.update(section.name_bytes().unwrap_or_default());
-                digest.update(section.size().to_le_bytes());
-                digest.update(section.data().unwrap_or_default());
-                for (offset, relocation) in section.relocations() {
-                    let symbol = layout::symbol(&file, &relocation);
+        Ok(file) => digest_code(&file, &mut digest),
+    }
+    let whole = format!("{:x}", digest.finalize());
+    format!("{whole:.32}")
+}
+
+fn digest_code(file: &object::File, digest: &mut Sha256) {
+    let loaded = || {
+        file.sections()
+            .filter(|section| layout::has(section, SHF_ALLOC))
+    };
+    let places: HashMap<_, u64> = loaded().map(|section| section.index()).zip(1..).collect();
+    for section in loaded() {
+        digest.update(section.size().to_le_bytes());
+        digest.update(section.data().unwrap_or_default());
+        for (offset, relocation) in section.relocations() {
+            digest.update([offset.to_le_bytes(), relocation.addend().to_le_bytes()].concat());
+            match layout::symbol(file, &relocation) {
+                Some(symbol) if symbol.is_local() => {
+                    let place = symbol.section_index().and_then(|index| places.get(&index));
                     digest.update(
-                        symbol
-                            .and_then(|it| it.name_bytes().ok())
-                            .unwrap_or_default(),
+                        [*place.unwrap_or(&0), symbol.address()]
+                            .map(u64::to_le_bytes)
+                            .concat(),
                     );
-                    digest
-                        .update([offset.to_le_bytes(), relocation.addend().to_le_bytes()].concat());
                 }
+                symbol => digest.update(
+                    symbol
+                        .and_then(|it| it.name_bytes().ok())
+                        .unwrap_or_default(),
+                ),
             }
         }
     }
-    format!("{:.32}", format!("{:x}", digest.finalize()))
 }
 
 pub(crate) fn write_index(decisions: &Path, recordings: Vec<Recording>) -> io::Result<()> {
@@ -146,5 +160,33 @@ impl Decisions {
             io::ErrorKind::NotFound => Ok(Vec::new()),
             _ => Err(io::Error::other(format!("{}: {error}", path.display()))),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    fn digest_of(assembly: &str) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("a.s"), assembly).unwrap();
+        let mut assembler = Command::new("clang-22");
+        assembler
+            .args(["--target=x86_64-linux-gnu", "-c", "a.s"])
+            .current_dir(folder.path());
+        assert!(assembler.status().unwrap().success());
+        code_digest(&fs::read(folder.path().join("a.o")).unwrap())
+    }
+
+    #[test]
+    fn the_numbers_in_local_names_are_no_part_of_the_code() {
+        let code = "leaq .Lstr.7(%rip), %rdi\njmp puts\n\
+            .section .rodata.str.7,\"aMS\",@progbits,1\n.asciz \"a\"\n.Lstr.7: .asciz \"b\"\n";
+        assert_eq!(digest_of(code), digest_of(&code.replace(".7", ".549")));
+        for (from, to) in [("puts", "perror"), ("\"b\"", "\"c\""), ("%rdi", "%rsi")] {
+            assert_ne!(digest_of(code), digest_of(&code.replace(from, to)), "{to}");
+        }
     }
 }

@@ -52,10 +52,10 @@ async fn a_tflite_policy_decides_as_tflite_s_interpreter_does() {
 
     trace(&sandbox, &flags("clang-22", "novel"))
         .await
-        .fails(1, &["needs callee_mood"]);
+        .fails(2, &["needs callee_mood"]);
     trace(&sandbox, &flags("clang-19", "both"))
         .await
-        .fails(1, &["inlining_default", "clang 21"]);
+        .fails(2, &["inlining_default", "clang 21"]);
     sandbox.write("a.c", "");
     let launched = format!(
         "cc --policy novel -- {} -Oz -c a.c",

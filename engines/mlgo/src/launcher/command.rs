@@ -166,11 +166,16 @@ impl<'a> Command<'a> {
         runs && optimises && !is_advised
     }
 
-    /// The linker knows which functions can go, so in a link, and before one with full LTO, the
-    /// built-in policy gains nothing.
+    /// Elsewhere, its gains on programs that it was not trained on are small or uncertain.
     pub(super) fn suits_built_in_policy(&self) -> bool {
-        let is_for_size = matches!(self.level.as_deref(), Some("s" | "z"));
-        is_for_size && self.action != Action::Link && self.lto != Lto::Full
+        let (is_for_size, traits) = (
+            matches!(self.level.as_deref(), Some("s" | "z")),
+            self.traits(),
+        );
+        is_for_size
+            && self.lto == Lto::None
+            && traits.has_inline_functions
+            && traits.has_unwind_tables
     }
 
     pub(super) fn traits(&self) -> Traits {
