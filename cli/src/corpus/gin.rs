@@ -14,7 +14,7 @@ const MOST_INCLUDES: usize = 16;
 const TAKEN: &str = "clang_path, llvm_size_path, launcher_path, add_flags, delete_flags, replace_flags and config_registry.get_configuration.implementation";
 
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "MLGO's configuration")]
+#[command(next_help_heading = "Programs and flags, as MLGO names them")]
 pub(crate) struct Gin {
     /// A gin file, such as MLGO's common.gin; repeatable
     #[arg(long = "gin_files", alias = "gin-files", value_name = "FILE")]
