@@ -13,7 +13,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kiln_mlgo::{Policy, flags};
+use kiln_mlgo::{Policy, flags, policy};
 use kiln_proto::time;
 use kiln_proto::v1::{Blob, CompileOptions, Corpus, CorpusStep, JobSpec, Manifest};
 use serde::Deserialize;
@@ -221,7 +221,7 @@ fn add_policy(path: &Path, inputs: &mut Inputs) -> Result<Blob> {
 /// `built-in` names the policy that comes with Kiln, unless a file has that name.
 pub fn read_policy(path: &Path) -> Result<Policy> {
     let policy = match path.to_str() {
-        Some("built-in") if !path.exists() => Policy::parse(Policy::built_in().bytes().to_vec()),
+        Some("built-in") if !path.exists() => Policy::parse(policy::BUILT_IN.to_vec()),
         _ => Policy::read(path),
     };
     policy.map_err(|problem| Error::file(path, problem))

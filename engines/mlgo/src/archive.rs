@@ -98,7 +98,7 @@ impl Entry {
         decode(&self.bytes()?)
     }
 
-    fn bytes(&self) -> io::Result<Vec<u8>> {
+    pub(crate) fn bytes(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.length as usize];
         if self.length > 0 {
             File::open(&self.file)?.read_exact_at(&mut bytes, self.offset)?;

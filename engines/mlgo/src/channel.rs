@@ -23,6 +23,12 @@ pub(crate) struct Asking {
 }
 
 impl Asking {
+    /// So that the answers can be exactly those of a plain compile.
+    pub(crate) const AS_HEURISTIC: Self = Self {
+        with_default: true,
+        bounded: false,
+    };
+
     /// LLVM's options for the channel whose files are `base` with `.in` and `.out`.
     pub(crate) fn options(self, base: &str) -> Vec<String> {
         let always = [

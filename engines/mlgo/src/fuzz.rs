@@ -106,6 +106,7 @@ fn clang_input_and_output() {
         (4, policy) => decides(policy),
         (_, stored) => archive::list(&folder.write("archive", stored)).is_ok_and(|entries| {
             for (_, entry) in entries {
+                assert!(entry.bytes().unwrap().len() < stored.len());
                 assert!(entry.bulk().map_or(0, |bulk| bulk.object.len()) < stored.len());
             }
             true

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::hash::draw;
 use crate::policy::{History, INPUTS, Trees, UNWIND_TABLES};
 use crate::search::{self, LEAST_GAIN, Moves, Run, Runner};
-use crate::sites::DEFAULT;
 use crate::{Error, Policy};
 
 /// In bytes. Wrongly inlining a large function costs far more than rightly doing so gains, and a
@@ -63,7 +62,7 @@ pub(crate) fn explore(
         }
     };
     let drawn = (0..inputs.len()).filter(|&index| draw(seed, index as u64) < HEURISTIC_SHARE);
-    let default = |index| sites.site(index).get(DEFAULT) != 0;
+    let default = |index| sites.site(index).heuristic_inlines();
     let defaults = drawn.flat_map(|at| kinds.iter().map(move |&bare| (at, bare)));
     let mut examples =
         Vec::from_iter(defaults.map(|(at, bare)| example(at, bare, default(at), 1.0)));

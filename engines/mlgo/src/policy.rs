@@ -25,7 +25,8 @@ const MLGO_MODEL: &str = "model.tflite";
 const MLGO_OUTPUTS: &str = "output_spec.json";
 const MAX_BYTES: u64 = 64 << 20;
 
-const BUILT_IN: &[u8] = include_bytes!("policy/built-in.json");
+/// The file of the policy that comes with Kiln.
+pub const BUILT_IN: &[u8] = include_bytes!("policy/built-in.json");
 
 /// Kiln's policies stop inlining in a module that has grown to this many times its calls.
 const MOST_GROWTH: i64 = 4;
@@ -194,7 +195,7 @@ impl Advisor<'_> {
             // It is most often wrong where its estimate is near to breaking even. A call costs 25.
             Model::Heuristic => {
                 let calls = site.get("cost_estimate").unsigned_abs() as f32 / 25.0;
-                sign(site.get(DEFAULT) != 0) * (0.1 + calls.ln_1p())
+                sign(site.heuristic_inlines()) * (0.1 + calls.ln_1p())
             }
             Model::Trees(_) if site.get("edge_count") > most_calls => f32::NEG_INFINITY,
             Model::Trees(trees) => trees.score(&self.history.inputs(sites, sites.answers.len())),

@@ -9,7 +9,7 @@ use crate::learn::{self, Examples};
 use crate::recording::Recording;
 use crate::search::{self, Progress, Runner};
 use crate::session::Compiled;
-use crate::sites::{DEFAULT, Site};
+use crate::sites::Site;
 use crate::{Error, Policy, Session, Usage, example};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -191,7 +191,7 @@ fn describe(
 fn figures(compiled: &Compiled, default_size: u64, compiles: u32) -> Figures {
     let sites = &compiled.sites;
     let decisions = || sites.iter().zip(sites.answers.iter().copied());
-    let overruled = decisions().filter(|&(site, answer)| answer != (site.get(DEFAULT) != 0));
+    let overruled = decisions().filter(|&(site, answer)| answer != site.heuristic_inlines());
     let callees = HashSet::<u64>::from_iter(sites.iter().map(Site::callee_key)).len() as u32;
     Figures {
         default_size,

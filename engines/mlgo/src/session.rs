@@ -92,23 +92,27 @@ impl Module<'_> {
     }
 }
 
-impl DefaultSlot {
-    /// From the sites of [`PROBE`].
-    pub(crate) fn of_probe(sites: &Sites) -> Option<Self> {
-        let site = sites.iter().next()?;
-        match (site.get(DEFAULT), site.get(BLOCK_COUNT)) {
-            (1, 2..) => Some(Self::Own),
-            (0, 1) => Some(Self::BlockCount),
-            _ => None,
-        }
-    }
-}
-
 /// What a trial finds out about a clang.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Abilities {
     pub default_slot: DefaultSlot,
     pub features: Vec<String>,
+}
+
+impl Abilities {
+    /// From the sites of [`PROBE`]. Nothing, if clang did not report its own decision.
+    pub(crate) fn of_probe(sites: Sites) -> Option<Self> {
+        let site = sites.iter().next()?;
+        let default_slot = match (site.get(DEFAULT), site.get(BLOCK_COUNT)) {
+            (1, 2..) => DefaultSlot::Own,
+            (0, 1) => DefaultSlot::BlockCount,
+            _ => return None,
+        };
+        Some(Self {
+            default_slot,
+            features: sites.features,
+        })
+    }
 }
 
 impl Toolchain {
@@ -126,12 +130,8 @@ impl Toolchain {
         };
         let mut session = Session::open(self, &module, folder, limits)?;
         let sites = session.run_clang(session.asking, |_| Some(true))?.0;
-        let default_slot = DefaultSlot::of_probe(&sites)
-            .ok_or_else(|| Cause::Error.error("it does not report its own inlining decisions"))?;
-        Ok(Abilities {
-            default_slot,
-            features: sites.features,
-        })
+        Abilities::of_probe(sites)
+            .ok_or_else(|| Cause::Error.error("it does not report its own inlining decisions"))
     }
 
     pub(crate) fn command(&self) -> Command {
@@ -162,16 +162,12 @@ impl<'a> Session<'a> {
             arguments.extend(["-mllvm", "-thinlto-assume-merged"].map(str::to_owned));
         }
         arguments.extend(["-x", "ir", BITCODE, "-o", OBJECT].map(str::to_owned));
-        let asking = Asking {
-            with_default: true,
-            bounded: false,
-        };
         Ok(Self {
             toolchain,
             folder,
             limits,
             arguments,
-            asking,
+            asking: Asking::AS_HEURISTIC,
             traits,
             runs: 0,
         })

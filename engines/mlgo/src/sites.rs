@@ -42,6 +42,10 @@ impl Site<'_> {
         column.map_or(0, |column| self.values[column])
     }
 
+    pub(crate) fn heuristic_inlines(self) -> bool {
+        self.get(DEFAULT) != 0
+    }
+
     /// Equal for sites that seem to call the same function.
     pub(crate) fn callee_key(self) -> u64 {
         hash_of(OF_CALLEE.map(|feature| self.get(feature) as u64))

@@ -76,6 +76,7 @@ fn a_flag_that_reaches_outside_is_refused_by_name_however_it_is_passed() {
         "-Wa,-x",
         "--config=x",
         "-Xclang -o -Xclang x",
+        "-Xclang other.bc",
         "-Xclang -Xclang",
         "-mllvm",
     ] {

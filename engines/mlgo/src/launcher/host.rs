@@ -5,6 +5,7 @@
 //! folder has links to the pipes, and is reached through `/proc/self/fd`. Unlike a FIFO, such a pipe
 //! never blocks whoever opens it, and it ends a clang that writes to it after this process is gone.
 
+use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Seek};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -12,17 +13,16 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{self, ExitStatus, Stdio};
-use std::{env, mem};
 
 use rustix::process::{self as system, Pid, PidfdFlags, Signal};
 use sha2::{Digest, Sha256};
 
 use super::command::Command;
+use crate::Abilities;
 use crate::channel::{Asking, Channel};
 use crate::process::poll;
 use crate::session::PROBE;
 use crate::sites::Sites;
-use crate::{Abilities, DefaultSlot};
 
 /// Above those that make and shells pass on.
 const ANSWERS: i32 = 197;
@@ -102,11 +102,7 @@ impl Host {
             scratch.path().join("result"),
         );
         fs::write(&module, PROBE)?;
-        let asking = Asking {
-            with_default: true,
-            bounded: false,
-        };
-        let options = asking.options(&self.channel("probe")?);
+        let options = Asking::AS_HEURISTIC.options(&self.channel("probe")?);
         let mut probe = process::Command::new(command.compiler());
         probe.args(options.iter().flat_map(|option| ["-mllvm", option]));
         probe.args(["-Oz", "-c", "-o"]).args([&result, &module]);
@@ -119,12 +115,8 @@ impl Host {
         };
         self.run(probe, Streams::Discarded, note)
             .map_err(command.not_started())?;
-        let Some(default_slot) = DefaultSlot::of_probe(&seen) else {
+        let Some(abilities) = Abilities::of_probe(seen) else {
             return Ok(None);
-        };
-        let abilities = Abilities {
-            default_slot,
-            features: mem::take(&mut seen.features),
         };
         fs::write(
             &result,
