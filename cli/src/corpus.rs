@@ -137,13 +137,15 @@ impl Source {
             );
             return Err(Error::file(job_file, problem));
         }
+        let beside = |path: &Path| job_file.with_file_name("").join(path);
+        let is_built_in = |path: &Path| path == Path::new(BUILT_IN) && !beside(path).exists();
         let paths = [
-            self.policy_path.as_mut(),
+            self.policy_path.as_mut().filter(|path| !is_built_in(path)),
             self.link.as_mut(),
             Some(&mut self.data_path),
         ];
         for path in paths.into_iter().flatten() {
-            *path = job_file.with_file_name("").join(&path);
+            *path = beside(path);
         }
         Ok(self)
     }
@@ -218,10 +220,12 @@ fn add_policy(path: &Path, inputs: &mut Inputs) -> Result<Blob> {
     Ok(inputs.add_bytes(policy.bytes().to_vec()).into())
 }
 
-/// `built-in` names the policy that comes with Kiln, unless a file has that name.
+/// Names the policy that comes with Kiln, unless a file has that name.
+const BUILT_IN: &str = "built-in";
+
 pub fn read_policy(path: &Path) -> Result<Policy> {
     let policy = match path.to_str() {
-        Some("built-in") if !path.exists() => Policy::parse(policy::BUILT_IN.to_vec()),
+        Some(BUILT_IN) if !path.exists() => Policy::parse(policy::BUILT_IN.to_vec()),
         _ => Policy::read(path),
     };
     policy.map_err(|problem| Error::file(path, problem))

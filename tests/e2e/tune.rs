@@ -124,6 +124,24 @@ async fn a_tuned_lua_is_smaller_and_still_runs_scripts() {
         report["totals"]
     );
 
+    // Kiln also counts each function's padding and its row in the index of the unwind tables.
+    let saving = |module: &Value| {
+        let name = module["name"].as_str().unwrap();
+        let plain = llvm_size(&farm.compile_plainly("clang-22", name, &[""; 0]));
+        plain as f64 - llvm_size(&farm.path(&format!("out/objects/{name}"))) as f64
+    };
+    let saved: f64 = report["modules"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(saving)
+        .sum();
+    let reported = (total("default_size") - total("size")) as f64;
+    assert!(
+        (0.5..1.1).contains(&(saved / reported)),
+        "{saved} of {reported}"
+    );
+
     let objects = fs::read_dir(farm.path("out/objects/lua")).unwrap();
     let mut link = Command::new("cc");
     link.arg(farm.write("lua.c", INTERPRETER))
@@ -152,11 +170,11 @@ async fn tuning_works_around_clang_19_and_goes_on_after_a_failure() {
     farm.extract_real_corpus().await;
     farm.write("corpus/leveldb/status.cc.o.bc", "damaged");
     farm.write(
-        "job.toml",
-        "[tune]\ndata_path = 'corpus'\nmodule_filter = 'leveldb'\nbudget = 14",
+        "jobs/job.toml",
+        "[tune]\ndata_path = '../corpus'\nmodule_filter = 'leveldb'\nbudget = 14\npolicy_path = 'built-in'",
     );
     assert_contains(
-        farm.run("submit job.toml --out out").await.ok().stdout,
+        farm.run("submit jobs/job.toml --out out").await.ok().stdout,
         "2 of 3 modules succeeded.",
     );
     let report = check_delivery(&farm, "clang-19");

@@ -34,7 +34,11 @@ pub(crate) fn is_c(source: &str) -> bool {
 pub(crate) fn is_program(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
     let compiler = |part| List("clang clang++ cc c++ gcc g++").has(part);
-    !word.starts_with(['-', '@']) && (WRAPPERS.has(name) || name.split('-').any(compiler))
+    // Such as `gcc-compat.o`. A compiler's name has dots only in its versions.
+    let mut endings = name.split('.').skip(1);
+    let is_input = endings.any(|ending| ending.starts_with(char::is_alphabetic));
+    let is_compiler = !is_input && name.split('-').any(compiler);
+    !word.starts_with(['-', '@']) && (WRAPPERS.has(name) || is_compiler)
 }
 
 /// The command without its program, source and output, and with all that it needs to give an

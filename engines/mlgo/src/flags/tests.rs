@@ -154,3 +154,13 @@ fn a_flag_whose_value_is_replaced_must_be_there_once() {
         .message;
     assert!(message.contains("-fvisibility 0 times"), "{message}");
 }
+
+#[test]
+fn a_file_with_a_compiler_in_its_name_is_no_compiler() {
+    for word in words("clang++-22.1 /opt/x.y/bin/cc x86_64-apple-darwin20.4-clang ccache") {
+        assert!(is_program(&word), "{word}");
+    }
+    for word in words("gcc-x.o cc-1.cc.o my-gcc-lib.so.1 lib/clang-rt.a cc-main.c") {
+        assert!(!is_program(&word), "{word}");
+    }
+}

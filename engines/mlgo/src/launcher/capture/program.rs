@@ -25,12 +25,9 @@ pub(super) fn folder_of_modules(program: &str) -> String {
     format!("{program}.modules")
 }
 
-/// An argument of the link, with its file in the corpus.
 enum Part {
-    Other(Argument),
-    /// A copy, by its path in the corpus.
-    File(String),
-    Script(String, String),
+    /// One that names a file has the path of a copy in the corpus.
+    Argument(Argument),
     /// Bitcode, by its name as a module, and whether it is linked only if something needs it.
     Bitcode(String, bool),
 }
@@ -54,10 +51,8 @@ pub(super) fn add(capture: &Capture) -> io::Result<(String, Vec<String>)> {
         "clang"
     };
     let words = parts.into_iter().flat_map(|part| match part {
-        Part::Other(Argument::Folder(_)) => Vec::new(),
-        Part::Other(argument) => argument.words(),
-        Part::File(name) => vec![name],
-        Part::Script(option, name) => Argument::Script(option, name).words(),
+        Part::Argument(Argument::Folder(_)) => Vec::new(),
+        Part::Argument(argument) => argument.words(),
         Part::Bitcode(name, _) => Vec::from_iter(modules.contains(&name).then_some(name)),
     });
     let words = Vec::from_iter([driver.to_owned()].into_iter().chain(words));
@@ -81,7 +76,7 @@ fn copy_inputs(capture: &Capture, modules: &str) -> io::Result<Vec<Part>> {
             _ => (None, None),
         };
         let Some(file) = file else {
-            parts.push(Part::Other(argument));
+            parts.push(Part::Argument(argument));
             continue;
         };
         let content = fs::read(&file)
@@ -120,10 +115,10 @@ fn copy_inputs(capture: &Capture, modules: &str) -> io::Result<Vec<Part>> {
             }
             link::write_archive(&capture.corpus.join(&copy), members)?;
         }
-        parts.push(match option {
-            Some(option) => Part::Script(option, copy),
-            None => Part::File(copy),
-        });
+        parts.push(Part::Argument(match option {
+            Some(option) => Argument::Script(option, copy),
+            None => Argument::File(copy),
+        }));
     }
     Ok(parts)
 }
@@ -132,10 +127,12 @@ fn copy_inputs(capture: &Capture, modules: &str) -> io::Result<Vec<Part>> {
 fn import(parts: &[Part], corpus: &Path, command: &Command) -> io::Result<Vec<String>> {
     let path = |name: &str| corpus.join(name).to_string_lossy().into_owned();
     let words = parts.iter().flat_map(|part| match part {
-        Part::Other(Argument::Output(_)) => Vec::new(),
-        Part::Other(argument) => argument.clone().words(),
-        Part::File(name) | Part::Bitcode(name, false) => vec![path(name)],
-        Part::Script(option, name) => Argument::Script(option.clone(), path(name)).words(),
+        Part::Argument(Argument::Output(_)) => Vec::new(),
+        Part::Argument(Argument::File(name)) | Part::Bitcode(name, false) => vec![path(name)],
+        Part::Argument(Argument::Script(option, name)) => {
+            Argument::Script(option.clone(), path(name)).words()
+        }
+        Part::Argument(argument) => argument.clone().words(),
         Part::Bitcode(name, true) => {
             vec!["-Wl,--start-lib".into(), path(name), "-Wl,--end-lib".into()]
         }
