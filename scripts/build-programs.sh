@@ -39,8 +39,9 @@ fetch() {
 }
 
 build_project() {
-    local project=$1 package=$2 patterns=$3 flags files objects=() file mode=--driver-mode=gcc
+    local project=$1 package=$2 patterns=$3 flags flag linking=() files objects=() file mode=--driver-mode=gcc
     read -ra flags <<<"$4"
+    for flag in "${flags[@]}"; do [[ $flag != -shared ]] || linking+=("$flag"); done
     [[ -d $sources/$package ]] || fetch "$package"
     cd "$sources/$package"/*/
     # shellcheck disable=SC2206 # They are patterns.
@@ -52,7 +53,7 @@ build_project() {
     mkdir -p "$build/$project"
     for file in "${!files[@]}"; do printf '%s\0' "${files[file]}" -o "${objects[file]}"; done |
         xargs -0 -n 3 -P "$(nproc)" "${compiler[@]}" -w -DNDEBUG -ffunction-sections -fdata-sections "${flags[@]}" -c
-    "${compiler[@]}" "$mode" -fuse-ld=lld -Wl,--gc-sections "${objects[@]}" -lm -pthread -o "$build/$project/$project"
+    "${compiler[@]}" "$mode" -w -fuse-ld=lld -Wl,--gc-sections "${objects[@]}" "${linking[@]}" -lm -pthread -o "$build/$project/$project"
 }
 
 for wanted in "$@"; do

@@ -4,6 +4,7 @@
 
 use std::io;
 
+use forust_ml::constraints::Constraint;
 use forust_ml::{GradientBooster, Matrix};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,15 @@ use crate::{Error, Policy};
 const MOST_WEIGHT: f64 = 2000.0;
 /// Added to the scores in C++. An inline function goes only when all of its calls are inlined, so
 /// trials of single calls find less gain in inlining than a policy that inlines them all has.
-const OPTIMISM: f64 = 0.8;
+const OPTIMISM: f64 = 0.4;
+/// More of one of these is never a reason to inline. Trees that may not say so learn less noise.
+const COSTS: [&str; 5] = [
+    "cost_estimate",
+    "callee_cost",
+    "cost_of_all_calls",
+    "call_penalty",
+    "unsimplified_common_instructions",
+];
 /// Even a move that the policy is sure of is tried at times.
 const LEAST_PROMISE: f64 = 0.02;
 /// This share of all sites also teaches the heuristic's answer, with the weight of one byte. That
@@ -31,7 +40,9 @@ const MOST_EXAMPLES: usize = 1_000_000;
 struct Example {
     inputs: Vec<f32>,
     inline: bool,
+    /// In bytes.
     weight: f32,
+    project: u32,
 }
 
 /// Decisions to imitate, the newest last.
@@ -59,6 +70,7 @@ pub(crate) fn explore(
             inputs,
             inline,
             weight: weight as f32,
+            project: 0,
         }
     };
     let drawn = (0..inputs.len()).filter(|&index| draw(seed, index as u64) < HEURISTIC_SHARE);
@@ -105,18 +117,21 @@ impl Examples {
         self.0.is_empty()
     }
 
-    /// Takes in the examples of each module. If they are too many, a sample fills half of the room.
+    /// Takes in the examples of each module, with the number of its project. If they are too many,
+    /// a sample fills half of the room.
     pub fn add_round(
         &mut self,
-        modules: impl Iterator<Item = io::Result<Self>>,
+        modules: impl Iterator<Item = io::Result<(usize, Self)>>,
         seed: u64,
     ) -> io::Result<()> {
         self.0
             .iter_mut()
             .for_each(|example| example.weight *= DECAY);
         let (mut rng, mut fresh, mut seen) = (fastrand::Rng::with_seed(seed), Vec::new(), 0);
-        for examples in modules {
-            for example in examples?.0 {
+        for module in modules {
+            let (project, examples) = module?;
+            for mut example in examples.0 {
+                example.project = project as u32;
                 if seen < MOST_EXAMPLES / 2 {
                     fresh.push(example);
                 } else if let Some(place) = fresh.get_mut(rng.usize(..=seen)) {
@@ -130,26 +145,29 @@ impl Examples {
         Ok(())
     }
 
-    /// Nothing, unless there are examples of both answers.
-    pub fn fit(&self, seed: u64) -> Option<Policy> {
+    /// Nothing, unless there are examples of both answers. `worth` is that of a byte in each project.
+    pub(crate) fn fit(&self, worth: &[f64], seed: u64) -> Option<Policy> {
         let (count, mut answers) = (self.0.len(), self.0.iter().map(|example| example.inline));
         let first = answers.next()?;
         answers.find(|&answer| answer != first)?;
         let column = |input| self.0.iter().map(move |it| f64::from(it.inputs[input]));
         let inputs = Vec::from_iter((0..INPUTS.len()).flat_map(column));
-        let of_each = |value: fn(&Example) -> f64| Vec::from_iter(self.0.iter().map(value));
-        let answers = of_each(|example| example.inline.into());
-        let weights = of_each(|example| example.weight.into());
+        let answers = Vec::from_iter(self.0.iter().map(|example| f64::from(example.inline)));
+        let weight = |it: &Example| f64::from(it.weight) * worth[it.project as usize];
+        let weights = Vec::from_iter(self.0.iter().map(weight));
         // A leaf needs a share of all the evidence, so that no tree learns one module by heart.
-        let least_weight = (weights.iter().sum::<f64>() / 3000.0).min(1000.0) as f32;
+        let least_weight = (weights.iter().sum::<f64>() / 2000.0) as f32;
+        let costs = (0..INPUTS.len()).filter(|&input| COSTS.contains(&INPUTS[input]));
+        let costs = costs.map(|input| (input, Constraint::Negative));
         let mut booster = GradientBooster::default()
-            .set_iterations(150)
+            .set_iterations(120)
             .set_learning_rate(0.1)
-            .set_max_depth(8)
+            .set_max_depth(7)
             .set_min_leaf_weight(least_weight)
-            .set_l2(3.0 * least_weight)
-            .set_nbins(64)
-            .set_colsample_bytree(0.7)
+            .set_l2(8.0 * least_weight)
+            .set_monotone_constraints(Some(costs.collect()))
+            .set_nbins(128)
+            .set_colsample_bytree(0.6)
             .set_allow_missing_splits(false)
             .set_seed(seed)
             // Sums in another order would give another policy.

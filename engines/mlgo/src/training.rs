@@ -1,29 +1,36 @@
-//! The course of a training: what each round's policy did to each project, and the report on it.
+//! The course of a training: which policy each round runs, and what that did to each project.
 
-use std::path::Path;
-use std::{fs, io};
+mod report;
 
-use kiln_report::figures::count;
-use kiln_report::{Chart, Column, Series, Shape, Tone, card};
-use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::report::{PAGE, REPORT};
-use crate::{Examples, Policy, policy};
+use crate::{Examples, Policy};
 
-/// The last round's policy is also measured with each of these added to its scores in C++.
-pub const SHIFTS: [f64; 2] = [-0.4, 0.4];
+/// The best round's policy is also measured with each of these added to its scores in C++.
+const SHIFTS: [f64; 3] = [-0.8, -0.4, 0.4];
+/// A project's growth counts this many times as much as the same saving in another.
+const GROWTH_PENALTY: f64 = 10.0;
+/// A project that saves this much more than another has 1/e of its say in the next policy, within
+/// these limits.
+const SAVING_SCALE: f64 = 0.04;
+const LEAST_SAY: f64 = 0.25;
+const MOST_SAY: f64 = 4.0;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the corpus has too few call sites to learn from; give a larger one, built with -Oz")]
+pub struct TooFewExamples;
 
 /// What a round passes on to the next.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Training {
     pub projects: Vec<Project>,
     pub examples: Examples,
-    /// Of the policies that have been measured, such as `round 3`.
+    /// Of the policies that have been proposed, such as `round 3`.
     names: Vec<String>,
     /// The best of them so far, counted from 1, with its file.
     best: Option<(usize, Vec<u8>)>,
+    /// Once all rounds are measured, the best of them.
+    best_round: Option<(usize, Vec<u8>)>,
     pub compiles: u64,
 }
 
@@ -42,6 +49,13 @@ impl Project {
     fn saving(&self, round: usize) -> f64 {
         1.0 - self.sizes[round].max(1) as f64 / self.sizes[0].max(1) as f64
     }
+
+    /// What one of its bytes is worth to the next policy. Those of small projects are worth more,
+    /// and so are those of projects for which the last policy did little.
+    fn worth(&self) -> f64 {
+        let say = (-self.saving(self.sizes.len() - 1) / SAVING_SCALE).exp();
+        say.clamp(LEAST_SAY, MOST_SAY) / (self.sizes[0].max(1) as f64).sqrt()
+    }
 }
 
 impl Training {
@@ -52,11 +66,26 @@ impl Training {
         }
     }
 
+    /// The mean over the held-out projects, or over the others.
+    fn mean(&self, held_out: bool, value: impl Fn(&Project) -> f64) -> Option<f64> {
+        let projects = self.projects.iter().filter(|it| it.held_out == held_out);
+        let values = Vec::from_iter(projects.map(value));
+        (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+    }
+
     /// The mean share by which a policy shrank the held-out projects, or the others.
     pub fn saving(&self, round: usize, held_out: bool) -> Option<f64> {
-        let projects = self.projects.iter().filter(|it| it.held_out == held_out);
-        let savings = Vec::from_iter(projects.map(|project| project.saving(round)));
-        (!savings.is_empty()).then(|| savings.iter().sum::<f64>() / savings.len() as f64)
+        self.mean(held_out, |project| project.saving(round))
+    }
+
+    /// Both kinds of project count, since the few held-out ones alone would choose by chance.
+    fn merit(&self, round: usize) -> f64 {
+        let value = |project: &Project| {
+            let saving = project.saving(round);
+            saving.min(GROWTH_PENALTY * saving)
+        };
+        let means = [true, false].map(|held_out| self.mean(held_out, value));
+        means.into_iter().flatten().sum()
     }
 
     /// Its number and its name.
@@ -66,22 +95,35 @@ impl Training {
             .map(|&(number, _)| (number, &*self.names[number - 1]))
     }
 
-    /// Notes each project's size with one more policy. The best is that for which the two means add
-    /// up to most, since the few held-out projects alone would choose by chance.
-    pub fn add(&mut self, name: String, policy: &Policy, sizes: Vec<u64>) {
-        (self.projects.iter_mut().zip(sizes)).for_each(|(project, size)| project.sizes.push(size));
-        self.names.push(name);
-        let merit = |number| {
-            [true, false]
-                .iter()
-                .filter_map(|&kind| self.saving(number, kind))
-                .sum::<f64>()
+    /// The policy to run next, whose sizes go to [`Self::add`]. Nothing, once all have been run.
+    pub fn propose(&mut self, rounds: u32, seed: u64) -> Result<Option<Policy>, TooFewExamples> {
+        let (name, policy) = match self.names.len().checked_sub(rounds as usize) {
+            None => {
+                let worth = Vec::from_iter(self.projects.iter().map(Project::worth));
+                let name = format!("round {}", self.names.len() + 1);
+                (name, self.examples.fit(&worth, seed))
+            }
+            Some(measured) => {
+                self.best_round = self.best_round.take().or_else(|| self.best.clone());
+                let (Some((round, file)), Some(&shift)) = (&self.best_round, SHIFTS.get(measured))
+                else {
+                    return Ok(None);
+                };
+                let policy = Policy::parse(file.clone()).ok();
+                let name = format!("round {round}, shifted by {shift}");
+                (name, policy.and_then(|policy| policy.shifted(shift)))
+            }
         };
-        if self
-            .best()
-            .is_none_or(|(best, _)| merit(self.names.len()) > merit(best))
-        {
-            self.best = Some((self.names.len(), policy.bytes().to_vec()));
+        self.names.push(name);
+        policy.map(Some).ok_or(TooFewExamples)
+    }
+
+    /// Notes each project's size with the policy that was proposed last.
+    pub fn add(&mut self, policy: &Policy, sizes: Vec<u64>) {
+        (self.projects.iter_mut().zip(sizes)).for_each(|(project, size)| project.sizes.push(size));
+        let latest = self.names.len();
+        if (self.best()).is_none_or(|(best, _)| self.merit(latest) > self.merit(best)) {
+            self.best = Some((latest, policy.bytes().to_vec()));
         }
     }
 
@@ -107,80 +149,39 @@ impl Training {
             Vec::from_iter(savings).join(" and ")
         )
     }
+}
 
-    /// Writes the best policy and the report.
-    pub fn write(&self, folder: &Path, clang: &str, seed: u64) -> io::Result<()> {
-        let Some((best, policy)) = &self.best else {
-            return Ok(());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn training() -> Training {
+        let project = |held_out| Project {
+            name: String::new(),
+            held_out,
+            modules: 1,
+            linked: true,
+            sizes: vec![1000],
         };
-        let rounds = self.all_names().enumerate().map(|(round, name)| {
-            json!({ "policy": name, "training": self.saving(round, false), "held_out": self.saving(round, true) })
-        });
-        let report = json!({
-            "clang": clang,
-            "seed": seed,
-            "best": best,
-            "examples": self.examples.len(),
-            "compiles": self.compiles,
-            "savings": Vec::from_iter(rounds),
-            "projects": self.projects,
-        });
-        fs::write(folder.join(policy::FILE), policy)?;
-        fs::write(folder.join(REPORT), format!("{report:#}\n"))?;
-        let title = "Inlining policy";
-        let page = kiln_report::page(title, "", self.page(title, clang, *best));
-        fs::write(folder.join(PAGE), page)
+        Training::new([false, false, true].map(project).into())
     }
 
-    fn page(&self, title: &str, clang: &str, best: usize) -> Markup {
-        let percent = |share: f64| format!("{:.2}%", 100.0 * share);
-        let saved = |held_out| self.saving(best, held_out).map_or("none".into(), percent);
-        html! {
-            h1 { (title) }
-            p.note { "The policy is that of " (self.names[best - 1]) ", with " (clang) ". Savings are against the heuristic." }
-            dl {
-                (card("Held-out projects", saved(true), "saved on average"))
-                (card("Training projects", saved(false), "saved on average"))
-                (card("Examples", count(self.examples.len() as u64), format!("from {} runs of clang", count(self.compiles))))
-            }
-            div.charts { (self.chart()) }
-            div.wide { table {
-                tr { th.text { "Project" } th.text { "Used for" } th.text { "Measured" } th { "Modules" } th { "Default size" } th { "Size" } th { "Saved" } }
-                @for project in &self.projects { tr {
-                    td.text { (project.name) }
-                    td.text { @if project.held_out { "judging" } @else { "training" } }
-                    td.text { @if project.linked { "linked" } @else { "objects" } }
-                    td { (project.modules) } td { (count(project.sizes[0])) } td { (count(project.sizes[best])) }
-                    td { (percent(project.saving(best))) }
-                } }
-            } }
+    #[test]
+    fn a_policy_that_grows_a_project_loses_to_one_that_saves_less_on_average() {
+        let mut training = training();
+        for (round, sizes) in (1..).zip([[900, 1020, 990], [950, 1000, 990], [960, 1000, 990]]) {
+            training.names.push(format!("round {round}"));
+            training.add(Policy::built_in(), sizes.into());
         }
-    }
+        assert_eq!(training.best(), Some((2, "round 2")));
+        assert!(training.projects[1].worth() > 2.0 * training.projects[0].worth());
 
-    fn chart(&self) -> Markup {
-        let rounds = || 0..=self.names.len();
-        let column = |name: &str| Column {
-            name: name.to_owned(),
-            ..Column::default()
-        };
-        let series = |name, tone, held_out| Series {
-            name,
-            tone,
-            values: rounds()
-                .map(|round| Some(100.0 * self.saving(round, held_out)?.max(0.0)))
-                .collect(),
-        };
-        let chart = Chart {
-            title: "Size saved, or 0 for a growth",
-            shape: Shape::Lines,
-            columns: &Vec::from_iter(self.all_names().map(column)),
-            series: vec![
-                series("training", Tone::Main, false),
-                series("held out", Tone::Good, true),
-            ],
-            words: |percent| format!("{percent:.1}%"),
-            least_top: 1.0,
-        };
-        chart.draw()
+        for sizes in [[940, 1000, 990], [1000; 3], [1000; 3]] {
+            let policy = training.propose(3, 0).unwrap().unwrap();
+            training.add(&policy, sizes.into());
+        }
+        assert!(training.propose(3, 0).unwrap().is_none());
+        assert_eq!(training.best(), Some((4, "round 2, shifted by -0.8")));
+        assert_eq!(training.names[5], "round 2, shifted by 0.4");
     }
 }

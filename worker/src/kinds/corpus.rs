@@ -57,7 +57,8 @@ fn run(mut work: Work, context: &Context) -> Result<Step<Summary>, Failure> {
                 cost: plan::cost_of_bitcode(facts.bitcode_bytes),
                 brief: None,
             });
-        if let Some(fan_out) = work.dispatch(&manifest, tasks.collect(), context)? {
+        let tasks = work.uncached(&manifest, tasks.collect(), context)?;
+        if let Some(fan_out) = work.dispatch(&manifest, &tasks, context)? {
             return Ok(fan_out);
         }
         children = &[];

@@ -11,8 +11,8 @@ use kiln_proto::v1::{Corpus, CorpusStep, Failure, JobRequest, LogLevel, Manifest
 use kiln_proto::{BlobRef, time};
 use prost::bytes::Bytes;
 
+use super::briefs;
 use super::work::{Goal, Work, pass_on};
-use super::{briefs, tune};
 use crate::context::Context;
 use crate::runner::Step;
 use crate::toolchain;
@@ -33,23 +33,30 @@ pub(crate) struct Task {
 type ModuleTask = (u32, Option<u64>);
 
 impl Work {
-    /// Notes the results that the cache has in the step, and returns a fan-out unless those are all.
-    pub(super) fn dispatch(
+    /// Notes the results that the cache has in the step, and returns the tasks that are left.
+    pub(super) fn uncached(
         &mut self,
         manifest: &Manifest,
         mut tasks: Vec<Task>,
         context: &Context,
-    ) -> Result<Option<Step<Summary>>, Failure> {
+    ) -> Result<Vec<Task>, Failure> {
         let (key, work) = (self.keys(), self.clone());
         let key =
             |task: &Task| key(&work.label(&manifest.modules[task.module], task.brief.as_ref()));
         let cached = self.find_cached(tasks.iter().map(key).collect(), context)?;
         tasks.retain(|task| !cached.contains(&key(task)));
+        Ok(tasks)
+    }
+
+    /// A fan-out, unless there are no tasks.
+    pub(super) fn dispatch(
+        &mut self,
+        manifest: &Manifest,
+        tasks: &[Task],
+        context: &Context,
+    ) -> Result<Option<Step<Summary>>, Failure> {
         let mut starts = Vec::new().into_iter();
         if tasks.iter().any(|task| task.brief.is_some()) {
-            if let Goal::Tune { budget } = self.goal {
-                tune::earlier::resume(self, budget, manifest, &mut tasks, context)?;
-            }
             let all = tasks.iter().filter_map(|task| task.brief.as_ref());
             let (blob, places) = pass_on(|path| briefs::write(path, all), context)?;
             (self.step.briefs, starts) = (Some(blob), places.into_iter());

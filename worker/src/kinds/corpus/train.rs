@@ -5,7 +5,7 @@
 use std::fs;
 
 use kiln_mlgo::archive::{self, Entry};
-use kiln_mlgo::training::{Project, SHIFTS, Training};
+use kiln_mlgo::training::{Project, Training};
 use kiln_mlgo::{Brief, Usage, plan};
 use kiln_proto::kinds::corpus::{Summary, Trained};
 use kiln_proto::v1::{Failure, FailureClass, Job, LogLevel, Manifest};
@@ -24,8 +24,8 @@ struct Corpus {
     baselines: Vec<Entry>,
     /// Each project, with its programs.
     projects: Vec<(Project, Vec<Program>)>,
-    /// For each module that a program has: its place, its usage, and whether it is held out.
-    modules: Vec<(usize, Usage, bool)>,
+    /// For each module that a program has: its place, its usage, and its project's place.
+    modules: Vec<(usize, Usage, usize)>,
     warnings: Vec<String>,
 }
 
@@ -57,27 +57,20 @@ pub(super) fn run(
         if work.step.round > 0 {
             let results = Results::read(&work, children, context)?;
             corpus.learn(&mut training, &results, &work, plan, manifest, context)?;
-            let shift = match work.step.round.checked_sub(plan.rounds + 1) {
-                None => 0.0,
-                Some(number) => match SHIFTS.get(number as usize) {
-                    Some(&shift) => shift,
-                    None => return deliver(&training, corpus.warnings, &work, plan, context),
-                },
+            let proposed = training.propose(plan.rounds, plan.seed);
+            let Some(policy) = proposed.map_err(|problem| {
+                Failure::new(FailureClass::Deterministic, problem.to_string())
+            })?
+            else {
+                return deliver(&training, corpus.warnings, &work, plan, context);
             };
-            let policy = training
-                .examples
-                .fit(plan.seed)
-                .and_then(|it| it.shifted(shift));
-            let policy = policy.ok_or_else(|| {
-                let problem = "the corpus has too few call sites to learn from; give a larger one, built with -Oz";
-                Failure::new(FailureClass::Deterministic, problem)
-            })?;
             work.step.policy = Some(pass_on(|path| fs::write(path, policy.bytes()), context)?.0);
         }
         work.step.round += 1;
         let store = |path: &_| fs::write(path, archive::encode(&training)?);
         work.step.training = Some(pass_on(store, context)?.0);
-        if let Some(fan_out) = work.dispatch(manifest, corpus.tasks(&work, plan), context)? {
+        let tasks = work.uncached(manifest, corpus.tasks(&work, plan), context)?;
+        if let Some(fan_out) = work.dispatch(manifest, &tasks, context)? {
             return Ok(fan_out);
         }
         children = &[];
@@ -132,8 +125,7 @@ impl Corpus {
                         && baselines[*module].outcome.is_ok()
                         && seen.insert(*module)
                 });
-            modules
-                .extend(usages.map(|(module, usage)| (*module, usage.clone(), project.held_out)));
+            modules.extend(usages.map(|(module, usage)| (*module, usage.clone(), projects.len())));
             let figures = Project {
                 name: project.name.to_owned(),
                 held_out: project.held_out,
@@ -156,8 +148,8 @@ impl Corpus {
 
     /// After the last round, policies are only measured.
     fn tasks(&self, work: &Work, plan: &Plan) -> Vec<Task> {
-        let task = |(module, usage, held_out): &(usize, Usage, bool)| {
-            let trials = if *held_out || work.step.round > plan.rounds {
+        let task = |(module, usage, project): &(usize, Usage, usize)| {
+            let trials = if self.projects[*project].0.held_out || work.step.round > plan.rounds {
                 0
             } else {
                 plan.trials
@@ -194,15 +186,17 @@ impl Corpus {
         );
         results.loss(&labels).map_or(Ok(()), Err)?;
         let (mut entries, mut fresh) = (Vec::from_iter(&self.baselines), Vec::new());
-        for (task, label) in tasks.iter().zip(&labels) {
+        for (&(module, _, project), label) in self.modules.iter().zip(&labels) {
             let entry = results.of(label).0;
             if let Ok(figures) = &entry.outcome {
                 training.compiles += u64::from(figures.compiles);
-                entries[task.module] = entry;
-                fresh.push(entry);
+                entries[module] = entry;
+                fresh.push((project, entry));
             }
         }
-        let examples = fresh.into_iter().map(|entry| Ok(entry.bulk()?.examples));
+        let examples = fresh
+            .into_iter()
+            .map(|(project, entry)| Ok((project, entry.bulk()?.examples)));
         if work.step.round <= plan.rounds {
             training
                 .examples
@@ -218,15 +212,7 @@ impl Corpus {
             .projects
             .iter()
             .map(|(_, programs)| programs.iter().map(size).sum());
-        let fitted_in = (work.step.round - 1).min(plan.rounds);
-        let name = match (work.step.round - fitted_in)
-            .checked_sub(2)
-            .and_then(|at| SHIFTS.get(at as usize))
-        {
-            Some(shift) => format!("round {fitted_in}, shifted by {shift}"),
-            None => format!("round {fitted_in}"),
-        };
-        training.add(name, &policy, sizes.collect::<Result<_, _>>()?);
+        training.add(&policy, sizes.collect::<Result<_, _>>()?);
         context.log(LogLevel::Info, training.describe_latest());
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A tuning's parent: it briefs the searches, and then chooses the objects to deliver.
 
-pub(super) mod earlier;
+mod earlier;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -50,7 +50,9 @@ pub(super) fn run(
         let tasks = tuned
             .iter()
             .map(|(module, usage)| task(*module, usage, &baselines[*module], budget));
-        if let Some(fan_out) = work.dispatch(manifest, tasks.collect::<Result<_, _>>()?, context)? {
+        let mut tasks = work.uncached(manifest, tasks.collect::<Result<_, _>>()?, context)?;
+        earlier::resume(&work, budget, manifest, &mut tasks, context)?;
+        if let Some(fan_out) = work.dispatch(manifest, &tasks, context)? {
             return Ok(fan_out);
         }
         children = &[];

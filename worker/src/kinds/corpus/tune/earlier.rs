@@ -35,7 +35,7 @@ pub(super) fn find(
 }
 
 /// Has each search go on from the module's latest one, if that had a smaller budget.
-pub(crate) fn resume(
+pub(super) fn resume(
     work: &Work,
     budget: u32,
     manifest: &Manifest,
