@@ -76,18 +76,32 @@ install_from_conda_forge() {
     conda_install "$client" "${packages[@]}"
 }
 
-# It is taken out of Debian's package, since installing that may start a Prometheus server.
-install_promtool() (
-    echo "setup: unpacking promtool into $KILN_TOOLS" >&2
+# unpack PATH PACKAGE...: takes a program out of the first of these packages of Debian's, since
+# installing that may start a server.
+unpack() (
+    program=${1##*/}
+    echo "setup: unpacking $program into $KILN_TOOLS" >&2
     if can_use_apt; then as_root apt-get update -qq; fi
     folder=$(mktemp -d)
     trap 'rm -rf "$folder"' EXIT
     cd "$folder"
-    { apt-get download -qq promtool || apt-get download -qq prometheus; } 2>/dev/null ||
-        fail "the tests need Prometheus's promtool on PATH"
+    for package in "${@:2}" ''; do
+        [[ -n $package ]] || fail "the tests need $program on PATH"
+        if apt-get download -qq "$package" 2>/dev/null; then break; fi
+    done
     dpkg-deb --extract ./*.deb .
-    install -D usr/bin/promtool "$KILN_TOOLS/bin/promtool"
+    libraries=$(dpkg-deb --field ./*.deb Depends | tr , '\n' | sed -n '/^ *lib\(event\|c-\?ares\)/p' | paste -sd,)
+    if [[ -n $libraries ]] && can_use_apt; then as_root apt-get satisfy -y -qq --no-install-recommends "$libraries"; fi
+    install -D "$1" "$KILN_TOOLS/bin/$program"
 )
+
+# For the test of `kiln upgrade-postgres`. It is the oldest that Kiln takes.
+install_old_postgres() {
+    local client prefix=$KILN_TOOLS/postgres-13
+    [[ -x $prefix/bin/initdb ]] && return
+    client=$(command -v micromamba || command -v conda) || fail "Postgres 13 comes from conda-forge; install micromamba and try again."
+    KILN_TOOLS=$prefix conda_install "$client" postgresql=13
+}
 
 # conda-forge has no Chromium.
 want_chromium() {
@@ -224,7 +238,11 @@ if $tests; then
         helm=kubernetes-helm kube-apiserver=kubernetes-server etcd=etcd docker-compose=docker-compose
 fi
 if $lint; then install_from_conda_forge buf=buf actionlint=actionlint biome=biome; fi
-if $tests; then has promtool || install_promtool; fi
+if $tests; then
+    has promtool || unpack usr/bin/promtool promtool prometheus
+    has pgbouncer || unpack usr/sbin/pgbouncer pgbouncer
+    install_old_postgres
+fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then
     rustup component add rustfmt clippy || fail "install rustfmt and clippy for your Rust toolchain"
 fi

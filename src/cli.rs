@@ -7,7 +7,7 @@ use kiln_client::{Client, Result};
 
 use crate::commands::{
     bench, cc, compare, corpus, dashboard, doctor, migrate, run, server, simulate, token, up,
-    worker,
+    upgrade_postgres, worker,
 };
 use crate::farm::with_farm;
 use crate::job::run_job;
@@ -54,6 +54,8 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Run the embedded stack in the foreground
     Up(up::Args),
+    /// Move the embedded stack's data to a newer Postgres
+    UpgradePostgres(upgrade_postgres::Args),
     /// Print a link that signs one browser in to the dashboard
     Dashboard,
     /// Run a farm's coordinator
@@ -125,7 +127,7 @@ impl FarmCommand {
 
 impl Cli {
     pub(crate) fn is_stack(&self) -> bool {
-        matches!(self.command, Command::Up(_))
+        matches!(self.command, Command::Up(_) | Command::UpgradePostgres(_))
     }
 
     /// What traces call this process.
@@ -166,6 +168,7 @@ impl Cli {
             Command::Bench(command) => command.execute(globals).await,
             Command::Doctor(args) => doctor::execute(args, globals).await,
             Command::Up(args) => args.execute(globals).await,
+            Command::UpgradePostgres(args) => args.execute(globals).await,
             Command::Dashboard => dashboard::execute(globals).await,
             Command::Server(args) => args.execute(globals).await,
             Command::Worker(args) => args.execute(globals).await,

@@ -13,6 +13,7 @@ pub(crate) mod server;
 pub(crate) mod simulate;
 pub(crate) mod token;
 pub(crate) mod up;
+pub(crate) mod upgrade_postgres;
 pub(crate) mod worker;
 
 use kiln_client::{Error, Result};

@@ -10,6 +10,7 @@ mod postgres;
 mod postgres_account;
 mod postgres_password;
 mod postgres_programs;
+mod postgres_upgrade;
 mod session;
 pub(crate) mod settings;
 mod wait;
@@ -18,6 +19,7 @@ pub(crate) use endpoint::{Endpoint, Settings};
 pub(crate) use home::{Home, Ownership};
 pub use postgres::Postgres;
 pub use postgres_programs::Programs;
+pub(crate) use postgres_upgrade::upgrade;
 pub(crate) use session::StackSession;
 pub(crate) use wait::Wait;
 

@@ -1,15 +1,19 @@
 //! Logs, and the export of traces by OTLP. Nothing is exported unless an endpoint is set.
 
+mod exporter;
+
 use std::env;
+use std::fmt::Display;
 use std::time::Duration;
 
 use kiln_cli::terminal::note;
 use opentelemetry::{KeyValue, global};
-use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::level_filters::LevelFilter;
+
+use exporter::Exporter;
 
 /// All that a dead collector can cost: the wait at exit for the last spans to leave.
 const LAST_EXPORT: Duration = Duration::from_millis(300);
@@ -37,12 +41,24 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-fn is_wanted() -> bool {
+/// One of the exporter's, which may be set for traces alone.
+fn setting(name: &str) -> Option<String> {
+    let general = || variable(&format!("OTEL_EXPORTER_OTLP_{name}"));
+    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(general)
+}
+
+fn is_turned_off() -> bool {
     let is =
         |name, word| variable(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
-    let endpoint =
-        variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or(variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
-    endpoint.is_some() && !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none")
+    is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none")
+}
+
+/// In the log, if this process keeps one.
+fn warn(cause: &impl Display) {
+    match LevelFilter::current() {
+        LevelFilter::OFF => note(format_args!("warning: no traces are exported: {cause}")),
+        _ => tracing::warn!("no traces are exported: {cause}"),
+    }
 }
 
 /// Exports spans from a thread of its own, until it is dropped.
@@ -51,13 +67,9 @@ pub(crate) struct Export(SdkTracerProvider);
 impl Export {
     /// Call it inside the runtime. A faulty setting is only a warning, since jobs matter more.
     pub(crate) fn start(default_service: &'static str) -> Option<Self> {
-        if !is_wanted() {
-            return None;
-        }
+        let endpoint = setting("ENDPOINT").filter(|_| !is_turned_off())?;
         kiln_server::install_crypto();
-        let exporter = SpanExporter::builder().build();
-        let warn = |error: &_| note(format_args!("warning: no traces are exported: {error}"));
-        let exporter = exporter.inspect_err(warn).ok()?;
+        let exporter = Exporter::to(&endpoint).inspect_err(warn).ok()?;
         let given = EnvResourceDetector::new().detect();
         let service = variable("OTEL_SERVICE_NAME").map(Into::into);
         let service = service.or(given.get(&"service.name".into()));

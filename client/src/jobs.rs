@@ -78,7 +78,12 @@ impl Client {
                     self.job_service().list_jobs(filter.clone()).await
                 })
                 .await?;
-            jobs.extend(page.jobs);
+            for mut job in page.jobs {
+                if std::mem::take(&mut job.result_omitted) {
+                    job.result = self.job(job.id.parse()?).await?.result;
+                }
+                jobs.push(job);
+            }
             filter.page_token = page.next_page_token;
             if filter.page_token.is_empty() {
                 break;

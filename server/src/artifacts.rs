@@ -4,6 +4,7 @@
 mod direct;
 mod kept;
 mod upload;
+mod verifications;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -14,11 +15,11 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kiln_proto::{BlobRef, Digest, Hasher};
-use sqlx::PgPool;
 
 pub(crate) use upload::Discarded;
 
 use crate::columns::column;
+use crate::database::Pool;
 use crate::store::{Content, Store};
 use crate::{Error, Result};
 
@@ -29,9 +30,10 @@ const OBJECTS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Artifacts {
-    pub pool: PgPool,
+    pub pool: Pool,
     pub store: Arc<Store>,
     pub max_blob: ByteSize,
+    pub verifications: Arc<verifications::Verifications>,
 }
 
 /// A blob, and the object that holds it or is going to.

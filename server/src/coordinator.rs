@@ -53,6 +53,7 @@ impl Coordinator {
         let services = &self.services;
         // Dropping the set ends these tasks.
         let mut background = JoinSet::new();
+        background.spawn(services.database.clone().follow_primary());
         background.spawn(services.readiness.clone().maintain());
         background.spawn(services.tokens.clone().maintain());
         background.spawn(services.queue.clone().maintain());

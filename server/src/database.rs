@@ -1,38 +1,49 @@
-//! The connection to Postgres, and the schema's migrations.
+//! The connection to Postgres.
 
+mod pool;
+mod schema;
+mod servers;
 pub(crate) mod url;
 
-use std::collections::HashMap;
-use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::migrate::Migrator;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
-use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
+use sqlx::Connection;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use tokio::time::{sleep, timeout};
 
-use crate::{Error, Result};
+pub(crate) use pool::{Pool, Pooling, Purpose};
+use servers::Servers;
 
-static MIGRATOR: Migrator = sqlx::migrate!("../migrations");
+use crate::Result;
 
 const CONNECTIONS: u32 = 16;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const PING_TIMEOUT: Duration = Duration::from_secs(2);
-/// A connection that was used this recently is not pinged before its next use.
-const PING_AFTER_IDLE: Duration = Duration::from_secs(1);
-const PROBE_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Unless `connect_timeout` is longer.
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The health probe and the watch on the primary each need one at times.
+const PROBE_CONNECTIONS: u32 = 2;
+const PROBE_ACQUIRE_TIMEOUT: Duration = Duration::from_secs(2);
+const WATCH_PERIOD: Duration = Duration::from_secs(1);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Database {
-    pub(crate) pool: PgPool,
-    /// One connection for health probes, so that a busy pool is not taken for a broken database.
-    probes: PgPool,
+    pub(crate) pool: Pool,
+    /// Apart from the others, so that a busy pool is not taken for a broken database.
+    probes: Pool,
+    servers: Arc<Servers>,
 }
 
 impl Database {
     /// Connects to a `postgres://` URL. Errors never repeat the URL, which may hold a password.
     pub async fn connect(url: &str) -> Result<Self> {
-        Self::open(url::parse(url)?).await
+        let servers = url::parse(url)?;
+        // A pool would retry until it timed out, and so hide the cause.
+        let (host, first) = servers.choose().await?;
+        let pooling = Pooling::between(first, servers.connect(host).await?);
+        let pooling = servers.in_time(pooling).await?;
+        Ok(Self::new(servers, host, pooling))
     }
 
     /// Connects to the `postgres` database through the socket in `folder`.
@@ -49,117 +60,53 @@ impl Database {
             .password(password)
             .database("postgres")
             .ssl_mode(PgSslMode::Disable);
-        Self::open(options).await
+        let servers = Servers::new(vec![options], None);
+        servers.connect(0).await?.close().await?;
+        Ok(Self::new(servers, 0, Pooling::Session))
     }
 
-    async fn open(options: PgConnectOptions) -> Result<Self> {
-        let options = options.application_name("kiln").disable_statement_logging();
-        // A pool would retry until it timed out, and so hide the cause.
-        let first = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
-        first
-            .map_err(|_| sqlx::Error::PoolTimedOut)??
-            .close()
-            .await?;
-        let probes = pool_options()
-            .max_connections(1)
-            .acquire_timeout(PROBE_CONNECT_TIMEOUT)
-            .connect_lazy_with(options.clone());
-        let pool = pool_options()
-            .max_connections(CONNECTIONS)
-            .acquire_timeout(CONNECT_TIMEOUT)
-            .after_connect(|connection, _| {
-                Box::pin(async move {
-                    sqlx::raw_sql(sql!("session_settings"))
-                        .execute(connection)
-                        .await?;
-                    Ok(())
-                })
-            })
-            .connect_lazy_with(options);
-        Ok(Self { pool, probes })
+    fn new(servers: Servers, host: usize, pooling: Pooling) -> Self {
+        let pool = |size, wait| Pool::new(&servers.hosts[host], pooling, size, wait);
+        Self {
+            pool: pool(CONNECTIONS, ACQUIRE_TIMEOUT.max(servers.connect_timeout)),
+            probes: pool(PROBE_CONNECTIONS, PROBE_ACQUIRE_TIMEOUT),
+            servers: Arc::new(servers),
+        }
     }
 
     /// Applies the missing migrations, and returns how many there were. Safe to run concurrently.
     pub async fn migrate(&self) -> Result<usize> {
-        let pending = pending_migrations(&self.pool).await?;
-        let outcome = MIGRATOR.run(&self.pool).await;
-        outcome.map_err(|error| Error::Schema(format!("cannot be migrated: {error}")))?;
-        Ok(pending)
+        let outcome = schema::migrate(&self.pool).await;
+        schema::with_advice(outcome, true, &self.pool).await
     }
 
     /// Fails unless this build can work with the database's schema.
     pub async fn check_schema(&self) -> Result<()> {
-        check_schema(&self.pool).await
+        schema::with_advice(schema::check(&self.pool).await, false, &self.pool).await
     }
 
     /// Succeeds if the schema suits this build, and a write commits.
     pub(crate) async fn probe(&self) -> Result<()> {
-        check_schema(&self.probes).await?;
+        schema::check(&self.probes).await?;
         sqlx::query(sql!("farm_probe"))
             .execute(&self.probes)
             .await?;
         Ok(())
     }
-}
 
-/// sqlx pings with no time limit, so a connection that the network has silently cut would keep its
-/// place in the pool for ever. A connection whose hook fails is closed.
-fn pool_options() -> PgPoolOptions {
-    PgPoolOptions::new()
-        .test_before_acquire(false)
-        // A line for each call would flood the log of a busy coordinator; its metrics tell the same.
-        .acquire_slow_threshold(Duration::MAX)
-        .before_acquire(
-            |connection, metadata| match metadata.idle_for < PING_AFTER_IDLE {
-                true => Box::pin(async { Ok(true) }),
-                false => Box::pin(answers(connection)),
-            },
-        )
-        .after_release(|connection, _| Box::pin(answers(connection)))
-}
-
-async fn answers(connection: &mut PgConnection) -> sqlx::Result<bool> {
-    let ping = tokio::time::timeout(PING_TIMEOUT, connection.ping()).await;
-    ping.map_err(io::Error::from)?.map(|()| true)
-}
-
-/// Migrations of a later build are accepted, unless one says that it breaks earlier builds.
-async fn check_schema(pool: &PgPool) -> Result<()> {
-    if pending_migrations(pool).await? > 0 {
-        return Err(Error::Schema(
-            "is missing or out of date; run `kiln migrate`".into(),
-        ));
-    }
-    let query = sqlx::query_scalar(sql!("farm_needs_migration"));
-    if !MIGRATOR.version_exists(query.fetch_one(pool).await?) {
-        return Err(Error::Schema(
-            "is too new for this version of Kiln; upgrade the coordinator".into(),
-        ));
-    }
-    Ok(())
-}
-
-async fn pending_migrations(pool: &PgPool) -> Result<usize> {
-    const UNDEFINED_TABLE: &str = "42P01";
-    let query = sqlx::query_as(sql!("migrations_applied"));
-    let applied: HashMap<i64, Vec<u8>> = match query.fetch_all(pool).await {
-        Err(sqlx::Error::Database(e)) if e.code().as_deref() == Some(UNDEFINED_TABLE) => {
-            HashMap::new()
-        }
-        other => other?.into_iter().collect(),
-    };
-    let mut pending = 0;
-    for migration in MIGRATOR.iter() {
-        match applied.get(&migration.version) {
-            None => pending += 1,
-            Some(checksum) if *checksum == *migration.checksum => {}
-            Some(_) => {
-                return Err(Error::Schema(format!(
-                    "was made by a build of Kiln with another migration {}; use that build, or a new database",
-                    migration.version
-                )));
+    /// Moves all connections to the host that takes writes, whenever theirs stops doing so. With one
+    /// host, that gets them off a former primary after its name has been given to the new one.
+    pub(crate) async fn follow_primary(self) {
+        loop {
+            sleep(WATCH_PERIOD).await;
+            let check = servers::takes_writes(&self.probes.connections);
+            if !matches!(timeout(WATCH_TIMEOUT, check).await, Ok(Ok(true)))
+                && let Ok((host, _)) = self.servers.find_primary().await
+            {
+                tracing::info!("connecting anew, to host {} of database_url", host + 1);
+                self.pool.move_to(&self.servers.hosts[host]);
+                self.probes.move_to(&self.servers.hosts[host]);
             }
         }
     }
-    Ok(pending)
 }

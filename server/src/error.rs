@@ -87,6 +87,9 @@ pub fn explain(error: &sqlx::Error) -> String {
     };
     let advice = match error.code().as_deref() {
         Some("3D000") => "; create it, as with `createdb`",
+        Some("42501") => {
+            "; have an administrator run GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO the user of database_url"
+        }
         Some("53100") => "; free some space on its disk",
         Some("25006") => "; point database_url at a primary that takes writes",
         _ => "",

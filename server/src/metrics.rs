@@ -11,8 +11,8 @@ use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
     exponential_buckets,
 };
-use sqlx::PgPool;
 
+use crate::database::Pool;
 use crate::fleet_stats::FleetStats;
 use crate::{Error, Result};
 
@@ -129,11 +129,8 @@ impl Metrics {
     }
 
     /// In Prometheus's text format. Without the fleet's figures, the database is away, and the rest is still told.
-    pub(crate) fn page(
-        &self,
-        fleet_stats: Option<&FleetStats>,
-        database: &PgPool,
-    ) -> Result<String> {
+    pub(crate) fn page(&self, fleet_stats: Option<&FleetStats>, database: &Pool) -> Result<String> {
+        let database = &database.connections;
         // Made anew, so that a queue which is gone leaves no stale series.
         let gauges = Gauges(Registry::new());
         let connections = gauges.add(

@@ -40,13 +40,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kiln_proto::v1::JobState;
-use sqlx::PgPool;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::Artifacts;
+use crate::database::Pool;
 use crate::metrics::Metrics;
 use crate::{Config, Error, Result, ServerLimits};
 use activity::Activity;
@@ -69,7 +69,7 @@ const MAX_JOBS_WITHOUT_BLOCKING: usize = 5000;
 
 #[derive(Clone)]
 pub(crate) struct Queue {
-    pool: PgPool,
+    pool: Pool,
     artifacts: Artifacts,
     signals: Arc<Signals>,
     known: Arc<KnownWorkers>,

@@ -5,16 +5,17 @@
 
 mod history;
 mod objects;
+mod unknown;
 
 use std::time::Duration;
 
 use kiln_proto::Invalid;
 use kiln_proto::v1::Garbage;
-use sqlx::PgPool;
 
 use crate::Result;
 use crate::artifacts::Artifacts;
 use crate::columns::Time;
+use crate::database::Pool;
 
 /// The most jobs, entries or objects that one statement removes.
 const BATCH: usize = 1000;
@@ -47,7 +48,7 @@ impl RetentionPolicy {
 
 /// One pass over everything.
 struct Run<'a> {
-    pool: &'a PgPool,
+    pool: &'a Pool,
     artifacts: &'a Artifacts,
     dry: bool,
     /// By the database's clock.
@@ -62,12 +63,22 @@ impl Run<'_> {
     }
 }
 
-/// Returns what it removed or, if `dry`, would remove.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    /// It leaves alone what the database does not know. If the wrong dump has been restored, that is
+    /// still needed.
+    Periodic,
+    Asked,
+    DryRun,
+}
+
+/// Returns what it removed or would remove.
 pub(crate) async fn collect(
     artifacts: &Artifacts,
     policy: RetentionPolicy,
-    dry: bool,
+    occasion: Occasion,
 ) -> Result<Garbage> {
+    let dry = occasion == Occasion::DryRun;
     policy.validate()?;
     let pool = &artifacts.pool;
     let began = sqlx::query_scalar(sql!("now")).fetch_one(pool).await?;
@@ -86,6 +97,9 @@ pub(crate) async fn collect(
     }
     run.leftovers(run.cutoff(ABANDONED_AFTER)).await?;
     run.blobs(run.cutoff(policy.keep_files)).await?;
+    if occasion != Occasion::Periodic {
+        run.unknown_objects(run.cutoff(policy.keep_files)).await?;
+    }
     if !dry && run.found != Garbage::default() {
         let Garbage {
             jobs,
@@ -113,7 +127,9 @@ pub(crate) async fn collect_every(period: Duration, artifacts: Artifacts, policy
             let due = sqlx::query(sql!("retention_due")).bind(period.as_secs_f64());
             match due.execute(&artifacts.pool).await?.rows_affected() {
                 0 => Ok(()),
-                _ => collect(&artifacts, policy, false).await.map(drop),
+                _ => collect(&artifacts, policy, Occasion::Periodic)
+                    .await
+                    .map(drop),
             }
         };
         if let Err(error) = attempt.await {

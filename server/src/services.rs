@@ -12,6 +12,7 @@ use crate::{Config, Database, Result, Tokens};
 
 #[derive(Clone)]
 pub(crate) struct Services {
+    pub database: Database,
     pub queue: Queue,
     pub artifacts: Artifacts,
     pub tokens: Tokens,
@@ -33,11 +34,13 @@ impl Services {
             pool: database.pool.clone(),
             store: store.clone(),
             max_blob: config.limits.max_blob,
+            verifications: Arc::default(),
         };
         Ok(Self {
             queue: Queue::new(artifacts.clone(), &config, closing)?,
             tokens: Tokens::new(&database),
-            readiness: Readiness::new(database, store).await,
+            readiness: Readiness::new(database.clone(), store).await,
+            database,
             artifacts,
             config,
         })

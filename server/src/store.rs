@@ -3,6 +3,7 @@
 mod bucket;
 mod error;
 mod folder;
+mod listing;
 mod write;
 
 use std::io::{self, Seek, SeekFrom};
@@ -16,7 +17,6 @@ use futures::{StreamExt, TryStreamExt};
 use kiln_proto::CHUNK_BYTES;
 use object_store::path::Path;
 use object_store::{GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt};
-use sqlx::PgPool;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
@@ -26,6 +26,12 @@ pub use bucket::{BucketConfig, Credentials};
 pub use error::StoreError;
 
 use crate::Result;
+use crate::database::{Pool, Purpose};
+
+/// How the names of each kind of object start.
+const MARKER: &str = "farm-";
+const PROBE: &str = "probe-";
+pub(crate) const BLOBS: &str = "sha256";
 
 pub(crate) type Content = BoxStream<'static, Result<Bytes>>;
 
@@ -62,8 +68,8 @@ pub(crate) struct Store {
 impl Store {
     /// Opens the farm's store. The first coordinator leaves a marker in it, by which all can tell
     /// a missing object from a store that is unmounted, misnamed or not shared.
-    pub(crate) async fn open(config: &StoreConfig, pool: &PgPool) -> Result<Self> {
-        let mut transaction = pool.begin().await?;
+    pub(crate) async fn open(config: &StoreConfig, pool: &Pool) -> Result<Self> {
+        let mut transaction = pool.begin(Purpose::Plain).await?;
         let query = sqlx::query_as(sql!("farm_lock"));
         let (farm, marked): (Uuid, bool) = query.fetch_one(&mut *transaction).await?;
         let may_mark = !marked || config.adopt;
@@ -127,12 +133,12 @@ impl Store {
     }
 
     fn marker(&self) -> Path {
-        self.path(&format!("farm-{}", self.farm))
+        self.path(&format!("{MARKER}{}", self.farm))
     }
 
-    /// An object that holds nothing of value.
+    /// A new name for an object of no value. Some stores take only one write a second to a name.
     pub(crate) fn probe_path(&self) -> Path {
-        self.path(&format!("probe-{}", self.farm))
+        self.path(&format!("{PROBE}{}-{}", self.farm, Uuid::now_v7().simple()))
     }
 
     async fn write_marker(&self, path: &Path) -> Result<(), StoreError> {
@@ -155,7 +161,9 @@ impl Store {
     /// Succeeds if this is the farm's store, and it takes writes.
     pub(crate) async fn probe(&self) -> Result<(), StoreError> {
         self.check_marker().await?;
-        self.write_marker(&self.probe_path()).await
+        let path = self.probe_path();
+        self.write_marker(&path).await?;
+        Ok(self.objects.delete(&path).await?)
     }
 
     /// Nothing, if the store is there and the object is not.

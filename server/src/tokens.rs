@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
 use kiln_proto::{Digest, Invalid, TokenId, time};
-use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::columns::{Time, column, timestamp};
+use crate::database::Pool;
 use crate::{Database, Error, Result};
 
 /// How often the tokens in use are checked, and so how long a revocation takes to end their calls.
@@ -67,7 +67,7 @@ struct CachedToken {
 
 #[derive(Clone)]
 pub struct Tokens {
-    pool: PgPool,
+    pool: Pool,
     /// By the hash of the secret.
     in_use: Arc<Mutex<HashMap<Digest, CachedToken>>>,
 }

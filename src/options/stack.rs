@@ -45,6 +45,7 @@ impl StackOptions {
             setting("datasets", worker.datasets.iter().map(dataset)),
             setting("work_dir", self.worker.work_dir.iter().map(resolve)),
             setting("cache_size", [worker.cache_size.0]),
+            setting("work_size", worker.work_size.map(|size| size.0)),
             setting("tools", programs.iter().map(tool)),
             setting("tool_reads", worker.tools.readable.iter().map(resolve)),
             setting("allow_unconfined", [worker.tools.allow_unconfined]),

@@ -46,6 +46,9 @@ pub(crate) struct WorkerOptions {
         default_value = "10GiB"
     )]
     cache_size: ByteSize,
+    /// The disk space for scratch files and cached inputs together [default: the whole disk]
+    #[arg(long, env = "KILN_WORK_SIZE", value_name = "SIZE")]
+    work_size: Option<ByteSize>,
     #[command(flatten)]
     tools: ToolOptions,
 }
@@ -96,6 +99,7 @@ impl WorkerOptions {
                 .collect(),
             work_dir: (self.work_dir).map_or(usual_work_dir, |folder| folder.join(OWN_FOLDER)),
             cache_size: self.cache_size,
+            work_size: self.work_size,
             grace,
         }
     }

@@ -41,6 +41,7 @@ pub struct Postgres {
     pub database: Database,
     server: Child,
     cluster: Cluster,
+    password: String,
 }
 
 /// The locked folder that holds the data, the socket and the log.
@@ -78,6 +79,7 @@ impl Postgres {
                         database,
                         server,
                         cluster,
+                        password: password.secret,
                     });
                 }
                 Err(error) if is_refusal(&error) => {
@@ -94,6 +96,49 @@ impl Postgres {
                 return Err(cluster.failure("did not start"));
             }
             sleep(POLL).await;
+        }
+    }
+
+    /// Copies the database into `empty`, with the client programs of that one, which is the newer.
+    pub(crate) async fn copy_into(&self, empty: &Self) -> Result<()> {
+        let client = |server: &Self, program: &str| {
+            let program = empty.cluster.programs.join(program);
+            let mut command = server.cluster.command_of(Account::Own, &program)?;
+            let (host, port) = (server.cluster.alias(), PORT.to_string());
+            command
+                .env("PGPASSWORD", &server.password)
+                .env("PGHOST", host);
+            command.args([
+                "--no-password",
+                "--port",
+                &port,
+                "--username",
+                USER,
+                "--dbname",
+                "postgres",
+            ]);
+            io::Result::Ok(command)
+        };
+        let copy = async {
+            let (reader, writer) = io::pipe()?;
+            let mut dump = client(self, "pg_dump")?.stdout(writer).spawn()?;
+            let strictly = [
+                "--no-psqlrc",
+                "--quiet",
+                "--single-transaction",
+                "--set=ON_ERROR_STOP=1",
+                "--file=-",
+            ];
+            let mut load = client(empty, "psql")?
+                .args(strictly)
+                .stdin(reader)
+                .spawn()?;
+            Ok((load.wait().await?.success(), dump.wait().await?.success()))
+        };
+        match copy.await.map_err(unusable(&empty.cluster.programs))? {
+            (false, _) => Err(empty.cluster.failure("did not take the data")),
+            (_, false) => Err(self.cluster.failure("did not give its data")),
+            (true, true) => Ok(()),
         }
     }
 
@@ -252,13 +297,17 @@ impl Cluster {
             .spawn()
     }
 
-    #[allow(unsafe_code)]
     fn command(&self, account: Account, program: &str) -> io::Result<Command> {
+        self.command_of(account, &self.programs.join(program))
+    }
+
+    #[allow(unsafe_code)]
+    fn command_of(&self, account: Account, program: &Path) -> io::Result<Command> {
         let log = File::options()
             .create(true)
             .append(true)
             .open(self.path.join("log"))?;
-        let mut command = account.command(&self.programs.join(program));
+        let mut command = account.command(program);
         // Its own group keeps Ctrl-C from it until the worker has handed its jobs back.
         command
             .process_group(0)

@@ -23,7 +23,7 @@ pub(crate) struct Password {
 impl Password {
     /// That of the Postgres in `folder`, or a new one if it has none.
     pub(crate) fn of(folder: &Path) -> Result<Self> {
-        let (file, rules) = (folder.with_extension("password"), folder.join(HBA_FILE));
+        let (file, rules) = (Self::file_of(folder), folder.join(HBA_FILE));
         let stored = fs::read_to_string(&file).unwrap_or_default();
         let stored = Some(stored.trim().to_owned()).filter(|secret| !secret.is_empty());
         let is_enforced =
@@ -34,6 +34,10 @@ impl Password {
             file,
             rules,
         })
+    }
+
+    pub(crate) fn file_of(folder: &Path) -> PathBuf {
+        folder.with_extension("password")
     }
 
     pub(crate) fn file(&self) -> &Path {

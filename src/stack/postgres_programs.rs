@@ -30,7 +30,12 @@ impl Programs {
             version_file.and_then(|path| fs::read_to_string(path).ok()?.trim().parse().ok());
         let folders = match setting {
             Some(folder) => vec![folder.to_owned()],
-            None => usual_folders().await,
+            None => {
+                let own = required
+                    .and_then(own_prefix)
+                    .map(|prefix| prefix.join("bin"));
+                usual_folders().await.into_iter().chain(own).collect()
+            }
         };
         for folder in folders {
             if let Some(programs) = Self::probe(&folder).await
@@ -43,13 +48,20 @@ impl Programs {
             Some(major) => format!("Postgres {major}, which wrote its data,"),
             None => format!("Postgres {OLDEST_MAJOR_VERSION} or later,"),
         };
-        Err(Error::Unreachable(match setting {
-            Some(folder) => format!(
+        Err(Error::Unreachable(match (setting, required) {
+            (Some(folder), _) => format!(
                 "the embedded stack needs {wanted} and {} does not hold its initdb and postgres; \
                  correct KILN_POSTGRES_BIN",
                 folder.display()
             ),
-            None => format!(
+            (None, Some(major)) => format!(
+                "the embedded stack needs {wanted} and found none; install it beside any other with \
+                 `micromamba create -y -p {} -c conda-forge postgresql={major}`, or as the package \
+                 postgresql-{major}. `kiln upgrade-postgres` can then move the data to a newer one",
+                shlex::try_quote(&own_prefix(major).unwrap_or_default().to_string_lossy())
+                    .unwrap_or_default()
+            ),
+            (None, None) => format!(
                 "the embedded stack needs {wanted} and found none; install it (`make setup`, or \
                  `apt-get install postgresql`), or set KILN_POSTGRES_BIN to the folder with initdb"
             ),
@@ -73,6 +85,11 @@ impl Programs {
             major_version,
         })
     }
+}
+
+/// Where to install a version that is needed only for the data that it wrote.
+fn own_prefix(major_version: u32) -> Option<PathBuf> {
+    Some(data_folder()?.join(format!("tools/postgres-{major_version}")))
 }
 
 /// PATH, what `make setup` installs without root, `pg_config`'s answer, and Debian's folders.

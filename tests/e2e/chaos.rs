@@ -6,6 +6,7 @@ mod checker;
 mod checker_tests;
 mod cluster;
 mod evidence;
+mod failover;
 mod faults;
 mod history;
 mod leftovers;
@@ -17,6 +18,8 @@ use std::env;
 
 use cluster::Cluster;
 use faults::{KINDS, Kind};
+use history::JobRow;
+use workload::Ledger;
 
 const JOBS_PER_ROUND: usize = 20_000;
 /// Whether a fault catches work in flight is a matter of timing, so one that has had no effect is
@@ -72,15 +75,7 @@ async fn chaos(seed: u64, rounds: u64) {
     })
     .await;
 
-    let history = history::read(&cluster.sql).await;
-    let store = cluster.blob_files().await;
-    cluster.stop().await;
-    let mut violations = checker::check(&ledger, &history, &store);
-    violations.extend(leftovers::of_the_farm(&cluster.farm));
-    let count = violations.len();
-    violations.truncate(10);
-    assert_eq!(count, 0, "seed {seed}; the first are {violations:#?}");
-
+    let history = judge(&cluster, &ledger, seed).await;
     let trees = history.iter().flat_map(|job| &job.attempts);
     let results = history.iter().map(checker::result);
     let ended = |state| {
@@ -102,4 +97,17 @@ async fn chaos(seed: u64, rounds: u64) {
         assert!(count > 0, "the run had no {what}");
     }
     assert!(ledger.acknowledged.len() >= JOBS_PER_ROUND * rounds as usize);
+}
+
+/// Stops the cluster, and returns its history if that is sound.
+async fn judge(cluster: &Cluster, ledger: &Ledger, seed: u64) -> Vec<JobRow> {
+    let history = history::read(&cluster.sql).await;
+    let store = cluster.blob_files().await;
+    cluster.stop().await;
+    let mut violations = checker::check(ledger, &history, &store);
+    violations.extend(leftovers::of_the_farm(&cluster.farm));
+    let count = violations.len();
+    violations.truncate(10);
+    assert_eq!(count, 0, "seed {seed}; the first are {violations:#?}");
+    history
 }

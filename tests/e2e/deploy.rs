@@ -107,6 +107,23 @@ async fn the_manuals_recipe_for_compose_keeps_its_secrets_private() {
     assert_eq!(mode & 0o777, 0o600);
 }
 
+#[tokio::test]
+async fn a_worker_is_told_its_volume_s_size_and_keda_the_authority_in_each_way_that_it_reads() {
+    let objects = render(&Sandbox::new().await, "").await;
+    assert_eq!(worker_variable(&objects, "KILN_WORK_SIZE"), "50Gi");
+    let of_kind = |kind| &objects.iter().find(|it| it["kind"] == kind).unwrap()["spec"];
+    let trigger = &of_kind("ScaledObject")["triggers"][0]["metadata"];
+    assert_eq!(
+        [&trigger["authMode"], &trigger["authModes"]],
+        ["bearer", "bearer,tls"]
+    );
+    let secrets = of_kind("TriggerAuthentication")["secretTargetRef"]
+        .as_array()
+        .unwrap();
+    let parameters = Vec::from_iter(secrets.iter().map(|it| &it["parameter"]));
+    assert_eq!(parameters, ["token", "ca", "cert", "key"]);
+}
+
 /// A variable of the default pool's workers.
 fn worker_variable<'a>(objects: &'a [Value], name: &str) -> &'a Value {
     let mut deployments = objects

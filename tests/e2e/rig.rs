@@ -20,6 +20,7 @@ mod python;
 mod sandbox;
 mod scripted_worker;
 mod small_disk;
+mod standby;
 
 use std::time::{Duration, Instant};
 
@@ -37,11 +38,12 @@ pub(crate) use operator::round_trip;
 pub(crate) use ports::free_port;
 pub(crate) use probe::until_probe;
 pub(crate) use process::{Finished, Process};
-pub(crate) use programs::{in_repository, installed};
+pub(crate) use programs::{in_repository, installed, tools_folder};
 pub(crate) use proxy::{Proxy, Upstream};
 pub(crate) use sandbox::Sandbox;
 pub(crate) use scripted_worker::ScriptedWorker;
 pub(crate) use small_disk::SmallDisk;
+pub(crate) use standby::Standby;
 
 /// Only a test that is going to fail waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(180);

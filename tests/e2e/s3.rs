@@ -2,6 +2,7 @@
 
 mod faults;
 mod presigned;
+mod slow;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -164,3 +164,48 @@ async fn a_collector_that_never_answers_holds_up_no_job() {
         JobState::Succeeded
     );
 }
+
+#[tokio::test]
+async fn a_collector_with_tls_is_trusted_by_either_variable_and_a_failure_is_logged() {
+    let (authority, mut farm) = (Authority::named("ours"), Farm::start().await);
+    let ours = farm
+        .write("ours.pem", authority.pem())
+        .display()
+        .to_string();
+    let other = farm
+        .write("other.pem", Authority::named("other").pem())
+        .display()
+        .to_string();
+    let usual = farm.variables.clone();
+    for protocol in ["grpc", "http/protobuf"] {
+        for (variable, file) in [
+            ("SSL_CERT_FILE", &ours),
+            ("OTEL_EXPORTER_OTLP_CERTIFICATE", &ours),
+            ("OTEL_EXPORTER_OTLP_CERTIFICATE", &other),
+        ] {
+            let collector = Collector::start().await;
+            let settings = [
+                (
+                    "OTEL_EXPORTER_OTLP_ENDPOINT",
+                    authority.front(&collector.url).await,
+                ),
+                ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol.to_owned()),
+                ("OTEL_BSP_SCHEDULE_DELAY", "50".to_owned()),
+                (variable, file.clone()),
+            ];
+            farm.variables = [&usual[..], &settings].concat();
+            farm.replace_coordinator().await;
+            farm.submit(empty()).await;
+            if file == &ours {
+                until("a span comes", async || !collector.spans().is_empty()).await;
+            } else {
+                farm.server
+                    .as_mut()
+                    .unwrap()
+                    .says("no traces are exported")
+                    .await;
+                assert!(collector.spans().is_empty());
+            }
+        }
+    }
+}

@@ -1,13 +1,13 @@
 //! One attempt at a job, from its inputs to its commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{Assignment, Failure, FailureClass, JobRequest, Outcome};
-use kiln_proto::{AttemptId, Invalid};
+use kiln_proto::{AttemptId, Input, Invalid};
 use tracing::Instrument;
 
 use crate::child_requests::RequestHandler;
@@ -122,9 +122,17 @@ impl AttemptRunner {
         reporter: &Reporter<'_>,
     ) -> Result<Outcome, Unfit> {
         let scratch = self.disk.for_attempt().await?;
-        let run = self
-            .run(attempt, assignment, scratch.path(), reporter)
-            .await;
+        let run = async {
+            let inputs = inputs_to_fetch(&assignment)?;
+            let blobs = HashSet::<_>::from_iter(inputs.iter().map(|input| input.blob));
+            let bytes = blobs
+                .iter()
+                .map(|blob| blob.size)
+                .fold(0, u64::saturating_add);
+            let run = self.run(attempt, assignment, inputs, scratch.path(), reporter);
+            self.disk.within_limit(&scratch, bytes, run).await
+        };
+        let run = run.await;
         let mut outcome = run.unwrap_or_else(Outcome::from);
         if let Some(result) = &mut outcome.result {
             reporter.begin_stage("store the result");
@@ -147,17 +155,10 @@ impl AttemptRunner {
         &self,
         attempt: AttemptId,
         assignment: Assignment,
+        inputs: Vec<Input>,
         scratch: &Path,
         reporter: &Reporter<'_>,
     ) -> Result<Outcome, Failure> {
-        let request = assignment
-            .request
-            .as_ref()
-            .ok_or_else(|| Invalid::missing("request"))?;
-        let inputs = match kinds::fetches_own_inputs(&assignment) {
-            true => Vec::new(),
-            false => request.required_spec()?.inputs()?,
-        };
         reporter.begin_stage("fetch the inputs");
         for input in inputs {
             let path = scratch.join(INPUTS).join(&input.path);
@@ -175,7 +176,7 @@ impl AttemptRunner {
                 .await
                 .map_err(|error| storage("read the children", error))?,
         };
-        let memory_limit = match request.memory_bytes() {
+        let memory_limit = match request_of(&assignment)?.memory_bytes() {
             0 => self.memory,
             bytes => ByteSize(bytes),
         };
@@ -201,5 +202,16 @@ impl AttemptRunner {
                     format!("cannot start the job: {error}"),
                 )
             })
+    }
+}
+
+fn request_of(assignment: &Assignment) -> Result<&JobRequest, Invalid> {
+    (assignment.request.as_ref()).ok_or_else(|| Invalid::missing("request"))
+}
+
+fn inputs_to_fetch(assignment: &Assignment) -> Result<Vec<Input>, Invalid> {
+    match kinds::fetches_own_inputs(assignment) {
+        true => Ok(Vec::new()),
+        false => request_of(assignment)?.required_spec()?.inputs(),
     }
 }

@@ -32,6 +32,8 @@ pub struct Config {
     /// Holds scratch folders and the input cache. Workers on one machine may share it.
     pub work_dir: PathBuf,
     pub cache_size: ByteSize,
+    /// The most that it may hold in `work_dir`. Without it, whatever the disk takes.
+    pub work_size: Option<ByteSize>,
     /// How long running jobs get to finish at shutdown, before they are handed back.
     pub grace: Duration,
 }

@@ -1,11 +1,13 @@
 //! Keeps a worker with a full or broken disk from taking jobs. Such a worker fails each job at
 //! once, and so would win most of them from the healthy ones and use up their attempts.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
+use bytesize::ByteSize;
+use futures::future::OptionFuture;
 use kiln_proto::v1::{Failure, FailureClass};
 use rustix::io::Errno;
 use tokio::sync::watch;
@@ -14,6 +16,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::folders::{Scratch, ScratchSpace};
 use crate::health::{Health, HealthCheck};
+use crate::input_cache;
+use crate::work_size::WorkSize;
 
 /// Each attempt starts with a check too.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
@@ -25,6 +29,7 @@ pub(crate) struct Disk {
     scratch: Arc<ScratchSpace>,
     /// Emptied when the disk is full.
     input_cache: PathBuf,
+    work_size: Option<WorkSize>,
     health: Health,
     state: watch::Sender<State>,
 }
@@ -44,10 +49,13 @@ impl Disk {
     pub(crate) fn new(
         scratch: ScratchSpace,
         input_cache: PathBuf,
+        work_size: Option<ByteSize>,
         health: Health,
     ) -> io::Result<Self> {
         check_or_clear(&scratch, &input_cache)?;
+        let within = |limit| WorkSize::new(limit, scratch.path().to_owned(), input_cache.clone());
         Ok(Self {
+            work_size: work_size.map(within),
             scratch: Arc::new(scratch),
             input_cache,
             health,
@@ -61,6 +69,11 @@ impl Disk {
 
     /// Runs until it is dropped.
     pub(crate) async fn keep_checking(self: Arc<Self>) {
+        let measuring = OptionFuture::from(self.work_size.as_ref().map(WorkSize::keep_measuring));
+        tokio::join!(measuring, self.check_and_sweep());
+    }
+
+    async fn check_and_sweep(&self) {
         loop {
             for _ in 0..CHECKS_PER_SWEEP {
                 sleep(CHECK_EVERY).await;
@@ -91,6 +104,23 @@ impl Disk {
             self.rest();
             Unfit
         })
+    }
+
+    /// Does an attempt's work, unless its inputs of this size or its files do not fit `work_size`.
+    pub(crate) async fn within_limit<T>(
+        &self,
+        folder: &Scratch,
+        input_bytes: u64,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let Some(limit) = &self.work_size else {
+            return work.await;
+        };
+        limit.check_inputs(input_bytes)?;
+        tokio::select! {
+            outcome = work => outcome,
+            failure = limit.until_exceeded_by(folder.path()) => Err(failure),
+        }
     }
 
     pub(crate) fn close(&self) {
@@ -146,7 +176,6 @@ impl Disk {
     }
 }
 
-/// Running jobs have hard links to their inputs, so they lose nothing when the cache is emptied.
 fn check_or_clear(scratch: &ScratchSpace, input_cache: &Path) -> io::Result<()> {
     scratch.check().or_else(|error| {
         if !matches!(
@@ -155,10 +184,7 @@ fn check_or_clear(scratch: &ScratchSpace, input_cache: &Path) -> io::Result<()> 
         ) {
             return Err(error);
         }
-        for entry in fs::read_dir(input_cache).into_iter().flatten().flatten() {
-            // Another worker may have got there first.
-            let _ = fs::remove_file(entry.path());
-        }
+        input_cache::clear(input_cache);
         scratch.check()
     })
 }

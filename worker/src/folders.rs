@@ -73,6 +73,10 @@ impl ScratchSpace {
         })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// Removes the folders of workers that have died since this one started, or were still dying.
     pub(crate) fn sweep(&self) -> io::Result<()> {
         let root = self.folder.path().parent().ok_or(io::ErrorKind::NotFound)?;

@@ -21,6 +21,14 @@ pub(crate) struct InputCache {
     allowance: Arc<AtomicU64>,
 }
 
+/// Running jobs have hard links to their inputs, so they lose nothing.
+pub(crate) fn clear(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        // Another worker may have got there first.
+        let _ = fs::remove_file(entry.path());
+    }
+}
+
 impl InputCache {
     pub(crate) fn open(folder: PathBuf, capacity: ByteSize) -> io::Result<Self> {
         crate::folders::create_private(&folder)?;

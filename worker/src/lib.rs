@@ -37,6 +37,7 @@ mod runner;
 mod supervise;
 mod toolchain;
 pub mod tools;
+mod work_size;
 
 pub use config::Config;
 pub use error::{Error, Result, Unavailable};

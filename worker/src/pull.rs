@@ -68,7 +68,9 @@ impl Worker {
         let scratch = ScratchSpace::open(&work_dir.join("scratch")).map_err(unusable)?;
         let cache = work_dir.join("inputs");
         let inputs = InputCache::open(cache.clone(), config.cache_size).map_err(unusable)?;
-        let disk = Arc::new(Disk::new(scratch, cache, health.clone()).map_err(unusable)?);
+        let disk = Arc::new(
+            Disk::new(scratch, cache, config.work_size, health.clone()).map_err(unusable)?,
+        );
 
         let link = Arc::new(Link::new(
             client,

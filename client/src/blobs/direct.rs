@@ -20,6 +20,8 @@ use crate::{Client, Error, LocalBlob};
 
 const PARTS_AT_ONCE: usize = 4;
 const ATTEMPTS_PER_PART: u32 = 3;
+/// Well under the silence that proxies allow a call.
+const FINISH_WAIT: Duration = Duration::from_secs(10);
 
 impl Client {
     pub(super) async fn send_direct(
@@ -52,9 +54,14 @@ impl Client {
         let request = || FinishUploadRequest {
             upload_id: upload.id.clone(),
             etags: etags.clone(),
+            wait: Some(kiln_proto::time::to_wire(FINISH_WAIT)),
         };
         let finish = || async { self.artifact_service().finish_upload(request()).await };
-        match self.call(finish).await {
+        let mut reply = self.call(finish).await;
+        while reply.as_ref().is_ok_and(|reply| reply.verifying) {
+            reply = self.call(finish).await;
+        }
+        match reply {
             Ok(_) => Ok(()),
             // An earlier try may have finished it, and its answer been lost.
             Err(error) if error.code() == Some(tonic::Code::NotFound) => {

@@ -8,7 +8,7 @@ images:
   pullSecrets: []
 
 database:
-  # Key `url`: postgres://USER:PASSWORD@HOST/NAME, direct or through a session pool. Its certificate
+  # Key `url`: postgres://USER:PASSWORD@HOST/NAME, direct or through PgBouncer. Its certificate
   # is verified. For a private authority, mount it with coordinator.volumes and add ?sslrootcert=FILE.
   existingSecret: kiln-database
 
@@ -72,7 +72,7 @@ poolDefaults:
   settings: {}
   # How long jobs get to finish when a pod is removed. The rest are handed back.
   graceSeconds: 120
-  # Scratch folders and cached inputs. Keep it well above the setting cache_size, 10GiB by default.
+  # Scratch folders and cached inputs. A worker stops its largest job before they pass this.
   workSize: 50Gi
   # A path under the kubelet's seccomp folder, such as that of deploy/seccomp/io-uring.json.
   seccompProfile: ""

@@ -4,6 +4,8 @@
 //! sent in parts, and read back once they are joined, since S3 keeps no SHA-256 of the whole.
 //! Either way no signed request can change the object after it has been verified.
 
+use std::time::Duration;
+
 use futures::{TryStreamExt, future};
 use kiln_proto::v1::{DirectUpload, SignedRequest};
 use kiln_proto::{BlobRef, Digest, Invalid, TokenId};
@@ -50,8 +52,7 @@ impl Artifacts {
             return Ok(None);
         };
         let part_size = part_size(blob.size, wanted);
-        let whole =
-            blob.size <= part_size && bucket.checks_digests(&self.store.probe_path()).await?;
+        let whole = blob.size <= part_size && bucket.checks_digests(&self.store.probe_path()).await;
         let object = self.begin(blob, Some(owner)).await?;
         if !whole {
             let id = bucket.begin_parts(&self.store.path(&object)).await?;
@@ -81,13 +82,21 @@ impl Artifacts {
         }
     }
 
-    /// Verifies and records the upload. If the store or the coordinator fails, it can be repeated.
+    /// Verifies and records the upload, and returns whether that was done within `wait`. If not, or
+    /// if the store or the coordinator fails, it can be repeated.
     pub(crate) async fn finish_direct(
         &self,
-        id: &str,
+        id: String,
         owner: TokenId,
         etags: Vec<String>,
-    ) -> Result<()> {
+        wait: Duration,
+    ) -> Result<bool> {
+        let (this, key) = (self.clone(), (id.clone(), owner));
+        let verify = async move { this.verify_and_record(&id, owner, etags).await };
+        self.verifications.join(key, wait, verify).await
+    }
+
+    async fn verify_and_record(&self, id: &str, owner: TokenId, etags: Vec<String>) -> Result<()> {
         let upload = self.resume(id, Some(owner), Some(etags)).await?;
         let error = match self.keep_alive(id, Some(owner), self.verify(&upload)).await {
             Ok(()) => return self.record(id, upload.stored.blob()).await,

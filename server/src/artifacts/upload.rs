@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::{Artifacts, OBJECTS_AT_ONCE, Stored, verified};
 use crate::columns::column;
+use crate::store::BLOBS;
 use crate::{Error, Result};
 
 /// How often a long upload tells retention that it has not been abandoned.
@@ -97,7 +98,7 @@ impl Artifacts {
     pub(super) async fn begin(&self, blob: BlobRef, owner: Option<TokenId>) -> Result<String> {
         self.check_size(blob)?;
         let hex = blob.digest.to_string();
-        let object = format!("sha256/{}/{hex}.{}", &hex[..2], Uuid::now_v7().simple());
+        let object = format!("{BLOBS}/{}/{hex}.{}", &hex[..2], Uuid::now_v7().simple());
         sqlx::query(sql!("upload_begin"))
             .bind(&object)
             .bind(blob.digest.0)
@@ -196,17 +197,23 @@ impl Artifacts {
     pub(crate) async fn purge(&self, objects: Vec<Discarded>) -> Result<()> {
         let query = sqlx::query(sql!("loose_objects_remove"));
         let query = query.bind(column(&objects, |loose| loose.object.clone()));
-        let delete = |loose: Discarded| async move {
-            self.store
-                .delete(&loose.object, loose.multipart_id.as_deref())
-                .await
-        };
-        let deletions = stream::iter(objects).map(delete);
-        deletions
-            .buffer_unordered(OBJECTS_AT_ONCE)
-            .try_collect::<()>()
-            .await?;
+        let objects = objects
+            .into_iter()
+            .map(|loose| (loose.object, loose.multipart_id));
+        self.delete(objects.collect()).await?;
         query.execute(&self.pool).await?;
         Ok(())
+    }
+
+    /// Deletes objects from the store, each with the id of any unfinished upload of its parts.
+    pub(crate) async fn delete(&self, objects: Vec<(String, Option<String>)>) -> Result<()> {
+        let delete = |(object, parts): (String, Option<String>)| async move {
+            self.store.delete(&object, parts.as_deref()).await
+        };
+        let deletions = stream::iter(objects).map(delete);
+        Ok(deletions
+            .buffer_unordered(OBJECTS_AT_ONCE)
+            .try_collect()
+            .await?)
     }
 }

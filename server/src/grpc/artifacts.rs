@@ -1,10 +1,12 @@
 //! `kiln.v1.ArtifactService`.
 
+use std::time::Duration;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kiln_proto::v1::artifact_service_server::ArtifactService;
 use kiln_proto::v1::*;
-use kiln_proto::{BlobRef, Invalid};
+use kiln_proto::{BlobRef, Invalid, time};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::Reply;
@@ -110,9 +112,10 @@ impl ArtifactService for Artifacts {
     ) -> Reply<FinishUploadResponse> {
         let (owner, asked) = (Caller::of(&request)?.token, request.into_inner());
         let etags = asked.etags.iter().map(|etag| storable(etag)).collect();
-        self.finish_direct(&storable(&asked.upload_id), owner, etags)
-            .await?;
-        Ok(Response::new(FinishUploadResponse {}))
+        let wait = (asked.wait).map_or(Duration::MAX, |wait| time::from_wire(Some(wait)));
+        let finish = self.finish_direct(storable(&asked.upload_id), owner, etags, wait);
+        let verifying = !finish.await?;
+        Ok(Response::new(FinishUploadResponse { verifying }))
     }
 
     async fn abort_upload(

@@ -37,7 +37,11 @@ impl CoordinatorService for Services {
             keep_cache: duration("keep_cache", asked.keep_cache)?.or(own.keep_cache),
             keep_files: duration("keep_files", asked.keep_files)?.unwrap_or(own.keep_files),
         };
-        let garbage = Some(retention::collect(&self.artifacts, policy, asked.dry_run).await?);
+        let occasion = match asked.dry_run {
+            true => retention::Occasion::DryRun,
+            false => retention::Occasion::Asked,
+        };
+        let garbage = Some(retention::collect(&self.artifacts, policy, occasion).await?);
         Ok(Response::new(CollectGarbageResponse { garbage }))
     }
 }

@@ -12,6 +12,7 @@ use super::Queue;
 use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
 use crate::Result;
+use crate::database::Purpose;
 
 impl Queue {
     pub(crate) async fn cancel(&self, id: JobId) -> Result<Job> {
@@ -21,7 +22,7 @@ impl Queue {
     }
 
     async fn end_tree(&self, id: JobId) -> Result<()> {
-        let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+        let mut transaction = self.pool.begin(Purpose::Write).await?;
         trees::lock(&mut transaction, [id], TreeLock::Exclusive).await?;
         let tree = subtree(&mut transaction, id).await?;
         let query = sqlx::query_scalar(sql!("jobs_lock")).bind(tree);

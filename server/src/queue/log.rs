@@ -8,8 +8,15 @@ use super::{Queue, RegisteredWorker};
 use crate::Result;
 use crate::columns::{Time, column, storable, timestamp};
 
-/// Lines in a page. With the worker's cap on a line, a page stays under gRPC's usual 4 MiB.
-pub(crate) const PAGE: usize = 400;
+const PAGE_LINES: usize = 400;
+/// A page ends with the line that passes this. A watcher may get a job with it, and gRPC's clients
+/// take 4 MiB unless they are told otherwise.
+const PAGE_BYTES: usize = 1 << 20;
+
+/// Whether more lines may have been left for the next page.
+pub(super) fn is_full(page: &[LogLine]) -> bool {
+    page.len() == PAGE_LINES || page.iter().map(|line| line.text.len()).sum::<usize>() >= PAGE_BYTES
+}
 
 impl Queue {
     /// Returns false, and stores nothing, if the attempt no longer holds its job.
@@ -45,13 +52,19 @@ impl Queue {
             .bind(id.0)
             .bind(i64::from(after.attempt))
             .bind(i64::from(after.line))
-            .bind(PAGE as i64)
+            .bind(PAGE_LINES as i64)
             .fetch_all(&self.pool)
             .await?;
         if rows.is_empty() {
             self.require_job(id).await?;
         }
+        let mut bytes = 0;
         rows.into_iter()
+            .take_while(|(.., text)| {
+                let has_room = bytes < PAGE_BYTES;
+                bytes += text.len();
+                has_room
+            })
             .map(|(attempt, line, time, level, text)| {
                 Ok(LogLine {
                     position: Some(LogPosition {

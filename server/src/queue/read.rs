@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::{Queue, RegisteredWorker, fit};
 use crate::columns::{Time, decode, decode_optional, timestamp};
+use crate::database::Purpose;
 use crate::{Error, Result};
 
 #[derive(sqlx::FromRow)]
@@ -57,7 +58,7 @@ fn no_such_job(id: JobId) -> Error {
 
 impl Queue {
     pub(crate) async fn get(&self, id: JobId) -> Result<Job> {
-        let mut snapshot = self.pool.begin_with(sql!("begin_snapshot")).await?;
+        let mut snapshot = self.pool.begin(Purpose::Snapshot).await?;
         let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
         let row: Option<JobRow> = query.fetch_optional(&mut *snapshot).await?;
         let mut job = row.ok_or_else(|| no_such_job(id))?.into_job()?;
@@ -140,6 +141,7 @@ impl JobRow {
             attempts: Vec::new(),
             result: decode_optional(self.result)?,
             failure: decode_optional(self.failure)?,
+            result_omitted: false,
             cached: self.cached,
             trace_id: Span::remote(&self.traceparent.unwrap_or_default()).trace_id(),
         })

@@ -11,11 +11,12 @@ use uuid::Uuid;
 use super::Queue;
 use super::read::JobRow;
 use crate::columns::non_empty;
+use crate::database::Purpose;
 use crate::{Error, Result};
 
 const DEFAULT_PAGE: usize = 50;
-/// A page ends early with the job that passes this, since a result may list 200,000 files.
-const FULL_PAGE_BYTES: usize = 16 << 20;
+/// A result may list 200,000 files, and gRPC's clients take 4 MiB unless they are told otherwise.
+const PAGE_BYTES: usize = 3 << 20;
 
 fn terms(text: &str) -> impl Iterator<Item = String> {
     let terms = text.split(|c: char| !c.is_alphanumeric());
@@ -71,7 +72,7 @@ impl Queue {
         let prefixes = prefixes(&filter.search);
         let plain = parent.is_none() && labels.is_none() && prefixes.is_none();
 
-        let mut snapshot = self.pool.begin_with(sql!("begin_search")).await?;
+        let mut snapshot = self.pool.begin(Purpose::Search).await?;
         let since = |oldest: Option<Uuid>| {
             sqlx::query_as(sql!("job_columns", "jobs_list"))
                 .bind(parent.map(|id| id.0))
@@ -114,18 +115,22 @@ impl Queue {
 }
 
 fn first_page(
-    mut found: impl ExactSizeIterator<Item = Result<Job>>,
+    found: impl ExactSizeIterator<Item = Result<Job>>,
     most: usize,
 ) -> Result<ListJobsResponse> {
-    let (mut jobs, mut bytes) = (Vec::new(), 0);
-    while jobs.len() < most
-        && bytes < FULL_PAGE_BYTES
-        && let Some(job) = found.next().transpose()?
-    {
+    let (mut jobs, mut bytes, count) = (Vec::new(), 0, found.len());
+    for job in found.take(most) {
+        let mut job = job?;
+        if job.encoded_len() > PAGE_BYTES {
+            job.result_omitted = job.result.take().is_some();
+        }
         bytes += job.encoded_len();
+        if bytes > PAGE_BYTES && !jobs.is_empty() {
+            break;
+        }
         jobs.push(job);
     }
-    let last = jobs.last().filter(|_| found.len() > 0);
+    let last = jobs.last().filter(|_| jobs.len() < count);
     Ok(ListJobsResponse {
         next_page_token: last.map(|job| job.id.clone()).unwrap_or_default(),
         jobs,
@@ -157,6 +162,6 @@ mod tests {
         };
         assert_eq!(page(1, 3), (3, "3".into()));
         assert_eq!(page(1, 4), (4, String::new()));
-        assert_eq!(page(FULL_PAGE_BYTES / 2, 4), (2, "2".into()));
+        assert_eq!(page(PAGE_BYTES / 3, 4), (2, "2".into()));
     }
 }

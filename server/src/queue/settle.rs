@@ -17,6 +17,7 @@ use super::trees::{self, TreeLock};
 use super::{Queue, RegisteredWorker, fit};
 use crate::Result;
 use crate::columns::{attempt_id, column, decode};
+use crate::database::Purpose;
 
 /// Larger results get a transaction of their own, so that they hold up no other worker's.
 const SMALL_RESULT_BYTES: usize = 8 << 10;
@@ -120,7 +121,7 @@ impl Queue {
         let mut transitions = Transitions::default();
         transitions.worker_name = retries.worker.map(|worker| worker.name.as_str());
 
-        let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+        let mut transaction = self.pool.begin(Purpose::Write).await?;
         let jobs = attempts.iter().map(|attempt| attempt.job);
         trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
         for job in lock(&mut transaction, retries.worker, &attempts).await? {

@@ -5,14 +5,17 @@
 
 use std::time::Duration;
 
-use sqlx::PgPool;
 use sqlx::postgres::PgListener;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use crate::database::{Pool, Pooling};
+
 /// How long a waiter goes without looking, if no wake-up comes.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
+/// The same for work, behind a pooler that has no session to listen in.
+const POLL_WITHOUT_LISTEN: Duration = Duration::from_millis(200);
 /// The least time between two NOTIFYs on one channel.
 const MIN_INTERVAL: Duration = Duration::from_millis(25);
 /// After this long, a connection may have gone silent for good.
@@ -53,7 +56,7 @@ impl Signal {
         self.local.subscribe()
     }
 
-    async fn announce(&self, pool: &PgPool, sender: &str) {
+    async fn announce(&self, pool: &Pool, sender: &str) {
         loop {
             self.unsent.notified().await;
             let notify = sqlx::query(sql!("notify")).bind(self.channel).bind(sender);
@@ -75,8 +78,12 @@ impl Signals {
     }
 
     /// Exchanges wake-ups with the other coordinators, for ever.
-    pub(crate) async fn relay(&self, pool: &PgPool) {
+    pub(crate) async fn relay(&self, pool: &Pool) {
         let receive = async {
+            while pool.pooling == Pooling::Transaction {
+                sleep(POLL_WITHOUT_LISTEN).await;
+                self.work.local.send_replace(());
+            }
             loop {
                 let Err(error) = self.listen(pool).await;
                 tracing::debug!("cannot hear other coordinators: {error}");
@@ -90,9 +97,9 @@ impl Signals {
         );
     }
 
-    async fn listen(&self, pool: &PgPool) -> sqlx::Result<std::convert::Infallible> {
+    async fn listen(&self, pool: &Pool) -> sqlx::Result<std::convert::Infallible> {
         let signals = [&self.work, &self.change];
-        let mut listener = PgListener::connect_with(pool).await?;
+        let mut listener = PgListener::connect_with(&pool.connections).await?;
         listener
             .listen_all(signals.map(|signal| signal.channel))
             .await?;

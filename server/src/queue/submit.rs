@@ -14,6 +14,7 @@ use super::insert::{NewJob, insert};
 use super::transitions::{JobEnd, Transitions};
 use super::{Queue, block_if_many};
 use crate::columns::{column, non_empty};
+use crate::database::Purpose;
 use crate::{Error, Result};
 
 impl Queue {
@@ -56,10 +57,10 @@ impl Queue {
         let mut earlier = HashMap::new();
         if keyed.is_empty() && hits.is_empty() {
             // One statement is atomic by itself, which saves two round trips.
-            let mut connection = self.pool.acquire().await?;
+            let mut connection = self.pool.connections.acquire().await?;
             insert(&mut connection, None, jobs.iter().collect()).await?;
         } else {
-            let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+            let mut transaction = self.pool.begin(Purpose::Write).await?;
             let repeated = take_keys(&mut transaction, keyed).await?;
             let is_repeated: HashSet<_> = repeated.iter().map(|job| job.id).collect();
             let new = jobs.iter().filter(|job| !is_repeated.contains(&job.id));

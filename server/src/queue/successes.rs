@@ -13,6 +13,7 @@ use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
 use super::{Queue, RegisteredWorker, with_timeout};
 use crate::Result;
+use crate::database::Purpose;
 
 /// A transaction takes no further caller once it has this many jobs.
 const MAX_BATCH_JOBS: usize = 2000;
@@ -52,7 +53,7 @@ impl Queue {
             }
         }
 
-        let mut transaction = self.pool.begin_with(sql!("begin_write")).await?;
+        let mut transaction = self.pool.begin(Purpose::Write).await?;
         let jobs = attempts.iter().flatten().map(|attempt| attempt.job);
         trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
         let applied = transitions.apply(&mut transaction).await?;

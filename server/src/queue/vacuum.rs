@@ -34,7 +34,7 @@ impl Queue {
         if dead * LIVE_PER_DEAD >= live.cast_unsigned() {
             self.dead_rows.0.fetch_sub(dead, Relaxed);
             let vacuum = sqlx::raw_sql(sql!("live_jobs_vacuum"));
-            vacuum.execute(&self.pool).await?;
+            vacuum.execute(&self.pool.connections).await?;
         }
         Ok(())
     }

@@ -79,7 +79,7 @@ impl Watcher {
             .last()
             .and_then(|line| line.position)
             .unwrap_or(self.after);
-        self.caught_up = lines.len() < log::PAGE;
+        self.caught_up = !log::is_full(&lines);
 
         let outruns_log = job.state().has_ended() && !self.caught_up;
         let job = Some(job).filter(|job| !outruns_log && self.sent.as_ref() != Some(job));

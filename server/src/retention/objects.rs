@@ -8,6 +8,7 @@ use super::{BATCH, Run};
 use crate::Result;
 use crate::artifacts::Discarded;
 use crate::columns::{Time, column};
+use crate::database::Purpose;
 
 /// Each scan reads every job, so it brings back many batches' worth.
 const BLOBS_IN_A_SCAN: usize = 100_000;
@@ -16,7 +17,7 @@ impl Run<'_> {
     pub(super) async fn blobs(&mut self, cutoff: Time) -> Result<()> {
         let mut after = Vec::new();
         loop {
-            let mut scan = self.pool.begin_with(sql!("begin_scan")).await?;
+            let mut scan = self.pool.begin(Purpose::Scan).await?;
             let query = sqlx::query_as(sql!("retention_unused_blobs"))
                 .bind(cutoff)
                 .bind(after)

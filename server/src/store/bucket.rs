@@ -8,22 +8,28 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kiln_proto::v1::SignedRequest;
 use kiln_proto::{Digest, Invalid};
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::signer::{SignedUrlOptions, Signer};
-use object_store::{Certificate, ClientOptions, ObjectStore, PutPayload, RetryConfig};
+use object_store::{
+    Certificate, ClientOptions, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
+};
 use tokio::sync::OnceCell;
 
 use super::StoreError;
-use crate::Result;
+use crate::{Error, Result};
 
 /// S3's limit for one object.
 const MAX_PARTS: u64 = 10_000;
 /// A request only has to start in this time.
 const URL_LIFETIME: Duration = Duration::from_secs(15 * 60);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The HTTP client counts all the time until an answer as silence, however steadily it is sending.
+/// This lets three parts at once through a link of 20 KiB/s. A store that has died or stopped
+/// reading is noticed by TCP within 30 seconds.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const CHECKSUM: HeaderName = HeaderName::from_static("x-amz-checksum-sha256");
 
 #[derive(Clone)]
@@ -55,6 +61,8 @@ pub enum Credentials {
 
 pub(crate) struct Bucket {
     private: Arc<AmazonS3>,
+    /// For requests that send much, or that the store takes long over.
+    patient: AmazonS3,
     /// Only signs.
     public: AmazonS3,
     http: HttpClient,
@@ -108,7 +116,8 @@ impl BucketConfig {
             }
         };
         if let Some(endpoint) = &self.endpoint {
-            builder = builder.with_endpoint(endpoint);
+            // `with_endpoint` would give way to the variable AWS_ENDPOINT_URL_S3.
+            builder = builder.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint);
         }
         // Clients retry by themselves, and should learn the cause soon.
         let retry = RetryConfig {
@@ -132,15 +141,18 @@ impl Bucket {
         let options = config.client_options()?;
         let builder = config.builder(options.clone());
         let private = builder.clone().build()?;
+        let builder = builder.with_credentials(private.credentials().clone());
+        let patient = options.clone().with_read_timeout(UPLOAD_TIMEOUT);
+        let patient = builder.clone().with_client_options(patient).build()?;
         let public = match &config.public_endpoint {
             None => private.clone(),
             Some(endpoint) => builder
-                .with_credentials(private.credentials().clone())
-                .with_endpoint(endpoint)
+                .with_config(AmazonS3ConfigKey::S3Endpoint, endpoint)
                 .build()?,
         };
         Ok(Self {
             private: Arc::new(private),
+            patient,
             public,
             http: ReqwestConnector::default().connect(&options)?,
             checks_digests: OnceCell::new(),
@@ -150,6 +162,10 @@ impl Bucket {
 
     pub(crate) fn objects(&self) -> Arc<dyn ObjectStore> {
         self.private.clone()
+    }
+
+    pub(crate) async fn put_whole(&self, path: &Path, data: PutPayload) -> Result<()> {
+        Ok(self.patient.put(path, data).await.map(drop)?)
     }
 
     /// Returns the id that the other calls on parts take.
@@ -165,14 +181,14 @@ impl Bucket {
         index: usize,
         data: PutPayload,
     ) -> Result<String> {
-        let part = self.private.put_part(path, &id.into(), index, data).await?;
+        let part = self.patient.put_part(path, &id.into(), index, data).await?;
         Ok(part.content_id)
     }
 
     /// Makes the object. The requests that were signed for its parts are useless from then on.
     pub(crate) async fn join_parts(&self, path: &Path, id: &str, etags: Vec<String>) -> Result<()> {
         let parts = etags.into_iter().map(|content_id| PartId { content_id });
-        self.private
+        self.patient
             .complete_multipart(path, &id.into(), parts.collect())
             .await?;
         Ok(())
@@ -203,19 +219,29 @@ impl Bucket {
         sign(&self.public, Method::PUT, path, only_with(digest)?).await
     }
 
-    /// Whether the store refuses content that differs from a signed checksum. Some ignore it, so
-    /// that is tried out once, on the object at `scratch`.
-    pub(crate) async fn checks_digests(&self, scratch: &Path) -> Result<bool> {
+    /// Whether the store is known to refuse content that differs from a signed checksum. Some ignore
+    /// it, so that is tried out on the object at `scratch`, until the store gives a clear answer.
+    pub(crate) async fn checks_digests(&self, scratch: &Path) -> bool {
         let experiment = async || {
             let options = only_with(Digest::of("right"))?;
             let signed = sign(&self.private, Method::PUT, scratch, options).await?;
-            Ok(self.put(&signed, "wrong").await? == StatusCode::BAD_REQUEST
-                && self.put(&signed, "right").await?.is_success())
+            let wrong = self.put(&signed, "wrong").await?;
+            let right = match wrong {
+                StatusCode::BAD_REQUEST => self.put(&signed, "right").await?,
+                _ => wrong,
+            };
+            // If it stays, `kiln gc` removes it.
+            let _ = self.private.delete(scratch).await;
+            match right {
+                _ if right.is_success() => Ok(wrong == StatusCode::BAD_REQUEST),
+                StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED => Ok(false),
+                _ => Err(Error::from(StoreError::Other(right.to_string()))),
+            }
         };
-        self.checks_digests
-            .get_or_try_init(experiment)
-            .await
-            .copied()
+        matches!(
+            self.checks_digests.get_or_try_init(experiment).await,
+            Ok(true)
+        )
     }
 
     async fn put(&self, signed: &SignedRequest, content: &str) -> Result<StatusCode, StoreError> {

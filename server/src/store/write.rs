@@ -50,10 +50,9 @@ impl Store {
     ) -> Result<()> {
         let path = self.path(object);
         match &self.backend {
-            Backend::Bucket(_) if size <= BUCKET_PART => {
+            Backend::Bucket(bucket) if size <= BUCKET_PART => {
                 let whole = pin!(parts(content, u64::MAX)).try_next().await?;
-                self.objects.put(&path, whole.unwrap_or_default()).await?;
-                Ok(())
+                bucket.put_whole(&path, whole.unwrap_or_default()).await
             }
             Backend::Bucket(bucket) => {
                 let (id, step) = (

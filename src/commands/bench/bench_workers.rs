@@ -43,6 +43,7 @@ impl BenchWorkers {
                 datasets: [].into(),
                 work_dir: folder.path().join(format!("{number}")),
                 cache_size: bytesize::ByteSize(0),
+                work_size: None,
                 grace: Duration::from_secs(5),
             };
             let worker = Worker::join(client.with_own_connection(), config).await?;

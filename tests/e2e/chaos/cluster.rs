@@ -44,7 +44,10 @@ pub(crate) fn worker_name(index: usize) -> String {
 
 impl Cluster {
     pub(crate) async fn start() -> Self {
-        let mut farm = Farm::start().await;
+        Self::on(Farm::start().await, None).await
+    }
+
+    pub(crate) async fn on(mut farm: Farm, standby: Option<&Standby>) -> Self {
         farm.server = None;
         let sql = farm.sql();
         history::record_ends(&sql).await;
@@ -52,6 +55,7 @@ impl Cluster {
         let (mut coordinators, mut workers) = (Vec::new(), Vec::new());
         for _ in 0..COORDINATORS {
             let (link, database) = farm.database_proxy().await;
+            let database = standby.map_or(database.clone(), |it| it.added_to(&database));
             let flags = format!("--store home/store --lease {}s", LEASE.as_secs());
             let command = format!("server {database} --listen 127.0.0.1:0 {flags}");
             coordinators.push(Node::new(link, command));

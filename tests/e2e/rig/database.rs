@@ -31,13 +31,13 @@ impl Sandbox {
         if !self.path("postgres/data").exists() {
             copy_data(&self.empty_database().await, &self.path("postgres"));
         }
-        self.spawn_postgres().await
+        self.spawn_postgres(&[]).await
     }
 
-    async fn spawn_postgres(&self) -> Postgres {
+    pub(super) async fn spawn_postgres(&self, settings: &[&str]) -> Postgres {
         self.database_password();
         // A busy disk would stall heartbeats. What a killed process wrote survives without fsync.
-        let (folder, settings) = (self.path("postgres"), ["fsync=off"]);
+        let (folder, settings) = (self.path("postgres"), [&["fsync=off"], settings].concat());
         let started = Postgres::start_with(&self.programs, &folder, 5432, &settings).await;
         started.unwrap()
     }
@@ -51,7 +51,7 @@ impl Sandbox {
         let inputs = programs.map(build_of).concat();
         fixture("empty-database", &inputs, async |folder| {
             let sandbox = Self::new().await;
-            drop(sandbox.spawn_postgres().await);
+            drop(sandbox.spawn_postgres(&[]).await);
             copy_data(&sandbox.path("postgres"), folder);
         })
         .await
@@ -106,7 +106,7 @@ impl Sandbox {
 }
 
 /// The copy is the caller's, whichever user Postgres ran as.
-fn copy_data(from: &Path, to: &Path) {
+pub(super) fn copy_data(from: &Path, to: &Path) {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)

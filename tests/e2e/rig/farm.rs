@@ -94,7 +94,7 @@ impl Farm {
         proxy
     }
 
-    async fn serve_anew(&mut self, flags: &str) {
+    pub(crate) async fn serve_anew(&mut self, flags: &str) {
         self.server = None;
         let address = self.client.address().trim_start_matches("http://");
         let mut server = self.spawn(&format!("server --listen {address} {flags}"));

@@ -7,12 +7,16 @@ use std::process::Command;
 
 use super::Sandbox;
 
-/// What `scripts/path.sh` makes of PATH.
-fn search_path() -> Vec<PathBuf> {
+/// Where `scripts/setup.sh` installs.
+pub(crate) fn tools_folder() -> PathBuf {
     let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from);
     let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
-    let tools =
-        ["kiln/tools/python/bin", "kiln/tools/bin"].map(|part| data.as_ref().unwrap().join(part));
+    data.unwrap().join("kiln/tools")
+}
+
+/// What `scripts/path.sh` makes of PATH.
+fn search_path() -> Vec<PathBuf> {
+    let tools = ["python/bin", "bin"].map(|part| tools_folder().join(part));
     let path: OsString = env::var_os("PATH").unwrap_or_default();
     tools.into_iter().chain(env::split_paths(&path)).collect()
 }

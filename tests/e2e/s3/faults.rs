@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::http::Uri;
+use kiln_proto::v1::SignDownloadRequest;
 use object_store::ObjectStoreExt;
 use serde_json::json;
 use tonic::Code;
@@ -163,4 +164,38 @@ async fn instance_credentials_are_fetched_only_when_asked_for() {
         .says("listening on ")
         .await;
     assert!(calls.load(Ordering::SeqCst) > 0);
+}
+
+#[tokio::test]
+async fn kiln_s_endpoints_hold_against_aws_s_variable() {
+    let (minio, mut sandbox) = (Minio::start().await, Sandbox::new().await);
+    let [nowhere, public] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+    // With keys among the variables, instance credentials are those. The last keeps even a faulty
+    // coordinator's request on this machine.
+    sandbox.variables = vec![
+        ("AWS_ACCESS_KEY_ID", Minio::ACCESS_KEY.into()),
+        ("AWS_SECRET_ACCESS_KEY", Minio::SECRET_KEY.into()),
+        ("AWS_ENDPOINT_URL_S3", nowhere.clone()),
+        ("AWS_METADATA_ENDPOINT", nowhere),
+    ];
+    let flags = format!(
+        "--store s3://kiln/a/farm --s3-instance-credentials --s3-endpoint {} --s3-public-endpoint {public}",
+        minio.endpoint
+    );
+    let farm = Farm::inside(sandbox, &flags).await;
+    let file = farm.sample("in", 10);
+    round_trip(&farm.client, &file).await;
+    let request = SignDownloadRequest {
+        blob: Some(file.blob.into()),
+    };
+    let signed = farm.client.artifact_service().sign_download(request).await;
+    assert!(
+        signed
+            .unwrap()
+            .into_inner()
+            .get
+            .unwrap()
+            .url
+            .starts_with(&public)
+    );
 }

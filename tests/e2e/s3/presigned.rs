@@ -1,6 +1,7 @@
 //! What the holder of a presigned request can and cannot do.
 
 use std::fs;
+use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
@@ -10,6 +11,8 @@ use tonic::Code;
 
 use super::{MIB, farm_on};
 use crate::rig::*;
+
+const CHECKSUM: &str = "x-amz-checksum-sha256";
 
 /// A direct upload, driven call by call.
 struct ManualUpload {
@@ -74,6 +77,7 @@ impl ManualUpload {
         let request = FinishUploadRequest {
             upload_id: self.upload_id.clone(),
             etags,
+            wait: None,
         };
         let reply = self.client.artifact_service().finish_upload(request).await;
         reply.map_or_else(|status| status.code(), |_| Code::Ok)
@@ -162,15 +166,16 @@ async fn an_upload_belongs_to_its_token_and_any_coordinator_can_finish_it() {
     assert_eq!(upload.finish(etags).await, Code::Ok);
 }
 
-#[tokio::test]
-async fn a_store_that_ignores_signed_checksums_is_not_relied_on() {
-    let minio = Minio::start().await;
-    // MinIO, but for saying yes to any content that comes with a checksum.
+/// A farm on MinIO, but for the requests that `instead` has an answer to.
+async fn farm_behind(
+    minio: &Minio,
+    instead: impl Fn(&Method, &Uri, &HeaderMap) -> Option<StatusCode> + Clone + Send + Sync + 'static,
+) -> Farm {
     let (inside, http) = (minio.endpoint.clone(), http());
-    let lax = axum::Router::new().fallback(
+    let front = axum::Router::new().fallback(
         async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
-            if headers.contains_key("x-amz-checksum-sha256") {
-                return (StatusCode::OK, HeaderMap::new(), Bytes::new());
+            if let Some(status) = instead(&method, &uri, &headers) {
+                return (status, HeaderMap::new(), Bytes::new());
             }
             let request = http.request(method, format!("{inside}{uri}"));
             let answer = request.headers(headers).body(body).send().await.unwrap();
@@ -185,9 +190,44 @@ async fn a_store_that_ignores_signed_checksums_is_not_relied_on() {
     let flags = minio
         .flags()
         .replace(minio.address(), &listener.local_addr().unwrap().to_string());
-    tokio::spawn(axum::serve(listener, lax).into_future());
-    let farm = Farm::with_flags(&flags).await;
+    tokio::spawn(axum::serve(listener, front).into_future());
+    Farm::with_flags(&flags).await
+}
 
+#[tokio::test]
+async fn a_store_that_is_busy_for_a_moment_is_asked_again_and_no_name_is_written_twice() {
+    let minio = Minio::start().await;
+    let seen = Arc::new(Mutex::new((true, Vec::new())));
+    let record = seen.clone();
+    let farm = farm_behind(&minio, move |method, uri, headers| {
+        let (is_busy, written) = &mut *record.lock().unwrap();
+        let has_checksum = headers.contains_key(CHECKSUM);
+        written.extend((method == Method::PUT && !has_checksum).then(|| uri.path().to_owned()));
+        (has_checksum && std::mem::take(is_busy)).then_some(StatusCode::TOO_MANY_REQUESTS)
+    })
+    .await;
+    for relied_on in [false, true] {
+        let upload = ManualUpload::begin(&farm.client, &farm.sample("in", MIB)).await;
+        assert_eq!(upload.parts[0].0.headers.contains_key(CHECKSUM), relied_on);
+    }
+    let probes = || {
+        let mut written = seen.lock().unwrap().1.clone();
+        written.retain(|path| path.contains("probe"));
+        written
+    };
+    until("it has probed twice", async || probes().len() >= 2).await;
+    assert_ne!(probes()[0], probes()[1]);
+    let (_, listing) = minio.call("GET", "/kiln?list-type=2", "").await.unwrap();
+    assert!(listing.matches("probe-").count() <= 1, "{listing}");
+}
+
+#[tokio::test]
+async fn a_store_that_ignores_signed_checksums_is_not_relied_on() {
+    let minio = Minio::start().await;
+    let farm = farm_behind(&minio, |_, _, headers| {
+        headers.contains_key(CHECKSUM).then_some(StatusCode::OK)
+    })
+    .await;
     let file = farm.sample("in", MIB);
     let upload = ManualUpload::begin(&farm.client, &file).await;
     let etags = upload.send(forged).await;

@@ -76,7 +76,7 @@ securityContext:
 {{- $settings := dict "server" (include "kiln.url" $root) "pool" $name "queues" (join "," $pool.queues)
   "labels" (include "kiln.pairs" (list (printf "pools.%s.labels" $name) $pool.labels))
   "tools" (include "kiln.pairs" (list (printf "pools.%s.tools" $name) $pool.tools))
-  "datasets" (include "kiln.pairs" (list "datasets" $datasets)) "work_dir" "/var/lib/kiln/work" "log_format" "json"
+  "datasets" (include "kiln.pairs" (list "datasets" $datasets)) "work_dir" "/var/lib/kiln/work" "work_size" $pool.workSize "log_format" "json"
   "grace" (printf "%ds" (int $pool.graceSeconds)) "health_listen" "0.0.0.0:7421" "health_public" true }}
 {{- if $values.tls.existingSecret }}{{ $_ := set $settings "ca_cert" "/etc/kiln/tls/ca.crt" }}
 {{- else }}{{ $_ := set $settings "allow_plaintext" true }}{{ end }}

@@ -59,6 +59,10 @@ spec:
         valueLocation: wanted_workers
         targetValue: "1"
         authMode: bearer
+        {{- if $.Values.tls.existingSecret }}
+        # KEDA 2.18 and later read this in its place, and trust `ca` only in the mode tls.
+        authModes: bearer,tls
+        {{- end }}
 {{- end }}
 {{- end }}
 {{- if $scaled }}
@@ -71,5 +75,8 @@ spec:
     - { parameter: token, name: {{ quote .Values.tokens.existingSecret }}, key: viewer }
     {{- with .Values.tls.existingSecret }}
     - { parameter: ca, name: {{ quote . }}, key: ca.crt }
+    # That mode needs a certificate of its own, although no coordinator asks for one.
+    - { parameter: cert, name: {{ quote . }}, key: tls.crt }
+    - { parameter: key, name: {{ quote . }}, key: tls.key }
     {{- end }}
 {{- end }}

@@ -1,4 +1,3 @@
 -- For the rare query that has to read whole tables.
-BEGIN READ ONLY;
 SET LOCAL plan_cache_mode = force_custom_plan;
 SET LOCAL enable_seqscan = on;

@@ -1,5 +1,4 @@
 -- For queries with optional filters, whose best plan depends on which are set.
-BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SET LOCAL plan_cache_mode = force_custom_plan;
 SET LOCAL enable_bitmapscan = on;
 SET LOCAL statement_timeout = '10s'

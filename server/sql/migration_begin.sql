@@ -1,0 +1,6 @@
+-- One migration runs at a time.
+SELECT pg_advisory_xact_lock(hashtext('kiln migrate'));
+-- While it waits for a table, so does every later statement of the farm. So it soon gives way.
+SET LOCAL lock_timeout = '500ms';
+SET LOCAL enable_seqscan = on;
+SET LOCAL enable_bitmapscan = on
