@@ -5,7 +5,7 @@
 #   scripts/bench-inlining.sh tune PROJECT...     captures, tunes, and builds with the decisions
 #
 # FLAGS, CLANG and SOURCES are as for that script, so FLAGS=-flto=thin measures on top of ThinLTO.
-# POLICY names another policy than the built-in one, and BUDGET is tuning's (default: 50).
+# POLICY is given to `kiln cc --policy`, and BUDGET is tuning's (default: 50).
 set -euo pipefail
 shopt -s inherit_errexit
 

@@ -19,7 +19,7 @@ pub(crate) const NAME: &str = "cc";
 #[command(name = "kiln cc", max_term_width = 100)]
 pub(crate) struct Args {
     /// A policy from `kiln train` or from MLGO, `built-in`, or `heuristic` [default: the built-in
-    /// one for C++ at -Oz and -Os without LTO, else the heuristic]
+    /// one at -Oz and -Os without LTO, else the heuristic]
     #[arg(long, value_name = "POLICY")]
     policy: Option<PathBuf>,
     /// What `kiln tune` delivered, for the modules that have not changed since

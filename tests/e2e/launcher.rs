@@ -35,11 +35,14 @@ async fn the_built_in_policy_shrinks_a_program_alike_every_time_and_only_for_siz
         sandbox.bytes("a.o")
     };
     assert!(object(Some(""), "-Oz -O2") == object(None, "-O2"));
-    for flags in [
-        "-Oz -flto=thin",
-        "-Oz -fno-exceptions -fno-asynchronous-unwind-tables",
-    ] {
-        assert!(object(Some(""), flags) == object(None, flags), "{flags}");
+    assert!(object(Some(""), "-Oz -flto=thin") == object(None, "-Oz -flto=thin"));
+    for flags in ["-Os", "-Oz -fno-exceptions -fno-asynchronous-unwind-tables"] {
+        let by_default = object(Some(""), flags);
+        assert!(
+            by_default == object(Some("--policy built-in"), flags),
+            "{flags}"
+        );
+        assert!(by_default != object(None, flags), "{flags}");
     }
     assert!(object(Some("--policy built-in"), "-O2") != object(None, "-O2"));
     assert!(object(Some("--policy heuristic"), "-Oz") == object(None, "-Oz"));

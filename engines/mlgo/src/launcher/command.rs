@@ -166,16 +166,10 @@ impl<'a> Command<'a> {
         runs && optimises && !is_advised
     }
 
-    /// Elsewhere, its gains on programs that it was not trained on are small or uncertain.
+    /// It trades speed for size. With LTO some programs grow, and what it decides in the compiles
+    /// is beyond the reach of tuning.
     pub(super) fn suits_built_in_policy(&self) -> bool {
-        let (is_for_size, traits) = (
-            matches!(self.level.as_deref(), Some("s" | "z")),
-            self.traits(),
-        );
-        is_for_size
-            && self.lto == Lto::None
-            && traits.has_inline_functions
-            && traits.has_unwind_tables
+        matches!(self.level.as_deref(), Some("s" | "z")) && self.lto == Lto::None
     }
 
     pub(super) fn traits(&self) -> Traits {
