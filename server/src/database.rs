@@ -99,14 +99,26 @@ impl Database {
     pub(crate) async fn follow_primary(self) {
         loop {
             sleep(WATCH_PERIOD).await;
-            let check = servers::takes_writes(&self.probes.connections);
-            if !matches!(timeout(WATCH_TIMEOUT, check).await, Ok(Ok(true)))
-                && let Ok((host, _)) = self.servers.find_primary().await
+            if !matches!(
+                timeout(WATCH_TIMEOUT, self.is_on_primary()).await,
+                Ok(Ok(true))
+            ) && let Ok((host, _)) = self.servers.find_primary().await
             {
                 tracing::info!("connecting anew, to host {} of database_url", host + 1);
                 self.pool.move_to(&self.servers.hosts[host]);
                 self.probes.move_to(&self.servers.hosts[host]);
             }
         }
+    }
+
+    /// A name can lead to different hosts for a while, so the pool's idle connections are also
+    /// asked, one each time.
+    async fn is_on_primary(&self) -> sqlx::Result<bool> {
+        if let Some(mut idle) = self.pool.connections.try_acquire()
+            && !servers::takes_writes(&mut *idle).await?
+        {
+            return Ok(false);
+        }
+        servers::takes_writes(&self.probes.connections).await
     }
 }

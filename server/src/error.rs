@@ -57,6 +57,13 @@ impl Error {
         std::iter::repeat(Arc::new(self)).map(Self::Shared)
     }
 
+    /// Unless it is the caller's own fault.
+    pub(crate) fn log(&self) {
+        if matches!(self, Self::Database(_) | Self::Store(_) | Self::Internal(_)) {
+            tracing::error!("{self}");
+        }
+    }
+
     fn code(&self) -> Code {
         match self {
             Self::Shared(error) => error.code(),
@@ -124,12 +131,7 @@ impl From<prost::DecodeError> for Error {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        if matches!(
-            error,
-            Error::Database(_) | Error::Store(_) | Error::Internal(_)
-        ) {
-            tracing::error!("{error}");
-        }
+        error.log();
         Self::new(error.code(), error.to_string())
     }
 }

@@ -103,7 +103,9 @@ impl SpanExporter for Exporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.otlp.export(batch).await;
         if let (false, Err(error)) = (self.is_failing.swap(outcome.is_err(), Relaxed), &outcome) {
-            warn(error);
+            warn(&format_args!(
+                "{error}; check the collector, its address and its certificate"
+            ));
         }
         outcome
     }

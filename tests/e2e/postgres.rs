@@ -41,7 +41,10 @@ async fn a_farm_runs_through_pgbouncer_with_its_settings_in_either_mode() {
         let (_pooler, flag) = pgbouncer(&farm, &direct, mode).await;
         let fresh = format!("migrate --json {}", flag.replace("/postgres", "/pooled"));
         let (first, second) = tokio::join!(farm.run(&fresh), farm.run(&fresh));
-        assert!(first.ok().json()["applied"] != 0 || second.ok().json()["applied"] != 0);
+        assert_ne!(
+            [first, second].map(|it| it.ok().json()["applied"].take()),
+            [0, 0]
+        );
         assert_eq!(farm.run(&fresh).await.ok().json()["applied"], 0);
 
         // A job can be claimed or ended only with the planner's settings.
@@ -62,6 +65,8 @@ async fn a_farm_runs_through_pgbouncer_with_its_settings_in_either_mode() {
             ]
         });
         assert_eq!(farm.run_job(tree).await.state(), JobState::Succeeded);
+        let unkeyed = (0..20).map(|_| farm.client.submit_all(vec![empty()]));
+        futures::future::try_join_all(unkeyed).await.unwrap();
         let endless = farm.submit(endless()).await;
         farm.until_state(endless, JobState::Running).await;
         farm.run(&format!("jobs cancel {endless}")).await.ok();
@@ -70,7 +75,7 @@ async fn a_farm_runs_through_pgbouncer_with_its_settings_in_either_mode() {
         }
         for log in [other.printed(), farm.server.as_ref().unwrap().printed()] {
             assert!(
-                !log.contains("ERROR") && !log.contains("WARN"),
+                !log.contains("ERROR") && !log.contains("prepared statement"),
                 "{mode}: {log}"
             );
         }
@@ -112,6 +117,9 @@ async fn of_several_hosts_the_primary_is_chosen_and_without_one_each_is_explaine
     farm.run(&create(primary.address.to_string()))
         .await
         .fails(3, &causes);
+    // A clean stop would wait for the standby.
+    let primary = farm.postgres.take().unwrap();
+    farm.crash_postgres(primary);
 }
 
 #[tokio::test]

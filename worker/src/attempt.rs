@@ -122,6 +122,7 @@ impl AttemptRunner {
         reporter: &Reporter<'_>,
     ) -> Result<Outcome, Unfit> {
         let scratch = self.disk.for_attempt().await?;
+        // The inner failure is that of the store, which says nothing about this disk.
         let run = async {
             let inputs = inputs_to_fetch(&assignment)?;
             let blobs = HashSet::<_>::from_iter(inputs.iter().map(|input| input.blob));
@@ -129,24 +130,37 @@ impl AttemptRunner {
                 .iter()
                 .map(|blob| blob.size)
                 .fold(0, u64::saturating_add);
-            let run = self.run(attempt, assignment, inputs, scratch.path(), reporter);
-            self.disk.within_limit(&scratch, bytes, run).await
+            let work = async {
+                let run = self.run(attempt, assignment, inputs, scratch.path(), reporter);
+                Ok(self
+                    .store_result(run.await?, scratch.path(), reporter)
+                    .await)
+            };
+            self.disk.within_limit(&scratch, bytes, work).await
         };
-        let run = run.await;
-        let mut outcome = run.unwrap_or_else(Outcome::from);
-        if let Some(result) = &mut outcome.result {
-            reporter.begin_stage("store the result");
-            match result_files::store(&self.link.client, &scratch.path().join(OUTPUTS)).await {
-                Ok(files) => result.files = files,
-                Err(error) => return Ok(unstored(error, scratch.path()).into()),
-            }
-            if let Err(invalid) = result.blobs() {
-                return Ok(Failure::from(invalid.within("result")).into());
-            }
-        }
+        let mut outcome = match run.await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(unstored)) => return Ok(unstored.into()),
+            Err(failure) => failure.into(),
+        };
         match &mut outcome.failure {
             Some(failure) => self.disk.review(failure, scratch).await?,
             None => self.disk.note_success(),
+        }
+        Ok(outcome)
+    }
+
+    async fn store_result(
+        &self,
+        mut outcome: Outcome,
+        scratch: &Path,
+        reporter: &Reporter<'_>,
+    ) -> Result<Outcome, Failure> {
+        if let Some(result) = &mut outcome.result {
+            reporter.begin_stage("store the result");
+            let stored = result_files::store(&self.link.client, &scratch.join(OUTPUTS)).await;
+            result.files = stored.map_err(|error| unstored(error, scratch))?;
+            result.blobs().map_err(|invalid| invalid.within("result"))?;
         }
         Ok(outcome)
     }

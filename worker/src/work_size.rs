@@ -86,13 +86,19 @@ impl WorkSize {
 
     /// Empties the cache if all is too much. Returns the largest attempt if that is not enough.
     fn make_room(&self) -> Option<PathBuf> {
-        let (attempts, mut seen) = (fs::read_dir(&self.scratch).ok()?.flatten(), HashSet::new());
-        let sizes = Vec::from_iter(attempts.map(|it| (bytes_in(&it.path(), &mut seen), it.path())));
-        let of_attempts: u64 = sizes.iter().map(|(bytes, _)| bytes).sum();
+        let attempts = Vec::from_iter(
+            fs::read_dir(&self.scratch)
+                .ok()?
+                .flatten()
+                .map(|it| it.path()),
+        );
+        let mut seen = HashSet::new();
+        let of_attempts: u64 = attempts.iter().map(|it| bytes_in(it, &mut seen)).sum();
         if of_attempts + bytes_in(&self.input_cache, &mut seen) > self.room() {
             input_cache::clear(&self.input_cache);
         }
-        let largest = sizes.into_iter().max().map(|(_, folder)| folder);
-        largest.filter(|_| of_attempts > self.room())
+        // An input that several have counts for each.
+        let size = |attempt: &PathBuf| bytes_in(attempt, &mut HashSet::new());
+        (of_attempts > self.room()).then(|| attempts.into_iter().max_by_key(size))?
     }
 }

@@ -33,7 +33,8 @@ impl Verifications {
             let (sender, outcome) = watch::channel(None);
             let (this, key, own) = (self.clone(), key.clone(), outcome.clone());
             tokio::spawn(async move {
-                sender.send_replace(Some(verify.await.map_err(Arc::new)));
+                let outcome = verify.await.inspect_err(Error::log);
+                sender.send_replace(Some(outcome.map_err(Arc::new)));
                 tokio::time::sleep(LINGER).await;
                 this.forget(&key, &own);
             });

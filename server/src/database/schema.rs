@@ -16,7 +16,7 @@ const LOCK_NOT_AVAILABLE: &str = "55P03";
 const DEADLOCK: &str = "40P01";
 /// How long a migration keeps trying for its locks, and how long the farm runs freely between tries.
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
-const LOCK_PAUSE: Duration = Duration::from_secs(2);
+const LOCK_PAUSE: Duration = Duration::from_secs(5);
 
 fn has_code(error: &sqlx::Error, wanted: &str) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
@@ -25,7 +25,7 @@ fn has_code(error: &sqlx::Error, wanted: &str) -> bool {
 
 /// Returns how many migrations were missing.
 pub(super) async fn migrate(pool: &Pool) -> Result<usize> {
-    let (applied, since) = (applied(pool).await?, Instant::now());
+    let applied = applied(pool).await?;
     let pending = pending(&applied)?;
     if applied
         .keys()
@@ -35,6 +35,7 @@ pub(super) async fn migrate(pool: &Pool) -> Result<usize> {
         return Err(Error::Schema(problem.into()));
     }
     for migration in &pending {
+        let since = Instant::now();
         while let Err(error) = apply(migration, pool).await {
             let cause = match &error {
                 MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => cause,

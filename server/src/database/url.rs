@@ -56,6 +56,12 @@ pub(crate) fn parse(text: &str) -> Result<Servers, Invalid> {
         value.filter(|value| !value.is_empty())
     });
     check(&parameters)?;
+    // sqlx would take 5432 in its place.
+    if env::var("PGPORT").is_ok_and(|port| !port.is_empty() && port.parse::<u16>().is_err()) {
+        return Err(invalid(
+            "cannot be used with a PGPORT that is not one port; unset that",
+        ));
+    }
     if !matches!(binding.as_deref(), None | Some("disable" | "prefer")) {
         return Err(invalid(
             "has a channel_binding, or PGCHANNELBINDING, that Kiln's driver cannot give; remove it and \

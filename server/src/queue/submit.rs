@@ -14,7 +14,7 @@ use super::insert::{NewJob, insert};
 use super::transitions::{JobEnd, Transitions};
 use super::{Queue, block_if_many};
 use crate::columns::{column, non_empty};
-use crate::database::Purpose;
+use crate::database::{Pooling, Purpose};
 use crate::{Error, Result};
 
 impl Queue {
@@ -55,7 +55,7 @@ impl Queue {
         let keyed = jobs.iter().filter(|job| !job.key().is_empty());
         let keyed: Vec<_> = keyed.collect();
         let mut earlier = HashMap::new();
-        if keyed.is_empty() && hits.is_empty() {
+        if keyed.is_empty() && hits.is_empty() && self.pool.pooling == Pooling::Session {
             // One statement is atomic by itself, which saves two round trips.
             let mut connection = self.pool.connections.acquire().await?;
             insert(&mut connection, None, jobs.iter().collect()).await?;

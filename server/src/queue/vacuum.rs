@@ -33,6 +33,12 @@ impl Queue {
         let live: i64 = estimate.fetch_one(&self.pool).await?;
         if dead * LIVE_PER_DEAD >= live.cast_unsigned() {
             self.dead_rows.0.fetch_sub(dead, Relaxed);
+            let may_vacuum = sqlx::query_scalar::<_, bool>(sql!("live_jobs_may_vacuum"));
+            if !may_vacuum.fetch_one(&self.pool).await? {
+                tracing::warn!(
+                    "claims will slow down unless this user may vacuum live_jobs; run ALTER TABLE live_jobs OWNER TO it"
+                );
+            }
             let vacuum = sqlx::raw_sql(sql!("live_jobs_vacuum"));
             vacuum.execute(&self.pool.connections).await?;
         }

@@ -30,6 +30,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// This lets three parts at once through a link of 20 KiB/s. A store that has died or stopped
 /// reading is noticed by TCP within 30 seconds.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// Such a link sends this much well within `IDLE_TIMEOUT`.
+const SMALL_UPLOAD: usize = 128 << 10;
 const CHECKSUM: HeaderName = HeaderName::from_static("x-amz-checksum-sha256");
 
 #[derive(Clone)]
@@ -165,7 +167,11 @@ impl Bucket {
     }
 
     pub(crate) async fn put_whole(&self, path: &Path, data: PutPayload) -> Result<()> {
-        Ok(self.patient.put(path, data).await.map(drop)?)
+        let client = match data.content_length() {
+            ..=SMALL_UPLOAD => &self.private,
+            _ => &self.patient,
+        };
+        Ok(client.put(path, data).await.map(drop)?)
     }
 
     /// Returns the id that the other calls on parts take.
@@ -234,8 +240,8 @@ impl Bucket {
             let _ = self.private.delete(scratch).await;
             match right {
                 _ if right.is_success() => Ok(wrong == StatusCode::BAD_REQUEST),
-                StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED => Ok(false),
-                _ => Err(Error::from(StoreError::Other(right.to_string()))),
+                _ if is_passing(right) => Err(Error::from(StoreError::Other(right.to_string()))),
+                _ => Ok(false),
             }
         };
         matches!(
@@ -254,6 +260,14 @@ impl Bucket {
         let response = self.http.execute(request).await;
         Ok(response.map_err(|error| StoreError::of(&error))?.status())
     }
+}
+
+/// Whether the same request may get another answer later.
+fn is_passing(status: StatusCode) -> bool {
+    matches!(
+        status,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
+    ) || status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED
 }
 
 fn only_with(digest: Digest) -> Result<SignedUrlOptions, StoreError> {
