@@ -80,14 +80,15 @@ impl Signals {
     /// Exchanges wake-ups with the other coordinators, for ever.
     pub(crate) async fn relay(&self, pool: &Pool) {
         let receive = async {
-            while pool.pooling == Pooling::Transaction {
-                sleep(POLL_WITHOUT_LISTEN).await;
-                self.work.local.send_replace(());
-            }
             loop {
-                let Err(error) = self.listen(pool).await;
-                tracing::debug!("cannot hear other coordinators: {error}");
-                sleep(POLL).await;
+                if pool.pooling == Pooling::Transaction {
+                    sleep(POLL_WITHOUT_LISTEN).await;
+                    self.work.local.send_replace(());
+                } else {
+                    let Err(error) = self.listen(pool).await;
+                    tracing::debug!("cannot hear other coordinators: {error}");
+                    sleep(POLL).await;
+                }
             }
         };
         tokio::join!(
