@@ -4,7 +4,8 @@ use std::process::Command;
 
 use kiln_proto::v1::JobState;
 use rustix::process::geteuid;
-use sqlx::Executor;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Executor};
 
 use crate::rig::*;
 
@@ -80,17 +81,9 @@ async fn a_farm_runs_through_pgbouncer_with_its_settings_in_either_mode() {
             );
         }
 
-        let mut neighbour: sqlx::PgConnection = sqlx::ConnectOptions::connect(
-            &flag
-                .split_once(' ')
-                .unwrap()
-                .1
-                .parse::<sqlx::postgres::PgConnectOptions>()
-                .unwrap()
-                .extra_float_digits(None),
-        )
-        .await
-        .unwrap();
+        let (_, url) = flag.split_once(' ').unwrap();
+        let options: PgConnectOptions = url.parse().unwrap();
+        let mut neighbour = options.extra_float_digits(None).connect().await.unwrap();
         let unchanged = sqlx::raw_sql("SELECT 1 WHERE current_setting('enable_seqscan') = 'on'");
         assert_eq!(neighbour.fetch_all(unchanged).await.unwrap().len(), 1);
     }

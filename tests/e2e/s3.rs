@@ -4,12 +4,14 @@ mod faults;
 mod presigned;
 mod slow;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kiln_client::Connector;
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::io::InspectReader;
 
@@ -21,6 +23,21 @@ pub(crate) async fn farm_on(minio: &Minio, flags: &str) -> Farm {
     Farm::with_flags(&format!("{} --s3-part-size 5MiB {flags}", minio.flags())).await
 }
 
+type Halves = (OwnedReadHalf, OwnedWriteHalf);
+
+/// Opens an address, and gives `join` each connection to it together with a new one to MinIO.
+async fn in_front_of(minio: &Minio, join: impl Fn(Halves, Halves) + Send + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (inside, outside) = (minio.address().to_owned(), listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((outer, _)) = listener.accept().await {
+            let inner = TcpStream::connect(&inside).await.unwrap();
+            join(outer.into_split(), inner.into_split());
+        }
+    });
+    outside
+}
+
 /// A second address for MinIO, which counts the bytes that pass in either direction.
 struct CountingProxy {
     flag: String,
@@ -29,22 +46,13 @@ struct CountingProxy {
 
 impl CountingProxy {
     async fn open(minio: &Minio) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let flag = format!(
-            "--s3-public-endpoint http://{}",
-            listener.local_addr().unwrap()
-        );
-        let (inside, bytes) = (minio.address().to_owned(), Arc::<AtomicUsize>::default());
+        let bytes = Arc::<AtomicUsize>::default();
         let count = bytes.clone();
-        tokio::spawn(async move {
-            while let Ok((outer, _)) = listener.accept().await {
-                let (from_outer, to_outer) = outer.into_split();
-                let (from_inner, to_inner) =
-                    TcpStream::connect(&inside).await.unwrap().into_split();
-                tokio::spawn(relay(from_outer, to_inner, count.clone()));
-                tokio::spawn(relay(from_inner, to_outer, count.clone()));
-            }
+        let address = in_front_of(minio, move |(from, to), (from_minio, to_minio)| {
+            tokio::spawn(relay(from, to_minio, count.clone()));
+            tokio::spawn(relay(from_minio, to, count.clone()));
         });
+        let flag = format!("--s3-public-endpoint http://{}", address.await);
         Self { flag, bytes }
     }
 

@@ -119,7 +119,7 @@ async fn a_tuned_lua_is_smaller_and_still_runs_scripts() {
         report["totals"]
     );
     assert!(
-        (3 * 32..=6 * 32).contains(&total("compiles")),
+        (5 * 32..=6 * 32).contains(&total("compiles")),
         "{}",
         report["totals"]
     );

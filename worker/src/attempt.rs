@@ -1,6 +1,6 @@
 //! One attempt at a job, from its inputs to its commit.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -125,18 +125,14 @@ impl AttemptRunner {
         // The inner failure is that of the store, which says nothing about this disk.
         let run = async {
             let inputs = inputs_to_fetch(&assignment)?;
-            let blobs = HashSet::<_>::from_iter(inputs.iter().map(|input| input.blob));
-            let bytes = blobs
-                .iter()
-                .map(|blob| blob.size)
-                .fold(0, u64::saturating_add);
+            let path = scratch.path();
             let work = async {
-                let run = self.run(attempt, assignment, inputs, scratch.path(), reporter);
-                Ok(self
-                    .store_result(run.await?, scratch.path(), reporter)
-                    .await)
+                let outcome = self
+                    .run(attempt, assignment, &inputs, path, reporter)
+                    .await?;
+                Ok(self.store_result(outcome, path, reporter).await)
             };
-            self.disk.within_limit(&scratch, bytes, work).await
+            self.disk.within_limit(&scratch, &inputs, work).await
         };
         let mut outcome = match run.await {
             Ok(Ok(outcome)) => outcome,
@@ -169,7 +165,7 @@ impl AttemptRunner {
         &self,
         attempt: AttemptId,
         assignment: Assignment,
-        inputs: Vec<Input>,
+        inputs: &[Input],
         scratch: &Path,
         reporter: &Reporter<'_>,
     ) -> Result<Outcome, Failure> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use futures::future::OptionFuture;
+use kiln_proto::Input;
 use kiln_proto::v1::{Failure, FailureClass};
 use rustix::io::Errno;
 use tokio::sync::watch;
@@ -106,17 +107,17 @@ impl Disk {
         })
     }
 
-    /// Does an attempt's work, unless its inputs of this size or its files do not fit `work_size`.
+    /// Does an attempt's work, unless its inputs or its files do not fit `work_size`.
     pub(crate) async fn within_limit<T>(
         &self,
         folder: &Scratch,
-        input_bytes: u64,
+        inputs: &[Input],
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let Some(limit) = &self.work_size else {
             return work.await;
         };
-        limit.check_inputs(input_bytes)?;
+        limit.check_inputs(inputs)?;
         tokio::select! {
             outcome = work => outcome,
             failure = limit.until_exceeded_by(folder.path()) => Err(failure),

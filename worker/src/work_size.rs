@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use kiln_proto::Input;
 use kiln_proto::v1::{Failure, FailureClass};
 use tokio::sync::watch;
 use walkdir::WalkDir;
@@ -59,7 +60,10 @@ impl WorkSize {
         Failure::new(FailureClass::Storage, problem)
     }
 
-    pub(crate) fn check_inputs(&self, bytes: u64) -> Result<(), Failure> {
+    pub(crate) fn check_inputs(&self, inputs: &[Input]) -> Result<(), Failure> {
+        let blobs: HashSet<_> = inputs.iter().map(|input| input.blob).collect();
+        let sizes = blobs.iter().map(|blob| blob.size);
+        let bytes = sizes.fold(0, u64::saturating_add);
         match bytes > self.room() {
             true => Err(self.failure(&format!("its inputs have {}", ByteSize(bytes)))),
             false => Ok(()),

@@ -2,7 +2,6 @@
 //! Postgres.
 
 use std::io;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
@@ -45,7 +44,7 @@ pub(crate) struct Pool {
     pub connections: PgPool,
     pub pooling: Pooling,
     /// Connections from before this time are closed.
-    moved_at: Arc<watch::Sender<Instant>>,
+    moved_at: watch::Sender<Instant>,
 }
 
 impl Pooling {
@@ -82,7 +81,7 @@ impl Pool {
         size: u32,
         wait: Duration,
     ) -> Self {
-        let moved_at = Arc::new(watch::Sender::new(Instant::now()));
+        let moved_at = watch::Sender::new(Instant::now());
         let [before, after] = [(); 2].map(|()| {
             let moved_at = moved_at.clone();
             move |facts: &PoolConnectionMetadata| facts.age <= moved_at.borrow().elapsed()

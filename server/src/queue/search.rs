@@ -121,10 +121,12 @@ fn first_page(
     let (mut jobs, mut bytes, count) = (Vec::new(), 0, found.len());
     for job in found.take(most) {
         let mut job = job?;
-        if job.encoded_len() > PAGE_BYTES {
+        let mut length = job.encoded_len();
+        if length > PAGE_BYTES {
             job.result_omitted = job.result.take().is_some();
+            length = job.encoded_len();
         }
-        bytes += job.encoded_len();
+        bytes += length;
         if bytes > PAGE_BYTES && !jobs.is_empty() {
             break;
         }

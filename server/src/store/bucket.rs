@@ -238,11 +238,10 @@ impl Bucket {
             };
             // If it stays, `kiln gc` removes it.
             let _ = self.private.delete(scratch).await;
-            match right {
-                _ if right.is_success() => Ok(wrong == StatusCode::BAD_REQUEST),
-                _ if is_passing(right) => Err(Error::from(StoreError::Other(right.to_string()))),
-                _ => Ok(false),
+            if is_passing(right) {
+                return Err(Error::from(StoreError::Other(right.to_string())));
             }
+            Ok(wrong == StatusCode::BAD_REQUEST && right.is_success())
         };
         matches!(
             self.checks_digests.get_or_try_init(experiment).await,

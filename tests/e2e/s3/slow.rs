@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{TcpListener, TcpStream};
 
-use super::MIB;
+use super::{MIB, in_front_of};
 use crate::rig::*;
 
 /// Copies at no more than `rate` bytes a second.
@@ -22,17 +21,12 @@ async fn trickle(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, rate: usize) {
 
 /// A farm whose coordinator writes and reads at these rates. Clients go straight to the bucket.
 async fn farm_with_rates(minio: &Minio, [writing, reading]: [usize; 2]) -> Farm {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (inside, outside) = (minio.address().to_owned(), listener.local_addr().unwrap());
-    let flags = minio.flags().replace(&inside, &outside.to_string());
-    tokio::spawn(async move {
-        while let Ok((outer, _)) = listener.accept().await {
-            let (from_outer, to_outer) = outer.into_split();
-            let (from_inner, to_inner) = TcpStream::connect(&inside).await.unwrap().into_split();
-            tokio::spawn(trickle(from_outer, to_inner, writing));
-            tokio::spawn(trickle(from_inner, to_outer, reading));
-        }
+    let slow = in_front_of(minio, move |(from, to), (from_minio, to_minio)| {
+        tokio::spawn(trickle(from, to_minio, writing));
+        tokio::spawn(trickle(from_minio, to, reading));
     });
+    let slow = slow.await.to_string();
+    let flags = minio.flags().replace(minio.address(), &slow);
     let public = format!(
         "--s3-part-size 5MiB --s3-public-endpoint {}",
         minio.endpoint
