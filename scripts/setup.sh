@@ -241,6 +241,7 @@ if $lint; then install_from_conda_forge buf=buf actionlint=actionlint biome=biom
 if $tests; then
     has promtool || unpack usr/bin/promtool promtool prometheus
     has pgbouncer || unpack usr/sbin/pgbouncer pgbouncer
+    has nginx || unpack usr/sbin/nginx nginx nginx-light
     install_old_postgres
 fi
 if $lint && ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then

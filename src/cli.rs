@@ -2,12 +2,12 @@
 
 use kiln_cli::subcommands::JobCommand;
 use kiln_cli::terminal::Output;
-use kiln_cli::{blob, demo, gc, get, jobs, pools, queues, submit, workers};
+use kiln_cli::{audit, blob, demo, gc, get, jobs, pools, projects, queues, submit, workers};
 use kiln_client::{Client, Result};
 
 use crate::commands::{
-    bench, cc, compare, corpus, dashboard, doctor, migrate, run, server, simulate, token, up,
-    upgrade_postgres, worker,
+    bench, cc, compare, corpus, dashboard, doctor, login, migrate, run, server, simulate, token,
+    up, upgrade_postgres, worker,
 };
 use crate::farm::with_farm;
 use crate::job::run_job;
@@ -58,6 +58,10 @@ pub(crate) enum Command {
     UpgradePostgres(upgrade_postgres::Args),
     /// Print a link that signs one browser in to the dashboard
     Dashboard,
+    /// Sign in to a farm through its identity provider
+    Login,
+    /// End that sign-in
+    Logout,
     /// Run a farm's coordinator
     Server(server::Args),
     /// Run one of a farm's workers
@@ -90,6 +94,10 @@ pub(crate) enum FarmCommand {
     Pools(pools::Args),
     /// List, pause and resume queues
     Queues(queues::Args),
+    /// List and create projects, and set their limits
+    Projects(projects::Args),
+    /// List who cancelled, drained, paused, or made or revoked a token
+    Audit(audit::Args),
     /// Remove old jobs, and files that nothing needs
     Gc(gc::Args),
 }
@@ -120,6 +128,8 @@ impl FarmCommand {
             Self::Workers(args) => args.execute(client, output).await,
             Self::Pools(args) => args.execute(client, output).await,
             Self::Queues(args) => args.execute(client, output).await,
+            Self::Projects(args) => args.execute(client, output).await,
+            Self::Audit(args) => args.execute(client, output).await,
             Self::Gc(args) => args.execute(client, output).await,
         }
     }
@@ -170,6 +180,8 @@ impl Cli {
             Command::Up(args) => args.execute(globals).await,
             Command::UpgradePostgres(args) => args.execute(globals).await,
             Command::Dashboard => dashboard::execute(globals).await,
+            Command::Login => login::log_in(globals).await,
+            Command::Logout => login::log_out(globals).await,
             Command::Server(args) => args.execute(globals).await,
             Command::Worker(args) => args.execute(globals).await,
             Command::Migrate(args) => args.execute(output).await,

@@ -6,6 +6,7 @@ pub(crate) mod compare;
 pub(crate) mod corpus;
 pub(crate) mod dashboard;
 pub(crate) mod doctor;
+pub(crate) mod login;
 pub(crate) mod migrate;
 mod probes;
 pub(crate) mod run;
@@ -22,9 +23,9 @@ use rustix::fs::{FileType, Mode, fchmod, fstat};
 /// The exit status and message for a coordinator's error in this process.
 pub(crate) fn from_server(error: kiln_server::Error) -> Error {
     match error {
-        kiln_server::Error::Invalid(_) | kiln_server::Error::NotFound(_) => {
-            Error::BadInput(error.to_string())
-        }
+        kiln_server::Error::Invalid(_)
+        | kiln_server::Error::NotFound(_)
+        | kiln_server::Error::Precondition(_) => Error::BadInput(error.to_string()),
         _ => Error::Unreachable(error.to_string()),
     }
 }

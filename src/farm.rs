@@ -13,13 +13,7 @@ pub(crate) async fn with_farm<T>(
     command: impl AsyncFnOnce(&Client) -> Result<T>,
 ) -> Result<T> {
     if let Some(server) = globals.server() {
-        return command(
-            &globals
-                .connector()?
-                .connect(server, globals.token())
-                .await?,
-        )
-        .await;
+        return command(&globals.connect(server).await?).await;
     }
     let session = StackSession::begin(globals).await?;
     let outcome = command(&session.client).await;

@@ -30,7 +30,9 @@ pub(crate) fn check_inputs(globals: Globals, runtime: Handle) {
 async fn ask_farm(globals: &Globals, server: &str, path: &Path) -> Result<()> {
     // The command's own connection gives the warnings.
     let connector = globals.connector()?.with_warnings(|_| {});
-    let client = connector.connect(server, globals.token()).await?;
+    let client = connector
+        .connect(server, &globals.token_for(server)?)
+        .await?;
     client.check_size(path).await
 }
 

@@ -8,6 +8,7 @@ mod fleet_preflight;
 mod input_size;
 mod job;
 pub mod library;
+mod logins;
 mod one_off_worker;
 mod open_files;
 mod options;

@@ -3,6 +3,7 @@
 
 mod coordinator;
 mod database;
+mod oidc;
 mod ranged;
 mod retention;
 mod stack;
@@ -15,12 +16,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kiln_cli::terminal::{Output, note};
-use kiln_client::{Connector, Error, Result};
+use kiln_client::{Client, Connector, Error, Result};
+use kiln_proto::ProjectName;
 use tracing::level_filters::LevelFilter;
 
+use crate::logins::Login;
 use crate::telemetry::{self, LogFormat};
 pub(crate) use coordinator::CoordinatorOptions;
 pub(crate) use database::DatabaseOptions;
+pub(crate) use oidc::OidcOptions;
 pub(crate) use stack::StackOptions;
 pub(crate) use store::StoreOptions;
 pub(crate) use values::Values;
@@ -36,9 +40,12 @@ pub(crate) struct Globals {
     /// A farm's coordinator, as https://HOST:PORT or, on this machine, http://HOST:PORT
     #[arg(long, global = true, env = "KILN_SERVER", value_name = "URL")]
     server: Option<String>,
-    /// The token for that farm
+    /// The token for that farm [default: that of `kiln login`]
     #[arg(long, global = true, env = "KILN_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// The project to work in [default: the token's only one, or else `default`]
+    #[arg(long, global = true, env = "KILN_PROJECT", value_name = "NAME")]
+    project: Option<String>,
     /// The authorities to trust for that farm, in PEM [default: the system's]
     #[arg(long, global = true, env = "KILN_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
@@ -126,14 +133,38 @@ impl Globals {
             .filter(|server| !server.is_empty())
     }
 
-    pub(crate) fn token(&self) -> &str {
-        self.token.as_deref().unwrap_or("")
+    /// An empty name is none, so that a flag can undo the settings file.
+    pub(crate) fn project(&self) -> Result<Option<ProjectName>> {
+        let name = self
+            .project
+            .as_deref()
+            .filter(|name| !name.trim().is_empty());
+        Ok(name.map(str::parse).transpose()?)
+    }
+
+    pub(crate) fn given_token(&self) -> &str {
+        self.token.as_deref().unwrap_or("").trim()
+    }
+
+    /// The one that is given, or else that of `kiln login`, or else none.
+    pub(crate) fn token_for(&self, server: &str) -> Result<String> {
+        Ok(match self.given_token() {
+            "" => Login::of(server, self)?.read()?.unwrap_or_default(),
+            given => given.to_owned(),
+        })
+    }
+
+    pub(crate) async fn connect(&self, server: &str) -> Result<Client> {
+        self.connector()?
+            .connect(server, &self.token_for(server)?)
+            .await
     }
 
     /// The way to the farm that `server` names.
     pub(crate) fn connector(&self) -> Result<Connector> {
         let connector = connector()
             .with_direct_transfers(!self.no_presign)
+            .with_project(self.project()?)
             .with_plaintext(self.allow_plaintext);
         match &self.ca_cert {
             Some(path) => connector.with_ca_cert(path),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use kiln_proto::v1::{Attempt, Job, JobState, LogLevel, LogLine, Progress};
 
 use crate::summary;
-use crate::text::{moment, pairs, span, table, titled_table};
+use crate::text::{moment, pairs, span, table, table_without};
 
 pub(crate) fn log_line(line: &LogLine) -> String {
     match line.level() {
@@ -37,13 +37,21 @@ pub(crate) fn job_list(jobs: &[Job]) -> String {
             request.queue,
             created,
             took,
+            job.project.clone(),
+            job.submitted_by.clone(),
             request.name,
         ]
     });
-    titled_table(
-        ["ID", "KIND", "STATE", "QUEUE", "CREATED", "TOOK", "NAME"],
-        rows,
-    )
+    let titles = [
+        "ID", "KIND", "STATE", "QUEUE", "CREATED", "TOOK", "PROJECT", "BY", "NAME",
+    ];
+    let has_projects = jobs.iter().any(|job| job.notable_project().is_some());
+    let hidden = if has_projects {
+        &[][..]
+    } else {
+        &["PROJECT", "BY"]
+    };
+    table_without(hidden, titles, rows)
 }
 
 /// Two columns, without the rows that have nothing to say.
@@ -115,6 +123,11 @@ pub(crate) fn job_details(job: &Job) -> String {
         ),
         ("children", children.unwrap_or_default()),
         ("failure", failure.unwrap_or_default()),
+        ("project", job.notable_project().unwrap_or_default().into()),
+        (
+            "submitted by",
+            job.notable_submitter().unwrap_or_default().into(),
+        ),
         ("parent", job.parent_id.clone()),
         ("trace", job.trace_id.clone()),
         (

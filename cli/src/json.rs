@@ -39,6 +39,8 @@ pub fn job(job: &Job) -> Value {
         "id": job.id,
         "parent_id": or_null(&job.parent_id),
         "kind": job.kind,
+        "project": or_null(&job.project),
+        "submitted_by": or_null(&job.submitted_by),
         "name": request.name,
         "queue": request.queue,
         "priority": request.priority,
@@ -101,6 +103,7 @@ pub(crate) fn worker(worker: &Worker) -> Value {
         "name": worker.name,
         "registered_at": worker.registered_at.map(timestamp),
         "pool": or_null(&worker.pool),
+        "project": offer.project,
         "draining": worker.draining,
         "queues": offer.queues,
         "slots": offer.slots,
@@ -139,6 +142,6 @@ fn file(file: &File) -> Value {
     }
 }
 
-fn or_null(text: &str) -> Option<&str> {
+pub(crate) fn or_null(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }

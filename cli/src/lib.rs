@@ -1,6 +1,7 @@
 //! The client commands. Each has its arguments and what it does with a [`kiln_client::Client`]; the
 //! `kiln` binary decides where that client points.
 
+pub mod audit;
 mod benchmark;
 pub mod blob;
 mod command;
@@ -28,6 +29,7 @@ pub mod pim_files;
 mod pim_options;
 pub mod pools;
 pub mod programs;
+pub mod projects;
 pub mod queues;
 pub mod run;
 mod scheduling;

@@ -31,7 +31,25 @@ pub fn titled_table<const N: usize>(
     titles: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> String {
-    table([titles.map(str::to_owned)].into_iter().chain(rows))
+    table_without(&[], titles, rows)
+}
+
+/// Leaves out the columns with the titles in `hidden`.
+pub fn table_without<const N: usize>(
+    hidden: &[&str],
+    titles: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let shown = |row: [String; N]| {
+        let cells = row.into_iter().zip(titles);
+        Vec::from_iter(cells.filter_map(|(cell, title)| (!hidden.contains(&title)).then_some(cell)))
+    };
+    table(
+        [titles.map(str::to_owned)]
+            .into_iter()
+            .chain(rows)
+            .map(shown),
+    )
 }
 
 fn system_time(time: Timestamp) -> SystemTime {

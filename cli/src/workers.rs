@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
+use kiln_proto::ProjectName;
 use kiln_proto::v1::Worker;
 
 use crate::terminal::Output;
@@ -60,15 +61,20 @@ async fn drain(client: &Client, wanted: &str) -> Result<()> {
 async fn list(client: &Client, output: Output) -> Result<()> {
     let workers = client.workers().await?;
     let titles = [
-        "NAME", "BUSY", "MEMORY", "QUEUES", "KINDS", "TOOLS", "LABELS",
+        "NAME", "BUSY", "MEMORY", "QUEUES", "KINDS", "TOOLS", "PROJECT", "LABELS",
     ];
+    let mut offers = workers.iter().flat_map(|worker| &worker.capabilities);
+    let hidden = match offers.all(|offer| offer.project == ProjectName::ALL) {
+        true => &["PROJECT"][..],
+        false => &[],
+    };
     output.print(
         || workers.iter().map(json::worker).collect(),
-        || text::titled_table(titles, workers.iter().map(row)),
+        || text::table_without(hidden, titles, workers.iter().map(row)),
     )
 }
 
-fn row(worker: &Worker) -> [String; 7] {
+fn row(worker: &Worker) -> [String; 8] {
     let offer = worker.capabilities.clone().unwrap_or_default();
     let names = |map: BTreeMap<String, String>| map.into_keys().collect::<Vec<_>>().join(",");
     let note = if worker.draining { " draining" } else { "" };
@@ -79,6 +85,7 @@ fn row(worker: &Worker) -> [String; 7] {
         offer.queues.join(","),
         names(offer.engines),
         names(offer.tools),
+        offer.project,
         text::pairs(&offer.labels),
     ]
 }

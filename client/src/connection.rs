@@ -6,7 +6,6 @@ use std::error::Error as _;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use kiln_proto::MAX_MESSAGE_BYTES;
 use kiln_proto::trace::{self, Span};
 use kiln_proto::v1::artifact_service_client::ArtifactServiceClient;
 use kiln_proto::v1::coordinator_service_client::CoordinatorServiceClient;
@@ -14,6 +13,7 @@ use kiln_proto::v1::job_service_client::JobServiceClient;
 use kiln_proto::v1::token_service_client::TokenServiceClient;
 use kiln_proto::v1::worker_service_client::WorkerServiceClient;
 use kiln_proto::version::{self, Version};
+use kiln_proto::{MAX_MESSAGE_BYTES, ProjectName};
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
@@ -27,20 +27,29 @@ use crate::bucket::BucketClient;
 use crate::error::deepest_cause;
 use crate::{Error, Result};
 
-/// A channel that sends the token and this version with every call.
+/// A channel that sends the token, the project and this version with every call.
 pub type Transport = InterceptedService<Channel, Bearer>;
 
 #[derive(Clone)]
-pub struct Bearer(Option<AsciiMetadataValue>);
+pub struct Bearer {
+    token: Option<AsciiMetadataValue>,
+    project: Option<ProjectName>,
+}
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let version = AsciiMetadataValue::from_static(version::CURRENT);
         request.metadata_mut().insert(version::HEADER, version);
-        if let Some(value) = &self.0 {
+        if let Some(value) = &self.token {
             request
                 .metadata_mut()
                 .insert("authorization", value.clone());
+        }
+        if let Some(project) = &self.project {
+            let name = project.as_str().parse();
+            let name =
+                name.map_err(|_| Status::invalid_argument("the project's name fits no header"))?;
+            request.metadata_mut().insert(ProjectName::HEADER, name);
         }
         Ok(request)
     }
@@ -49,9 +58,10 @@ impl Interceptor for Bearer {
 /// A handle on a farm. Clones share their connections, which reconnect by themselves.
 #[derive(Clone)]
 pub struct Client {
-    calls: Transport,
+    calls: Channel,
     /// Files have a connection of their own, so that a stalled upload holds up no heartbeat.
-    files: Transport,
+    files: Channel,
+    bearer: Bearer,
     pub(crate) direct: Option<Arc<BucketClient>>,
     channels: Arc<ChannelFactory>,
     address: String,
@@ -89,6 +99,17 @@ impl Client {
         }
     }
 
+    /// A clone whose calls are confined to this project or, with none, name no project.
+    pub fn in_project(&self, project: Option<ProjectName>) -> Self {
+        let mut client = self.clone();
+        client.bearer.project = project;
+        client
+    }
+
+    pub fn project(&self) -> Option<&ProjectName> {
+        self.bearer.project.as_ref()
+    }
+
     /// A clone whose jobs become part of this span's trace.
     pub fn within(&self, span: &Span) -> Self {
         let traceparent = Some(span.traceparent()).filter(|text| !text.is_empty());
@@ -111,7 +132,7 @@ impl Client {
     }
 
     pub fn transport(&self) -> Transport {
-        self.calls.clone()
+        InterceptedService::new(self.calls.clone(), self.bearer.clone())
     }
 
     pub fn job_service(&self) -> JobServiceClient<Transport> {
@@ -123,7 +144,8 @@ impl Client {
     }
 
     pub fn artifact_service(&self) -> ArtifactServiceClient<Transport> {
-        ArtifactServiceClient::new(self.files.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+        let transport = InterceptedService::new(self.files.clone(), self.bearer.clone());
+        ArtifactServiceClient::new(transport).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn token_service(&self) -> TokenServiceClient<Transport> {

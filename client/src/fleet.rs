@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kiln_proto::v1::*;
-use kiln_proto::{TokenId, WorkerId, time};
+use kiln_proto::{Digest, TokenId, WorkerId, time};
 
 use crate::{Client, Result};
 
@@ -70,6 +70,27 @@ impl Client {
         let link = self.call(create).await?;
         let url = format!("{}{}", self.address(), link.path);
         Ok((url, time::from_wire(link.lifetime)))
+    }
+
+    /// This client's own token, without its secret.
+    pub async fn caller(&self) -> Result<Token> {
+        let get = || async { self.token_service().get_caller(GetCallerRequest {}).await };
+        Ok(self.call(get).await?.token.unwrap_or_default())
+    }
+
+    /// Where a person can make a token of this random secret, and the code that they type there.
+    pub async fn login_url(&self, secret: &str) -> Result<GetLoginUrlResponse> {
+        let request = || GetLoginUrlRequest {
+            sha256: Digest::of(secret).to_string(),
+        };
+        self.call(|| async { self.token_service().get_login_url(request()).await })
+            .await
+    }
+
+    /// Ends the sign-in that this client uses.
+    pub async fn log_out(&self) -> Result<()> {
+        let end = || async { self.token_service().logout(LogoutRequest {}).await };
+        self.call(end).await.map(drop)
     }
 
     pub async fn create_token(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {

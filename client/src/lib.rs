@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod audit;
 mod blobs;
 mod bucket;
 mod completions;
@@ -26,6 +27,7 @@ mod inputs;
 mod jobs;
 mod local_blob;
 mod pools;
+mod projects;
 mod queues;
 mod statistics;
 mod watch;

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use crate::Invalid;
 use crate::v1::{
-    AttemptOutcome, FailureClass, FrontObjective, JobState, LogLevel, Objective, Role, Transfers,
+    AttemptOutcome, AuditAction, FailureClass, FrontObjective, JobState, LogLevel, Objective, Role,
+    Transfers,
 };
 use crate::v1::{Backend, GatherEngine, GatherMode, IndexDistribution, RolloutEngine, Solver};
 
@@ -29,6 +30,7 @@ macro_rules! named {
 }
 
 named!(AttemptOutcome, "ATTEMPT_OUTCOME_", "attempt outcome");
+named!(AuditAction, "AUDIT_ACTION_", "action");
 named!(Backend, "BACKEND_", "back end");
 named!(FailureClass, "FAILURE_CLASS_", "failure class");
 named!(GatherEngine, "GATHER_ENGINE_", "engine");

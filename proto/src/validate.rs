@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::Roles;
 use crate::v1::{
-    Capabilities, CreateTokenRequest, GetStatisticsRequest, ListJobsRequest, ReadBenchmarkRequest,
-    Role,
+    Capabilities, CreateTokenRequest, GetStatisticsRequest, ListAuditEventsRequest,
+    ListJobsRequest, ReadBenchmarkRequest,
 };
 
 pub(crate) const MAX_TEXT_BYTES: usize = 255;
@@ -142,10 +143,20 @@ impl Capabilities {
 }
 
 impl CreateTokenRequest {
-    pub fn validate(&self) -> Result<(), Invalid> {
+    /// Checks every field, and returns the roles that it asks for.
+    pub fn checked_roles(&self) -> Result<Roles, Invalid> {
         text("name", &self.name)?;
-        ensure(self.role() != Role::Unspecified, "role", "is missing")?;
-        duration("lifetime", self.lifetime, 36_500)
+        duration("lifetime", self.lifetime, 36_500)?;
+        at_most("project_roles", self.project_roles.len() as u64, 1000)?;
+        let roles = Roles::parse(self.role(), &self.project_roles)?;
+        ensure(!roles.is_empty(), "role", "is missing").map(|()| roles)
+    }
+}
+
+impl ListAuditEventsRequest {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        text("actor", &self.actor)?;
+        at_most("page_size", self.page_size.into(), 1000)
     }
 }
 

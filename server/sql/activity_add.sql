@@ -1,10 +1,10 @@
 WITH forgotten AS (DELETE FROM activity WHERE minute < now() - interval '8 days')
-INSERT INTO activity AS old VALUES (date_trunc('minute', now()), $1, $2, $3, $4, $5, $6, $7, $8, $9)
+INSERT INTO activity AS old VALUES (date_trunc('minute', now()), $1, $2, $3, $4, $7, $5, $6, $8, $9)
 ON CONFLICT (minute) DO UPDATE
 SET succeeded = old.succeeded + $1, failed = old.failed + $2, cancelled = old.cancelled + $3,
     waits = ARRAY(
         SELECT coalesce(before, 0) + coalesce(more, 0)
         FROM unnest(old.waits, $4) WITH ORDINALITY AS both_counts (before, more, place) ORDER BY place
     ),
-    samples = old.samples + $5, queued = old.queued + $6, running = old.running + $7,
+    queued = old.queued + $5, running = old.running + $6, samples = old.samples + $7,
     busy_slots = old.busy_slots + $8, slots = old.slots + $9

@@ -1,2 +1,2 @@
-INSERT INTO kept_blobs (digest, size, name) VALUES ($1, $2, $3)
-ON CONFLICT (digest) DO UPDATE SET name = excluded.name
+INSERT INTO kept_blobs (digest, size, name, project) VALUES ($1, $2, $3, $4)
+ON CONFLICT (project, digest) DO UPDATE SET name = excluded.name

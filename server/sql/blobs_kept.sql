@@ -1,1 +1,1 @@
-SELECT digest, size, name, kept_at FROM kept_blobs WHERE digest > $1 ORDER BY digest LIMIT $2
+SELECT digest, size, name, kept_at FROM kept_blobs WHERE project = $3 AND digest > $1 ORDER BY digest LIMIT $2

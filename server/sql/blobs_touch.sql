@@ -1,10 +1,11 @@
--- The recorded blobs among $1, which retention will now leave alone for its grace period. A blob
+-- Project $2's blobs among $1, which retention will now leave alone for its grace period. A blob
 -- that was touched a moment ago is only read, so that a popular one causes no lock contention.
 WITH stale AS MATERIALIZED (
     -- The age is tested apart from the lock, or a blob that another call has just touched would be
     -- in neither half of the answer.
     SELECT digest FROM blobs WHERE digest = ANY(ARRAY(
-        SELECT digest FROM blobs WHERE digest = ANY($1) AND touched_at < now() - interval '10 seconds'
+        SELECT digest FROM blobs
+        WHERE digest = ANY($1) AND $2 = ANY(projects) AND touched_at < now() - interval '10 seconds'
     ))
     ORDER BY digest FOR UPDATE
 ), touched AS (
@@ -14,4 +15,4 @@ WITH stale AS MATERIALIZED (
 SELECT digest, size, object FROM touched
 UNION ALL
 SELECT digest, size, object FROM blobs
-WHERE digest = ANY($1) AND touched_at >= now() - interval '10 seconds'
+WHERE digest = ANY($1) AND $2 = ANY(projects) AND touched_at >= now() - interval '10 seconds'

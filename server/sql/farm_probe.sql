@@ -1,1 +1,1 @@
-UPDATE farm SET probed_at = now()
+UPDATE farm SET only_row = true

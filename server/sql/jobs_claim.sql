@@ -8,21 +8,50 @@
 -- one more every $11 seconds. The other workers skip the job.
 --
 -- An exclusive job needs all of a worker's slots.
-WITH candidates AS MATERIALIZED (
-    SELECT head.* FROM unnest($2::text[]) AS served (queue), LATERAL (
-        SELECT ctid AS row_id, job_id, priority, turn, cost, needed_slots AS slots, memory_bytes
-        FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS needed_slots) AS need
-        WHERE state = 'queued' AND queue = served.queue
-            AND coalesce(continuation_kind, kind) = ANY($3) AND (needs IS NULL OR $4::jsonb @> needs)
-            AND slots <= $7 AND memory_bytes <= $8
-            AND (holders IS NULL OR needed_slots <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
-                OR held_since + cardinality(holders) * make_interval(secs => $11) < now())
-        ORDER BY priority DESC, turn, cost DESC, job_id
-        LIMIT $10
-        FOR UPDATE OF live_jobs SKIP LOCKED
-    ) AS head
-    WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
-    ORDER BY priority DESC, turn, cost DESC, job_id
+--
+-- Each project among $12 has a queue order of its own. The next job is that of the project which
+-- then runs the fewest slots or, among equals, comes first in $13. A project stops at its limit.
+WITH open AS MATERIALIZED (
+    SELECT name AS project, max_running_slots AS most,
+        CASE WHEN max_running_slots IS NOT NULL THEN max_running_slots - lock_running_slots(name) END AS room
+    FROM (
+        SELECT name, max_running_slots FROM projects
+        WHERE $12 IN ('*', name) AND (max_running_slots IS NULL OR EXISTS (
+            SELECT FROM live_jobs WHERE state = 'queued' AND project = name AND queue = ANY($2) OFFSET 0
+        ))
+        -- The order of the locks.
+        ORDER BY hashtext(name)
+    ) AS ordered
+), heads AS MATERIALIZED (
+    SELECT project, most, room, own.* FROM open, LATERAL (
+        -- `reach` is how many slots the project gains with this job and those before it.
+        SELECT head.*, least(slots, most) AS held_slots, sum(least(slots, most)::integer) OVER (
+            ORDER BY priority DESC, turn, cost DESC, job_id ROWS UNBOUNDED PRECEDING
+        ) AS reach
+        FROM unnest($2::text[]) AS served (queue), LATERAL (
+            SELECT ctid AS row_id, job_id, priority, turn, cost, needed_slots AS slots, memory_bytes
+            FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS needed_slots) AS need
+            WHERE state = 'queued' AND project = open.project AND queue = served.queue
+                AND coalesce(continuation_kind, kind) = ANY($3) AND (needs IS NULL OR $4::jsonb @> needs)
+                AND slots <= least($7, most) AND memory_bytes <= $8
+                AND (holders IS NULL OR needed_slots <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
+                    OR held_since + cardinality(holders) * make_interval(secs => $11) < now())
+            ORDER BY priority DESC, turn, cost DESC, job_id
+            LIMIT greatest(least($10, room), 0)
+            FOR UPDATE OF live_jobs SKIP LOCKED
+        ) AS head
+        WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
+    ) AS own
+), shares AS MATERIALIZED (
+    -- A project that has no rival is not counted.
+    SELECT count(*) > 1 AS contested, array_agg(project) AS projects,
+        array_agg(CASE WHEN rivals > 0 THEN coalesce(most - room, running_slots(project)) ELSE 0 END) AS running
+    FROM (SELECT project, most, room, count(*) OVER () - 1 AS rivals FROM heads GROUP BY 1, 2, 3) AS active
+), candidates AS MATERIALIZED (
+    SELECT row_id, job_id, slots, held_slots, memory_bytes FROM heads, shares
+    WHERE room IS NULL OR reach <= room
+    ORDER BY running[array_position(projects, project)] + reach - held_slots,
+        array_position($13::text[], project) NULLS FIRST, job_id
     LIMIT $10
 ), claiming AS MATERIALIZED (
     -- The lock orders this claim against a worker's departure, which then releases the jobs.
@@ -33,7 +62,8 @@ WITH candidates AS MATERIALIZED (
         LIMIT (SELECT count(*) FROM candidates)
     ) AS workers
 ), assigned AS MATERIALIZED (
-    SELECT row_id, job_id, (SELECT workers FROM claiming)[worker_index + 1] AS worker, rank = worker_index AS first,
+    SELECT row_id, job_id, held_slots, (SELECT workers FROM claiming)[worker_index + 1] AS worker,
+        rank = worker_index AS first,
         sum(slots) OVER own_jobs <= $5 AND sum(memory_bytes::float8) OVER own_jobs <= $6 AS fits
     FROM (
         SELECT *, row_number() OVER () - 1 AS rank,
@@ -43,14 +73,14 @@ WITH candidates AS MATERIALIZED (
     WINDOW own_jobs AS (PARTITION BY worker_index ORDER BY rank ROWS UNBOUNDED PRECEDING)
 ), claimed AS (
     UPDATE live_jobs
-    SET state = 'running', attempt = attempt + 1, worker_id = worker,
+    SET state = 'running', attempt = attempt + 1, worker_id = worker, held_slots = assigned.held_slots,
         holders = NULL, held_since = NULL, started_at = (SELECT clock_timestamp()),
         lease_expires_at = (SELECT clock_timestamp() + make_interval(secs => $9))
     FROM assigned WHERE ctid = row_id AND fits
     RETURNING live_jobs.job_id, worker_id, attempt, step, memory_bytes, request,
-        coalesce(continuation, spec) AS spec, cache_digest, traceparent,
+        coalesce(continuation, spec) AS spec, cache_digest, traceparent, project,
         started_at - coalesce(queued_at, created_at) AS waited
 )
-SELECT * FROM claimed
+SELECT *, (SELECT contested FROM shares) FROM claimed
 UNION ALL
-SELECT job_id, worker, 0, 0, 0, '', '', NULL, NULL, '0' FROM assigned WHERE first AND NOT fits
+SELECT job_id, worker, 0, 0, 0, '', '', NULL, NULL, '', '0', false FROM assigned WHERE first AND NOT fits

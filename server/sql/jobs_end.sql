@@ -9,7 +9,7 @@ WITH removed AS (
         OR ($8::uuid[])[width_bucket(job_id, $1)] = '00000000-0000-0000-0000-000000000000')
     RETURNING job_id, root_id, parent_id, parent_step, created_at, started_at, worker_id, attempt,
         children, children_succeeded, queue, kind, labels, request, spec, blobs, cache_digest,
-        traceparent, words
+        traceparent, words, project, submitter
 ), ended AS MATERIALIZED (
     -- No other kind of join is safe from a plan that takes quadratic time.
     SELECT removed.*, final_state, result, failure, cached, result_blobs, worker_name,
@@ -22,15 +22,16 @@ WITH removed AS (
         id, root_id, parent_id, parent_step, created_at, ended_at,
         started_at, worker_id, attempt, worker_name,
         children, children_succeeded, cached, state, queue, kind, labels, request, spec,
-        result, failure, blobs, traceparent, words
+        result, failure, blobs, traceparent, words, project, submitter
     )
     SELECT job_id, root_id, parent_id, parent_step, created_at, (SELECT clock_timestamp()),
         CASE WHEN ran THEN started_at END, CASE WHEN ran THEN worker_id END,
         CASE WHEN ran THEN attempt END, CASE WHEN ran THEN worker_name END,
         children, children_succeeded, cached, final_state, queue, kind, labels, request, spec,
-        result, failure, blobs || result_blobs::bytea[], traceparent, words
+        result, failure, blobs || result_blobs::bytea[], traceparent, words, project, submitter
     FROM ended WHERE job_id IS NOT NULL
 )
-SELECT job_id, parent_id, queue, kind, now() - started_at AS ran_for, cache_digest,
-    CASE WHEN cache_digest IS NOT NULL THEN request END AS request
+SELECT job_id, parent_id, project, queue, kind, now() - started_at AS ran_for, cache_digest,
+    CASE WHEN cache_digest IS NOT NULL THEN request END AS request,
+    project = ANY(ARRAY(SELECT name FROM projects WHERE max_running_slots IS NOT NULL)) AS limited
 FROM ended WHERE job_id IS NOT NULL

@@ -7,6 +7,7 @@ WHERE CASE WHEN $1::uuid IS NULL THEN parent_id IS NULL AND id < $6
     AND ($4::text IS NULL OR queue = $4)
     AND ($5::jsonb IS NULL OR labels @> $5)
     AND ($10::text IS NULL OR words IS NOT NULL AND array_to_tsvector(words) @@ $10::tsquery)
+    AND ($12::text[] IS NULL OR project = ANY($12))
     AND (NOT ended AND $8 OR ended AND $9)
     AND ($11::uuid IS NULL OR id >= $11)
     -- Three of the filters again, as the index ended_jobs_by_traits has them, for all history.

@@ -1,7 +1,7 @@
--- The virtual time (`turn`) after which new jobs of each queue and priority go. $3 is the root of
--- their tree, if any.
+-- The virtual time (`turn`) after which new jobs of project $4 go, in each queue and priority. $3 is
+-- the root of their tree, if any.
 SELECT greatest(
-    current_turn(queue, priority),
+    current_turn($4, queue, priority),
     (SELECT turn FROM live_jobs WHERE root_id = $3::uuid AND parent_id IS NOT NULL
      ORDER BY turn DESC LIMIT 1)
 )

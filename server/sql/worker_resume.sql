@@ -1,5 +1,5 @@
--- Returns whether there is such a worker. Its name stays drained while another connected worker
--- of that name is.
+-- Returns its name, if there is such a worker. The name stays drained while another connected
+-- worker of that name is.
 WITH resumed AS (
     UPDATE workers SET draining = false WHERE id = $1 RETURNING name
 ), forgotten AS (
@@ -8,4 +8,4 @@ WITH resumed AS (
         SELECT FROM workers WHERE name = drained.name AND id <> $1 AND draining AND expires_at > now()
     )
 )
-SELECT EXISTS (SELECT FROM resumed)
+SELECT name FROM resumed

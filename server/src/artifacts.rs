@@ -1,5 +1,8 @@
 //! Blobs: content that is named by its digest. One is recorded in the database only once its object
 //! is durable and verified, and it is verified again whenever it is read.
+//!
+//! A project has a blob only once it has uploaded all of the content. To any other project, that blob
+//! is as missing as one that was never stored.
 
 mod direct;
 mod kept;
@@ -14,10 +17,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use kiln_proto::{BlobRef, Digest, Hasher};
+use kiln_proto::{BlobRef, Digest, Hasher, ProjectName};
 
 pub(crate) use upload::Discarded;
 
+use crate::access::Scope;
 use crate::columns::column;
 use crate::database::Pool;
 use crate::store::{Content, Store};
@@ -55,7 +59,11 @@ impl Stored {
 
 impl Artifacts {
     /// Those of `blobs` that are not really in the store, and so have to be uploaded.
-    pub(crate) async fn missing(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
+    pub(crate) async fn missing(
+        &self,
+        project: &ProjectName,
+        blobs: &[BlobRef],
+    ) -> Result<HashSet<BlobRef>> {
         blobs.iter().try_for_each(|&blob| self.check_size(blob))?;
         let mut missing: HashSet<_> = blobs.iter().copied().collect();
         let look = |stored: Stored| async move {
@@ -65,7 +73,7 @@ impl Artifacts {
             }
             Result::<_>::Ok(whole.then(|| stored.blob()))
         };
-        let recorded = stream::iter(self.touch(blobs).await?);
+        let recorded = stream::iter(self.touch(project, blobs).await?);
         let mut looks = recorded.map(look).buffer_unordered(OBJECTS_AT_ONCE);
         while let Some(found) = looks.try_next().await? {
             if let Some(blob) = found {
@@ -77,28 +85,36 @@ impl Artifacts {
 
     /// Those of `blobs` that have not been made durable. It asks only the database. Retention
     /// spares the others for a while, in which the caller can commit its references to them.
-    pub(crate) async fn unrecorded(&self, blobs: &[BlobRef]) -> Result<HashSet<BlobRef>> {
+    pub(crate) async fn unrecorded(
+        &self,
+        project: &ProjectName,
+        blobs: &[BlobRef],
+    ) -> Result<HashSet<BlobRef>> {
         let mut missing: HashSet<_> = blobs.iter().copied().collect();
-        for stored in self.touch(blobs).await? {
+        for stored in self.touch(project, blobs).await? {
             missing.remove(&stored.blob());
         }
         Ok(missing)
     }
 
-    async fn touch(&self, blobs: &[BlobRef]) -> Result<Vec<Stored>> {
+    async fn touch(&self, project: &ProjectName, blobs: &[BlobRef]) -> Result<Vec<Stored>> {
         if blobs.is_empty() {
             return Ok(Vec::new());
         }
-        let query = sqlx::query_as(sql!("blobs_touch")).bind(column(blobs, |b| b.digest.0));
+        let query = sqlx::query_as(sql!("blobs_touch"))
+            .bind(column(blobs, |b| b.digest.0))
+            .bind(project.as_str());
         Ok(query.fetch_all(&self.pool).await?)
     }
 
-    async fn recorded(&self, digest: Digest) -> Result<Stored> {
-        let query = sqlx::query_as(sql!("blob_get")).bind(digest.0);
+    async fn recorded(&self, scope: &Scope, digest: Digest) -> Result<Stored> {
+        let query = sqlx::query_as(sql!("blob_get"))
+            .bind(digest.0)
+            .bind(scope.names());
         let stored = query.fetch_optional(&self.pool).await?;
         stored.ok_or_else(|| {
             Error::NotFound(format!(
-                "blob {digest}; it was never stored, or was lost or has expired"
+                "blob {digest}; it was never stored in this project, or was lost or has expired"
             ))
         })
     }
@@ -107,9 +123,10 @@ impl Artifacts {
     /// forgotten, so that the next upload or run replaces it.
     pub(crate) async fn get(
         &self,
+        scope: &Scope,
         digest: Digest,
     ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
-        let stored = self.recorded(digest).await?;
+        let stored = self.recorded(scope, digest).await?;
         let content = self.read(&stored, None).await?;
         let (this, blob) = (self.clone(), stored.blob());
         Ok(verified(content, blob, async move {
@@ -118,13 +135,19 @@ impl Artifacts {
         }))
     }
 
-    pub(crate) async fn size(&self, digest: Digest) -> Result<u64> {
-        Ok(self.recorded(digest).await?.blob().size)
+    pub(crate) async fn size(&self, scope: &Scope, digest: Digest) -> Result<u64> {
+        Ok(self.recorded(scope, digest).await?.blob().size)
     }
 
     /// A part of a blob, which cannot be checked against its digest.
-    pub(crate) async fn get_range(&self, digest: Digest, range: Range<u64>) -> Result<Content> {
-        self.read(&self.recorded(digest).await?, Some(range)).await
+    pub(crate) async fn get_range(
+        &self,
+        scope: &Scope,
+        digest: Digest,
+        range: Range<u64>,
+    ) -> Result<Content> {
+        self.read(&self.recorded(scope, digest).await?, Some(range))
+            .await
     }
 
     async fn read(&self, stored: &Stored, range: Option<Range<u64>>) -> Result<Content> {

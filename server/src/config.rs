@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{Identity, RetentionPolicy, StoreConfig};
+use crate::{Identity, OidcConfig, RetentionPolicy, StoreConfig};
 
 #[derive(Clone)]
 pub struct Config {
     pub store: StoreConfig,
     /// Without it, the port is not encrypted.
     pub tls: Option<Identity>,
+    /// Without it, people sign in with tokens alone.
+    pub oidc: Option<OidcConfig>,
     /// How long a silent worker keeps its jobs. Shorter recovers sooner, and costs more heartbeats.
     pub lease: Duration,
     /// How long to go on serving, though not ready, so that a load balancer can react first.

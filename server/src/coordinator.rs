@@ -94,7 +94,7 @@ impl Coordinator {
     /// Layers see a request from the last to the first.
     fn router(&self) -> Result<Router> {
         let services = &self.services;
-        let readiness = services.readiness.clone();
+        let (shared, readiness) = (Arc::new(services.clone()), services.readiness.clone());
         let web = rest::routes()?
             .merge(dashboard::routes())
             .route("/metrics", get(observe::metrics));
@@ -104,10 +104,10 @@ impl Coordinator {
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(async move || readiness.page()))
             .fallback(responses::no_such_route)
-            .merge(web.with_state(Arc::new(services.clone())))
-            .layer(from_fn_with_state(services.tokens.clone(), access::guard))
+            .merge(web.with_state(shared.clone()))
+            .layer(from_fn_with_state(shared.clone(), access::guard))
             .layer(from_fn(versions::guard))
-            .layer(from_fn(responses::finish))
+            .layer(from_fn_with_state(shared, responses::finish))
             .layer(from_fn_with_state(
                 services.queue.metrics.clone(),
                 observe::time,

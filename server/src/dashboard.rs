@@ -2,6 +2,7 @@
 //! them fresh. All text goes through `maud`, which escapes it.
 
 mod archive;
+mod audit;
 mod benchmarks;
 mod compare;
 mod error_page;
@@ -13,12 +14,14 @@ mod layout;
 mod overview;
 mod report;
 mod session;
+mod single_sign_on;
 mod submit;
 mod workers;
 
 use axum::http::header;
 use axum::routing::{get, post};
 
+use crate::oidc;
 use crate::web::Routes;
 pub(crate) use error_page::error_page;
 
@@ -73,6 +76,13 @@ pub(crate) fn routes() -> Routes {
         .route("/", get(overview::page))
         .route("/queues", post(overview::set_paused))
         .route("/sign-in", get(session::page).post(session::sign_in))
+        .route(oidc::START, get(single_sign_on::start))
+        .route(oidc::CALLBACK, get(single_sign_on::finish))
+        .route(
+            "/login/{hash}",
+            get(single_sign_on::login_page).post(single_sign_on::approve_login),
+        )
+        .route("/audit", get(audit::page))
         .route("/sign-out", post(session::sign_out))
         .route("/jobs", get(jobs::page).post(jobs::act))
         .route("/jobs.csv", get(export::jobs))

@@ -27,6 +27,11 @@ pub enum Error {
     Unauthenticated(&'static str),
     #[error("{0}")]
     Denied(String),
+    /// A project's limit stands in the way, for now.
+    #[error("{0}")]
+    OverLimit(String),
+    #[error("the identity provider {0}")]
+    Provider(String),
     #[error(
         "stored blob {0} was lost or damaged; run the job or upload the file again to replace it"
     )]
@@ -59,7 +64,10 @@ impl Error {
 
     /// Unless it is the caller's own fault.
     pub(crate) fn log(&self) {
-        if matches!(self, Self::Database(_) | Self::Store(_) | Self::Internal(_)) {
+        if matches!(
+            self,
+            Self::Database(_) | Self::Store(_) | Self::Provider(_) | Self::Internal(_)
+        ) {
             tracing::error!("{self}");
         }
     }
@@ -75,16 +83,22 @@ impl Error {
             Self::Unauthenticated(_) => Code::Unauthenticated,
             Self::Denied(_) => Code::PermissionDenied,
             Self::BlobLost(_) => Code::DataLoss,
-            Self::Store(StoreError::Full(_)) => Code::ResourceExhausted,
+            Self::Store(StoreError::Full(_)) | Self::OverLimit(_) => Code::ResourceExhausted,
             Self::Database(error) if is_bug(error) => Code::Internal,
             Self::Schema(_) | Self::Internal(_) => Code::Internal,
             Self::Database(_)
             | Self::Store(_)
             | Self::Transfer(_)
+            | Self::Provider(_)
             | Self::Raced(_)
             | Self::ShuttingDown => Code::Unavailable,
         }
     }
+}
+
+pub(crate) fn invalid_page_token() -> Error {
+    let problem = "must be the next_page_token of an earlier page";
+    Invalid::new("page_token", problem).into()
 }
 
 /// What went wrong with the database, and any fix that is known.

@@ -32,7 +32,10 @@ fn is_query(encoded: &[u8]) -> bool {
     let shown = query.to_string();
     let again = Query::parse(shown.trim_start_matches('?').as_bytes());
     assert_eq!(again.to_string(), shown);
-    query.job_filter().is_ok() | query.window().is_ok() | query.series().is_ok()
+    query.job_filter().is_ok()
+        | query.window().is_ok()
+        | query.series().is_ok()
+        | query.audit_filter().is_ok()
 }
 
 fn is_short_value(text: &str) -> bool {

@@ -14,6 +14,7 @@ macro_rules! sql {
 
 mod access;
 mod artifacts;
+mod audit;
 mod columns;
 mod config;
 mod coordinator;
@@ -26,6 +27,8 @@ mod fuzz;
 mod grpc;
 mod metrics;
 mod observe;
+mod oidc;
+mod projects;
 mod queue;
 mod readiness;
 mod responses;
@@ -38,12 +41,14 @@ mod tokens;
 mod versions;
 mod web;
 
+pub use access::Caller;
 pub use config::{Config, ServerLimits};
 pub use coordinator::Coordinator;
 pub use database::Database;
 pub use error::{Error, Result, explain};
+pub use oidc::{GroupRole, OidcConfig};
 pub use queue::shortfalls;
 pub use retention::RetentionPolicy;
 pub use store::{BucketConfig, Credentials, Location, StoreConfig, StoreError};
 pub use tls::{Identity, install_crypto};
-pub use tokens::{Caller, Tokens};
+pub use tokens::{Tokens, new_secret};

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use kiln_proto::trace::{self, Span};
 
-use crate::access::grpc_method;
+use crate::access::{Scope, grpc_method};
 use crate::metrics::Metrics;
 use crate::web::{Farm, HttpResult};
 
@@ -52,10 +52,10 @@ pub(crate) async fn time(
 }
 
 pub(crate) async fn metrics(State(farm): Farm) -> HttpResult {
-    let fleet_stats = farm.queue.fleet_stats().await.ok();
+    let fleet_stats = farm.queue.fleet_stats(&Scope::Farm).await.ok();
     let page = farm
         .queue
         .metrics
-        .page(fleet_stats.as_deref(), &farm.artifacts.pool)?;
+        .page(fleet_stats.as_ref(), &farm.artifacts.pool)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], page).into_response())
 }

@@ -26,6 +26,7 @@ mod read;
 mod retry;
 mod search;
 mod settle;
+mod shares;
 mod signals;
 mod submit;
 mod successes;
@@ -54,6 +55,8 @@ pub use fit::shortfalls;
 
 use fleet_stats::LatestFleetStats;
 use heartbeats::Heartbeats;
+pub(crate) use insert::Owner;
+use shares::Rotation;
 use signals::Signals;
 use successes::Successes;
 use transitions::Applied;
@@ -76,6 +79,7 @@ pub(crate) struct Queue {
     waiting_claims: Arc<WaitingClaims>,
     /// Each is held while claiming for the offers that map to it.
     claim_locks: Arc<[Mutex<()>; 8]>,
+    rotation: Arc<Rotation>,
     successes: Arc<Successes>,
     heartbeats: Arc<Heartbeats>,
     dead_rows: Arc<DeadRows>,
@@ -100,6 +104,7 @@ impl Queue {
             known: Arc::default(),
             waiting_claims: Arc::default(),
             claim_locks: Arc::default(),
+            rotation: Arc::default(),
             successes: Arc::default(),
             heartbeats: Arc::default(),
             dead_rows: Arc::default(),
@@ -118,7 +123,7 @@ impl Queue {
         self.dead_rows.add(applied.changed);
         let mut counts = self.activity.counts();
         for job in &applied.ended {
-            counts.job_ended(job.state);
+            counts.of(&job.project).job_ended(job.state);
             self.metrics
                 .job_ended(&job.queue, &job.kind, job.state.name());
             match job.ran_for {

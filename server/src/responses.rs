@@ -1,6 +1,6 @@
 //! The last step of every HTTP response: its security headers and, for an error, its body.
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName, HeaderValue};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::middleware::Next;
@@ -9,7 +9,7 @@ use tonic::Status;
 
 use crate::access::{grpc_method, is_grpc};
 use crate::dashboard;
-use crate::web::Problem;
+use crate::web::{Farm, Problem};
 
 /// For an answer that does not set its own.
 const HEADERS: [(HeaderName, &str); 4] = [
@@ -25,21 +25,21 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 /// Middleware. It shows an error as a page to a browser, and as `problem+json` to a program.
-pub(crate) async fn finish(request: Request, next: Next) -> Response {
+pub(crate) async fn finish(State(farm): Farm, request: Request, next: Next) -> Response {
     if is_grpc(request.headers()) && grpc_method(request.uri().path()).is_some() {
         return next.run(request).await;
     }
     let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
     let mut response = next.run(request).await;
     let status = response.status();
-    let has_own_body = matches!(uri.path(), "/readyz" | "/sign-in")
+    let has_own_body = matches!(uri.path().split('/').nth(1), Some("readyz" | "sign-in"))
         && response.extensions().get::<Problem>().is_none();
     if (status.is_client_error() || status.is_server_error()) && !has_own_body {
         let (head, body) = response.into_parts();
         let problem = Problem::from_response(&head, body).await;
         response = match uri.path().starts_with("/api/") || uri.path() == "/metrics" {
             true => problem.into_json(),
-            false => dashboard::error_page(&problem, is_read.then_some(&uri)),
+            false => dashboard::error_page(&farm, &problem, is_read.then_some(&uri)),
         };
         for name in [header::ALLOW, header::CONTENT_RANGE] {
             let kept = head.headers.get(&name).map(|value| (name, value.clone()));

@@ -7,6 +7,7 @@ mod history;
 mod objects;
 mod unknown;
 
+use std::fmt;
 use std::time::Duration;
 
 use kiln_proto::Invalid;
@@ -43,6 +44,22 @@ impl RetentionPolicy {
             return Err(Invalid::new("keep_files", problem));
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for RetentionPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kept = [
+            self.keep_jobs,
+            self.keep_cache.or(self.keep_jobs),
+            Some(self.keep_files),
+        ];
+        let length = |length| humantime::format_duration(length).to_string();
+        let [jobs, cache, files] = kept.map(|kept| kept.map_or("ever".into(), length));
+        write!(
+            f,
+            "keeps jobs for {jobs}, the cache for {cache} and files for {files}"
+        )
     }
 }
 

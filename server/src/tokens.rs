@@ -1,106 +1,105 @@
-//! Bearer tokens: making, listing, revoking and checking them. Only their hashes are stored.
+//! Bearer tokens: making, listing and revoking them. Only their hashes are stored.
 
+mod checks;
 pub(crate) mod links;
+mod people;
 pub(crate) mod sessions;
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
-use kiln_proto::{Digest, Invalid, TokenId, time};
-use tokio_util::sync::CancellationToken;
+use kiln_proto::v1::{AuditAction, CreateTokenRequest, CreateTokenResponse, Role, Token};
+use kiln_proto::{Digest, Invalid, Roles, TokenId, time};
+use sqlx::types::Json;
 use uuid::Uuid;
 
-use crate::columns::{Time, column, timestamp};
-use crate::database::Pool;
-use crate::{Database, Error, Result};
-
-/// How often the tokens in use are checked, and so how long a revocation takes to end their calls.
-const CHECK_PERIOD: Duration = Duration::from_secs(1);
-/// How long a check admits new calls. It matters only when the next one is late.
-const CHECK_HOLDS_FOR: Duration = Duration::from_secs(2);
-/// A token that has had no call for this long is no longer checked.
-const IN_USE_FOR: Duration = Duration::from_secs(10);
+use crate::access::{Principal, Scope};
+use crate::audit::Event;
+use crate::columns::{Time, non_empty, timestamp};
+use crate::database::{Pool, Purpose};
+use crate::{Caller, Database, Error, Result, projects};
+pub(crate) use checks::Grant;
+pub(crate) use people::{Person, login_code};
 
 const SHORTEST_SECRET: usize = 32;
 
 pub(crate) const NOT_VALID: Error = Error::Unauthenticated(
-    "the token is unknown, expired or revoked; get one from `kiln token create`",
+    "the token is unknown, expired or revoked; get one from `kiln token create` or `kiln login`",
 );
-
-/// Whoever presented a valid token.
-#[derive(Clone, Copy, Debug)]
-pub struct Caller {
-    pub token: TokenId,
-    pub role: Role,
-}
-
-impl Caller {
-    /// Whoever access control admitted to make this request.
-    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<Self> {
-        let caller = request.extensions().get().copied();
-        caller.ok_or_else(|| Error::Internal("the request bypassed access control".into()))
-    }
-}
-
-/// What a call holds while it runs.
-#[derive(Clone)]
-pub(crate) struct Grant {
-    pub caller: Caller,
-    /// Shared by all of a token's calls, so that its count tells whether any is open.
-    revoked: Arc<CancellationToken>,
-}
-
-impl Grant {
-    pub(crate) async fn until_revoked(self) -> Error {
-        self.revoked.cancelled().await;
-        NOT_VALID
-    }
-}
-
-struct CachedToken {
-    grant: Grant,
-    checked_at: Instant,
-    used_at: Instant,
-}
 
 #[derive(Clone)]
 pub struct Tokens {
     pool: Pool,
-    /// By the hash of the secret.
-    in_use: Arc<Mutex<HashMap<Digest, CachedToken>>>,
+    in_use: Arc<checks::InUse>,
 }
 
 #[derive(sqlx::FromRow)]
 struct TokenRow {
     id: Uuid,
     name: String,
-    role: String,
+    role: Option<String>,
+    project_roles: Json<BTreeMap<String, String>>,
+    subject: Option<String>,
     created_at: Time,
     expires_at: Option<Time>,
     revoked_at: Option<Time>,
 }
 
 impl TokenRow {
-    fn into_token(self) -> Result<Token> {
-        Ok(Token {
+    fn into_principal(self) -> Result<Principal> {
+        let entry = |(name, role): (&String, &String)| Ok((name.parse()?, role.parse()?));
+        let roles = Roles {
+            farm: self.role.as_deref().map(str::parse).transpose()?,
+            projects: (self.project_roles.iter().map(entry)).collect::<Result<_>>()?,
+        };
+        let token = Token {
             id: self.id.to_string(),
             name: self.name,
-            role: self.role.parse::<Role>()?.into(),
+            role: roles.farm.unwrap_or_default().into(),
+            project_roles: roles.to_wire(),
+            subject: self.subject.unwrap_or_default(),
             created_at: Some(timestamp(self.created_at)),
             expires_at: self.expires_at.map(timestamp),
             revoked_at: self.revoked_at.map(timestamp),
-        })
+        };
+        let id = TokenId(self.id);
+        Ok(Principal { id, token, roles })
     }
 }
 
+struct NewToken<'a> {
+    secret_hash: Digest,
+    name: &'a str,
+    roles: &'a Roles,
+    /// Empty, unless it is a person's.
+    subject: &'a str,
+    expiry: Expiry,
+}
+
+enum Expiry {
+    After(Option<Duration>),
+    At(Time),
+}
+
 /// With 256 random bits there is nothing to guess, so a fast hash is enough to store it by.
-fn new_secret(prefix: &str) -> Result<String> {
+pub fn new_secret(prefix: &str) -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random)
         .map_err(|error| Error::Internal(format!("no random numbers: {error}")))?;
     Ok(format!("{prefix}{}", hex::encode(random)))
+}
+
+/// Whether an admin of `scope` has all the rights that `roles` give.
+fn covers(scope: &Scope, roles: &Roles) -> bool {
+    *scope == Scope::Farm || roles.farm.is_none() && roles.projects.keys().all(|it| scope.has(it))
+}
+
+fn event(action: AuditAction, about: &Principal) -> Event<'_> {
+    let (roles, name) = (&about.roles, &about.token.name);
+    let projects = roles.projects.keys().filter(|_| roles.farm.is_none());
+    let detail = non_empty(name).map_or(roles.to_string(), |name| format!("{name} ({roles})"));
+    Event::new(action, about.id).within(projects).detail(detail)
 }
 
 impl Tokens {
@@ -111,26 +110,65 @@ impl Tokens {
         }
     }
 
-    pub async fn create(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {
-        request.validate()?;
+    pub async fn create(
+        &self,
+        caller: &Caller,
+        request: CreateTokenRequest,
+    ) -> Result<CreateTokenResponse> {
+        let roles = request.checked_roles()?;
+        if !covers(&caller.scope, &roles) {
+            let projects = caller.scope.names().unwrap_or_default().join(", ");
+            return Err(Error::Denied(format!(
+                "this call can give roles only in {projects}; name the token's project with --project"
+            )));
+        }
         let secret = new_secret("kiln_")?;
-        let row: TokenRow = sqlx::query_as(sql!("token_create"))
-            .bind(TokenId::generate().0)
-            .bind(Digest::of(&secret).0)
-            .bind(&request.name)
-            .bind(request.role().to_string())
-            .bind(
-                request
-                    .lifetime
-                    .map(|d| time::from_wire(Some(d)).as_secs_f64()),
-            )
-            .fetch_one(&self.pool)
-            .await?;
-        let token = Some(row.into_token()?);
+        let new = NewToken {
+            secret_hash: Digest::of(&secret),
+            name: &request.name,
+            roles: &roles,
+            subject: "",
+            expiry: Expiry::After(request.lifetime.map(|it| time::from_wire(Some(it)))),
+        };
+        let created = self.insert(new, Some(caller.token())).await?;
+        let token = created.map(|created| created.token);
         Ok(CreateTokenResponse { token, secret })
     }
 
-    /// Makes a token of a secret that the operator chose, unless that has been done.
+    /// Also creates the projects that it names. Without `by`, a person is signing in. Returns
+    /// nothing if the secret is known already.
+    async fn insert(&self, new: NewToken<'_>, by: Option<TokenId>) -> Result<Option<Principal>> {
+        let projects = new.roles.projects.iter();
+        let projects = projects.map(|(name, role)| (name.as_str(), role.to_string()));
+        let (lifetime, end) = match new.expiry {
+            Expiry::After(lifetime) => (lifetime, None),
+            Expiry::At(end) => (None, Some(end)),
+        };
+        let query = sqlx::query_as::<_, TokenRow>(sql!("token_create"))
+            .bind(TokenId::generate().0)
+            .bind(new.secret_hash.0)
+            .bind(new.name)
+            .bind(new.roles.farm.map(|role| role.to_string()))
+            .bind(Json(BTreeMap::from_iter(projects)))
+            .bind(non_empty(new.subject))
+            .bind(lifetime.map(|lifetime| lifetime.as_secs_f64()))
+            .bind(end);
+        let mut transaction = self.pool.begin(Purpose::Write).await?;
+        let Some(row) = query.fetch_optional(&mut *transaction).await? else {
+            return Ok(None);
+        };
+        let created = row.into_principal()?;
+        let action = by.map_or(AuditAction::SignIn, |_| AuditAction::CreateToken);
+        let by = by.unwrap_or(created.id);
+        for project in new.roles.projects.keys() {
+            projects::ensure(&mut transaction, project, by).await?;
+        }
+        (event(action, &created).record(by, &mut *transaction)).await?;
+        transaction.commit().await?;
+        Ok(Some(created))
+    }
+
+    /// Makes a token for the whole farm of a secret that the operator chose, unless that has been done.
     pub async fn adopt(&self, role: Role, secret: &str) -> Result<()> {
         let refuse = |problem: &str| Err(Invalid::new(format!("{role}_token"), problem).into());
         let plain = secret.bytes().all(|byte| byte.is_ascii_graphic());
@@ -138,118 +176,73 @@ impl Tokens {
         if secret.len() < SHORTEST_SECRET || !plain || reserved {
             return refuse("must be 32 or more random characters, as from `openssl rand -hex 32`");
         }
-        let (known, good): (String, bool) = sqlx::query_as(sql!("token_adopt"))
-            .bind(TokenId::generate().0)
-            .bind(Digest::of(secret).0)
-            .bind(role.to_string())
-            .fetch_one(&self.pool)
-            .await?;
-        match (known.parse() == Ok(role), good) {
-            (false, _) => refuse(&format!(
-                "is already a token with the role {known}; give each role its own"
-            )),
-            (true, false) => refuse("has been revoked; replace it with a new one"),
-            (true, true) => Ok(()),
-        }
-    }
-
-    pub async fn list(&self) -> Result<Vec<Token>> {
-        let rows = sqlx::query_as(sql!("tokens_list"))
-            .fetch_all(&self.pool)
-            .await?;
-        rows.into_iter().map(TokenRow::into_token).collect()
-    }
-
-    pub async fn revoke(&self, id: TokenId) -> Result<()> {
-        let query = sqlx::query(sql!("token_revoke")).bind(id.0);
-        if query.execute(&self.pool).await?.rows_affected() == 0 {
-            return Err(Error::NotFound(format!(
-                "token {id}; see `kiln token list`"
-            )));
-        }
-        self.evict(|_, token| token.grant.caller.token == id);
-        Ok(())
-    }
-
-    pub async fn authenticate(&self, secret: &str) -> Result<Caller> {
-        Ok(self.admit(secret).await?.caller)
-    }
-
-    pub(crate) async fn admit(&self, secret: &str) -> Result<Grant> {
-        let (hash, now) = (Digest::of(secret), Instant::now());
-        if let Some(token) = self.in_use().get_mut(&hash)
-            && now < token.checked_at + CHECK_HOLDS_FOR
-        {
-            token.used_at = now;
-            return Ok(token.grant.clone());
-        }
-        let caller = *self.valid(&[hash]).await?.get(&hash).ok_or(NOT_VALID)?;
-        let mut in_use = self.in_use();
-        let token = in_use.entry(hash).or_insert_with(|| CachedToken {
-            grant: Grant {
-                caller,
-                revoked: Arc::default(),
-            },
-            checked_at: now,
-            used_at: now,
-        });
-        (token.checked_at, token.used_at) = (now, now);
-        Ok(token.grant.clone())
-    }
-
-    /// Checks all the tokens in use with one query, again and again, until it is dropped.
-    pub(crate) async fn maintain(self) {
-        loop {
-            tokio::time::sleep(CHECK_PERIOD).await;
-            if let Err(error) = self.check_again().await {
-                tracing::debug!("cannot check the tokens in use: {error}");
-            }
-        }
-    }
-
-    async fn check_again(&self) -> Result<()> {
-        self.evict(|_, token| {
-            Arc::strong_count(&token.grant.revoked) == 1 && token.used_at.elapsed() > IN_USE_FOR
-        });
-        let (asked, now) = (
-            Vec::from_iter(self.in_use().keys().copied()),
-            Instant::now(),
-        );
-        if asked.is_empty() {
-            return Ok(());
-        }
-        let valid = self.valid(&asked).await?;
-        let ended: HashSet<_> = asked
-            .iter()
-            .filter(|hash| !valid.contains_key(hash))
-            .collect();
-        self.evict(|hash, _| ended.contains(hash));
-        for (hash, token) in self.in_use().iter_mut() {
-            if valid.contains_key(hash) {
-                token.checked_at = now;
-            }
-        }
-        Ok(())
-    }
-
-    async fn valid(&self, hashes: &[Digest]) -> Result<HashMap<Digest, Caller>> {
-        let query = sqlx::query_as(sql!("token_check")).bind(column(hashes, |hash| hash.0));
-        let rows: Vec<([u8; 32], Uuid, String)> = query.fetch_all(&self.pool).await?;
-        let entry = |(hash, id, role): (_, _, String)| {
-            let (token, role) = (TokenId(id), role.parse()?);
-            Ok((Digest(hash), Caller { token, role }))
+        let roles = Roles {
+            farm: Some(role),
+            ..Roles::default()
         };
-        rows.into_iter().map(entry).collect()
-    }
-
-    /// Forgets the chosen tokens, and ends their calls.
-    fn evict(&self, chosen: impl Fn(&Digest, &CachedToken) -> bool) {
-        for (_, token) in self.in_use().extract_if(|hash, token| chosen(hash, token)) {
-            token.grant.revoked.cancel();
+        let new = NewToken {
+            secret_hash: Digest::of(secret),
+            name: "given to kiln migrate",
+            roles: &roles,
+            subject: "",
+            expiry: Expiry::After(None),
+        };
+        let by = Caller::with_database_access(None).token();
+        self.insert(new, Some(by)).await?;
+        let query = sqlx::query_as::<_, TokenRow>(sql!("token_by_hash")).bind(Digest::of(secret).0);
+        let known = query.fetch_one(&self.pool).await?.into_principal()?;
+        match known.token.revoked_at {
+            _ if known.roles != roles => refuse(&format!(
+                "is already a token with the role {}; give each role its own",
+                known.roles
+            )),
+            Some(_) => refuse("has been revoked; replace it with a new one"),
+            None => Ok(()),
         }
     }
 
-    fn in_use(&self) -> MutexGuard<'_, HashMap<Digest, CachedToken>> {
-        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
+    pub async fn list(&self, caller: &Caller) -> Result<Vec<Token>> {
+        let query = sqlx::query_as::<_, TokenRow>(sql!("tokens_list"));
+        let mut tokens = Vec::new();
+        for row in query.fetch_all(&self.pool).await? {
+            let listed = row.into_principal()?;
+            tokens.extend(covers(&caller.scope, &listed.roles).then_some(listed.token));
+        }
+        Ok(tokens)
+    }
+
+    pub async fn revoke(&self, caller: &Caller, id: TokenId) -> Result<()> {
+        let query = sqlx::query_as::<_, TokenRow>(sql!("token_get")).bind(id.0);
+        let found = query.fetch_optional(&self.pool).await?;
+        let found = found.map(TokenRow::into_principal).transpose()?;
+        let found = found.filter(|found| covers(&caller.scope, &found.roles));
+        let found =
+            found.ok_or_else(|| Error::NotFound(format!("token {id}; see `kiln token list`")))?;
+        self.end(caller, id, non_empty(&found.token.subject)).await
+    }
+
+    /// Revokes a token, and the other sign-ins of `subject` that the caller may.
+    async fn end(&self, caller: &Caller, id: TokenId, subject: Option<&str>) -> Result<()> {
+        let mut transaction = self.pool.begin(Purpose::Write).await?;
+        let query = sqlx::query_as::<_, TokenRow>(sql!("token_revoke"))
+            .bind(id.0)
+            .bind(subject)
+            .bind(caller.scope.names());
+        let mut ended = vec![id];
+        for row in query.fetch_all(&mut *transaction).await? {
+            let revoked = row.into_principal()?;
+            let event = event(AuditAction::RevokeToken, &revoked);
+            event.record(caller.token(), &mut *transaction).await?;
+            ended.push(revoked.id);
+        }
+        transaction.commit().await?;
+        // A call that ends its own token is left to finish, until the next check.
+        ended.retain(|id| *id != caller.token());
+        self.evict(|_, token| ended.contains(&token.grant.principal.id));
+        Ok(())
+    }
+
+    pub async fn is_valid(&self, secret: &str) -> bool {
+        self.admit(secret).await.is_ok()
     }
 }

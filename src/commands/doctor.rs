@@ -149,8 +149,7 @@ fn stack(home: &Home) -> Result<String> {
 }
 
 async fn farm(server: &str, globals: &Globals) -> Vec<Check> {
-    let connect = async { globals.connector()?.connect(server, globals.token()).await };
-    let client = match connect.await {
+    let client = match globals.connect(server).await {
         Ok(client) => client,
         Err(error) => return vec![("coordinator".to_owned(), Err(error))],
     };

@@ -7,7 +7,7 @@ use kiln_server::{Config, Coordinator, Identity};
 use serde_json::json;
 
 use super::from_server;
-use crate::options::{CoordinatorOptions, DatabaseOptions, Globals, StoreOptions};
+use crate::options::{CoordinatorOptions, DatabaseOptions, Globals, OidcOptions, StoreOptions};
 use crate::signals;
 
 #[derive(Debug, clap::Args)]
@@ -32,6 +32,8 @@ pub(crate) struct Args {
     coordinator: CoordinatorOptions,
     #[command(flatten)]
     store: StoreOptions,
+    #[command(flatten)]
+    oidc: OidcOptions,
 }
 
 impl Args {
@@ -49,6 +51,7 @@ impl Args {
         };
         let config = Config {
             tls,
+            oidc: self.oidc.config()?,
             shutdown_delay: self.shutdown_delay.into(),
             ..self.coordinator.config(self.store.config(globals)?)
         };

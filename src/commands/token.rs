@@ -3,12 +3,12 @@
 
 use std::time::SystemTime;
 
-use kiln_cli::terminal::Output;
+use kiln_cli::terminal::note;
 use kiln_cli::text;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::{CreateTokenRequest, CreateTokenResponse, Role, Token};
-use kiln_proto::{TokenId, time};
-use kiln_server::Tokens;
+use kiln_proto::{ProjectName, Roles, TokenId, time};
+use kiln_server::{Caller, Tokens};
 use serde_json::{Value, json};
 
 use super::from_server;
@@ -29,9 +29,13 @@ pub(crate) struct Args {
 enum Command {
     /// Create a token and print it. It cannot be shown again
     Create {
-        /// One of viewer, submitter, worker and admin
+        /// One of viewer, submitter, worker and admin: for the whole farm, or with --project for that
+        /// project alone, which is created if it is new
         #[arg(long)]
         role: Role,
+        /// A role in a further project; repeatable
+        #[arg(long, value_name = "PROJECT:ROLE", value_parser = project_role)]
+        also: Vec<(ProjectName, Role)>,
         /// Who or what it is for
         #[arg(long, default_value = "", hide_default_value = true)]
         name: String,
@@ -41,21 +45,29 @@ enum Command {
     },
     /// List tokens, without their secrets
     List,
-    /// Make a token useless
+    /// Make a token useless, or end all of a person's sign-ins
     Revoke {
         /// The token's id, from `kiln token list`
         id: TokenId,
     },
 }
 
-enum TokenStore<'a> {
-    Database(Tokens),
-    Coordinator(&'a Client),
+fn project_role(text: &str) -> Result<(ProjectName, Role)> {
+    let malformed = || Error::BadInput("write PROJECT:ROLE, as in vision:viewer".into());
+    let (project, role) = text.split_once(':').ok_or_else(malformed)?;
+    Ok((project.parse()?, role.parse()?))
+}
+
+enum TokenStore {
+    Database(Tokens, Caller),
+    Coordinator(Box<Client>),
 }
 
 impl Args {
     pub(crate) async fn execute(self, globals: &Globals) -> Result<()> {
-        let output = globals.output();
+        // A new token's project may not exist yet.
+        let is_create = matches!(self.command, Command::Create { .. });
+        let within = globals.project()?.filter(|_| !is_create);
         // They may be different farms, so a flag decides before a variable or the file does.
         let through_coordinator =
             match (is_flag(globals, "server"), is_flag(globals, "database_url")) {
@@ -68,37 +80,43 @@ impl Args {
             };
         if through_coordinator {
             let run = async |client: &Client| {
-                self.command
-                    .execute(TokenStore::Coordinator(client), output)
-                    .await
+                let store = TokenStore::Coordinator(client.in_project(within).into());
+                self.command.execute(store, globals).await
             };
             return with_farm(globals, false, run).await;
         }
         let database = self.database.connect().await?;
         database.check_schema().await.map_err(from_server)?;
-        self.command
-            .execute(TokenStore::Database(Tokens::new(&database)), output)
-            .await
+        let store =
+            TokenStore::Database(Tokens::new(&database), Caller::with_database_access(within));
+        self.command.execute(store, globals).await
     }
 }
 
 impl Command {
-    async fn execute(self, store: TokenStore<'_>, output: Output) -> Result<()> {
+    async fn execute(self, store: TokenStore, globals: &Globals) -> Result<()> {
+        let output = globals.output();
         match self {
             Self::Create {
                 role,
+                also,
                 name,
                 expires_in,
             } => {
                 super::make_stdout_private()?;
+                let roles = roles_of(role, globals.project()?, also)?;
                 let lifetime = expires_in.map(|lifetime| time::to_wire(lifetime.into()));
                 let created = store
                     .create(CreateTokenRequest {
                         name,
-                        role: role.into(),
+                        role: roles.farm.unwrap_or_default().into(),
+                        project_roles: roles.to_wire(),
                         lifetime,
                     })
                     .await?;
+                if !roles.projects.is_empty() {
+                    note(format_args!("the token's roles: {roles}"));
+                }
                 let mut value = to_json(&created.token.unwrap_or_default());
                 value["token"] = created.secret.as_str().into();
                 output.print(|| value, || created.secret)
@@ -124,24 +142,49 @@ impl Command {
     }
 }
 
-impl TokenStore<'_> {
+fn roles_of(
+    role: Role,
+    project: Option<ProjectName>,
+    also: Vec<(ProjectName, Role)>,
+) -> Result<Roles> {
+    let mut roles = Roles {
+        farm: project.is_none().then_some(role),
+        ..Roles::default()
+    };
+    for (project, role) in project
+        .map(|project| (project, role))
+        .into_iter()
+        .chain(also)
+    {
+        if roles.projects.insert(project.clone(), role).is_some() {
+            return Err(Error::BadInput(format!(
+                "give the token only one role in the project {project}"
+            )));
+        }
+    }
+    Ok(roles)
+}
+
+impl TokenStore {
     async fn create(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {
         match self {
-            Self::Database(tokens) => tokens.create(request).await.map_err(from_server),
+            Self::Database(tokens, caller) => {
+                tokens.create(caller, request).await.map_err(from_server)
+            }
             Self::Coordinator(client) => client.create_token(request).await,
         }
     }
 
     async fn list(&self) -> Result<Vec<Token>> {
         match self {
-            Self::Database(tokens) => tokens.list().await.map_err(from_server),
+            Self::Database(tokens, caller) => tokens.list(caller).await.map_err(from_server),
             Self::Coordinator(client) => client.tokens().await,
         }
     }
 
     async fn revoke(&self, id: TokenId) -> Result<()> {
         match self {
-            Self::Database(tokens) => tokens.revoke(id).await.map_err(from_server),
+            Self::Database(tokens, caller) => tokens.revoke(caller, id).await.map_err(from_server),
             Self::Coordinator(client) => client.revoke_token(id).await,
         }
     }
@@ -158,10 +201,14 @@ fn state(token: &Token) -> &'static str {
     }
 }
 
-fn to_json(token: &Token) -> Value {
+pub(super) fn to_json(token: &Token) -> Value {
+    let roles = token.roles().unwrap_or_default();
+    let projects = (roles.projects.iter()).map(|(name, role)| (name.to_string(), role.to_string()));
     json!({
         "id": token.id,
-        "role": token.role().to_string(),
+        "role": roles.farm.map(|role| role.to_string()),
+        "project_roles": Value::from_iter(projects),
+        "subject": Some(&token.subject).filter(|subject| !subject.is_empty()),
         "name": token.name,
         "state": state(token),
         "created_at": token.created_at.map(text::timestamp),
@@ -175,7 +222,7 @@ fn to_row(token: &Token) -> [String; 7] {
         [token.created_at, token.expires_at, token.revoked_at].map(text::moment);
     [
         token.id.clone(),
-        token.role().to_string(),
+        token.roles().unwrap_or_default().to_string(),
         token.name.clone(),
         state(token).to_owned(),
         created,

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use kiln_client::{Error, Result};
-use kiln_proto::v1::{CreateTokenRequest, Role};
-use kiln_server::{Coordinator, Database, Location, StoreConfig, Tokens};
+use kiln_proto::v1::{CreateTokenRequest, Role, Token};
+use kiln_server::{Caller, Coordinator, Database, Location, StoreConfig, Tokens};
 use kiln_worker::{Shutdown, Worker};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -171,15 +171,18 @@ async fn announce(globals: &Globals, home: &Home, url: &str) -> Result<()> {
 /// Makes the stack's own token for a role anew, if it is lost or was revoked.
 async fn ensure_token(home: &Home, tokens: &Tokens, role: Role) -> Result<()> {
     if let Ok(secret) = home.read_token(role)
-        && tokens.authenticate(&secret).await.is_ok()
+        && tokens.is_valid(&secret).await
     {
         return Ok(());
     }
     let request = CreateTokenRequest {
-        name: "embedded stack".into(),
+        name: Token::EMBEDDED.into(),
         role: role.into(),
-        lifetime: None,
+        ..CreateTokenRequest::default()
     };
-    let secret = tokens.create(request).await.map_err(from_server)?.secret;
+    let created = tokens
+        .create(&Caller::with_database_access(None), request)
+        .await;
+    let secret = created.map_err(from_server)?.secret;
     home.write_token(role, &secret)
 }

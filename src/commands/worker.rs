@@ -32,7 +32,7 @@ impl Args {
         globals.start_logging();
         let client = globals.connector()?.lazy(
             needed(globals.server(), "--server", "KILN_SERVER")?,
-            globals.token(),
+            globals.given_token(),
         )?;
         let work_dir = match &self.worker.work_dir {
             Some(folder) => folder.clone(),

@@ -44,13 +44,7 @@ impl Farm {
         let mut globals = any_command.parse(&words)?.globals;
         globals.program = Some(program);
         let (client, session) = match globals.server() {
-            Some(server) => (
-                globals
-                    .connector()?
-                    .connect(server, globals.token())
-                    .await?,
-                None,
-            ),
+            Some(server) => (globals.connect(server).await?, None),
             None => {
                 let session = StackSession::begin(&globals).await?;
                 (session.client.clone(), Some(session))

@@ -89,6 +89,7 @@ impl CoordinatorOptions {
         Config {
             store,
             tls: None,
+            oidc: None,
             retention: self.retention.policy(),
             gc_every: self.retention.period(),
             shutdown_delay: Duration::ZERO,

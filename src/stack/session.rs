@@ -28,10 +28,11 @@ pub(crate) struct StackSession {
 
 impl StackSession {
     pub(crate) async fn begin(globals: &Globals) -> Result<Self> {
-        let home = Home::open(globals)?;
+        let (home, project) = (Home::open(globals)?, globals.project()?);
         let membership = home.join_users().await?;
         let endpoint = find_or_start(&home, globals).await?;
         let client = (home.client(&endpoint.url, Role::Admin)?).with_retry_timeout(RETRY_TIMEOUT);
+        let client = client.in_project(project);
         Ok(Self {
             client,
             on_demand: endpoint.on_demand,

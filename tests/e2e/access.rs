@@ -31,12 +31,17 @@ fn methods() -> Vec<(String, String)> {
         .collect()
 }
 
-/// Who may call each method, besides admins: `v`iewers, `s`ubmitters and `w`orkers.
+/// Who may call each method, besides admins: `v`iewers, `s`ubmitters and `w`orkers. With `F`, only
+/// a role for the whole farm counts, and with `*`, no token is needed.
 const ROLES: &[(&str, &str)] = &[
-    ("vsw", "DownloadBlob SignDownload GetStatus"),
+    ("*", "GetLoginUrl"),
+    (
+        "vsw",
+        "DownloadBlob SignDownload GetStatus GetCaller Logout",
+    ),
     (
         "vs",
-        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CreateSignInLink ListKeptBlobs",
+        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CreateSignInLink ListKeptBlobs ListProjects",
     ),
     (
         "sw",
@@ -45,11 +50,13 @@ const ROLES: &[(&str, &str)] = &[
     ("s", "CancelJob RetryJob SubmitJobs KeepBlob ReleaseBlob"),
     (
         "w",
-        "Claim Complete Deregister FindParts Heartbeat KeepParts ReadChildren Register Report DeclarePool",
+        "Claim Complete Deregister FindParts Heartbeat KeepParts ReadChildren Register Report",
     ),
+    ("wF", "DeclarePool"),
+    ("", "CreateToken ListTokens RevokeToken ListAuditEvents"),
     (
-        "",
-        "CollectGarbage CreateToken ListTokens RevokeToken PauseQueue ResumeQueue DrainWorker ResumeWorker RemovePool",
+        "F",
+        "CollectGarbage CreateProject SetProjectLimits PauseQueue ResumeQueue DrainWorker ResumeWorker RemovePool",
     ),
 ];
 
@@ -71,13 +78,29 @@ async fn every_method_admits_just_its_roles() {
         ["", "kiln_wrong"].map(|token| Client::lazy(farm.client.address(), token).unwrap());
     let mut members = Vec::new();
     for role in ["viewer", "submitter", "worker", "admin"] {
-        members.push((role, farm.client_with_role(role).await));
+        let whole = farm.client_with_role(role).await;
+        let own = farm
+            .client_with_role(&format!("{role} --project own"))
+            .await;
+        let naming = |client: &Client, name: &str| client.in_project(name.parse().ok());
+        members.extend([
+            (role, "farm", naming(&whole, "own")),
+            (role, "farm", whole),
+            (role, "elsewhere", naming(&own, "default")),
+            (role, "elsewhere", naming(&own, "absent")),
+            (role, "project", naming(&own, "own")),
+            (role, "project", own),
+        ]);
     }
     for (path, method) in methods() {
         let row = ROLES
             .iter()
             .find(|(_, names)| names.split(' ').any(|name| name == method));
         let (allowed, _) = row.unwrap_or_else(|| panic!("say in ROLES who may call {method}"));
+        if *allowed == "*" {
+            assert_eq!(answer(&strangers[0], &path).await, Code::InvalidArgument);
+            continue;
+        }
         for stranger in &strangers {
             assert_eq!(
                 answer(stranger, &path).await,
@@ -85,14 +108,16 @@ async fn every_method_admits_just_its_roles() {
                 "{path}"
             );
         }
-        for (role, client) in &members {
+        for (role, place, client) in &members {
             let code = answer(client, &path).await;
-            match *role == "admin" || allowed.contains(&role[..1]) {
+            let counts = *place == "farm" || *place == "project" && !allowed.contains('F');
+            match counts && (*role == "admin" || allowed.contains(&role[..1])) {
+                true if method == "Logout" => assert_eq!(code, Code::FailedPrecondition),
                 true => assert!(
                     matches!(code, Code::Ok | Code::InvalidArgument | Code::NotFound),
-                    "{role} {path}: {code:?}"
+                    "{role} {place} {path}: {code:?}"
                 ),
-                false => assert_eq!(code, Code::PermissionDenied, "{role} {path}"),
+                false => assert_eq!(code, Code::PermissionDenied, "{role} {place} {path}"),
             }
         }
     }

@@ -141,3 +141,50 @@ async fn work_goes_on_after_the_coordinator_and_postgres_restart() {
     assert_eq!(farm.ended(id).await.state(), JobState::Succeeded);
     assert_eq!(farm.run_job(empty()).await.state(), JobState::Succeeded);
 }
+
+#[tokio::test]
+async fn a_claim_commits_its_outcomes_first_and_fences_them_alike() {
+    let farm = Farm::with_flags("--lease 1h").await;
+    farm.run("projects limit default --max-running-slots 1")
+        .await
+        .ok();
+    let ids = [farm.submit(empty()).await, farm.submit(empty()).await];
+    let worker = ScriptedWorker::join(&farm.client).await;
+    let first = worker.claim_one().await.attempt;
+    let request = ClaimRequest {
+        worker_id: worker.id.clone(),
+        free_slots: 1,
+        completions: vec![Completion {
+            attempt: first.clone(),
+            outcome: Some(Outcome::default()),
+            released: false,
+        }],
+        ..ClaimRequest::default()
+    };
+    for (jobs, rejected) in [(1, None), (0, first)] {
+        let answer = farm.client.worker_service().claim(request.clone()).await;
+        let answer = answer.unwrap().into_inner();
+        assert_eq!(answer.assignments.len(), jobs);
+        assert_eq!(answer.completed.unwrap().rejected, Vec::from_iter(rejected));
+    }
+    assert_eq!(farm.job(ids[0]).await.state(), JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn a_full_worker_makes_one_call_for_each_job() {
+    let farm = Farm::start().await;
+    let jobs = [empty(), noop(|spec| spec.output = "x".into())];
+    let submitted = farm
+        .client
+        .submit_all([&jobs[..]; 5].concat())
+        .await
+        .unwrap();
+    let _worker = farm.worker("--slots 1").await;
+    for job in submitted {
+        let job = farm.ended(job.job_id.parse().unwrap()).await;
+        assert_eq!(outcomes(&job), [Succeeded]);
+    }
+    let metrics = farm.http().get("/metrics").await.text;
+    assert_contains(&metrics, r#"route="SubmitJobs""#);
+    assert!(!metrics.contains(r#"route="Complete""#), "{metrics}");
+}

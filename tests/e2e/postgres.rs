@@ -161,6 +161,31 @@ async fn a_missing_permission_gets_the_statement_that_gives_it() {
 }
 
 #[tokio::test]
+async fn an_index_build_blocks_no_job_and_is_repeated_if_it_was_cut_off() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("").await;
+    farm.execute_sql("DELETE FROM _sqlx_migrations WHERE version = 11")
+        .await;
+    // A concurrent build waits for every older snapshot.
+    let mut dump = farm.database_session().await;
+    let snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM farm";
+    dump.execute(snapshot).await.unwrap();
+    let migrate = format!("migrate --json {}", Farm::database_flag(&farm));
+    let first = farm.spawn(&migrate);
+    farm.until_blocked(1).await;
+    assert_eq!(farm.run_job(empty()).await.state(), JobState::Succeeded);
+    let cut_off = "SELECT pg_terminate_backend(pid) FROM pg_stat_progress_create_index";
+    assert_eq!(farm.execute_sql(cut_off).await, 1);
+    first.finish().await.fails(3, &["cannot be migrated"]);
+    dump.execute("COMMIT").await.unwrap();
+
+    let unusable = "SELECT FROM pg_index WHERE NOT indisvalid";
+    assert_eq!(farm.execute_sql(unusable).await, 1);
+    assert_eq!(farm.run(&migrate).await.ok().json()["applied"], 1);
+    assert_eq!(farm.execute_sql(unusable).await, 0);
+}
+
+#[tokio::test]
 async fn a_migration_that_waits_for_a_table_lets_others_use_it() {
     let farm = Farm::start().await;
     farm.execute_sql("DROP TABLE sign_in_links; DELETE FROM _sqlx_migrations WHERE version = 8")

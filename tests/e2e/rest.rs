@@ -164,32 +164,36 @@ async fn every_operation_admits_just_its_roles() {
     let farm = Farm::start().await;
     let document = farm.http().get("/api/v1/openapi.json").await.json(200);
     let mut members = Vec::new();
-    for role in ["viewer", "submitter", "worker"] {
-        let bearer = format!("Bearer {}", farm.token_with_role(role).await);
-        members.push((role, farm.stranger().with("authorization", bearer)));
+    for role in ["viewer", "submitter", "worker", "admin"] {
+        let own = farm.http_with_role(&format!("{role} --project own")).await;
+        members.push((role, "farm", farm.http_with_role(role).await));
+        members.push((role, "elsewhere", own.with("kiln-project", "default")));
+        members.push((role, "project", own));
     }
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let allowed = match operation["operationId"].as_str().unwrap() {
-                "downloadBlob" => "viewer, submitter, worker, ",
-                "uploadBlob" => "submitter, worker, ",
-                "submitJob" | "submitJobs" | "cancelJob" | "retryJob" => "submitter, ",
-                "keepBlob" | "releaseBlob" => "submitter, ",
-                _ if method == "get" => "viewer, submitter, ",
-                _ => "",
+                "downloadBlob" => "viewer or submitter or worker or admin",
+                "uploadBlob" => "submitter or worker or admin",
+                "submitJob" | "submitJobs" | "cancelJob" | "retryJob" => "submitter or admin",
+                "keepBlob" | "releaseBlob" => "submitter or admin",
+                "listAuditEvents" => "admin",
+                _ if method == "get" => "viewer or submitter or admin",
+                _ => "admin, for the whole farm",
             };
-            assert_eq!(operation["description"], format!("Roles: {allowed}admin."));
+            assert_eq!(operation["description"], format!("Roles: {allowed}."));
             let method: Method = method.to_uppercase().parse().unwrap();
             farm.stranger()
                 .send(method.clone(), path, "")
                 .await
                 .problem(401, "token");
-            for (role, http) in &members {
+            for (role, place, http) in &members {
+                let counts = *place == "farm" || *place == "project" && !allowed.contains("farm");
                 let status = http.send(method.clone(), path, "").await.status;
                 assert_eq!(
                     status == 403,
-                    !allowed.contains(role),
-                    "{role} {method} {path}"
+                    !(counts && allowed.contains(role)),
+                    "{role} {place} {method} {path}"
                 );
             }
         }

@@ -20,6 +20,7 @@ fn of_size(memory_bytes: u64) -> JobRequest {
 /// The sizes of what the worker gets at once, with that much memory free.
 async fn claim(farm: &Farm, worker: &ScriptedWorker, free_memory_bytes: u64) -> Vec<String> {
     let request = ClaimRequest {
+        completions: Vec::new(),
         worker_id: worker.id.clone(),
         free_slots: 100,
         free_memory_bytes,
@@ -109,6 +110,7 @@ async fn every_idle_worker_is_woken_when_there_is_a_job_for_each() {
     let farm = Farm::with_flags("--lease 1h").await;
     let wait_for_one = async |worker: ScriptedWorker| loop {
         let request = ClaimRequest {
+            completions: Vec::new(),
             worker_id: worker.id.clone(),
             free_slots: 1,
             free_memory_bytes: 0,

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use kiln_client::Client;
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{Assignment, Failure, FailureClass, JobRequest, Outcome};
 use kiln_proto::{AttemptId, Input, Invalid};
@@ -125,12 +126,12 @@ impl AttemptRunner {
         // The inner failure is that of the store, which says nothing about this disk.
         let run = async {
             let inputs = inputs_to_fetch(&assignment)?;
-            let path = scratch.path();
+            let (path, project) = (scratch.path(), self.link.for_project_of(&assignment)?);
             let work = async {
                 let outcome = self
-                    .run(attempt, assignment, &inputs, path, reporter)
+                    .run(attempt, assignment, &project, &inputs, path, reporter)
                     .await?;
-                Ok(self.store_result(outcome, path, reporter).await)
+                Ok(self.store_result(outcome, &project, path, reporter).await)
             };
             self.disk.within_limit(&scratch, &inputs, work).await
         };
@@ -149,12 +150,13 @@ impl AttemptRunner {
     async fn store_result(
         &self,
         mut outcome: Outcome,
+        project: &Client,
         scratch: &Path,
         reporter: &Reporter<'_>,
     ) -> Result<Outcome, Failure> {
         if let Some(result) = &mut outcome.result {
             reporter.begin_stage("store the result");
-            let stored = result_files::store(&self.link.client, &scratch.join(OUTPUTS)).await;
+            let stored = result_files::store(project, &scratch.join(OUTPUTS)).await;
             result.files = stored.map_err(|error| unstored(error, scratch))?;
             result.blobs().map_err(|invalid| invalid.within("result"))?;
         }
@@ -165,6 +167,7 @@ impl AttemptRunner {
         &self,
         attempt: AttemptId,
         assignment: Assignment,
+        project: &Client,
         inputs: &[Input],
         scratch: &Path,
         reporter: &Reporter<'_>,
@@ -172,10 +175,7 @@ impl AttemptRunner {
         reporter.begin_stage("fetch the inputs");
         for input in inputs {
             let path = scratch.join(INPUTS).join(&input.path);
-            let fetched = self
-                .inputs
-                .fetch(&self.link.client, input.blob, &path)
-                .await;
+            let fetched = self.inputs.fetch(project, input.blob, &path).await;
             fetched.map_err(|error| storage("fetch an input", error))?;
         }
         let children = match assignment.step {
@@ -200,6 +200,7 @@ impl AttemptRunner {
         };
         let handler = RequestHandler {
             link: &self.link,
+            project,
             inputs: &self.inputs,
             scratch,
         };

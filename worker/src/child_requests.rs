@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kiln_client::{Error, LocalBlob, Result};
+use kiln_client::{Client, Error, LocalBlob, Result};
 use kiln_proto::v1::{Blob, Failure, Parts};
 use kiln_proto::{BlobRef, MAX_PART_KEYS};
 
@@ -17,6 +17,7 @@ const FETCHES_AT_ONCE: usize = 8;
 
 pub(crate) struct RequestHandler<'a> {
     pub link: &'a Link,
+    pub project: &'a Client,
     pub inputs: &'a InputCache,
     pub scratch: &'a Path,
 }
@@ -39,7 +40,7 @@ impl RequestHandler<'_> {
             .map_err(|error| storage("fetch an input", error))?;
         let mut parts = Vec::new();
         for keys in child_request.find.chunks(MAX_PART_KEYS) {
-            let found = self.link.find_parts(keys).await;
+            let found = self.link.find_parts(self.project, keys).await;
             parts.extend(found.map_err(|error| storage("read the cache", error))?);
         }
         if let Some(keep) = child_request.keep {
@@ -52,20 +53,20 @@ impl RequestHandler<'_> {
     async fn fetch(&self, blob: Blob) -> Result<()> {
         let blob = BlobRef::parse(Some(&blob))?;
         let path = self.scratch.join(INPUTS).join(blob.digest.to_string());
-        self.inputs.fetch(&self.link.client, blob, &path).await
+        self.inputs.fetch(self.project, blob, &path).await
     }
 
     async fn keep(&self, Keep { output, keys }: Keep) -> Result<Parts> {
         let path = self.scratch.join(OUTPUTS).join(output);
         let file = tokio::task::spawn_blocking(move || LocalBlob::read(&path)).await;
         let file = file.map_err(|error| Error::Failed(error.to_string()))??;
-        self.link.client.upload(std::slice::from_ref(&file)).await?;
+        self.project.upload(std::slice::from_ref(&file)).await?;
         let parts = |keys: &[_]| Parts {
             blob: Some(file.blob.into()),
             keys: keys.to_vec(),
         };
         for keys in keys.chunks(MAX_PART_KEYS) {
-            self.link.keep_parts(parts(keys)).await?;
+            self.link.keep_parts(self.project, parts(keys)).await?;
         }
         Ok(parts(&[]))
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use kiln_proto::ProjectName;
 use kiln_proto::v1::Capabilities;
 
 use crate::error::{Error, Result};
@@ -75,6 +76,8 @@ impl Config {
             labels,
             engines,
             tools: toolbox.versions(),
+            // The farm narrows it to the token's project, or to the one that the client names.
+            project: ProjectName::ALL.into(),
         };
         capabilities.validate()?;
         Ok(capabilities)

@@ -1,5 +1,6 @@
 //! A bounded cache of input files. Jobs get hard links, so eviction never pulls a file from under
-//! one, and workers can share the folder without locks.
+//! one, and workers can share the folder without locks. Each project has entries of its own, since a
+//! job that names a digest must not get what another project has fetched.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,7 +11,7 @@ use std::time::SystemTime;
 
 use bytesize::ByteSize;
 use kiln_client::{Client, LocalBlob, Result};
-use kiln_proto::BlobRef;
+use kiln_proto::{BlobRef, ProjectName};
 use tokio::task::spawn_blocking;
 
 #[derive(Clone)]
@@ -29,6 +30,17 @@ pub(crate) fn clear(folder: &Path) {
     }
 }
 
+/// Links a cached blob to `path`, unless it is absent or has changed on disk.
+fn take(entry: &Path, blob: BlobRef, path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::hard_link(entry, path)?;
+    if !LocalBlob::read(path).is_ok_and(|found| found.blob == blob) {
+        fs::remove_file(entry)?;
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    File::open(path)?.set_modified(SystemTime::now())
+}
+
 impl InputCache {
     pub(crate) fn open(folder: PathBuf, capacity: ByteSize) -> io::Result<Self> {
         crate::folders::create_private(&folder)?;
@@ -39,41 +51,31 @@ impl InputCache {
         })
     }
 
-    /// Puts a blob's content at `path`.
+    /// Puts the content of a blob of the client's project at `path`.
     pub(crate) async fn fetch(&self, client: &Client, blob: BlobRef, path: &Path) -> Result<()> {
-        let (cache, target) = (self.clone(), path.to_owned());
-        if let Ok(Ok(())) = spawn_blocking(move || cache.take(blob, &target)).await {
+        let entry = self.entry(&client.project().cloned().unwrap_or_default(), blob);
+        let (cached, target) = (entry.clone(), path.to_owned());
+        if let Ok(Ok(())) = spawn_blocking(move || take(&cached, blob, &target)).await {
             return Ok(());
         }
         client.fetch(blob, path).await?;
         let (cache, source) = (self.clone(), path.to_owned());
-        if let Ok(Err(error)) = spawn_blocking(move || cache.keep(blob, &source)).await {
+        if let Ok(Err(error)) = spawn_blocking(move || cache.keep(&entry, blob, &source)).await {
             tracing::debug!("cannot cache blob {}: {error}", blob.digest);
         }
         Ok(())
     }
 
-    fn entry(&self, blob: BlobRef) -> PathBuf {
-        self.folder.join(blob.digest.to_string())
-    }
-
-    /// Links a cached blob to `path`, unless it is absent or has changed on disk.
-    fn take(&self, blob: BlobRef, path: &Path) -> io::Result<()> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::hard_link(self.entry(blob), path)?;
-        if !LocalBlob::read(path).is_ok_and(|found| found.blob == blob) {
-            fs::remove_file(self.entry(blob))?;
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        File::open(path)?.set_modified(SystemTime::now())
+    fn entry(&self, project: &ProjectName, blob: BlobRef) -> PathBuf {
+        self.folder.join(format!("{}.{project}", blob.digest))
     }
 
     /// Adds a blob, and evicts the least recently used until the rest fit with room to spare.
-    fn keep(&self, blob: BlobRef, path: &Path) -> io::Result<()> {
+    fn keep(&self, entry: &Path, blob: BlobRef, path: &Path) -> io::Result<()> {
         if blob.size > self.capacity.0 {
             return Ok(());
         }
-        fs::hard_link(path, self.entry(blob))?;
+        fs::hard_link(path, entry)?;
         let spend = |left: u64| left.checked_sub(blob.size.max(1));
         if self.allowance.try_update(Relaxed, Relaxed, spend).is_ok() {
             return Ok(());
@@ -104,13 +106,17 @@ mod tests {
 
     use super::*;
 
+    fn entry(cache: &InputCache, blob: BlobRef) -> PathBuf {
+        cache.entry(&ProjectName::default(), blob)
+    }
+
     fn keep(cache: &InputCache, folder: &Path, content: &str, age: u64) -> BlobRef {
         let path = folder.join(content);
         fs::write(&path, content).unwrap();
         let then = SystemTime::now() - Duration::from_secs(age);
         File::open(&path).unwrap().set_modified(then).unwrap();
         let blob = LocalBlob::read(&path).unwrap().blob;
-        cache.keep(blob, &path).unwrap();
+        cache.keep(&entry(cache, blob), blob, &path).unwrap();
         blob
     }
 
@@ -135,15 +141,15 @@ mod tests {
             keep(&cache, folder, "aaaa", 30),
             keep(&cache, folder, "bbbb", 20),
         );
-        cache.take(old, &folder.join("used")).unwrap();
+        take(&entry(&cache, old), old, &folder.join("used")).unwrap();
         let newest = keep(&cache, folder, "cccc", 10);
         assert_eq!(
-            [old, newer, newest].map(|b| cache.entry(b).exists()),
+            [old, newer, newest].map(|b| entry(&cache, b).exists()),
             [true, false, true]
         );
 
-        fs::write(cache.entry(newest), "cccX").unwrap();
-        assert!(cache.take(newest, &folder.join("damaged")).is_err());
-        assert!(!cache.entry(newest).exists());
+        fs::write(entry(&cache, newest), "cccX").unwrap();
+        assert!(take(&entry(&cache, newest), newest, &folder.join("damaged")).is_err());
+        assert!(!entry(&cache, newest).exists());
     }
 }

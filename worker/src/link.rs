@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kiln_client::{CALL_TIMEOUT, Client, Error, Result};
 use kiln_proto::v1::*;
-use kiln_proto::{AttemptId, WorkerId, time};
+use kiln_proto::{AttemptId, Invalid, ProjectName, WorkerId, time};
 use prost::bytes::Bytes;
 use tonic::Code;
 
@@ -15,10 +15,12 @@ use crate::resources::Resources;
 pub(crate) struct Claimed {
     pub assignments: Vec<Assignment>,
     pub lease: Duration,
+    /// The answer to the completions that went with the claim.
+    pub completed: Option<CompleteResponse>,
 }
 
 pub(crate) struct Link {
-    pub client: Client,
+    client: Client,
     /// For the calls that readiness rests on, whose every failure must be seen.
     impatient: Client,
     health: Health,
@@ -51,6 +53,12 @@ impl Link {
         self.registration.worker_id.clone()
     }
 
+    /// A client that reaches the files and cached parts of this job's project, and of no other.
+    pub(crate) fn for_project_of(&self, assignment: &Assignment) -> Result<Client, Invalid> {
+        let project = ProjectName::or_default(&assignment.project)?;
+        Ok(self.client.in_project(Some(project)))
+    }
+
     /// Returns the length of a lease.
     pub(crate) async fn register(&self) -> Result<Duration> {
         let call = || async {
@@ -64,7 +72,12 @@ impl Link {
         ))
     }
 
-    pub(crate) async fn claim(&self, room: Resources, wait: Duration) -> Result<Claimed> {
+    pub(crate) async fn claim(
+        &self,
+        room: Resources,
+        wait: Duration,
+        completions: &[Completion],
+    ) -> Result<Claimed> {
         // A poll that waited would hold back the news that pulling works again.
         let wait = if self.health.is_failing(HealthCheck::Pull) {
             Duration::ZERO
@@ -76,6 +89,7 @@ impl Link {
             free_slots: room.slots,
             free_memory_bytes: room.memory_bytes,
             wait: Some(time::to_wire(wait)),
+            completions: completions.to_vec(),
         };
         let call = || async { self.client.worker_service().claim(request()).await };
         let claim = || self.impatient.call_within(wait + CALL_TIMEOUT, call);
@@ -91,6 +105,7 @@ impl Link {
         Ok(Claimed {
             assignments: response.assignments,
             lease: time::from_wire(response.lease),
+            completed: response.completed,
         })
     }
 
@@ -158,21 +173,21 @@ impl Link {
         }
     }
 
-    pub(crate) async fn find_parts(&self, keys: &[Bytes]) -> Result<Vec<Parts>> {
+    pub(crate) async fn find_parts(&self, project: &Client, keys: &[Bytes]) -> Result<Vec<Parts>> {
         let request = || FindPartsRequest {
             worker_id: self.id(),
             keys: keys.to_vec(),
         };
-        let call = || async { self.client.worker_service().find_parts(request()).await };
+        let call = || async { project.worker_service().find_parts(request()).await };
         Ok(self.client.call_within(CALL_TIMEOUT, call).await?.found)
     }
 
-    pub(crate) async fn keep_parts(&self, parts: Parts) -> Result<()> {
+    pub(crate) async fn keep_parts(&self, project: &Client, parts: Parts) -> Result<()> {
         let request = || KeepPartsRequest {
             worker_id: self.id(),
             parts: Some(parts.clone()),
         };
-        let call = || async { self.client.worker_service().keep_parts(request()).await };
+        let call = || async { project.worker_service().keep_parts(request()).await };
         self.client.call_within(CALL_TIMEOUT, call).await.map(drop)
     }
 

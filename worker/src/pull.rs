@@ -1,8 +1,10 @@
 //! The worker's life: join the fleet, pull as many jobs as there is room for, and leave cleanly.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use kiln_client::Client;
 use kiln_proto::AttemptId;
 use tokio::sync::watch;
@@ -12,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
 use crate::attempt::AttemptRunner;
-use crate::commit::{Committer, Held};
+use crate::commit::{Committer, Finished, Held, log_rejected};
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::folders::ScratchSpace;
@@ -46,6 +48,8 @@ pub struct Worker {
     leases: Leases,
     slots: u32,
     free: watch::Sender<Resources>,
+    /// Outcomes that go with the next claim, or with the one under way.
+    finished: Finished,
     grace: Duration,
     attempts: JoinSet<()>,
     started: watch::Sender<u64>,
@@ -103,6 +107,7 @@ impl Worker {
                 slots,
                 memory_bytes: memory.0,
             }),
+            finished: Finished::default(),
             grace: config.grace,
             attempts: JoinSet::new(),
             started: watch::Sender::default(),
@@ -118,6 +123,7 @@ impl Worker {
     /// Works until told to stop, or until the coordinator turns this worker away.
     pub async fn run(mut self, shutdown: Shutdown) -> Result<()> {
         let pulled = shutdown.drain.run_until_cancelled(self.pull()).await;
+        self.send_finished_alone();
         if pulled.is_none() {
             let mut free = self.free.subscribe();
             let finish = async { free.wait_for(|room| room.slots == self.slots).await.is_ok() };
@@ -144,16 +150,20 @@ impl Worker {
         let mut pause = FIRST_PAUSE;
         loop {
             while self.attempts.try_join_next().is_some() {}
-            // This worker holds a sender, so the wait cannot fail.
-            let _ = free.wait_for(|room| room.slots > 0).await;
-            self.attempt_runner.disk.until_usable().await;
-            let room = *free.borrow();
+            self.until_room(&mut free).await;
+            let mut room = *free.borrow();
             let wait = if room.slots == self.slots {
                 IDLE_POLL
             } else {
                 BUSY_POLL
             };
-            let claimed = match link.claim(room, wait).await {
+            room.add(self.finished.room());
+            let mut claimed = match link.claim(room, wait, &self.finished.completions).await {
+                // The outcomes may be the cause, so the next claim goes without them.
+                Err(_) if !self.finished.is_empty() => {
+                    self.send_finished_alone();
+                    continue;
+                }
                 Err(error) if may_pass(&error) => {
                     sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                     pause = LONGEST_PAUSE.min(pause * 2);
@@ -161,7 +171,11 @@ impl Worker {
                 }
                 claimed => claimed?,
             };
-            pause = FIRST_PAUSE;
+            match claimed.completed.take() {
+                Some(answer) => log_rejected(answer),
+                None => self.send_finished_alone(),
+            }
+            (self.finished, pause) = (Finished::default(), FIRST_PAUSE);
             let count = claimed.assignments.len() as u64;
             self.start(claimed)?;
             if count > 0 {
@@ -170,8 +184,36 @@ impl Worker {
         }
     }
 
+    /// Until a slot is free, or will be once an outcome in `finished` is committed.
+    async fn until_room(&mut self, free: &mut watch::Receiver<Resources>) {
+        if self.finished.is_empty() && free.borrow().slots == 0 {
+            let mut next = self.attempt_runner.committer.next_outcome();
+            tokio::select! {
+                finished = next.take() => self.finished = finished,
+                // This worker holds a sender, so the wait cannot fail.
+                _ = free.wait_for(|room| room.slots > 0) => {}
+            }
+        }
+        if self
+            .attempt_runner
+            .disk
+            .until_usable()
+            .now_or_never()
+            .is_none()
+        {
+            self.send_finished_alone();
+            self.attempt_runner.disk.until_usable().await;
+            let _ = free.wait_for(|room| room.slots > 0).await;
+        }
+    }
+
+    fn send_finished_alone(&mut self) {
+        self.attempt_runner
+            .committer
+            .send_alone(take(&mut self.finished));
+    }
+
     fn start(&mut self, claimed: Claimed) -> Result<()> {
-        let mut done = Vec::new();
         for assignment in claimed.assignments {
             let attempt = AttemptId::parse(assignment.attempt.as_ref())?;
             let held = Held {
@@ -179,14 +221,13 @@ impl Worker {
                 reservation: Reservation::new(&self.free, &assignment),
             };
             if kinds::is_empty(&assignment) {
-                done.push(held);
+                self.finished.add_empty(held);
             } else {
                 let attempt_runner = self.attempt_runner.clone();
                 (self.attempts)
                     .spawn(async move { attempt_runner.attempt(assignment, held).await });
             }
         }
-        self.attempt_runner.committer.commit_empty(done);
         Ok(())
     }
 }

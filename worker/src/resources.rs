@@ -16,7 +16,7 @@ pub(crate) struct Reservation {
 }
 
 impl Resources {
-    fn add(&mut self, more: Self) {
+    pub(crate) fn add(&mut self, more: Self) {
         self.slots += more.slots;
         self.memory_bytes += more.memory_bytes;
     }
@@ -43,6 +43,10 @@ impl Reservation {
             taken,
             free: free.clone(),
         }
+    }
+
+    pub(crate) fn taken(&self) -> Resources {
+        self.taken
     }
 
     /// One reservation in place of two, so that their room comes free in one step.

@@ -4,17 +4,16 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use kiln_proto::is_local_host;
+use kiln_proto::{ProjectName, is_local_host};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tonic::Status;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{ClientTlsConfig, Endpoint};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
-use super::{Bearer, Client, Transport};
+use super::{Bearer, Client};
 use crate::bucket::BucketClient;
 use crate::error::deepest_cause;
 use crate::{Error, Result};
@@ -34,6 +33,7 @@ pub struct Connector {
     authorities: Vec<CertificateDer<'static>>,
     direct_transfers: bool,
     allow_plaintext: bool,
+    project: Option<ProjectName>,
     unreachable_advice: Option<&'static str>,
     warn: fn(&str),
 }
@@ -44,6 +44,7 @@ impl Default for Connector {
             authorities: Vec::new(),
             direct_transfers: true,
             allow_plaintext: false,
+            project: None,
             unreachable_advice: None,
             warn: |warning| tracing::warn!("{warning}"),
         }
@@ -84,6 +85,11 @@ impl Connector {
         }
     }
 
+    /// The project that every call is confined to. Default: none.
+    pub fn with_project(self, project: Option<ProjectName>) -> Self {
+        Self { project, ..self }
+    }
+
     /// What an error advises when the coordinator cannot be reached. Default: to check the address
     /// or the certificate, whichever the cause suggests.
     pub fn with_unreachable_advice(self, advice: &'static str) -> Self {
@@ -110,6 +116,12 @@ impl Connector {
         }
     }
 
+    /// What [`Client::address`] would be.
+    pub fn address_of(&self, server: &str) -> Result<String> {
+        let url = endpoint(server, self.allow_plaintext)?.uri().to_string();
+        Ok(url.trim_end_matches('/').to_owned())
+    }
+
     /// A client that connects at its first call.
     pub fn lazy(self, server: &str, token: &str) -> Result<Client> {
         let mut endpoint = endpoint(server, self.allow_plaintext)?.connect_timeout(CONNECT_TIMEOUT);
@@ -121,12 +133,13 @@ impl Connector {
                 ))
             })?;
         }
-        let address = endpoint.uri().to_string().trim_end_matches('/').to_owned();
-        let bearer = bearer(token.trim())?;
-        let channels = Arc::new(ChannelFactory { endpoint, bearer });
+        let address = self.address_of(server)?;
+        let (token, project) = (authorization(token.trim())?, self.project);
+        let channels = Arc::new(ChannelFactory { endpoint });
         Ok(Client {
             calls: channels.for_calls(),
             files: channels.for_files(),
+            bearer: Bearer { token, project },
             channels,
             direct: self
                 .direct_transfers
@@ -154,22 +167,20 @@ impl Connector {
 /// Makes a client's connections, each of which opens at its first call.
 pub(super) struct ChannelFactory {
     endpoint: Endpoint,
-    bearer: Bearer,
 }
 
 impl ChannelFactory {
-    pub(crate) fn for_calls(&self) -> Transport {
+    pub(crate) fn for_calls(&self) -> Channel {
         self.open(CALL_KEEPALIVE)
     }
 
-    fn for_files(&self) -> Transport {
+    fn for_files(&self) -> Channel {
         self.open(FILE_KEEPALIVE)
     }
 
-    fn open(&self, [interval, timeout]: [Duration; 2]) -> Transport {
+    fn open(&self, [interval, timeout]: [Duration; 2]) -> Channel {
         let endpoint = self.endpoint.clone().http2_keep_alive_interval(interval);
-        let channel = endpoint.keep_alive_timeout(timeout).connect_lazy();
-        InterceptedService::new(channel, self.bearer.clone())
+        endpoint.keep_alive_timeout(timeout).connect_lazy()
     }
 }
 
@@ -202,15 +213,15 @@ fn parse(url: String) -> Result<Endpoint> {
     endpoint.ok_or_else(|| Error::BadInput(malformed.into()))
 }
 
-fn bearer(token: &str) -> Result<Bearer> {
+fn authorization(token: &str) -> Result<Option<AsciiMetadataValue>> {
     if token.is_empty() {
-        return Ok(Bearer(None));
+        return Ok(None);
     }
     let mut value: AsciiMetadataValue = format!("Bearer {token}").parse().map_err(|_| {
         Error::BadInput("the token holds characters that no token has; copy it again".into())
     })?;
     value.set_sensitive(true);
-    Ok(Bearer(Some(value)))
+    Ok(Some(value))
 }
 
 #[cfg(test)]

@@ -25,21 +25,29 @@ fn cookie_name(head: &Parts) -> String {
     port.map_or("kiln".into(), |port| format!("kiln_{port}"))
 }
 
+/// The values of those with this name.
+pub(crate) fn cookies(head: &Parts, name: String) -> impl Iterator<Item = &str> {
+    let lines = head.headers.get_all(header::COOKIE).into_iter();
+    let cookies = lines
+        .flat_map(|line| line.to_str())
+        .flat_map(Cookie::split_parse)
+        .flatten();
+    let named = cookies.filter(move |cookie| cookie.name() == name);
+    named.filter_map(|cookie| cookie.value_raw())
+}
+
 pub(crate) fn session(head: &Parts) -> Option<&str> {
-    let (name, lines) = (cookie_name(head), head.headers.get_all(header::COOKIE));
-    let lines = lines.into_iter().flat_map(|line| line.to_str());
-    let cookies = lines.flat_map(Cookie::split_parse).flatten();
-    let named = cookies.filter(|cookie| cookie.name() == name);
-    named
-        .filter_map(|cookie| cookie.value_raw())
-        .find(|secret| is_session(secret))
+    cookies(head, cookie_name(head)).find(|secret| is_session(secret))
+}
+
+/// Whether a form was sent over TLS. The page's own address tells, even where a proxy ends the TLS.
+pub(crate) fn is_secure_form(head: &Parts) -> bool {
+    text(head, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"))
 }
 
 /// The `set-cookie` that stores a session, or with none removes it.
-pub(crate) fn cookie(head: &Parts, session: Option<&str>) -> String {
+pub(crate) fn cookie(head: &Parts, session: Option<&str>, secure: bool) -> String {
     let seconds = session.map_or(0, |_| LIFETIME.as_secs().cast_signed());
-    // The page's own address tells, even where a proxy ends the TLS.
-    let secure = text(head, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"));
     let cookie = Cookie::build((cookie_name(head), session.unwrap_or_default()));
     let cookie = cookie.path("/").max_age(time::Duration::seconds(seconds));
     let cookie = cookie.http_only(true).same_site(SameSite::Lax);

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use futures::{TryStreamExt, future};
 use kiln_proto::v1::{DirectUpload, SignedRequest};
-use kiln_proto::{BlobRef, Digest, Invalid, TokenId};
+use kiln_proto::{BlobRef, Digest, Invalid, ProjectName, TokenId};
 
 use super::upload::{Upload, mismatch};
 use super::{Artifacts, verified};
+use crate::access::Scope;
 use crate::store::{Bucket, StoreError, part_size};
 use crate::{Error, Result};
 
@@ -35,11 +36,15 @@ impl Artifacts {
         self.store.bucket().ok_or_else(unsuited)
     }
 
-    pub(crate) async fn locate(&self, digest: Digest) -> Result<Option<SignedRequest>> {
+    pub(crate) async fn locate(
+        &self,
+        scope: &Scope,
+        digest: Digest,
+    ) -> Result<Option<SignedRequest>> {
         let Some((bucket, _)) = self.direct() else {
             return Ok(None);
         };
-        let path = self.store.path(&self.recorded(digest).await?.object);
+        let path = self.store.path(&self.recorded(scope, digest).await?.object);
         bucket.sign_get(&path).await.map(Some)
     }
 
@@ -86,20 +91,27 @@ impl Artifacts {
     /// if the store or the coordinator fails, it can be repeated.
     pub(crate) async fn finish_direct(
         &self,
+        project: ProjectName,
         id: String,
         owner: TokenId,
         etags: Vec<String>,
         wait: Duration,
     ) -> Result<bool> {
         let (this, key) = (self.clone(), (id.clone(), owner));
-        let verify = async move { this.verify_and_record(&id, owner, etags).await };
+        let verify = async move { this.verify_and_record(&project, &id, owner, etags).await };
         self.verifications.join(key, wait, verify).await
     }
 
-    async fn verify_and_record(&self, id: &str, owner: TokenId, etags: Vec<String>) -> Result<()> {
+    async fn verify_and_record(
+        &self,
+        project: &ProjectName,
+        id: &str,
+        owner: TokenId,
+        etags: Vec<String>,
+    ) -> Result<()> {
         let upload = self.resume(id, Some(owner), Some(etags)).await?;
         let error = match self.keep_alive(id, Some(owner), self.verify(&upload)).await {
-            Ok(()) => return self.record(id, upload.stored.blob()).await,
+            Ok(()) => return self.record(project, id, upload.stored.blob()).await,
             Err(Error::Store(StoreError::BadParts(cause))) => {
                 Invalid::new("etags", format!("do not name whole parts: {cause}")).into()
             }

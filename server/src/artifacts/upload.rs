@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
-use kiln_proto::{BlobRef, Digest, Hasher, Invalid, TokenId};
+use kiln_proto::{BlobRef, Digest, Hasher, Invalid, ProjectName, TokenId};
 use uuid::Uuid;
 
 use super::{Artifacts, OBJECTS_AT_ONCE, Stored, verified};
+use crate::access::Scope;
 use crate::columns::column;
 use crate::store::BLOBS;
 use crate::{Error, Result};
@@ -47,18 +48,20 @@ impl Artifacts {
     /// Stores `content` durably. Nothing becomes visible unless all of it matches `blob`.
     pub(crate) async fn put(
         &self,
+        project: &ProjectName,
         blob: BlobRef,
         content: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<()> {
         let object = self.begin(blob, None).await?;
         let content = pin!(verified(content, blob, future::ready(mismatch())));
         self.write(&object, blob.size, content).await?;
-        self.record(&object, blob).await
+        self.record(project, &object, blob).await
     }
 
     /// Stores `size` bytes whose sender cannot tell their digest beforehand.
     pub(crate) async fn put_unnamed(
         &self,
+        project: &ProjectName,
         size: u64,
         content: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<BlobRef> {
@@ -76,7 +79,7 @@ impl Artifacts {
             .bind(&object)
             .bind(blob.digest.0);
         name.execute(&self.pool).await?;
-        self.record(&object, blob).await.map(|()| blob)
+        self.record(project, &object, blob).await.map(|()| blob)
     }
 
     async fn write(
@@ -161,8 +164,15 @@ impl Artifacts {
     }
 
     /// Call this only for an object that has been verified.
-    pub(super) async fn record(&self, object: &str, blob: BlobRef) -> Result<()> {
-        let query = sqlx::query_scalar(sql!("blob_record")).bind(object);
+    pub(super) async fn record(
+        &self,
+        project: &ProjectName,
+        object: &str,
+        blob: BlobRef,
+    ) -> Result<()> {
+        let query = sqlx::query_scalar(sql!("blob_record"))
+            .bind(object)
+            .bind(project.as_str());
         match query.fetch_optional(&self.pool).await? {
             Some::<String>(winner) if winner == object => Ok(()),
             Some(_) => {
@@ -170,7 +180,7 @@ impl Artifacts {
                 Ok(())
             }
             // The upload is over: a repeated call has recorded it, or nothing ever will.
-            None => match self.recorded(blob.digest).await {
+            None => match self.recorded(&Scope::Farm, blob.digest).await {
                 Ok(stored) if stored.object == object => Ok(()),
                 Ok(_) => Ok(self.store.delete(object, None).await?),
                 Err(Error::NotFound(_)) => {

@@ -15,18 +15,23 @@ use zip::CompressionMethod::Stored;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use crate::Error;
+use crate::access::Scope;
 use crate::artifacts::Artifacts;
 use crate::web::{Farm, HttpResult, download};
+use crate::{Caller, Error};
 
-pub(crate) async fn download(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
-    let job = farm.queue.get(id.parse()?).await?;
+pub(crate) async fn download(
+    State(farm): Farm,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> HttpResult {
+    let job = farm.queue.get(&caller, id.parse()?).await?;
     let files = job.result.map(|it| it.files).filter(|it| !it.is_empty());
     let files = files.ok_or_else(|| Error::NotFound(format!("file in job {}", job.id)))?;
     let (sender, mut receiver) = channel(4);
     tokio::spawn(async move {
         // An error breaks the download off, so that no part passes for the whole.
-        if let Err(error) = write(&farm.artifacts, &files, &sender).await {
+        if let Err(error) = write(&farm.artifacts, &caller.scope, &files, &sender).await {
             _ = sender.send(Err(error)).await;
         }
     });
@@ -61,6 +66,7 @@ impl Write for Pipe {
 /// The files are not compressed, which would take the coordinator's time from its queue.
 async fn write(
     artifacts: &Artifacts,
+    scope: &Scope,
     files: &[File],
     out: &Sender<io::Result<Bytes>>,
 ) -> io::Result<()> {
@@ -80,8 +86,12 @@ async fn write(
                     &*file.name,
                     options.large_file(blob.size >= u32::MAX.into()),
                 )?;
-                let mut content =
-                    Box::pin(artifacts.get(blob.digest).await.map_err(io::Error::other)?);
+                let mut content = Box::pin(
+                    artifacts
+                        .get(scope, blob.digest)
+                        .await
+                        .map_err(io::Error::other)?,
+                );
                 while let Some(bytes) = content.try_next().await.map_err(io::Error::other)? {
                     zip.write_all(&bytes)?;
                     out.send(Ok(pending())).await.map_err(io::Error::other)?;

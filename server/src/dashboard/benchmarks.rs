@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use axum::Extension;
 use axum::extract::State;
 use bytesize::ByteSize;
-use kiln_proto::Change;
 use kiln_proto::v1::{BenchmarkResult, Measurement};
+use kiln_proto::{Change, ProjectName};
 use kiln_report::figures::{percent, seconds, short};
 use kiln_report::{Chart, Column, Series, Shape, Tone};
 use maud::{Markup, html};
@@ -30,8 +29,9 @@ impl Run {
     }
 }
 
-pub(crate) fn link(to: &Measurement) -> String {
+pub(crate) fn link(project: &str, to: &Measurement) -> String {
     let series = Query::default()
+        .with("project", project)
         .with("benchmark", &to.benchmark)
         .with("machine_class", &to.machine_class);
     format!("/benchmarks/history{}", series.with("metric", &to.metric))
@@ -48,25 +48,36 @@ pub(crate) fn median(measurement: &Measurement) -> String {
     }
 }
 
+/// A series belongs to one project, so these pages show one at a time.
+fn project_shown(caller: &SignedIn) -> ProjectName {
+    let first = || caller.projects.first().cloned().unwrap_or_default();
+    caller.scope.project().unwrap_or_else(|_| first())
+}
+
 fn signed(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
 }
 
-pub(crate) async fn list(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    query: Query,
-) -> HttpResult {
-    let page = farm.queue.latest_results(query.text("page_token")).await?;
+pub(crate) async fn list(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
+    let project = project_shown(&caller);
+    let in_links = if caller.has_projects() {
+        project.as_str()
+    } else {
+        ""
+    };
+    let page = farm
+        .queue
+        .latest_results(&project, query.text("page_token"))
+        .await?;
     let content = html! {
-        h1 { "Benchmarks" }
+        h1 { "Benchmarks" @if caller.has_projects() { " of " (project) } }
         div #benchmarks data-live {
             @if page.results.is_empty() {
                 (layout::empty("Nothing has been measured yet", html! { "The results of " code { "kiln bench" } " jobs are kept here, by benchmark and machine class." }))
             } @else { div.wide { table {
                 tr { th.text { "Benchmark" } th.text { "Metric" } th.text { "Machine class" } th { "Latest" } th.extra { "Measured" } }
                 @for result in &page.results { @if let Some(one) = &result.measurement { tr {
-                    td.text.name { a href=(link(one)) { (one.benchmark) } } td.text { (one.metric.replace('_', " ")) } td.text { (one.machine_class) }
+                    td.text.name { a href=(link(in_links, one)) { (one.benchmark) } } td.text { (one.metric.replace('_', " ")) } td.text { (one.machine_class) }
                     td { (median(one)) } td.extra { (format::moment(result.time)) }
                 } } }
             } } }
@@ -76,19 +87,19 @@ pub(crate) async fn list(
         }
     };
     Ok(layout::page(
-        caller,
+        &caller,
         Section::Benchmarks,
         "Benchmarks",
         content,
     ))
 }
 
-pub(crate) async fn history(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    query: Query,
-) -> HttpResult {
-    let groups = comparable_groups(farm.queue.results_of(&query.series()?).await?);
+pub(crate) async fn history(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
+    let groups = comparable_groups(
+        farm.queue
+            .results_of(&project_shown(&caller), &query.series()?)
+            .await?,
+    );
     let latest = groups.first().and_then(|runs| runs.last());
     let latest = latest.ok_or_else(|| Error::NotFound("such benchmark".into()))?;
     let latest = &latest.measurement;
@@ -106,7 +117,7 @@ pub(crate) async fn history(
         }
     };
     Ok(layout::page(
-        caller,
+        &caller,
         Section::Benchmarks,
         &latest.benchmark,
         content,

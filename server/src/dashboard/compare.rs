@@ -1,6 +1,5 @@
 //! Compiled pipelines side by side.
 
-use axum::Extension;
 use axum::extract::State;
 use kiln_proto::v1::Job;
 use kiln_report::comparison::{self, Run};
@@ -12,15 +11,11 @@ use crate::web::{Farm, HttpResult, Query};
 
 const MOST_JOBS: usize = 20;
 
-pub(crate) async fn page(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    query: Query,
-) -> HttpResult {
+pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
     let ids = Vec::from_iter(query.all("job"));
     let (mut jobs, mut runs, mut others) = (Vec::new(), Vec::new(), Vec::new());
     for id in ids.iter().take(MOST_JOBS) {
-        let job = farm.queue.get(id.parse()?).await?;
+        let job = farm.queue.get(&caller, id.parse()?).await?;
         let summary = job
             .result
             .as_ref()
@@ -48,5 +43,5 @@ pub(crate) async fn page(
             } }
         }
     };
-    Ok(layout::page(caller, Section::Jobs, "Comparison", content))
+    Ok(layout::page(&caller, Section::Jobs, "Comparison", content))
 }

@@ -9,10 +9,9 @@ use kiln_proto::v1::{Job, ListJobsRequest, LogLevel, LogPosition};
 use kiln_report::inert_cell;
 
 use crate::web::{Farm, HttpResult, Query, download};
-use crate::{Error, Result};
+use crate::{Caller, Error, Result};
 
-const TITLES: &str =
-    "id,name,kind,state,queue,priority,labels,created_at,ended_at,cached,failure\n";
+const TITLES: &str = "id,name,kind,state,queue,priority,labels,created_at,ended_at,cached,failure,project,submitted_by\n";
 
 /// An error in the first page still gets its own status.
 async fn attachment(
@@ -33,18 +32,18 @@ async fn attachment(
         .into_response())
 }
 
-pub(crate) async fn jobs(State(farm): Farm, query: Query) -> HttpResult {
+pub(crate) async fn jobs(State(farm): Farm, caller: Caller, query: Query) -> HttpResult {
     let filter = ListJobsRequest {
         page_size: 1000,
         ..query.job_filter()?
     };
     let pages = stream::try_unfold(
-        (farm, Some(filter), TITLES),
-        async |(farm, filter, titles)| {
+        (farm, caller, Some(filter), TITLES),
+        async |(farm, caller, filter, titles)| {
             let Some(mut filter) = filter else {
                 return Ok(None);
             };
-            let found = farm.queue.list(filter.clone()).await?;
+            let found = farm.queue.list(&caller, filter.clone()).await?;
             let failed = |error: &dyn std::error::Error| Error::Internal(error.to_string());
             let mut table = csv::Writer::from_writer(Vec::from(titles));
             for job in found.jobs {
@@ -56,14 +55,14 @@ pub(crate) async fn jobs(State(farm): Farm, query: Query) -> HttpResult {
             let next = Some(filter).filter(|filter| !filter.page_token.is_empty());
             Ok(Some((
                 table.into_inner().map_err(|error| failed(&error))?,
-                (farm, next, ""),
+                (farm, caller, next, ""),
             )))
         },
     );
     attachment("jobs.csv", "text/csv", pages).await
 }
 
-fn cells(job: Job) -> [String; 11] {
+fn cells(job: Job) -> [String; 13] {
     let (state, request) = (job.state(), job.request.unwrap_or_default());
     let labels = request
         .labels
@@ -82,13 +81,15 @@ fn cells(job: Job) -> [String; 11] {
         time(job.ended_at).unwrap_or_default(),
         job.cached.to_string(),
         inert_cell(&job.failure.unwrap_or_default().message),
+        job.project,
+        inert_cell(&job.submitted_by),
     ]
 }
 
-pub(crate) async fn log(State(farm): Farm, Path(id): Path<String>) -> HttpResult {
-    let start = (farm, id.parse()?, LogPosition::default());
-    let pages = stream::try_unfold(start, async |(farm, id, after)| {
-        let lines = farm.queue.log_page(id, after).await?;
+pub(crate) async fn log(State(farm): Farm, caller: Caller, Path(id): Path<String>) -> HttpResult {
+    let start = (farm, caller, id.parse()?, LogPosition::default());
+    let pages = stream::try_unfold(start, async |(farm, caller, id, after)| {
+        let lines = farm.queue.log_page(&caller, id, after).await?;
         let text = lines.iter().flat_map(|line| {
             let level = if line.level() == LogLevel::Warning {
                 "warning: "
@@ -101,7 +102,7 @@ pub(crate) async fn log(State(farm): Farm, Path(id): Path<String>) -> HttpResult
             String::from_iter(text),
             lines.last().and_then(|line| line.position),
         );
-        Ok(last.map(|last| (text.into_bytes(), (farm, id, last))))
+        Ok(last.map(|last| (text.into_bytes(), (farm, caller, id, last))))
     });
     attachment(&format!("{id}.log"), "text/plain", pages).await
 }

@@ -1,6 +1,5 @@
 //! One job: how it stands and why, where its time went, and what it made.
 
-use axum::Extension;
 use axum::extract::{Path, State};
 use bytesize::ByteSize;
 use kiln_proto::time;
@@ -12,7 +11,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::format::{self, seconds_between};
-use super::layout::{self, Section, SignedIn, may_submit};
+use super::layout::{self, Section, SignedIn};
 use super::{benchmarks, jobs, report, submit};
 use crate::rest::json::to_json;
 use crate::web::{Farm, HttpResult, download};
@@ -23,17 +22,17 @@ const SPEC_SHOWN: usize = 64 << 10;
 
 pub(crate) async fn page(
     State(farm): Farm,
-    Extension(caller): SignedIn,
+    caller: SignedIn,
     Path(id): Path<String>,
 ) -> HttpResult {
-    let job = farm.queue.get(id.parse()?).await?;
+    let job = farm.queue.get(&caller, id.parse()?).await?;
     let children = ListJobsRequest {
         parent_id: job.id.clone(),
         page_size: CHILDREN_SHOWN,
         ..ListJobsRequest::default()
     };
     let children = match job.children {
-        Some(_) => farm.queue.list(children).await?,
+        Some(_) => farm.queue.list(&caller, children).await?,
         None => ListJobsResponse::default(),
     };
     let spec = job
@@ -43,12 +42,12 @@ pub(crate) async fn page(
     let spec = format!("{:#}", spec.map(to_json).transpose()?.unwrap_or_default());
     let content = html! {
         div #status data-live data-job=(job.id) data-settled[job.state().has_ended()] {
-            (heading(&job, may_submit(caller)))
+            (heading(&job, caller.submits_in().has(&job.project.parse()?)))
             (alerts(&job))
             (facts(&job))
         }
         section #report data-live { @if download::file_of(&job, report::FILE).is_ok() { (report::frame(&job)) } }
-        section #result data-live { @if let Some(result) = &job.result { (outcome(&job, result)) } }
+        section #result data-live { @if let Some(result) = &job.result { (outcome(&job, result, if caller.has_projects() { &job.project } else { "" })) } }
         section #children data-live { @if !children.jobs.is_empty() {
             div.title {
                 h2 { "Children" }
@@ -66,7 +65,7 @@ pub(crate) async fn page(
         script type="module" src="/assets/job.js" {}
     };
     Ok(layout::page(
-        caller,
+        &caller,
         Section::Jobs,
         &format::name(&job),
         content,
@@ -93,6 +92,8 @@ fn heading(job: &Job, may_act: bool) -> Markup {
         }
         p.line {
             span #state { (format::state(job)) } span { (job.kind) } code { (job.id) }
+            @if let Some(project) = job.notable_project() { a #job-project href={ "/jobs?project=" (project) } { "Project " (project) } }
+            @if let Some(name) = job.notable_submitter() { span #submitter { "by " (name) } }
             @if !job.parent_id.is_empty() { a href={ "/jobs/" (job.parent_id) } { "Parent" } }
             @if let Some(request) = &job.request { span { (format::chips(&request.labels)) } }
         }
@@ -166,7 +167,7 @@ fn attempts(job: &Job) -> Markup {
     } } }
 }
 
-fn outcome(job: &Job, result: &JobResult) -> Markup {
+fn outcome(job: &Job, result: &JobResult, project: &str) -> Markup {
     let mut summary = serde_json::from_str(&result.summary_json).unwrap_or_default();
     round(&mut summary);
     let summary = kiln_config_reader::flatten(&summary);
@@ -176,7 +177,7 @@ fn outcome(job: &Job, result: &JobResult) -> Markup {
             h2 { "Measurements" }
             dl { @for one in &result.measurements {
                 (card(&one.metric.replace('_', " "), benchmarks::median(one), html! {
-                    "median of " (one.samples.len()) " · " a href=(benchmarks::link(one)) { "history" }
+                    "median of " (one.samples.len()) " · " a href=(benchmarks::link(project, one)) { "history" }
                 }))
             } }
         }

@@ -1,6 +1,5 @@
 //! The list of jobs, whose filters are its URL, and cancelling or retrying several at once.
 
-use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Redirect;
@@ -10,29 +9,29 @@ use kiln_proto::{Invalid, JobId};
 use maud::{Markup, html};
 
 use super::format;
-use super::layout::{self, Section, SignedIn, may_submit};
-use crate::Error;
+use super::layout::{self, Section, SignedIn};
 use crate::web::{Farm, HttpResult, Query};
+use crate::{Caller, Error};
 
 const MAX_SELECTED: usize = 1000;
 /// What an action tells the next page, by counts alone, so that no link can put text on it.
-const NOTICES: [(&str, &str); 3] = [
+const NOTICES: [(&str, &str); 4] = [
     ("cancelled", "Cancelled"),
     ("retried", "Submitted again"),
     ("skipped", "In no state for that, and left alone"),
+    (
+        "denied",
+        "In a project that you may only read, and left alone",
+    ),
 ];
 
-pub(crate) async fn page(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    asked: Query,
-) -> HttpResult {
+pub(crate) async fn page(State(farm): Farm, caller: SignedIn, asked: Query) -> HttpResult {
     let query = NOTICES
         .iter()
         .fold(asked.clone(), |query, (name, _)| query.with(name, ""));
-    let found = farm.queue.list(query.job_filter()?).await?;
+    let found = farm.queue.list(&caller, query.job_filter()?).await?;
     let first_page = query.with("page_token", "");
-    let filtered = first_page.names().next().is_some();
+    let filtered = first_page.names().any(|name| name != "project");
     let content = html! {
         div.title {
             h1 { @match query.text("parent") {
@@ -47,13 +46,13 @@ pub(crate) async fn page(
         }
         form #jobs data-live method="post" action="/jobs" {
             @if found.jobs.is_empty() && filtered {
-                (layout::empty("No job matches", html! { a href="/jobs" { "Clear the filters" } }))
+                (layout::empty("No job matches", html! { a href={ "/jobs" (caller.query()) } { "Clear the filters" } }))
             } @else if found.jobs.is_empty() {
-                (layout::empty("No jobs yet", html! { "Run " code { "kiln demo" } ", or " a href="/new" { "start a pipeline" } " here." }))
+                (layout::empty("No jobs yet", html! { "Run " code { "kiln demo" } ", or " a href={ "/new" (caller.query()) } { "start a pipeline" } " here." }))
             } @else {
                 input type="hidden" name="back" value=(query);
                 div.actions {
-                    @if may_submit(caller) {
+                    @if caller.may_submit() {
                         button name="action" value="cancel" { "Cancel selected" }
                         button name="action" value="retry" { "Retry selected" }
                     }
@@ -67,7 +66,7 @@ pub(crate) async fn page(
             }
         }
     };
-    Ok(layout::page(caller, Section::Jobs, "Jobs", content))
+    Ok(layout::page(&caller, Section::Jobs, "Jobs", content))
 }
 
 fn filters(query: &Query) -> Markup {
@@ -82,7 +81,7 @@ fn filters(query: &Query) -> Markup {
             }
         }
         form.filters role="search" action="/jobs" {
-            @for kept in ["state", "parent"] { @for value in query.all(kept) { input type="hidden" name=(kept) value=(value); } }
+            @for kept in ["project", "state", "parent"] { @for value in query.all(kept) { input type="hidden" name=(kept) value=(value); } }
             label.grow { "Search" input type="search" name="search" value=(query.text("search")) placeholder="Name, label value or id"; }
             label { "Kind" input name="kind" value=(query.text("kind")); }
             label { "Queue" input name="queue" value=(query.text("queue")); }
@@ -112,6 +111,7 @@ fn row(job: &Job, selectable: bool) -> Markup {
         @if selectable { td.pick { input type="checkbox" autocomplete="off" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
         td.text.name {
             a href={ "/jobs/" (job.id) } { (name) } " " (format::chips(&request.labels))
+            @if let Some(project) = job.notable_project() { span.note { "in " (project) } }
             @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", failure.message)) } }
             @if let Some(reason) = format::refusal(job) { small.why { (format!("{reason:.300}")) } }
         }
@@ -120,12 +120,12 @@ fn row(job: &Job, selectable: bool) -> Markup {
             @if let Some((_, bar)) = format::progress(job).filter(|_| !job.state().has_ended()) { (bar) }
         }
         td.text.extra { (job.kind) } td.text.extra { (request.queue) }
-        td.extra { (format::moment(job.created_at)) } td { (format::took(job)) }
+        td.extra { (format::moment(job.created_at)) @if let Some(name) = job.notable_submitter() { small.why { (name) } } } td { (format::took(job)) }
     } }
 }
 
 /// From a list it returns there. From a job's own page it leads to that job, or to its retry.
-pub(crate) async fn act(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
+pub(crate) async fn act(State(farm): Farm, caller: Caller, body: Bytes) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     let ids: Vec<JobId> = fields
         .all("job")
@@ -139,16 +139,25 @@ pub(crate) async fn act(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> 
         "cancel" => false,
         _ => return Err(Invalid::new("action", "must be cancel or retry").into()),
     };
-    let mut done = Vec::new();
+    let (mut done, mut denied) = (Vec::new(), 0);
     for &id in &ids {
-        let state = match farm.queue.get(id).await {
+        let state = match farm.queue.get(&caller, id).await {
             Err(Error::NotFound(_)) => continue,
+            Err(Error::Denied(_)) => {
+                denied += 1;
+                continue;
+            }
             job => job?.state(),
         };
         if retry && matches!(state, JobState::Failed | JobState::Cancelled) {
-            done.push(farm.queue.resubmit(id, &Span::default()).await?.job_id);
+            done.push(
+                farm.queue
+                    .resubmit(&caller, id, &Span::default())
+                    .await?
+                    .job_id,
+            );
         } else if !retry && !state.has_ended() {
-            done.push(farm.queue.cancel(id).await?.id);
+            done.push(farm.queue.cancel(&caller, id).await?.id);
         }
     }
     if let ([id], "job") = (ids.as_slice(), fields.text("from")) {
@@ -157,6 +166,7 @@ pub(crate) async fn act(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> 
     }
     let back = Query::parse(fields.text("back").trim_start_matches('?').as_bytes())
         .with(if retry { "retried" } else { "cancelled" }, done.len())
-        .with("skipped", ids.len() - done.len());
+        .with("skipped", ids.len() - done.len() - denied)
+        .with("denied", denied);
     Ok(Redirect::to(&format!("/jobs{back}")))
 }

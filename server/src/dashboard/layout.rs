@@ -1,13 +1,78 @@
 //! What is around every page.
 
-use axum::Extension;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
-use kiln_proto::v1::Role;
+use kiln_proto::ProjectName;
+use kiln_proto::v1::{Role, Token};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::Caller;
+use crate::access::{READERS, Scope};
+use crate::services::Services;
+use crate::web::{Problem, Query};
 
-pub(crate) type SignedIn = Extension<Caller>;
+/// Whoever looks at a page.
+pub(crate) struct SignedIn {
+    caller: Caller,
+    /// All that they may read.
+    pub projects: Vec<ProjectName>,
+}
+
+impl FromRequestParts<Arc<Services>> for SignedIn {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, farm: &Arc<Services>) -> Result<Self, Problem> {
+        let caller = Caller::attached(&head.extensions)?;
+        let projects = farm
+            .projects
+            .names(&caller.principal.scope(READERS))
+            .await?;
+        Ok(Self { caller, projects })
+    }
+}
+
+impl Deref for SignedIn {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.caller
+    }
+}
+
+impl SignedIn {
+    /// Where they may submit, cancel and retry.
+    pub(crate) fn submits_in(&self) -> Scope {
+        self.principal.scope(&[Role::Submitter])
+    }
+
+    /// Whether they may do so in any project that the page is about.
+    pub(crate) fn may_submit(&self) -> bool {
+        let scope = self.submits_in();
+        (self.named.as_ref()).map_or(!scope.is_empty(), |project| scope.has(project))
+    }
+
+    /// Otherwise the pages say nothing of projects.
+    pub(crate) fn has_projects(&self) -> bool {
+        !self.projects.iter().all(ProjectName::is_default)
+    }
+
+    /// What a link starts with, to stay in the page's project.
+    pub(crate) fn query(&self) -> Query {
+        Query::default().with(
+            "project",
+            self.named.as_ref().map_or("", ProjectName::as_str),
+        )
+    }
+
+    /// The same for a form.
+    pub(crate) fn project_field(&self) -> Markup {
+        html! { @if let Some(project) = &self.named { input type="hidden" name="project" value=(project); } }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Section {
@@ -15,32 +80,56 @@ pub(crate) enum Section {
     Jobs,
     Workers,
     Benchmarks,
+    Audit,
     New,
+    None,
 }
 
-const SECTIONS: [(Section, &str, &str); 5] = [
+const SECTIONS: [(Section, &str, &str); 6] = [
     (Section::Overview, "/", "Overview"),
     (Section::Jobs, "/jobs", "Jobs"),
     (Section::Workers, "/workers", "Workers"),
     (Section::Benchmarks, "/benchmarks", "Benchmarks"),
+    (Section::Audit, "/audit", "Audit log"),
     (Section::New, "/new", "New pipeline"),
 ];
 
-pub(crate) fn may_submit(caller: Caller) -> bool {
-    matches!(caller.role, Role::Submitter | Role::Admin)
-}
-
-pub(crate) fn page(caller: Caller, section: Section, title: &str, content: Markup) -> Response {
-    let shown = SECTIONS
-        .iter()
-        .filter(|(one, _, _)| *one != Section::New || may_submit(caller));
+pub(crate) fn page(visitor: &SignedIn, section: Section, title: &str, content: Markup) -> Response {
+    let (who, query) = (&visitor.principal, visitor.query());
+    let administers = who.scope(&[]);
+    let shown = SECTIONS.iter().filter(|(one, _, _)| match one {
+        Section::New => visitor.may_submit(),
+        Section::Audit if who.token.name == Token::EMBEDDED => false,
+        Section::Audit => {
+            (visitor.named.as_ref()).map_or(!administers.is_empty(), |it| administers.has(it))
+        }
+        _ => true,
+    });
+    let here = SECTIONS.iter().find(|(one, _, _)| *one == section);
+    let here = here.map_or("/", |(_, link, _)| link);
     let bar = html! {
         nav aria-label="Sections" { @for (one, link, name) in shown {
-            a href=(link) aria-current=[(*one == section).then_some("page")] { (name) }
+            a href={ (link) (query) } aria-current=[(*one == section).then_some("page")] { (name) }
         } }
-        form method="post" action="/sign-out" { span.note { (caller.role) } button.plain { "Sign out" } }
+        @if visitor.has_projects() { (project_menu(visitor, here)) }
+        form method="post" action="/sign-out" {
+            span.note #who title=(who.roles) { @if who.is_person() { (who.token.name) } @else { (who.roles) } }
+            button.plain { "Sign out" }
+        }
     };
     document(title, bar, content).into_response()
+}
+
+fn project_menu(visitor: &SignedIn, page: &str) -> Markup {
+    html! { @if let [only] = visitor.projects.as_slice() { span.chip #project { (only) } } @else {
+        details #project {
+            summary { (visitor.named.as_ref().map_or("All projects", ProjectName::as_str)) }
+            ul {
+                li { a href=(page) { "All projects" } }
+                @for name in &visitor.projects { li { a href={ (page) "?project=" (name) } { (name) } } }
+            }
+        }
+    } }
 }
 
 pub(crate) fn document(title: &str, bar: Markup, content: Markup) -> Html<String> {

@@ -1,17 +1,17 @@
 //! The first page: what the farm is doing now, and has done lately.
 
-use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Redirect;
 use kiln_proto::time;
-use kiln_proto::v1::{GetStatisticsResponse, JobState, ListJobsRequest, Period, QueueStatus, Role};
+use kiln_proto::v1::{GetStatisticsResponse, JobState, ListJobsRequest, Period, QueueStatus};
 use kiln_report::figures::{count, percent, seconds, short};
 use kiln_report::{Chart, Column, Series, Shape, Tone, card};
 use maud::{Markup, html};
 
 use super::layout::{self, Section, SignedIn};
 use super::{format, jobs};
+use crate::Caller;
 use crate::web::{Farm, HttpResult, Query};
 
 const WINDOWS: [(&str, &str); 4] = [
@@ -22,24 +22,23 @@ const WINDOWS: [(&str, &str); 4] = [
 ];
 const FAILURES_SHOWN: u32 = 5;
 
-pub(crate) async fn page(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    query: Query,
-) -> HttpResult {
-    let statistics = farm.queue.statistics(query.window()?).await?;
+pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
+    let statistics = farm
+        .queue
+        .statistics(&caller.scope, query.window()?)
+        .await?;
     let failed = ListJobsRequest {
         state: JobState::Failed.into(),
         page_size: FAILURES_SHOWN,
         ..ListJobsRequest::default()
     };
-    let failed = farm.queue.list(failed).await?.jobs;
+    let failed = farm.queue.list(&caller, failed).await?.jobs;
     let chosen = query.all("window").last().unwrap_or("1h");
     let content = html! {
         div.title {
             h1 { "Overview" }
             nav.tabs aria-label="Time span" { @for (window, name) in WINDOWS {
-                a href={ "/?window=" (window) } aria-current=[(window == chosen).then_some("true")] { (name) }
+                a href={ "/" (caller.query().with("window", window)) } aria-current=[(window == chosen).then_some("true")] { (name) }
             } }
         }
         div #figures data-live {
@@ -53,14 +52,19 @@ pub(crate) async fn page(
         section #queues data-live {
             h2 { "Queues" }
             @if statistics.queues.is_empty() { (layout::empty("No queue is in use", html! { "One appears when a job or a worker names it." })) }
-            @else { (queues(&statistics.queues, caller.role == Role::Admin)) }
+            @else { (queues(&statistics.queues, &caller)) }
         }
         section #failures data-live { @if !failed.is_empty() {
-            div.title { h2 { "Latest failures" } a href="/jobs?state=failed" { "All failed jobs" } }
+            div.title { h2 { "Latest failures" } a href={ "/jobs" (caller.query().with("state", "failed")) } { "All failed jobs" } }
             (jobs::table(&failed, false))
         } }
     };
-    Ok(layout::page(caller, Section::Overview, "Overview", content))
+    Ok(layout::page(
+        &caller,
+        Section::Overview,
+        "Overview",
+        content,
+    ))
 }
 
 fn headlines(farm: &GetStatisticsResponse) -> Markup {
@@ -136,17 +140,19 @@ fn charts(periods: &[Period]) -> Markup {
     } }
 }
 
-fn queues(queues: &[QueueStatus], may_pause: bool) -> Markup {
+fn queues(queues: &[QueueStatus], caller: &SignedIn) -> Markup {
+    let may_pause = caller.principal.is_farm_admin();
     html! { div.wide { table {
         tr { th.text { "Queue" } th { "Queued" } th { "Running" } th { "Waiting" } th { "Oldest" } @if may_pause { td {} } }
         @for queue in queues { tr {
             td.text {
-                a href={ "/jobs" (Query::default().with("queue", &queue.name)) } { (queue.name) }
+                a href={ "/jobs" (caller.query().with("queue", &queue.name)) } { (queue.name) }
                 @if queue.paused_at.is_some() { " " (format::badge(Tone::Caution, "paused")) }
             }
             td { (count(queue.queued)) } td { (count(queue.running)) } td { (count(queue.waiting)) }
             td { @if queue.queued > 0 { (seconds(queue.oldest_queued_seconds.floor())) } }
             @if may_pause { td { form method="post" action="/queues" {
+                (caller.project_field())
                 @if queue.paused_at.is_some() { button name="resume" value=(queue.name) { "Resume" } }
                 @else { button name="pause" value=(queue.name) { "Pause" } }
             } } }
@@ -154,12 +160,17 @@ fn queues(queues: &[QueueStatus], may_pause: bool) -> Markup {
     } } }
 }
 
-pub(crate) async fn set_paused(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
+pub(crate) async fn set_paused(
+    State(farm): Farm,
+    caller: Caller,
+    body: Bytes,
+) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     for (field, paused) in [("pause", true), ("resume", false)] {
         for name in fields.all(field) {
-            farm.queue.set_paused(name, paused).await?;
+            farm.queue.set_paused(&caller, name, paused).await?;
         }
     }
-    Ok(Redirect::to("/#queues"))
+    let back = Query::default().with("project", fields.text("project"));
+    Ok(Redirect::to(&format!("/{back}#queues")))
 }

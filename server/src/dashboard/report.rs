@@ -15,8 +15,8 @@ use kiln_proto::Digest;
 use kiln_proto::v1::Job;
 use maud::{Markup, html};
 
-use crate::Error;
 use crate::web::{Farm, HttpResult, download};
+use crate::{Caller, Error};
 
 pub(crate) const FILE: &str = "report.html";
 const SCRIPT: &str = include_str!("assets/framed.js");
@@ -29,27 +29,28 @@ pub(crate) fn frame(job: &Job) -> Markup {
     }
 }
 
-pub(crate) async fn sandboxed(farm: Farm, Path(id): Path<String>) -> HttpResult {
-    serve(farm, &id, FILE).await
+pub(crate) async fn sandboxed(farm: Farm, caller: Caller, Path(id): Path<String>) -> HttpResult {
+    serve(farm, &caller, &id, FILE).await
 }
 
 /// A page that the report links to, such as a point's or a segment's.
 pub(crate) async fn linked(
     farm: Farm,
+    caller: Caller,
     Path((id, folder, page)): Path<(String, String, String)>,
 ) -> HttpResult {
     match page.ends_with(".html") {
-        true => serve(farm, &id, &format!("{folder}/{page}")).await,
+        true => serve(farm, &caller, &id, &format!("{folder}/{page}")).await,
         false => Err(Error::NotFound(format!("page {page:?}")).into()),
     }
 }
 
-async fn serve(State(farm): Farm, id: &str, name: &str) -> HttpResult {
-    let blob = download::file_of(&farm.queue.get(id.parse()?).await?, name)?;
+async fn serve(State(farm): Farm, caller: &Caller, id: &str, name: &str) -> HttpResult {
+    let blob = download::file_of(&farm.queue.get(caller, id.parse()?).await?, name)?;
     let script = Bytes::from(format!("<script>{SCRIPT}</script>"));
     let page = farm
         .artifacts
-        .get(blob.digest)
+        .get(&caller.scope, blob.digest)
         .await?
         .chain(stream::iter([Ok(script)]));
     let policy = format!(

@@ -10,6 +10,7 @@ use maud::html;
 use super::layout;
 use crate::Error;
 use crate::access::browser;
+use crate::services::Services;
 use crate::tokens::links::is_link;
 use crate::web::{Farm, HttpResult, Query};
 
@@ -24,13 +25,16 @@ pub(crate) fn own_page(wanted: &str) -> &str {
     }
 }
 
-pub(crate) fn form(next: &str, refusal: Option<&str>) -> Html<String> {
+pub(crate) fn form(farm: &Services, next: &str, refusal: Option<&str>) -> Html<String> {
     let content = html! {
         form.panel.narrow #sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
             @if let Some(refusal) = refusal { p.alert role="alert" { (refusal) } }
+            @if let Some(provider) = &farm.provider {
+                p { a.button #single-sign-on href=(provider.sign_in_url(next)) { "Use single sign-on" } }
+            }
             input type="hidden" name="next" value=(next);
-            label { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
+            label { "Token" input type="password" name="token" required autofocus[farm.provider.is_none()] autocomplete="current-password"; }
             button.primary { "Sign in" }
             p.note {
                 "Or open the link that " code { "kiln dashboard" } " prints. On a farm, an admin makes a token with "
@@ -42,8 +46,8 @@ pub(crate) fn form(next: &str, refusal: Option<&str>) -> Html<String> {
     layout::document("Sign in", html! {}, content)
 }
 
-pub(crate) async fn page() -> Html<String> {
-    form("/", None)
+pub(crate) async fn page(State(farm): Farm) -> Html<String> {
+    form(&farm, "/", None)
 }
 
 pub(crate) async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> HttpResult {
@@ -52,7 +56,10 @@ pub(crate) async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> Http
     let secret = fields.text("token").trim();
     match farm.tokens.open_session(secret).await {
         Ok(session) => {
-            let cookie = [(header::SET_COOKIE, browser::cookie(&head, Some(&session)))];
+            let cookie = [(
+                header::SET_COOKIE,
+                browser::cookie(&head, Some(&session), browser::is_secure_form(&head)),
+            )];
             Ok((cookie, Redirect::to(next)).into_response())
         }
         Err(Error::Unauthenticated(_)) => {
@@ -60,7 +67,7 @@ pub(crate) async fn sign_in(State(farm): Farm, head: Parts, body: Bytes) -> Http
                 true => "That link has been used, or has expired.",
                 false => "That token is unknown, expired or revoked.",
             });
-            Ok((StatusCode::UNAUTHORIZED, form(next, refusal)).into_response())
+            Ok((StatusCode::UNAUTHORIZED, form(&farm, next, refusal)).into_response())
         }
         Err(error) => Err(error.into()),
     }
@@ -70,6 +77,9 @@ pub(crate) async fn sign_out(State(farm): Farm, head: Parts) -> HttpResult {
     if let Some(session) = browser::session(&head) {
         farm.tokens.close_session(session).await?;
     }
-    let cookie = [(header::SET_COOKIE, browser::cookie(&head, None))];
+    let cookie = [(
+        header::SET_COOKIE,
+        browser::cookie(&head, None, browser::is_secure_form(&head)),
+    )];
     Ok((cookie, Redirect::to("/sign-in")).into_response())
 }

@@ -1,12 +1,11 @@
 //! The form that starts a pipeline job. Its script sends the files and the job through REST.
 
-use axum::Extension;
 use axum::extract::State;
 use kiln_proto::v1::{Job, PipelineSpec};
-use kiln_proto::{JobKind, OptionValue, PIPELINE_OPTIONS, PipelineOption};
+use kiln_proto::{JobKind, OptionValue, PIPELINE_OPTIONS, PipelineOption, ProjectName};
 use maud::{Markup, html};
 
-use super::layout::{self, Section, SignedIn, may_submit};
+use super::layout::{self, Section, SignedIn};
 use crate::web::{Farm, HttpResult, Query};
 
 /// How the script's idempotency keys start.
@@ -96,20 +95,28 @@ fn option(option: &PipelineOption) -> Markup {
     html! { label { (title(name)) (field) small { (help) "." } } }
 }
 
+/// None is chosen for someone who has several, since the files are then open to all of that project.
+fn project_choice(caller: &SignedIn, earlier: Option<&Job>) -> Markup {
+    let scope = caller.submits_in();
+    let choices = Vec::from_iter(caller.projects.iter().filter(|name| scope.has(name)));
+    let named = caller.named.as_ref().map(ProjectName::as_str);
+    let chosen = earlier.map(|job| job.project.as_str()).or(named);
+    html! { label { "Project" select name="project" required {
+        @if choices.len() > 1 { option value="" { "Choose one" } }
+        @for name in choices { option selected[Some(name.as_str()) == chosen] { (name) } }
+    } } }
+}
+
 /// With `from`, the script fills the form in from that job.
-pub(crate) async fn page(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    query: Query,
-) -> HttpResult {
+pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
     let earlier = match query.text("from") {
         "" => None,
-        id => Some(farm.queue.get(id.parse()?).await?).filter(can_edit),
+        id => Some(farm.queue.get(&caller, id.parse()?).await?).filter(can_edit),
     };
     let content = html! {
         h1 { "New pipeline" }
         p.note { "Compiles a network for a crossbar chip, and searches for its best pipeline." }
-        @if !may_submit(caller) { p.alert { "A " (caller.role) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
+        @if !caller.may_submit() { p.alert { "A " (caller.principal.roles) " token cannot submit jobs. " a href="/sign-in" { "Sign in with another" } "." } }
         noscript { p.alert { "This form needs JavaScript. " code { "kiln pipeline" } " does the same." } }
         @if let Some(failure) = earlier.as_ref().and_then(|it| it.failure.as_ref()) {
             p.alert { b { "The earlier job failed:" } " " (kiln_report::with_code(&with_fields(&failure.message))) }
@@ -141,16 +148,17 @@ pub(crate) async fn page(
             }
             fieldset.panel {
                 legend { "Job" }
+                @if caller.has_projects() { (project_choice(&caller, earlier.as_ref())) }
                 label { "Name" input name="name" maxlength="200" placeholder="The model's"; }
                 label { "Queue" input name="queue" placeholder="default"; }
                 label.check { input type="checkbox" name="no_cache"; "Run even if the cache has the result" }
             }
             p.alert #refusal role="alert" hidden {}
-            div.actions { button.primary disabled[!may_submit(caller)] { "Start" } span.note #sending role="status" {} }
+            div.actions { button.primary disabled[!caller.may_submit()] { "Start" } span.note #sending role="status" {} }
         }
         script type="module" src="/assets/submit.js" {}
     };
-    Ok(layout::page(caller, Section::New, "New pipeline", content))
+    Ok(layout::page(&caller, Section::New, "New pipeline", content))
 }
 
 #[cfg(test)]

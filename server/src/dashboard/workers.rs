@@ -1,53 +1,55 @@
 //! The connected workers and their pools, and draining a worker.
 
-use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Redirect;
 use bytesize::ByteSize;
-use kiln_proto::v1::{Pool, Role, Worker};
+use kiln_proto::ProjectName;
+use kiln_proto::v1::{Pool, Worker};
 use kiln_report::figures::{count, seconds};
 use kiln_report::{Tone, meter};
 use maud::{Markup, html};
 
 use super::format;
 use super::layout::{self, Section, SignedIn};
+use crate::Caller;
 use crate::web::{Farm, HttpResult, Query};
 
 const WORKERS_SHOWN: usize = 200;
 
-pub(crate) async fn page(
-    State(farm): Farm,
-    Extension(caller): SignedIn,
-    query: Query,
-) -> HttpResult {
-    let (mut workers, fleet_stats) = (farm.queue.workers().await?, farm.queue.fleet_stats().await?);
+pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
+    let (mut workers, fleet_stats) = (
+        farm.queue.workers(&caller.scope).await?,
+        farm.queue.fleet_stats(&caller.scope).await?,
+    );
     let (connected, search) = (workers.len(), query.text("search").trim().to_lowercase());
     workers
         .retain(|worker| search.is_empty() || findable_by(worker).to_lowercase().contains(&search));
     let content = html! {
         h1 { "Workers" }
         form.filters role="search" action="/workers" {
+            (caller.project_field())
             label.grow { "Search" input type="search" name="search" value=(query.text("search")) placeholder="Name, pool, queue, label or tool"; }
             button { "Filter" }
         }
         form #workers data-live method="post" action="/workers" {
+            (caller.project_field())
             @if connected == 0 {
                 (layout::empty("No worker is connected", html! { "Start one with " code { "kiln worker --server URL" } " and a worker's token." }))
             } @else if workers.is_empty() {
-                (layout::empty("No worker matches", html! { a href="/workers" { "Show all" } }))
+                (layout::empty("No worker matches", html! { a href={ "/workers" (caller.query()) } { "Show all" } }))
             } @else {
                 input type="hidden" name="search" value=(query.text("search"));
                 div.wide { table {
                     tr { th.text { "Worker" } th.text { "Load" } th.text.extra { "Queues" } th.text { "Labels and tools" } th.extra { "Joined" } td {} }
-                    @for worker in workers.iter().take(WORKERS_SHOWN) { (row(worker, caller.role == Role::Admin)) }
+                    @for worker in workers.iter().take(WORKERS_SHOWN) { (row(worker, &caller)) }
                 } }
                 @if workers.len() > WORKERS_SHOWN { p.note { "These are the first " (WORKERS_SHOWN) " of " (count(workers.len() as u64)) "; search for the others." } }
             }
         }
         section #pools data-live { @if !fleet_stats.pools.is_empty() { h2 { "Pools" } (pools(&fleet_stats.pools)) } }
     };
-    Ok(layout::page(caller, Section::Workers, "Workers", content))
+    Ok(layout::page(&caller, Section::Workers, "Workers", content))
 }
 
 fn findable_by(worker: &Worker) -> String {
@@ -64,14 +66,15 @@ fn findable_by(worker: &Worker) -> String {
     texts.join(" ")
 }
 
-fn row(worker: &Worker, may_drain: bool) -> Markup {
+fn row(worker: &Worker, caller: &SignedIn) -> Markup {
+    let may_drain = caller.principal.is_farm_admin();
     let offer = worker.capabilities.clone().unwrap_or_default();
     let load = format!("{} of {} slots", worker.busy_slots, offer.slots);
     html! { tr {
         td.text.name {
             (worker.name) " "
             @if worker.draining { (format::badge(Tone::Caution, if worker.busy_slots > 0 { "draining" } else { "drained" })) }
-            small.why { @if !worker.pool.is_empty() { "pool " (worker.pool) " · " } (Vec::from_iter(offer.engines.into_keys()).join(", ")) }
+            small.why { @if caller.has_projects() && offer.project != ProjectName::ALL { "project " (ProjectName::or_default(&offer.project).unwrap_or_default()) " · " } @if !worker.pool.is_empty() { "pool " (worker.pool) " · " } (Vec::from_iter(offer.engines.into_keys()).join(", ")) }
         }
         td.text.state {
             (load) (meter(&load, &[(Tone::Main, f64::from(worker.busy_slots) / f64::from(offer.slots))]))
@@ -99,13 +102,21 @@ fn pools(pools: &[Pool]) -> Markup {
     } } }
 }
 
-pub(crate) async fn set_draining(State(farm): Farm, body: Bytes) -> HttpResult<Redirect> {
+pub(crate) async fn set_draining(
+    State(farm): Farm,
+    caller: Caller,
+    body: Bytes,
+) -> HttpResult<Redirect> {
     let fields = Query::parse(&body);
     for (field, draining) in [("drain", true), ("resume", false)] {
         for id in fields.all(field) {
-            farm.queue.set_draining(id.parse()?, draining).await?;
+            farm.queue
+                .set_draining(&caller, id.parse()?, draining)
+                .await?;
         }
     }
-    let back = Query::default().with("search", fields.text("search"));
+    let back = Query::default()
+        .with("project", fields.text("project"))
+        .with("search", fields.text("search"));
     Ok(Redirect::to(&format!("/workers{back}")))
 }

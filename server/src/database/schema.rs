@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use sqlx::AssertSqlSafe;
 use sqlx::migrate::{Migrate, MigrateError, Migration, Migrator};
 
 use super::{Pool, Purpose};
@@ -57,16 +58,25 @@ pub(super) async fn migrate(pool: &Pool) -> Result<usize> {
     Ok(pending.len())
 }
 
-/// All of it is one transaction, since the lock of sqlx's migrator belongs to a session, and a
-/// pooler may have none to give.
+/// The lock is a transaction's, since that of sqlx's migrator belongs to a session, and a pooler may
+/// have none to give. A migration that starts with `-- no-transaction` runs beside that transaction,
+/// one statement at a time, and must be safe to repeat.
 async fn apply(migration: &Migration, pool: &Pool) -> Result<(), MigrateError> {
     let mut transaction = pool.begin(Purpose::Plain).await?;
     let prepare = sqlx::raw_sql(sql!("migration_begin"));
     prepare.execute(&mut *transaction).await?;
     transaction.ensure_migrations_table(TABLE).await?;
     let applied = transaction.list_applied_migrations(TABLE).await?;
-    if applied.iter().all(|it| it.version != migration.version) {
-        transaction.apply(TABLE, migration).await?;
+    match applied.iter().any(|it| it.version == migration.version) {
+        true => {}
+        false if migration.no_tx => {
+            for statement in migration.sql.as_str().split_terminator(";\n") {
+                let statement = sqlx::raw_sql(AssertSqlSafe(statement));
+                statement.execute(&pool.connections).await?;
+            }
+            transaction.skip(TABLE, migration).await?;
+        }
+        false => drop(transaction.apply(TABLE, migration).await?),
     }
     Ok(transaction.commit().await?)
 }

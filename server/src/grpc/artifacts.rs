@@ -9,7 +9,7 @@ use kiln_proto::v1::*;
 use kiln_proto::{BlobRef, Invalid, time};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Reply;
+use super::{Reply, project_of};
 use crate::artifacts::{Artifacts, IDLE_TIMEOUT};
 use crate::columns::storable;
 use crate::{Caller, Error};
@@ -33,7 +33,7 @@ impl ArtifactService for Artifacts {
     ) -> Reply<FindMissingBlobsResponse> {
         let blobs = request.get_ref().blobs.iter().map(Some).map(BlobRef::parse);
         let blobs = blobs.collect::<Result<Vec<_>, _>>()?;
-        let lacking = self.missing(&blobs).await?;
+        let lacking = self.missing(&project_of(&request)?, &blobs).await?;
         let missing = blobs.into_iter().filter(|blob| lacking.contains(blob));
         let missing = missing.map(Into::into).collect();
         Ok(Response::new(FindMissingBlobsResponse { missing }))
@@ -43,7 +43,7 @@ impl ArtifactService for Artifacts {
         &self,
         request: Request<Streaming<UploadBlobRequest>>,
     ) -> Reply<UploadBlobResponse> {
-        let mut messages = request.into_inner();
+        let (project, mut messages) = (project_of(&request)?, request.into_inner());
         let first = next_message(&mut messages).await?;
         let first = first.ok_or_else(|| Invalid::missing("blob"))?;
         let blob = BlobRef::parse(first.blob.as_ref())?;
@@ -52,7 +52,7 @@ impl ArtifactService for Artifacts {
             Ok(next.map(|message| (message.data, messages)))
         });
         let content = stream::iter([Ok(first.data)]).chain(rest);
-        self.put(blob, content.boxed()).await?;
+        self.put(&project, blob, content.boxed()).await?;
         Ok(Response::new(UploadBlobResponse {}))
     }
 
@@ -61,13 +61,14 @@ impl ArtifactService for Artifacts {
         request: Request<DownloadBlobRequest>,
     ) -> Reply<Self::DownloadBlobStream> {
         let blob = BlobRef::parse(request.get_ref().blob.as_ref())?;
-        let content = self.get(blob.digest).await?;
+        let scope = Caller::of(&request)?.blob_scope()?;
+        let content = self.get(&scope, blob.digest).await?;
         let messages = content.map_ok(|data| DownloadBlobResponse { data });
         Ok(Response::new(messages.err_into().boxed()))
     }
 
     async fn keep_blob(&self, request: Request<KeepBlobRequest>) -> Reply<KeepBlobResponse> {
-        self.keep(request.get_ref()).await?;
+        self.keep(&project_of(&request)?, request.get_ref()).await?;
         Ok(Response::new(KeepBlobResponse {}))
     }
 
@@ -75,7 +76,8 @@ impl ArtifactService for Artifacts {
         &self,
         request: Request<ReleaseBlobRequest>,
     ) -> Reply<ReleaseBlobResponse> {
-        self.release(request.get_ref().sha256.parse()?).await?;
+        self.release(&project_of(&request)?, request.get_ref().sha256.parse()?)
+            .await?;
         Ok(Response::new(ReleaseBlobResponse {}))
     }
 
@@ -83,9 +85,8 @@ impl ArtifactService for Artifacts {
         &self,
         request: Request<ListKeptBlobsRequest>,
     ) -> Reply<ListKeptBlobsResponse> {
-        Ok(Response::new(
-            self.kept(&request.get_ref().page_token).await?,
-        ))
+        let (project, asked) = (project_of(&request)?, request.into_inner());
+        Ok(Response::new(self.kept(&project, &asked.page_token).await?))
     }
 
     async fn begin_upload(
@@ -93,12 +94,14 @@ impl ArtifactService for Artifacts {
         request: Request<BeginUploadRequest>,
     ) -> Reply<BeginUploadResponse> {
         let blob = BlobRef::parse(request.get_ref().blob.as_ref())?;
-        let upload = self.begin_direct(blob, Caller::of(&request)?.token).await?;
+        let upload = self
+            .begin_direct(blob, Caller::of(&request)?.token())
+            .await?;
         Ok(Response::new(BeginUploadResponse { upload }))
     }
 
     async fn sign_upload(&self, request: Request<SignUploadRequest>) -> Reply<SignUploadResponse> {
-        let (owner, asked) = (Caller::of(&request)?.token, request.into_inner());
+        let (owner, asked) = (Caller::of(&request)?.token(), request.into_inner());
         let put = Some(
             self.sign_part(&storable(&asked.upload_id), owner, asked.part)
                 .await?,
@@ -110,10 +113,11 @@ impl ArtifactService for Artifacts {
         &self,
         request: Request<FinishUploadRequest>,
     ) -> Reply<FinishUploadResponse> {
-        let (owner, asked) = (Caller::of(&request)?.token, request.into_inner());
+        let project = project_of(&request)?;
+        let (owner, asked) = (Caller::of(&request)?.token(), request.into_inner());
         let etags = asked.etags.iter().map(|etag| storable(etag)).collect();
         let wait = (asked.wait).map_or(Duration::MAX, |wait| time::from_wire(Some(wait)));
-        let finish = self.finish_direct(storable(&asked.upload_id), owner, etags, wait);
+        let finish = self.finish_direct(project, storable(&asked.upload_id), owner, etags, wait);
         let verifying = !finish.await?;
         Ok(Response::new(FinishUploadResponse { verifying }))
     }
@@ -123,7 +127,8 @@ impl ArtifactService for Artifacts {
         request: Request<AbortUploadRequest>,
     ) -> Reply<AbortUploadResponse> {
         let id = storable(&request.get_ref().upload_id);
-        self.abort_direct(&id, Caller::of(&request)?.token).await?;
+        self.abort_direct(&id, Caller::of(&request)?.token())
+            .await?;
         Ok(Response::new(AbortUploadResponse {}))
     }
 
@@ -132,7 +137,8 @@ impl ArtifactService for Artifacts {
         request: Request<SignDownloadRequest>,
     ) -> Reply<SignDownloadResponse> {
         let blob = BlobRef::parse(request.get_ref().blob.as_ref())?;
-        let get = self.locate(blob.digest).await?;
+        let scope = Caller::of(&request)?.blob_scope()?;
+        let get = self.locate(&scope, blob.digest).await?;
         Ok(Response::new(SignDownloadResponse { get }))
     }
 }

@@ -7,7 +7,8 @@ use kiln_proto::v1::*;
 use kiln_proto::{Invalid, version};
 use tonic::{Request, Response};
 
-use super::Reply;
+use super::{Reply, open};
+use crate::audit::Event;
 use crate::services::Services;
 use crate::{RetentionPolicy, retention};
 
@@ -31,7 +32,7 @@ impl CoordinatorService for Services {
         &self,
         request: Request<CollectGarbageRequest>,
     ) -> Reply<CollectGarbageResponse> {
-        let (asked, own) = (request.into_inner(), self.config.retention);
+        let ((caller, asked), own) = (open(request)?, self.config.retention);
         let policy = RetentionPolicy {
             keep_jobs: duration("keep_jobs", asked.keep_jobs)?.or(own.keep_jobs),
             keep_cache: duration("keep_cache", asked.keep_cache)?.or(own.keep_cache),
@@ -41,6 +42,12 @@ impl CoordinatorService for Services {
             true => retention::Occasion::DryRun,
             false => retention::Occasion::Asked,
         };
+        policy.validate()?;
+        // First, since a run that is cut off has removed things too.
+        if !asked.dry_run {
+            let event = Event::new(AuditAction::CollectGarbage, "").detail(policy);
+            event.record(caller.token(), &self.database.pool).await?;
+        }
         let garbage = Some(retention::collect(&self.artifacts, policy, occasion).await?);
         Ok(Response::new(CollectGarbageResponse { garbage }))
     }

@@ -4,7 +4,8 @@ use kiln_proto::v1::pool_service_server::PoolService;
 use kiln_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::Reply;
+use super::{Reply, open};
+use crate::Caller;
 use crate::queue::Queue;
 
 #[tonic::async_trait]
@@ -13,18 +14,19 @@ impl PoolService for Queue {
         &self,
         request: Request<DeclarePoolRequest>,
     ) -> Reply<DeclarePoolResponse> {
-        let DeclarePoolRequest { name, capabilities } = request.into_inner();
-        self.declare_pool(&name, capabilities).await?;
+        let (caller, DeclarePoolRequest { name, capabilities }) = open(request)?;
+        self.declare_pool(&caller, &name, capabilities).await?;
         Ok(Response::new(DeclarePoolResponse {}))
     }
 
-    async fn list_pools(&self, _: Request<ListPoolsRequest>) -> Reply<ListPoolsResponse> {
-        let pools = self.fleet_stats().await?.pools.clone();
+    async fn list_pools(&self, request: Request<ListPoolsRequest>) -> Reply<ListPoolsResponse> {
+        let pools = self.fleet_stats(&Caller::of(&request)?.scope).await?.pools;
         Ok(Response::new(ListPoolsResponse { pools }))
     }
 
     async fn remove_pool(&self, request: Request<RemovePoolRequest>) -> Reply<RemovePoolResponse> {
-        self.remove_pool(&request.get_ref().name).await?;
+        let (caller, asked) = open(request)?;
+        self.remove_pool(&caller, &asked.name).await?;
         Ok(Response::new(RemovePoolResponse {}))
     }
 }

@@ -4,18 +4,20 @@ use kiln_proto::v1::queue_service_server::QueueService;
 use kiln_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::Reply;
+use super::{Reply, open};
+use crate::Caller;
 use crate::queue::Queue;
 
 #[tonic::async_trait]
 impl QueueService for Queue {
-    async fn list_queues(&self, _: Request<ListQueuesRequest>) -> Reply<ListQueuesResponse> {
-        let queues = self.queues().await?;
+    async fn list_queues(&self, request: Request<ListQueuesRequest>) -> Reply<ListQueuesResponse> {
+        let queues = self.queues(&Caller::of(&request)?.scope).await?;
         Ok(Response::new(ListQueuesResponse { queues }))
     }
 
     async fn pause_queue(&self, request: Request<PauseQueueRequest>) -> Reply<PauseQueueResponse> {
-        self.set_paused(&request.get_ref().name, true).await?;
+        let (caller, asked) = open(request)?;
+        self.set_paused(&caller, &asked.name, true).await?;
         Ok(Response::new(PauseQueueResponse {}))
     }
 
@@ -23,7 +25,8 @@ impl QueueService for Queue {
         &self,
         request: Request<ResumeQueueRequest>,
     ) -> Reply<ResumeQueueResponse> {
-        self.set_paused(&request.get_ref().name, false).await?;
+        let (caller, asked) = open(request)?;
+        self.set_paused(&caller, &asked.name, false).await?;
         Ok(Response::new(ResumeQueueResponse {}))
     }
 }

@@ -4,7 +4,7 @@ use kiln_proto::v1::statistics_service_server::StatisticsService;
 use kiln_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::Reply;
+use super::{Reply, open, project_of};
 use crate::queue::Queue;
 
 #[tonic::async_trait]
@@ -13,14 +13,17 @@ impl StatisticsService for Queue {
         &self,
         request: Request<GetStatisticsRequest>,
     ) -> Reply<GetStatisticsResponse> {
-        Ok(Response::new(self.statistics(request.into_inner()).await?))
+        let (caller, asked) = open(request)?;
+        Ok(Response::new(self.statistics(&caller.scope, asked).await?))
     }
 
     async fn list_benchmarks(
         &self,
         request: Request<ListBenchmarksRequest>,
     ) -> Reply<ListBenchmarksResponse> {
-        let page = self.latest_results(&request.get_ref().page_token).await?;
+        let page = self
+            .latest_results(&project_of(&request)?, &request.get_ref().page_token)
+            .await?;
         Ok(Response::new(page))
     }
 
@@ -28,7 +31,9 @@ impl StatisticsService for Queue {
         &self,
         request: Request<ReadBenchmarkRequest>,
     ) -> Reply<ReadBenchmarkResponse> {
-        let results = self.results_of(request.get_ref()).await?;
+        let results = self
+            .results_of(&project_of(&request)?, request.get_ref())
+            .await?;
         Ok(Response::new(ReadBenchmarkResponse { results }))
     }
 }

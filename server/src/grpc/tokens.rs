@@ -4,20 +4,23 @@ use kiln_proto::v1::token_service_server::TokenService;
 use kiln_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::Reply;
-use crate::{Caller, Tokens};
+use super::{Reply, open};
+use crate::Caller;
+use crate::services::Services;
+use crate::tokens::login_code;
 
 #[tonic::async_trait]
-impl TokenService for Tokens {
+impl TokenService for Services {
     async fn create_token(
         &self,
         request: Request<CreateTokenRequest>,
     ) -> Reply<CreateTokenResponse> {
-        Ok(Response::new(self.create(request.into_inner()).await?))
+        let (caller, asked) = open(request)?;
+        Ok(Response::new(self.tokens.create(&caller, asked).await?))
     }
 
-    async fn list_tokens(&self, _: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
-        let tokens = self.list().await?;
+    async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
+        let tokens = self.tokens.list(&Caller::of(&request)?).await?;
         Ok(Response::new(ListTokensResponse { tokens }))
     }
 
@@ -25,7 +28,8 @@ impl TokenService for Tokens {
         &self,
         request: Request<RevokeTokenRequest>,
     ) -> Reply<RevokeTokenResponse> {
-        self.revoke(request.get_ref().token_id.parse()?).await?;
+        let (caller, asked) = open(request)?;
+        self.tokens.revoke(&caller, asked.token_id.parse()?).await?;
         Ok(Response::new(RevokeTokenResponse {}))
     }
 
@@ -33,7 +37,28 @@ impl TokenService for Tokens {
         &self,
         request: Request<CreateSignInLinkRequest>,
     ) -> Reply<CreateSignInLinkResponse> {
-        let token = Caller::of(&request)?.token;
-        Ok(Response::new(self.create_link(token).await?))
+        let token = Caller::of(&request)?.token();
+        Ok(Response::new(self.tokens.create_link(token).await?))
+    }
+
+    async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<GetCallerResponse> {
+        let token = Some(Caller::of(&request)?.principal.token.clone());
+        Ok(Response::new(GetCallerResponse { token }))
+    }
+
+    async fn get_login_url(
+        &self,
+        request: Request<GetLoginUrlRequest>,
+    ) -> Reply<GetLoginUrlResponse> {
+        let hash = request.get_ref().sha256.parse()?;
+        Ok(Response::new(GetLoginUrlResponse {
+            url: self.provider()?.sign_in_url(&format!("/login/{hash}")),
+            code: login_code(hash),
+        }))
+    }
+
+    async fn logout(&self, request: Request<LogoutRequest>) -> Reply<LogoutResponse> {
+        self.tokens.log_out(&Caller::of(&request)?).await?;
+        Ok(Response::new(LogoutResponse {}))
     }
 }

@@ -7,7 +7,7 @@ use kiln_proto::v1::*;
 use kiln_proto::{AttemptId, time};
 use tonic::{Request, Response, Status};
 
-use super::Reply;
+use super::{Reply, open, project_of};
 use crate::Caller;
 use crate::columns::non_empty;
 use crate::queue::{Queue, RegisteredWorker};
@@ -21,9 +21,19 @@ impl Workers {
         request: Request<T>,
         id: fn(&T) -> &str,
     ) -> Result<(Arc<RegisteredWorker>, T), Status> {
-        let (caller, message) = (Caller::of(&request)?, request.into_inner());
+        let (caller, message) = open(request)?;
         let id = id(&message).parse()?;
-        Ok((self.0.registered(caller, id).await?, message))
+        Ok((self.0.registered(&caller, id).await?, message))
+    }
+
+    async fn commit(
+        &self,
+        worker: &Arc<RegisteredWorker>,
+        completions: Vec<Completion>,
+    ) -> Result<CompleteResponse, Status> {
+        let rejected = self.0.complete(worker, completions).await?;
+        let rejected = rejected.into_iter().map(Into::into).collect();
+        Ok(CompleteResponse { rejected })
     }
 
     fn lease(&self) -> Option<prost_types::Duration> {
@@ -34,9 +44,8 @@ impl Workers {
 #[tonic::async_trait]
 impl WorkerService for Workers {
     async fn register(&self, request: Request<RegisterRequest>) -> Reply<RegisterResponse> {
-        self.0
-            .register(Caller::of(&request)?, request.into_inner())
-            .await?;
+        let (caller, asked) = open(request)?;
+        self.0.register(&caller, asked).await?;
         Ok(Response::new(RegisterResponse {
             lease: self.lease(),
         }))
@@ -44,13 +53,18 @@ impl WorkerService for Workers {
 
     async fn claim(&self, request: Request<ClaimRequest>) -> Reply<ClaimResponse> {
         let (worker, claim) = self.open(request, |r| &r.worker_id).await?;
+        let completed = Some(self.commit(&worker, claim.completions).await?);
         let wait = time::from_wire(claim.wait);
         let assignments = self
             .0
             .claim(&worker, claim.free_slots, claim.free_memory_bytes, wait)
             .await?;
         let lease = self.lease();
-        Ok(Response::new(ClaimResponse { assignments, lease }))
+        Ok(Response::new(ClaimResponse {
+            assignments,
+            lease,
+            completed,
+        }))
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
@@ -78,9 +92,9 @@ impl WorkerService for Workers {
 
     async fn complete(&self, request: Request<CompleteRequest>) -> Reply<CompleteResponse> {
         let (worker, batch) = self.open(request, |r| &r.worker_id).await?;
-        let rejected = self.0.complete(&worker, batch.completions).await?;
-        let rejected = rejected.into_iter().map(Into::into).collect();
-        Ok(Response::new(CompleteResponse { rejected }))
+        Ok(Response::new(
+            self.commit(&worker, batch.completions).await?,
+        ))
     }
 
     async fn read_children(
@@ -95,14 +109,18 @@ impl WorkerService for Workers {
     }
 
     async fn find_parts(&self, request: Request<FindPartsRequest>) -> Reply<FindPartsResponse> {
+        let project = project_of(&request)?;
         let (_, wanted) = self.open(request, |r| &r.worker_id).await?;
-        let found = self.0.find_parts(wanted.keys).await?;
+        let found = self.0.find_parts(&project, wanted.keys).await?;
         Ok(Response::new(FindPartsResponse { found }))
     }
 
     async fn keep_parts(&self, request: Request<KeepPartsRequest>) -> Reply<KeepPartsResponse> {
+        let project = project_of(&request)?;
         let (_, offered) = self.open(request, |r| &r.worker_id).await?;
-        self.0.keep_parts(offered.parts.unwrap_or_default()).await?;
+        self.0
+            .keep_parts(&project, offered.parts.unwrap_or_default())
+            .await?;
         Ok(Response::new(KeepPartsResponse {}))
     }
 
@@ -112,8 +130,11 @@ impl WorkerService for Workers {
         Ok(Response::new(DeregisterResponse {}))
     }
 
-    async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {
-        let workers = self.0.workers().await?;
+    async fn list_workers(
+        &self,
+        request: Request<ListWorkersRequest>,
+    ) -> Reply<ListWorkersResponse> {
+        let workers = self.0.workers(&Caller::of(&request)?.scope).await?;
         Ok(Response::new(ListWorkersResponse { workers }))
     }
 
@@ -121,8 +142,10 @@ impl WorkerService for Workers {
         &self,
         request: Request<DrainWorkerRequest>,
     ) -> Reply<DrainWorkerResponse> {
-        let id = request.get_ref().worker_id.parse()?;
-        self.0.set_draining(id, true).await?;
+        let (caller, asked) = open(request)?;
+        self.0
+            .set_draining(&caller, asked.worker_id.parse()?, true)
+            .await?;
         Ok(Response::new(DrainWorkerResponse {}))
     }
 
@@ -130,10 +153,14 @@ impl WorkerService for Workers {
         &self,
         request: Request<ResumeWorkerRequest>,
     ) -> Reply<ResumeWorkerResponse> {
-        let ResumeWorkerRequest { worker_id, name } = request.into_inner();
+        let (caller, ResumeWorkerRequest { worker_id, name }) = open(request)?;
         match (non_empty(&worker_id), non_empty(&name)) {
-            (_, None) => self.0.set_draining(worker_id.parse()?, false).await?,
-            (None, Some(name)) => self.0.resume_workers_named(name).await?,
+            (_, None) => {
+                self.0
+                    .set_draining(&caller, worker_id.parse()?, false)
+                    .await?
+            }
+            (None, Some(name)) => self.0.resume_workers_named(&caller, name).await?,
             _ => return Err(Status::invalid_argument("give worker_id or name, not both")),
         }
         Ok(Response::new(ResumeWorkerResponse {}))

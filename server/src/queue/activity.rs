@@ -1,15 +1,22 @@
 //! What the farm has done, minute by minute. It is counted in memory and written every few seconds,
 //! so it costs a job no statement, and a coordinator that is killed loses its last counts.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use kiln_proto::time;
 use kiln_proto::v1::{GetStatisticsRequest, GetStatisticsResponse, JobState, Period};
+use kiln_proto::{ProjectName, time};
+use sqlx::Postgres;
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
 
 use super::Queue;
 use crate::Result;
+use crate::access::Scope;
 use crate::columns::{Time, timestamp};
+use crate::database::Purpose;
+use crate::fleet_stats::FleetStats;
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(60 * 60);
 const MAX_PERIODS: u64 = 60;
@@ -40,10 +47,27 @@ struct Minute {
 
 /// What has not been written yet.
 #[derive(Default)]
-pub(crate) struct Activity(Mutex<Counts>);
+pub(crate) struct Activity(Mutex<ProjectCounts>);
+
+#[derive(Default)]
+pub(crate) struct ProjectCounts(BTreeMap<ProjectName, Counts>);
+
+impl ProjectCounts {
+    pub(crate) fn of(&mut self, project: &ProjectName) -> &mut Counts {
+        self.0.entry(project.clone()).or_default()
+    }
+
+    fn sum(&self, scope: &Scope) -> Counts {
+        let mut sum = Counts::default();
+        for (_, counts) in self.0.iter().filter(|(project, _)| scope.has(project)) {
+            sum.add(counts);
+        }
+        sum
+    }
+}
 
 impl Activity {
-    pub(crate) fn counts(&self) -> MutexGuard<'_, Counts> {
+    pub(crate) fn counts(&self) -> MutexGuard<'_, ProjectCounts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -78,6 +102,17 @@ impl Counts {
         self.slots += more.slots;
     }
 
+    /// A statement that takes these counts as its first six parameters.
+    fn add_with<'a>(&'a self, statement: &'static str) -> Query<'a, Postgres, PgArguments> {
+        sqlx::query(statement)
+            .bind(self.succeeded)
+            .bind(self.failed)
+            .bind(self.cancelled)
+            .bind(&self.waits)
+            .bind(self.queued)
+            .bind(self.running)
+    }
+
     /// The middle of the bucket that this share of the waits falls in or below.
     fn wait_quantile(&self, share: f64) -> Option<f64> {
         let wanted = (share * self.waits.iter().sum::<i64>() as f64).max(1.0);
@@ -109,28 +144,45 @@ impl Counts {
 impl Queue {
     /// Writes the counts so far, with one more sample of the farm.
     pub(crate) async fn record_activity(&self) -> Result<()> {
-        let fleet_stats = self.fleet_stats().await?;
-        let queued: u64 = fleet_stats.queues.iter().map(|queue| queue.queued).sum();
-        let running: u64 = fleet_stats.queues.iter().map(|queue| queue.running).sum();
-        let counts = std::mem::take(&mut *self.activity.counts());
-        let written = sqlx::query(sql!("activity_add"))
-            .bind(counts.succeeded)
-            .bind(counts.failed)
-            .bind(counts.cancelled)
-            .bind(&counts.waits)
-            .bind(1_i64)
-            .bind(queued.cast_signed())
-            .bind(running.cast_signed())
-            .bind(fleet_stats.busy_slots.cast_signed())
-            .bind(fleet_stats.slots.cast_signed())
-            .execute(&self.pool)
+        let snapshot = self.snapshot().await?;
+        let counted = std::mem::take(&mut *self.activity.counts());
+        let mut sampled = ProjectCounts(counted.0.clone());
+        for (project, state, jobs) in snapshot.jobs() {
+            match state {
+                JobState::Queued => sampled.of(project).queued += jobs,
+                JobState::Running => sampled.of(project).running += jobs,
+                _ => {}
+            }
+        }
+        let written = self
+            .write_activity(&sampled, &snapshot.stats(&Scope::Farm))
             .await;
-        written.inspect_err(|_| self.activity.counts().add(&counts))?;
-        Ok(())
+        written.inspect_err(|_| {
+            let mut counts = self.activity.counts();
+            (counted.0.iter()).for_each(|(project, own)| counts.of(project).add(own));
+        })
+    }
+
+    async fn write_activity(&self, counts: &ProjectCounts, fleet: &FleetStats) -> Result<()> {
+        let mut transaction = self.pool.begin(Purpose::Write).await?;
+        (counts.sum(&Scope::Farm).add_with(sql!("activity_add")))
+            .bind(1_i64)
+            .bind(fleet.busy_slots.cast_signed())
+            .bind(fleet.slots.cast_signed())
+            .execute(&mut *transaction)
+            .await?;
+        for (project, counts) in &counts.0 {
+            let add = counts.add_with(sql!("project_activity_add"));
+            add.bind(project.as_str())
+                .execute(&mut *transaction)
+                .await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     pub(crate) async fn statistics(
         &self,
+        scope: &Scope,
         request: GetStatisticsRequest,
     ) -> Result<GetStatisticsResponse> {
         request.validate()?;
@@ -149,9 +201,11 @@ impl Queue {
         let number = |time: Time| time.timestamp().cast_unsigned() / step;
         let first = number(now) + 1 - count;
         let start = |number| Time::UNIX_EPOCH + Duration::from_secs(number * step);
-        let query = sqlx::query_as(sql!("activity_read")).bind(start(first));
+        let query = sqlx::query_as(sql!("activity_read"))
+            .bind(start(first))
+            .bind(scope.names());
         let mut rows: Vec<Minute> = query.fetch_all(&self.pool).await?;
-        let counts = self.activity.counts().clone();
+        let counts = self.activity.counts().sum(scope);
         rows.push(Minute {
             minute: now,
             counts,
@@ -166,9 +220,9 @@ impl Queue {
         let length = Duration::from_secs(step);
         let periods = (first..).zip(&per_period);
         let periods = periods.map(|(number, counts)| counts.period(start(number), length));
-        let fleet_stats = self.fleet_stats().await?;
+        let fleet_stats = self.fleet_stats(scope).await?;
         Ok(GetStatisticsResponse {
-            queues: fleet_stats.queues.clone(),
+            queues: fleet_stats.queues,
             workers: fleet_stats.workers,
             slots: fleet_stats.slots,
             busy_slots: fleet_stats.busy_slots,

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use kiln_proto::v1::{Capabilities, JobRequest, JobResult};
-use kiln_proto::{Digest, JobId};
+use kiln_proto::{Digest, JobId, ProjectName};
 use prost::Message;
 use serde_json::json;
 use sqlx::PgConnection;
@@ -12,13 +12,23 @@ use sqlx::PgConnection;
 use super::insert::NewJob;
 use super::{Queue, fit};
 use crate::Result;
+use crate::access::Scope;
 use crate::columns::{column, decode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct CacheKey(pub(super) [u8; 32]);
 
 impl CacheKey {
+    /// Each project has a cache of its own. The default one has the keys of a farm without projects.
+    pub(super) fn within(project: &ProjectName, key: Digest) -> Self {
+        Self(match project.is_default() {
+            true => key.0,
+            false => Digest::of(format!("project {project} {key}")).0,
+        })
+    }
+
     pub(crate) fn new(
+        project: &ProjectName,
         spec: Digest,
         kind: &str,
         request: &JobRequest,
@@ -27,7 +37,7 @@ impl CacheKey {
         let tools = request.requirements.iter().flat_map(|needs| &needs.tools);
         let tools: Vec<_> = tools.map(|tool| (tool, worker.tools.get(tool))).collect();
         let identity = json!([spec.to_string(), worker.engines.get(kind), tools]);
-        Self(Digest::of(identity.to_string()).0)
+        Self::within(project, Digest::of(identity.to_string()))
     }
 }
 
@@ -53,17 +63,18 @@ impl Queue {
     /// when it is claimed.
     pub(super) async fn answers_from_cache(
         &self,
+        project: &ProjectName,
         jobs: &[NewJob],
     ) -> Result<HashMap<JobId, JobResult>> {
         let wanted = |job: &NewJob| job.cache_digest.filter(|_| !job.request.no_cache);
         if jobs.iter().all(|job| wanted(job).is_none()) {
             return Ok(HashMap::new());
         }
-        let fleet = self.fleet().await?;
+        let fleet = self.offers(&Scope::only(project)).await?;
         let keys = column(jobs, |job| {
             let spec = wanted(job)?;
             let mut keys = fit::eligible(&fleet, job.kind, &job.request)
-                .map(|worker| CacheKey::new(spec, job.kind, &job.request, worker));
+                .map(|worker| CacheKey::new(project, spec, job.kind, &job.request, worker));
             keys.next().filter(|first| keys.all(|key| key == *first))
         });
         let hits = self.cached(keys.iter().flatten()).await?;

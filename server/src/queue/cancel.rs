@@ -3,31 +3,37 @@
 
 use std::collections::HashMap;
 
-use kiln_proto::JobId;
-use kiln_proto::v1::{AttemptOutcome, Job};
+use kiln_proto::v1::{AttemptOutcome, AuditAction, Job};
+use kiln_proto::{JobId, ProjectName, TokenId};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::Queue;
 use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
-use crate::Result;
+use crate::audit::Event;
 use crate::database::Purpose;
+use crate::{Caller, Result};
 
 impl Queue {
-    pub(crate) async fn cancel(&self, id: JobId) -> Result<Job> {
-        self.run_to_completion(async move |queue| queue.end_tree(id).await)
+    pub(crate) async fn cancel(&self, caller: &Caller, id: JobId) -> Result<Job> {
+        let (project, by) = (self.require_job(caller, id).await?, caller.token());
+        self.run_to_completion(async move |queue| queue.end_tree(id, &project, by).await)
             .await?;
-        self.get(id).await
+        self.get(caller, id).await
     }
 
-    async fn end_tree(&self, id: JobId) -> Result<()> {
+    async fn end_tree(&self, id: JobId, project: &ProjectName, by: TokenId) -> Result<()> {
         let mut transaction = self.pool.begin(Purpose::Write).await?;
         trees::lock(&mut transaction, [id], TreeLock::Exclusive).await?;
         let tree = subtree(&mut transaction, id).await?;
         let query = sqlx::query_scalar(sql!("jobs_lock")).bind(tree);
         let tree: Vec<Uuid> = query.fetch_all(&mut *transaction).await?;
 
+        if !tree.is_empty() {
+            let event = Event::new(AuditAction::CancelJob, id).within([project]);
+            event.record(by, &mut *transaction).await?;
+        }
         let mut transitions = Transitions::default();
         for job in tree.into_iter().map(JobId) {
             transitions.record_attempt(job, AttemptOutcome::Cancelled, None);

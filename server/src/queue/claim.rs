@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use kiln_proto::trace::Span;
 use kiln_proto::v1::{Assignment, JobRequest, JobSpec};
-use kiln_proto::{AttemptId, Digest, WorkerId};
+use kiln_proto::{AttemptId, Digest, ProjectName, WorkerId};
 use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
@@ -36,12 +36,17 @@ struct ClaimRow {
     spec: Vec<u8>,
     cache_digest: Option<[u8; 32]>,
     traceparent: Option<String>,
+    #[sqlx(try_from = "String")]
+    project: ProjectName,
     waited: PgInterval,
+    /// Several projects had jobs for this claim.
+    contested: bool,
 }
 
 struct Claimed {
     attempt: AttemptId,
     assignment: Assignment,
+    project: ProjectName,
     cache_key: Option<CacheKey>,
     waited: Duration,
 }
@@ -60,8 +65,13 @@ impl Queue {
         key: ClaimKey,
         workers: &[&Arc<RegisteredWorker>],
     ) -> Result<HashMap<WorkerId, ClaimOutcome>> {
+        let rows = with_timeout(CLAIM_TIMEOUT, self.claim_rows(key, workers)).await?;
+        let leased = rows.iter().filter(|row| row.attempt > 0);
+        self.rotation.served(leased.map(|row| &row.project));
+        // It may have locked jobs that it then left, and other claims have skipped those.
+        let contested = rows.iter().any(|row| row.contested);
         let mut rows_by_worker: HashMap<Uuid, Vec<ClaimRow>> = HashMap::new();
-        for row in with_timeout(CLAIM_TIMEOUT, self.claim_rows(key, workers)).await? {
+        for row in rows {
             rows_by_worker.entry(row.worker_id).or_default().push(row);
         }
         let mut found = HashMap::new();
@@ -75,7 +85,7 @@ impl Queue {
             .values()
             .any(|outcome| matches!(outcome, ClaimOutcome::Jobs(_)))
         {
-            self.announce(false);
+            self.announce(contested);
         }
         Ok(found)
     }
@@ -99,7 +109,9 @@ impl Queue {
             .bind(offer.memory_bytes.cast_signed())
             .bind(self.lease.as_secs_f64())
             .bind(MAX_JOBS.min(workers.len() * key.slots as usize) as i64)
-            .bind((self.lease * LEASES_PER_RESERVATION).as_secs_f64());
+            .bind((self.lease * LEASES_PER_RESERVATION).as_secs_f64())
+            .bind(fit::project_served(offer))
+            .bind(self.rotation.longest_unserved_first());
         Ok(query.fetch_all(&self.pool).await?)
     }
 
@@ -128,12 +140,13 @@ impl Queue {
         for Claimed {
             attempt,
             assignment,
+            project,
             waited,
             ..
         } in claimed
         {
             let queue = assignment.request.as_ref().map_or("", |job| &job.queue);
-            counts.job_started(*waited);
+            counts.of(project).job_started(*waited);
             self.metrics.job_started(queue, *waited);
             if !assignment.traceparent.is_empty() {
                 Span::remote(&assignment.traceparent)
@@ -176,6 +189,7 @@ impl ClaimRow {
             self.memory_bytes.cast_unsigned();
         let cache_key = match self.cache_digest {
             Some(digest) if !request.no_cache => Some(CacheKey::new(
+                &self.project,
                 Digest(digest),
                 spec.kind_name()?,
                 &request,
@@ -190,10 +204,12 @@ impl ClaimRow {
             request: Some(request),
             step: self.step.cast_unsigned(),
             traceparent: self.traceparent.unwrap_or_default(),
+            project: self.project.to_string(),
         };
         Ok(Claimed {
             attempt,
             assignment,
+            project: self.project,
             cache_key,
             waited: duration(self.waited),
         })

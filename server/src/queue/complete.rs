@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use kiln_proto::trace::Span;
-use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, Outcome};
-use kiln_proto::{AttemptId, Invalid};
+use kiln_proto::v1::{Completion, Failure, FailureClass, FanOut, JobResult, Outcome};
+use kiln_proto::{AttemptId, Invalid, JobId, ProjectName};
 
 use super::insert::{NextStep, distinct_digests};
 use super::settle::{AttemptEnd, Fence};
@@ -30,7 +30,7 @@ impl Queue {
             let outcome = completion
                 .outcome
                 .ok_or_else(|| Invalid::missing("outcome"))?;
-            let ending = match self.check(outcome).await {
+            let ending = match self.check(attempt.job, outcome).await {
                 Err(Error::Invalid(fault)) => AttemptEnd::failed(FailureClass::BadInput, fault),
                 Err(Error::Precondition(fault)) => AttemptEnd::failed(FailureClass::Storage, fault),
                 other => other?,
@@ -40,7 +40,7 @@ impl Queue {
         self.settle(Fence::Worker(worker.clone()), endings).await
     }
 
-    async fn check(&self, outcome: Outcome) -> Result<AttemptEnd> {
+    async fn check(&self, job: JobId, outcome: Outcome) -> Result<AttemptEnd> {
         for measurement in outcome
             .result
             .iter()
@@ -49,30 +49,33 @@ impl Queue {
             let checked = measurement.validate();
             checked.map_err(|error| error.within("measurements"))?;
         }
-        if let Some(result) = &outcome.result
-            && let Some(blob) = self
-                .artifacts
-                .unrecorded(&result.blobs()?)
-                .await?
-                .iter()
-                .next()
-        {
-            let fault = format!("the result's blob {} was never stored", blob.digest);
-            return Err(Error::Precondition(fault));
+        let blobs = outcome.result.as_ref().map(JobResult::blobs).transpose()?;
+        if let Some(blobs) = blobs.filter(|blobs| !blobs.is_empty()) {
+            let project = self.project_to_check(job).await?;
+            let absent = self.artifacts.unrecorded(&project, &blobs).await?;
+            if let Some(blob) = absent.iter().next() {
+                let fault = format!("the result's blob {} was never stored", blob.digest);
+                return Err(Error::Precondition(fault));
+            }
         }
         Ok(match (outcome.failure, outcome.fan_out) {
             (Some(failure), _) => AttemptEnd::Failed(
                 Failure::new(failure.class(), &failure.message),
                 outcome.result,
             ),
-            (None, Some(fan_out)) => AttemptEnd::FannedOut(self.check_fan_out(fan_out).await?),
+            (None, Some(fan_out)) => AttemptEnd::FannedOut(self.check_fan_out(job, fan_out).await?),
             (None, None) => {
                 AttemptEnd::Final(JobEnd::Succeeded(outcome.result.unwrap_or_default()))
             }
         })
     }
 
-    async fn check_fan_out(&self, fan_out: FanOut) -> Result<NextStep> {
+    /// The fence will refuse the outcome of a job that is gone, whatever its check says.
+    async fn project_to_check(&self, job: JobId) -> Result<ProjectName> {
+        Ok(self.project_of(job).await?.unwrap_or_default())
+    }
+
+    async fn check_fan_out(&self, job: JobId, fan_out: FanOut) -> Result<NextStep> {
         let (count, limit) = (fan_out.children.len(), self.limits.max_children);
         if count > limit {
             let problem =
@@ -84,10 +87,11 @@ impl Queue {
             .ok_or_else(|| Invalid::missing("continuation"))?;
         continuation.validate()?;
         let children = self.admit(fan_out.children, &Span::remote(&fan_out.traceparent))?;
-        self.require_inputs(children.iter().flat_map(|child| &child.inputs))
+        let project = self.project_to_check(job).await?;
+        self.require_inputs(&project, children.iter().flat_map(|child| &child.inputs))
             .await?;
         let inputs = continuation.inputs()?;
-        self.require_inputs(inputs.iter()).await?;
+        self.require_inputs(&project, inputs.iter()).await?;
         Ok(NextStep {
             children,
             blobs: distinct_digests(&inputs),

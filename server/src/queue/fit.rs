@@ -3,8 +3,25 @@
 //! `jobs_claim.sql` applies the same rules to the two JSON documents made here.
 
 use bytesize::ByteSize;
+use kiln_proto::ProjectName;
 use kiln_proto::v1::{Capabilities, JobRequest, Pool, Requirements};
 use serde_json::{Value, json};
+
+use crate::access::Scope;
+
+/// A project's name, or `*`.
+pub(crate) fn project_served(worker: &Capabilities) -> String {
+    match worker.project.as_str() {
+        "" => ProjectName::default().to_string(),
+        named => named.to_owned(),
+    }
+}
+
+/// Whether it runs the jobs of any project in `scope`.
+pub(crate) fn serves(worker: &Capabilities, scope: &Scope) -> bool {
+    worker.project == ProjectName::ALL
+        || ProjectName::or_default(&worker.project).is_ok_and(|own| scope.has(&own))
+}
 
 pub(crate) fn needs_json(request: &JobRequest) -> Option<Value> {
     match &request.requirements {

@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kiln_proto::v1::{JobRequest, JobState, Pool, QueueStatus, Requirements, Worker};
+use kiln_proto::ProjectName;
+use kiln_proto::v1::{Capabilities, JobRequest, JobState, Pool, QueueStatus, Requirements, Worker};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Queue, fit, with_timeout};
 use crate::Result;
+use crate::access::Scope;
 use crate::columns::{Time, timestamp};
 use crate::fleet_stats::FleetStats;
 
@@ -19,11 +21,13 @@ const REUSE_FACTOR: u32 = 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// With the time until which it serves.
-pub(crate) type LatestFleetStats = Mutex<Option<(Arc<FleetStats>, Instant)>>;
+pub(crate) type LatestFleetStats = Mutex<Option<(Arc<Snapshot>, Instant)>>;
 
 /// Live jobs that are alike.
 #[derive(sqlx::FromRow)]
 struct Group {
+    #[sqlx(try_from = "String")]
+    project: ProjectName,
     state: String,
     queue: String,
     kind: String,
@@ -35,20 +39,61 @@ struct Group {
     oldest_seconds: f64,
 }
 
+/// Of the whole farm.
+pub(crate) struct Snapshot {
+    groups: Vec<Group>,
+    paused: HashMap<String, Time>,
+    /// The slots that are left to each project with a limit.
+    room: HashMap<String, i64>,
+    workers: Vec<Worker>,
+    pools: Vec<Pool>,
+    oldest_snapshot_seconds: f64,
+}
+
+impl Snapshot {
+    /// How many are in each project and state, in parts.
+    pub(super) fn jobs(&self) -> impl Iterator<Item = (&ProjectName, JobState, i64)> {
+        (self.groups.iter()).map(|group| (&group.project, group.state(), group.jobs))
+    }
+
+    /// Those projects' jobs, and the workers and pools that serve them.
+    pub(super) fn stats(&self, scope: &Scope) -> FleetStats {
+        let serves = |offer: &Option<Capabilities>| offer.iter().any(|it| fit::serves(it, scope));
+        let groups = Vec::from_iter(self.groups.iter().filter(|it| scope.has(&it.project)));
+        let workers = Vec::from_iter(self.workers.iter().filter(|it| serves(&it.capabilities)));
+        let mut pools = self.pools.clone();
+        pools.retain(|pool| serves(&pool.capabilities));
+        let backlog = groups.iter().copied().filter(|group| {
+            group.state() == JobState::Queued && !self.paused.contains_key(&group.queue)
+        });
+        attribute_load(&mut pools, backlog, self.room.clone(), &workers);
+        let offers = workers.iter().flat_map(|worker| &worker.capabilities);
+        FleetStats {
+            queues: queues(&groups, &self.paused, &workers),
+            pools,
+            workers: workers.len() as u32,
+            slots: offers.map(|offer| u64::from(offer.slots)).sum(),
+            busy_slots: workers.iter().map(|one| u64::from(one.busy_slots)).sum(),
+            oldest_snapshot_seconds: self.oldest_snapshot_seconds,
+        }
+    }
+}
+
 impl Queue {
-    pub(crate) async fn fleet_stats(&self) -> Result<Arc<FleetStats>> {
+    pub(crate) async fn fleet_stats(&self, scope: &Scope) -> Result<FleetStats> {
+        Ok(self.snapshot().await?.stats(scope))
+    }
+
+    pub(super) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         with_timeout(READ_TIMEOUT, async {
             let mut latest = self.latest_fleet_stats.lock().await;
             let started = Instant::now();
-            if let Some((fleet_stats, _)) = latest.as_ref().filter(|(_, until)| started < *until) {
-                return Ok(fleet_stats.clone());
+            if let Some((snapshot, _)) = latest.as_ref().filter(|(_, until)| started < *until) {
+                return Ok(snapshot.clone());
             }
-            let fleet_stats = Arc::new(self.read_fleet_stats().await?);
-            *latest = Some((
-                fleet_stats.clone(),
-                started + started.elapsed() * REUSE_FACTOR,
-            ));
-            Ok(fleet_stats)
+            let snapshot = Arc::new(self.read_snapshot().await?);
+            *latest = Some((snapshot.clone(), started + started.elapsed() * REUSE_FACTOR));
+            Ok(snapshot)
         })
         .await
     }
@@ -58,40 +103,32 @@ impl Queue {
         *self.latest_fleet_stats.lock().await = None;
     }
 
-    async fn read_fleet_stats(&self) -> Result<FleetStats> {
-        let groups: Vec<Group> = sqlx::query_as(sql!("fleet_stats"))
-            .fetch_all(&self.pool)
-            .await?;
+    async fn read_snapshot(&self) -> Result<Snapshot> {
+        let groups = sqlx::query_as(sql!("fleet_stats"));
         let paused = sqlx::query_as(sql!("queues_paused"));
-        let paused: HashMap<String, Time> = HashMap::from_iter(paused.fetch_all(&self.pool).await?);
-        let (workers, mut pools) = (self.workers().await?, self.declared_pools().await?);
-        let backlog = groups
-            .iter()
-            .filter(|group| group.state == "queued" && !paused.contains_key(&group.queue));
-        attribute_load(&mut pools, backlog, &workers);
-        let offers = workers.iter().flat_map(|worker| &worker.capabilities);
+        let room = sqlx::query_as(sql!("projects_room"));
         let snapshot_age = sqlx::query_scalar(sql!("snapshot_age"));
-        Ok(FleetStats {
-            queues: queues(&groups, &paused, &workers)?,
-            pools,
-            workers: workers.len() as u32,
-            slots: offers.map(|offer| u64::from(offer.slots)).sum(),
-            busy_slots: workers.iter().map(|one| u64::from(one.busy_slots)).sum(),
+        Ok(Snapshot {
+            groups: groups.fetch_all(&self.pool).await?,
+            paused: HashMap::from_iter(paused.fetch_all(&self.pool).await?),
+            room: HashMap::from_iter(room.fetch_all(&self.pool).await?),
+            workers: self.workers(&Scope::Farm).await?,
+            pools: self.declared_pools(&Scope::Farm).await?,
             oldest_snapshot_seconds: snapshot_age.fetch_one(&self.pool).await?,
         })
     }
 
     /// The queues that are paused, have a live job or are served, counted just now.
-    pub(crate) async fn queues(&self) -> Result<Vec<QueueStatus>> {
-        Ok(self.read_fleet_stats().await?.queues)
+    pub(crate) async fn queues(&self, scope: &Scope) -> Result<Vec<QueueStatus>> {
+        Ok(self.read_snapshot().await?.stats(scope).queues)
     }
 }
 
 fn queues(
-    groups: &[Group],
+    groups: &[&Group],
     paused: &HashMap<String, Time>,
-    workers: &[Worker],
-) -> Result<Vec<QueueStatus>> {
+    workers: &[&Worker],
+) -> Vec<QueueStatus> {
     let offers = workers.iter().flat_map(|worker| &worker.capabilities);
     let names = (offers.flat_map(|offer| &offer.queues))
         .chain(paused.keys())
@@ -109,7 +146,7 @@ fn queues(
             queues.entry(&group.queue).or_default(),
             group.jobs.cast_unsigned(),
         );
-        match group.state.parse()? {
+        match group.state() {
             JobState::Waiting => queue.waiting += jobs,
             JobState::Running => queue.running += jobs,
             _ => {
@@ -118,14 +155,16 @@ fn queues(
             }
         }
     }
-    Ok(queues.into_values().collect())
+    queues.into_values().collect()
 }
 
 /// Fills in each pool's load: its own workers' jobs, and the queued ones that no smaller pool fits.
+/// It wants no worker for a job that its project has no room for.
 fn attribute_load<'a>(
     pools: &mut [Pool],
     backlog: impl Iterator<Item = &'a Group>,
-    workers: &[Worker],
+    mut room: HashMap<String, i64>,
+    workers: &[&Worker],
 ) {
     let mut backlog: Vec<_> = backlog.map(|group| (group, group.request())).collect();
     for pool in pools {
@@ -140,7 +179,8 @@ fn attribute_load<'a>(
             wanted += share(worker.busy_slots.into(), worker.busy_memory_bytes);
         }
         let fits = |(group, request): &mut (&Group, JobRequest)| {
-            fit::shortfalls(&offer, &group.kind, request).is_empty()
+            fit::serves(&offer, &Scope::only(&group.project))
+                && fit::shortfalls(&offer, &group.kind, request).is_empty()
         };
         for (group, request) in backlog.extract_if(.., fits) {
             pool.queued_jobs += group.jobs.cast_unsigned();
@@ -152,13 +192,22 @@ fn attribute_load<'a>(
                     (1.0 / share(request.slots().into(), request.memory_bytes()) + 1e-9).floor()
                 }
             };
-            wanted += group.jobs as f64 / on_one;
+            let mut startable = group.jobs;
+            if let Some(left) = room.get_mut(group.project.as_str()) {
+                startable = startable.min(*left / i64::from(group.slots));
+                *left -= startable * i64::from(group.slots);
+            }
+            wanted += startable as f64 / on_one;
         }
         pool.wanted_workers = (wanted - 1e-9).ceil() as u64;
     }
 }
 
 impl Group {
+    fn state(&self) -> JobState {
+        self.state.parse().unwrap_or_default()
+    }
+
     fn request(&self) -> JobRequest {
         let requirements = Requirements {
             slots: self.slots.cast_unsigned(),

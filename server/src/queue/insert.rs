@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kiln_proto::v1::JobRequest;
-use kiln_proto::{Digest, Input, JobId};
+use kiln_proto::{Digest, Input, JobId, ProjectName, TokenId};
 use prost::Message;
 use sqlx::PgConnection;
 use sqlx::postgres::types::PgInterval;
@@ -15,11 +15,11 @@ use sqlx::types::Json;
 
 use super::copy::Rows;
 use super::{block_if_many, fit, search};
-use crate::Result;
 use crate::columns::{column, non_empty};
+use crate::{Caller, Result};
 
 /// In `jobs_copy.sql`.
-const COLUMNS: i16 = 21;
+const COLUMNS: i16 = 23;
 
 /// A checked request, ready to insert.
 pub(crate) struct NewJob {
@@ -45,6 +45,23 @@ pub(crate) struct NextStep {
     pub blobs: Vec<[u8; 32]>,
 }
 
+/// Whose a job is.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    pub project: ProjectName,
+    /// Unknown for the children of a job that 0.1.0 stored.
+    pub submitter: Option<TokenId>,
+}
+
+impl Owner {
+    pub(crate) fn of(caller: &Caller) -> Result<Self> {
+        Ok(Self {
+            project: caller.scope.project()?,
+            submitter: Some(caller.token()),
+        })
+    }
+}
+
 /// Where children belong.
 #[derive(Clone, Copy)]
 pub(crate) struct Parent {
@@ -54,7 +71,7 @@ pub(crate) struct Parent {
     pub step: i32,
 }
 
-/// A queue and a priority: the jobs that share a virtual clock.
+/// A queue and a priority: the jobs of a project that share a virtual clock.
 type PriorityLevel<'a> = (&'a str, i32);
 
 impl NewJob {
@@ -67,7 +84,13 @@ impl NewJob {
         (&self.request.queue, self.request.priority)
     }
 
-    fn write(&self, rows: &mut Rows, parent: Option<Parent>, turn: i64) -> Result<()> {
+    fn write(
+        &self,
+        rows: &mut Rows,
+        owner: &Owner,
+        parent: Option<Parent>,
+        turn: i64,
+    ) -> Result<()> {
         let request = &self.request;
         let timeout = PgInterval {
             microseconds: request.time_limit().as_micros() as i64,
@@ -95,7 +118,9 @@ impl NewJob {
             .field((!blobs.is_empty()).then_some(blobs))?
             .field(non_empty(&self.traceparent))?
             .field(search::search_terms(request))?
-            .field(request.is_exclusive())?;
+            .field(request.is_exclusive())?
+            .field(owner.project.as_str())?
+            .field(owner.submitter.map(|token| token.0))?;
         Ok(())
     }
 }
@@ -108,6 +133,7 @@ pub(crate) fn distinct_digests(inputs: &[Input]) -> Vec<[u8; 32]> {
 /// Top-level jobs all get the next `turn`. Children get one each, the costliest first.
 pub(crate) async fn insert(
     connection: &mut PgConnection,
+    owner: &Owner,
     parent: Option<Parent>,
     mut jobs: Vec<&NewJob>,
 ) -> Result<()> {
@@ -118,11 +144,11 @@ pub(crate) async fn insert(
         let cost = |job: &NewJob| job.request.estimated_cost;
         jobs.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
     }
-    let turns = current_turns(connection, parent, &jobs).await?;
+    let turns = current_turns(connection, &owner.project, parent, &jobs).await?;
     let mut rows = Rows::new(COLUMNS);
     let write = |(place, job): (i64, &&NewJob)| {
         let turn = turns[&job.priority_level()] + if parent.is_some() { place } else { 1 };
-        job.write(&mut rows, parent, turn)
+        job.write(&mut rows, owner, parent, turn)
     };
     block_if_many(jobs.len(), || (1..).zip(&jobs).try_for_each(write))?;
     rows.send(connection, sql!("jobs_copy")).await
@@ -130,6 +156,7 @@ pub(crate) async fn insert(
 
 async fn current_turns<'a>(
     connection: &mut PgConnection,
+    project: &ProjectName,
     parent: Option<Parent>,
     jobs: &[&'a NewJob],
 ) -> Result<BTreeMap<PriorityLevel<'a>, i64>> {
@@ -140,6 +167,7 @@ async fn current_turns<'a>(
         .bind(column(&levels, |(queue, _)| *queue))
         .bind(column(&levels, |(_, priority)| *priority))
         .bind(parent.map(|parent| parent.root.0))
+        .bind(project.as_str())
         .fetch_all(connection)
         .await?;
     Ok(levels.into_iter().zip(turns).collect())

@@ -5,8 +5,8 @@ use kiln_proto::{AttemptId, JobId};
 use prost::Message;
 
 use super::{Queue, RegisteredWorker};
-use crate::Result;
 use crate::columns::{Time, column, storable, timestamp};
+use crate::{Caller, Result};
 
 const PAGE_LINES: usize = 400;
 /// A page ends with the line that passes this. A watcher may get a job with it, and gRPC's clients
@@ -47,7 +47,22 @@ impl Queue {
     }
 
     /// One page of a job's log.
-    pub(crate) async fn log_page(&self, id: JobId, after: LogPosition) -> Result<Vec<LogLine>> {
+    pub(crate) async fn log_page(
+        &self,
+        caller: &Caller,
+        id: JobId,
+        after: LogPosition,
+    ) -> Result<Vec<LogLine>> {
+        self.require_job(caller, id).await?;
+        self.log_of_known_job(id, after).await
+    }
+
+    /// For a job that the caller has been found to reach.
+    pub(super) async fn log_of_known_job(
+        &self,
+        id: JobId,
+        after: LogPosition,
+    ) -> Result<Vec<LogLine>> {
         let rows: Vec<(i32, i32, Time, String, String)> = sqlx::query_as(sql!("log_read"))
             .bind(id.0)
             .bind(i64::from(after.attempt))
@@ -55,9 +70,6 @@ impl Queue {
             .bind(PAGE_LINES as i64)
             .fetch_all(&self.pool)
             .await?;
-        if rows.is_empty() {
-            self.require_job(id).await?;
-        }
         let mut bytes = 0;
         rows.into_iter()
             .take_while(|(.., text)| {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kiln_proto::ProjectName;
 use kiln_proto::v1::{BenchmarkResult, ListBenchmarksResponse, Measurement, ReadBenchmarkRequest};
 use prost::Message;
 use sqlx::PgConnection;
@@ -10,9 +11,9 @@ use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::Queue;
-use super::search::invalid_page_token;
 use crate::Result;
 use crate::columns::{Time, column, decode, timestamp};
+use crate::error::invalid_page_token;
 
 const DEFAULT_LIMIT: u32 = 50;
 const PAGE: usize = 1000;
@@ -70,7 +71,11 @@ fn series_in(token: &str) -> Option<[String; 3]> {
 }
 
 impl Queue {
-    pub(crate) async fn latest_results(&self, page_token: &str) -> Result<ListBenchmarksResponse> {
+    pub(crate) async fn latest_results(
+        &self,
+        project: &ProjectName,
+        page_token: &str,
+    ) -> Result<ListBenchmarksResponse> {
         let [benchmark, machine_class, metric] =
             series_in(page_token).ok_or_else(invalid_page_token)?;
         let rows = sqlx::query_as(sql!("measurements_latest"))
@@ -78,6 +83,7 @@ impl Queue {
             .bind(machine_class)
             .bind(metric)
             .bind(PAGE as i64 + 1)
+            .bind(project.as_str())
             .fetch_all(&self.pool)
             .await?;
         let mut found = rows.into_iter().map(Row::into_result);
@@ -92,6 +98,7 @@ impl Queue {
     /// Newest first.
     pub(crate) async fn results_of(
         &self,
+        project: &ProjectName,
         series: &ReadBenchmarkRequest,
     ) -> Result<Vec<BenchmarkResult>> {
         series.validate()?;
@@ -102,6 +109,7 @@ impl Queue {
             .bind(&series.metric)
             .bind(i64::from(limit.unwrap_or(DEFAULT_LIMIT)))
             .bind((!series.labels.is_empty()).then_some(Json(&series.labels)))
+            .bind(project.as_str())
             .fetch_all(&self.pool)
             .await?;
         rows.into_iter().map(Row::into_result).collect()

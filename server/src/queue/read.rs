@@ -2,13 +2,14 @@
 
 use kiln_proto::trace::Span;
 use kiln_proto::v1::{Attempt, AttemptOutcome, ChildCounts, Job, JobState};
-use kiln_proto::{AttemptId, JobId};
+use kiln_proto::{AttemptId, JobId, ProjectName};
 use uuid::Uuid;
 
-use super::{Queue, RegisteredWorker, fit};
+use super::{Queue, RegisteredWorker, fit, shares};
+use crate::access::{READERS, Scope};
 use crate::columns::{Time, decode, decode_optional, timestamp};
 use crate::database::Purpose;
-use crate::{Error, Result};
+use crate::{Caller, Error, Result};
 
 #[derive(sqlx::FromRow)]
 pub(super) struct JobRow {
@@ -27,6 +28,10 @@ pub(super) struct JobRow {
     children_succeeded: i32,
     progress: Option<Vec<u8>>,
     traceparent: Option<String>,
+    #[sqlx(try_from = "String")]
+    pub project: ProjectName,
+    submitter: Option<Uuid>,
+    submitted_by: Option<String>,
 }
 
 /// What lists leave out. All but the spec describe the current step, and end with the job.
@@ -39,6 +44,9 @@ struct DetailsRow {
     /// A worker reserves capacity for it.
     reserved: bool,
     paused: bool,
+    /// Of its project, if that has a limit.
+    max_running_slots: Option<i64>,
+    running_slots: Option<i64>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -56,12 +64,28 @@ fn no_such_job(id: JobId) -> Error {
     Error::NotFound(format!("job {id}; see `kiln jobs list`"))
 }
 
+/// To someone who may not read its project, a job does not exist.
+fn check_reach(caller: &Caller, id: JobId, project: &ProjectName) -> Result<()> {
+    match &caller.named {
+        _ if caller.scope.has(project) => Ok(()),
+        _ if !caller.principal.scope(READERS).has(project) => Err(no_such_job(id)),
+        Some(named) => Err(Error::Denied(format!(
+            "job {id} is in the project {project}, and not in {named}; add --project {project}"
+        ))),
+        None => Err(Error::Denied(format!(
+            "job {id} is in the project {project}, which this token may only read"
+        ))),
+    }
+}
+
 impl Queue {
-    pub(crate) async fn get(&self, id: JobId) -> Result<Job> {
+    pub(crate) async fn get(&self, caller: &Caller, id: JobId) -> Result<Job> {
         let mut snapshot = self.pool.begin(Purpose::Snapshot).await?;
         let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
         let row: Option<JobRow> = query.fetch_optional(&mut *snapshot).await?;
-        let mut job = row.ok_or_else(|| no_such_job(id))?.into_job()?;
+        let row = row.ok_or_else(|| no_such_job(id))?;
+        check_reach(caller, id, &row.project)?;
+        let (scope, mut job) = (Scope::only(&row.project), row.into_job()?);
         let query = sqlx::query_as(sql!("job_details")).bind(id.0);
         let details: DetailsRow = query.fetch_one(&mut *snapshot).await?;
         let query = sqlx::query_as(sql!("attempts_of_job")).bind(id.0);
@@ -72,12 +96,17 @@ impl Queue {
             .into_iter()
             .map(AttemptRow::into_attempt)
             .collect::<Result<_>>()?;
-        job.waiting_reason = self.waiting_reason(&job, &details).await?;
+        job.waiting_reason = self.waiting_reason(&job, &scope, &details).await?;
         job.request.get_or_insert_default().spec = Some(decode(&details.spec)?);
         Ok(job)
     }
 
-    async fn waiting_reason(&self, job: &Job, details: &DetailsRow) -> Result<String> {
+    async fn waiting_reason(
+        &self,
+        job: &Job,
+        scope: &Scope,
+        details: &DetailsRow,
+    ) -> Result<String> {
         Ok(match (job.state(), details.retry_at) {
             (JobState::Waiting, Some(time)) => format!("retrying at {}", time.format("%T UTC")),
             (JobState::Waiting, None) => "waiting for its children".into(),
@@ -88,19 +117,30 @@ impl Queue {
                 let mut request = job.request.clone().unwrap_or_default();
                 request.requirements.get_or_insert_default().memory_bytes =
                     details.memory_bytes.unwrap_or(0).cast_unsigned();
-                let (fleet, pools) = (self.fleet().await?, self.declared_pools().await?);
+                if let (Some(running), Some(most)) =
+                    (details.running_slots, details.max_running_slots)
+                    && let Some(why) =
+                        shares::why_limited(&job.project, request.slots(), running, most)
+                {
+                    return Ok(why);
+                }
+                let (fleet, pools) = (self.offers(scope).await?, self.declared_pools(scope).await?);
                 fit::why_queued(&fleet, &pools, &details.kind, &request, details.reserved)
             }
             _ => String::new(),
         })
     }
 
-    pub(super) async fn require_job(&self, id: JobId) -> Result<()> {
-        let exists: bool = sqlx::query_scalar(sql!("job_exists"))
-            .bind(id.0)
-            .fetch_one(&self.pool)
-            .await?;
-        exists.then_some(()).ok_or_else(|| no_such_job(id))
+    pub(super) async fn project_of(&self, id: JobId) -> Result<Option<ProjectName>> {
+        let query = sqlx::query_scalar::<_, String>(sql!("job_project")).bind(id.0);
+        let name = query.fetch_optional(&self.pool).await?;
+        Ok(name.map(ProjectName::try_from).transpose()?)
+    }
+
+    /// Returns the job's project, if the call reaches it.
+    pub(super) async fn require_job(&self, caller: &Caller, id: JobId) -> Result<ProjectName> {
+        let project = self.project_of(id).await?.ok_or_else(|| no_such_job(id))?;
+        check_reach(caller, id, &project).map(|()| project)
     }
 
     /// A page of the children that a running continuation follows.
@@ -144,6 +184,9 @@ impl JobRow {
             result_omitted: false,
             cached: self.cached,
             trace_id: Span::remote(&self.traceparent.unwrap_or_default()).trace_id(),
+            project: self.project.to_string(),
+            submitted_by: self.submitted_by.unwrap_or_default(),
+            submitter_token_id: self.submitter.map(|id| id.to_string()).unwrap_or_default(),
         })
     }
 }

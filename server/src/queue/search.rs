@@ -12,7 +12,8 @@ use super::Queue;
 use super::read::JobRow;
 use crate::columns::non_empty;
 use crate::database::Purpose;
-use crate::{Error, Result};
+use crate::error::invalid_page_token;
+use crate::{Caller, Result};
 
 const DEFAULT_PAGE: usize = 50;
 /// A result may list 200,000 files, and gRPC's clients take 4 MiB unless they are told otherwise.
@@ -37,7 +38,11 @@ fn prefixes(search: &str) -> Option<String> {
 }
 
 impl Queue {
-    pub(crate) async fn list(&self, filter: ListJobsRequest) -> Result<ListJobsResponse> {
+    pub(crate) async fn list(
+        &self,
+        caller: &Caller,
+        filter: ListJobsRequest,
+    ) -> Result<ListJobsResponse> {
         filter.validate()?;
         let page = match filter.page_size {
             0 => DEFAULT_PAGE,
@@ -48,20 +53,26 @@ impl Queue {
                 let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
                 query.fetch_all(&self.pool).await?
             }
-            Err(_) => self.newest(&filter, page as i64 + 1).await?,
+            Err(_) => self.newest(caller, &filter, page as i64 + 1).await?,
         };
+        rows.retain(|row| caller.scope.has(&row.project));
         rows.sort_unstable_by_key(|row| Reverse(row.id));
         first_page(rows.into_iter().map(JobRow::into_job), page)
     }
 
     /// At least the newest `count` that match, in any order.
-    async fn newest(&self, filter: &ListJobsRequest, count: i64) -> Result<Vec<JobRow>> {
+    async fn newest(
+        &self,
+        caller: &Caller,
+        filter: &ListJobsRequest,
+        count: i64,
+    ) -> Result<Vec<JobRow>> {
         let parse = |id| non_empty(id).map(str::parse::<JobId>).transpose();
         let parent = parse(&filter.parent_id)?;
         let before = parse(&filter.page_token).map_err(|_| invalid_page_token())?;
         let before = before.map_or(Uuid::max(), |id| id.0);
         if let Some(parent) = parent {
-            self.require_job(parent).await?;
+            self.require_job(caller, parent).await?;
         }
         let state = Some(filter.state()).filter(|state| *state != JobState::Unspecified);
         let live = state.is_none_or(|state| !state.has_ended());
@@ -86,6 +97,7 @@ impl Queue {
                 .bind(ended && !plain)
                 .bind(&prefixes)
                 .bind(oldest)
+                .bind(caller.scope.names())
         };
         // The planner cannot tell a common term from a rare one. A common one fills the page from
         // recent jobs, and a rare one is quick to find in its index.
@@ -106,7 +118,8 @@ impl Queue {
                 .bind(kind)
                 .bind(queue)
                 .bind(before)
-                .bind(count);
+                .bind(count)
+                .bind(caller.scope.names());
             rows.extend(history.fetch_all(&mut *snapshot).await?);
         }
         snapshot.commit().await?;
@@ -137,14 +150,6 @@ fn first_page(
         next_page_token: last.map(|job| job.id.clone()).unwrap_or_default(),
         jobs,
     })
-}
-
-pub(super) fn invalid_page_token() -> Error {
-    kiln_proto::Invalid::new(
-        "page_token",
-        "must be the next_page_token of an earlier page",
-    )
-    .into()
 }
 
 #[cfg(test)]

@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kiln_proto::v1::{AttemptOutcome, Capabilities, Failure, FailureClass, JobRequest, JobResult};
-use kiln_proto::{AttemptId, JobId};
+use kiln_proto::{AttemptId, JobId, ProjectName, TokenId};
 use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::insert::{NextStep, Parent};
+use super::insert::{NextStep, Owner, Parent};
 use super::retry::{self, FailureContext, Retry};
 use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
 use super::{Queue, RegisteredWorker, fit};
 use crate::Result;
+use crate::access::Scope;
 use crate::columns::{attempt_id, column, decode};
 use crate::database::Purpose;
 
@@ -49,6 +50,9 @@ struct LockedJob {
     memory_bytes: i64,
     kind: String,
     request: Vec<u8>,
+    #[sqlx(try_from = "String")]
+    project: ProjectName,
+    submitter: Option<Uuid>,
 }
 
 /// What a decision to retry depends on, besides the job.
@@ -215,7 +219,11 @@ impl LockedJob {
             child.request.no_cache |= request.no_cache;
             child.request.idempotency_key.clear();
         }
-        plan.fan_out(parent, next);
+        let owner = Owner {
+            project: self.project.clone(),
+            submitter: self.submitter.map(TokenId),
+        };
+        plan.fan_out(owner, parent, next);
         Ok(())
     }
 
@@ -225,7 +233,9 @@ impl LockedJob {
         retries: &RetryContext,
     ) -> Result<Result<Retry, Failure>> {
         let request: JobRequest = decode(&self.request)?;
-        let eligible = fit::eligible(&retries.fleet, &self.kind, &request);
+        let scope = Scope::only(&self.project);
+        let eligible = fit::eligible(&retries.fleet, &self.kind, &request)
+            .filter(|worker| fit::serves(worker, &scope));
         let worker = retries.worker.map(|worker| &worker.capabilities);
         let context = FailureContext {
             policy: request.retry.unwrap_or_default(),

@@ -5,34 +5,35 @@ use std::sync::Arc;
 
 use kiln_proto::trace::{Span, SpanKind};
 use kiln_proto::v1::{JobRequest, JobResult, JobSpec, JobState, Submission};
-use kiln_proto::{Input, Invalid, JobId};
+use kiln_proto::{Input, Invalid, JobId, ProjectName};
 use prost::Message;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::insert::{NewJob, insert};
+use super::insert::{NewJob, Owner, insert};
 use super::transitions::{JobEnd, Transitions};
-use super::{Queue, block_if_many};
+use super::{Queue, block_if_many, shares};
 use crate::columns::{column, non_empty};
 use crate::database::{Pooling, Purpose};
-use crate::{Error, Result};
+use crate::{Caller, Error, Result};
 
 impl Queue {
     /// The jobs become part of the caller's trace, or start one.
     pub(crate) async fn submit(
         &self,
+        owner: Owner,
         requests: Vec<JobRequest>,
-        caller: &Span,
+        trace: &Span,
     ) -> Result<Vec<Submission>> {
-        let span = caller.child_as(SpanKind::Server, "submit");
+        let span = trace.child_as(SpanKind::Server, "submit");
         span.set("kiln.jobs", requests.len() as i64);
         let submit = async {
             let jobs = self.admit(requests, &span)?;
-            self.require_inputs(jobs.iter().flat_map(|job| &job.inputs))
+            self.require_inputs(&owner.project, jobs.iter().flat_map(|job| &job.inputs))
                 .await?;
-            let hits = self.answers_from_cache(&jobs).await?;
+            let hits = self.answers_from_cache(&owner.project, &jobs).await?;
             span.set("kiln.cache_hits", hits.len() as i64);
-            self.run_to_completion(async move |queue| queue.store(&jobs, hits).await)
+            self.run_to_completion(async move |queue| queue.store(&owner, &jobs, hits).await)
                 .await
         };
         let submissions = submit.await.inspect_err(|error| span.fail(error))?;
@@ -49,29 +50,40 @@ impl Queue {
 
     async fn store(
         &self,
+        owner: &Owner,
         jobs: &[NewJob],
         hits: HashMap<JobId, JobResult>,
     ) -> Result<Vec<Submission>> {
         let keyed = jobs.iter().filter(|job| !job.key().is_empty());
         let keyed: Vec<_> = keyed.collect();
         let mut earlier = HashMap::new();
-        if keyed.is_empty() && hits.is_empty() && self.pool.pooling == Pooling::Session {
+        let (project, limit) = (
+            &owner.project,
+            shares::queue_limit(&self.pool, &owner.project).await?,
+        );
+        let is_plain = keyed.is_empty() && hits.is_empty() && limit.is_none();
+        if is_plain && self.pool.pooling == Pooling::Session {
             // One statement is atomic by itself, which saves two round trips.
             let mut connection = self.pool.connections.acquire().await?;
-            insert(&mut connection, None, jobs.iter().collect()).await?;
+            insert(&mut connection, owner, None, jobs.iter().collect()).await?;
         } else {
             let mut transaction = self.pool.begin(Purpose::Write).await?;
-            let repeated = take_keys(&mut transaction, keyed).await?;
+            let repeated = take_keys(&mut transaction, project, keyed).await?;
             let is_repeated: HashSet<_> = repeated.iter().map(|job| job.id).collect();
             let new = jobs.iter().filter(|job| !is_repeated.contains(&job.id));
-            insert(&mut transaction, None, new.collect()).await?;
-            earlier = first_submissions(&mut transaction, &repeated).await?;
+            insert(&mut transaction, owner, None, new.collect()).await?;
+            earlier = first_submissions(&mut transaction, project, &repeated).await?;
 
             let mut transitions = Transitions::default();
             for (job, result) in hits {
                 transitions.end_locked(job, JobEnd::Cached(result));
             }
             let applied = transitions.apply(&mut transaction).await?;
+            if let Some(most) = limit
+                && jobs.len() > earlier.len() + applied.ended.len()
+            {
+                shares::check_queued(&mut transaction, project, most).await?;
+            }
             transaction.commit().await?;
             self.publish(&applied);
         }
@@ -88,8 +100,13 @@ impl Queue {
 
     /// Submits an unsuccessful job's request again. The job itself stays as it ended. While an
     /// earlier retry of it has not ended, that one is the answer, so a repeated call adds no job.
-    pub(crate) async fn resubmit(&self, id: JobId, caller: &Span) -> Result<Submission> {
-        let job = self.get(id).await?;
+    pub(crate) async fn resubmit(
+        &self,
+        caller: &Caller,
+        id: JobId,
+        trace: &Span,
+    ) -> Result<Submission> {
+        let job = self.get(caller, id).await?;
         if !matches!(job.state(), JobState::Failed | JobState::Cancelled) {
             return Err(Error::Precondition(format!(
                 "job {id} is in state {}; only a failed or cancelled job can be retried",
@@ -102,12 +119,25 @@ impl Queue {
                 "the command of job {id} brought its own programs, so run that command again"
             )));
         }
+        let owner = Owner {
+            project: job.project.parse()?,
+            submitter: Some(caller.token()),
+        };
         let mut number = 0;
         loop {
             number += 1;
             request.idempotency_key = format!("retry-{id}-{number}");
-            let retry = self.submit(vec![request.clone()], caller).await?.remove(0);
-            if !retry.existing || !self.get(retry.job_id.parse()?).await?.state().has_ended() {
+            let retry = self
+                .submit(owner.clone(), vec![request.clone()], trace)
+                .await?
+                .remove(0);
+            if !retry.existing
+                || !self
+                    .get(caller, retry.job_id.parse()?)
+                    .await?
+                    .state()
+                    .has_ended()
+            {
                 return Ok(retry);
             }
         }
@@ -151,11 +181,15 @@ impl Queue {
         Ok(spec.encode_to_vec())
     }
 
-    pub(super) async fn require_inputs(&self, inputs: impl Iterator<Item = &Input>) -> Result<()> {
+    pub(super) async fn require_inputs(
+        &self,
+        project: &ProjectName,
+        inputs: impl Iterator<Item = &Input>,
+    ) -> Result<()> {
         let inputs: Vec<_> = inputs.collect();
         let missing = self
             .artifacts
-            .unrecorded(&column(&inputs, |input| input.blob))
+            .unrecorded(project, &column(&inputs, |input| input.blob))
             .await?;
         match inputs.iter().find(|input| missing.contains(&input.blob)) {
             None => Ok(()),
@@ -168,14 +202,23 @@ impl Queue {
     }
 }
 
+/// Each project has keys of its own. No request's key holds a line break.
+fn stored_key(project: &ProjectName, job: &NewJob) -> String {
+    match project.is_default() {
+        true => job.key().to_owned(),
+        false => format!("{project}\n{}", job.key()),
+    }
+}
+
 /// Takes the jobs' idempotency keys, and returns the jobs whose keys were taken already.
 async fn take_keys<'a>(
     connection: &mut PgConnection,
+    project: &ProjectName,
     mut jobs: Vec<&'a NewJob>,
 ) -> Result<Vec<&'a NewJob>> {
     if !jobs.is_empty() {
         let query = sqlx::query_scalar(sql!("keys_take"))
-            .bind(column(&jobs, |job| job.key()))
+            .bind(column(&jobs, |job| stored_key(project, job)))
             .bind(column(&jobs, |job| job.id.0));
         let first: Vec<Uuid> = query.fetch_all(connection).await?;
         let first: HashSet<_> = first.into_iter().collect();
@@ -187,15 +230,17 @@ async fn take_keys<'a>(
 /// For each repeated job, the one that has its key, which must be the same request.
 async fn first_submissions(
     connection: &mut PgConnection,
+    project: &ProjectName,
     repeated: &[&NewJob],
 ) -> Result<HashMap<JobId, JobId>> {
     if repeated.is_empty() {
         return Ok(HashMap::new());
     }
-    let query = sqlx::query_as(sql!("jobs_by_keys")).bind(column(repeated, |job| job.key()));
+    let query =
+        sqlx::query_as(sql!("jobs_by_keys")).bind(column(repeated, |job| stored_key(project, job)));
     let rows: Vec<(String, Uuid, Vec<u8>, Vec<u8>)> = query.fetch_all(connection).await?;
     let by_key: HashMap<_, _> = rows.iter().map(|row| (row.0.as_str(), row)).collect();
-    let first = |job: &&NewJob| match by_key.get(job.key()) {
+    let first = |job: &&NewJob| match by_key.get(stored_key(project, job).as_str()) {
         Some((_, id, request, spec))
             if *spec == job.spec && *request == job.request.encode_to_vec() =>
         {

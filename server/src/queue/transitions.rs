@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kiln_proto::v1::{AttemptOutcome, Failure, FailureClass, JobResult, JobState};
-use kiln_proto::{AttemptId, Digest, JobId};
+use kiln_proto::{AttemptId, Digest, JobId, ProjectName};
 use prost::Message;
 use sqlx::PgConnection;
 use sqlx::postgres::types::PgInterval;
 use uuid::Uuid;
 
 use super::cache::{self, CacheKey};
-use super::insert::{NextStep, Parent, insert};
+use super::insert::{NextStep, Owner, Parent, insert};
 use super::retry::Retry;
 use super::{RegisteredWorker, measurements};
 use crate::Result;
@@ -66,6 +66,10 @@ impl JobEnd {
 struct EndedRow {
     job_id: Uuid,
     parent_id: Option<Uuid>,
+    #[sqlx(try_from = "String")]
+    project: ProjectName,
+    /// Its project has a limit on running slots, so another job may have waited for it.
+    limited: bool,
     queue: String,
     kind: String,
     ran_for: Option<PgInterval>,
@@ -88,7 +92,7 @@ pub(crate) struct Transitions<'a> {
     attempts: Vec<(JobId, AttemptOutcome, Option<Vec<u8>>)>,
     failures: Vec<FailureClass>,
     requeues: BTreeMap<JobId, Retry>,
-    fan_outs: Vec<(Parent, NextStep)>,
+    fan_outs: Vec<(Owner, Parent, NextStep)>,
     ends: BTreeMap<AttemptId, (Option<&'a RegisteredWorker>, JobEnd)>,
 }
 
@@ -107,6 +111,7 @@ pub(crate) struct Applied {
 
 /// A job that has ended, as statistics see it.
 pub(crate) struct EndedJob {
+    pub project: ProjectName,
     pub queue: String,
     pub kind: String,
     pub state: JobState,
@@ -117,6 +122,7 @@ pub(crate) struct EndedJob {
 impl From<Ended<'_>> for EndedJob {
     fn from(Ended { row, end, .. }: Ended) -> Self {
         Self {
+            project: row.project,
             queue: row.queue,
             kind: row.kind,
             state: end.state(),
@@ -143,8 +149,8 @@ impl<'a> Transitions<'a> {
         self.requeues.insert(job, retry);
     }
 
-    pub(crate) fn fan_out(&mut self, parent: Parent, next: NextStep) {
-        self.fan_outs.push((parent, next));
+    pub(crate) fn fan_out(&mut self, owner: Owner, parent: Parent, next: NextStep) {
+        self.fan_outs.push((owner, parent, next));
     }
 
     /// Ends the job if the worker's attempt holds it. Call it at most once for each job.
@@ -187,8 +193,9 @@ impl<'a> Transitions<'a> {
             }
         }
         let continued = count_children(connection, &ended).await?;
+        let freed = ended.iter().any(|job| job.row.limited);
         Ok(Applied {
-            new_work: continued || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
+            new_work: continued || freed || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
             fenced_off,
             changed: ended.len() + self.requeues.len() + self.fan_outs.len(),
             ended: ended.into_iter().map(EndedJob::from).collect(),
@@ -228,9 +235,15 @@ impl<'a> Transitions<'a> {
     }
 
     async fn write_fan_outs(&self, connection: &mut PgConnection) -> Result<()> {
-        for (parent, next) in &self.fan_outs {
+        for (owner, parent, next) in &self.fan_outs {
             // Children first: the parent is still running, and so still sets the current `turn`.
-            insert(connection, Some(*parent), next.children.iter().collect()).await?;
+            insert(
+                connection,
+                owner,
+                Some(*parent),
+                next.children.iter().collect(),
+            )
+            .await?;
             sqlx::query(sql!("parent_wait"))
                 .bind(parent.id.0)
                 .bind(next.kind)
@@ -276,7 +289,13 @@ async fn write_cache(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Resu
             && let (Some(digest), Some(request)) = (row.cache_digest, &row.request)
         {
             let request = decode(request)?;
-            let key = CacheKey::new(Digest(digest), &row.kind, &request, &worker.capabilities);
+            let key = CacheKey::new(
+                &row.project,
+                Digest(digest),
+                &row.kind,
+                &request,
+                &worker.capabilities,
+            );
             entries.insert(key, result);
         }
     }

@@ -10,13 +10,14 @@ use tokio::time::sleep;
 
 use super::signals::POLL;
 use super::{Queue, log};
-use crate::{Error, Result};
+use crate::{Caller, Error, Result};
 
 /// The least time between two looks, however busy the farm is.
 const MIN_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Watcher {
     queue: Queue,
+    caller: Caller,
     id: JobId,
     after: LogPosition,
     sent: Option<Job>,
@@ -27,11 +28,13 @@ struct Watcher {
 impl Queue {
     pub(crate) fn watch(
         &self,
+        caller: Caller,
         id: JobId,
         after: LogPosition,
     ) -> impl Stream<Item = Result<WatchJobResponse>> + use<> {
         let watcher = Watcher {
             queue: self.clone(),
+            caller,
             id,
             after,
             sent: None,
@@ -73,8 +76,8 @@ impl Watcher {
 
     /// Reads the job before its log: once a job has ended, its log is complete.
     async fn look(&mut self) -> Result<WatchJobResponse> {
-        let job = self.queue.get(self.id).await?;
-        let lines = self.queue.log_page(self.id, self.after).await?;
+        let job = self.queue.get(&self.caller, self.id).await?;
+        let lines = self.queue.log_of_known_job(self.id, self.after).await?;
         self.after = lines
             .last()
             .and_then(|line| line.position)

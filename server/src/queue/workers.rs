@@ -10,8 +10,9 @@ use kiln_proto::{Digest, TokenId, WorkerId};
 use prost::Message;
 use uuid::Uuid;
 
-use super::Queue;
 use super::pools::checked_offer;
+use super::{Queue, fit};
+use crate::access::Scope;
 use crate::columns::{Time, decode, non_empty, storable, timestamp};
 use crate::{Caller, Error, Result};
 
@@ -66,16 +67,16 @@ fn owned_by_another_token(id: WorkerId) -> Error {
 }
 
 impl Queue {
-    pub(crate) async fn register(&self, caller: Caller, request: RegisterRequest) -> Result<()> {
+    pub(crate) async fn register(&self, caller: &Caller, request: RegisterRequest) -> Result<()> {
         let id: WorkerId = request.worker_id.parse()?;
-        let offer = checked_offer(request.capabilities)?;
+        let offer = checked_offer(&caller.scope, request.capabilities)?;
         let pool = non_empty(&request.pool);
         if let Some(pool) = pool {
-            self.declare_pool(pool, Some(offer.clone())).await?;
+            self.declare_pool(caller, pool, Some(offer.clone())).await?;
         }
         let registered = sqlx::query(sql!("worker_register"))
             .bind(id.0)
-            .bind(caller.token.0)
+            .bind(caller.token().0)
             .bind(storable(&format!("{:.255}", request.name)))
             .bind(offer.encode_to_vec())
             .bind(self.lease.as_secs_f64())
@@ -93,7 +94,7 @@ impl Queue {
 
     pub(crate) async fn registered(
         &self,
-        caller: Caller,
+        caller: &Caller,
         id: WorkerId,
     ) -> Result<Arc<RegisteredWorker>> {
         let known = self.known.all().get(&id).cloned();
@@ -101,7 +102,7 @@ impl Queue {
             Some(worker) => worker,
             None => self.read_worker(id).await?,
         };
-        if worker.token != caller.token {
+        if worker.token != caller.token() {
             return Err(owned_by_another_token(id));
         }
         Ok(worker)
@@ -124,7 +125,8 @@ impl Queue {
         Ok(worker)
     }
 
-    pub(crate) async fn workers(&self) -> Result<Vec<Worker>> {
+    /// Those that serve any of these projects.
+    pub(crate) async fn workers(&self, scope: &Scope) -> Result<Vec<Worker>> {
         let rows = sqlx::query_as(sql!("workers_list"));
         let worker = |row: WorkerRow| {
             let offer: Capabilities = decode(&row.capabilities)?;
@@ -143,18 +145,20 @@ impl Queue {
                 draining: row.draining,
             })
         };
-        rows.fetch_all(&self.pool)
-            .await?
-            .into_iter()
-            .map(worker)
-            .collect()
+        let workers = rows.fetch_all(&self.pool).await?.into_iter().map(worker);
+        let mut workers: Vec<_> = workers.collect::<Result<_>>()?;
+        workers.retain(|worker| worker.capabilities.iter().any(|it| fit::serves(it, scope)));
+        Ok(workers)
     }
 
-    /// Each distinct offer among the connected workers that take jobs.
-    pub(super) async fn fleet(&self) -> Result<Vec<Capabilities>> {
+    /// Each distinct offer among the connected workers that take these projects' jobs.
+    pub(super) async fn offers(&self, scope: &Scope) -> Result<Vec<Capabilities>> {
         let offers: Vec<Vec<u8>> = sqlx::query_scalar(sql!("workers_offers"))
             .fetch_all(&self.pool)
             .await?;
-        offers.iter().map(|offer| decode(offer)).collect()
+        let offers = offers.iter().map(|offer| decode(offer));
+        let mut offers: Vec<_> = offers.collect::<Result<_>>()?;
+        offers.retain(|offer| fit::serves(offer, scope));
+        Ok(offers)
     }
 }

@@ -12,9 +12,9 @@ use tonic::Status;
 use super::BASE;
 use super::json::Json;
 use super::operation::{Content, Operation, message};
-use crate::Error;
 use crate::artifacts::IDLE_TIMEOUT;
 use crate::web::{Farm, HttpResult, Problem, Query, download};
+use crate::{Caller, Error};
 
 pub(crate) fn operations() -> Vec<Operation> {
     vec![
@@ -65,7 +65,13 @@ pub(crate) fn downloads(operation: Operation) -> Operation {
         .fails(416, "The range lies beyond the end.")
 }
 
-async fn upload(State(farm): Farm, query: Query, headers: HeaderMap, body: Body) -> HttpResult {
+async fn upload(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+    headers: HeaderMap,
+    body: Body,
+) -> HttpResult {
     let length = headers.get(header::CONTENT_LENGTH);
     let size = length.and_then(|length| length.to_str().ok()?.parse().ok());
     let size = size.ok_or_else(|| {
@@ -78,9 +84,16 @@ async fn upload(State(farm): Farm, query: Query, headers: HeaderMap, body: Body)
     let blob = match query.all("sha256").last().map(str::parse).transpose()? {
         Some(digest) => {
             let blob = BlobRef { digest, size };
-            farm.artifacts.put(blob, content).await.map(|()| blob)?
+            farm.artifacts
+                .put(&caller.scope.project()?, blob, content)
+                .await
+                .map(|()| blob)?
         }
-        None => farm.artifacts.put_unnamed(size, content).await?,
+        None => {
+            farm.artifacts
+                .put_unnamed(&caller.scope.project()?, size, content)
+                .await?
+        }
     };
     let location = [(header::LOCATION, format!("{BASE}/blobs/{}", blob.digest))];
     Ok((StatusCode::CREATED, location, Json(Blob::from(blob))).into_response())
@@ -98,20 +111,52 @@ async fn next_chunk(
     Ok(chunk.map(|chunk| (chunk, body)))
 }
 
-async fn fetch(State(farm): Farm, Path(sha256): Path<String>, headers: HeaderMap) -> HttpResult {
-    download::answer(&farm.artifacts, sha256.parse()?, &sha256, &headers).await
+async fn fetch(
+    State(farm): Farm,
+    caller: Caller,
+    Path(sha256): Path<String>,
+    headers: HeaderMap,
+) -> HttpResult {
+    download::answer(
+        &farm.artifacts,
+        &caller.blob_scope()?,
+        sha256.parse()?,
+        &sha256,
+        &headers,
+    )
+    .await
 }
 
-async fn keep(State(farm): Farm, Json(request): Json<KeepBlobRequest>) -> HttpResult<StatusCode> {
-    farm.artifacts.keep(&request).await?;
+async fn keep(
+    State(farm): Farm,
+    caller: Caller,
+    Json(request): Json<KeepBlobRequest>,
+) -> HttpResult<StatusCode> {
+    farm.artifacts
+        .keep(&caller.scope.project()?, &request)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn kept(State(farm): Farm, query: Query) -> HttpResult<Json<ListKeptBlobsResponse>> {
-    Ok(Json(farm.artifacts.kept(query.text("page_token")).await?))
+async fn kept(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+) -> HttpResult<Json<ListKeptBlobsResponse>> {
+    Ok(Json(
+        farm.artifacts
+            .kept(&caller.scope.project()?, query.text("page_token"))
+            .await?,
+    ))
 }
 
-async fn release(State(farm): Farm, Path(sha256): Path<String>) -> HttpResult<StatusCode> {
-    farm.artifacts.release(sha256.parse()?).await?;
+async fn release(
+    State(farm): Farm,
+    caller: Caller,
+    Path(sha256): Path<String>,
+) -> HttpResult<StatusCode> {
+    farm.artifacts
+        .release(&caller.scope.project()?, sha256.parse()?)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -11,8 +11,8 @@ use kiln_proto::Invalid;
 use kiln_proto::v1::{LogPosition, WatchJobResponse};
 
 use super::json::to_json;
-use crate::Result;
 use crate::web::{Farm, HttpResult, Problem, Query};
+use crate::{Caller, Result};
 
 pub(crate) const ABOUT: &str = "A `log` event holds a LogLine, and its id resumes the stream as \
     `Last-Event-ID`. A `job` event holds the Job, at first and when it changes; the ended job comes \
@@ -33,13 +33,14 @@ pub(crate) fn position(text: &str) -> Result<LogPosition, Invalid> {
 
 pub(crate) async fn follow(
     State(farm): Farm,
+    caller: Caller,
     Path(id): Path<String>,
     query: Query,
     headers: HeaderMap,
 ) -> HttpResult {
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok());
     let after = position(resumed.unwrap_or(query.text("after")))?;
-    let mut updates = farm.queue.watch(id.parse()?, after).boxed();
+    let mut updates = farm.queue.watch(caller, id.parse()?, after).boxed();
     // An error before the first event can still have its own status.
     let first = updates.next().await.transpose()?;
     let events = stream::iter(first.map(Ok))

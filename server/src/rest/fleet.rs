@@ -1,4 +1,4 @@
-//! Workers, pools, queues, statistics and benchmark results under `/api/v1`.
+//! Workers, pools, queues, projects, the audit log, statistics and benchmark results under `/api/v1`.
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -7,6 +7,7 @@ use kiln_proto::v1::*;
 use super::json::Json;
 use super::operation::{Content, Operation, message};
 use crate::web::{Farm, HttpResult, Query};
+use crate::{Caller, audit};
 
 pub(crate) fn operations() -> Vec<Operation> {
     let done = |operation: Operation| operation.gives(204, "It is so now.", Content::None);
@@ -39,6 +40,22 @@ pub(crate) fn operations() -> Vec<Operation> {
             set_paused::<false>,
         ))
         .named("resumeQueue", "Start jobs from a paused queue again"),
+        Operation::get("/projects", projects)
+            .named(
+                "listProjects",
+                "List the projects in which the token has a role",
+            )
+            .gives(200, "By name.", message::<ListProjectsResponse>()),
+        Operation::get("/audit", audit_events)
+            .named("listAuditEvents", "List who did what to the farm")
+            .text_query("action", "Only events of this kind, such as cancel_job.")
+            .text_query(
+                "actor",
+                "Only those of this person, or of tokens with this name.",
+            )
+            .count_query("page_size", "Default: 50.")
+            .text_query("page_token", "The `next_page_token` of the page before.")
+            .gives(200, "Newest first.", message::<ListAuditEventsResponse>()),
         Operation::get("/statistics", statistics)
             .named(
                 "getStatistics",
@@ -71,51 +88,95 @@ pub(crate) fn operations() -> Vec<Operation> {
     ]
 }
 
-async fn workers(State(farm): Farm) -> HttpResult<Json<ListWorkersResponse>> {
-    let workers = farm.queue.workers().await?;
+async fn workers(State(farm): Farm, caller: Caller) -> HttpResult<Json<ListWorkersResponse>> {
+    let workers = farm.queue.workers(&caller.scope).await?;
     Ok(Json(ListWorkersResponse { workers }))
 }
 
 async fn set_draining<const DRAINING: bool>(
     State(farm): Farm,
+    caller: Caller,
     Path(id): Path<String>,
 ) -> HttpResult<StatusCode> {
-    farm.queue.set_draining(id.parse()?, DRAINING).await?;
+    farm.queue
+        .set_draining(&caller, id.parse()?, DRAINING)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn pools(State(farm): Farm) -> HttpResult<Json<ListPoolsResponse>> {
-    let pools = farm.queue.fleet_stats().await?.pools.clone();
+async fn pools(State(farm): Farm, caller: Caller) -> HttpResult<Json<ListPoolsResponse>> {
+    let pools = farm.queue.fleet_stats(&caller.scope).await?.pools;
     Ok(Json(ListPoolsResponse { pools }))
 }
 
-async fn pool(State(farm): Farm, Path(name): Path<String>) -> HttpResult<Json<Pool>> {
-    Ok(Json(farm.queue.pool_named(&name).await?))
+async fn pool(
+    State(farm): Farm,
+    caller: Caller,
+    Path(name): Path<String>,
+) -> HttpResult<Json<Pool>> {
+    Ok(Json(farm.queue.pool_named(&caller.scope, &name).await?))
 }
 
-async fn queues(State(farm): Farm) -> HttpResult<Json<ListQueuesResponse>> {
-    let queues = farm.queue.queues().await?;
+async fn queues(State(farm): Farm, caller: Caller) -> HttpResult<Json<ListQueuesResponse>> {
+    let queues = farm.queue.queues(&caller.scope).await?;
     Ok(Json(ListQueuesResponse { queues }))
 }
 
 async fn set_paused<const PAUSED: bool>(
     State(farm): Farm,
+    caller: Caller,
     Path(name): Path<String>,
 ) -> HttpResult<StatusCode> {
-    farm.queue.set_paused(&name, PAUSED).await?;
+    farm.queue.set_paused(&caller, &name, PAUSED).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn statistics(State(farm): Farm, query: Query) -> HttpResult<Json<GetStatisticsResponse>> {
-    Ok(Json(farm.queue.statistics(query.window()?).await?))
+async fn projects(State(farm): Farm, caller: Caller) -> HttpResult<Json<ListProjectsResponse>> {
+    let projects = farm.projects.list(&caller.scope).await?;
+    Ok(Json(ListProjectsResponse { projects }))
 }
 
-async fn benchmarks(State(farm): Farm, query: Query) -> HttpResult<Json<ListBenchmarksResponse>> {
-    let page = farm.queue.latest_results(query.text("page_token")).await?;
+async fn audit_events(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+) -> HttpResult<Json<ListAuditEventsResponse>> {
+    let (pool, filter) = (&farm.database.pool, query.audit_filter()?);
+    Ok(Json(audit::read(pool, &caller.scope, &filter).await?))
+}
+
+async fn statistics(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+) -> HttpResult<Json<GetStatisticsResponse>> {
+    Ok(Json(
+        farm.queue
+            .statistics(&caller.scope, query.window()?)
+            .await?,
+    ))
+}
+
+async fn benchmarks(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+) -> HttpResult<Json<ListBenchmarksResponse>> {
+    let page = farm
+        .queue
+        .latest_results(&caller.scope.project()?, query.text("page_token"))
+        .await?;
     Ok(Json(page))
 }
 
-async fn history(State(farm): Farm, query: Query) -> HttpResult<Json<ReadBenchmarkResponse>> {
-    let results = farm.queue.results_of(&query.series()?).await?;
+async fn history(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+) -> HttpResult<Json<ReadBenchmarkResponse>> {
+    let results = farm
+        .queue
+        .results_of(&caller.scope.project()?, &query.series()?)
+        .await?;
     Ok(Json(ReadBenchmarkResponse { results }))
 }

@@ -9,8 +9,12 @@ use serde_json::json;
 use super::json::Json;
 use super::operation::{Content, Operation, message};
 use super::{BASE, blobs, events};
+use crate::Caller;
 use crate::observe::callers_span;
+use crate::queue::Owner;
 use crate::web::{Farm, HttpResult, Query, download};
+
+const OVER_LIMIT: &str = "The project is at its limit of queued jobs; try again.";
 
 pub(crate) fn operations() -> Vec<Operation> {
     let after = |operation: Operation| {
@@ -21,6 +25,7 @@ pub(crate) fn operations() -> Vec<Operation> {
         Operation::post("/jobs", submit)
             .named("submitJob", "Submit a job. Upload its inputs first")
             .takes(message::<JobRequest>())
+            .fails(429, OVER_LIMIT)
             .gives(201, "The job is durable.", message::<Submission>())
             .gives(
                 200,
@@ -30,6 +35,7 @@ pub(crate) fn operations() -> Vec<Operation> {
         Operation::post("/batches", submit_all)
             .named("submitJobs", "Submit several jobs, all or none")
             .takes(message::<SubmitJobsRequest>())
+            .fails(429, OVER_LIMIT)
             .gives(200, "They are durable.", message::<SubmitJobsResponse>()),
         filtered(Operation::get("/jobs", list)).named("listJobs", "List top-level jobs"),
         Operation::get("/jobs/{id}", get)
@@ -42,6 +48,7 @@ pub(crate) fn operations() -> Vec<Operation> {
             .gives(200, "The job, as it ended.", message::<Job>()),
         Operation::post("/jobs/{id}/retry", retry)
             .named("retryJob", "Submit a failed or cancelled job again")
+            .fails(429, OVER_LIMIT)
             .gives(201, "The new job.", message::<Submission>())
             .gives(
                 200,
@@ -98,69 +105,96 @@ fn submitted(submission: Submission) -> impl IntoResponse {
     (status, location, Json(submission))
 }
 
-async fn submit(State(farm): Farm, headers: HeaderMap, Json(job): Json<JobRequest>) -> HttpResult {
+async fn submit(
+    State(farm): Farm,
+    caller: Caller,
+    headers: HeaderMap,
+    Json(job): Json<JobRequest>,
+) -> HttpResult {
     let mut submissions = farm
         .queue
-        .submit(vec![job], &callers_span(&headers))
+        .submit(Owner::of(&caller)?, vec![job], &callers_span(&headers))
         .await?;
     Ok(submitted(submissions.remove(0)).into_response())
 }
 
 async fn submit_all(
     State(farm): Farm,
+    caller: Caller,
     headers: HeaderMap,
     Json(batch): Json<SubmitJobsRequest>,
 ) -> HttpResult<Json<SubmitJobsResponse>> {
     let submissions = farm
         .queue
-        .submit(batch.jobs, &callers_span(&headers))
+        .submit(Owner::of(&caller)?, batch.jobs, &callers_span(&headers))
         .await?;
     Ok(Json(SubmitJobsResponse { submissions }))
 }
 
-async fn list(State(farm): Farm, query: Query) -> HttpResult<Json<ListJobsResponse>> {
-    Ok(Json(farm.queue.list(query.job_filter()?).await?))
+async fn list(
+    State(farm): Farm,
+    caller: Caller,
+    query: Query,
+) -> HttpResult<Json<ListJobsResponse>> {
+    Ok(Json(farm.queue.list(&caller, query.job_filter()?).await?))
 }
 
 async fn children(
     farm: Farm,
+    caller: Caller,
     Path(id): Path<String>,
     query: Query,
 ) -> HttpResult<Json<ListJobsResponse>> {
-    list(farm, query.with("parent", id.parse::<kiln_proto::JobId>()?)).await
+    list(
+        farm,
+        caller,
+        query.with("parent", id.parse::<kiln_proto::JobId>()?),
+    )
+    .await
 }
 
-async fn get(State(farm): Farm, Path(id): Path<String>) -> HttpResult<Json<Job>> {
-    Ok(Json(farm.queue.get(id.parse()?).await?))
+async fn get(State(farm): Farm, caller: Caller, Path(id): Path<String>) -> HttpResult<Json<Job>> {
+    Ok(Json(farm.queue.get(&caller, id.parse()?).await?))
 }
 
-async fn cancel(State(farm): Farm, Path(id): Path<String>) -> HttpResult<Json<Job>> {
-    Ok(Json(farm.queue.cancel(id.parse()?).await?))
+async fn cancel(
+    State(farm): Farm,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> HttpResult<Json<Job>> {
+    Ok(Json(farm.queue.cancel(&caller, id.parse()?).await?))
 }
 
-async fn retry(State(farm): Farm, Path(id): Path<String>, headers: HeaderMap) -> HttpResult {
+async fn retry(
+    State(farm): Farm,
+    caller: Caller,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> HttpResult {
     let submission = farm
         .queue
-        .resubmit(id.parse()?, &callers_span(&headers))
+        .resubmit(&caller, id.parse()?, &callers_span(&headers))
         .await?;
     Ok(submitted(submission).into_response())
 }
 
 async fn logs(
     State(farm): Farm,
+    caller: Caller,
     Path(id): Path<String>,
     query: Query,
 ) -> HttpResult<Json<ReadLogResponse>> {
     let after = events::position(query.text("after"))?;
-    let lines = farm.queue.log_page(id.parse()?, after).await?;
+    let lines = farm.queue.log_page(&caller, id.parse()?, after).await?;
     Ok(Json(ReadLogResponse { lines }))
 }
 
 async fn file(
     State(farm): Farm,
+    caller: Caller,
     Path((id, name)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> HttpResult {
-    let blob = download::file_of(&farm.queue.get(id.parse()?).await?, &name)?;
-    download::answer(&farm.artifacts, blob.digest, &name, &headers).await
+    let blob = download::file_of(&farm.queue.get(&caller, id.parse()?).await?, &name)?;
+    download::answer(&farm.artifacts, &caller.scope, blob.digest, &name, &headers).await
 }

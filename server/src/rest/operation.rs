@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::json::{self, MEDIA_TYPE};
 use super::schema::Schemas;
 use crate::Result;
-use crate::access::web_roles;
+use crate::access::web_rule;
 use crate::services::Services;
 use crate::web::{Problem, Query};
 
@@ -79,7 +79,7 @@ impl Operation {
             };
             json!({ "in": "path", "name": name, "required": true, "schema": schema })
         };
-        Self {
+        let operation = Self {
             method,
             path,
             id: "",
@@ -89,7 +89,11 @@ impl Operation {
             gives: Vec::new(),
             errors: ERRORS.to_vec(),
             router,
-        }
+        };
+        operation.text_query(
+            "project",
+            "Confines the call to this project, as the header `kiln-project` does.",
+        )
     }
 
     pub(crate) fn named(self, id: &'static str, summary: &'static str) -> Self {
@@ -152,12 +156,11 @@ impl Operation {
                 }
             })
         };
-        let roles = web_roles(&self.method, self.path).unwrap_or_default();
-        let roles: String = roles.iter().map(|role| format!("{role}, ")).collect();
+        let roles = web_rule(&self.method, self.path).describe();
         let mut described = json!({
             "operationId": self.id,
             "summary": self.summary,
-            "description": format!("Roles: {roles}admin."),
+            "description": format!("Roles: {roles}."),
             "parameters": self.parameters,
         });
         if !matches!(self.takes, Content::None) {

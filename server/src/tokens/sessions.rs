@@ -24,7 +24,7 @@ impl Tokens {
         }
         let token = match is_link(secret) {
             true => self.use_link(secret).await?,
-            false => self.authenticate(secret).await?.token,
+            false => self.admit(secret).await?.principal.id,
         };
         let session = new_secret(PREFIX)?;
         sqlx::query(sql!("session_open"))

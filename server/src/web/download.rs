@@ -11,6 +11,7 @@ use kiln_proto::{BlobRef, Digest, FileKind, link_destination};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{HttpResult, Problem};
+use crate::access::Scope;
 use crate::artifacts::Artifacts;
 use crate::{Error, Result};
 
@@ -59,11 +60,15 @@ pub(crate) fn attachment(name: &str) -> String {
 
 pub(crate) async fn answer(
     artifacts: &Artifacts,
+    scope: &Scope,
     digest: Digest,
     name: &str,
     asked: &HeaderMap,
 ) -> HttpResult {
-    let (size, tag) = (artifacts.size(digest).await?, format!("\"{digest}\""));
+    let (size, tag) = (
+        artifacts.size(scope, digest).await?,
+        format!("\"{digest}\""),
+    );
     let text = |name| asked.get(name).and_then(|value| value.to_str().ok());
     let unchanged = text(header::IF_RANGE).is_none_or(|known| known == tag);
     let range = text(header::RANGE).filter(|_| unchanged);
@@ -71,7 +76,7 @@ pub(crate) async fn answer(
         None => (
             StatusCode::OK,
             size,
-            Body::from_stream(artifacts.get(digest).await?),
+            Body::from_stream(artifacts.get(scope, digest).await?),
             None,
         ),
         Some(range) if range.is_empty() => {
@@ -84,7 +89,7 @@ pub(crate) async fn answer(
                 .into_response());
         }
         Some(Range { start, end }) => {
-            let body = Body::from_stream(artifacts.get_range(digest, start..end).await?);
+            let body = Body::from_stream(artifacts.get_range(scope, digest, start..end).await?);
             let part = (
                 header::CONTENT_RANGE,
                 format!("bytes {start}-{}/{size}", end - 1),

@@ -60,10 +60,13 @@ impl IntoResponse for Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let broke_off = matches!(error, Error::Transfer(_));
+        let own = match error {
+            Error::Transfer(_) => Some(StatusCode::BAD_REQUEST),
+            Error::OverLimit(_) => Some(StatusCode::TOO_MANY_REQUESTS),
+            _ => None,
+        };
         let status = Status::from(error);
         let code = match status.code() {
-            _ if broke_off => StatusCode::BAD_REQUEST,
             Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::PermissionDenied => StatusCode::FORBIDDEN,
@@ -73,7 +76,7 @@ impl From<Error> for Problem {
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(code, status.message())
+        Self::new(own.unwrap_or(code), status.message())
     }
 }
 

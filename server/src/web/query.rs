@@ -6,7 +6,10 @@ use std::str::FromStr;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use kiln_proto::v1::{GetStatisticsRequest, JobState, ListJobsRequest, ReadBenchmarkRequest};
+use kiln_proto::v1::{
+    AuditAction, GetStatisticsRequest, JobState, ListAuditEventsRequest, ListJobsRequest,
+    ReadBenchmarkRequest,
+};
 use kiln_proto::{Invalid, time};
 
 /// An empty value counts as none, since a form sends all its fields.
@@ -93,6 +96,16 @@ impl Query {
             page_size: self.parsed("page_size")?.unwrap_or(0),
             page_token: self.text("page_token").into(),
             search: self.text("search").into(),
+        })
+    }
+
+    pub(crate) fn audit_filter(&self) -> Result<ListAuditEventsRequest, Invalid> {
+        let action = self.all("action").last().map(AuditAction::from_str);
+        Ok(ListAuditEventsRequest {
+            page_size: self.parsed("page_size")?.unwrap_or(0),
+            page_token: self.text("page_token").into(),
+            action: action.transpose()?.unwrap_or_default().into(),
+            actor: self.text("actor").trim().into(),
         })
     }
 

@@ -60,9 +60,12 @@ impl Browser {
         });
         let session = ClientBuilder::new(HttpConnector::new())
             .capabilities(
-                [("goog:chromeOptions".into(), options)]
-                    .into_iter()
-                    .collect(),
+                [
+                    ("goog:chromeOptions".into(), options),
+                    ("acceptInsecureCerts".into(), true.into()),
+                ]
+                .into_iter()
+                .collect(),
             )
             .connect(&format!("http://127.0.0.1:{port}"))
             .await;

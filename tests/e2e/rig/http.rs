@@ -27,6 +27,12 @@ impl Farm {
             .with("authorization", format!("Bearer {}", self.token))
     }
 
+    pub(crate) async fn http_with_role(&self, role: &str) -> Http {
+        let token = self.token_with_role(role).await;
+        self.stranger()
+            .with("authorization", format!("Bearer {token}"))
+    }
+
     pub(crate) fn stranger(&self) -> Http {
         install_crypto();
         let client = reqwest::Client::builder()
@@ -39,6 +45,7 @@ impl Farm {
         }
     }
 
+    /// `role` may be followed by further flags, such as a project.
     pub(crate) async fn token_with_role(&self, role: &str) -> String {
         let created = self.run(&format!("token create --role {role}")).await.ok();
         created.stdout.trim().to_owned()

@@ -15,12 +15,22 @@ impl ScriptedWorker {
     }
 
     pub(crate) async fn with_engine(client: &Client, kind: &str, version: &str) -> Self {
+        Self::offering(client, kind, version, "*").await
+    }
+
+    pub(crate) async fn offering(
+        client: &Client,
+        kind: &str,
+        version: &str,
+        project: &str,
+    ) -> Self {
         let id = WorkerId::generate().to_string();
         let capabilities = Some(Capabilities {
             queues: vec!["default".into()],
             slots: 1000,
             memory_bytes: 1000,
             engines: [(kind.into(), version.into())].into(),
+            project: project.into(),
             ..Capabilities::default()
         });
         let request = RegisterRequest {
@@ -42,7 +52,7 @@ impl ScriptedWorker {
             worker_id: self.id.clone(),
             free_slots,
             free_memory_bytes: 1000,
-            wait: None,
+            ..ClaimRequest::default()
         };
         self.client
             .worker_service()

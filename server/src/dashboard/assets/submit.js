@@ -16,7 +16,7 @@ const OTHER_FIELDS = [[/\.np[yz]$/i, "Samples"], [/\.json$/i, "Config"], [/\.(to
 function post(path, body, onShare = () => {}) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
-    request.open("POST", `/api/v1/${path}`);
+    request.open("POST", `/api/v1/${path}?project=${field("project")?.value ?? ""}`);
     request.responseType = "json";
     request.upload.onprogress = ({ loaded, total }) => onShare(loaded / total);
     request.onerror = () => reject(new Error("The connection broke off, or the file is over the farm's limit."));

@@ -1,0 +1,1 @@
+SELECT project FROM jobs WHERE id = $1

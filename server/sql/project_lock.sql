@@ -1,0 +1,1 @@
+SELECT FROM projects WHERE name = $1 FOR UPDATE

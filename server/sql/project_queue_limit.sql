@@ -1,0 +1,1 @@
+SELECT max_queued_jobs FROM projects WHERE name = $1

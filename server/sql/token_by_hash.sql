@@ -1,0 +1,1 @@
+SELECT * FROM tokens WHERE secret_hash = $1
