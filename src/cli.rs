@@ -63,7 +63,7 @@ pub(crate) enum Command {
     /// End that sign-in
     Logout,
     /// Run a farm's coordinator
-    Server(server::Args),
+    Server(Box<server::Args>),
     /// Run one of a farm's workers
     Worker(worker::Args),
     /// Bring a farm's database schema up to date

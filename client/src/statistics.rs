@@ -1,8 +1,8 @@
 //! A farm's statistics, and its benchmarks' results.
 
-use kiln_proto::MAX_MESSAGE_BYTES;
 use kiln_proto::v1::statistics_service_client::StatisticsServiceClient;
 use kiln_proto::v1::*;
+use kiln_proto::{MAX_MESSAGE_BYTES, ProjectName};
 
 use crate::{Client, Result, Transport};
 
@@ -32,6 +32,13 @@ impl Client {
                 return Ok(all);
             }
         }
+    }
+
+    /// The project whose benchmarks this client reads.
+    pub async fn benchmarks_project(&self) -> Result<ProjectName> {
+        let request = ListBenchmarksRequest::default;
+        let list = || async { self.statistics_service().list_benchmarks(request()).await };
+        Ok(self.call(list).await?.project.try_into()?)
     }
 
     /// One benchmark's results, newest first.

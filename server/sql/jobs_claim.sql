@@ -15,44 +15,57 @@ WITH open AS MATERIALIZED (
     SELECT name AS project, max_running_slots AS most,
         CASE WHEN max_running_slots IS NOT NULL THEN max_running_slots - lock_running_slots(name) END AS room
     FROM (
-        SELECT name, max_running_slots FROM projects
-        WHERE $12 IN ('*', name) AND (max_running_slots IS NULL OR EXISTS (
-            SELECT FROM live_jobs WHERE state = 'queued' AND project = name AND queue = ANY($2) OFFSET 0
-        ))
+        -- Those with queued jobs. A farm's only project need not be asked.
+        SELECT name, max_running_slots FROM (
+            SELECT *, count(*) OVER () = 1 AS alone FROM projects WHERE $12 IN ('*', name)
+        ) AS project
+        WHERE alone AND max_running_slots IS NULL OR EXISTS (
+            SELECT FROM unnest($2::text[]) AS served (queue), LATERAL (
+                SELECT FROM live_jobs WHERE state = 'queued' AND project = name AND queue = served.queue LIMIT 1
+            ) AS head OFFSET 0
+        )
         -- The order of the locks.
         ORDER BY hashtext(name)
     ) AS ordered
+), shared AS MATERIALIZED (
+    -- Running slots are counted only where there is a rival or a limit.
+    SELECT count(*) > 1 AS contested, count(*) > 1 OR count(most) > 0 AS counted FROM open
 ), heads AS MATERIALIZED (
-    SELECT project, most, room, own.* FROM open, LATERAL (
-        -- `reach` is how many slots the project gains with this job and those before it.
-        SELECT head.*, least(slots, most) AS held_slots, sum(least(slots, most)::integer) OVER (
-            ORDER BY priority DESC, turn, cost DESC, job_id ROWS UNBOUNDED PRECEDING
-        ) AS reach
-        FROM unnest($2::text[]) AS served (queue), LATERAL (
-            SELECT ctid AS row_id, job_id, priority, turn, cost, needed_slots AS slots, memory_bytes
-            FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS needed_slots) AS need
-            WHERE state = 'queued' AND project = open.project AND queue = served.queue
-                AND coalesce(continuation_kind, kind) = ANY($3) AND (needs IS NULL OR $4::jsonb @> needs)
-                AND slots <= least($7, most) AND memory_bytes <= $8
-                AND (holders IS NULL OR needed_slots <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
-                    OR held_since + cardinality(holders) * make_interval(secs => $11) < now())
-            ORDER BY priority DESC, turn, cost DESC, job_id
-            LIMIT greatest(least($10, room), 0)
-            FOR UPDATE OF live_jobs SKIP LOCKED
-        ) AS head
-        WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
-    ) AS own
-), shares AS MATERIALIZED (
-    -- A project that has no rival is not counted.
-    SELECT count(*) > 1 AS contested, array_agg(project) AS projects,
-        array_agg(CASE WHEN rivals > 0 THEN coalesce(most - room, running_slots(project)) ELSE 0 END) AS running
-    FROM (SELECT project, most, room, count(*) OVER () - 1 AS rivals FROM heads GROUP BY 1, 2, 3) AS active
+    SELECT open.*, head.* FROM open, unnest($2::text[]) AS served (queue), LATERAL (
+        SELECT ctid AS row_id, job_id, priority, turn, cost, needed_slots AS slots, memory_bytes,
+            least(needed_slots, most)::integer AS held_slots
+        FROM live_jobs, LATERAL (SELECT CASE WHEN exclusive THEN $7 ELSE slots END AS needed_slots) AS need
+        WHERE state = 'queued' AND project = open.project AND queue = served.queue
+            AND coalesce(continuation_kind, kind) = ANY($3) AND (needs IS NULL OR $4::jsonb @> needs)
+            AND slots <= least($7, most) AND memory_bytes <= $8
+            AND (holders IS NULL OR needed_slots <= $5 AND memory_bytes <= $6 OR holders && $1::uuid[]
+                OR held_since + cardinality(holders) * make_interval(secs => $11) < now())
+        ORDER BY priority DESC, turn, cost DESC, job_id
+        LIMIT greatest(least($10, room), 0)
+        FOR UPDATE OF live_jobs SKIP LOCKED
+    ) AS head
+    WHERE NOT EXISTS (SELECT FROM paused_queues WHERE name = served.queue)
+), running AS MATERIALIZED (
+    SELECT project, coalesce(most - room, running_slots(project)) AS running FROM open
+    WHERE (SELECT counted FROM shared)
 ), candidates AS MATERIALIZED (
-    SELECT row_id, job_id, slots, held_slots, memory_bytes FROM heads, shares
-    WHERE room IS NULL OR reach <= room
-    ORDER BY running[array_position(projects, project)] + reach - held_slots,
-        array_position($13::text[], project) NULLS FIRST, job_id
-    LIMIT $10
+    (
+        SELECT row_id, job_id, slots, held_slots, memory_bytes FROM heads
+        WHERE NOT (SELECT counted FROM shared)
+        ORDER BY priority DESC, turn, cost DESC, job_id
+        LIMIT $10
+    ) UNION ALL (
+        SELECT row_id, job_id, slots, held_slots, memory_bytes FROM (
+            -- How many slots the project gains with this job and those before it.
+            SELECT *, sum(held_slots) OVER (
+                PARTITION BY project ORDER BY priority DESC, turn, cost DESC, job_id ROWS UNBOUNDED PRECEDING
+            ) AS gain
+            FROM heads WHERE (SELECT counted FROM shared)
+        ) AS ranked JOIN running USING (project)
+        WHERE room IS NULL OR gain <= room
+        ORDER BY running + gain - held_slots, array_position($13::text[], project) NULLS FIRST, job_id
+        LIMIT $10
+    )
 ), claiming AS MATERIALIZED (
     -- The lock orders this claim against a worker's departure, which then releases the jobs.
     SELECT ARRAY(
@@ -81,6 +94,6 @@ WITH open AS MATERIALIZED (
         coalesce(continuation, spec) AS spec, cache_digest, traceparent, project,
         started_at - coalesce(queued_at, created_at) AS waited
 )
-SELECT *, (SELECT contested FROM shares) FROM claimed
+SELECT *, (SELECT contested FROM shared) FROM claimed
 UNION ALL
 SELECT job_id, worker, 0, 0, 0, '', '', NULL, NULL, '', '0', false FROM assigned WHERE first AND NOT fits

@@ -1,5 +1,6 @@
 //! The connection to Postgres.
 
+mod lane;
 mod pool;
 mod schema;
 mod servers;
@@ -13,12 +14,15 @@ use sqlx::Connection;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use tokio::time::{sleep, timeout};
 
+pub(crate) use lane::Lane;
 pub(crate) use pool::{Pool, Pooling, Purpose};
 use servers::Servers;
 
 use crate::Result;
 
-const CONNECTIONS: u32 = 16;
+const SHARED_CONNECTIONS: u32 = 13;
+const CLAIM_CONNECTIONS: u32 = 2;
+const COMMIT_CONNECTIONS: u32 = 1;
 /// Unless `connect_timeout` is longer.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The health probe and the watch on the primary each need one at times.
@@ -30,6 +34,8 @@ const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Database {
     pub(crate) pool: Pool,
+    pub(crate) claim_lane: Lane,
+    pub(crate) commit_lane: Lane,
     /// Apart from the others, so that a busy pool is not taken for a broken database.
     probes: Pool,
     servers: Arc<Servers>,
@@ -67,11 +73,19 @@ impl Database {
 
     fn new(servers: Servers, host: usize, pooling: Pooling) -> Self {
         let pool = |size, wait| Pool::new(&servers.hosts[host], pooling, size, wait);
+        let wait = ACQUIRE_TIMEOUT.max(servers.connect_timeout);
+        let shared = pool(SHARED_CONNECTIONS, wait);
         Self {
-            pool: pool(CONNECTIONS, ACQUIRE_TIMEOUT.max(servers.connect_timeout)),
+            claim_lane: Lane::new(pool(CLAIM_CONNECTIONS, wait), shared.clone()),
+            commit_lane: Lane::new(pool(COMMIT_CONNECTIONS, wait), shared.clone()),
+            pool: shared,
             probes: pool(PROBE_CONNECTIONS, PROBE_ACQUIRE_TIMEOUT),
             servers: Arc::new(servers),
         }
+    }
+
+    pub(crate) fn working_pools(&self) -> [&Pool; 3] {
+        [&self.pool, &self.claim_lane.own, &self.commit_lane.own]
     }
 
     /// Applies the missing migrations, and returns how many there were. Safe to run concurrently.
@@ -105,19 +119,22 @@ impl Database {
             ) && let Ok((host, _)) = self.servers.find_primary().await
             {
                 tracing::info!("connecting anew, to host {} of database_url", host + 1);
-                self.pool.move_to(&self.servers.hosts[host]);
-                self.probes.move_to(&self.servers.hosts[host]);
+                for pool in self.working_pools().into_iter().chain([&self.probes]) {
+                    pool.move_to(&self.servers.hosts[host]);
+                }
             }
         }
     }
 
-    /// A name can lead to different hosts for a while, so the pool's idle connections are also
-    /// asked, one each time.
+    /// A name can lead to different hosts for a while, so the pools' idle connections are also
+    /// asked, one of each at a time.
     async fn is_on_primary(&self) -> sqlx::Result<bool> {
-        if let Some(mut idle) = self.pool.connections.try_acquire()
-            && !servers::takes_writes(&mut *idle).await?
-        {
-            return Ok(false);
+        for pool in self.working_pools() {
+            if let Some(mut idle) = pool.connections.try_acquire()
+                && !servers::takes_writes(&mut *idle).await?
+            {
+                return Ok(false);
+            }
         }
         servers::takes_writes(&self.probes.connections).await
     }

@@ -11,10 +11,10 @@ use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
     exponential_buckets,
 };
+use sqlx::PgPool;
 
-use crate::database::Pool;
 use crate::fleet_stats::FleetStats;
-use crate::{Error, Result};
+use crate::{Database, Error, Result};
 
 /// Users name the queues and pools, so only this many names become labels.
 const MAX_NAMES: usize = 100;
@@ -104,18 +104,18 @@ impl Metrics {
         waits.observe(waited.as_secs_f64());
     }
 
-    pub(crate) fn job_ended(&self, queue: &str, kind: &str, state: &str) {
+    pub(crate) fn jobs_ended(&self, queue: &str, kind: &str, state: &str, count: u64) {
         let labels = [self.bounded(queue), kind, state];
-        self.ended.with_label_values(&labels).inc();
+        self.ended.with_label_values(&labels).inc_by(count);
     }
 
-    pub(crate) fn job_ran(&self, kind: &str, time: Duration) {
+    pub(crate) fn jobs_ran(&self, kind: &str, times: impl Iterator<Item = Duration>) {
         let runs = self.runs.with_label_values(&[kind]);
-        runs.observe(time.as_secs_f64());
+        times.for_each(|time| runs.observe(time.as_secs_f64()));
     }
 
-    pub(crate) fn cache_hit(&self, kind: &str) {
-        self.cache_hits.with_label_values(&[kind]).inc();
+    pub(crate) fn cache_hits(&self, kind: &str, count: u64) {
+        self.cache_hits.with_label_values(&[kind]).inc_by(count);
     }
 
     pub(crate) fn attempt_failed(&self, class: FailureClass) {
@@ -129,8 +129,13 @@ impl Metrics {
     }
 
     /// In Prometheus's text format. Without the fleet's figures, the database is away, and the rest is still told.
-    pub(crate) fn page(&self, fleet_stats: Option<&FleetStats>, database: &Pool) -> Result<String> {
-        let database = &database.connections;
+    pub(crate) fn page(
+        &self,
+        fleet_stats: Option<&FleetStats>,
+        database: &Database,
+    ) -> Result<String> {
+        let pools = database.working_pools().map(|pool| &pool.connections);
+        let sum = |of: fn(&PgPool) -> f64| pools.into_iter().map(of).sum::<f64>();
         // Made anew, so that a queue which is gone leaves no stale series.
         let gauges = Gauges(Registry::new());
         let connections = gauges.add(
@@ -138,19 +143,19 @@ impl Metrics {
             "This coordinator's pool.",
             &["state"],
         )?;
-        let idle = database.num_idle() as f64;
+        let idle = sum(|pool| pool.num_idle() as f64);
         let states = [
             ("idle", idle),
-            ("busy", (f64::from(database.size()) - idle).max(0.0)),
+            ("busy", (sum(|pool| pool.size().into()) - idle).max(0.0)),
         ];
         for (state, count) in states {
             connections.with_label_values(&[state]).set(count);
         }
-        let most = database.options().get_max_connections();
+        let most = sum(|pool| pool.options().get_max_connections().into());
         gauges.one(
             "database_connections_limit",
             "The most that the pool opens.",
-            most.into(),
+            most,
         )?;
         let up = f64::from(u8::from(fleet_stats.is_some()));
         gauges.one("database_up", "1 if the farm's gauges could be read.", up)?;

@@ -56,6 +56,6 @@ pub(crate) async fn metrics(State(farm): Farm) -> HttpResult {
     let page = farm
         .queue
         .metrics
-        .page(fleet_stats.as_ref(), &farm.artifacts.pool)?;
+        .page(fleet_stats.as_ref(), &farm.database)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], page).into_response())
 }

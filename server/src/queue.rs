@@ -47,9 +47,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::Artifacts;
-use crate::database::Pool;
+use crate::database::{Lane, Pool};
 use crate::metrics::Metrics;
-use crate::{Config, Error, Result, ServerLimits};
+use crate::{Config, Database, Error, Result, ServerLimits};
 use activity::Activity;
 pub use fit::shortfalls;
 
@@ -59,7 +59,7 @@ pub(crate) use insert::Owner;
 use shares::Rotation;
 use signals::Signals;
 use successes::Successes;
-use transitions::Applied;
+use transitions::{Applied, EndedJob};
 use vacuum::DeadRows;
 use waiting_claims::WaitingClaims;
 use workers::KnownWorkers;
@@ -73,12 +73,16 @@ const MAX_JOBS_WITHOUT_BLOCKING: usize = 5000;
 #[derive(Clone)]
 pub(crate) struct Queue {
     pool: Pool,
+    claim_lane: Lane,
+    commit_lane: Lane,
     artifacts: Artifacts,
     signals: Arc<Signals>,
     known: Arc<KnownWorkers>,
     waiting_claims: Arc<WaitingClaims>,
     /// Each is held while claiming for the offers that map to it.
     claim_locks: Arc<[Mutex<()>; 8]>,
+    /// Held by the one that runs beside those.
+    large_claim: Arc<Mutex<()>>,
     rotation: Arc<Rotation>,
     successes: Arc<Successes>,
     heartbeats: Arc<Heartbeats>,
@@ -93,17 +97,21 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(
+        database: &Database,
         artifacts: Artifacts,
         config: &Config,
         shutdown: CancellationToken,
     ) -> Result<Self> {
         Ok(Self {
-            pool: artifacts.pool.clone(),
+            pool: database.pool.clone(),
+            claim_lane: database.claim_lane.clone(),
+            commit_lane: database.commit_lane.clone(),
             artifacts,
             signals: Arc::new(Signals::new()),
             known: Arc::default(),
             waiting_claims: Arc::default(),
             claim_locks: Arc::default(),
+            large_claim: Arc::default(),
             rotation: Arc::default(),
             successes: Arc::default(),
             heartbeats: Arc::default(),
@@ -122,16 +130,26 @@ impl Queue {
         self.announce(applied.new_work);
         self.dead_rows.add(applied.changed);
         let mut counts = self.activity.counts();
-        for job in &applied.ended {
-            counts.of(&job.project).job_ended(job.state);
-            self.metrics
-                .job_ended(&job.queue, &job.kind, job.state.name());
-            match job.ran_for {
-                _ if job.cached => self.metrics.cache_hit(&job.kind),
-                Some(time) if job.state == JobState::Succeeded => {
-                    self.metrics.job_ran(&job.kind, time)
-                }
-                _ => {}
+        let alike = |a: &EndedJob, b: &EndedJob| {
+            Arc::ptr_eq(&a.group, &b.group) && (a.state, a.cached) == (b.state, b.cached)
+        };
+        for jobs in applied.ended.chunk_by(alike) {
+            let (
+                EndedJob {
+                    group,
+                    state,
+                    cached,
+                    ..
+                },
+                count,
+            ) = (&jobs[0], jobs.len() as u64);
+            counts.of(&group.project).jobs_ended(*state, count);
+            (self.metrics).jobs_ended(&group.queue, &group.kind, state.name(), count);
+            if *cached {
+                self.metrics.cache_hits(&group.kind, count);
+            } else if *state == JobState::Succeeded {
+                let times = jobs.iter().filter_map(|job| job.ran_for);
+                self.metrics.jobs_ran(&group.kind, times);
             }
         }
         applied

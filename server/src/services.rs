@@ -42,7 +42,7 @@ impl Services {
             verifications: Arc::default(),
         };
         Ok(Self {
-            queue: Queue::new(artifacts.clone(), &config, closing)?,
+            queue: Queue::new(&database, artifacts.clone(), &config, closing)?,
             tokens: Tokens::new(&database),
             projects: Projects::new(database.pool.clone()),
             provider: provider.map(Arc::new),

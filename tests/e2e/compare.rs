@@ -136,3 +136,19 @@ async fn more_benchmarks_than_fill_a_page_are_all_listed_in_order() {
     assert_eq!(counts, [1000, 2]);
     page("stray").await.problem(400, "page_token");
 }
+
+#[tokio::test]
+async fn a_label_stands_for_runs_in_the_project_that_the_token_submits_to() {
+    let mut farm = Farm::start().await;
+    let _worker = worker_with_figures(&farm).await;
+    let member = farm.token_with_role("viewer --also vision:submitter").await;
+    for token in [member.clone(), farm.token.clone()] {
+        farm.variables.push(("KILN_TOKEN", token.clone()));
+        measure(&farm, "a", 1.0).await;
+        measure(&farm, "b", if token == member { 2.0 } else { 1.0 }).await;
+    }
+    let compare = "bench compare label:commit=a label:commit=b";
+    assert_contains(farm.run(compare).await.ok().stdout, "unchanged");
+    let own = farm.run(&format!("{compare} --token {member}")).await;
+    assert_contains(own.fails(1, &["regressed"]).stdout, "+100");
+}

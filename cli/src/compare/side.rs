@@ -151,6 +151,8 @@ impl Results {
     }
 
     async fn add_label(&mut self, client: &Client, key: &str, value: &str) -> Result<()> {
+        // Other projects' jobs may have the same label.
+        let client = &client.in_project(Some(client.benchmarks_project().await?));
         let label = (key.to_owned(), value.to_owned());
         let mut known = HashSet::new();
         let benchmarks = client.latest_benchmark_results().await?;

@@ -138,6 +138,15 @@ impl Caller {
         self.principal.id
     }
 
+    /// For reading what is kept by project, such as benchmarks: where the caller's own jobs go.
+    pub(crate) fn home_project(&self) -> Result<ProjectName, Invalid> {
+        let submits_in = self.principal.scope(&[Role::Submitter]);
+        match self.named.is_some() || submits_in.is_empty() {
+            true => self.scope.project(),
+            false => submits_in.project(),
+        }
+    }
+
     /// The projects whose blobs this call may download. A worker fetches whatever a job's input
     /// names, so it reaches one project at a time.
     pub(crate) fn blob_scope(&self) -> Result<Scope> {

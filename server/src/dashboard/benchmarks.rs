@@ -51,7 +51,7 @@ pub(crate) fn median(measurement: &Measurement) -> String {
 /// A series belongs to one project, so these pages show one at a time.
 fn project_shown(caller: &SignedIn) -> ProjectName {
     let first = || caller.projects.first().cloned().unwrap_or_default();
-    caller.scope.project().unwrap_or_else(|_| first())
+    caller.home_project().unwrap_or_else(|_| first())
 }
 
 fn signed(share: f64) -> String {

@@ -85,7 +85,7 @@ impl ArtifactService for Artifacts {
         &self,
         request: Request<ListKeptBlobsRequest>,
     ) -> Reply<ListKeptBlobsResponse> {
-        let (project, asked) = (project_of(&request)?, request.into_inner());
+        let (project, asked) = (Caller::of(&request)?.home_project()?, request.into_inner());
         Ok(Response::new(self.kept(&project, &asked.page_token).await?))
     }
 

@@ -4,7 +4,8 @@ use kiln_proto::v1::statistics_service_server::StatisticsService;
 use kiln_proto::v1::*;
 use tonic::{Request, Response};
 
-use super::{Reply, open, project_of};
+use super::{Reply, open};
+use crate::Caller;
 use crate::queue::Queue;
 
 #[tonic::async_trait]
@@ -22,7 +23,10 @@ impl StatisticsService for Queue {
         request: Request<ListBenchmarksRequest>,
     ) -> Reply<ListBenchmarksResponse> {
         let page = self
-            .latest_results(&project_of(&request)?, &request.get_ref().page_token)
+            .latest_results(
+                &Caller::of(&request)?.home_project()?,
+                &request.get_ref().page_token,
+            )
             .await?;
         Ok(Response::new(page))
     }
@@ -32,7 +36,7 @@ impl StatisticsService for Queue {
         request: Request<ReadBenchmarkRequest>,
     ) -> Reply<ReadBenchmarkResponse> {
         let results = self
-            .results_of(&project_of(&request)?, request.get_ref())
+            .results_of(&Caller::of(&request)?.home_project()?, request.get_ref())
             .await?;
         Ok(Response::new(ReadBenchmarkResponse { results }))
     }

@@ -80,12 +80,12 @@ impl Counts {
         self.waits[bucket] += 1;
     }
 
-    pub(crate) fn job_ended(&mut self, state: JobState) {
+    pub(crate) fn jobs_ended(&mut self, state: JobState, count: u64) {
         *match state {
             JobState::Succeeded => &mut self.succeeded,
             JobState::Failed => &mut self.failed,
             _ => &mut self.cancelled,
-        } += 1;
+        } += count.cast_signed();
     }
 
     fn add(&mut self, more: &Self) {

@@ -112,7 +112,7 @@ impl Queue {
             .bind((self.lease * LEASES_PER_RESERVATION).as_secs_f64())
             .bind(fit::project_served(offer))
             .bind(self.rotation.longest_unserved_first());
-        Ok(query.fetch_all(&self.pool).await?)
+        Ok(self.claim_lane.run(|pool| query.fetch_all(pool)).await?)
     }
 
     async fn outcome_of(

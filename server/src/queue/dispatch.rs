@@ -18,6 +18,9 @@ use crate::{Error, Result};
 
 /// Proxies cut idle calls, so no poll lasts longer.
 const MAX_WAIT: Duration = Duration::from_secs(20);
+/// A claim for this many slots gains nothing from sharing a statement. One such at a time looks for
+/// itself first, and so works while its group's statement waits for the disk.
+const LARGE_CLAIM: u32 = 100;
 
 impl Queue {
     /// Leases jobs that fit in the given slots and memory, waiting up to `wait` for the first.
@@ -41,10 +44,13 @@ impl Queue {
             deadline,
             answer,
         };
-        if wait.is_zero() {
-            let mut requests = vec![(0, request)];
+        let mut requests = vec![(0, request)];
+        let beside_group = (key.slots >= LARGE_CLAIM).then(|| self.large_claim.try_lock().ok());
+        if wait.is_zero() || matches!(beside_group, Some(Some(_))) {
             while !requests.is_empty() && self.assign_jobs(key, &mut requests).await {}
-        } else {
+        }
+        drop(beside_group);
+        if let Some((_, request)) = requests.pop().filter(|_| !wait.is_zero()) {
             let waiting = self.waiting_claims.add(key, request);
             if waiting.is_new_group {
                 tokio::spawn(self.clone().serve(key));

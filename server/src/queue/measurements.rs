@@ -92,6 +92,7 @@ impl Queue {
         Ok(ListBenchmarksResponse {
             results,
             next_page_token: next.map(token_of).unwrap_or_default(),
+            project: project.to_string(),
         })
     }
 

@@ -13,10 +13,11 @@ use super::transitions::{JobEnd, Transitions};
 use super::trees::{self, TreeLock};
 use super::{Queue, RegisteredWorker, with_timeout};
 use crate::Result;
-use crate::database::Purpose;
+use crate::database::{Pool, Purpose};
 
-/// A transaction takes no further caller once it has this many jobs.
-const MAX_BATCH_JOBS: usize = 2000;
+/// A transaction takes no further caller once it has this many jobs. More would save nothing, and
+/// would leave the claims idle meanwhile.
+const MAX_BATCH_JOBS: usize = 500;
 /// Longer than any wait for a lock. All workers wait this long if the connection goes silent.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -35,14 +36,14 @@ impl Queue {
                     && ends.iter().all(|(attempt, _)| jobs.insert(attempt.job))
             };
             let (batches, callers) = self.successes.take(accepts).await;
-            reply_to_all(
-                callers,
-                with_timeout(COMMIT_TIMEOUT, self.end_together(batches)).await,
-            );
+            let commit = self
+                .commit_lane
+                .run(|pool| self.end_together(pool, batches));
+            reply_to_all(callers, with_timeout(COMMIT_TIMEOUT, commit).await);
         }
     }
 
-    async fn end_together(&self, batches: Vec<Batch>) -> Result<Vec<Vec<AttemptId>>> {
+    async fn end_together(&self, pool: &Pool, batches: Vec<Batch>) -> Result<Vec<Vec<AttemptId>>> {
         let (workers, batches): (Vec<_>, Vec<_>) = batches.into_iter().unzip();
         let ids = |ends: &Vec<(AttemptId, JobEnd)>| ends.iter().map(|end| end.0).collect();
         let mut attempts: Vec<Vec<_>> = batches.iter().map(ids).collect();
@@ -53,7 +54,7 @@ impl Queue {
             }
         }
 
-        let mut transaction = self.pool.begin(Purpose::Write).await?;
+        let mut transaction = pool.begin(Purpose::Write).await?;
         let jobs = attempts.iter().flatten().map(|attempt| attempt.job);
         trees::lock(&mut transaction, jobs, TreeLock::Shared).await?;
         let applied = transitions.apply(&mut transaction).await?;

@@ -5,6 +5,7 @@
 //! being changed, cache entries, parents.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kiln_proto::v1::{AttemptOutcome, Failure, FailureClass, JobResult, JobState};
@@ -62,24 +63,33 @@ impl JobEnd {
     }
 }
 
+/// Jobs that have ended, and are alike in all that follows from that.
 #[derive(sqlx::FromRow)]
-struct EndedRow {
-    job_id: Uuid,
-    parent_id: Option<Uuid>,
+pub(crate) struct EndedGroup {
     #[sqlx(try_from = "String")]
-    project: ProjectName,
-    /// Its project has a limit on running slots, so another job may have waited for it.
-    limited: bool,
-    queue: String,
-    kind: String,
-    ran_for: Option<PgInterval>,
-    /// The last two are set if the job's result may be cached.
+    pub project: ProjectName,
+    pub queue: String,
+    pub kind: String,
+    parent_id: Option<Uuid>,
+    /// These two are set if the jobs' results may be cached.
     cache_digest: Option<[u8; 32]>,
     request: Option<Vec<u8>>,
+    /// The project has a limit on running slots, so other jobs may have waited for these.
+    limited: bool,
+}
+
+#[derive(sqlx::FromRow)]
+struct EndedRow {
+    #[sqlx(flatten)]
+    group: EndedGroup,
+    job_ids: Vec<Uuid>,
+    ran_for: Vec<Option<PgInterval>>,
 }
 
 struct Ended<'a> {
-    row: EndedRow,
+    id: Uuid,
+    group: Arc<EndedGroup>,
+    ran_for: Option<PgInterval>,
     worker: Option<&'a RegisteredWorker>,
     end: &'a JobEnd,
 }
@@ -111,23 +121,19 @@ pub(crate) struct Applied {
 
 /// A job that has ended, as statistics see it.
 pub(crate) struct EndedJob {
-    pub project: ProjectName,
-    pub queue: String,
-    pub kind: String,
+    pub group: Arc<EndedGroup>,
     pub state: JobState,
     pub cached: bool,
     pub ran_for: Option<Duration>,
 }
 
 impl From<Ended<'_>> for EndedJob {
-    fn from(Ended { row, end, .. }: Ended) -> Self {
+    fn from(job: Ended) -> Self {
         Self {
-            project: row.project,
-            queue: row.queue,
-            kind: row.kind,
-            state: end.state(),
-            cached: matches!(end, JobEnd::Cached(_)),
-            ran_for: row.ran_for.map(duration),
+            group: job.group,
+            state: job.end.state(),
+            cached: matches!(job.end, JobEnd::Cached(_)),
+            ran_for: job.ran_for.map(duration),
         }
     }
 }
@@ -171,15 +177,24 @@ impl<'a> Transitions<'a> {
         self.write_attempts(connection).await?;
         self.write_requeues(connection).await?;
         self.write_fan_outs(connection).await?;
-        let mut rows = self.write_ends(connection).await?;
+        let mut rows = Vec::with_capacity(self.ends.len());
+        for row in self.write_ends(connection).await? {
+            let (group, jobs) = (
+                Arc::new(row.group),
+                row.job_ids.into_iter().zip(row.ran_for),
+            );
+            rows.extend(jobs.map(|(id, ran_for)| (id, ran_for, group.clone())));
+        }
 
-        rows.sort_unstable_by_key(|row| row.job_id);
+        rows.sort_unstable_by_key(|(id, ..)| *id);
         let mut rows = rows.into_iter().peekable();
         let (mut ended, mut fenced_off) = (Vec::with_capacity(self.ends.len()), BTreeSet::new());
         for (attempt, (worker, end)) in &self.ends {
-            match rows.next_if(|row| row.job_id == attempt.job.0) {
-                Some(row) => ended.push(Ended {
-                    row,
+            match rows.next_if(|(id, ..)| *id == attempt.job.0) {
+                Some((id, ran_for, group)) => ended.push(Ended {
+                    id,
+                    group,
+                    ran_for,
                     worker: *worker,
                     end,
                 }),
@@ -187,13 +202,13 @@ impl<'a> Transitions<'a> {
             }
         }
         write_cache(connection, &ended).await?;
-        for Ended { row, end, .. } in &ended {
+        for Ended { id, end, .. } in &ended {
             if let JobEnd::Succeeded(result) = end {
-                measurements::store(connection, row.job_id, &result.measurements).await?;
+                measurements::store(connection, *id, &result.measurements).await?;
             }
         }
         let continued = count_children(connection, &ended).await?;
-        let freed = ended.iter().any(|job| job.row.limited);
+        let freed = ended.iter().any(|job| job.group.limited);
         Ok(Applied {
             new_work: continued || freed || !self.requeues.is_empty() || !self.fan_outs.is_empty(),
             fenced_off,
@@ -284,15 +299,18 @@ impl<'a> Transitions<'a> {
 
 async fn write_cache(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Result<()> {
     let mut entries = BTreeMap::new();
-    for Ended { row, worker, end } in ended {
+    for Ended {
+        group, worker, end, ..
+    } in ended
+    {
         if let (JobEnd::Succeeded(result), Some(worker)) = (end, worker)
-            && let (Some(digest), Some(request)) = (row.cache_digest, &row.request)
+            && let (Some(digest), Some(request)) = (group.cache_digest, &group.request)
         {
             let request = decode(request)?;
             let key = CacheKey::new(
-                &row.project,
+                &group.project,
                 Digest(digest),
-                &row.kind,
+                &group.kind,
                 &request,
                 &worker.capabilities,
             );
@@ -308,8 +326,8 @@ async fn write_cache(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Resu
 /// Tells the parents of these jobs, and returns whether one's last child was among them.
 async fn count_children(connection: &mut PgConnection, ended: &[Ended<'_>]) -> Result<bool> {
     let mut counts: BTreeMap<Uuid, (i32, i32)> = BTreeMap::new();
-    for Ended { row, end, .. } in ended {
-        if let Some(parent) = row.parent_id {
+    for Ended { group, end, .. } in ended {
+        if let Some(parent) = group.parent_id {
             let (ended, succeeded) = counts.entry(parent).or_default();
             *ended += 1;
             *succeeded += i32::from(matches!(end, JobEnd::Succeeded(_) | JobEnd::Cached(_)));

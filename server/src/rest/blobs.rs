@@ -145,7 +145,7 @@ async fn kept(
 ) -> HttpResult<Json<ListKeptBlobsResponse>> {
     Ok(Json(
         farm.artifacts
-            .kept(&caller.scope.project()?, query.text("page_token"))
+            .kept(&caller.home_project()?, query.text("page_token"))
             .await?,
     ))
 }

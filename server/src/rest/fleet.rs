@@ -164,7 +164,7 @@ async fn benchmarks(
 ) -> HttpResult<Json<ListBenchmarksResponse>> {
     let page = farm
         .queue
-        .latest_results(&caller.scope.project()?, query.text("page_token"))
+        .latest_results(&caller.home_project()?, query.text("page_token"))
         .await?;
     Ok(Json(page))
 }
@@ -176,7 +176,7 @@ async fn history(
 ) -> HttpResult<Json<ReadBenchmarkResponse>> {
     let results = farm
         .queue
-        .results_of(&caller.scope.project()?, &query.series()?)
+        .results_of(&caller.home_project()?, &query.series()?)
         .await?;
     Ok(Json(ReadBenchmarkResponse { results }))
 }
