@@ -6,7 +6,7 @@ TEST_BUILD := --locked --workspace --all-features
 # Most end-to-end tests wait for half of their time.
 TEST_THREADS ?= $$((2 * $$(nproc)))
 
-.PHONY: build build-tests chaos check demo demo-transformer dist test test-python test-real lint setup setup-tests wheel
+.PHONY: build build-tests chaos check demo demo-transformer dist fleet-images test test-fleet test-python test-real lint setup setup-tests wheel
 
 build: setup
 	$(TOOLS) cargo build --locked --release
@@ -51,6 +51,14 @@ test-real: setup-tests
 	$(TOOLS) KILN_TEST_DATA=$$(realpath "$$KILN_TEST_DATA") \
 		cargo nextest run $(TEST_BUILD) --profile real-networks $(FILTER)
 	$(if $(FILTER),,scripts/setup.sh --torch && $(MAKE) wheel && scripts/test-python.sh --torch)
+
+# Runs the images under Docker Compose and Kubernetes, as root. tests/README.md has the variables.
+test-fleet: fleet-images
+	$(TOOLS) tests/fleet/sandbox.sh pytest tests/fleet $(if $(FILTER),-k '$(FILTER)')
+
+fleet-images:
+	@scripts/setup.sh --fleet
+	$(TOOLS) unshare --mount tests/fleet/images.sh
 
 # SEED fixes the jobs and the faults (default: random). A round has every fault and 20,000 jobs.
 chaos: setup-tests

@@ -3,13 +3,20 @@
 #   docker build -f deploy/Dockerfile --target coordinator -t kiln-coordinator:0.1.0 .
 #   docker build -f deploy/Dockerfile --target worker -t kiln-worker:0.1.0 .
 
-FROM rust:1.95-bookworm AS build
+# Name a mirror's copies, or your own, with --build-arg.
+ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
+ARG DEBIAN_IMAGE=docker.io/library/debian:bookworm-slim
+ARG MICROMAMBA_IMAGE=docker.io/mambaorg/micromamba:2
+
+FROM $RUST_IMAGE AS build
 WORKDIR /source
 COPY . .
+# Cargo goes by files' times. Without the touch, it would take the cached build of a newer checkout for this one's.
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --locked --release && install target/release/kiln /kiln
+    find . -path ./target -prune -o -type f -exec touch {} + \
+    && cargo build --locked --release && install target/release/kiln /kiln
 
-FROM debian:bookworm-slim AS base
+FROM $DEBIAN_IMAGE AS base
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
@@ -24,7 +31,7 @@ EXPOSE 7420
 CMD ["server"]
 
 # The bucket of the Compose file. MinIO's makers publish no more images, so this is the build that the tests use.
-FROM mambaorg/micromamba:2 AS minio
+FROM $MICROMAMBA_IMAGE AS minio
 RUN micromamba install --yes --name base --override-channels --channel conda-forge minio-server
 
 FROM base AS s3
@@ -40,8 +47,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 # The benchmarks' engines, at the tested versions. For GPUs, add jax[cuda12].
 ARG ENGINES="mujoco mujoco-mjx onnxruntime"
-RUN --mount=source=tests/requirements.txt,target=/pins.txt python3 -m venv /opt/engines \
-    && /opt/engines/bin/pip install --no-cache-dir --constraint /pins.txt $ENGINES
+RUN --mount=type=bind,source=tests/requirements.txt,target=/pins/tests/requirements.txt \
+    --mount=type=bind,source=examples/minilm/requirements.txt,target=/pins/examples/minilm/requirements.txt \
+    python3 -m venv /opt/engines \
+    && /opt/engines/bin/pip install --no-cache-dir --constraint /pins/tests/requirements.txt $ENGINES
 ENV PATH=/opt/engines/bin:$PATH
 COPY --from=build /kiln /usr/local/bin/kiln
 USER 10001:10001

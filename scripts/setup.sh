@@ -8,6 +8,7 @@
 #   scripts/setup.sh --minilm the Python packages of examples/minilm too
 #   scripts/setup.sh --wheel  pip too, which builds the Python package
 #   scripts/setup.sh --torch  PyTorch and PyTorch Geometric too, in an environment of their own
+#   scripts/setup.sh --fleet  what `make test-fleet` needs too
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/path.sh
@@ -192,6 +193,20 @@ install_torch() {
     touch "$prefix/installed"
 }
 
+# Docker and containerd are only unpacked, so that the machine gains no service.
+install_fleet() {
+    install_from_conda_forge helm=kubernetes-helm kube-apiserver=kubernetes-server kubelet=kubernetes-node \
+        kubectl=kubernetes-client etcd=etcd coredns=coredns docker-compose=docker-compose micromamba=micromamba
+    has dockerd || unpack usr/sbin/dockerd docker.io
+    has docker-proxy || unpack usr/sbin/docker-proxy docker.io
+    local program
+    for program in containerd containerd-shim-runc-v2 ctr; do
+        has "$program" || unpack "usr/bin/$program" containerd
+    done
+    "$KILN_TOOLS/python/bin/python" -c 'import numpy, pytest' 2>/dev/null || pip_install numpy pytest
+}
+
+fleet=false
 lint=false
 wheel=false
 torch=false
@@ -203,15 +218,16 @@ case ${1:-} in
     --minilm) minilm=true ;;
     --wheel) wheel=true ;;
     --torch) torch=true ;;
+    --fleet) fleet=true ;;
     '') ;;
-    *) fail "unknown option $1; use --test, --lint, --minilm, --wheel or --torch" ;;
+    *) fail "unknown option $1; use --test, --lint, --minilm, --wheel, --torch or --fleet" ;;
 esac
 
 python_linters=false
 if $lint && [[ -n $(git ls-files '*.py') ]] && ! { has ruff && has mypy; }; then
     python_linters=true
 fi
-if $python_linters || $minilm || $wheel || { $tests && ! has_test_python; }; then
+if $python_linters || $minilm || $wheel || $fleet || { $tests && ! has_test_python; }; then
     python3 -c 'import ensurepip' 2>/dev/null || want python3-venv python
 fi
 
@@ -227,6 +243,13 @@ if $tests; then
     has meson || want meson meson
     has ninja || want ninja-build ninja
     { has chromium && has chromedriver; } || want_chromium
+fi
+if $fleet; then
+    { [[ $(id -u) == 0 ]] && has apt-get; } || fail "the fleet tests need root, on Debian"
+    for pair in buildah=buildah catatonit=catatonit clang-19=clang-19 debootstrap=debootstrap ip=iproute2 \
+        iptables=iptables openssl=openssl runc=runc /usr/lib/cni/bridge=containernetworking-plugins; do
+        has "${pair%=*}" || apt_packages+=("${pair#*=}")
+    done
 fi
 if $lint; then has shellcheck || want shellcheck shellcheck; fi
 
@@ -250,4 +273,5 @@ if $tests; then has_test_python || install_test_python; fi
 if $minilm; then pip_install --requirement examples/minilm/requirements.txt; fi
 if $wheel; then make_venv; fi
 if $torch; then install_torch; fi
+if $fleet; then install_fleet; fi
 if $python_linters; then pip_install ruff mypy; fi
