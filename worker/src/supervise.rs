@@ -26,7 +26,10 @@ use crate::messages::{Event, Task, frame};
 use crate::process_tree::ProcessTree;
 use crate::report::Reporter;
 
-const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(50);
+const MIN_MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(2);
+const MAX_MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// About the most new memory that a process can fill in a millisecond.
+const FASTEST_GROWTH: ByteSize = ByteSize::mib(8);
 /// If the child crashed, a process that had left its group may hold the output open.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
@@ -88,16 +91,25 @@ enum Exit {
 
 /// Waits for the child to exit or outgrow its limit, and then kills what is left of its tree.
 async fn watch(tree: &mut ProcessTree, memory_limit: ByteSize) -> io::Result<Exit> {
+    let mut used = 0;
     let exit = loop {
-        if let Ok(status) = tokio::time::timeout(MEMORY_CHECK_EVERY, tree.leader_exit()).await {
+        let Some(headroom) = memory_limit.0.checked_sub(used) else {
+            break Ok(Exit::OverMemory);
+        };
+        let interval = memory_check_interval(headroom);
+        if let Ok(status) = tokio::time::timeout(interval, tree.leader_exit()).await {
             break status.map(Exit::Itself);
         }
-        if tree.memory() > memory_limit.0 {
-            break Ok(Exit::OverMemory);
-        }
+        used = tree.memory();
     };
     tree.kill();
     exit
+}
+
+/// It shrinks near the limit, since the kernel kills a job that gets through a container's margin.
+fn memory_check_interval(headroom: u64) -> Duration {
+    Duration::from_millis(headroom / FASTEST_GROWTH.0)
+        .clamp(MIN_MEMORY_CHECK_INTERVAL, MAX_MEMORY_CHECK_INTERVAL)
 }
 
 /// Sends the task, relays events and answers requests. Returns nothing if the child ends without an outcome.
