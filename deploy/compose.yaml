@@ -10,13 +10,19 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Set these variables, and POSTGRES_IMAGE, to take the base images from elsewhere.
+x-build: &build
+  context: ..
+  dockerfile: deploy/Dockerfile
+  args: [RUST_IMAGE, DEBIAN_IMAGE, MICROMAMBA_IMAGE]
+
 x-coordinator: &coordinator
   <<: *confined
-  build: { context: .., dockerfile: deploy/Dockerfile, target: coordinator }
+  build: { <<: *build, target: coordinator }
 
 services:
   postgres:
-    image: postgres:17
+    image: ${POSTGRES_IMAGE:-postgres:17}
     environment:
       POSTGRES_USER: kiln
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?see docs/deploy.md}
@@ -29,7 +35,7 @@ services:
     restart: unless-stopped
 
   s3:
-    build: { context: .., dockerfile: deploy/Dockerfile, target: s3 }
+    build: { <<: *build, target: s3 }
     environment:
       MINIO_ROOT_USER: kiln
       MINIO_ROOT_PASSWORD: ${S3_SECRET_KEY:?see docs/deploy.md}
@@ -69,7 +75,7 @@ services:
 
   worker:
     <<: *confined
-    build: { context: .., dockerfile: deploy/Dockerfile, target: worker }
+    build: { <<: *build, target: worker }
     environment:
       KILN_SERVER: http://coordinator:7420
       KILN_ALLOW_PLAINTEXT: "true"

@@ -246,8 +246,8 @@ if $tests; then
 fi
 if $fleet; then
     { [[ $(id -u) == 0 ]] && has apt-get; } || fail "the fleet tests need root, on Debian"
-    for pair in buildah=buildah catatonit=catatonit clang-19=clang-19 debootstrap=debootstrap ip=iproute2 \
-        iptables=iptables openssl=openssl runc=runc /usr/lib/cni/bridge=containernetworking-plugins; do
+    for pair in buildah=buildah catatonit=catatonit clang-19=clang-19 curl=curl debootstrap=debootstrap \
+        ip=iproute2 iptables=iptables openssl=openssl runc=runc /usr/lib/cni/bridge=containernetworking-plugins; do
         has "${pair%=*}" || apt_packages+=("${pair#*=}")
     done
 fi

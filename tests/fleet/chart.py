@@ -51,13 +51,19 @@ class Release:
     token: str
 
     def deploy(self, values, chart=CHART, coordinator="new", worker="new"):
-        run(f"""helm upgrade --install farm {chart} --namespace {self.namespace} --wait --timeout 4m
+        """Installs it, or upgrades it."""
+        run(
+            f"""helm upgrade --install farm {chart} --namespace {self.namespace} --wait --timeout 4m
             --values {REPOSITORY}/tests/fleet/values.yaml --values - --set store.url=s3://kiln/{self.namespace}
-            --set-string images.coordinator.tag={coordinator},images.worker.tag={worker}""", input=json.dumps(values))
+            --set-string images.coordinator.tag={coordinator},images.worker.tag={worker}""",
+            input=json.dumps(values),
+        )
 
     def farm(self, folder, client="new"):
         server = f"https://farm-kiln.{self.namespace}.svc:7420"
-        return Farm({"KILN_SERVER": server, "KILN_TOKEN": self.token, "KILN_CA_CERT": f"{AUTHORITY}.crt"}, folder, client)
+        return Farm(
+            {"KILN_SERVER": server, "KILN_TOKEN": self.token, "KILN_CA_CERT": f"{AUTHORITY}.crt"}, folder, client
+        )
 
     def pods(self, selector):
         return get(self.namespace, f"pods --selector {selector}")["items"]

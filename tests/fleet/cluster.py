@@ -52,6 +52,7 @@ def load_image(name):
 def configure():
     shutil.rmtree(ETC, ignore_errors=True)
     shutil.copytree(REPOSITORY / "tests/fleet/node", ETC)
+    shutil.copy(ETC / "pods.conflist", "/run/cni-config")
     version = run("kubelet --version").split()[1]
     flags = f"--kubernetes-version {version} --apiserver-advertise-address {NODE}"
     run(f"kubeadm init phase certs all {flags} --service-cidr {SERVICES}")
@@ -71,8 +72,10 @@ def running_cluster():
         until("the API server is ready", lambda: succeeds("kubectl get --raw /readyz"))
         for image in ["pause:latest", "postgres:latest", "kiln-s3:new", "kiln-coordinator:new", "kiln-worker:new"]:
             load_image(image)
-        run("kubectl create clusterrolebinding kubelet --clusterrole system:kubelet-api-admin"
-            " --user kube-apiserver-kubelet-client")
+        run(
+            "kubectl create clusterrolebinding kubelet --clusterrole system:kubelet-api-admin"
+            " --user kube-apiserver-kubelet-client"
+        )
         for program, flags in API_CLIENTS.items():
             servers.enter_context(server(f"{program} {flags}"))
         until("the node is ready", lambda: succeeds("kubectl wait node/node --for condition=Ready --timeout 0"))

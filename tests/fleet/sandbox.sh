@@ -32,7 +32,7 @@ clean_up() {
         find "${groups[@]}" -depth -type d -delete 2>/dev/null && break
         sleep 0.1
     done
-    rm -rf --one-file-system "$run/lib"
+    rm -rf --one-file-system "${run:?}/lib"
 }
 
 # Each hierarchy's root is now the sandbox's own group.
@@ -52,6 +52,12 @@ protect_kernel() {
     mount --bind /proc/sys/net /proc/sys/net
     mount --rbind /proc/sys /proc/sys
     mount -o remount,bind,ro /proc/sys
+    # The kubelet stops if it cannot write these, so it gets copies.
+    local setting
+    for setting in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_max{keys,bytes}}; do
+        install -D -m 644 "/proc/sys/$setting" "/run/sys/$setting"
+        mount --bind "/run/sys/$setting" "/proc/sys/$setting"
+    done
 }
 
 protect_files() {
@@ -64,7 +70,6 @@ protect_files() {
     # Images are many small files, which a disk is slow to remove.
     mount --mkdir -t tmpfs tmpfs /var/lib/containerd
     mount --mkdir -t tmpfs tmpfs /var/lib/docker
-    mount --make-rshared /
 }
 
 # The default route ends at an interface that leads nowhere.
@@ -80,10 +85,11 @@ make_network() {
 }
 
 if ((BASHPID == 1)); then
+    protect_files
     protect_kernel
     mount_cgroups
-    protect_files
     make_network
+    mount --make-rshared /
     # No variable or file of the caller's may lead a client to another engine or cluster.
     mkdir /run/home
     exec env --ignore-environment PATH="$PATH" HOME=/run/home TMPDIR=/var/lib LANG=C.UTF-8 TERM="${TERM:-}" \

@@ -8,7 +8,7 @@ from chart import prepared_release
 from jobs import JOBS, gather
 from processes import REPOSITORY, run
 
-GIB = 1 << 30
+MIB = 1 << 20
 TOOLS = {"bash": "/bin/bash"}
 # Each pool has a queue of its own name.
 VALUES = {
@@ -17,6 +17,7 @@ VALUES = {
         "default": {"tools": TOOLS},
         "uring": {"tools": TOOLS, "queues": ["uring"], "seccompProfile": "io-uring.json"},
         "pread": {"queues": ["pread"], "seccompProfile": "no-io-uring.json"},
+        "small": {"queues": ["small"], "resources": {"limits": {"cpu": 2, "memory": "512Mi"}}},
     },
 }
 both_profiles = pytest.mark.parametrize("pool", ["default", "uring"])
@@ -65,7 +66,7 @@ def test_the_root_is_read_only(release, deployment):
 @both_profiles
 @pytest.mark.parametrize(
     "script",
-    ["cat /etc/kiln/tls/ca.crt", "touch /var/lib/kiln/file", ": </dev/tcp/127.0.0.1/7421"],
+    ["cat /etc/kiln/tls/ca.crt", "echo >>/var/lib/kiln/file", ": </dev/tcp/127.0.0.1/7421"],
     ids=["read", "write", "connect"],
 )
 def test_a_confined_tool_may_not_do_what_its_pod_may(release, farm, pool, script):
@@ -93,13 +94,16 @@ def test_a_gather_uses_io_uring_where_seccomp_allows_it(release, farm):
 
 
 def test_a_worker_takes_its_size_from_the_pods_limits(farm):
-    sizes = {(worker["slots"], worker["memory_bytes"]) for worker in farm.kiln("workers")}
-    assert sizes == {(1, 2 * GIB - 2 * GIB // 16)}
+    sizes = {worker["pool"]: (worker["slots"], worker["memory_bytes"]) for worker in farm.kiln("workers")}
+    assert sizes["default"] == (1, (2048 - 128) * MIB)
+    assert sizes["small"] == (2, (512 - 32) * MIB)
 
 
 def test_kiln_stops_a_job_at_the_memory_limit_before_the_kernel_does(release, farm):
-    job = farm.ended(farm.submit({"allocate_bytes": 3 * GIB, "sleep": "30s"}))
-    assert job["failure"]["class"] == "out_of_memory", job["failure"]
+    # It is a race, and the kernel's best chance is in a small pod.
+    for _ in range(10):
+        job = farm.ended(farm.submit({"allocate": "1GiB", "sleep": "30s"}, "--queue small"))
+        assert job["failure"]["class"] == "out_of_memory", job["failure"]
     assert release.restarts() == 0
 
 

@@ -42,6 +42,7 @@ def test_an_upgrade_under_load_loses_no_job(cluster, tmp_path):
         old, new = release.farm(tmp_path, OLD), release.farm(tmp_path)
 
         def serves(coordinator, worker):
+            """Checks that these versions, and no others, finish new jobs."""
             settled_pods(release, "coordinator", coordinator)
             workers.update(settled_pods(release, "worker", worker))
             count = len(jobs)
@@ -72,5 +73,4 @@ def test_an_upgrade_under_load_loses_no_job(cluster, tmp_path):
             new.kiln(f"get {job} --out {number}")
             assert (tmp_path / str(number) / "output.txt").read_text() == str(number)
         assert finishers == workers
-        print(f"{len(jobs)} jobs on {len(workers)} workers")
         pipeline(new)

@@ -10,8 +10,6 @@ volumePluginDir: /var/lib/kubelet/volume-plugins
 failCgroupV1: false
 failSwapOn: false
 oomScoreAdj: 0
-# The sandbox keeps the kernel's settings read-only. With this, the kubelet runs on without changing them.
-featureGates: { KubeletInUserNamespace: true }
 # The disk is the whole machine's, and an image that was collected could not be pulled again.
 imageGCHighThresholdPercent: 100
 evictionHard: { nodefs.available: 100Mi }
