@@ -9,11 +9,15 @@ release=0.1.0
 release_commit=4bad56a
 
 [[ $(readlink /proc/self/ns/mnt) != "$(readlink "/proc/$PPID/ns/mnt")" ]] || { echo "run make fleet-images" >&2 && exit 2; }
-# buildah leaves files in both.
+# buildah leaves files in each of these.
 mount -t tmpfs tmpfs /var/lib
-resolver=$(realpath /etc/resolv.conf) servers=$(</etc/resolv.conf)
+servers=$(</etc/resolv.conf)
 mount -t tmpfs tmpfs /run
-[[ -e $resolver ]] || install -D -m 644 /dev/stdin "$resolver" <<<"$servers"
+mkdir -p /run/etc/{upper,work}
+mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work overlay /etc
+# It may have been a link into /run.
+rm -f /etc/resolv.conf
+echo "$servers" >/etc/resolv.conf
 
 scratch=$(mktemp -d)
 trap 'rm -rf --one-file-system "$scratch"' EXIT
@@ -60,6 +64,8 @@ copy_client() {
     buildah rm "$container" >/dev/null
 }
 
+# An interrupted build leaves its containers.
+buildah rm --all >/dev/null
 exists debootstrap || bootstrap
 build_bases
 # With a tag, the stages `build` and `minio` outlast the pruning, and serve as the next run's cache.
