@@ -124,6 +124,31 @@ async fn a_worker_is_told_its_volume_s_size_and_keda_the_authority_in_each_way_t
     assert_eq!(parameters, ["token", "ca", "cert", "key"]);
 }
 
+#[tokio::test]
+async fn the_manuals_values_for_single_sign_on_reach_the_coordinators_alone() {
+    let sandbox = Sandbox::new().await;
+    let manual = fs::read_to_string(in_repository("docs/deploy.md")).unwrap();
+    let (_, section) = manual.split_once("### Single sign-on").unwrap();
+    let (_, values) = section.split_once("```yaml").unwrap();
+    sandbox.write("values.yaml", values.split_once("```").unwrap().0);
+    let mut objects = render(&sandbox, "--values values.yaml").await;
+    objects.retain(|object| object.to_string().contains("KILN_OIDC_"));
+    let names = Vec::from_iter(objects.iter().map(|it| &it["metadata"]["name"]));
+    assert_eq!(names, ["farm-kiln-coordinator"]);
+    let variables = objects[0]["spec"]["template"]["spec"]["containers"][0]["env"]
+        .as_array()
+        .unwrap();
+    let variable = |name| variables.iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!(
+        variable("KILN_OIDC_CLIENT_SECRET")["valueFrom"]["secretKeyRef"],
+        serde_json::json!({"name": "kiln-oidc", "key": "client-secret"})
+    );
+    assert_eq!(
+        variable("KILN_OIDC_ROLES")["value"],
+        "platform=admin,vision-team=vision:submitter"
+    );
+}
+
 /// A variable of the default pool's workers.
 fn worker_variable<'a>(objects: &'a [Value], name: &str) -> &'a Value {
     let mut deployments = objects

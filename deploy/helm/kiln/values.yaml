@@ -44,6 +44,8 @@ coordinator:
   shutdownDelaySeconds: 5
   # Any of Kiln's settings, such as `keep_jobs: 90days`.
   settings: {}
+  # For single sign-on: a secret with the key `client-secret`. The rest goes into `settings`.
+  oidcSecret: ""
   resources:
     requests: { cpu: 500m, memory: 256Mi }
     limits: { memory: 2Gi }

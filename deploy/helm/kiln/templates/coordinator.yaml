@@ -57,6 +57,9 @@ spec:
             - {{ include "kiln.secret" (list "KILN_S3_ACCESS_KEY" . "access-key") }}
             - {{ include "kiln.secret" (list "KILN_S3_SECRET_KEY" . "secret-key") }}
             {{- end }}
+            {{- with $own.oidcSecret }}
+            - {{ include "kiln.secret" (list "KILN_OIDC_CLIENT_SECRET" . "client-secret") }}
+            {{- end }}
             {{- include "kiln.settings" (list . (mergeOverwrite $settings $own.settings)) | indent 12 }}
           ports: [{ name: api, containerPort: 7420 }]
           startupProbe: { httpGet: { path: /healthz, port: api, scheme: {{ $scheme }} }, periodSeconds: 2, failureThreshold: 60 }
