@@ -114,6 +114,18 @@ def test_settings_come_from_arguments_then_variables_then_the_file(client, comma
         kiln.Client()
 
 
+def test_a_client_works_in_the_project_that_it_names(client, command):
+    made = command("token create --role submitter --project vision --also speech:submitter")
+    vision, speech = (
+        kiln.Client(client.address, made.stdout.strip(), project=name)
+        for name in ("vision", "speech")
+    )
+    job = vision.wait(vision.submit({"noop": {}}))
+    assert vision.list() == [job] and speech.list() == []
+    with pytest.raises(kiln.BadInputError, match="no job"):
+        speech.job(job)
+
+
 def test_a_farm_that_is_down_is_named():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -163,7 +163,7 @@ async fn a_worker_fetches_a_damaged_input_again() {
     let blob = LocalBlob::read(&farm.write("tiny.onnx", model.bytes()))
         .unwrap()
         .blob;
-    let entry = farm.path(&format!("home/work/inputs/{}", blob.digest));
+    let entry = farm.path(&format!("home/work/inputs/{}.default", blob.digest));
     for _ in 0..2 {
         farm.run("pipeline tiny.onnx --target mesh64 --out out --evaluation-budget 1 --no-cache")
             .await

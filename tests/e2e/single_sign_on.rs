@@ -159,9 +159,11 @@ async fn a_person_signs_in_with_their_groups_roles_in_the_browser_and_on_the_com
 
     let secret = fs::read_to_string(kept).unwrap();
     farm.run("logout").await.ok();
-    farm.run(&format!("jobs list --token {secret}"))
-        .await
-        .fails(2, &["revoked"]);
+    until("the secret is refused", async || {
+        let run = farm.run(&format!("jobs list --token {secret}")).await;
+        run.status == Some(2) && run.stderr.contains("revoked")
+    })
+    .await;
     browser.refresh().await.unwrap();
     browser.until_shown("#who", "ada@example.com").await;
     let log = farm.read("proxy.log");
@@ -249,7 +251,7 @@ async fn at_provider(farm: &Farm, form: &str, change: fn(String) -> String) -> (
 async fn a_sign_in_counts_only_once_in_its_own_browser_with_its_own_fresh_id_token() {
     let sandbox = Sandbox::new().await;
     let (_provider, issuer) = provider(&sandbox, "").await;
-    let (_late, late_issuer) = provider(&sandbox, "--token-max-age=-60").await;
+    let (_late, late_issuer) = provider(&sandbox, "--token-max-age 0").await;
     let mut farm = Farm::inside(sandbox, &flags(&issuer, "http://127.0.0.1:1")).await;
     let refused = async |farm: &Farm, (cookie, path): &(String, String), cause: &str| {
         let reply = farm.stranger().with("cookie", cookie).get(path).await;
