@@ -11,7 +11,7 @@ set -euo pipefail
 new=$kiln
 kiln=${OLD_KILN:?name the older kiln as OLD_KILN}
 start_farm "${1:?usage: bench-migration.sh DATABASE_URL}"
-start_worker
+start_worker --slots 1
 "$kiln" queues pause kiln-bench >/dev/null 2>&1
 printf '[noop]\n' >"$folder/job.toml"
 run_job() { "$kiln" submit "$folder/job.toml" "$@" >/dev/null 2>&1; }

@@ -12,11 +12,11 @@ use crate::rig::*;
 const ROLES: &str = "ops=admin,ml=vision:submitter,ml=speech:viewer";
 
 /// oidc-provider-mock, and its URL.
-async fn provider(sandbox: &Sandbox, flags: &str) -> (Process, String) {
+async fn provider(sandbox: &Sandbox) -> (Process, String) {
     let port = free_port();
     let mut command = sandbox.launch(
         &installed("oidc-provider-mock"),
-        &format!("--port {port} --require-nonce true {flags}"),
+        &format!("--port {port} --require-nonce true"),
     );
     for (subject, groups) in [
         ("ada", json!(["ml"])),
@@ -27,7 +27,9 @@ async fn provider(sandbox: &Sandbox, flags: &str) -> (Process, String) {
             json!({ "sub": subject, "email": format!("{subject}@example.com"), "groups": groups });
         command.arg("--user-claims").arg(claims.to_string());
     }
-    let mut process = Process::spawn(&mut command);
+    // A user's claims replace the provider's own, so this one's ID tokens are long expired.
+    let late = json!({ "sub": "late", "groups": ["ops"], "exp": 1 });
+    let mut process = Process::spawn(command.arg("--user-claims").arg(late.to_string()));
     process.says("running on").await;
     (process, format!("http://127.0.0.1:{port}"))
 }
@@ -48,7 +50,7 @@ struct Deployment {
 impl Deployment {
     async fn start(more_flags: &str) -> Self {
         let (sandbox, port) = (Sandbox::new().await, free_port());
-        let (provider, issuer) = provider(&sandbox, "").await;
+        let (provider, issuer) = provider(&sandbox).await;
         let url = format!("https://127.0.0.1:{port}");
         let flags = format!("{} {more_flags}", flags(&issuer, &url));
         let mut farm = Farm::inside(sandbox, &flags).await;
@@ -250,8 +252,7 @@ async fn at_provider(farm: &Farm, form: &str, change: fn(String) -> String) -> (
 #[tokio::test]
 async fn a_sign_in_counts_only_once_in_its_own_browser_with_its_own_fresh_id_token() {
     let sandbox = Sandbox::new().await;
-    let (_provider, issuer) = provider(&sandbox, "").await;
-    let (_late, late_issuer) = provider(&sandbox, "--token-max-age 0").await;
+    let (_provider, issuer) = provider(&sandbox).await;
     let mut farm = Farm::inside(sandbox, &flags(&issuer, "http://127.0.0.1:1")).await;
     let refused = async |farm: &Farm, (cookie, path): &(String, String), cause: &str| {
         let reply = farm.stranger().with("cookie", cookie).get(path).await;
@@ -287,11 +288,9 @@ async fn a_sign_in_counts_only_once_in_its_own_browser_with_its_own_fresh_id_tok
         "no claim &quot;groups&quot;",
     )
     .await;
-    farm.replace_coordinator_with(&flags(&late_issuer, "http://127.0.0.1:1"))
-        .await;
     refused(
         &farm,
-        &at_provider(&farm, "sub=ops", |url| url).await,
+        &at_provider(&farm, "sub=late", |url| url).await,
         "expired",
     )
     .await;
