@@ -122,8 +122,11 @@ def test_a_client_works_in_the_project_that_it_names(client, command):
     )
     job = vision.wait(vision.submit({"noop": {}}))
     assert vision.list() == [job] and speech.list() == []
-    with pytest.raises(kiln.BadInputError, match="no job"):
+    with pytest.raises(kiln.BadInputError, match="is in the project vision"):
         speech.job(job)
+    stranger = command("token create --role viewer --project speech").stdout.strip()
+    with pytest.raises(kiln.BadInputError, match="no job"):
+        kiln.Client(client.address, stranger).job(job)
 
 
 def test_a_farm_that_is_down_is_named():
