@@ -13,10 +13,10 @@ use kiln_proto::{Invalid, is_local_host};
 use openidconnect::core::{self, CoreAuthenticationFlow, CoreGenderClaim, CoreProviderMetadata};
 use openidconnect::{
     AdditionalClaims, AuthType, AuthorizationCode, Client, ClientId, ClientSecret, CsrfToken,
-    EmptyExtraTokenFields, EndpointMaybeSet, EndpointNotSet, EndpointSet, IdTokenClaims,
-    IdTokenFields, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier,
-    RedirectUrl, RequestTokenError, Scope, StandardErrorResponse, StandardTokenResponse,
-    TokenResponse, UserInfoClaims, url::Url,
+    EmptyExtraTokenFields, EndUserEmail, EndUserUsername, EndpointMaybeSet, EndpointNotSet,
+    EndpointSet, IdTokenFields, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge,
+    PkceCodeVerifier, RedirectUrl, RequestTokenError, Scope, StandardErrorResponse,
+    StandardTokenResponse, TokenResponse, UserInfoClaims, url::Url,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -195,7 +195,11 @@ impl Provider {
 
         let claim = &self.config.groups_claim;
         let (mut name, mut groups) = (
-            name_in(claims),
+            name_in(
+                claims.email(),
+                claims.email_verified(),
+                claims.preferred_username(),
+            ),
             groups::named(claim, &claims.additional_claims().0),
         );
         // Some providers keep all but the subject out of the ID token.
@@ -209,11 +213,13 @@ impl Provider {
             };
             let info: UserInfoClaims<OtherClaims, CoreGenderClaim> =
                 request.request_async(&self.http).await.map_err(unknown)?;
-            let email = info
-                .email()
-                .filter(|_| info.email_verified() != Some(false));
-            name = name.or_else(|| email.map(|it| it.to_string()));
-            name = name.or_else(|| info.preferred_username().map(|it| it.to_string()));
+            name = name.or_else(|| {
+                name_in(
+                    info.email(),
+                    info.email_verified(),
+                    info.preferred_username(),
+                )
+            });
             groups = groups.or_else(|| groups::named(claim, &info.additional_claims().0));
         }
         let name = plain(name.as_deref().unwrap_or(subject));
@@ -268,12 +274,14 @@ impl Provider {
 }
 
 /// An address that the provider says it has not verified could be anyone's.
-fn name_in(claims: &IdTokenClaims<OtherClaims, CoreGenderClaim>) -> Option<String> {
-    let email = claims
-        .email()
-        .filter(|_| claims.email_verified() != Some(false));
+fn name_in(
+    email: Option<&EndUserEmail>,
+    verified: Option<bool>,
+    username: Option<&EndUserUsername>,
+) -> Option<String> {
+    let email = email.filter(|_| verified != Some(false));
     let email = email.map(|email| email.to_string());
-    email.or_else(|| claims.preferred_username().map(|name| name.to_string()))
+    email.or_else(|| username.map(|name| name.to_string()))
 }
 
 fn plain(text: &str) -> String {

@@ -138,9 +138,14 @@ impl Caller {
         self.principal.id
     }
 
+    /// Where the caller may submit, cancel and retry.
+    pub(crate) fn submits_in(&self) -> Scope {
+        self.principal.scope(&[Role::Submitter])
+    }
+
     /// For reading what is kept by project, such as benchmarks: where the caller's own jobs go.
     pub(crate) fn home_project(&self) -> Result<ProjectName, Invalid> {
-        let submits_in = self.principal.scope(&[Role::Submitter]);
+        let submits_in = self.submits_in();
         match self.named.is_some() || submits_in.is_empty() {
             true => self.scope.project(),
             false => submits_in.project(),

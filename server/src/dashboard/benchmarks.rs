@@ -60,11 +60,7 @@ fn signed(share: f64) -> String {
 
 pub(crate) async fn list(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
     let project = project_shown(&caller);
-    let in_links = if caller.has_projects() {
-        project.as_str()
-    } else {
-        ""
-    };
+    let in_links = caller.in_links(project.as_str());
     let page = farm
         .queue
         .latest_results(&project, query.text("page_token"))

@@ -47,7 +47,7 @@ pub(crate) async fn page(
             (facts(&job))
         }
         section #report data-live { @if download::file_of(&job, report::FILE).is_ok() { (report::frame(&job)) } }
-        section #result data-live { @if let Some(result) = &job.result { (outcome(&job, result, if caller.has_projects() { &job.project } else { "" })) } }
+        section #result data-live { @if let Some(result) = &job.result { (outcome(&job, result, caller.in_links(&job.project))) } }
         section #children data-live { @if !children.jobs.is_empty() {
             div.title {
                 h2 { "Children" }

@@ -7,7 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 use kiln_proto::ProjectName;
-use kiln_proto::v1::{Role, Token};
+use kiln_proto::v1::Token;
 use maud::{DOCTYPE, Markup, html};
 
 use crate::Caller;
@@ -44,20 +44,23 @@ impl Deref for SignedIn {
 }
 
 impl SignedIn {
-    /// Where they may submit, cancel and retry.
-    pub(crate) fn submits_in(&self) -> Scope {
-        self.principal.scope(&[Role::Submitter])
+    /// Whether `scope` has any project that the page is about.
+    fn concerns(&self, scope: &Scope) -> bool {
+        (self.named.as_ref()).map_or(!scope.is_empty(), |project| scope.has(project))
     }
 
-    /// Whether they may do so in any project that the page is about.
     pub(crate) fn may_submit(&self) -> bool {
-        let scope = self.submits_in();
-        (self.named.as_ref()).map_or(!scope.is_empty(), |project| scope.has(project))
+        self.concerns(&self.submits_in())
     }
 
     /// Otherwise the pages say nothing of projects.
     pub(crate) fn has_projects(&self) -> bool {
         !self.projects.iter().all(ProjectName::is_default)
+    }
+
+    /// How a link names this project: not at all, where the pages say nothing of projects.
+    pub(crate) fn in_links<'a>(&self, project: &'a str) -> &'a str {
+        if self.has_projects() { project } else { "" }
     }
 
     /// What a link starts with, to stay in the page's project.
@@ -96,13 +99,10 @@ const SECTIONS: [(Section, &str, &str); 6] = [
 
 pub(crate) fn page(visitor: &SignedIn, section: Section, title: &str, content: Markup) -> Response {
     let (who, query) = (&visitor.principal, visitor.query());
-    let administers = who.scope(&[]);
     let shown = SECTIONS.iter().filter(|(one, _, _)| match one {
         Section::New => visitor.may_submit(),
         Section::Audit if who.token.name == Token::EMBEDDED => false,
-        Section::Audit => {
-            (visitor.named.as_ref()).map_or(!administers.is_empty(), |it| administers.has(it))
-        }
+        Section::Audit => visitor.concerns(&who.scope(&[])),
         _ => true,
     });
     let here = SECTIONS.iter().find(|(one, _, _)| *one == section);
