@@ -4,6 +4,7 @@ mod exporter;
 
 use std::env;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use kiln_cli::terminal::note;
@@ -17,6 +18,10 @@ use exporter::Exporter;
 
 /// All that a dead collector can cost: the wait at exit for the last spans to leave.
 const LAST_EXPORT: Duration = Duration::from_millis(300);
+
+/// An export that is still under way then fails with the runtime, which is no fault of the
+/// collector's.
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum LogFormat {
@@ -92,5 +97,6 @@ impl Drop for Export {
     fn drop(&mut self) {
         // Spans that cannot leave in time are dropped.
         let _ = self.0.shutdown_with_timeout(LAST_EXPORT);
+        HAS_ENDED.store(true, Relaxed);
     }
 }

@@ -12,7 +12,7 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-use super::{setting, warn};
+use super::{HAS_ENDED, setting, warn};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -102,7 +102,8 @@ impl Exporter {
 impl SpanExporter for Exporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.otlp.export(batch).await;
-        if let (false, Err(error)) = (self.is_failing.swap(outcome.is_err(), Relaxed), &outcome) {
+        let was_failing = self.is_failing.swap(outcome.is_err(), Relaxed);
+        if let (Err(error), false) = (&outcome, was_failing || HAS_ENDED.load(Relaxed)) {
             warn(&format_args!(
                 "{error}; check the collector, its address and its certificate"
             ));

@@ -148,15 +148,8 @@ async fn a_collector_that_never_answers_holds_up_no_job() {
     farm.replace_coordinator().await;
     let _worker = farm.worker("").await;
     farm.write("tree.toml", "[[noop.children]]\ncount = 3000\nspec = {}");
-    assert_eq!(
-        farm.run("submit tree.toml")
-            .await
-            .ok()
-            .stderr
-            .matches("warning")
-            .count(),
-        0
-    );
+    let said = farm.run("submit tree.toml").await.ok().stderr;
+    assert!(!said.contains("warning"), "{said}");
     assert_eq!(
         farm.run_job(noop(|spec| spec.log = vec!["x".into()]))
             .await
