@@ -11,6 +11,7 @@ fn main() -> std::io::Result<()> {
         "src/kinds",
         "src/runner.rs",
         "src/toolchain.rs",
+        "../comparison",
         "../proto",
     ];
     source_digest::export("KILN_RUNNERS_VERSION", &roots)

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::path::{Component, Path, PathBuf};
 
 use kiln_proto::benchmark::{Machine, Quartiles};
+use kiln_report::figures::rounded;
 
 /// In a spec, 0 stands for the default.
 pub(crate) fn count(given: Option<NonZeroU32>) -> u32 {
@@ -21,16 +22,6 @@ pub(crate) fn folder_of(file: &Path) -> String {
     let parts = folder.strip_prefix(here).unwrap_or(folder).components();
     let folder = PathBuf::from_iter(parts.filter(|part| *part != Component::CurDir));
     folder.to_string_lossy().into_owned()
-}
-
-/// To four figures, or to a whole number if that has more.
-pub(crate) fn rounded(value: f64) -> String {
-    let places = if value == 0.0 {
-        0.0
-    } else {
-        3.0 - value.abs().log10().floor()
-    };
-    format!("{value:.0$}", places.clamp(0.0, 12.0) as usize)
 }
 
 pub(crate) fn spread(values: &Quartiles, unit: &str) -> String {

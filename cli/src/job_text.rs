@@ -129,6 +129,8 @@ pub(crate) fn job_details(job: &Job) -> String {
             job.notable_submitter().unwrap_or_default().into(),
         ),
         ("parent", job.parent_id.clone()),
+        ("retry of", job.retry_of.clone()),
+        ("retried as", job.retries.join(", ")),
         ("trace", job.trace_id.clone()),
         (
             "queue",

@@ -29,6 +29,12 @@ struct MeasurementFields {
     workload: String,
     #[serde(default)]
     content: String,
+    #[serde(default)]
+    exact: bool,
+    #[serde(default)]
+    threshold: Option<f64>,
+    #[serde(default)]
+    engine: String,
 }
 
 pub fn job(job: &Job) -> Value {
@@ -38,6 +44,8 @@ pub fn job(job: &Job) -> Value {
     json!({
         "id": job.id,
         "parent_id": or_null(&job.parent_id),
+        "retry_of": or_null(&job.retry_of),
+        "retries": job.retries,
         "kind": job.kind,
         "project": or_null(&job.project),
         "submitted_by": or_null(&job.submitted_by),

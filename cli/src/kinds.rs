@@ -5,6 +5,7 @@ mod gather_bench;
 pub(crate) mod matrix;
 mod model;
 mod noop;
+mod pair;
 mod pipeline;
 pub(crate) mod rollout;
 mod sweep;

@@ -8,7 +8,8 @@ use std::path::Path;
 use std::str::FromStr;
 
 use kiln_proto::v1::DatasetFile;
-use serde::de::{self, Deserialize, Deserializer};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use serde_json::Value;
 
 use crate::config_file;
 
@@ -68,6 +69,32 @@ impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
         self.visit_str(&number.to_string())
     }
+}
+
+/// One value, or a list.
+pub(crate) struct Many<T>(pub Vec<T>);
+
+impl<T> Default for Many<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Many<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let values = match Value::deserialize(deserializer)? {
+            Value::Array(values) => serde_json::from_value(values.into()),
+            one => serde_json::from_value(vec![one].into()),
+        };
+        values.map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// A [`Many`] in a field that is also a repeatable flag.
+pub(crate) fn one_or_more<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Many::deserialize(deserializer)?.0)
 }
 
 /// A count, or none for `auto`.
@@ -133,10 +160,10 @@ pub(crate) fn dimension(text: &str) -> Result<(String, u32), &'static str> {
     ))
 }
 
-/// The same as a table in a file.
-pub(crate) fn dimensions<'de, D: Deserializer<'de>>(
+/// A table in a file, for a field that is also a repeatable `NAME=VALUE` flag.
+pub(crate) fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
-) -> Result<Vec<(String, u32)>, D::Error> {
+) -> Result<Vec<(String, T)>, D::Error> {
     Ok(Vec::from_iter(BTreeMap::deserialize(deserializer)?))
 }
 

@@ -1,8 +1,8 @@
 //! A farm's statistics, and its benchmarks' results.
 
+use kiln_proto::MAX_MESSAGE_BYTES;
 use kiln_proto::v1::statistics_service_client::StatisticsServiceClient;
 use kiln_proto::v1::*;
-use kiln_proto::{MAX_MESSAGE_BYTES, ProjectName};
 
 use crate::{Client, Result, Transport};
 
@@ -34,11 +34,17 @@ impl Client {
         }
     }
 
-    /// The project whose benchmarks this client reads.
-    pub async fn benchmarks_project(&self) -> Result<ProjectName> {
-        let request = ListBenchmarksRequest::default;
-        let list = || async { self.statistics_service().list_benchmarks(request()).await };
-        Ok(self.call(list).await?.project.try_into()?)
+    /// Judges the results B against the baseline A. A regression is an answer, and no error.
+    pub async fn compare_benchmarks(
+        &self,
+        request: CompareBenchmarksRequest,
+    ) -> Result<Comparison> {
+        let compare = || async {
+            self.statistics_service()
+                .compare_benchmarks(request.clone())
+                .await
+        };
+        Ok(self.call(compare).await?.comparison.unwrap_or_default())
     }
 
     /// One benchmark's results, newest first.

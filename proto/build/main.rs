@@ -37,6 +37,18 @@ fn main() -> Result<()> {
     for kind in job_spec.fields() {
         config.boxed(format!(".kiln.v1.JobSpec.kind.{}", kind.name()));
     }
+    // A pair's summary holds a comparison, and `--json` prints one.
+    for name in [
+        "Comparison",
+        "ComparedFigure",
+        "FigureValue",
+        "UnsuccessfulJob",
+    ] {
+        let attributes = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";
+        config.message_attribute(format!(".kiln.v1.{name}"), attributes);
+    }
+    let null_if_empty = r#"#[serde(with = "crate::comparison::null_if_empty")]"#;
+    config.field_attribute(".kiln.v1.ComparedFigure.interval", null_if_empty);
     tonic_prost_build::configure().compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

@@ -7,6 +7,7 @@ pub mod gather_bench;
 pub mod matrix;
 pub mod model;
 pub mod noop;
+pub mod pair;
 pub mod pipeline;
 pub mod rollout;
 pub mod sweep;

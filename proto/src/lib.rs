@@ -2,6 +2,7 @@
 //! rules that a request must meet.
 
 pub mod benchmark;
+mod comparison;
 mod digest;
 mod files;
 mod host;
@@ -20,6 +21,7 @@ pub mod trace;
 mod validate;
 pub mod version;
 
+pub use comparison::Threshold;
 pub use digest::{BlobRef, Digest, Hasher};
 pub use files::{FileKind, link_between, link_destination};
 pub use host::is_local_host;

@@ -1,8 +1,10 @@
 //! A measurement's rules, and the change from one to another.
 
+mod paired;
 mod unit;
 
 use crate::Invalid;
+use crate::comparison::is_threshold;
 use crate::v1::Measurement;
 use crate::validate::{self, ensure};
 
@@ -10,6 +12,8 @@ use crate::validate::{self, ensure};
 const LEAST_FOR_AN_INTERVAL: usize = 3;
 /// For 95% confidence.
 const Z: f64 = 1.96;
+/// Converting a unit can leave this much of a difference between equal figures.
+const ROUNDING: f64 = 1e-14;
 /// The figures that often have one sample, and that swing widely between like runs. Without
 /// an interval, each may grow by a factor and then by an amount: metric, unit, factor, amount.
 const ALLOWANCES: [(&str, &str, f64, f64); 4] = [
@@ -19,7 +23,8 @@ const ALLOWANCES: [(&str, &str, f64, f64); 4] = [
     ("wall_time", "s", 3.0, 0.25),
 ];
 
-/// The change of a median or another quantile, as a fraction of the earlier one.
+/// The change of a median or another quantile, as a fraction of the earlier one. A change from 0
+/// is infinite.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Change {
     pub estimate: f64,
@@ -36,12 +41,32 @@ impl Change {
 
     /// Whether it is worse by more than `threshold`, and by more than noise explains.
     pub fn is_regression(&self, threshold: f64) -> bool {
-        let sign = if self.higher_is_better { -1.0 } else { 1.0 };
         let beyond_noise = match self.interval {
-            Some(ends) => ends.iter().all(|end| sign * end > 0.0),
-            None => sign * self.estimate > self.allowance,
+            Some(_) => self.exceeds(0.0) == Some(true),
+            None => self.worsening(self.estimate) > self.allowance,
         };
-        sign * self.estimate > threshold && beyond_noise
+        self.worsening(self.estimate) > threshold && beyond_noise
+    }
+
+    /// Whether it is worse by more than `threshold`, if all of its interval agrees.
+    pub fn exceeds(&self, threshold: f64) -> Option<bool> {
+        let [one, other] = self.interval?.map(|end| self.worsening(end) > threshold);
+        (one == other).then_some(one)
+    }
+
+    fn worsening(&self, change: f64) -> f64 {
+        if self.higher_is_better {
+            -change
+        } else {
+            change
+        }
+    }
+}
+
+fn relative(difference: f64, base: f64) -> f64 {
+    match difference.abs() <= ROUNDING * base.abs() {
+        true => 0.0,
+        false => difference / base.abs(),
     }
 }
 
@@ -65,10 +90,38 @@ impl Measurement {
         validate::text("family", &self.family)?;
         validate::text("workload", &self.workload)?;
         validate::text("content", &self.content)?;
+        validate::text("engine", &self.engine)?;
+        let problem = "must be a number, 0 or above";
+        ensure(
+            self.threshold.is_none_or(is_threshold),
+            "threshold",
+            problem,
+        )?;
         let counted = (1..=Self::MAX_SAMPLES).contains(&self.samples.len());
-        let positive = self.samples.iter().all(|x| x.is_finite() && *x > 0.0);
-        let problem = "must be 1 to 10,000 numbers above zero";
-        ensure(counted && positive, "samples", problem)
+        let finite = self.samples.iter().all(|x| x.is_finite());
+        let problem = "must be 1 to 10,000 finite numbers";
+        ensure(counted && finite, "samples", problem)
+    }
+
+    /// Its own threshold, or `general` if it has none.
+    pub fn threshold_or(&self, general: f64) -> f64 {
+        self.threshold
+            .unwrap_or(if self.exact { 0.0 } else { general })
+    }
+
+    /// Whether it is taken beside a benchmark's main work, as the time to load is.
+    pub fn is_incidental(&self) -> bool {
+        ALLOWANCES.iter().any(|(metric, ..)| self.metric == *metric)
+    }
+
+    /// Samples that differ belie a claim to be exact.
+    fn is_noiseless(&self) -> bool {
+        let are_equal = || {
+            self.samples
+                .iter()
+                .all(|x| relative(x - self.samples[0], *x) == 0.0)
+        };
+        self.machine_class == Self::SIMULATED || self.exact && are_equal()
     }
 
     /// What the runs of a series share if they are repeats of each other.
@@ -110,26 +163,36 @@ impl Measurement {
     }
 
     pub fn change_of_quantile(&self, earlier: &Self, share: f64) -> Change {
-        let ratio = self.quantile(share) / earlier.quantile(share);
-        let errors = self.log_error(share).zip(earlier.log_error(share));
-        let reach = errors.map(|(new, old)| (Z * new.hypot(old)).exp());
+        let (new, old) = (self.quantile(share), earlier.quantile(share));
+        // The noise of times and rates grows with their size, but only a positive has a logarithm.
+        let by_ratio = (self.samples.iter().chain(&earlier.samples)).all(|x| *x > 0.0);
+        let scale = if by_ratio { f64::ln } else { f64::from };
+        let errors = (self.standard_error(share, scale)).zip(earlier.standard_error(share, scale));
+        let interval = errors.map(|(one, other)| {
+            [-Z, Z]
+                .map(|z| z * one.hypot(other))
+                .map(|reach| match by_ratio {
+                    true => relative(new * reach.exp() - old, old),
+                    false => relative(new + reach - old, old),
+                })
+        });
         let allowed = (ALLOWANCES.iter())
             .find(|(metric, unit, ..)| self.metric == *metric && self.unit == *unit);
         Change {
-            estimate: ratio - 1.0,
-            interval: reach.map(|reach| [ratio / reach - 1.0, ratio * reach - 1.0]),
+            estimate: relative(new - old, old),
+            interval,
             allowance: allowed.map_or(0.0, |(_, _, factor, amount)| {
-                factor - 1.0 + amount / earlier.quantile(share)
+                factor - 1.0 + relative(*amount, old)
             }),
             higher_is_better: self.higher_is_better,
         }
     }
 
-    /// The standard error of the quantile's logarithm, by McKean and Schrader's method: the width of
-    /// the distribution-free interval between two order statistics, taken as 2 Z standard errors.
-    fn log_error(&self, share: f64) -> Option<f64> {
+    /// That of the quantile on a scale, by McKean and Schrader's method: the width of the
+    /// distribution-free interval between two order statistics, taken as 2 Z standard errors.
+    fn standard_error(&self, share: f64, scale: fn(f64) -> f64) -> Option<f64> {
         let (sorted, n) = (self.best_first(), self.samples.len());
-        if self.machine_class == Self::SIMULATED {
+        if self.is_noiseless() {
             return Some(0.0);
         }
         if n < LEAST_FOR_AN_INTERVAL {
@@ -141,7 +204,7 @@ impl Measurement {
         let (first, last) = (rank(-Z), rank(Z));
         // A few samples do not reach that far, and their range is then fewer standard errors.
         let errors = ((last - first) as f64 / deviation).min(2.0 * Z);
-        Some((sorted[last - 1] / sorted[first - 1]).ln().abs() / errors)
+        Some((scale(sorted[last - 1]) - scale(sorted[first - 1])).abs() / errors)
     }
 
     fn best_first(&self) -> Vec<f64> {
@@ -249,6 +312,31 @@ mod tests {
             });
             let found = new.change_from(&old).is_regression(0.05);
             assert_eq!(found, regressed, "{metric} from {before} to {after}");
+        }
+    }
+
+    #[test]
+    fn zero_and_negative_figures_are_judged_and_exact_ones_by_any_worsening() {
+        for (before, after, exact, regressed) in [
+            (&[0.0][..], &[0.0][..], false, false),
+            (&[0.0], &[1.0], false, true),
+            (&[1.0], &[0.0], false, false),
+            (&[0.0, 0.0, 0.0], &[2.0, 2.0, 2.0], false, true),
+            (&[0.0, 0.0, 3.0], &[0.0, 1.0, 2.0], false, false),
+            (&[-10.0, -10.1, -9.9], &[-8.0, -8.1, -7.9], false, true),
+            (&[-10.0, -10.1, -9.9], &[-12.0, -12.1, -11.9], false, false),
+            (&[1e9], &[1e9 + 1.0], false, false),
+            (&[1e9], &[1e9 + 1.0], true, true),
+            (&[0.3], &[0.1 * 3.0], true, false),
+            (&[90.0, 100.0, 110.0], &[91.0, 101.0, 111.0], true, false),
+        ] {
+            let [old, new] = [before, after].map(|samples| Measurement {
+                samples: samples.into(),
+                exact,
+                ..Measurement::default()
+            });
+            let found = new.change_from(&old).is_regression(new.threshold_or(0.05));
+            assert_eq!(found, regressed, "from {before:?} to {after:?}");
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::kinds::gather::dataset_label;
-use crate::v1::{JobRequest, JobSpec, Requirements};
+use crate::v1::{Job, JobRequest, JobSpec, JobState, Requirements};
 use crate::validate::{self, MAX_MEMORY_BYTES, MAX_SLOTS, at_most, ensure};
 use crate::{Invalid, time};
 
@@ -85,6 +85,30 @@ impl JobRequest {
         self.requirements
             .as_ref()
             .map_or(0, |needs| needs.memory_bytes)
+    }
+}
+
+impl Job {
+    /// Why its request cannot be submitted again, if it cannot.
+    pub fn why_no_retry(&self) -> Option<String> {
+        let (id, state) = (&self.id, self.state());
+        if !matches!(state, JobState::Failed | JobState::Cancelled) {
+            return Some(format!(
+                "job {id} is in state {state}; only a failed or cancelled job can be retried"
+            ));
+        }
+        let is_one_off = self
+            .request
+            .as_ref()?
+            .queue
+            .starts_with(JobRequest::ONE_OFF_QUEUE);
+        is_one_off.then(|| {
+            format!("the command of job {id} brought its own programs, as with --clang_path, or read a table in place, so run that command again")
+        })
+    }
+
+    pub fn can_be_retried(&self) -> bool {
+        self.why_no_retry().is_none()
     }
 }
 

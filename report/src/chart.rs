@@ -9,6 +9,8 @@ const TOP: f64 = 8.0;
 const BOTTOM: f64 = 148.0;
 const HEIGHT: f64 = BOTTOM + 22.0;
 const WIDEST_BAR: f64 = 28.0;
+/// About the most that a label's character takes.
+const CHARACTER_WIDTH: f64 = 7.5;
 
 #[derive(Clone, Copy)]
 pub enum Tone {
@@ -51,14 +53,14 @@ pub struct Series<'a> {
 /// A place along the horizontal axis. All are equally far apart.
 #[derive(Default)]
 pub struct Column {
-    /// The first, middle and last are written under the axis.
+    /// The first, the last and the middle one are written under the axis, as far as they fit.
     pub name: String,
     pub link: Option<String>,
     /// Why it stands out, if it does.
     pub alarm: Option<String>,
 }
 
-/// Its vertical axis starts at zero.
+/// Its vertical axis starts at zero, or below it if a line goes there.
 pub struct Chart<'a> {
     pub title: &'a str,
     pub shape: Shape,
@@ -86,33 +88,61 @@ fn round_up(value: f64) -> f64 {
 
 impl Chart<'_> {
     pub fn draw(&self) -> Markup {
-        let (count, highest) = (self.columns.len(), self.highest());
-        let top = round_up(highest.max(self.least_top).max(f64::MIN_POSITIVE));
-        let y = |value: f64| at(BOTTOM - (BOTTOM - TOP) * value / top);
+        let values = self
+            .series
+            .iter()
+            .flat_map(|series| series.values.iter().flatten());
+        let (lowest, highest) = (values.copied().fold(0.0, f64::min), self.highest());
+        let bottom = if lowest < 0.0 {
+            -round_up(-lowest)
+        } else {
+            0.0
+        };
+        let top = match highest.max(self.least_top) {
+            reach if reach > 0.0 => round_up(reach),
+            _ if lowest < 0.0 => 0.0,
+            _ => 1.0,
+        };
+        let y = |value: f64| at(BOTTOM - (BOTTOM - TOP) * (value - bottom) / (top - bottom));
         let summary = format!("{}: at most {}", self.title, (self.words)(highest));
-        let names = [
-            (0, LEFT, "start"),
-            (count / 2, self.x(count / 2), "middle"),
-            (count.max(1) - 1, RIGHT, "end"),
-        ];
         html! { figure.chart {
             figcaption { b { (self.title) } @if self.series.len() > 1 {
                 @for series in &self.series { span { span class={ "key " (series.tone.class()) } {} (series.name) } }
             } }
             svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="group" aria-label=(summary) {
-                @for level in [0.0, top / 2.0, top] {
+                @for level in [bottom, bottom.midpoint(top), top] {
                     line x1=(LEFT) x2=(RIGHT) y1=(y(level)) y2=(y(level)) {}
                     text x=(LEFT - 6.0) y=(y(level) + 4.0) text-anchor="end" { ((self.words)(level)) }
                 }
-                @for (index, x, anchor) in names {
-                    @if let Some(column) = self.columns.get(index).filter(|_| count > 2 || anchor != "middle") {
-                        text x=(x) y=(HEIGHT - 5.0) text-anchor=(anchor) { (column.name) }
-                    }
-                }
+                @for (name, x, anchor) in self.labels() { text x=(x) y=(HEIGHT - 5.0) text-anchor=(anchor) { (name) } }
                 @match self.shape { Shape::Stacked => (self.bars(y)), Shape::Lines => (self.lines(y)) }
                 @for (index, column) in self.columns.iter().enumerate() { (self.overlay(index, column, y)) }
             }
         } }
+    }
+
+    /// Those under the axis, each with its place and its anchor.
+    fn labels(&self) -> Vec<(&str, f64, &'static str)> {
+        let (count, mut taken) = (self.columns.len(), Vec::<[f64; 2]>::new());
+        let wanted = [
+            (0, LEFT, "start", 0.0),
+            (count.saturating_sub(1), RIGHT, "end", 1.0),
+            (count / 2, self.x(count / 2), "middle", 0.5),
+        ];
+        let fitting =
+            wanted
+                .into_iter()
+                .take(count)
+                .filter_map(|(index, x, anchor, share_before)| {
+                    let name = self.columns[index].name.as_str();
+                    let width = CHARACTER_WIDTH * (name.chars().count() + 1) as f64;
+                    let [left, right] =
+                        [-share_before, 1.0 - share_before].map(|share| x + share * width);
+                    let is_free = taken.iter().all(|[from, to]| right <= *from || *to <= left);
+                    taken.extend(is_free.then_some([left, right]));
+                    is_free.then_some((name, x, anchor))
+                });
+        fitting.collect()
     }
 
     fn values(&self, column: usize) -> impl Iterator<Item = (&Series<'_>, f64)> {
@@ -124,7 +154,7 @@ impl Chart<'_> {
         let values = self.values(column).map(|(_, value)| value);
         match self.shape {
             Shape::Stacked => values.sum(),
-            Shape::Lines => values.fold(0.0, f64::max),
+            Shape::Lines => values.reduce(f64::max).unwrap_or(0.0),
         }
     }
 

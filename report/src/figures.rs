@@ -22,6 +22,16 @@ pub fn short(value: f64) -> String {
     digits(value / scale) + suffix
 }
 
+/// To four figures, or to a whole number if that has more.
+pub fn rounded(value: f64) -> String {
+    let places = if value == 0.0 {
+        0.0
+    } else {
+        3.0 - value.abs().log10().floor()
+    };
+    format!("{value:.0$}", places.clamp(0.0, 12.0) as usize)
+}
+
 /// From a minute up, in its two largest units.
 pub fn seconds(value: f64) -> String {
     let (whole, long) = (
@@ -86,6 +96,15 @@ fn in_units(value: f64, [least, larger @ ..]: [&str; 4]) -> String {
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
+}
+
+/// A change as a share of what it changed from, which is infinite if that was 0.
+pub fn change(share: f64) -> String {
+    match share {
+        f64::INFINITY => "up from 0".into(),
+        f64::NEG_INFINITY => "down from 0".into(),
+        _ => format!("{:+.1}%", 100.0 * share),
+    }
 }
 
 /// A share of right answers, where half a point matters.

@@ -3,6 +3,7 @@
 mod chart;
 pub mod comparison;
 pub mod figures;
+pub mod markdown;
 mod scatter;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -39,6 +40,11 @@ pub fn with_code(text: &str) -> Markup {
     html! { @for (index, words) in text.split('`').enumerate() {
         @if index % 2 == 1 { code { (words) } } @else { (words) }
     } }
+}
+
+/// A program's output without the codes that colour it on a terminal.
+pub fn plain(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
 }
 
 /// Text for a CSV cell. What a spreadsheet would take for a formula gets an apostrophe before it.

@@ -21,12 +21,13 @@ WITH removed AS (
         CASE WHEN ran THEN started_at END, CASE WHEN ran THEN worker_id END,
         CASE WHEN ran THEN attempt END, CASE WHEN ran THEN worker_name END,
         children, children_succeeded, cached, final_state, queue, kind, labels, request, spec,
-        result, failure, blobs || result_blobs::bytea[], traceparent, words, project, submitter
+        result, failure, blobs || result_blobs::bytea[], traceparent,
+        words || string_to_array(failure_words, ' '), project, submitter
     FROM (
         -- No other kind of join is safe from a plan that takes quadratic time.
         SELECT *, final_state = 'succeeded' AND worker_id IS NOT NULL AS ran
-        FROM unnest($1, $3::text[], $4::bytea[], $5::bytea[], $6::boolean[], $7::text[], $9::text[])
-            AS given (id, final_state, result, failure, cached, result_blobs, worker_name)
+        FROM unnest($1, $3::text[], $4::bytea[], $5::bytea[], $6::boolean[], $7::text[], $9::text[], $10::text[])
+            AS given (id, final_state, result, failure, cached, result_blobs, worker_name, failure_words)
         FULL JOIN removed ON job_id = id
         OFFSET 0
     ) AS ended

@@ -78,7 +78,10 @@ fn grpc_rule(method: (&str, &str)) -> Rule {
         | ("kiln.v1.QueueService", "ListQueues")
         | ("kiln.v1.PoolService", "ListPools")
         | ("kiln.v1.ProjectService", "ListProjects")
-        | ("kiln.v1.StatisticsService", "GetStatistics" | "ListBenchmarks" | "ReadBenchmark")
+        | (
+            "kiln.v1.StatisticsService",
+            "GetStatistics" | "ListBenchmarks" | "ReadBenchmark" | "CompareBenchmarks",
+        )
         | ("kiln.v1.TokenService", "CreateSignInLink")
         | ("kiln.v1.WorkerService", "ListWorkers") => READERS,
         ("kiln.v1.JobService", "SubmitJobs" | "CancelJob" | "RetryJob")

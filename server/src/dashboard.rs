@@ -8,7 +8,9 @@ mod compare;
 mod error_page;
 mod export;
 mod format;
+mod history;
 mod job;
+mod job_actions;
 mod jobs;
 mod layout;
 mod overview;
@@ -27,7 +29,7 @@ pub(crate) use error_page::error_page;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SHEET: &str = "text/css; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 9] = [
+const ASSETS: [(&str, &str, &str); 10] = [
     ("/assets/shared.css", SHEET, kiln_report::STYLE),
     (
         "/assets/dashboard.css",
@@ -43,6 +45,11 @@ const ASSETS: [(&str, &str, &str); 9] = [
         "/assets/actions.js",
         SCRIPT,
         include_str!("dashboard/assets/actions.js"),
+    ),
+    (
+        "/assets/focus.js",
+        SCRIPT,
+        include_str!("dashboard/assets/focus.js"),
     ),
     (
         "/assets/live.js",
@@ -84,7 +91,7 @@ pub(crate) fn routes() -> Routes {
         )
         .route("/audit", get(audit::page))
         .route("/sign-out", post(session::sign_out))
-        .route("/jobs", get(jobs::page).post(jobs::act))
+        .route("/jobs", get(jobs::page).post(job_actions::act))
         .route("/jobs.csv", get(export::jobs))
         .route("/jobs/{id}", get(job::page))
         .route("/jobs/{id}/log.txt", get(export::log))
@@ -95,7 +102,7 @@ pub(crate) fn routes() -> Routes {
         .route("/new", get(submit::page))
         .route("/workers", get(workers::page).post(workers::set_draining))
         .route("/benchmarks", get(benchmarks::list))
-        .route("/benchmarks/history", get(benchmarks::history));
+        .route("/benchmarks/history", get(history::page));
     ASSETS
         .into_iter()
         .fold(pages, |routes, (path, media_type, text)| {

@@ -9,6 +9,9 @@ pub(crate) struct FleetStats {
     /// Smallest first.
     pub pools: Vec<Pool>,
     pub workers: u32,
+    /// Among those.
+    pub drained_workers: u32,
+    /// Without the idle ones of drained workers.
     pub slots: u64,
     pub busy_slots: u64,
     pub oldest_snapshot_seconds: f64,

@@ -59,7 +59,9 @@ pub(crate) fn routes(services: &Services) -> Result<Routes> {
         )
         .add_service(QueueServiceServer::new(queue()))
         .add_service(PoolServiceServer::new(queue()))
-        .add_service(StatisticsServiceServer::new(queue()))
+        .add_service(
+            StatisticsServiceServer::new(queue()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
         .add_service(
             ArtifactServiceServer::new(services.artifacts.clone())
                 .max_decoding_message_size(MAX_ARTIFACT_MESSAGE_BYTES),

@@ -202,7 +202,11 @@ impl Metrics {
 
     fn describe_fleet(&self, fleet_stats: &FleetStats, gauges: &Gauges) -> Result<()> {
         gauges.one("workers", "Connected workers.", fleet_stats.workers.into())?;
-        gauges.one("slots", "Their slots.", fleet_stats.slots as f64)?;
+        gauges.one(
+            "slots",
+            "Their slots, without the idle ones of drained workers.",
+            fleet_stats.slots as f64,
+        )?;
         gauges.one(
             "busy_slots",
             "Their slots that hold a job.",

@@ -29,8 +29,9 @@ pub(crate) async fn finish(State(farm): Farm, request: Request, next: Next) -> R
     if is_grpc(request.headers()) && grpc_method(request.uri().path()).is_some() {
         return next.run(request).await;
     }
-    let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
-    let mut response = next.run(request).await;
+    let (asked, body) = request.into_parts();
+    let mut response = next.run(Request::from_parts(asked.clone(), body)).await;
+    let uri = &asked.uri;
     let status = response.status();
     let has_own_body = matches!(uri.path().split('/').nth(1), Some("readyz" | "sign-in"))
         && response.extensions().get::<Problem>().is_none();
@@ -39,7 +40,7 @@ pub(crate) async fn finish(State(farm): Farm, request: Request, next: Next) -> R
         let problem = Problem::from_response(&head, body).await;
         response = match uri.path().starts_with("/api/") || uri.path() == "/metrics" {
             true => problem.into_json(),
-            false => dashboard::error_page(&farm, &problem, is_read.then_some(&uri)),
+            false => dashboard::error_page(&farm, &problem, &asked),
         };
         for name in [header::ALLOW, header::CONTENT_RANGE] {
             let kept = head.headers.get(&name).map(|value| (name, value.clone()));

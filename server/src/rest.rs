@@ -1,6 +1,7 @@
 //! The REST API. One table of operations gives both its routes and its OpenAPI document, and its
 //! JSON is that of the gRPC messages, so a new job kind needs no change here.
 
+mod benchmarks;
 mod blobs;
 mod events;
 mod fleet;
@@ -22,7 +23,12 @@ const BASE: &str = "/api/v1";
 pub(crate) fn routes() -> Result<Routes> {
     let (mut routes, mut schemas) = (Routes::new(), schema::Schemas::default());
     let mut paths = Value::Object(Map::new());
-    let operations = [jobs::operations(), blobs::operations(), fleet::operations()];
+    let operations = [
+        jobs::operations(),
+        blobs::operations(),
+        fleet::operations(),
+        benchmarks::operations(),
+    ];
     for operation in operations.into_iter().flatten() {
         let path = format!("{BASE}{}", operation.path);
         let method = operation.method.as_str().to_lowercase();

@@ -66,6 +66,9 @@ pub struct ToolOptions {
         value_delimiter = ','
     )]
     tool_reads: Vec<PathBuf>,
+    /// Let `kiln tool` programs use this machine's GPUs
+    #[arg(long, env = "KILN_TOOL_GPUS", value_parser = clap::builder::BoolishValueParser::new())]
+    tool_gpus: bool,
     /// Run tools on users' input even where the kernel cannot confine them
     #[arg(long, env = "KILN_ALLOW_UNCONFINED", value_parser = clap::builder::BoolishValueParser::new())]
     allow_unconfined: bool,
@@ -78,6 +81,7 @@ impl From<ToolOptions> for ToolSettings {
             programs: programs.map(|(name, path)| (name, path.into())).collect(),
             search: true,
             readable: options.tool_reads,
+            gpus: options.tool_gpus,
             allow_unconfined: options.allow_unconfined,
         }
     }

@@ -1,5 +1,9 @@
 //! Quantiles as `numpy.quantile` gives them by default: interpolated between the two nearest
-//! samples.
+//! samples. Also percentages as people write them.
+
+mod percent;
+
+pub use percent::Percent;
 
 /// The value below which `share` of the samples lie, for a share from 0 to 1. The samples may be
 /// in any order. If there are none, it is not a number.

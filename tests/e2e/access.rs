@@ -41,7 +41,7 @@ const ROLES: &[(&str, &str)] = &[
     ),
     (
         "vs",
-        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CreateSignInLink ListKeptBlobs ListProjects",
+        "GetJob ListJobs ListQueues ListWorkers ListPools ReadLog WatchJob GetStatistics ListBenchmarks ReadBenchmark CompareBenchmarks CreateSignInLink ListKeptBlobs ListProjects",
     ),
     (
         "sw",

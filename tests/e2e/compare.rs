@@ -1,6 +1,7 @@
 //! `kiln bench compare`, on results that real jobs have stored. Their figures are the test's own,
 //! so that the machine's load cannot change a verdict.
 
+mod across;
 mod series;
 mod verdicts;
 

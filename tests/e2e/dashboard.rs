@@ -1,16 +1,50 @@
 //! The dashboard, in a real browser.
 
 mod actions;
+mod finding;
+mod freshness;
 mod guards;
+mod history;
 mod pipelines;
+mod presentation;
+mod retries;
+mod waiting;
 
 use std::fs;
 
-use fantoccini::Locator;
 use kiln_pim_model::zoo;
 use kiln_proto::v1::*;
 
 use crate::rig::*;
+
+fn named(name: &str) -> JobRequest {
+    JobRequest {
+        name: name.into(),
+        ..endless()
+    }
+}
+
+/// Fails the job that `worker` gets next.
+async fn fail_next(worker: &ScriptedWorker, message: &str) {
+    let failure = Failure::new(FailureClass::BadInput, message);
+    assert!(
+        worker
+            .complete(&worker.claim_one().await, failure.into())
+            .await
+    );
+}
+
+/// The text of each element that `selector` finds.
+async fn texts(browser: &Browser, selector: &str) -> Vec<String> {
+    let script =
+        format!("[...document.querySelectorAll({selector:?})].map((it) => it.textContent.trim())");
+    serde_json::from_value(browser.value_of(&script).await).unwrap()
+}
+
+/// The names in the table of jobs in `part`.
+async fn listed(browser: &Browser, part: &str) -> Vec<String> {
+    texts(browser, &format!("{part} td.name > a")).await
+}
 
 #[tokio::test]
 async fn a_model_goes_from_the_form_to_a_report_and_a_download() {
@@ -92,10 +126,6 @@ async fn jobs_are_found_cancelled_and_retried_and_workers_drained() {
     let browser = Browser::signed_in(&farm).await;
     browser.open("/jobs").await;
     browser.until_shown(".empty", "No jobs yet").await;
-    let named = |name: &str| JobRequest {
-        name: name.into(),
-        ..endless()
-    };
     let [first, _, other] = [
         farm.submit(named("nightly a")).await,
         farm.submit(named("nightly b")).await,
@@ -151,14 +181,6 @@ async fn jobs_are_found_cancelled_and_retried_and_workers_drained() {
     browser.open("/").await;
     browser.click("button[name=pause]").await;
     browser.until_shown("#queues", "paused").await;
-
-    browser.set_window_size(400, 800).await.unwrap();
-    for page in ["/", "/jobs", &format!("/jobs/{other}"), "/workers", "/new"] {
-        browser.open(page).await;
-        let overflow =
-            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
-        assert_eq!(browser.value_of(overflow).await, 0, "{page}");
-    }
 }
 
 #[tokio::test]
@@ -210,91 +232,5 @@ async fn names_and_logs_stay_text_and_an_uploaded_page_runs_no_script() {
     assert_eq!(
         browser.value_of("[window.ran, origin]").await,
         serde_json::json!([null, "null"])
-    );
-}
-
-#[tokio::test]
-async fn a_benchmarks_history_marks_its_regression() {
-    let farm = Farm::start().await;
-    let worker = ScriptedWorker::join(&farm.client).await;
-    let mut jobs = Vec::new();
-    for scale in [100.0, 101.0, 125.0, 100.0] {
-        jobs.push(farm.submit(empty()).await);
-        let measurements = vec![Measurement {
-            benchmark: "resnet & co".into(),
-            machine_class: "laptop".into(),
-            metric: "latency".into(),
-            unit: "ms".into(),
-            higher_is_better: false,
-            samples: (0..20).map(|n| scale + f64::from(n % 5)).collect(),
-            ..Measurement::default()
-        }];
-        let result = JobResult {
-            measurements,
-            ..JobResult::default()
-        };
-        assert!(
-            worker
-                .complete(&worker.claim_one().await, result.into())
-                .await
-        );
-    }
-    let browser = Browser::signed_in(&farm).await;
-    browser.open("/benchmarks").await;
-    browser.click("#benchmarks a").await;
-    assert_contains(browser.until_shown("tr", "regression").await, "127 ms");
-    assert_eq!(
-        browser
-            .find_all(Locator::Css("circle.alarm"))
-            .await
-            .unwrap()
-            .len(),
-        1
-    );
-    browser.click("tr:has(.bad) a").await;
-    browser.until_shown("#status", &jobs[2].to_string()).await;
-}
-
-#[tokio::test]
-async fn a_history_keeps_different_workloads_apart_and_converts_units() {
-    let farm = Farm::start().await;
-    let worker = ScriptedWorker::join(&farm.client).await;
-    for (workload, value, unit) in [
-        ("small", 1.0, "ms"),
-        ("large", 1000.0, "ms"),
-        ("small", 10.0, "ms"),
-        ("large", 1.0, "s"),
-        ("large", 5.0, "cycles"),
-    ] {
-        farm.submit(empty()).await;
-        let measurements = vec![Measurement {
-            benchmark: "model.onnx".into(),
-            machine_class: "laptop".into(),
-            metric: "latency".into(),
-            unit: unit.into(),
-            samples: vec![value],
-            workload: workload.into(),
-            ..Measurement::default()
-        }];
-        let result = JobResult {
-            measurements,
-            ..JobResult::default()
-        };
-        let claimed = worker.claim_one().await;
-        assert!(worker.complete(&claimed, result.into()).await);
-    }
-    let browser = Browser::signed_in(&farm).await;
-    browser.open("/benchmarks").await;
-    browser.click("#benchmarks a").await;
-    browser.until_shown("#history", "shown apart").await;
-    let changes = "[...document.querySelectorAll('#history table.runs')].map((table) =>
-        [...table.rows].slice(1).map(({ cells }) => `${cells[2].textContent}${cells[4].textContent}${cells[6].textContent}`))";
-    assert_eq!(
-        browser.value_of(changes).await,
-        serde_json::json!([
-            ["large"],
-            ["large+0.0%", "large"],
-            ["small+900.0%regression", "small"]
-        ])
     );
 }

@@ -30,6 +30,7 @@ mod other_clients;
 mod outages;
 mod output;
 mod pages;
+mod pair;
 mod pipeline;
 mod pools;
 mod postgres;

@@ -36,9 +36,55 @@ async fn the_matrix_goes_to_github_output_or_else_to_stdout_with_no_service() {
     sandbox.run(&line).await.ok();
     assert_eq!(
         sandbox.read("github"),
-        format!("earlier=1\nmodels={matrix}")
+        format!("earlier=1\nmodels={matrix}models_count=1\n")
     );
     assert!(!sandbox.path("home").exists());
+}
+
+#[tokio::test]
+async fn github_gets_a_count_to_test_and_never_more_than_256_rows() {
+    let mut sandbox = Sandbox::new().await;
+    let file = |rows: u32, rules: Value| {
+        json!({ "runner": "r", "timeout": 1, "axes": [{ "name": "n", "values": Vec::from_iter(0..rows) }], "rules": rules }).to_string()
+    };
+    sandbox.write("full.json", file(256, json!([])));
+    sandbox.write("large.json", file(513, json!([])));
+    sandbox.write("none.json", file(1, json!([{ "exclude": { "n": 0 } }])));
+    sandbox.run("matrix full.json").await.ok();
+    sandbox.run("matrix large.json --json").await.ok();
+    sandbox
+        .run("matrix large.json")
+        .await
+        .fails(2, &["513 rows", "256", "--split 3"]);
+
+    sandbox.variables = vec![("GITHUB_OUTPUT", "github".into())];
+    for flags in ["", "--json", "--split 2"] {
+        sandbox
+            .run(&format!("matrix large.json {flags}"))
+            .await
+            .fails(2, &["--split 3"]);
+    }
+    assert!(!sandbox.path("github").exists());
+    assert_contains(
+        sandbox.run("matrix none.json").await.ok().stderr,
+        "has no rows",
+    );
+    sandbox.run("matrix large.json --split 3").await.ok();
+    let written = sandbox.read("github");
+    let outputs = written.lines().map(|line| line.split_once('=').unwrap());
+    let outputs =
+        Value::from_iter(outputs.map(|(name, value)| (name, value.parse::<Value>().unwrap())));
+    assert_eq!(
+        (&outputs["matrix"], &outputs["matrix_count"]),
+        (&json!({ "include": [] }), &json!(0))
+    );
+    let rows = (1..=3).flat_map(|part| {
+        assert_eq!(outputs[format!("matrix_{part}_count")], 171);
+        outputs[format!("matrix_{part}")]["include"]
+            .as_array()
+            .unwrap()
+    });
+    assert!(rows.map(|row| row["n"].as_u64().unwrap()).eq(0..513));
 }
 
 #[tokio::test]

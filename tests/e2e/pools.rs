@@ -118,10 +118,7 @@ async fn a_drained_worker_keeps_its_jobs_and_gets_no_more() {
     );
     let next = farm.submit(empty()).await;
     assert_eq!(worker.claim(10).await, []);
-    assert_contains(
-        farm.job(next).await.waiting_reason,
-        "no worker is connected and taking jobs",
-    );
+    assert_contains(farm.job(next).await.waiting_reason, "its worker is drained");
     assert!(worker.heartbeat(&running).await && worker.succeed(&running, "done").await);
 
     farm.run(&format!("workers resume {}", worker.id))

@@ -1,10 +1,13 @@
 //! `kiln bench rollout`, against MuJoCo's own Python bindings.
 
+mod starts;
+
 use serde_json::json;
 
 use crate::rig::{Sandbox, assert_contains, installed};
 
 const QUICK: &str = "bench rollout --warmup 0 --repeats 2";
+const MESH: &str = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n";
 const HUMANOID: &str = "
 import mujoco, numpy as np, pathlib
 from mujoco import rollout
@@ -109,8 +112,7 @@ async fn a_model_travels_with_its_files_and_a_bad_one_gets_mujoco_s_message() {
         r#"<mujoco><asset><mesh name="m" file="a&amp;b.obj"/></asset>
            <worldbody><body><freejoint/><geom type="mesh" mesh="m"/></body></worldbody></mujoco>"#,
     );
-    let mesh = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n";
-    let mesh = sandbox.write("robot/the meshes/a&b.obj", mesh);
+    let mesh = sandbox.write("robot/the meshes/a&b.obj", MESH);
     let run = async |flags: &str| {
         sandbox
             .run(&format!("{QUICK} --nstep 5 --batch-size 2 {flags}"))
@@ -147,7 +149,46 @@ async fn a_model_travels_with_its_files_and_a_bad_one_gets_mujoco_s_message() {
         "far.xml",
         r#"<mujoco><include file="/somewhere/else.xml"/></mujoco>"#,
     );
-    run("--mjcf far.xml").await.fails(2, &["absolute path"]);
+    run("--mjcf far.xml")
+        .await
+        .fails(2, &["MuJoCo says", "/somewhere/else.xml"]);
+}
+
+#[tokio::test]
+async fn files_that_a_model_names_by_absolute_paths_travel_too() {
+    let sandbox = Sandbox::with_engines().await;
+    let shared = sandbox
+        .path("shared & more")
+        .display()
+        .to_string()
+        .replace('&', "&amp;");
+    for name in ["meshes/a.obj", "b.obj"] {
+        sandbox.write(&format!("shared & more/{name}"), MESH);
+    }
+    let body = |mesh| format!(r#"<body><freejoint/><geom type="mesh" mesh="{mesh}"/></body>"#);
+    sandbox.write(
+        "shared & more/part.inc",
+        format!(r#"<mujoco><asset><mesh name="b" file="{shared}/b.obj"/></asset><worldbody>{}</worldbody></mujoco>"#, body("b")),
+    );
+    sandbox.write(
+        "robot/main.xml",
+        format!(
+            r#"<mujoco><compiler meshdir="{shared}/meshes"/><include file="{shared}/part.inc"/>
+            <asset><mesh name="a" file="a.obj"/></asset><worldbody>{}</worldbody></mujoco>"#,
+            body("a")
+        ),
+    );
+    let line = format!("{QUICK} --nstep 1 --batch_size 1 --mjcf robot/main.xml --out out --json");
+    assert_eq!(
+        sandbox.run(&line).await.ok().json()["summary"]["mjcf"],
+        "main.xml"
+    );
+    sandbox.python(
+        "
+import mujoco, numpy as np
+model = mujoco.MjModel.from_xml_path('robot/main.xml')
+assert np.load('out/final_states.npy').shape == (1, 1 + model.nq + model.nv) == (1, 27)",
+    );
 }
 
 #[tokio::test]

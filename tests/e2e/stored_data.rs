@@ -75,6 +75,14 @@ async fn open(release: &Path) {
         }
     }
     assert!(files > 5);
+    let failed = answers
+        .values()
+        .find(|job| job["state"] == "failed" && job["parent_id"] == "");
+    let found = http
+        .get("/api/v1/jobs?search=children+did+not")
+        .await
+        .json(200);
+    assert_eq!(found["jobs"][0]["id"], failed.unwrap()["id"]);
 
     let repeat = r#"{"idempotency_key": "kept", "queue": "paused", "spec": {"noop": {"children": [{"count": 2, "spec": {}}]}}}"#;
     let unfinished = http.post("/api/v1/jobs", repeat).await.json(200)["job_id"].take();

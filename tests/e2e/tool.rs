@@ -1,5 +1,6 @@
 //! `tool` jobs, and jobs that have a worker to themselves.
 
+mod environment;
 mod files;
 
 use kiln_proto::v1::{JobRequest, JobState, Requirements};

@@ -3,11 +3,15 @@
 //!
 //! Both bind one thread and all that it starts, so the rest of the job's process stays free.
 
+mod broker;
+mod denials;
+mod notify;
 mod sockets;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::Arc;
 use std::{io, panic, thread};
 
 use kiln_proto::v1::{Failure, FailureClass};
@@ -16,6 +20,7 @@ use landlock::{BitFlags, RulesetError, RulesetStatus, make_bitflags};
 use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr};
 
 use crate::tools::{Tool, Toolbox};
+pub(crate) use broker::Broker;
 
 /// The newest rights that are asked for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V6;
@@ -38,6 +43,7 @@ pub struct Confinement {
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     optional: bool,
+    broker: Option<Arc<Broker>>,
 }
 
 impl Confinement {
@@ -48,6 +54,7 @@ impl Confinement {
             readable: opened.chain(BASICS.map(PathBuf::from)).collect(),
             writable: vec!["/dev/null".into()],
             optional: toolbox.allow_unconfined,
+            broker: None,
         }
     }
 
@@ -79,6 +86,11 @@ impl Confinement {
         self
     }
 
+    /// For the program that [`Self::spawn`] starts.
+    pub(crate) fn served_by(self, broker: Option<Arc<Broker>>) -> Self {
+        Self { broker, ..self }
+    }
+
     /// Does `work` on a thread of its own, which is confined with every process that it starts.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, Failure> {
         let confined = || self.enter().map(|()| work());
@@ -93,12 +105,25 @@ impl Confinement {
 
     /// Starts a confined program that may also read its own folder in `/proc` and name its threads
     /// there, without which CUDA does not start. Only the new process can open that folder.
-    #[allow(unsafe_code)]
     pub fn spawn(&self, command: &mut Command) -> Result<io::Result<Child>, Failure> {
         // The new process could report no more than an error's number.
         self.run(|| ())?;
-        let mut rules = self.rules().ok();
-        let (filter, optional) = (sockets::Filter::new().ok(), self.optional);
+        let rules = self.rules().ok();
+        let start = |has_broker| self.start(command, rules, has_broker);
+        Ok(match &self.broker {
+            Some(broker) => broker.serve(self.clone(), start),
+            None => start(false),
+        })
+    }
+
+    #[allow(unsafe_code)]
+    fn start(
+        &self,
+        command: &mut Command,
+        mut rules: Option<RulesetCreated>,
+        has_broker: bool,
+    ) -> io::Result<Child> {
+        let (filter, optional) = (sockets::Filter::new(has_broker).ok(), self.optional);
         let enter = move || {
             let files = rules.take().map(|rules| {
                 let own = path_beneath_rules(["/proc/self"], AccessFs::from_read(RIGHTS));
@@ -113,7 +138,7 @@ impl Confinement {
         };
         // SAFETY: the rules and the filter are made beforehand, so between fork and exec there are
         // only system calls, and no lock is taken.
-        Ok(unsafe { command.pre_exec(enter) }.spawn())
+        unsafe { command.pre_exec(enter) }.spawn()
     }
 
     fn enter(&self) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use kiln_proto::BlobRef;
 use kiln_proto::kinds::pipeline::PipelineFile;
+use kiln_proto::kinds::rollout::ABSOLUTE_FOLDER;
 use kiln_proto::v1::{Assignment, Blob, Failure, Job, LogLevel, LogLine, Parts, Progress};
 use prost::bytes::Bytes;
 
@@ -18,6 +19,16 @@ use crate::tools::Toolbox;
 pub(crate) trait Supervisor: Send + Sync {
     fn send(&self, event: Event);
     fn ask(&self, request: ChildRequest) -> Result<Vec<Parts>, Failure>;
+}
+
+struct Quiet(Arc<dyn Supervisor>);
+
+impl Supervisor for Quiet {
+    fn send(&self, _: Event) {}
+
+    fn ask(&self, request: ChildRequest) -> Result<Vec<Parts>, Failure> {
+        self.0.ask(request)
+    }
 }
 
 pub(crate) struct Context {
@@ -44,6 +55,20 @@ impl Context {
         }
     }
 
+    /// For a part of the job that has inputs and outputs of its own, in the folder `name`. What it
+    /// says of itself is dropped.
+    pub(crate) fn for_part(&self, name: &str) -> Self {
+        Self {
+            assignment: self.assignment.clone(),
+            datasets: self.datasets.clone(),
+            memory_limit: self.memory_limit,
+            children: Vec::new(),
+            toolbox: self.toolbox.clone(),
+            scratch: self.scratch.join(name),
+            supervisor: Arc::new(Quiet(self.supervisor.clone())),
+        }
+    }
+
     pub(crate) fn inputs(&self) -> PathBuf {
         self.scratch.join(folders::INPUTS)
     }
@@ -57,9 +82,11 @@ impl Context {
     pub(crate) fn for_user(&self, message: impl ToString, inputs: &Path) -> String {
         let parts = PipelineFile::ALL.map(|part| inputs.join(part.folder()));
         let folders = parts.into_iter().chain([inputs.into(), self.outputs()]);
-        folders.fold(message.to_string(), |text, folder| {
-            text.replace(&format!("{}/", folder.display()), "")
-        })
+        let submitters_root = inputs.join(ABSOLUTE_FOLDER).display().to_string();
+        folders.fold(
+            message.to_string().replace(&submitters_root, ""),
+            |text, folder| text.replace(&format!("{}/", folder.display()), ""),
+        )
     }
 
     pub(crate) fn log(&self, level: LogLevel, text: String) {

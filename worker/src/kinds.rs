@@ -6,6 +6,7 @@ mod gather_bench;
 mod matrix;
 mod model;
 mod noop;
+mod pair;
 mod pipeline;
 mod rollout;
 mod sweep;

@@ -2,7 +2,9 @@
 //! for by itself. Jobs know them by name only.
 
 mod engines;
+pub(crate) mod gpus;
 mod identity;
+pub(crate) mod installation;
 mod search;
 
 use std::collections::BTreeMap;
@@ -13,6 +15,8 @@ use prost::Message;
 use crate::error::{Error, Result, Unavailable};
 use crate::machine;
 pub use engines::ENGINES;
+use gpus::Gpus;
+use installation::Installation;
 pub use search::{locate, newest_on_path, search_path};
 
 pub const CLANG: &str = "clang";
@@ -46,6 +50,8 @@ pub struct ToolSettings {
     pub search: bool,
     /// Further files and folders that confined tools may read and run.
     pub readable: Vec<PathBuf>,
+    /// The programs of `tool` jobs may use the machine's GPUs.
+    pub gpus: bool,
     /// Run tools even where they cannot be confined.
     pub allow_unconfined: bool,
 }
@@ -71,6 +77,9 @@ pub struct Tool {
     /// The operator named it as a program, so `tool` jobs may run it.
     #[prost(bool, tag = "7")]
     pub registered: bool,
+    /// What such a program needs besides its libraries.
+    #[prost(message, required, tag = "8")]
+    pub(crate) installation: Installation,
 }
 
 /// A worker's tools, as each job's process is told them.
@@ -82,6 +91,9 @@ pub struct Toolbox {
     pub readable: Vec<String>,
     #[prost(bool, tag = "3")]
     pub allow_unconfined: bool,
+    /// Set if the programs of `tool` jobs may use them.
+    #[prost(message, optional, tag = "4")]
+    pub(crate) gpus: Option<Gpus>,
 }
 
 impl Toolbox {
@@ -94,6 +106,7 @@ impl Toolbox {
         for (name, program) in programs.filter(|(name, _)| engines::engine(name).is_none()) {
             let mut tool = Tool::examine(name, &locate(program)?, launcher.as_deref()).await?;
             tool.registered = name != LAUNCHER;
+            tool.installation = Installation::of(Path::new(&tool.path)).await;
             tools.insert(name.clone(), tool);
         }
         let unnamed = |known: &&Known| !settings.programs.contains_key(known.name);
@@ -113,6 +126,7 @@ impl Toolbox {
             tools,
             readable: readable.collect::<Result<_>>()?,
             allow_unconfined: settings.allow_unconfined,
+            gpus: settings.gpus.then(Gpus::for_tools).transpose()?,
         })
     }
 
@@ -168,7 +182,7 @@ impl Tool {
             version,
             libraries,
             is_script,
-            registered: false,
+            ..Self::default()
         })
     }
 

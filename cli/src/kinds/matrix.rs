@@ -82,6 +82,9 @@ struct Args {
     /// Say why each row is in or out, and where its runner and timeout come from
     #[arg(long, conflicts_with = "submit")]
     explain: bool,
+    /// Share the rows among the outputs NAME_1 to NAME_N, since GitHub takes at most 256 in one
+    #[arg(long, value_name = "N", conflicts_with_all = ["submit", "explain"], value_parser = clap::value_parser!(u16).range(1..))]
+    split: Option<u16>,
     /// Run each row as a job
     #[arg(long)]
     submit: bool,
@@ -130,7 +133,8 @@ impl JobArgs for Args {
         }
         rows.retain(|row| row.included);
         if !self.submit {
-            return print::announce(&file, &rows, output).map(|()| None);
+            let outputs = print::Outputs::new(&file, &rows, self.split, output).map_err(refuse)?;
+            return outputs.announce().map(|()| None);
         }
         if rows.is_empty() {
             return Err(refuse(MatrixError::NoRows));
@@ -159,6 +163,8 @@ fn summary_line(row: &Row, axes: &[String]) -> [String; 4] {
         Verdict::TimedOut => "timed out",
         Verdict::OutOfMemory => "out of memory",
         Verdict::Cancelled => "cancelled",
+        Verdict::ExpectedFailure => "failed as expected",
+        Verdict::UnexpectedPass => "passed unexpectedly",
     };
     [
         Vec::from_iter(axes.iter().map(value)).join(" / "),

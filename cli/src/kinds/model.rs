@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use kiln_proto::kinds::model::{Agreement, Latency, Summary, Timing};
 use kiln_proto::v1::{Backend, ModelSpec, model_spec, pipeline_spec};
+use kiln_report::figures::rounded;
 use serde::Deserialize;
 
-use crate::benchmark::{self, rounded};
+use crate::benchmark;
 use crate::command::{Command, JobArgs, Presentation, Subcommand};
 use crate::draft::{Draft, JobFileContext};
 use crate::limits::PimLimits;
@@ -71,7 +72,7 @@ pub(crate) struct ModelBench {
     tolerance: Option<f64>,
     /// The size of a named dimension; repeatable [default: 1 for an input's first]
     #[arg(long, value_name = "NAME=N", value_parser = values::dimension)]
-    #[serde(default, deserialize_with = "values::dimensions")]
+    #[serde(default, deserialize_with = "values::table")]
     dim: Vec<(String, u32)>,
     /// Threads of ONNX Runtime [default: 1]
     #[arg(long, value_name = "N")]
@@ -112,7 +113,7 @@ impl JobArgs for Args {
 
 impl ModelBench {
     /// Relative paths start at `folder`.
-    fn into_draft(self, folder: &Path) -> Result<Draft> {
+    pub(super) fn into_draft(self, folder: &Path) -> Result<Draft> {
         let mut files = Files::new(folder);
         let backend = self.backend.map_or(Backend::Portable, |backend| backend.0);
         let limits = self.limits.by_name();

@@ -78,7 +78,7 @@ pub(crate) struct Pipeline {
     labels: Option<PathBuf>,
     /// The size of an open dimension of the inputs; repeatable [default: as in the samples; 1 for a batch]
     #[arg(long, value_name = "NAME=N", value_parser = values::dimension)]
-    #[serde(default, deserialize_with = "values::dimensions")]
+    #[serde(default, deserialize_with = "values::table")]
     dim: Vec<(String, u32)>,
     #[command(flatten)]
     #[serde(default)]

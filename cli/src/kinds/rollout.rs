@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use kiln_proto::kinds::rollout::Summary;
+use kiln_proto::v1::rollout_spec::Controls;
 use kiln_proto::v1::{Job, RolloutEngine, RolloutSpec, Solver};
 use serde::Deserialize;
 
@@ -15,7 +16,7 @@ use crate::draft::{Draft, JobFileContext};
 use crate::run::Run;
 use crate::scheduling::Scheduling;
 use crate::terminal::Output;
-use crate::values::Parsed;
+use crate::values::{self, Parsed};
 use kiln_client::{Error, Inputs, Result};
 
 impl Command for RolloutSpec {
@@ -45,7 +46,7 @@ struct Args {
     /// The form of the result; --json is a third
     #[arg(long, value_enum, default_value = "text")]
     output: Form,
-    /// A folder for initial_states.npy and final_states.npy
+    /// A folder for initial_states.npy and final_states.npy, and for seeded controls
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -79,8 +80,8 @@ pub(crate) struct Rollout {
     /// Steps that MJX compiles into one turn of its loop [default: 1]
     #[arg(long, value_name = "N")]
     unroll: Option<NonZeroU32>,
-    /// The constraint solver [default: cg]
-    #[arg(long, value_name = "cg|newton")]
+    /// The constraint solver; `model` keeps the model's own, with its iterations [default: cg]
+    #[arg(long, value_name = "cg|newton|model")]
     solver: Option<Parsed<Solver>>,
     /// Its iterations [default: 1]
     #[arg(long, value_name = "N")]
@@ -88,6 +89,15 @@ pub(crate) struct Rollout {
     /// Those of its line search [default: 4]
     #[arg(long = "ls_iterations", alias = "ls-iterations", value_name = "N")]
     ls_iterations: Option<NonZeroU32>,
+    /// Start from this keyframe of the model
+    #[arg(long, value_name = "NAME|N")]
+    keyframe: Option<Parsed<String>>,
+    /// Random controls, or an array of shape (nu), (nstep, nu) or (batch_size, nstep, nu)
+    #[arg(long, value_name = "seeded|FILE.npy")]
+    controls: Option<PathBuf>,
+    /// For the starting velocities, and for seeded controls [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u32>,
     /// Threads of the native engine [default: the worker's cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroU32>,
@@ -118,7 +128,7 @@ impl JobArgs for Args {
 
 impl Rollout {
     /// Relative paths start at `folder`.
-    fn into_draft(self, folder: &Path) -> Result<Draft> {
+    pub(super) fn into_draft(self, folder: &Path) -> Result<Draft> {
         let mut inputs = Inputs::default();
         let path = folder
             .join(self.base_path.as_deref().unwrap_or(Path::new("")))
@@ -140,7 +150,19 @@ impl Rollout {
         for _ in mjcf.matches('/') {
             root.pop();
         }
+        let controls = self.controls.map(|given| {
+            match given
+                .to_str()
+                .and_then(|it| values::one_of(&["seeded"], it))
+            {
+                Some(_) => Ok(Controls::SeededControls(true)),
+                None => inputs.add(&folder.join(given)).map(Controls::ControlsFile),
+            }
+        });
         let spec = RolloutSpec {
+            controls: controls.transpose()?,
+            keyframe: self.keyframe.map(|given| given.0).unwrap_or_default(),
+            seed: self.seed.unwrap_or(0),
             folder: root.to_string_lossy().into_owned(),
             max_diverged: self.max_diverged,
             mjcf,
@@ -156,8 +178,12 @@ impl Rollout {
             warmup: self.warmup,
             repeats: benchmark::count(self.repeats),
         };
-        let name = spec.mjcf.clone();
-        Ok(Draft::new(&name, spec.spelled_out(), inputs))
+        // A pair has its own default for the repeats.
+        let sent = RolloutSpec {
+            repeats: spec.repeats,
+            ..spec.spelled_out()
+        };
+        Ok(Draft::new(&spec.mjcf, sent, inputs))
     }
 }
 
@@ -226,6 +252,13 @@ fn other_rows(summary: &Summary) -> impl Iterator<Item = (&'static str, String)>
             benchmark::spread(&summary.steps_per_second_spread, "steps/s"),
         ),
         ("engine", format!("{} on {ran_on}", summary.engine)),
+        (
+            "solver",
+            format!(
+                "{}, {} and {} iterations",
+                summary.solver, summary.iterations, summary.ls_iterations
+            ),
+        ),
     ];
     rows.into_iter()
         .chain(benchmark::setting(&summary.versions, &summary.machine))

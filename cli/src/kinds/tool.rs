@@ -17,6 +17,7 @@ use crate::draft::{Draft, JobFileContext};
 use crate::run::Run;
 use crate::scheduling::Scheduling;
 use crate::terminal::Output;
+use crate::values;
 use kiln_client::{Inputs, Result};
 
 impl Command for ToolSpec {
@@ -73,6 +74,10 @@ pub(crate) struct Tool {
     #[arg(long = "output", value_name = "PATH")]
     #[serde(default)]
     outputs: Vec<PathBuf>,
+    /// A variable to set for it; repeatable. Whoever may read the job can read it
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    #[serde(default, deserialize_with = "values::table")]
+    env: Vec<(String, String)>,
     /// A file that it must leave there, with a JSON object of metrics
     #[arg(long, value_name = "FILE")]
     metrics: Option<PathBuf>,
@@ -94,6 +99,11 @@ impl JobArgs for Args {
     }
 }
 
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
 /// Without `./` and a final slash.
 fn plain(path: &Path) -> String {
     let parts = path.components().filter(|part| *part != Component::CurDir);
@@ -102,12 +112,13 @@ fn plain(path: &Path) -> String {
 
 impl Tool {
     /// Relative paths start at `folder`. `out` is where the results are to go.
-    fn into_draft(self, folder: &Path, out: Option<&Path>) -> Result<Draft> {
+    pub(super) fn into_draft(self, folder: &Path, out: Option<&Path>) -> Result<Draft> {
         let mut inputs = Inputs::default();
         let mut spec = ToolSpec {
             inputs: Vec::new(),
             tool: self.tool,
             args: self.args,
+            env: self.env.into_iter().collect(),
             outputs: self.outputs.iter().map(|path| plain(path)).collect(),
             metrics: self.metrics.as_deref().map(plain).unwrap_or_default(),
             benchmark: self.benchmark.unwrap_or_default(),

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
+use kiln_report::markdown;
 use serde::Serialize;
 use serde_json::json;
 
@@ -30,6 +31,10 @@ pub struct Row {
     /// From being queued to its end.
     pub seconds: f64,
     pub job: String,
+    /// Of a benchmark or a tool: the median of each.
+    pub metrics: BTreeMap<String, f64>,
+    /// Of those metrics that have one.
+    pub units: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -40,6 +45,8 @@ pub enum Verdict {
     TimedOut,
     OutOfMemory,
     Cancelled,
+    ExpectedFailure,
+    UnexpectedPass,
 }
 
 impl Verdict {
@@ -50,7 +57,13 @@ impl Verdict {
             Self::TimedOut => "timed out",
             Self::OutOfMemory => "out of memory",
             Self::Cancelled => "cancelled",
+            Self::ExpectedFailure => "failed as expected",
+            Self::UnexpectedPass => "passed unexpectedly",
         }
+    }
+
+    pub fn is_as_expected(self) -> bool {
+        matches!(self, Self::Passed | Self::ExpectedFailure)
     }
 }
 
@@ -98,38 +111,27 @@ impl Table {
     }
 
     fn markdown(&self) -> String {
-        let line = |cells: Vec<&str>| {
-            let cells: Vec<_> = cells.into_iter().map(inert).collect();
-            format!("| {} |\n", cells.join(" | "))
-        };
-        let axes = self.axes.iter().map(String::as_str);
-        let titles: Vec<_> = axes.chain(["runner", "result", "detail"]).collect();
         let (passed, all) = (self.count(Verdict::Passed), self.rows.len());
-        let mut text = format!(
-            "### {}: {passed} of {all} rows passed\n\n",
-            inert(&self.title)
-        );
-        text += &(line(titles.clone()) + &line(vec!["---"; titles.len()]));
-        for row in &self.rows {
-            let route = row.route();
-            text += &line(
-                [
-                    self.values(row),
-                    vec![&route, row.verdict.words(), &row.detail],
-                ]
-                .concat(),
-            );
+        let mut heading = format!("{}: {passed} of {all} rows passed", self.title);
+        for verdict in [Verdict::ExpectedFailure, Verdict::UnexpectedPass] {
+            if let count @ 1.. = self.count(verdict) {
+                heading += &format!(", {count} {}", verdict.words());
+            }
         }
-        text
+        let axes = self.axes.iter().map(String::as_str);
+        let titles = Vec::from_iter(axes.chain(["runner", "result", "detail"]));
+        let routes = Vec::from_iter(self.rows.iter().map(Row::route));
+        let lines = (self.rows.iter().zip(&routes)).map(|(row, route)| {
+            [
+                self.values(row),
+                vec![route, row.verdict.words(), &row.detail],
+            ]
+            .concat()
+        });
+        format!(
+            "### {}\n\n{}",
+            markdown::inert(&heading),
+            markdown::table(&titles, lines)
+        )
     }
-}
-
-/// Text that Markdown shows as it is, on one line.
-fn inert(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\\' | '|' | '`' | '*' | '_' | '[' | '<' | '&' | '~' => format!("\\{c}"),
-        _ if c.is_control() => " ".to_owned(),
-        _ => c.to_string(),
-    };
-    text.chars().map(escape).collect()
 }

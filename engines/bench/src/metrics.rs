@@ -4,7 +4,9 @@
 //! `{"latency": {"value": [1.9, 2.1], "unit": "ms", "better": "lower"}}`.
 
 use std::collections::BTreeMap;
+use std::slice;
 
+use kiln_statistics::Percent;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -17,10 +19,20 @@ pub struct Metrics {
 
 #[derive(Debug)]
 pub struct Figure {
-    pub unit: String,
-    pub higher_is_better: bool,
+    pub declaration: Declaration,
     /// From every run.
     pub samples: Vec<f64>,
+}
+
+/// What a program says of a figure, besides its value.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declaration {
+    pub unit: String,
+    pub higher_is_better: bool,
+    /// It has no noise.
+    pub exact: bool,
+    /// The worsening, as a fraction, beyond which it has regressed.
+    pub threshold: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -30,6 +42,9 @@ struct Declared {
     #[serde(default)]
     unit: String,
     better: Direction,
+    #[serde(default)]
+    exact: bool,
+    threshold: Option<Value>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -50,12 +65,16 @@ pub enum MetricsError {
         name: String,
         error: serde_json::Error,
     },
-    #[error("`{name}`: its value must be a number above zero, or a list of them")]
-    NotPositive { name: String },
+    #[error("`{name}`: its value must be a number, or a list of numbers")]
+    NotNumbers { name: String },
+    #[error("`{name}`: its threshold must be text with a percent sign, as in \"2%\"")]
+    Threshold { name: String },
     #[error(
-        "`{name}`: its `unit` or `better` differs from an earlier run's; write the same in every run"
+        "`{name}`: its `unit`, `better`, `exact` or `threshold` differs from an earlier run's; write the same in every run"
     )]
     Changed { name: String },
+    #[error("`{name}` is said to be exact, but was both {} and {}", .values[0], .values[1])]
+    NotExact { name: String, values: [f64; 2] },
 }
 
 impl Metrics {
@@ -64,42 +83,68 @@ impl Metrics {
         let text = kiln_config_reader::decode(bytes).ok_or(MetricsError::NotText)?;
         self.reported = serde_json::from_str(&text).map_err(MetricsError::NotAnObject)?;
         for (name, value) in &self.reported {
-            if value.get("better").is_none() {
+            if !is_declared(value) {
                 continue;
             }
-            let declared =
-                Declared::deserialize(value).map_err(|error| MetricsError::Declaration {
-                    name: name.clone(),
-                    error,
-                })?;
-            let values = declared
-                .value
-                .as_array()
-                .cloned()
-                .unwrap_or_else(|| vec![declared.value]);
-            let positive = |value: &Value| value.as_f64().filter(|&number| number > 0.0);
-            let samples: Option<Vec<_>> = values.iter().map(positive).collect();
-            let samples = samples
-                .filter(|samples| !samples.is_empty())
-                .ok_or_else(|| MetricsError::NotPositive { name: name.clone() })?;
-            let higher_is_better = declared.better == Direction::Higher;
+            let run = Figure::read(name, value)?;
             let figure = self.figures.entry(name.clone()).or_insert_with(|| Figure {
-                unit: declared.unit.clone(),
-                higher_is_better,
+                declaration: run.declaration.clone(),
                 samples: Vec::new(),
             });
-            if figure.unit != declared.unit || figure.higher_is_better != higher_is_better {
-                return Err(MetricsError::Changed { name: name.clone() });
+            let name = name.clone();
+            if figure.declaration != run.declaration {
+                return Err(MetricsError::Changed { name });
             }
-            figure.samples.extend(samples);
+            figure.samples.extend(run.samples);
+            let first = figure.samples[0];
+            let other = figure.samples.iter().find(|sample| **sample != first);
+            if let Some(&other) = other.filter(|_| figure.declaration.exact) {
+                let values = [first, other];
+                return Err(MetricsError::NotExact { name, values });
+            }
         }
         Ok(())
     }
 }
 
+/// One that is exact or has a threshold is meant to be judged, and so must say which way is better.
+fn is_declared(metric: &Value) -> bool {
+    let has = |key| metric.get(key).is_some();
+    has("better") || has("value") && (has("exact") || has("threshold"))
+}
+
+impl Figure {
+    fn read(name: &str, metric: &Value) -> Result<Self, MetricsError> {
+        let name = || name.to_owned();
+        let declared =
+            Declared::deserialize(metric).map_err(|error| MetricsError::Declaration {
+                name: name(),
+                error,
+            })?;
+        let values =
+            (declared.value.as_array()).map_or(slice::from_ref(&declared.value), Vec::as_slice);
+        let samples: Option<Vec<_>> = values.iter().map(Value::as_f64).collect();
+        let threshold = declared.threshold.map(|given| {
+            let text = given.as_str().map_or(given.to_string(), str::to_owned);
+            let share = text.parse().map(|Percent(share)| share);
+            share.map_err(|_| MetricsError::Threshold { name: name() })
+        });
+        Ok(Self {
+            samples: (samples.filter(|samples| !samples.is_empty()))
+                .ok_or_else(|| MetricsError::NotNumbers { name: name() })?,
+            declaration: Declaration {
+                unit: declared.unit,
+                higher_is_better: declared.better == Direction::Higher,
+                exact: declared.exact,
+                threshold: threshold.transpose()?,
+            },
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::Metrics;
+    use super::{Figure, Metrics};
 
     #[test]
     fn runs_in_different_units_are_not_pooled() {
@@ -113,6 +158,38 @@ mod tests {
         add(995.0, "ms").unwrap();
         assert!(add(1.0, "s").unwrap_err().to_string().contains("`unit`"));
         assert_eq!(metrics.figures["t"].samples, [990.0, 995.0]);
+    }
+
+    #[test]
+    fn a_figure_may_be_zero_exact_and_have_a_threshold() {
+        let read = |keys: &str| {
+            let (mut metrics, file) = (Metrics::default(), format!(r#"{{"m": {{{keys}}}}}"#));
+            let added = metrics.add(file.as_bytes()).map_err(|it| it.to_string());
+            added.map(|()| metrics.figures.remove("m").unwrap())
+        };
+        let figure = read(r#""value": 0, "better": "lower", "exact": true, "threshold": "2 %""#);
+        let Figure {
+            declaration,
+            samples,
+        } = figure.unwrap();
+        assert_eq!(
+            (samples, declaration.exact, declaration.threshold),
+            (vec![0.0], true, Some(0.02))
+        );
+        for (keys, cause) in [
+            (
+                r#""value": [0, 1], "better": "lower", "exact": true"#,
+                "both 0 and 1",
+            ),
+            (
+                r#""value": 1, "better": "lower", "threshold": 0.1"#,
+                "percent sign",
+            ),
+            (r#""value": 1, "exact": true"#, "`better`"),
+            (r#""value": "1", "better": "lower""#, "a number"),
+        ] {
+            assert!(read(keys).unwrap_err().contains(cause), "{keys}");
+        }
     }
 }
 
@@ -128,7 +205,7 @@ mod fuzz {
             let mut metrics = Metrics::default();
             let added = metrics.add(bytes);
             let mut samples = metrics.figures.values().flat_map(|figure| &figure.samples);
-            assert!(samples.all(|&sample| sample > 0.0 && sample.is_finite()));
+            assert!(samples.all(|&sample| sample.is_finite()));
             added.is_ok()
         });
     }

@@ -7,11 +7,23 @@ use std::path::Path;
 
 use kiln_npy::{Dtype, Header};
 
-/// Standard normal numbers by the Box-Muller method, the same ones on every call.
-pub(crate) fn normal() -> impl Iterator<Item = f64> {
-    let mut random = fastrand::Rng::with_seed(0);
+/// Standard normal numbers by the Box-Muller method.
+pub(crate) fn normal(seed: u32) -> impl Iterator<Item = f64> {
+    let mut random = fastrand::Rng::with_seed(seed.into());
     std::iter::repeat_with(move || {
         (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (TAU * random.f64()).cos()
+    })
+}
+
+/// The numbers of SplitMix64, from 0 to 1. `rollout/mjx.py` draws the same ones.
+pub(crate) fn uniform(seed: u32) -> impl Iterator<Item = f64> {
+    (1..).map(move |count: u64| {
+        let bits = count
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            .wrapping_add(seed.into());
+        let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((bits ^ bits >> 31) >> 11) as f64 / (1_u64 << 53) as f64
     })
 }
 

@@ -1,14 +1,18 @@
 //! A batch of MuJoCo rollouts, on the native library or, through [`MJX_SCRIPT`], under JAX.
 
+mod controls;
+mod layout;
 mod mujoco;
 mod native;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Spread;
+pub use controls::{Controls, Table};
 pub use native::run;
 
 /// A Python program that serves a rollout task, as [`crate::process::serve`] does.
@@ -21,8 +25,11 @@ pub struct Task {
     /// MJCF, URDF or, if it ends in `.mjb`, a compiled model.
     pub model: PathBuf,
     pub settings: Settings,
+    /// The name or the number of the one to start from.
+    pub keyframe: Option<String>,
+    pub controls: Controls,
     /// Receives `initial_states.npy` and `final_states.npy`: a row of time, qpos and qvel for
-    /// each rollout.
+    /// each rollout. Also `controls.npy`, if those are seeded.
     pub out: PathBuf,
 }
 
@@ -31,9 +38,11 @@ pub struct Settings {
     pub nstep: u32,
     pub batch_size: u32,
     pub unroll: u32,
-    pub solver: Solver,
-    pub iterations: u32,
-    pub ls_iterations: u32,
+    /// Each of these three is the model's own if it is not given.
+    pub solver: Option<Solver>,
+    pub iterations: Option<NonZeroU32>,
+    pub ls_iterations: Option<NonZeroU32>,
+    pub seed: u32,
     pub threads: u32,
     pub warmup: u32,
     pub repeats: u32,
@@ -54,6 +63,10 @@ pub struct Timings {
     /// Those that JAX used.
     pub devices: Vec<String>,
     pub timestep: f64,
+    /// The one that ran, as the next two did.
+    pub solver: String,
+    pub iterations: u32,
+    pub ls_iterations: u32,
     /// Reading and compiling the model's files.
     pub load_seconds: f64,
     pub jit_seconds: Option<f64>,

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::v1::{JobRequest, JobSpec, MatrixRow, MatrixSpec};
+use crate::v1::{
+    Job, JobRequest, JobSpec, MatrixMetric, MatrixOutcome, MatrixRow, MatrixSpec, ToolSpec,
+};
 use crate::validate::{self, ensure};
 use crate::{Input, Invalid, JobKind, Spec};
 
@@ -53,6 +55,38 @@ impl MatrixRow {
         let nested = MatrixSpec::of(job.required_spec()?).is_some();
         ensure(!nested, "job", "cannot be another matrix")?;
         job.normalized().map(drop)
+    }
+}
+
+impl MatrixOutcome {
+    /// From a job's result. A job of several benchmarks puts each one's name before its metrics'.
+    pub fn metrics_of(job: &Job) -> BTreeMap<String, MatrixMetric> {
+        let metric = |value, unit: &str| MatrixMetric {
+            value,
+            unit: unit.into(),
+        };
+        if let Some(tool) = job.summary::<ToolSpec>() {
+            let reported = tool.metrics.into_iter().filter_map(|(name, given)| {
+                let value = given.get("value").unwrap_or(&given).as_f64()?;
+                Some((
+                    name,
+                    metric(value, given["unit"].as_str().unwrap_or_default()),
+                ))
+            });
+            let figures = (tool.figures.into_iter())
+                .map(|(name, it)| (name, metric(it.values.median, &it.unit)));
+            return reported.chain(figures).collect();
+        }
+        let all = job.result.as_ref().map_or(&[][..], |it| &it.measurements);
+        let has_several = all.iter().any(|one| one.benchmark != all[0].benchmark);
+        let named = all.iter().map(|one| {
+            let name = match has_several {
+                true => format!("{}: {}", one.benchmark, one.metric),
+                false => one.metric.clone(),
+            };
+            (name, metric(one.median(), &one.unit))
+        });
+        named.collect()
     }
 }
 
@@ -145,6 +179,12 @@ pub struct Row {
     /// From being queued to its end.
     pub seconds: f64,
     pub job: String,
+    /// Of a benchmark or a tool: the median of each.
+    #[serde(default)]
+    pub metrics: BTreeMap<String, f64>,
+    /// Of those metrics that have one.
+    #[serde(default)]
+    pub units: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,4 +195,6 @@ pub enum Verdict {
     TimedOut,
     OutOfMemory,
     Cancelled,
+    ExpectedFailure,
+    UnexpectedPass,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::benchmark::{MJX, MUJOCO, Machine, Quartiles, check_repeats};
+use crate::v1::rollout_spec::Controls;
 use crate::v1::{RolloutEngine, RolloutSpec, Solver};
 use crate::validate::{self, at_most, ensure};
 use crate::{Input, Invalid, Spec};
@@ -12,23 +13,53 @@ use crate::{Input, Invalid, Spec};
 /// Well above the 4% or so of the humanoid's rollouts that diverge with testspeed's defaults.
 const USUAL_MAX_DIVERGED: f64 = 0.25;
 
+/// Among a job's files, the folder that stands for the root of the submitter's machine.
+pub const ABSOLUTE_FOLDER: &str = ".absolute";
+/// The attributes of MJCF that name a folder. Those that name a file start with `file`.
+pub const FOLDER_ATTRIBUTES: [&str; 3] = ["meshdir", "texturedir", "assetdir"];
+
+pub fn names_a_path(attribute: &str) -> bool {
+    attribute.starts_with("file") || FOLDER_ATTRIBUTES.contains(&attribute)
+}
+
 impl RolloutSpec {
+    /// The place of the given controls among the job's inputs.
+    pub fn controls_input(&self) -> Result<Option<Input>, Invalid> {
+        match &self.controls {
+            Some(Controls::ControlsFile(file)) => {
+                Input::in_folder(".controls", Some(file)).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub fn has_seeded_controls(&self) -> bool {
+        self.controls == Some(Controls::SeededControls(true))
+    }
+
     /// The largest share of the rollouts that may diverge.
     pub fn divergence_limit(&self) -> f64 {
         self.max_diverged.unwrap_or(USUAL_MAX_DIVERGED)
     }
 
-    /// With its defaults filled in, except `threads`, which depends on the worker.
+    /// With its defaults filled in, except those that depend on the worker or the model.
     pub fn spelled_out(&self) -> Self {
         let or = |given, usual| if given == 0 { usual } else { given };
+        let overrides = |count| {
+            if self.solver() == Solver::Model {
+                0
+            } else {
+                count
+            }
+        };
         Self {
             engine: self.engine.max(RolloutEngine::Native.into()),
             solver: self.solver.max(Solver::Cg.into()),
             nstep: or(self.nstep, 1000),
             batch_size: or(self.batch_size, 1024),
             unroll: or(self.unroll, 1),
-            iterations: or(self.iterations, 1),
-            ls_iterations: or(self.ls_iterations, 4),
+            iterations: or(self.iterations, overrides(1)),
+            ls_iterations: or(self.ls_iterations, overrides(4)),
             warmup: self.warmup.or(Some(1)),
             repeats: or(self.repeats, 5),
             ..self.clone()
@@ -48,7 +79,7 @@ impl Spec for RolloutSpec {
     }
 
     fn outputs(&self) -> Vec<&str> {
-        vec!["initial_states.npy", "final_states.npy"]
+        vec!["initial_states.npy", "final_states.npy", "controls.npy"]
     }
 
     fn tools(&self) -> Vec<&str> {
@@ -60,7 +91,9 @@ impl Spec for RolloutSpec {
     }
 
     fn inputs(&self) -> Result<Vec<Input>, Invalid> {
-        Input::by_name("files", &self.files)
+        let mut inputs = Input::by_name("files", &self.files)?;
+        inputs.extend(self.controls_input()?);
+        Input::check_places("files", &inputs).map(|()| inputs)
     }
 
     fn validate(&self) -> Result<(), Invalid> {
@@ -76,8 +109,9 @@ impl Spec for RolloutSpec {
         ensure(
             Solver::try_from(self.solver).is_ok(),
             "solver",
-            "must be cg or newton",
+            "must be cg, newton or model",
         )?;
+        validate::text("keyframe", &self.keyframe)?;
         let mjx = self.engine() == RolloutEngine::Mjx;
         ensure(
             !mjx || self.threads == 0,
@@ -113,9 +147,15 @@ pub struct Summary {
     pub nstep: u32,
     pub batch_size: u32,
     pub unroll: u32,
+    /// The one that ran, as the next two did.
     pub solver: String,
     pub iterations: u32,
     pub ls_iterations: u32,
+    #[serde(default)]
+    pub keyframe: Option<String>,
+    /// `seeded`, or the name of their file.
+    #[serde(default)]
+    pub controls: Option<String>,
     /// Of the native engine.
     pub threads: Option<u32>,
     pub warmup: u32,

@@ -69,6 +69,18 @@ impl Spec for ToolSpec {
             "args",
             "must each be under 128 KiB, without NUL",
         )?;
+        let is_name = |name: &String| !name.is_empty() && !name.contains('=');
+        ensure(
+            self.env.keys().all(is_name),
+            "env",
+            "must have names, without =",
+        )?;
+        let mut pairs = self
+            .env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        let problem = "must each be under 128 KiB, without NUL";
+        ensure(pairs.all(|pair| passable(&pair)), "env", problem)?;
         self.inputs()?;
         self.outputs
             .iter()

@@ -6,8 +6,9 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, stream};
 use kiln_proto::v1::{Job, ListJobsRequest, LogLevel, LogPosition};
-use kiln_report::inert_cell;
+use kiln_report::{inert_cell, plain};
 
+use crate::queue::Listing;
 use crate::web::{Farm, HttpResult, Query, download};
 use crate::{Caller, Error, Result};
 
@@ -43,7 +44,10 @@ pub(crate) async fn jobs(State(farm): Farm, caller: Caller, query: Query) -> Htt
             let Some(mut filter) = filter else {
                 return Ok(None);
             };
-            let found = farm.queue.list(&caller, filter.clone()).await?;
+            let found = farm
+                .queue
+                .list_as(Listing::AsCounted, &caller, filter.clone())
+                .await?;
             let failed = |error: &dyn std::error::Error| Error::Internal(error.to_string());
             let mut table = csv::Writer::from_writer(Vec::from(titles));
             for job in found.jobs {
@@ -80,7 +84,7 @@ fn cells(job: Job) -> [String; 13] {
         time(job.created_at).unwrap_or_default(),
         time(job.ended_at).unwrap_or_default(),
         job.cached.to_string(),
-        inert_cell(&job.failure.unwrap_or_default().message),
+        inert_cell(&plain(&job.failure.unwrap_or_default().message)),
         job.project,
         inert_cell(&job.submitted_by),
     ]

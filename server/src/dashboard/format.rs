@@ -1,13 +1,13 @@
 //! Times, states and labels as the pages show them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
 use kiln_proto::kinds::pipeline::summary::Summary;
 use kiln_proto::v1::PipelineSpec;
 use kiln_proto::v1::{Job, JobState};
 use kiln_report::{Tone, figures, meter};
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 use prost_types::Timestamp;
 
 /// A message of the API's, as a sentence.
@@ -31,15 +31,32 @@ pub(crate) fn seconds_between(start: Option<Timestamp>, end: Option<Timestamp>) 
     length.unwrap_or_default().as_secs_f64()
 }
 
-/// In UTC, to the minute.
-pub(crate) fn clock(time: Option<Timestamp>) -> String {
-    let text = time.unwrap_or_default().to_string().replace('T', " ");
-    text.chars().take(16).collect()
+/// Every time is in UTC, as those of the command line and of logs are.
+fn in_utc(time: Timestamp, characters: usize) -> String {
+    format!("{:.characters$} UTC", time.to_string().replace('T', " "))
 }
 
-/// The script puts it in the reader's time zone.
+/// To the minute.
+pub(crate) fn clock(time: Option<Timestamp>) -> String {
+    in_utc(time.unwrap_or_default(), 16)
+}
+
+/// To the second.
 pub(crate) fn moment(time: Option<Timestamp>) -> Markup {
-    html! { @if let Some(exact) = time { time datetime=(exact) { (clock(time)) " UTC" } } }
+    html! { @if let Some(exact) = time { time datetime=(exact) { (in_utc(exact, 19)) } } }
+}
+
+/// `kept` has the ids of the jobs that retention has not removed.
+pub(crate) fn job_link(id: &str, kept: &HashSet<String>, text: impl Render) -> Markup {
+    html! { @if kept.contains(id) { a href={ "/jobs/" (id) } { (text) } } @else { (text) " " span.note { "(job removed)" } } }
+}
+
+/// A search finds it through its start, which is the job's time.
+pub(crate) fn short_id(id: &str) -> String {
+    format!(
+        "{id:.8}..{}",
+        id.get(id.len().saturating_sub(4)..).unwrap_or_default()
+    )
 }
 
 pub(crate) fn took(job: &Job) -> String {
@@ -83,10 +100,9 @@ pub(crate) fn state(job: &Job) -> Markup {
 
 pub(crate) fn name(job: &Job) -> String {
     let given = job.request.as_ref().map(|request| request.name.clone());
-    let tail = &job.id[job.id.len().saturating_sub(8)..];
     given
         .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| format!("{} {tail}", job.kind))
+        .unwrap_or_else(|| format!("{} {}", job.kind, short_id(&job.id)))
 }
 
 pub(crate) fn chips(pairs: &BTreeMap<String, String>) -> Markup {

@@ -1,16 +1,20 @@
 //! One job: how it stands and why, where its time went, and what it made.
 
+use std::collections::HashSet;
+
 use axum::extract::{Path, State};
 use bytesize::ByteSize;
 use kiln_proto::time;
 use kiln_proto::v1::{AttemptOutcome, Job, JobResult, JobState, ListJobsRequest, ListJobsResponse};
 use kiln_report::figures::seconds;
-use kiln_report::{Tone, card, meter};
+use kiln_report::{Tone, card, meter, plain};
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::format::{self, seconds_between};
+use super::job_actions::Action;
+use super::jobs::Table;
 use super::layout::{self, Section, SignedIn};
 use super::{benchmarks, jobs, report, submit};
 use crate::rest::json::to_json;
@@ -31,10 +35,12 @@ pub(crate) async fn page(
         page_size: CHILDREN_SHOWN,
         ..ListJobsRequest::default()
     };
-    let children = match job.children {
+    let mut children = match job.children {
         Some(_) => farm.queue.list(&caller, children).await?,
         None => ListJobsResponse::default(),
     };
+    farm.queue.add_waiting_reasons(&mut children.jobs).await?;
+    let kept = farm.queue.existing([&job.retry_of].into_iter()).await?;
     let spec = job
         .request
         .as_ref()
@@ -42,7 +48,7 @@ pub(crate) async fn page(
     let spec = format!("{:#}", spec.map(to_json).transpose()?.unwrap_or_default());
     let content = html! {
         div #status data-live data-job=(job.id) data-settled[job.state().has_ended()] {
-            (heading(&job, caller.submits_in().has(&job.project.parse()?)))
+            (heading(&job, caller.submits_in().has(&job.project.parse()?), &kept))
             (alerts(&job))
             (facts(&job))
         }
@@ -53,7 +59,7 @@ pub(crate) async fn page(
                 h2 { "Children" }
                 span { a href={ "/jobs?parent=" (job.id) } { "All" } " · " a href={ "/jobs?state=failed&parent=" (job.id) } { "Failed" } }
             }
-            (jobs::table(&children.jobs, false))
+            (jobs::table(&children.jobs, Table::Children))
         } }
         section #attempts data-live { @if !job.attempts.is_empty() { h2 { "Attempts" } (attempts(&job)) } }
         div.title { h2 { "Log" } a href={ "/jobs/" (job.id) "/log.txt" } { "Download" } }
@@ -72,21 +78,21 @@ pub(crate) async fn page(
     ))
 }
 
-fn heading(job: &Job, may_act: bool) -> Markup {
+fn heading(job: &Job, may_act: bool, kept: &HashSet<String>) -> Markup {
     let action = match job.state() {
-        JobState::Succeeded => None,
-        JobState::Failed | JobState::Cancelled => Some(("retry", "Retry")),
-        _ => Some(("cancel", "Cancel")),
+        _ if job.can_be_retried() => Some(Action::Retry.button("Retry")),
+        state if state.has_ended() => None,
+        _ => Some(Action::Cancel.button("Cancel")),
     };
     html! {
         div.title {
             h1 { (format::name(job)) }
             @if may_act && submit::can_edit(job) { a #edit href={ "/new?from=" (job.id) } { "Edit and resubmit" } }
-            @if let Some((action, label)) = action.filter(|_| may_act) {
+            @if let Some(button) = action.filter(|_| may_act) {
                 form method="post" action="/jobs" {
                     input type="hidden" name="job" value=(job.id);
                     input type="hidden" name="from" value="job";
-                    button name="action" value=(action) { (label) }
+                    (button)
                 }
             }
         }
@@ -95,6 +101,8 @@ fn heading(job: &Job, may_act: bool) -> Markup {
             @if let Some(project) = job.notable_project() { a #job-project href={ "/jobs?project=" (project) } { "Project " (project) } }
             @if let Some(name) = job.notable_submitter() { span #submitter { "by " (name) } }
             @if !job.parent_id.is_empty() { a href={ "/jobs/" (job.parent_id) } { "Parent" } }
+            @if !job.retry_of.is_empty() { span #retry-of { "A retry of " (format::job_link(&job.retry_of, kept, format::short_id(&job.retry_of))) } }
+            @if !job.retries.is_empty() { span #retries { "Retried as" @for id in &job.retries { " " a href={ "/jobs/" (id) } { (format::short_id(id)) } } } }
             @if let Some(request) = &job.request { span { (format::chips(&request.labels)) } }
         }
     }
@@ -104,10 +112,13 @@ fn alerts(job: &Job) -> Markup {
     html! {
         @if !job.waiting_reason.is_empty() { p.alert.caution { (kiln_report::with_code(&format::sentence(&job.waiting_reason))) } }
         @if let Some(failure) = &job.failure {
-            p.alert { b { (format::sentence(&failure.class().to_string().replace('_', " "))) } " " (kiln_report::with_code(&submit::advice(job, &failure.message))) }
+            p.alert { b { (format::sentence(&failure.class().to_string().replace('_', " "))) } " " (kiln_report::with_code(&submit::advice(job, &plain(&failure.message)))) }
+        }
+        @if let Some(cause) = job.why_no_retry().filter(|_| matches!(job.state(), JobState::Failed | JobState::Cancelled)) {
+            p.note #no-retry { "It cannot be retried here: " (cause) "." }
         }
         @if let Some(reason) = format::refusal(job) { p.alert.caution { b { "Refused." } " " (kiln_report::with_code(&reason)) } }
-        @for warning in job.result.iter().flat_map(|result| &result.warnings) { p.alert.caution { "Warning: " (kiln_report::with_code(warning)) } }
+        @for warning in job.result.iter().flat_map(|result| &result.warnings) { p.alert.caution { "Warning: " (kiln_report::with_code(&plain(warning))) } }
         @if let Some((text, bar)) = format::progress(job) { div.progress { span.note { (text) } (bar) } }
     }
 }
@@ -156,7 +167,7 @@ fn attempts(job: &Job) -> Markup {
                 td { (attempt.number) }
                 td.text.name {
                     (format::badge(tone, attempt.outcome().to_string().replace('_', " ")))
-                    @if let Some(failure) = &attempt.failure { small.why { (failure.class()) ": " (failure.message) } }
+                    @if let Some(failure) = &attempt.failure { small.why { (failure.class()) ": " (plain(&failure.message)) } }
                 }
                 td.text { (attempt.worker_name) } td.extra { (seconds(waited)) } td { (seconds(ran)) }
                 td.extra.span { (meter("Waited, then ran", &[
@@ -175,11 +186,7 @@ fn outcome(job: &Job, result: &JobResult, project: &str) -> Markup {
     html! {
         @if !result.measurements.is_empty() {
             h2 { "Measurements" }
-            dl { @for one in &result.measurements {
-                (card(&one.metric.replace('_', " "), benchmarks::median(one), html! {
-                    "median of " (one.samples.len()) " · " a href=(benchmarks::link(project, one)) { "history" }
-                }))
-            } }
+            (benchmarks::cards(project, &result.measurements))
         }
         @if !result.files.is_empty() {
             div.title { h2 { "Files" } a #archive href={ "/jobs/" (job.id) "/files.zip" } { "Download all" } }

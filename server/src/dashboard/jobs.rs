@@ -1,35 +1,45 @@
-//! The list of jobs, whose filters are its URL, and cancelling or retrying several at once.
+//! The list of jobs, whose filters are its URL.
 
-use axum::body::Bytes;
 use axum::extract::State;
-use axum::response::Redirect;
-use kiln_proto::trace::Span;
+use kiln_proto::kinds::KindInfo;
 use kiln_proto::v1::{Job, JobState};
-use kiln_proto::{Invalid, JobId};
+use kiln_report::figures::count;
+use kiln_report::{plain, with_code};
 use maud::{Markup, html};
 
 use super::format;
+use super::job_actions::{Action, NOTICES};
 use super::layout::{self, Section, SignedIn};
+use crate::queue::Listing;
 use crate::web::{Farm, HttpResult, Query};
-use crate::{Caller, Error};
 
-const MAX_SELECTED: usize = 1000;
-/// What an action tells the next page, by counts alone, so that no link can put text on it.
-const NOTICES: [(&str, &str); 4] = [
-    ("cancelled", "Cancelled"),
-    ("retried", "Submitted again"),
-    ("skipped", "In no state for that, and left alone"),
-    (
-        "denied",
-        "In a project that you may only read, and left alone",
-    ),
+/// Queued jobs are among the waiting.
+const TABS: [JobState; 5] = [
+    JobState::Waiting,
+    JobState::Running,
+    JobState::Succeeded,
+    JobState::Failed,
+    JobState::Cancelled,
 ];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Table {
+    /// With a box to tick for each job.
+    Selectable,
+    Children,
+    /// With the time of each job's end.
+    Failures,
+}
 
 pub(crate) async fn page(State(farm): Farm, caller: SignedIn, asked: Query) -> HttpResult {
     let query = NOTICES
         .iter()
         .fold(asked.clone(), |query, (name, _)| query.with(name, ""));
-    let found = farm.queue.list(&caller, query.job_filter()?).await?;
+    let mut found = farm
+        .queue
+        .list_as(Listing::AsCounted, &caller, query.job_filter()?)
+        .await?;
+    farm.queue.add_waiting_reasons(&mut found.jobs).await?;
     let first_page = query.with("page_token", "");
     let filtered = first_page.names().any(|name| name != "project");
     let content = html! {
@@ -42,7 +52,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, asked: Query) -> H
         }
         (filters(&first_page))
         @for (name, what) in NOTICES {
-            @if let Some(count @ 1..) = asked.parsed::<u32>(name)? { p.alert.main role="status" { (what) ": " (count) "." } }
+            @if let Some(count @ 1..) = asked.parsed::<u32>(name)? { p.alert.main role="status" tabindex="-1" data-focus="jobs" { (what) ": " (count) "." } }
         }
         form #jobs data-live method="post" action="/jobs" {
             @if found.jobs.is_empty() && filtered {
@@ -53,37 +63,36 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, asked: Query) -> H
                 input type="hidden" name="back" value=(query);
                 div.actions {
                     @if caller.may_submit() {
-                        button name="action" value="cancel" { "Cancel selected" }
-                        button name="action" value="retry" { "Retry selected" }
+                        (Action::Cancel.button("Cancel selected"))
+                        (Action::Retry.button("Retry selected"))
                     }
                     button #compare formmethod="get" formaction="/compare" { "Compare selected" }
                 }
-                (table(&found.jobs, true))
+                (table(&found.jobs, Table::Selectable))
             }
-            nav.pages aria-label="Pages" {
-                @if !query.text("page_token").is_empty() { a href={ "/jobs" (first_page) } { "Newest" } }
-                @if !found.next_page_token.is_empty() { a rel="next" href={ "/jobs" (query.with("page_token", &found.next_page_token)) } { "Older" } }
-            }
+            nav.pages aria-label="Pages" { (layout::page_links("/jobs", &query, &found.next_page_token)) }
         }
     };
     Ok(layout::page(&caller, Section::Jobs, "Jobs", content))
 }
 
 fn filters(query: &Query) -> Markup {
-    let states = (1..).map_while(|number| JobState::try_from(number).ok());
+    let kind = query.text("kind").trim();
+    let kinds = KindInfo::ALL.iter().map(|kind| kind.name);
+    let kinds = kinds.chain((!kind.is_empty() && KindInfo::named(kind).is_none()).then_some(kind));
     let labels: Vec<_> = query.all("label").collect();
     html! {
-        nav.tabs aria-label="State" {
-            @for state in [""].into_iter().chain(states.map(JobState::name)) {
-                a href={ "/jobs" (query.with("state", state)) } aria-current=[(state == query.text("state")).then_some("true")] {
+        nav.tabs #states aria-label="State" {
+            @for state in [""].into_iter().chain(TABS.map(JobState::name)) {
+                a href={ "/jobs" (query.with("state", state)) } data-focus={ "state " (state) } aria-current=[(state == query.text("state")).then_some("true")] {
                     @if state.is_empty() { "all" } @else { (state) }
                 }
             }
         }
-        form.filters role="search" action="/jobs" {
+        form.filters #filters role="search" action="/jobs" {
             @for kept in ["project", "state", "parent"] { @for value in query.all(kept) { input type="hidden" name=(kept) value=(value); } }
-            label.grow { "Search" input type="search" name="search" value=(query.text("search")) placeholder="Name, label value or id"; }
-            label { "Kind" input name="kind" value=(query.text("kind")); }
+            label.grow { "Search" input type="search" name="search" value=(query.text("search")) placeholder="Name, id, kind, label or failure"; }
+            label { "Kind" select name="kind" { option value="" { "any" } @for one in kinds { option selected[one == kind] { (one) } } } }
             label { "Queue" input name="queue" value=(query.text("queue")); }
             @for label in labels.iter().chain(labels.is_empty().then_some(&"")) {
                 label { "Label" input name="label" value=(label) placeholder="key=value" pattern=".+=.*"; }
@@ -95,78 +104,34 @@ fn filters(query: &Query) -> Markup {
 
 /// With autocomplete, a browser would restore ticks by their place in the list, where other jobs may be
 /// by then.
-pub(crate) fn table(jobs: &[Job], selectable: bool) -> Markup {
+pub(crate) fn table(jobs: &[Job], form: Table) -> Markup {
     html! { div.wide { table.jobs {
         tr {
-            @if selectable { td.pick { input #all type="checkbox" autocomplete="off" aria-label="Select all"; } }
-            th.text { "Job" } th.text { "State" } th.text.extra { "Kind" } th.text.extra { "Queue" } th.extra { "Submitted" } th { "Took" }
+            @if form == Table::Selectable { td.pick { input #all type="checkbox" autocomplete="off" aria-label="Select all"; } }
+            th.text { "Job" } th.text { "State" } th.text.extra { "Kind" } th.text.extra { "Queue" } th.extra { @if form == Table::Failures { "Failed" } @else { "Submitted" } } th { "Took" }
         }
-        @for job in jobs { (row(job, selectable)) }
+        @for job in jobs { (row(job, form)) }
     } } }
 }
 
-fn row(job: &Job, selectable: bool) -> Markup {
+fn row(job: &Job, form: Table) -> Markup {
     let (name, request) = (format::name(job), job.request.clone().unwrap_or_default());
     html! { tr {
-        @if selectable { td.pick { input type="checkbox" autocomplete="off" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
+        @if form == Table::Selectable { td.pick { input type="checkbox" autocomplete="off" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
         td.text.name {
             a href={ "/jobs/" (job.id) } { (name) } " " (format::chips(&request.labels))
+            @if form != Table::Children && !job.parent_id.is_empty() { span.note { "a child of " a href={ "/jobs/" (job.parent_id) } { (format::short_id(&job.parent_id)) } } " " }
             @if let Some(project) = job.notable_project() { span.note { "in " (project) } }
-            @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", failure.message)) } }
+            @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", plain(&failure.message))) } }
+            @if !job.waiting_reason.is_empty() { small.why { (with_code(&job.waiting_reason)) } }
             @if let Some(reason) = format::refusal(job) { small.why { (format!("{reason:.300}")) } }
         }
         td.text.state {
             (format::state(job))
             @if let Some((_, bar)) = format::progress(job).filter(|_| !job.state().has_ended()) { (bar) }
+            @if let Some(all) = job.children { small.why { (count(all.succeeded)) " of " (count(all.total)) " children succeeded" } }
         }
         td.text.extra { (job.kind) } td.text.extra { (request.queue) }
-        td.extra { (format::moment(job.created_at)) @if let Some(name) = job.notable_submitter() { small.why { (name) } } } td { (format::took(job)) }
+        td.extra { (format::moment(if form == Table::Failures { job.ended_at } else { job.created_at })) @if let Some(name) = job.notable_submitter() { small.why { (name) } } } td { (format::took(job)) }
     } }
-}
-
-/// From a list it returns there. From a job's own page it leads to that job, or to its retry.
-pub(crate) async fn act(State(farm): Farm, caller: Caller, body: Bytes) -> HttpResult<Redirect> {
-    let fields = Query::parse(&body);
-    let ids: Vec<JobId> = fields
-        .all("job")
-        .map(str::parse)
-        .collect::<Result<_, _>>()?;
-    if ids.len() > MAX_SELECTED {
-        return Err(Invalid::new("the selection", "has over 1,000 jobs").into());
-    }
-    let retry = match fields.text("action") {
-        "retry" => true,
-        "cancel" => false,
-        _ => return Err(Invalid::new("action", "must be cancel or retry").into()),
-    };
-    let (mut done, mut denied) = (Vec::new(), 0);
-    for &id in &ids {
-        let state = match farm.queue.get(&caller, id).await {
-            Err(Error::NotFound(_)) => continue,
-            Err(Error::Denied(_)) => {
-                denied += 1;
-                continue;
-            }
-            job => job?.state(),
-        };
-        if retry && matches!(state, JobState::Failed | JobState::Cancelled) {
-            done.push(
-                farm.queue
-                    .resubmit(&caller, id, &Span::default())
-                    .await?
-                    .job_id,
-            );
-        } else if !retry && !state.has_ended() {
-            done.push(farm.queue.cancel(&caller, id).await?.id);
-        }
-    }
-    if let ([id], "job") = (ids.as_slice(), fields.text("from")) {
-        let id = done.pop().unwrap_or_else(|| id.to_string());
-        return Ok(Redirect::to(&format!("/jobs/{id}")));
-    }
-    let back = Query::parse(fields.text("back").trim_start_matches('?').as_bytes())
-        .with(if retry { "retried" } else { "cancelled" }, done.len())
-        .with("skipped", ids.len() - done.len() - denied)
-        .with("denied", denied);
-    Ok(Redirect::to(&format!("/jobs{back}")))
 }

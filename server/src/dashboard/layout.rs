@@ -148,12 +148,21 @@ pub(crate) fn document(title: &str, bar: Markup, content: Markup) -> Html<String
             body {
                 a.skip href="#content" { "Skip to the content" }
                 header { a.brand href="/" { img src="/assets/icon.svg" alt=""; "Kiln" } (bar) }
-                p.alert #offline role="status" hidden { "The coordinator does not answer, so this page may be out of date. Trying again." }
+                p.alert.caution #stale role="status" hidden {}
                 main #content { (content) }
             }
         }
     };
     Html(page.into_string())
+}
+
+/// For a list that runs from the newest to the oldest.
+pub(crate) fn page_links(path: &str, query: &Query, next_page_token: &str) -> Markup {
+    let link = |token| format!("{path}{}", query.with("page_token", token));
+    html! {
+        @if !query.text("page_token").is_empty() { a href=(link("")) { "Newest" } }
+        @if !next_page_token.is_empty() { a rel="next" data-focus="older" href=(link(next_page_token)) { "Older" } }
+    }
 }
 
 /// For a list with nothing in it.

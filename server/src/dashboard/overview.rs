@@ -4,7 +4,7 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Redirect;
 use kiln_proto::time;
-use kiln_proto::v1::{GetStatisticsResponse, JobState, ListJobsRequest, Period, QueueStatus};
+use kiln_proto::v1::{GetStatisticsResponse, Period, QueueStatus};
 use kiln_report::figures::{count, percent, seconds, short};
 use kiln_report::{Chart, Column, Series, Shape, Tone, card};
 use maud::{Markup, html};
@@ -20,33 +20,33 @@ const WINDOWS: [(&str, &str); 4] = [
     ("24h", "24 hours"),
     ("7d", "7 days"),
 ];
-const FAILURES_SHOWN: u32 = 5;
+const FAILURES_SHOWN: i64 = 5;
 
 pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> HttpResult {
     let statistics = farm
         .queue
         .statistics(&caller.scope, query.window()?)
         .await?;
-    let failed = ListJobsRequest {
-        state: JobState::Failed.into(),
-        page_size: FAILURES_SHOWN,
-        ..ListJobsRequest::default()
-    };
-    let failed = farm.queue.list(&caller, failed).await?.jobs;
+    let failed = farm
+        .queue
+        .latest_failures(&caller.scope, FAILURES_SHOWN)
+        .await?;
     let chosen = query.all("window").last().unwrap_or("1h");
     let content = html! {
         div.title {
             h1 { "Overview" }
             nav.tabs aria-label="Time span" { @for (window, name) in WINDOWS {
-                a href={ "/" (caller.query().with("window", window)) } aria-current=[(window == chosen).then_some("true")] { (name) }
+                a href={ "/" (caller.query().with("window", window)) } data-focus={ "window " (window) } aria-current=[(window == chosen).then_some("true")] { (name) }
             } }
         }
         div #figures data-live {
             @for problem in farm.readiness.problems() { p.alert { (format::sentence(&problem)) } }
             @if statistics.workers == 0 {
                 p.alert.caution { "No worker is connected, so no job can start. Run " code { "kiln worker" } ", or see the " a href="/workers" { "pools" } "." }
+            } @else if statistics.workers == statistics.drained_workers {
+                p.alert.caution { "Every " a href={ "/workers" (caller.query()) } { "worker" } " is drained, so no job can start." }
             }
-            (headlines(&statistics))
+            (headlines(&statistics, &caller.query()))
             (charts(&statistics.periods))
         }
         section #queues data-live {
@@ -56,7 +56,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> H
         }
         section #failures data-live { @if !failed.is_empty() {
             div.title { h2 { "Latest failures" } a href={ "/jobs" (caller.query().with("state", "failed")) } { "All failed jobs" } }
-            (jobs::table(&failed, false))
+            (jobs::table(&failed, jobs::Table::Failures))
         } }
     };
     Ok(layout::page(
@@ -67,7 +67,17 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> H
     ))
 }
 
-fn headlines(farm: &GetStatisticsResponse) -> Markup {
+/// All that have yet to start, as the list of waiting jobs has them.
+fn waiting(queue: &QueueStatus) -> u64 {
+    queue.queued + queue.waiting
+}
+
+/// A count, which leads to the list of just those jobs.
+fn listed(query: &Query, state: &str, jobs: u64) -> Markup {
+    html! { a href={ "/jobs" (query.with("state", state)) } { (count(jobs)) } }
+}
+
+fn headlines(farm: &GetStatisticsResponse, query: &Query) -> Markup {
     let total = farm.total.unwrap_or_default();
     let sum = |of: fn(&QueueStatus) -> u64| farm.queues.iter().map(of).sum::<u64>();
     let ages = farm.queues.iter().map(|queue| queue.oldest_queued_seconds);
@@ -78,12 +88,17 @@ fn headlines(farm: &GetStatisticsResponse) -> Markup {
         seconds(time::from_wire(total.length).as_secs_f64())
     );
     html! { dl {
-        (card("Queued", count(queued), if queued > 0 { format!("the oldest for {}", seconds(oldest.floor())) } else { "no backlog".into() }))
-        (card("Running", count(sum(|queue| queue.running)), format!("{} waiting", count(sum(|queue| queue.waiting)))))
-        (card("Succeeded", count(total.succeeded), &span))
-        (card("Failed", count(total.failed), format!("{} cancelled", count(total.cancelled))))
+        (card("Waiting", listed(query, "waiting", sum(waiting)), html! {
+            @if queued > 0 { (count(queued)) " queued, the oldest for " (seconds(oldest.floor())) } @else { "no backlog" }
+        }))
+        (card("Running", listed(query, "running", sum(|queue| queue.running)), ""))
+        (card("Succeeded", count(total.succeeded), format!("{span}, children included")))
+        (card("Failed", count(total.failed), format!("and {} cancelled, children included", count(total.cancelled))))
         (card("Median wait", wait(total.wait_p50_seconds), format!("p95 {}", wait(total.wait_p95_seconds))))
-        (card("Workers", count(farm.workers.into()), format!("{} of {} slots busy", count(farm.busy_slots), count(farm.slots))))
+        (card("Workers", count(farm.workers.into()), html! {
+            (count(farm.busy_slots)) " of " (count(farm.slots)) " slots busy"
+            @if farm.drained_workers > 0 { "; " (count(farm.drained_workers.into())) " drained" }
+        }))
     } }
 }
 
@@ -143,18 +158,19 @@ fn charts(periods: &[Period]) -> Markup {
 fn queues(queues: &[QueueStatus], caller: &SignedIn) -> Markup {
     let may_pause = caller.principal.is_farm_admin();
     html! { div.wide { table {
-        tr { th.text { "Queue" } th { "Queued" } th { "Running" } th { "Waiting" } th { "Oldest" } @if may_pause { td {} } }
+        tr { th.text { "Queue" } th { "Waiting" } th { "Running" } th.extra { "Longest queued" } @if may_pause { td.act {} } }
         @for queue in queues { tr {
-            td.text {
-                a href={ "/jobs" (caller.query().with("queue", &queue.name)) } { (queue.name) }
+            @let (query, focus) = (caller.query().with("queue", &queue.name), format!("queue {}", queue.name));
+            td.text.name {
+                a href={ "/jobs" (query) } { (queue.name) }
                 @if queue.paused_at.is_some() { " " (format::badge(Tone::Caution, "paused")) }
             }
-            td { (count(queue.queued)) } td { (count(queue.running)) } td { (count(queue.waiting)) }
-            td { @if queue.queued > 0 { (seconds(queue.oldest_queued_seconds.floor())) } }
-            @if may_pause { td { form method="post" action="/queues" {
+            td { (listed(&query, "waiting", waiting(queue))) } td { (listed(&query, "running", queue.running)) }
+            td.extra { @if queue.queued > 0 { (seconds(queue.oldest_queued_seconds.floor())) } }
+            @if may_pause { td.act { form method="post" action="/queues" {
                 (caller.project_field())
-                @if queue.paused_at.is_some() { button name="resume" value=(queue.name) { "Resume" } }
-                @else { button name="pause" value=(queue.name) { "Pause" } }
+                @if queue.paused_at.is_some() { button name="resume" value=(queue.name) formaction="/queues?to=resume" data-focus=(focus) { "Resume" } }
+                @else { button name="pause" value=(queue.name) formaction="/queues?to=pause" data-focus=(focus) { "Pause" } }
             } } }
         } }
     } } }
@@ -172,5 +188,5 @@ pub(crate) async fn set_paused(
         }
     }
     let back = Query::default().with("project", fields.text("project"));
-    Ok(Redirect::to(&format!("/{back}#queues")))
+    Ok(Redirect::to(&format!("/{back}")))
 }

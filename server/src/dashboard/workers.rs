@@ -41,7 +41,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> H
             } @else {
                 input type="hidden" name="search" value=(query.text("search"));
                 div.wide { table {
-                    tr { th.text { "Worker" } th.text { "Load" } th.text.extra { "Queues" } th.text { "Labels and tools" } th.extra { "Joined" } td {} }
+                    tr { th.text { "Worker" } th.text { "Load" } th.text.extra { "Queues" } th.text { "Labels and tools" } th.extra { "Joined" } td.act {} }
                     @for worker in workers.iter().take(WORKERS_SHOWN) { (row(worker, &caller)) }
                 } }
                 @if workers.len() > WORKERS_SHOWN { p.note { "These are the first " (WORKERS_SHOWN) " of " (count(workers.len() as u64)) "; search for the others." } }
@@ -83,9 +83,9 @@ fn row(worker: &Worker, caller: &SignedIn) -> Markup {
         td.text.extra { (offer.queues.join(", ")) }
         td.text { (format::chips(&offer.labels)) @for (tool, version) in &offer.tools { span.chip title=(version) { (tool) } " " } }
         td.extra { (format::moment(worker.registered_at)) }
-        td { @if may_drain {
-            @if worker.draining { button name="resume" value=(worker.id) { "Resume" } }
-            @else { button name="drain" value=(worker.id) title="It finishes its jobs, and gets no more" { "Drain" } }
+        td.act { @if may_drain {
+            @if worker.draining { button name="resume" value=(worker.id) formaction="/workers?to=resume" data-focus=(worker.id) { "Resume" } }
+            @else { button name="drain" value=(worker.id) formaction="/workers?to=drain" data-focus=(worker.id) title="It finishes its jobs, and gets no more" { "Drain" } }
         } }
     } }
 }

@@ -31,6 +31,14 @@ impl StatisticsService for Queue {
         Ok(Response::new(page))
     }
 
+    async fn compare_benchmarks(
+        &self,
+        request: Request<CompareBenchmarksRequest>,
+    ) -> Reply<CompareBenchmarksResponse> {
+        let (caller, asked) = open(request)?;
+        Ok(Response::new(self.compare(&caller, asked).await?))
+    }
+
     async fn read_benchmark(
         &self,
         request: Request<ReadBenchmarkRequest>,
@@ -38,6 +46,6 @@ impl StatisticsService for Queue {
         let results = self
             .results_of(&Caller::of(&request)?.home_project()?, request.get_ref())
             .await?;
-        Ok(Response::new(ReadBenchmarkResponse { results }))
+        Ok(Response::new(results))
     }
 }

@@ -30,6 +30,7 @@ pub(crate) struct Counts {
     succeeded: i64,
     failed: i64,
     cancelled: i64,
+    #[sqlx(skip)]
     waits: Vec<i64>,
     samples: i64,
     queued: i64,
@@ -39,10 +40,33 @@ pub(crate) struct Counts {
 }
 
 #[derive(sqlx::FromRow)]
-struct Minute {
+struct PeriodRow {
+    /// Any in the period.
     minute: Time,
     #[sqlx(flatten)]
     counts: Counts,
+    /// Of each minute's waits.
+    histograms: Vec<Vec<u8>>,
+}
+
+impl PeriodRow {
+    fn into_counts(self) -> (Time, Counts) {
+        let mut waits = vec![0; LAST_BUCKET + 1];
+        for histogram in &self.histograms {
+            for (sum, [_, _, _, _, count @ ..]) in
+                waits.iter_mut().zip(histogram.as_chunks::<12>().0)
+            {
+                *sum += i64::from_be_bytes(*count);
+            }
+        }
+        (
+            self.minute,
+            Counts {
+                waits,
+                ..self.counts
+            },
+        )
+    }
 }
 
 /// What has not been written yet.
@@ -203,19 +227,20 @@ impl Queue {
         let start = |number| Time::UNIX_EPOCH + Duration::from_secs(number * step);
         let query = sqlx::query_as(sql!("activity_read"))
             .bind(start(first))
-            .bind(scope.names());
-        let mut rows: Vec<Minute> = query.fetch_all(&self.pool).await?;
-        let counts = self.activity.counts().sum(scope);
-        rows.push(Minute {
-            minute: now,
-            counts,
-        });
+            .bind(scope.names())
+            .bind(step as f64);
+        let stored = query.fetch_all(&self.pool).await?;
+        let unwritten = (now, self.activity.counts().sum(scope));
 
         let (mut per_period, mut total) =
             (vec![Counts::default(); count as usize], Counts::default());
-        for row in &rows {
-            per_period[(number(row.minute.min(now)) - first) as usize].add(&row.counts);
-            total.add(&row.counts);
+        for (minute, counts) in stored
+            .into_iter()
+            .map(PeriodRow::into_counts)
+            .chain([unwritten])
+        {
+            per_period[(number(minute.min(now)) - first) as usize].add(&counts);
+            total.add(&counts);
         }
         let length = Duration::from_secs(step);
         let periods = (first..).zip(&per_period);
@@ -224,6 +249,7 @@ impl Queue {
         Ok(GetStatisticsResponse {
             queues: fleet_stats.queues,
             workers: fleet_stats.workers,
+            drained_workers: fleet_stats.drained_workers,
             slots: fleet_stats.slots,
             busy_slots: fleet_stats.busy_slots,
             periods: periods.collect(),

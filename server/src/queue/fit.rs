@@ -4,7 +4,7 @@
 
 use bytesize::ByteSize;
 use kiln_proto::ProjectName;
-use kiln_proto::v1::{Capabilities, JobRequest, Pool, Requirements};
+use kiln_proto::v1::{Capabilities, JobRequest, Requirements};
 use serde_json::{Value, json};
 
 use crate::access::Scope;
@@ -93,23 +93,4 @@ pub(crate) fn eligible<'a>(
     fleet
         .iter()
         .filter(move |worker| shortfalls(worker, kind, request).is_empty())
-}
-
-/// `reserved` tells whether a worker reserves capacity for the job.
-pub(crate) fn why_queued(
-    fleet: &[Capabilities],
-    pools: &[Pool],
-    kind: &str,
-    request: &JobRequest,
-    reserved: bool,
-) -> String {
-    let lacks = fleet.iter().map(|worker| shortfalls(worker, kind, request));
-    let fits = |pool: &&Pool| eligible(pool.capabilities.as_slice(), kind, request).count() > 0;
-    match (lacks.min_by_key(Vec::len), pools.iter().find(fits)) {
-        (Some(lacks), _) if lacks.is_empty() && reserved => "a worker is making room for it".into(),
-        (Some(lacks), _) if lacks.is_empty() => "waiting for a free worker".into(),
-        (_, Some(pool)) => format!("waiting for the pool {} to start a worker", pool.name),
-        (None, None) => "no worker is connected and taking jobs".into(),
-        (Some(lacks), None) => format!("no worker fits; the nearest lacks {}", lacks.join(", ")),
-    }
 }

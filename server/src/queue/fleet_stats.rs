@@ -67,12 +67,16 @@ impl Snapshot {
             group.state() == JobState::Queued && !self.paused.contains_key(&group.queue)
         });
         attribute_load(&mut pools, backlog, self.room.clone(), &workers);
-        let offers = workers.iter().flat_map(|worker| &worker.capabilities);
+        let usable_slots = |worker: &&Worker| match &worker.capabilities {
+            Some(offer) if !worker.draining => u64::from(offer.slots),
+            _ => u64::from(worker.busy_slots),
+        };
         FleetStats {
             queues: queues(&groups, &self.paused, &workers),
             pools,
             workers: workers.len() as u32,
-            slots: offers.map(|offer| u64::from(offer.slots)).sum(),
+            drained_workers: workers.iter().filter(|it| it.draining).count() as u32,
+            slots: workers.iter().map(usable_slots).sum(),
             busy_slots: workers.iter().map(|one| u64::from(one.busy_slots)).sum(),
             oldest_snapshot_seconds: self.oldest_snapshot_seconds,
         }
@@ -172,11 +176,15 @@ fn attribute_load<'a>(
         let share = |slots: u64, memory: u64| {
             (slots as f64 / f64::from(offer.slots)).max(memory as f64 / offer.memory_bytes as f64)
         };
-        let mut wanted = 0.0;
+        let (mut wanted, mut drained, mut draining) = (0.0, 0, 0);
         for worker in workers.iter().filter(|worker| worker.pool == pool.name) {
             pool.workers += 1;
             pool.busy_slots += u64::from(worker.busy_slots);
-            wanted += share(worker.busy_slots.into(), worker.busy_memory_bytes);
+            match (worker.draining, worker.busy_slots) {
+                (false, busy) => wanted += share(busy.into(), worker.busy_memory_bytes),
+                (true, 0) => drained += 1,
+                (true, _) => draining += 1,
+            }
         }
         let fits = |(group, request): &mut (&Group, JobRequest)| {
             fit::serves(&offer, &Scope::only(&group.project))
@@ -199,7 +207,9 @@ fn attribute_load<'a>(
             }
             wanted += startable as f64 / on_one;
         }
-        pool.wanted_workers = (wanted - 1e-9).ceil() as u64;
+        // A drained worker takes none of the work, but an autoscaler counts it among the pool's.
+        let working = (wanted - 1e-9).ceil() as u64;
+        pool.wanted_workers = working + draining + if working > 0 { drained } else { 0 };
     }
 }
 

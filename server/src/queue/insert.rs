@@ -14,7 +14,7 @@ use sqlx::postgres::types::PgInterval;
 use sqlx::types::Json;
 
 use super::copy::Rows;
-use super::{block_if_many, fit, search};
+use super::{block_if_many, fit, words};
 use crate::columns::{column, non_empty};
 use crate::{Caller, Result};
 
@@ -117,7 +117,7 @@ impl NewJob {
             .field(self.cache_digest.map(|digest| digest.0))?
             .field((!blobs.is_empty()).then_some(blobs))?
             .field(non_empty(&self.traceparent))?
-            .field(search::search_terms(request))?
+            .field(words::of_request(request))?
             .field(request.is_exclusive())?
             .field(owner.project.as_str())?
             .field(owner.submitter.map(|token| token.0))?;

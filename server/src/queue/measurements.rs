@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kiln_proto::ProjectName;
-use kiln_proto::v1::{BenchmarkResult, ListBenchmarksResponse, Measurement, ReadBenchmarkRequest};
+use kiln_proto::v1::{
+    BenchmarkResult, ListBenchmarksResponse, Measurement, ReadBenchmarkRequest,
+    ReadBenchmarkResponse,
+};
 use prost::Message;
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -12,7 +15,7 @@ use uuid::Uuid;
 
 use super::Queue;
 use crate::Result;
-use crate::columns::{Time, column, decode, timestamp};
+use crate::columns::{Time, column, decode, non_empty, timestamp};
 use crate::error::invalid_page_token;
 
 const DEFAULT_LIMIT: u32 = 50;
@@ -92,27 +95,72 @@ impl Queue {
         Ok(ListBenchmarksResponse {
             results,
             next_page_token: next.map(token_of).unwrap_or_default(),
-            project: project.to_string(),
         })
     }
 
-    /// Newest first.
+    /// Those of every series, newest first.
+    pub(super) async fn labelled_results(
+        &self,
+        project: &ProjectName,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Vec<BenchmarkResult>> {
+        let rows = sqlx::query_as(sql!("measurements_labelled"))
+            .bind(project.as_str())
+            .bind(Json(labels))
+            .bind(PAGE as i64)
+            .fetch_all(&self.pool)
+            .await?;
+        rows.into_iter().map(Row::into_result).collect()
+    }
+
+    /// Newest first. A page's token is the time of the result before it, in microseconds.
     pub(crate) async fn results_of(
         &self,
         project: &ProjectName,
         series: &ReadBenchmarkRequest,
-    ) -> Result<Vec<BenchmarkResult>> {
+    ) -> Result<ReadBenchmarkResponse> {
         series.validate()?;
-        let limit = Some(series.limit).filter(|limit| *limit > 0);
-        let rows = sqlx::query_as(sql!("measurements_read"))
+        let limit = if series.limit == 0 {
+            DEFAULT_LIMIT
+        } else {
+            series.limit
+        };
+        let time =
+            |token: &str| Time::from_timestamp_micros(token.parse::<u64>().ok()?.try_into().ok()?);
+        let before =
+            non_empty(&series.page_token).map(|token| time(token).ok_or_else(invalid_page_token));
+        let mut rows: Vec<Row> = sqlx::query_as(sql!("measurements_read"))
             .bind(&series.benchmark)
             .bind(&series.machine_class)
             .bind(&series.metric)
-            .bind(i64::from(limit.unwrap_or(DEFAULT_LIMIT)))
+            .bind(i64::from(limit) + 1)
             .bind((!series.labels.is_empty()).then_some(Json(&series.labels)))
             .bind(project.as_str())
+            .bind(before.transpose()?)
             .fetch_all(&self.pool)
             .await?;
-        rows.into_iter().map(Row::into_result).collect()
+        let has_more = rows.len() > limit as usize;
+        rows.truncate(limit as usize);
+        let next = (rows.last().filter(|_| has_more)).map(|row| row.measured_at.timestamp_micros());
+        Ok(ReadBenchmarkResponse {
+            results: rows
+                .into_iter()
+                .map(Row::into_result)
+                .collect::<Result<_>>()?,
+            next_page_token: next.map(|time| time.to_string()).unwrap_or_default(),
+        })
+    }
+
+    pub(crate) async fn count_results(
+        &self,
+        project: &ProjectName,
+        series: &ReadBenchmarkRequest,
+    ) -> Result<u64> {
+        let query = sqlx::query_scalar::<_, i64>(sql!("measurements_count"))
+            .bind(&series.benchmark)
+            .bind(&series.machine_class)
+            .bind(&series.metric)
+            .bind(project.as_str());
+        Ok(query.fetch_one(&self.pool).await?.cast_unsigned())
     }
 }

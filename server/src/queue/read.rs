@@ -1,11 +1,14 @@
 //! Reading jobs back: one in full, or a continuation's children.
 
+use std::collections::HashSet;
+use std::slice;
+
 use kiln_proto::trace::Span;
 use kiln_proto::v1::{Attempt, AttemptOutcome, ChildCounts, Job, JobState};
 use kiln_proto::{AttemptId, JobId, ProjectName};
 use uuid::Uuid;
 
-use super::{Queue, RegisteredWorker, fit, shares};
+use super::{Queue, RegisteredWorker, submit, waits};
 use crate::access::{READERS, Scope};
 use crate::columns::{Time, decode, decode_optional, timestamp};
 use crate::database::Purpose;
@@ -32,21 +35,6 @@ pub(super) struct JobRow {
     pub project: ProjectName,
     submitter: Option<Uuid>,
     submitted_by: Option<String>,
-}
-
-/// What lists leave out. All but the spec describe the current step, and end with the job.
-#[derive(sqlx::FromRow)]
-struct DetailsRow {
-    spec: Vec<u8>,
-    kind: String,
-    memory_bytes: Option<i64>,
-    retry_at: Option<Time>,
-    /// A worker reserves capacity for it.
-    reserved: bool,
-    paused: bool,
-    /// Of its project, if that has a limit.
-    max_running_slots: Option<i64>,
-    running_slots: Option<i64>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -85,50 +73,42 @@ impl Queue {
         let row: Option<JobRow> = query.fetch_optional(&mut *snapshot).await?;
         let row = row.ok_or_else(|| no_such_job(id))?;
         check_reach(caller, id, &row.project)?;
-        let (scope, mut job) = (Scope::only(&row.project), row.into_job()?);
-        let query = sqlx::query_as(sql!("job_details")).bind(id.0);
-        let details: DetailsRow = query.fetch_one(&mut *snapshot).await?;
+        let (project, mut job) = (row.project.clone(), row.into_job()?);
+        let query = sqlx::query_scalar(sql!("job_spec")).bind(id.0);
+        let spec: Vec<u8> = query.fetch_one(&mut *snapshot).await?;
         let query = sqlx::query_as(sql!("attempts_of_job")).bind(id.0);
         let attempts = query.fetch_all(&mut *snapshot).await?;
+        let waits = waits::read(&mut snapshot, slice::from_ref(&job)).await?;
+        if job.can_be_retried() {
+            job.retries = submit::retries(&mut snapshot, &project, id).await?;
+        }
         snapshot.commit().await?;
 
         job.attempts = attempts
             .into_iter()
             .map(AttemptRow::into_attempt)
             .collect::<Result<_>>()?;
-        job.waiting_reason = self.waiting_reason(&job, &scope, &details).await?;
-        job.request.get_or_insert_default().spec = Some(decode(&details.spec)?);
+        self.explain_waits(slice::from_mut(&mut job), waits).await?;
+        job.request.get_or_insert_default().spec = Some(decode(&spec)?);
         Ok(job)
     }
 
-    async fn waiting_reason(
+    /// Those of `ids` that retention has not removed.
+    pub(crate) async fn existing<'a>(
         &self,
-        job: &Job,
-        scope: &Scope,
-        details: &DetailsRow,
-    ) -> Result<String> {
-        Ok(match (job.state(), details.retry_at) {
-            (JobState::Waiting, Some(time)) => format!("retrying at {}", time.format("%T UTC")),
-            (JobState::Waiting, None) => "waiting for its children".into(),
-            (JobState::Queued, _) if details.paused => {
-                "its queue is paused; see `kiln queues`".into()
-            }
-            (JobState::Queued, _) => {
-                let mut request = job.request.clone().unwrap_or_default();
-                request.requirements.get_or_insert_default().memory_bytes =
-                    details.memory_bytes.unwrap_or(0).cast_unsigned();
-                if let (Some(running), Some(most)) =
-                    (details.running_slots, details.max_running_slots)
-                    && let Some(why) =
-                        shares::why_limited(&job.project, request.slots(), running, most)
-                {
-                    return Ok(why);
-                }
-                let (fleet, pools) = (self.offers(scope).await?, self.declared_pools(scope).await?);
-                fit::why_queued(&fleet, &pools, &details.kind, &request, details.reserved)
-            }
-            _ => String::new(),
-        })
+        ids: impl Iterator<Item = &'a String>,
+    ) -> Result<HashSet<String>> {
+        let ids = Vec::from_iter(ids.filter_map(|id| Uuid::try_parse(id).ok()));
+        let query = sqlx::query_scalar(sql!("jobs_existing")).bind(ids);
+        let found: Vec<Uuid> = query.fetch_all(&self.pool).await?;
+        Ok(found.iter().map(Uuid::to_string).collect())
+    }
+
+    /// Children among them, the last to fail first.
+    pub(crate) async fn latest_failures(&self, scope: &Scope, count: i64) -> Result<Vec<Job>> {
+        let query = sqlx::query_as(sql!("job_columns", "jobs_failed_last"));
+        let rows = query.bind(scope.names()).bind(count).fetch_all(&self.pool);
+        rows.await?.into_iter().map(JobRow::into_job).collect()
     }
 
     pub(super) async fn project_of(&self, id: JobId) -> Result<Option<ProjectName>> {
@@ -163,11 +143,14 @@ impl Queue {
 
 impl JobRow {
     pub(super) fn into_job(self) -> Result<Job> {
+        let request = decode(&self.request)?;
         Ok(Job {
+            retry_of: submit::retried_job(&request),
+            retries: Vec::new(),
             id: self.id.to_string(),
             parent_id: self.parent_id.map(|id| id.to_string()).unwrap_or_default(),
             kind: self.kind,
-            request: Some(decode(&self.request)?),
+            request: Some(request),
             state: self.state.parse::<JobState>()?.into(),
             waiting_reason: String::new(),
             created_at: Some(timestamp(self.created_at)),

@@ -1,15 +1,19 @@
 //! Finding jobs: filters, search terms and pages, each through an index however long the history is.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use kiln_proto::JobId;
-use kiln_proto::v1::{Job, JobRequest, JobState, ListJobsRequest, ListJobsResponse};
+use kiln_proto::v1::{Job, JobState, ListJobsRequest, ListJobsResponse};
 use prost::Message;
+use sqlx::PgConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::Queue;
 use super::read::JobRow;
+use super::words::{self, Reading};
+use crate::access::Scope;
 use crate::columns::non_empty;
 use crate::database::Purpose;
 use crate::error::invalid_page_token;
@@ -18,23 +22,27 @@ use crate::{Caller, Result};
 const DEFAULT_PAGE: usize = 50;
 /// A result may list 200,000 files, and gRPC's clients take 4 MiB unless they are told otherwise.
 const PAGE_BYTES: usize = 3 << 20;
+/// So many matches are quick to read and to sort.
+const FEW_MATCHES: usize = 5000;
 
-fn terms(text: &str) -> impl Iterator<Item = String> {
-    let terms = text.split(|c: char| !c.is_alphanumeric());
-    terms.filter(|term| !term.is_empty()).map(str::to_lowercase)
+/// What a list's `state` stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Listing {
+    /// The top-level jobs in just that state.
+    Exact,
+    /// Those that the overview counts: children too, if they have not ended, and queued jobs among
+    /// the waiting.
+    AsCounted,
 }
 
-/// What a search can find the job by, if anything.
-pub(crate) fn search_terms(request: &JobRequest) -> Option<Vec<String>> {
-    let texts = [&request.name].into_iter().chain(request.labels.values());
-    let all: Vec<_> = texts.flat_map(|text| terms(text)).collect();
-    (!all.is_empty()).then_some(all)
-}
-
-/// A `tsquery` for all the terms as prefixes. They hold no character that would need escaping.
-fn prefixes(search: &str) -> Option<String> {
-    let prefixes: Vec<_> = terms(search).map(|term| format!("'{term}':*")).collect();
-    (!prefixes.is_empty()).then(|| prefixes.join(" & "))
+/// A page of the jobs that match one reading of a search.
+struct Search<'a> {
+    reading: &'a Reading,
+    listing: Listing,
+    scope: &'a Scope,
+    parent: Option<Uuid>,
+    before: Uuid,
+    count: usize,
 }
 
 impl Queue {
@@ -43,88 +51,165 @@ impl Queue {
         caller: &Caller,
         filter: ListJobsRequest,
     ) -> Result<ListJobsResponse> {
+        self.list_as(Listing::Exact, caller, filter).await
+    }
+
+    pub(crate) async fn list_as(
+        &self,
+        listing: Listing,
+        caller: &Caller,
+        filter: ListJobsRequest,
+    ) -> Result<ListJobsResponse> {
         filter.validate()?;
         let page = match filter.page_size {
             0 => DEFAULT_PAGE,
             size => size as usize,
         };
-        let mut rows = match filter.search.trim().parse::<JobId>() {
-            Ok(id) => {
-                let query = sqlx::query_as(sql!("job_columns", "job_get")).bind(id.0);
-                query.fetch_all(&self.pool).await?
-            }
-            Err(_) => self.newest(caller, &filter, page as i64 + 1).await?,
-        };
-        rows.retain(|row| caller.scope.has(&row.project));
-        rows.sort_unstable_by_key(|row| Reverse(row.id));
-        first_page(rows.into_iter().map(JobRow::into_job), page)
-    }
-
-    /// At least the newest `count` that match, in any order.
-    async fn newest(
-        &self,
-        caller: &Caller,
-        filter: &ListJobsRequest,
-        count: i64,
-    ) -> Result<Vec<JobRow>> {
         let parse = |id| non_empty(id).map(str::parse::<JobId>).transpose();
         let parent = parse(&filter.parent_id)?;
         let before = parse(&filter.page_token).map_err(|_| invalid_page_token())?;
-        let before = before.map_or(Uuid::max(), |id| id.0);
         if let Some(parent) = parent {
             self.require_job(caller, parent).await?;
         }
-        let state = Some(filter.state()).filter(|state| *state != JobState::Unspecified);
-        let live = state.is_none_or(|state| !state.has_ended());
-        let ended = state.is_none_or(JobState::has_ended);
-        let state = state.map(|state| state.to_string());
-        let (kind, queue) = (non_empty(&filter.kind), non_empty(&filter.queue));
-        let labels = (!filter.labels.is_empty()).then_some(Json(&filter.labels));
-        let prefixes = prefixes(&filter.search);
-        let plain = parent.is_none() && labels.is_none() && prefixes.is_none();
+        let mut rows = Vec::new();
+        for reading in &words::readings(&filter) {
+            let search = Search {
+                reading,
+                listing,
+                scope: &caller.scope,
+                parent: parent.map(|id| id.0),
+                before: before.map_or(Uuid::max(), |id| id.0),
+                count: page + 1,
+            };
+            let mut snapshot = self.pool.begin(Purpose::Search).await?;
+            rows.extend(search.newest(&mut snapshot).await?);
+            snapshot.commit().await?;
+        }
+        rows.sort_unstable_by_key(|row| Reverse(row.id));
+        rows.dedup_by_key(|row| row.id);
+        first_page(rows.into_iter().map(JobRow::into_job), page)
+    }
+}
 
-        let mut snapshot = self.pool.begin(Purpose::Search).await?;
-        let since = |oldest: Option<Uuid>| {
-            sqlx::query_as(sql!("job_columns", "jobs_list"))
-                .bind(parent.map(|id| id.0))
-                .bind(&state)
-                .bind(kind)
-                .bind(queue)
-                .bind(labels)
-                .bind(before)
-                .bind(count)
-                .bind(live)
-                .bind(ended && !plain)
-                .bind(&prefixes)
-                .bind(oldest)
-                .bind(caller.scope.names())
-        };
-        // The planner cannot tell a common term from a rare one. A common one fills the page from
-        // recent jobs, and a rare one is quick to find in its index.
-        let mut recent = None;
-        if ended && !plain && parent.is_none() {
-            let query = sqlx::query_scalar(sql!("jobs_recent")).bind(before);
-            recent = query.fetch_optional(&mut *snapshot).await?;
+impl Search<'_> {
+    fn state(&self) -> Option<JobState> {
+        Some(self.reading.filter.state()).filter(|state| *state != JobState::Unspecified)
+    }
+
+    /// At least the newest `count`, in any order.
+    async fn newest(&self, snapshot: &mut PgConnection) -> Result<Vec<JobRow>> {
+        let (reading, filter) = (self.reading, &self.reading.filter);
+        let has_history = self.state().is_none_or(JobState::has_ended);
+        if !has_history || self.parent.is_some() || reading.id.is_some() {
+            let oldest = reading.id.as_ref().map(|id| id.range[0]);
+            return self.in_order(snapshot, has_history, oldest).await;
         }
-        let mut rows = since(recent).fetch_all(&mut *snapshot).await?;
-        if recent.is_some() && rows.len() < count as usize {
-            let prefer = sqlx::raw_sql(sql!("prefer_bitmaps"));
-            prefer.execute(&mut *snapshot).await?;
-            rows = since(None).fetch_all(&mut *snapshot).await?;
-        }
-        if ended && plain {
+        if filter.labels.is_empty() && reading.words.is_empty() {
+            let mut rows = self.in_order(snapshot, false, None).await?;
             let history = sqlx::query_as(sql!("job_columns", "jobs_list_ended"))
-                .bind(&state)
-                .bind(kind)
-                .bind(queue)
-                .bind(before)
-                .bind(count)
-                .bind(caller.scope.names());
-            rows.extend(history.fetch_all(&mut *snapshot).await?);
+                .bind(self.state().map(JobState::name))
+                .bind(non_empty(&filter.kind))
+                .bind(non_empty(&filter.queue))
+                .bind(self.before)
+                .bind(self.count as i64)
+                .bind(self.scope.names());
+            rows.extend(history.fetch_all(snapshot).await?);
+            return Ok(rows);
         }
-        snapshot.commit().await?;
+        // The planner cannot tell a common word from a rare one. A common one fills the page from
+        // recent jobs, and a rare one is quick to find in its index.
+        let query = sqlx::query_scalar(sql!("jobs_recent")).bind(self.before);
+        let recent = query.fetch_optional(&mut *snapshot).await?;
+        let mut rows = self.in_order(snapshot, true, recent).await?;
+        if let Some(recent) = recent.filter(|_| rows.len() < self.count) {
+            rows.extend(self.in_order(snapshot, false, None).await?);
+            let ids = self.by_index(snapshot, recent).await?;
+            let query = sqlx::query_as(sql!("job_columns", "jobs_get_ended")).bind(ids);
+            rows.extend(query.fetch_all(snapshot).await?);
+        }
         Ok(rows)
     }
+
+    /// Walks back from the newest job, as far as `oldest`.
+    async fn in_order(
+        &self,
+        snapshot: &mut PgConnection,
+        with_ended: bool,
+        oldest: Option<Uuid>,
+    ) -> Result<Vec<JobRow>> {
+        let (state, filter, id) = (self.state(), &self.reading.filter, self.reading.id.as_ref());
+        let as_counted =
+            self.listing == Listing::AsCounted && state.is_some_and(|it| !it.has_ended());
+        let states = state.map(|state| match state {
+            JobState::Waiting if as_counted => vec![state.name(), JobState::Queued.name()],
+            _ => vec![state.name()],
+        });
+        let past_id = id.map(|id| Uuid::from_u128(id.range[1].as_u128().saturating_add(1)));
+        let query = sqlx::query_as(sql!("job_columns", "jobs_list"))
+            .bind(self.parent)
+            .bind(states)
+            .bind(non_empty(&filter.kind))
+            .bind(non_empty(&filter.queue))
+            .bind((!filter.labels.is_empty()).then_some(Json(&filter.labels)))
+            .bind(past_id.map_or(self.before, |past| past.min(self.before)))
+            .bind(self.count as i64)
+            .bind(state.is_none_or(|state| !state.has_ended()))
+            .bind(with_ended)
+            .bind(self.reading.prefixes())
+            .bind(oldest)
+            .bind(self.scope.names())
+            .bind(as_counted || id.is_some())
+            .bind(id.and_then(|id| non_empty(&id.end)));
+        Ok(query.fetch_all(snapshot).await?)
+    }
+
+    /// The newest ended jobs before `before`. The index gives its matches in no order, and reading
+    /// many is slow. But a page's worth of a random sample of them tells how far back the page reaches.
+    async fn by_index(&self, snapshot: &mut PgConnection, before: Uuid) -> Result<Vec<Uuid>> {
+        let filter = &self.reading.filter;
+        let matching = |oldest: Option<Uuid>, count: usize, in_order: bool| {
+            sqlx::query_scalar::<_, Uuid>(sql!("jobs_matching"))
+                .bind(self.state().map(JobState::name))
+                .bind(non_empty(&filter.kind))
+                .bind(non_empty(&filter.queue))
+                .bind((!filter.labels.is_empty()).then_some(Json(&filter.labels)))
+                .bind(self.reading.prefixes())
+                .bind(self.scope.names())
+                .bind(oldest)
+                .bind(before)
+                .bind(count as i64)
+                .bind(in_order)
+        };
+        let sample = |size: usize| sqlx::query(sql!("sample_matches")).bind(size.to_string());
+        sqlx::raw_sql(sql!("prefer_bitmaps"))
+            .execute(&mut *snapshot)
+            .await?;
+        let mut ids = matching(None, FEW_MATCHES, false)
+            .fetch_all(&mut *snapshot)
+            .await?;
+        if ids.len() == FEW_MATCHES {
+            sample(FEW_MATCHES / 2).execute(&mut *snapshot).await?;
+            ids.extend(
+                matching(None, self.count, true)
+                    .fetch_all(&mut *snapshot)
+                    .await?,
+            );
+            sample(0).execute(&mut *snapshot).await?;
+            let oldest = newest_of(ids, self.count).pop();
+            ids = matching(oldest, self.count, true)
+                .fetch_all(snapshot)
+                .await?;
+        }
+        Ok(newest_of(ids, self.count))
+    }
+}
+
+fn newest_of(ids: Vec<Uuid>, count: usize) -> Vec<Uuid> {
+    BTreeSet::from_iter(ids)
+        .into_iter()
+        .rev()
+        .take(count)
+        .collect()
 }
 
 fn first_page(

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use kiln_proto::trace::{Span, SpanKind};
-use kiln_proto::v1::{JobRequest, JobResult, JobSpec, JobState, Submission};
+use kiln_proto::v1::{JobRequest, JobResult, JobSpec, Submission};
 use kiln_proto::{Input, Invalid, JobId, ProjectName};
 use prost::Message;
 use sqlx::PgConnection;
@@ -16,6 +16,9 @@ use super::{Queue, block_if_many, shares};
 use crate::columns::{column, non_empty};
 use crate::database::{Pooling, Purpose};
 use crate::{Caller, Error, Result};
+
+/// A retry's idempotency key is this, the id of the job that it repeats, a dash and its number.
+const RETRY_KEY: &str = "retry-";
 
 impl Queue {
     /// The jobs become part of the caller's trace, or start one.
@@ -107,18 +110,10 @@ impl Queue {
         trace: &Span,
     ) -> Result<Submission> {
         let job = self.get(caller, id).await?;
-        if !matches!(job.state(), JobState::Failed | JobState::Cancelled) {
-            return Err(Error::Precondition(format!(
-                "job {id} is in state {}; only a failed or cancelled job can be retried",
-                job.state()
-            )));
+        if let Some(cause) = job.why_no_retry() {
+            return Err(Error::Precondition(cause));
         }
         let mut request = job.request.unwrap_or_default();
-        if request.queue.starts_with(JobRequest::ONE_OFF_QUEUE) {
-            return Err(Error::Precondition(format!(
-                "the command of job {id} brought its own programs, so run that command again"
-            )));
-        }
         let owner = Owner {
             project: job.project.parse()?,
             submitter: Some(caller.token()),
@@ -126,7 +121,7 @@ impl Queue {
         let mut number = 0;
         loop {
             number += 1;
-            request.idempotency_key = format!("retry-{id}-{number}");
+            request.idempotency_key = format!("{RETRY_KEY}{id}-{number}");
             let retry = self
                 .submit(owner.clone(), vec![request.clone()], trace)
                 .await?
@@ -203,11 +198,30 @@ impl Queue {
 }
 
 /// Each project has keys of its own. No request's key holds a line break.
-fn stored_key(project: &ProjectName, job: &NewJob) -> String {
+fn stored_key(project: &ProjectName, key: &str) -> String {
     match project.is_default() {
-        true => job.key().to_owned(),
-        false => format!("{project}\n{}", job.key()),
+        true => key.to_owned(),
+        false => format!("{project}\n{key}"),
     }
+}
+
+/// The id of the job that this request repeats, or nothing.
+pub(super) fn retried_job(request: &JobRequest) -> String {
+    let key = request.idempotency_key.strip_prefix(RETRY_KEY);
+    let id = key.and_then(|key| key.rsplit_once('-')?.0.parse::<JobId>().ok());
+    id.map(|id| id.to_string()).unwrap_or_default()
+}
+
+/// The ids of those that repeat the job `id`, oldest first.
+pub(super) async fn retries(
+    connection: &mut PgConnection,
+    project: &ProjectName,
+    id: JobId,
+) -> Result<Vec<String>> {
+    let start = stored_key(project, &format!("{RETRY_KEY}{id}-"));
+    let query = sqlx::query_scalar(sql!("job_retries")).bind(start);
+    let ids: Vec<Uuid> = query.fetch_all(connection).await?;
+    Ok(ids.iter().map(Uuid::to_string).collect())
 }
 
 /// Takes the jobs' idempotency keys, and returns the jobs whose keys were taken already.
@@ -218,7 +232,7 @@ async fn take_keys<'a>(
 ) -> Result<Vec<&'a NewJob>> {
     if !jobs.is_empty() {
         let query = sqlx::query_scalar(sql!("keys_take"))
-            .bind(column(&jobs, |job| stored_key(project, job)))
+            .bind(column(&jobs, |job| stored_key(project, job.key())))
             .bind(column(&jobs, |job| job.id.0));
         let first: Vec<Uuid> = query.fetch_all(connection).await?;
         let first: HashSet<_> = first.into_iter().collect();
@@ -236,11 +250,11 @@ async fn first_submissions(
     if repeated.is_empty() {
         return Ok(HashMap::new());
     }
-    let query =
-        sqlx::query_as(sql!("jobs_by_keys")).bind(column(repeated, |job| stored_key(project, job)));
+    let query = sqlx::query_as(sql!("jobs_by_keys"))
+        .bind(column(repeated, |job| stored_key(project, job.key())));
     let rows: Vec<(String, Uuid, Vec<u8>, Vec<u8>)> = query.fetch_all(connection).await?;
     let by_key: HashMap<_, _> = rows.iter().map(|row| (row.0.as_str(), row)).collect();
-    let first = |job: &&NewJob| match by_key.get(stored_key(project, job).as_str()) {
+    let first = |job: &&NewJob| match by_key.get(stored_key(project, job.key()).as_str()) {
         Some((_, id, request, spec))
             if *spec == job.spec && *request == job.request.encode_to_vec() =>
         {

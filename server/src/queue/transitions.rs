@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::cache::{self, CacheKey};
 use super::insert::{NextStep, Owner, Parent, insert};
 use super::retry::Retry;
-use super::{RegisteredWorker, measurements};
+use super::{RegisteredWorker, measurements, words};
 use crate::Result;
 use crate::columns::{column, decode, duration};
 
@@ -292,7 +292,8 @@ impl<'a> Transitions<'a> {
             .bind(column(&ends, |end| matches!(end, JobEnd::Cached(_))))
             .bind(blobs?)
             .bind(column(&workers, |by| by.map_or(Uuid::nil(), |by| by.id.0)))
-            .bind(column(&workers, |by| by.map(|by| by.name.as_str())));
+            .bind(column(&workers, |by| by.map(|by| by.name.as_str())))
+            .bind(column(&ends, |end| end.failure().map(words::of_failure)));
         Ok(query.fetch_all(connection).await?)
     }
 }

@@ -153,7 +153,17 @@ impl Queue {
 
     /// Each distinct offer among the connected workers that take these projects' jobs.
     pub(super) async fn offers(&self, scope: &Scope) -> Result<Vec<Capabilities>> {
+        self.offers_among(scope, false).await
+    }
+
+    /// The same, among either the workers that are drained or the others.
+    pub(super) async fn offers_among(
+        &self,
+        scope: &Scope,
+        drained: bool,
+    ) -> Result<Vec<Capabilities>> {
         let offers: Vec<Vec<u8>> = sqlx::query_scalar(sql!("workers_offers"))
+            .bind(drained)
             .fetch_all(&self.pool)
             .await?;
         let offers = offers.iter().map(|offer| decode(offer));

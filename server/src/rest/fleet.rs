@@ -1,4 +1,4 @@
-//! Workers, pools, queues, projects, the audit log, statistics and benchmark results under `/api/v1`.
+//! Workers, pools, queues, projects, the audit log and statistics under `/api/v1`.
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -70,21 +70,6 @@ pub(crate) fn operations() -> Vec<Operation> {
                 "They may be a few seconds old.",
                 message::<GetStatisticsResponse>(),
             ),
-        Operation::get("/benchmarks", benchmarks)
-            .named("listBenchmarks", "List each benchmark's latest result")
-            .text_query("page_token", "The `next_page_token` of the page before.")
-            .gives(
-                200,
-                "One for each machine class and metric.",
-                message::<ListBenchmarksResponse>(),
-            ),
-        Operation::get("/benchmarks/history", history)
-            .named("readBenchmark", "Read one benchmark's results")
-            .text_query("benchmark", "As in the list.")
-            .text_query("machine_class", "As in the list.")
-            .text_query("metric", "As in the list.")
-            .count_query("limit", "Default: 50.")
-            .gives(200, "Newest first.", message::<ReadBenchmarkResponse>()),
     ]
 }
 
@@ -155,28 +140,4 @@ async fn statistics(
             .statistics(&caller.scope, query.window()?)
             .await?,
     ))
-}
-
-async fn benchmarks(
-    State(farm): Farm,
-    caller: Caller,
-    query: Query,
-) -> HttpResult<Json<ListBenchmarksResponse>> {
-    let page = farm
-        .queue
-        .latest_results(&caller.home_project()?, query.text("page_token"))
-        .await?;
-    Ok(Json(page))
-}
-
-async fn history(
-    State(farm): Farm,
-    caller: Caller,
-    query: Query,
-) -> HttpResult<Json<ReadBenchmarkResponse>> {
-    let results = farm
-        .queue
-        .results_of(&caller.home_project()?, &query.series()?)
-        .await?;
-    Ok(Json(ReadBenchmarkResponse { results }))
 }

@@ -85,7 +85,7 @@ fn filtered(operation: Operation) -> Operation {
         .query("label", labels, "Only jobs with each KEY=VALUE.")
         .text_query(
             "search",
-            "Starts of words in the job's name or label values, or its id.",
+            "Starts of words in the job's name, label values or failure; a part of its kind; a label as KEY=VALUE; or the start of its id.",
         )
         .count_query("page_size", "Default: 50.")
         .text_query("page_token", "The `next_page_token` of the page before.")

@@ -35,6 +35,7 @@ pub(crate) enum Content {
     Message(String),
     Bytes,
     Events,
+    Markdown,
 }
 
 pub(crate) fn message<M: Name>() -> Content {
@@ -151,6 +152,7 @@ impl Operation {
                     let event = json!({ "type": "object", "properties": { "event": name, "id": text, "data": text } });
                     json!({ "text/event-stream": { "schema": event } })
                 }
+                Content::Markdown => json!({ "text/markdown": { "schema": { "type": "string" } } }),
                 Content::Bytes => {
                     json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } })
                 }

@@ -121,6 +121,7 @@ impl Query {
             machine_class: self.text("machine_class").into(),
             metric: self.text("metric").into(),
             limit: self.parsed("limit")?.unwrap_or(0),
+            page_token: self.text("page_token").into(),
             ..ReadBenchmarkRequest::default()
         })
     }

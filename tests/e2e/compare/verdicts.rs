@@ -219,3 +219,80 @@ async fn units_are_converted_or_refused() {
         .await
         .fails(2, &["lower as better", "higher as better"]);
 }
+
+#[tokio::test]
+async fn a_metric_may_be_zero_exact_and_have_its_own_threshold_by_every_route() {
+    let farm = Farm::start().await;
+    let _worker = worker_with_figures(&farm).await;
+    for (commit, errors, size, latency) in [
+        ("a", 0, 1000, 1.0),
+        ("b", 0, 1000, 1.15),
+        ("c", 1, 1001, 1.25),
+    ] {
+        let mut metrics: Value = serde_json::from_str(&around(latency, "ms")).unwrap();
+        metrics["latency"]["threshold"] = "20%".into();
+        metrics["errors"] = json!({ "value": errors, "better": "lower", "exact": true });
+        metrics["size"] = figure(json!(size), "B");
+        bench(&farm, "net|@all", commit, &metrics.to_string())
+            .await
+            .ok();
+    }
+    let regressed = |report: Value| {
+        let changes = report["changes"].as_array().unwrap().iter();
+        let worse = changes.filter(|it| it["verdict"] == "regressed");
+        (
+            Vec::from_iter(worse.map(|it| it["metric"].as_str().unwrap())).join(" "),
+            report["outcome"] == "passed",
+        )
+    };
+    for (after, rule, expected) in [
+        ("b", "", ""),
+        ("b", "threshold=1%", ""),
+        ("b", "threshold=latency=10%", "latency"),
+        ("c", "", "errors latency"),
+        ("c", "exact=size", "errors latency size"),
+        ("c", "metric=errors", "errors"),
+    ] {
+        let flag = if rule.is_empty() {
+            String::new()
+        } else {
+            format!("--{rule}")
+        };
+        let expected = (expected.to_owned(), expected.is_empty());
+        for sides in [format!("a {after}"), format!("a label:commit={after}")] {
+            let run = farm
+                .run(&format!("bench compare {sides} {flag} --json"))
+                .await;
+            assert_eq!(run.status, Some(i32::from(!expected.1)));
+            assert_eq!(regressed(run.json()), expected, "{sides} {rule}");
+        }
+        let query = format!(
+            "a=label:commit=a&b=label:commit={after}&{}",
+            rule.replace('%', "%25")
+        );
+        let answer = farm
+            .http()
+            .get(&format!("/api/v1/benchmarks/compare?{query}"))
+            .await;
+        assert_eq!(regressed(answer.json(200)), expected, "{query}");
+    }
+    farm.run("bench compare a b --threshold latancy=1%")
+        .await
+        .fails(2, &["`latency`"]);
+
+    let markdown = farm
+        .run("bench compare a c --markdown")
+        .await
+        .fails(1, &["2 of 2"])
+        .stdout;
+    assert_contains(
+        &markdown,
+        r"| net\|@&#8203;all | errors | 0  | 1.000  | up from 0 |  | regressed (threshold 0%) |",
+    );
+    let path = "/api/v1/benchmarks/compare.md?a=label:commit=a&b=label:commit=c";
+    assert_eq!(farm.http().get(path).await.text, markdown);
+    farm.http()
+        .get(&path.replace("commit=c", "commit=d"))
+        .await
+        .problem(409, "no measurements");
+}

@@ -9,6 +9,7 @@ use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::*;
 use serde_json::json;
 
+use super::named;
 use crate::rig::*;
 
 const ENTER: &str = "\u{e007}";
@@ -23,13 +24,6 @@ const HIT_TEST: &str = "(() => {
     window.hit = hit.matches('button, input') ? hit.outerHTML : 'nothing';
   }).observe(document.body, { childList: true, subtree: true });
 })()";
-
-fn named(name: &str) -> JobRequest {
-    JobRequest {
-        name: name.into(),
-        ..endless()
-    }
-}
 
 /// Newest first.
 async fn states(farm: &Farm) -> Vec<JobState> {
@@ -215,10 +209,8 @@ async fn a_control_that_has_just_taken_another_s_place_takes_no_click() {
         .await;
     farm.client.pause_queue("default").await.unwrap();
     assert_eq!(hit().await, "nothing");
-    assert_eq!(
-        browser.value_of("document.activeElement.tagName").await,
-        "BODY"
-    );
+    let beside = "document.activeElement === document.querySelector('[name=resume]').parentElement";
+    assert_eq!(browser.value_of(beside).await, true);
 }
 
 #[tokio::test]

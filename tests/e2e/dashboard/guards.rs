@@ -111,7 +111,7 @@ async fn the_link_from_kiln_up_signs_in() {
         rustix::process::kill_process(process, rustix::process::Signal::TERM).unwrap();
     }
     up.finish().await.ok();
-    browser.until_shown("#offline", "does not answer").await;
+    browser.until_shown("#stale", "does not answer").await;
 }
 
 #[tokio::test]

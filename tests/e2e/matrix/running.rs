@@ -117,3 +117,63 @@ jobs:
     assert_contains(sandbox.read("out/matrix.md"), r"\<a\|b> at 3 |");
     sandbox.python("import xml.etree.ElementTree as x; assert '<a|b> at 3' in x.parse('out/junit.xml').find('.//failure').text");
 }
+
+#[tokio::test]
+async fn rows_carry_their_metrics_and_one_that_is_expected_to_fail_must() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools cp=cp --labels runner=here").await;
+    let file = "
+runner: here
+timeout: 5
+axes: [{name: net, values: [a, b]}]
+overrides: [{match: {net: b}, expect_failure: true}]
+jobs:
+  time:
+    tool: {tool: cp, args: ['{{net}}.json', m.json], inputs: ['{{net}}.json'], metrics: m.json, benchmark: '{{net}}', repeats: 3}
+";
+    farm.write("m.yaml", file);
+    let metrics = r#"{"ops": 52, "note": "x", "latency": {"value": [1, 2, 9], "unit": "ms", "better": "lower"}}"#;
+    farm.write("a.json", metrics);
+    farm.write("b.json", "damaged");
+    let printed = farm.run("matrix m.yaml --json").await.ok().json();
+    assert_eq!(
+        [0, 1].map(|row| printed["include"][row]["expect_failure"].clone()),
+        [false, true]
+    );
+
+    let line = "matrix m.yaml --submit --out out --json";
+    let rows = |folder: &str| {
+        serde_json::from_str::<Value>(&farm.read(&format!("{folder}/matrix.json"))).unwrap()["rows"]
+            .take()
+    };
+    let first = farm.run(line).await.ok().json()["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let passed = rows("out")[0].take();
+    assert_eq!(
+        json!([
+            passed["metrics"]["ops"],
+            passed["metrics"]["latency"],
+            passed["units"]["latency"]
+        ]),
+        json!([52.0, 2.0, "ms"])
+    );
+    assert_eq!(rows("out")[1]["verdict"], "expected_failure");
+    assert_contains(
+        farm.read("out/junit.xml"),
+        r#"failures="0" errors="0" skipped="1""#,
+    );
+    farm.run(&format!("bench compare {first} {first}"))
+        .await
+        .ok();
+
+    farm.write("b.json", metrics);
+    let mended = farm.run(&format!("{line} --rerun {first}")).await;
+    mended.fails(1, &["passed though expected to fail, such as b"]);
+    assert_eq!(rows("out/failed-run")[0], passed);
+    assert_contains(
+        farm.read("out/failed-run/matrix.md"),
+        "| b | here | passed unexpectedly |",
+    );
+}

@@ -107,6 +107,29 @@ async fn filters_and_pages_give_just_the_matching_jobs_newest_first() {
 }
 
 #[tokio::test]
+async fn the_newest_of_very_many_old_matches_come_first_in_whatever_order_they_ended() {
+    let farm = Farm::start().await;
+    farm.client
+        .cancel(farm.submit(empty()).await)
+        .await
+        .unwrap();
+    let history = "INSERT INTO ended_jobs (id, root_id, created_at, ended_at, children, children_succeeded, cached, \
+        state, queue, kind, request, spec, words) SELECT ('f' || lpad(to_hex(n), 31, '0'))::uuid, root_id, created_at, ended_at, \
+        0, 0, false, state, queue, kind, request, spec, ARRAY[CASE WHEN n <= 20000 THEN 'old' ELSE 'new' END] \
+        FROM ended_jobs, generate_series(1, 26000) AS n ORDER BY md5(n::text)";
+    farm.execute_sql(history).await;
+    let filter = ListJobsRequest {
+        search: "old".into(),
+        ..ListJobsRequest::default()
+    };
+    let found = farm.client.jobs(filter, 1050).await.unwrap();
+    let numbers = found
+        .iter()
+        .map(|job| u32::from_str_radix(&job.id[28..], 16).unwrap());
+    assert!(numbers.eq((18_951..=20_000).rev()));
+}
+
+#[tokio::test]
 async fn children_are_listed_under_their_parent_alone() {
     let farm = Farm::start().await;
     let _worker = farm.worker("").await;

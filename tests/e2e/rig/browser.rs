@@ -27,6 +27,7 @@ pub(crate) struct Browser {
     session: fantoccini::Client,
     url: String,
     driver: Process,
+    driver_url: String,
 }
 
 impl Deref for Browser {
@@ -58,6 +59,7 @@ impl Browser {
             "args": Vec::from_iter(flags.chain(["--window-size=1280,900"])),
             "prefs": { "download.default_directory": farm.path("downloads") },
         });
+        let driver_url = format!("http://127.0.0.1:{port}");
         let session = ClientBuilder::new(HttpConnector::new())
             .capabilities(
                 [
@@ -67,12 +69,13 @@ impl Browser {
                 .into_iter()
                 .collect(),
             )
-            .connect(&format!("http://127.0.0.1:{port}"))
+            .connect(&driver_url)
             .await;
         Self {
             session: session.unwrap(),
             url: farm.client.address().to_owned(),
             driver,
+            driver_url,
         }
     }
 
@@ -84,6 +87,19 @@ impl Browser {
             .await;
         browser.until_shown("h1", "Overview").await;
         browser
+    }
+
+    /// A window cannot be made as narrow as a phone.
+    pub(crate) async fn emulate_width(&self, pixels: u32) {
+        let metrics =
+            json!({ "width": pixels, "height": 800, "deviceScaleFactor": 1, "mobile": true });
+        let command = json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": metrics });
+        let session = self.session_id().await.unwrap().unwrap();
+        super::install_crypto();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let url = format!("{}/session/{session}/goog/cdp/execute", self.driver_url);
+        let answer = client.post(url).body(command.to_string()).send().await;
+        answer.unwrap().error_for_status().unwrap();
     }
 
     pub(crate) async fn open(&self, path: &str) {

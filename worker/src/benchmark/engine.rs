@@ -20,8 +20,6 @@ use crate::messages;
 use crate::tools::Tool;
 
 const THIS_PROGRAM: &str = "/proc/self/exe";
-/// The starts of the names, in /dev, of GPUs and TPUs.
-const ACCELERATORS: [&str; 5] = ["nvidia", "kfd", "dri", "accel", "vfio"];
 
 pub(crate) struct Engine {
     command: Command,
@@ -80,18 +78,8 @@ impl Engine {
             "PYTHONPATH",
             Vec::from_iter(packages.map(String::as_str)).join(":"),
         );
-        let mut engine = Self::new(command, context)?
-            .using(python)
-            .reading("/proc/driver");
-        for device in fs::read_dir("/dev").into_iter().flatten().flatten() {
-            let name = device.file_name();
-            if ACCELERATORS
-                .iter()
-                .any(|start| name.to_string_lossy().starts_with(start))
-            {
-                engine = engine.writing(&device.path()).reading("/sys");
-            }
-        }
+        let mut engine = Self::new(command, context)?.using(python);
+        engine.confinement = engine.confinement.with_gpus();
         Ok(engine)
     }
 

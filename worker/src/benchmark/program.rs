@@ -39,9 +39,7 @@ impl Program {
         confinement: &Confinement,
     ) -> Result<Self, Failure> {
         let unstarted = |error: io::Error| {
-            let problem =
-                format!("cannot start {name}: {error}; open what it needs with --tool-reads");
-            Failure::new(FailureClass::Crash, problem)
+            Failure::new(FailureClass::Crash, format!("cannot start {name}: {error}"))
         };
         let started = confinement.spawn(command.stderr(Stdio::piped()))?;
         let mut child = started.map_err(unstarted)?;

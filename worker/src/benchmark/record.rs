@@ -1,6 +1,7 @@
 //! A benchmark's measurements, and the machine that they were taken on.
 
 use kiln_bench::Spread;
+use kiln_bench::metrics::Declaration;
 use kiln_proto::Digest;
 use kiln_proto::benchmark::{Machine, Quartiles};
 use kiln_proto::v1::{Failure, LogLevel, Measurement};
@@ -22,6 +23,8 @@ pub(crate) struct Record<'a> {
     pub context: &'a Context,
     /// Results are compared only within one.
     pub machine_class: String,
+    /// The words of the benchmark's name that give its back end or engine.
+    pub engine: String,
     subject: Subject,
     warnings: Vec<String>,
     measurements: Vec<Measurement>,
@@ -33,6 +36,7 @@ impl<'a> Record<'a> {
             context,
             subject,
             machine_class: format!("{}, {} cores", processor(), machine::cores()),
+            engine: String::new(),
             warnings: Vec::new(),
             measurements: Vec::new(),
         }
@@ -43,12 +47,27 @@ impl<'a> Record<'a> {
         self.warnings.push(text);
     }
 
-    /// Of too many samples, an even selection is kept.
     pub(crate) fn measure(
         &mut self,
         benchmark: &str,
         [metric, unit]: [&str; 2],
         better: Better,
+        samples: &[f64],
+    ) {
+        let declaration = Declaration {
+            unit: unit.into(),
+            higher_is_better: better == Better::Higher,
+            ..Declaration::default()
+        };
+        self.measure_declared(benchmark, metric, &declaration, samples);
+    }
+
+    /// Of too many samples, an even selection is kept.
+    pub(crate) fn measure_declared(
+        &mut self,
+        benchmark: &str,
+        metric: &str,
+        declaration: &Declaration,
         samples: &[f64],
     ) {
         let stride = samples.len().div_ceil(Measurement::MAX_SAMPLES).max(1);
@@ -63,8 +82,11 @@ impl<'a> Record<'a> {
             content: self.subject.content.clone(),
             machine_class: fitted(&self.machine_class),
             metric: fitted(metric),
-            unit: fitted(unit),
-            higher_is_better: better == Better::Higher,
+            engine: fitted(&self.engine),
+            unit: fitted(&declaration.unit),
+            higher_is_better: declaration.higher_is_better,
+            exact: declaration.exact,
+            threshold: declaration.threshold,
             samples: samples.iter().copied().step_by(stride).collect(),
         };
         match measurement.validate() {

@@ -32,7 +32,8 @@ impl Subject {
     /// A tool's command pairs two runs even if their inputs were built anew.
     pub(crate) fn of_command(spec: &ToolSpec) -> Self {
         let names = Vec::from_iter(spec.inputs.iter().map(|file| &file.name));
-        let command = json!([spec.tool, spec.args, names]).to_string();
+        let mut command = json!([spec.tool, spec.args, names]).to_string();
+        command.extend(spec.env.iter().map(|pair| json!(pair).to_string()));
         let files = spec
             .inputs
             .iter()

@@ -1,7 +1,8 @@
 //! The seccomp filter that keeps a confined program from reaching anyone through a socket.
 //!
 //! CUDA does not start unless it can listen on a local socket. So those that need a connection may
-//! be made, and it is connecting and accepting that are denied.
+//! be made, and it is connecting and accepting that are denied. A program that has a broker is left
+//! to that, which connects it to its own sockets alone.
 
 use std::collections::BTreeMap;
 use std::{env, io};
@@ -16,7 +17,7 @@ const CONNECTIONLESS: u64 = 2;
 pub(crate) struct Filter(BpfProgram);
 
 impl Filter {
-    pub(crate) fn new() -> Result<Self, seccompiler::Error> {
+    pub(crate) fn new(has_broker: bool) -> Result<Self, seccompiler::Error> {
         let when = |argument, test, value| {
             SeccompRule::new(vec![SeccompCondition::new(argument, Dword, test, value)?])
         };
@@ -24,15 +25,23 @@ impl Filter {
             when(0, Ne, libc::AF_UNIX as u64)?,
             when(1, MaskedEq(CONNECTIONLESS), CONNECTIONLESS)?,
         ];
-        let denied = BTreeMap::from([
+        let mut denied = BTreeMap::from([
             (libc::SYS_socket, far_reaching.clone()),
             (libc::SYS_socketpair, far_reaching),
-            (libc::SYS_connect, Vec::new()),
-            (libc::SYS_accept, Vec::new()),
-            (libc::SYS_accept4, Vec::new()),
             // A ring could do all of that without the system calls.
             (libc::SYS_io_uring_setup, Vec::new()),
         ]);
+        if has_broker {
+            // With a listener of its own, it could answer in the broker's place.
+            let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+            denied.insert(
+                libc::SYS_seccomp,
+                vec![when(1, MaskedEq(listener), listener)?],
+            );
+        } else {
+            let calls = [libc::SYS_connect, libc::SYS_accept, libc::SYS_accept4];
+            denied.extend(calls.map(|call| (call, Vec::new())));
+        }
         let filter = SeccompFilter::new(
             denied,
             SeccompAction::Allow,
@@ -49,7 +58,7 @@ impl Filter {
 
 /// Binds this thread, and all that it starts.
 pub(crate) fn deny() -> io::Result<()> {
-    let denied = Filter::new().and_then(|filter| filter.apply());
+    let denied = Filter::new(false).and_then(|filter| filter.apply());
     denied.map_err(|error| io::Error::other(format!("seccomp cannot be used: {error}")))
 }
 

@@ -131,6 +131,7 @@ impl Bench<'_> {
             "gather {table} {cache} {engine} {distribution} row={} indices={} gap={gap}",
             measured.row_bytes, spec.indices
         );
+        self.record.engine = engine;
         let rates = measured
             .latencies
             .iter()

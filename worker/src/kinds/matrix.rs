@@ -103,7 +103,7 @@ fn settle(row: &mut MatrixRow, job: &Job, context: &Context) {
             let limit = humantime::format_duration(row.request().time_limit());
             format!("it ran past its timeout of {limit}")
         }
-        _ => format!("{:.500}", failure.message),
+        _ => format!("{:.500}", kiln_report::plain(&failure.message)),
     };
     let seconds = |time: Option<prost_types::Timestamp>| {
         time.map_or(0.0, |time| {
@@ -116,6 +116,7 @@ fn settle(row: &mut MatrixRow, job: &Job, context: &Context) {
         state: job.state,
         failure_class: failure.class,
         detail,
+        metrics: MatrixOutcome::metrics_of(job),
         seconds: (seconds(job.ended_at) - seconds(job.created_at)).max(0.0),
     });
 }
@@ -141,19 +142,36 @@ fn headline(job: &Job) -> String {
     }
 }
 
+/// What the farm did to a row is not the failure that was expected of it.
+fn verdict(outcome: &MatrixOutcome, expect_failure: bool) -> Verdict {
+    match (outcome.state(), outcome.failure_class()) {
+        (JobState::Succeeded, _) if expect_failure => Verdict::UnexpectedPass,
+        (JobState::Succeeded, _) => Verdict::Passed,
+        (JobState::Cancelled, _) => Verdict::Cancelled,
+        (_, FailureClass::WorkerLost | FailureClass::Storage) => Verdict::Failed,
+        _ if expect_failure => Verdict::ExpectedFailure,
+        (_, FailureClass::Timeout) => Verdict::TimedOut,
+        (_, FailureClass::OutOfMemory) => Verdict::OutOfMemory,
+        _ => Verdict::Failed,
+    }
+}
+
 fn table_row(row: MatrixRow, axes: &[String]) -> Row {
     let outcome = row.outcome.unwrap_or_default();
+    let verdict = verdict(&outcome, row.expect_failure);
+    let metrics = outcome.metrics.iter();
+    let with_unit = metrics
+        .clone()
+        .filter(|(_, metric)| !metric.unit.is_empty());
     Row {
+        metrics: metrics.map(|(name, it)| (name.clone(), it.value)).collect(),
+        units: with_unit
+            .map(|(name, it)| (name.clone(), it.unit.clone()))
+            .collect(),
         values: axes.iter().cloned().zip(row.values).collect(),
         runner: row.runners.into_iter().next().unwrap_or_default().name,
         outgrew: row.outgrew,
-        verdict: match (outcome.state(), outcome.failure_class()) {
-            (JobState::Succeeded, _) => Verdict::Passed,
-            (JobState::Cancelled, _) => Verdict::Cancelled,
-            (_, FailureClass::Timeout) => Verdict::TimedOut,
-            (_, FailureClass::OutOfMemory) => Verdict::OutOfMemory,
-            _ => Verdict::Failed,
-        },
+        verdict,
         detail: outcome.detail,
         seconds: outcome.seconds,
         job: outcome.job_id,
@@ -175,20 +193,7 @@ fn tabulate(
         axes,
     };
     table.write(&context.outputs()).map_err(disk)?;
-    let (passed, all) = (table.count(Verdict::Passed), table.rows.len());
-    let failure = (passed < all).then(|| {
-        let id = context
-            .assignment
-            .attempt
-            .clone()
-            .unwrap_or_default()
-            .job_id;
-        let problem = format!(
-            "{} of {all} rows did not pass; run just those again with --rerun {id}",
-            all - passed
-        );
-        Failure::new(FailureClass::Deterministic, problem)
-    });
+    let (passed, failure) = (table.count(Verdict::Passed), failure(&table, context));
     let summary = matrix::Table {
         title: table.title,
         axes: table.axes,
@@ -202,6 +207,29 @@ fn tabulate(
     }))
 }
 
+fn failure(table: &Table, context: &Context) -> Option<Failure> {
+    let (all, surprises) = (table.rows.len(), table.count(Verdict::UnexpectedPass));
+    let wrong = table
+        .rows
+        .iter()
+        .filter(|row| !row.verdict.is_as_expected());
+    let mut problems = Vec::new();
+    if let failed @ 1.. = wrong.count() - surprises {
+        let attempt = context.assignment.attempt.clone().unwrap_or_default();
+        problems.push(format!(
+            "{failed} of {all} rows did not pass; run just those again with --rerun {}",
+            attempt.job_id
+        ));
+    }
+    if let Some(first) = (table.rows.iter()).find(|row| row.verdict == Verdict::UnexpectedPass) {
+        problems.push(format!(
+            "{surprises} of {all} rows passed though expected to fail, such as {}; take `expect_failure` off them",
+            table.name(first)
+        ));
+    }
+    (!problems.is_empty()).then(|| Failure::new(FailureClass::Deterministic, problems.join(". ")))
+}
+
 fn summary_row(row: Row) -> matrix::Row {
     matrix::Row {
         values: row.values,
@@ -213,9 +241,13 @@ fn summary_row(row: Row) -> matrix::Row {
             Verdict::TimedOut => matrix::Verdict::TimedOut,
             Verdict::OutOfMemory => matrix::Verdict::OutOfMemory,
             Verdict::Cancelled => matrix::Verdict::Cancelled,
+            Verdict::ExpectedFailure => matrix::Verdict::ExpectedFailure,
+            Verdict::UnexpectedPass => matrix::Verdict::UnexpectedPass,
         },
         detail: row.detail,
         seconds: row.seconds,
         job: row.job,
+        metrics: row.metrics,
+        units: row.units,
     }
 }

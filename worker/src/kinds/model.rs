@@ -32,11 +32,7 @@ impl Runner for ModelSpec {
     const ENGINE_VERSION: &'static str = kiln_bench::VERSION;
 
     fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
-        let mut bench = Bench {
-            spec: self,
-            context,
-            record: Record::new(context, Subject::of_inputs(self, &self.folder)),
-        };
+        let mut bench = Bench::new(self, context);
         let task = bench.task()?;
         let Finished {
             report,
@@ -63,43 +59,13 @@ impl Runner for ModelSpec {
     });
         let (agreement, source) = checked.unzip();
 
-        let (model, benchmark) = bench.names();
-        let mut record = bench.record;
-        record.measure(
-            &benchmark,
-            ["load_time", "s"],
-            Better::Lower,
-            &[report.load_seconds],
-        );
-        record.measure(
-            &benchmark,
-            ["peak_memory", "B"],
-            Better::Lower,
-            &[peak_memory_bytes as f64],
-        );
-        let simulated = self.backend() == v1::Backend::Pim;
-        if simulated && (self.warmup.is_some() || self.repeats > 0 || self.round_time.is_some()) {
-            record.warn("warmup, repeats and round time have no effect on pim: its simulator is exact, and runs once".into());
-        }
-        if let Some(timing) = &report.timing {
-            let rounds = &timing.rounds_ms.samples;
-            if simulated {
-                // A pipeline's throughput does not follow from its latency, and no machine changes either.
-                let real =
-                    std::mem::replace(&mut record.machine_class, Measurement::SIMULATED.into());
-                let rate = [timing.inferences_per_second];
-                record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
-                record.measure(&benchmark, ["throughput", "1/s"], Better::Higher, &rate);
-                record.machine_class = real;
-            } else {
-                record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
-            }
-        }
+        let (model, benchmark) = bench.keep_figures(&report, peak_memory_bytes);
+        let record = bench.record;
         let summary = Summary {
             benchmark: record.series(&benchmark),
             model,
             backend: self.backend().to_string(),
-            simulated,
+            simulated: self.backend() == v1::Backend::Pim,
             precision: match report.precision {
                 Precision::Float32 => "float32",
                 Precision::Float16 => "float16",
@@ -117,6 +83,14 @@ impl Runner for ModelSpec {
         };
         Ok(record.finish(summary, failure))
     }
+}
+
+/// Times a model whose outputs have been checked already.
+pub(super) fn time(spec: &ModelSpec, context: &Context) -> Result<Step<()>, Failure> {
+    let mut bench = Bench::new(spec, context);
+    let finished = bench.execute(&bench.task()?)?;
+    bench.keep_figures(&finished.report, finished.peak_memory_bytes);
+    Ok(bench.record.finish((), None))
 }
 
 fn timing_summary(timing: Timing) -> model::Timing {
@@ -146,7 +120,15 @@ struct Bench<'a> {
     record: Record<'a>,
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    fn new(spec: &'a ModelSpec, context: &'a Context) -> Self {
+        Self {
+            spec,
+            context,
+            record: Record::new(context, Subject::of_inputs(spec, &spec.folder)),
+        }
+    }
+
     fn path(&self, part: PipelineFile, file: Option<&File>) -> Result<PathBuf, Invalid> {
         Ok(self.context.inputs().join(part.locate(file)?.path))
     }
@@ -307,7 +289,50 @@ impl Bench<'_> {
         Err(Failure::new(FailureClass::BadInput, problem))
     }
 
-    /// The model's, and the benchmark's.
+    /// Returns the model's name, and the benchmark's.
+    fn keep_figures(&mut self, report: &Report, peak_memory_bytes: u64) -> (String, String) {
+        let (spec, (model, engine)) = (self.spec, self.names());
+        let dims = spec
+            .dims
+            .iter()
+            .map(|(name, size)| format!(" {name}={size}"));
+        let benchmark = format!("model {model} {engine}{}", String::from_iter(dims));
+        let record = &mut self.record;
+        record.engine = engine;
+        record.measure(
+            &benchmark,
+            ["load_time", "s"],
+            Better::Lower,
+            &[report.load_seconds],
+        );
+        record.measure(
+            &benchmark,
+            ["peak_memory", "B"],
+            Better::Lower,
+            &[peak_memory_bytes as f64],
+        );
+        let simulated = spec.backend() == v1::Backend::Pim;
+        if simulated && (spec.warmup.is_some() || spec.repeats > 0 || spec.round_time.is_some()) {
+            record.warn("warmup, repeats and round time have no effect on pim: its simulator is exact, and runs once".into());
+        }
+        if let Some(timing) = &report.timing {
+            let rounds = &timing.rounds_ms.samples;
+            if simulated {
+                // A pipeline's throughput does not follow from its latency, and no machine changes either.
+                let real =
+                    std::mem::replace(&mut record.machine_class, Measurement::SIMULATED.into());
+                let rate = [timing.inferences_per_second];
+                record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
+                record.measure(&benchmark, ["throughput", "1/s"], Better::Higher, &rate);
+                record.machine_class = real;
+            } else {
+                record.measure(&benchmark, ["latency", "ms"], Better::Lower, rounds);
+            }
+        }
+        (model, benchmark)
+    }
+
+    /// The model's, and the back end's with its setting.
     fn names(&self) -> (String, String) {
         let spec = self.spec;
         let name_of = |file: &Option<File>| file.clone().unwrap_or_default().name;
@@ -322,15 +347,6 @@ impl Bench<'_> {
             (v1::Backend::Pim, None) => DEFAULT_CHIP.to_owned(),
             _ => format!("threads={}", spec.threads.max(1)),
         };
-        let dims = spec
-            .dims
-            .iter()
-            .map(|(name, size)| format!(" {name}={size}"));
-        let benchmark = format!(
-            "model {model} {} {setting}{}",
-            spec.backend(),
-            String::from_iter(dims)
-        );
-        (model, benchmark)
+        (model, format!("{} {setting}", spec.backend()))
     }
 }

@@ -1,21 +1,27 @@
 //! The `rollout` runner.
 
+mod absolute_paths;
+
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use kiln_bench::process::Task;
-use kiln_bench::rollout::{self, Settings, Timings};
+use kiln_bench::rollout::{self, Controls, Settings, Timings};
 use kiln_proto::benchmark::{MJX, MUJOCO};
 use kiln_proto::kinds::rollout::Summary;
-use kiln_proto::v1::{Failure, FailureClass, RolloutEngine, RolloutSpec, Solver};
+use kiln_proto::v1::{Failure, FailureClass, RolloutEngine, RolloutSpec, Solver, rollout_spec};
 
-use crate::benchmark::engine::{Engine, require};
+use crate::benchmark::engine::{self, Engine, require};
 use crate::benchmark::record::{Better, Record, quartiles};
 use crate::benchmark::series::Subject;
 use crate::context::Context;
+use crate::failures::disk;
 use crate::machine;
 use crate::runner::{Runner, Step};
 
 const TEST_DATA: &str = "mujoco/mjx/test_data";
+/// In the scratch space.
+const CONTROLS: &str = "controls";
 
 impl Runner for RolloutSpec {
     const ENGINE_VERSION: &'static str = kiln_bench::VERSION;
@@ -34,21 +40,30 @@ impl Runner for RolloutSpec {
             record.warn("unroll has no effect on the native engine".into());
         }
         let folder = model_folder(spec, context)?;
+        absolute_paths::redirect(spec, &context.inputs()).map_err(disk)?;
+        let controls = controls(spec, &settings, context)?;
         let task = Task::Rollout(rollout::Task {
             library: tool.path.clone().into(),
             model: folder.join(&spec.mjcf),
             settings,
+            keyframe: Some(spec.keyframe.clone()).filter(|given| !given.is_empty()),
+            controls,
             out: context.outputs(),
         });
         let finished = engine
             .reading(folder)
+            .reading(engine::folder(context, CONTROLS)?)
             .writing(&context.outputs())
             .run(&task, &mut record)?;
         let timings: Timings = finished.report;
         let (figures, diverged) = (timings.figures(&settings), timings.diverged_rollouts.len());
         let failure = judge_divergence(spec, diverged, &mut record);
 
-        let benchmark = name(spec, &settings);
+        record.engine = match native {
+            true => format!("native threads={}", settings.threads),
+            false => format!("mjx unroll={}", spec.unroll),
+        };
+        let benchmark = name(spec, &record.engine);
         if let Some(device) = timings.devices.first() {
             record.machine_class += &format!(", {} x {device}", timings.devices.len());
         }
@@ -72,9 +87,11 @@ impl Runner for RolloutSpec {
             nstep: settings.nstep,
             batch_size: settings.batch_size,
             unroll: settings.unroll,
-            solver: spec.solver().to_string(),
-            iterations: settings.iterations,
-            ls_iterations: settings.ls_iterations,
+            solver: timings.solver,
+            iterations: timings.iterations,
+            ls_iterations: timings.ls_iterations,
+            keyframe: Some(spec.keyframe.clone()).filter(|given| !given.is_empty()),
+            controls: controls_name(spec),
             threads: native.then_some(settings.threads),
             warmup: settings.warmup,
             repeats: settings.repeats,
@@ -107,7 +124,7 @@ fn judge_divergence(spec: &RolloutSpec, diverged: usize, record: &mut Record) ->
     };
     let (all, limit) = (spec.batch_size, spec.divergence_limit());
     let finding = format!("{diverged} of {all} rollouts diverged, and {fate}");
-    let advice = "try --solver newton, more --iterations or a shorter timestep";
+    let advice = "try --solver model or newton, more --iterations or a shorter timestep";
     if diverged as f64 / f64::from(all) > limit {
         let problem = format!(
             "{finding}. That is over the share of {limit} that --max_diverged allows, so the timings do not count; {advice}"
@@ -126,11 +143,13 @@ fn settings(spec: &RolloutSpec) -> Settings {
         batch_size: spec.batch_size,
         unroll: spec.unroll,
         solver: match spec.solver() {
-            Solver::Newton => rollout::Solver::Newton,
-            Solver::Cg | Solver::Unspecified => rollout::Solver::Cg,
+            Solver::Model => None,
+            Solver::Newton => Some(rollout::Solver::Newton),
+            Solver::Cg | Solver::Unspecified => Some(rollout::Solver::Cg),
         },
-        iterations: spec.iterations,
-        ls_iterations: spec.ls_iterations,
+        iterations: NonZeroU32::new(spec.iterations),
+        ls_iterations: NonZeroU32::new(spec.ls_iterations),
+        seed: spec.seed,
         threads: if spec.threads == 0 {
             machine::cores()
         } else {
@@ -141,20 +160,51 @@ fn settings(spec: &RolloutSpec) -> Settings {
     }
 }
 
-fn name(spec: &RolloutSpec, settings: &Settings) -> String {
-    let engine = match spec.engine() {
-        RolloutEngine::Mjx => format!("mjx unroll={}", spec.unroll),
-        _ => format!("native threads={}", settings.threads),
+/// Given ones are checked here, and reach either engine in one plain form.
+fn controls(
+    spec: &RolloutSpec,
+    settings: &Settings,
+    context: &Context,
+) -> Result<Controls, Failure> {
+    let Some(input) = spec.controls_input()? else {
+        return Ok(if spec.has_seeded_controls() {
+            Controls::Seeded
+        } else {
+            Controls::Held
+        });
     };
-    format!(
-        "rollout {} {engine} batch={}x{} {}={}/{}",
+    let plain = engine::folder(context, CONTROLS)?.join("plain.npy");
+    let saved = rollout::Table::read(&context.inputs().join(input.path), settings)
+        .and_then(|table| Ok(table.save(&plain)?));
+    saved.map_err(|error| {
+        let failure = engine::failure(error);
+        let name = controls_name(spec).unwrap_or_default();
+        Failure::new(failure.class(), format!("{name}: {}", failure.message))
+    })?;
+    Ok(Controls::Given(plain))
+}
+
+fn controls_name(spec: &RolloutSpec) -> Option<String> {
+    match spec.controls.as_ref()? {
+        rollout_spec::Controls::ControlsFile(file) => Some(file.name.clone()),
+        rollout_spec::Controls::SeededControls(seeded) => seeded.then(|| "seeded".into()),
+    }
+}
+
+fn name(spec: &RolloutSpec, engine: &str) -> String {
+    let [iterations, ls_iterations] = [spec.iterations, spec.ls_iterations]
+        .map(|count| NonZeroU32::new(count).map_or("own".into(), |count| count.to_string()));
+    let mut name = format!(
+        "rollout {} {engine} batch={}x{} {}={iterations}/{ls_iterations}",
         spec.mjcf,
         spec.batch_size,
         spec.nstep,
         spec.solver(),
-        spec.iterations,
-        spec.ls_iterations
-    )
+    );
+    name.extend((!spec.keyframe.is_empty()).then(|| format!(" keyframe={}", spec.keyframe)));
+    name.extend(controls_name(spec).map(|controls| format!(" controls={controls}")));
+    name.extend((spec.seed != 0).then(|| format!(" seed={}", spec.seed)));
+    name
 }
 
 fn model_folder(spec: &RolloutSpec, context: &Context) -> Result<PathBuf, Failure> {

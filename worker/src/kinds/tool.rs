@@ -1,5 +1,6 @@
 //! The `tool` runner: a registered program, confined to a fresh copy of the job's inputs.
 
+mod environment;
 mod files;
 mod outputs;
 
@@ -10,89 +11,105 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use kiln_bench::Spread;
-use kiln_bench::metrics::Metrics;
+use kiln_bench::metrics::{Declaration, Metrics};
 use kiln_proto::Spec;
 use kiln_proto::kinds::tool::{Figure, Summary};
 use kiln_proto::v1::{Failure, FailureClass, ToolSpec};
 
 use crate::benchmark::engine::{folder, require};
-use crate::benchmark::program::{Program, with_machine_facts};
-use crate::benchmark::record::{Better, Record, quartiles};
+use crate::benchmark::program::Program;
+use crate::benchmark::record::{Record, quartiles};
 use crate::benchmark::series::Subject;
-use crate::confine::Confinement;
+use crate::confine::{self, Broker, Confinement};
 use crate::context::Context;
 use crate::failures::disk;
 use crate::folders::remove_tree;
 use crate::runner::{Runner, Step};
 use crate::tools::Tool;
+use environment::Home;
 
 const WALL_TIME: &str = "wall_time";
+const DENIALS_NAMED: usize = 8;
 
 impl Runner for ToolSpec {
     const ENGINE_VERSION: &'static str = kiln_bench::VERSION;
 
     fn run(&self, context: &Context) -> Result<Step<Summary>, Failure> {
-        let (name, tools) = (&self.tool, &context.toolbox.tools);
-        if !tools.get(name).is_some_and(|tool| tool.registered) {
-            let problem = format!(
-                "{name} is not a program that the worker's operator has registered with --tools"
-            );
-            return Err(Failure::new(FailureClass::BadInput, problem));
-        }
-        let tool = require(context, name)?;
-        let (usual_warmup, usual_repeats) = if self.is_benchmark() { (1, 5) } else { (0, 1) };
-        let warmup = self.warmup.unwrap_or(usual_warmup);
-        let count = warmup
-            + if self.repeats == 0 {
-                usual_repeats
-            } else {
-                self.repeats
-            };
-        let mut runs = Runs {
-            spec: self,
-            tool,
-            context,
-            seconds: Vec::new(),
-            metrics: Metrics::default(),
-        };
-        let failure = (0..count).find_map(|run| {
-            context.progress("run", run.into(), count.into());
-            runs.once(run >= warmup, run + 1 == count).err()
-        });
-
-        let mut record = Record::new(context, Subject::of_command(self));
-        let mut figures = BTreeMap::new();
-        let mut keep = |name: &str, unit: &str, better, samples: &[f64]| {
-            if self.is_benchmark() && failure.is_none() {
-                record.measure(&self.benchmark, [name, unit], better, samples);
-            }
-            let figure = Figure {
-                values: quartiles(Spread::of(samples.to_vec())),
-                unit: unit.to_owned(),
-            };
-            figures.insert(name.to_owned(), figure);
-        };
-        if !runs.seconds.is_empty() && !runs.metrics.figures.contains_key(WALL_TIME) {
-            keep(WALL_TIME, "s", Better::Lower, &runs.seconds);
-        }
-        for (name, figure) in &runs.metrics.figures {
-            let better = if figure.higher_is_better {
-                Better::Higher
-            } else {
-                Better::Lower
-            };
-            keep(name, &figure.unit, better, &figure.samples);
-        }
-        let summary = Summary {
-            tool: self.tool.clone(),
-            benchmark: self.is_benchmark().then(|| record.series(&self.benchmark)),
-            versions: [(self.tool.clone(), tool.full_version())].into(),
-            figures,
-            metrics: runs.metrics.reported,
-            machine: record.machine(),
-        };
-        Ok(record.finish(summary, failure))
+        run(self, context, &mut true)
     }
+}
+
+/// The broker slows every call that names a file, so a benchmark keeps it only if its first run
+/// needs it. `needs_broker` starts as true, and then says what has been found.
+pub(super) fn run(
+    spec: &ToolSpec,
+    context: &Context,
+    needs_broker: &mut bool,
+) -> Result<Step<Summary>, Failure> {
+    let (name, tools) = (&spec.tool, &context.toolbox.tools);
+    if !tools.get(name).is_some_and(|tool| tool.registered) {
+        let problem = format!(
+            "{name} is not a program that the worker's operator has registered with --tools"
+        );
+        return Err(Failure::new(FailureClass::BadInput, problem));
+    }
+    if !spec.env.is_empty() && confine::support().is_err() {
+        let problem = "--env could make the program run a job's own code, and this worker cannot confine that; leave it out";
+        return Err(Failure::new(FailureClass::BadInput, problem));
+    }
+    let tool = require(context, name)?;
+    let (usual_warmup, usual_repeats) = if spec.is_benchmark() { (1, 5) } else { (0, 1) };
+    let warmup = spec.warmup.unwrap_or(usual_warmup);
+    let count = warmup
+        + if spec.repeats == 0 {
+            usual_repeats
+        } else {
+            spec.repeats
+        };
+    let mut runs = Runs {
+        spec,
+        tool,
+        context,
+        seconds: Vec::new(),
+        metrics: Metrics::default(),
+        needs_broker,
+    };
+    let failure = (0..count).find_map(|run| {
+        context.progress("run", run.into(), count.into());
+        runs.once(run >= warmup, run + 1 == count).err()
+    });
+
+    let mut record = Record::new(context, Subject::of_command(spec));
+    let mut figures = BTreeMap::new();
+    let mut keep = |name: &str, declaration: &Declaration, samples: &[f64]| {
+        if spec.is_benchmark() && failure.is_none() {
+            record.measure_declared(&spec.benchmark, name, declaration, samples);
+        }
+        let figure = Figure {
+            values: quartiles(Spread::of(samples.to_vec())),
+            unit: declaration.unit.clone(),
+        };
+        figures.insert(name.to_owned(), figure);
+    };
+    if !runs.seconds.is_empty() && !runs.metrics.figures.contains_key(WALL_TIME) {
+        let time = Declaration {
+            unit: "s".into(),
+            ..Declaration::default()
+        };
+        keep(WALL_TIME, &time, &runs.seconds);
+    }
+    for (name, figure) in &runs.metrics.figures {
+        keep(name, &figure.declaration, &figure.samples);
+    }
+    let summary = Summary {
+        tool: spec.tool.clone(),
+        benchmark: spec.is_benchmark().then(|| record.series(&spec.benchmark)),
+        versions: [(spec.tool.clone(), tool.full_version())].into(),
+        figures,
+        metrics: runs.metrics.reported,
+        machine: record.machine(),
+    };
+    Ok(record.finish(summary, failure))
 }
 
 struct Runs<'a> {
@@ -101,17 +118,16 @@ struct Runs<'a> {
     context: &'a Context,
     seconds: Vec<f64>,
     metrics: Metrics,
+    needs_broker: &'a mut bool,
 }
 
 impl Runs<'_> {
     fn once(&mut self, counts: bool, last: bool) -> Result<(), Failure> {
         let (spec, outputs) = (self.spec, self.context.outputs());
-        let (work, home) = (
-            folder(self.context, "run/work")?,
-            folder(self.context, "run/home")?,
-        );
+        remove_tree(&folder(self.context, "run")?).map_err(disk)?;
+        let work = folder(self.context, "run/work")?;
         files::lay_out(spec, &self.context.inputs(), &work).map_err(disk)?;
-        let ran = self.execute(&work, &home);
+        let ran = self.execute(&work);
 
         // The program may have left links, or a process that makes some, so this is confined too.
         let collector = Confinement::new(&self.context.toolbox)
@@ -140,33 +156,56 @@ impl Runs<'_> {
                 .add(&bytes)
                 .map_err(|problem| failure(&problem))?;
         }
-        match last {
-            true => Ok(()),
-            false => remove_tree(&work).and(remove_tree(&home)).map_err(disk),
-        }
+        Ok(())
     }
 
     /// Returns the seconds that it took.
-    fn execute(&self, work: &Path, home: &Path) -> Result<f64, Failure> {
-        let confinement = with_machine_facts(Confinement::new(&self.context.toolbox))
-            .running(self.tool)
+    fn execute(&mut self, work: &Path) -> Result<f64, Failure> {
+        let (spec, toolbox) = (self.spec, &self.context.toolbox);
+        let home = Home::at(folder(self.context, "run/home")?);
+        let shared_memory = folder(self.context, "run/shm")?;
+        let broker =
+            (*self.needs_broker).then(|| Broker::new(&shared_memory, toolbox.gpus.is_some()));
+        let broker = broker.transpose().map_err(disk)?;
+        let confinement = environment::confinement(self.tool, toolbox)
             .writing(work)
-            .writing(home);
+            .writing(&home.folder)
+            .served_by(broker.clone());
         let mut command = Command::new(&self.tool.path);
         command
-            .args(&self.spec.args)
+            .args(&spec.args)
             .current_dir(work)
             .stdin(Stdio::null());
-        command.env("HOME", home).env("TMPDIR", home);
+        command
+            .envs(environment::variables(self.tool, toolbox, &home))
+            .envs(&spec.env);
+
         let start = Instant::now();
-        let mut program = Program::start(&self.spec.tool, &mut command, &confinement)?;
-        match program.wait()? {
-            status if status.success() => {
-                let seconds = start.elapsed().as_secs_f64();
-                program.finish_log();
-                Ok(seconds)
-            }
-            status => Err(program.failure(status)),
-        }
+        let ran = Program::start(&spec.tool, &mut command, &confinement).and_then(|mut program| {
+            let status = program.wait()?;
+            let seconds = start.elapsed().as_secs_f64();
+            program.finish_log();
+            status
+                .success()
+                .then_some(seconds)
+                .ok_or_else(|| program.failure(status))
+        });
+        let Some(broker) = broker else { return ran };
+        *self.needs_broker = broker.was_needed() || !spec.is_benchmark();
+        ran.map_err(|failure| with_denials(failure, &broker.denied(&confinement)))
     }
+}
+
+fn with_denials(failure: Failure, denied: &[String]) -> Failure {
+    if denied.is_empty() {
+        return failure;
+    }
+    let mut named = denied[..denied.len().min(DENIALS_NAMED)].join(", ");
+    if denied.len() > DENIALS_NAMED {
+        named += &format!(" and {} more", denied.len() - DENIALS_NAMED);
+    }
+    let advice =
+        "it may write only in its own folders, and the worker's --tool-reads opens others to read";
+    let message = format!("{}\nit was denied {named}; {advice}", failure.message);
+    Failure::new(failure.class(), message)
 }

@@ -63,7 +63,11 @@ pub(crate) fn file(file: &MatrixFile, max_rows: u64) -> Checked {
         one.job
             .iter()
             .try_for_each(|name| known(&at, "job", name, file.jobs.keys()))?;
-        if one.runner.is_none() && one.timeout.is_none() && one.job.is_none() {
+        if one.runner.is_none()
+            && one.timeout.is_none()
+            && one.job.is_none()
+            && one.expect_failure.is_none()
+        {
             return Err(MatrixError::EmptyOverride { at });
         }
     }
@@ -186,7 +190,8 @@ fn axes(file: &MatrixFile, max_rows: u64) -> Checked {
     distinct("axes", file.axes.iter().map(|axis| &axis.name))?;
     for Axis { name, values } in &file.axes {
         word("axes", name)?;
-        if RESERVED.contains(&name.as_str()) {
+        if RESERVED.contains(&name.as_str()) || name == "expect_failure" && file.expects_failures()
+        {
             return Err(MatrixError::ReservedAxis(name.clone()));
         }
         distinct(name, &values.0)?;

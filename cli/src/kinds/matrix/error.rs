@@ -1,5 +1,7 @@
 //! What can be wrong with a matrix file. `at` is the key or the flag that has the fault.
 
+use super::print::GITHUB_ROWS;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MatrixError {
     #[error("`{at}`: unknown {noun} `{name}`; {advice}")]
@@ -23,11 +25,16 @@ pub(crate) enum MatrixError {
         "it makes {count} rows, over the limit of {limit}; list fewer values, or raise --max-rows"
     )]
     TooManyRows { count: u64, limit: u64 },
+    #[error(
+        "it makes {count} rows, and GitHub takes at most {GITHUB_ROWS} in one matrix; give --split {}, or run them with --submit",
+        count.div_ceil(GITHUB_ROWS)
+    )]
+    TooManyForGithub { count: usize },
     #[error("`{at}` must have either `include` or `exclude`")]
     AmbiguousRule { at: String },
     #[error("`{at}` has no value for `{axis}`; give it one for each axis")]
     IncompleteRow { at: String, axis: String },
-    #[error("`{at}` changes nothing; give it a `runner`, `timeout` or `job`")]
+    #[error("`{at}` changes nothing; give it a `runner`, `timeout`, `job` or `expect_failure`")]
     EmptyOverride { at: String },
     #[error("`{at}` has no entry for {os}; add one")]
     MissingOs { at: String, os: String },

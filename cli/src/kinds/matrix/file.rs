@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::values::Parsed;
+use crate::values::{Many, Parsed};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +39,13 @@ pub(crate) struct MatrixFile {
     /// Each has the keys of a job file.
     #[serde(default)]
     pub jobs: BTreeMap<String, Map<String, Value>>,
+}
+
+impl MatrixFile {
+    /// Only then do its rows say whether they are expected to fail.
+    pub(crate) fn expects_failures(&self) -> bool {
+        (self.overrides.iter()).any(|one| one.expect_failure.is_some())
+    }
 }
 
 fn default_output() -> String {
@@ -105,6 +112,7 @@ pub(crate) struct Override {
     pub runner: Option<String>,
     pub timeout: Option<Parsed<Timeout>>,
     pub job: Option<String>,
+    pub expect_failure: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -114,25 +122,6 @@ pub(crate) struct Runner {
     pub labels: Option<BTreeMap<String, String>>,
     /// Where a row goes if it runs out of memory here.
     pub larger: Option<String>,
-}
-
-/// One value, or a list.
-pub(crate) struct Many<T>(pub Vec<T>);
-
-impl<T> Default for Many<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Many<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let values = match Value::deserialize(deserializer)? {
-            Value::Array(values) => serde_json::from_value(values.into()),
-            one => serde_json::from_value(vec![one].into()),
-        };
-        values.map(Self).map_err(Error::custom)
-    }
 }
 
 /// One value, or a table with one for each OS.

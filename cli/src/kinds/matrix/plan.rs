@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::check;
 use super::error::MatrixError;
-use super::file::{Many, MatrixFile, Options, Scalar, Selector, Timeout, When};
+use super::file::{MatrixFile, Options, Scalar, Selector, Timeout, When};
+use crate::values::Many;
 
 /// What the matrix is wanted for.
 pub(crate) struct Trigger {
@@ -26,6 +27,7 @@ pub(crate) struct Row {
     pub runner: Setting<String>,
     pub timeout: Setting<Timeout>,
     pub job: Option<String>,
+    pub expect_failure: Setting<bool>,
 }
 
 #[derive(Clone)]
@@ -106,6 +108,10 @@ pub(crate) fn rows(file: &MatrixFile, trigger: &Trigger) -> Result<Vec<Row>, Mat
             source: "default".into(),
         },
         job: file.job.clone(),
+        expect_failure: Setting {
+            value: false,
+            source: "default".into(),
+        },
     };
     let mut rows = Vec::new();
     for (index, extra) in file.extra.iter().enumerate() {
@@ -271,6 +277,10 @@ impl Row {
                     value: timeout.0,
                     source: source(),
                 };
+            }
+            if let Some(value) = one.expect_failure {
+                let source = source();
+                self.expect_failure = Setting { value, source };
             }
             self.job = one.job.clone().or(self.job.take());
         }

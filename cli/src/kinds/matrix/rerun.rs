@@ -22,7 +22,8 @@ pub(crate) async fn keep_passed(
             "job {earlier} has no table of rows; give --rerun a matrix that has run to its end"
         )));
     };
-    let passed = (table.rows.into_iter()).filter(|row| row.verdict == Verdict::Passed);
+    let passed = (table.rows.into_iter())
+        .filter(|row| matches!(row.verdict, Verdict::Passed | Verdict::UnexpectedPass));
     let mut passed: HashMap<_, _> = passed.map(|row| (row.values.clone(), row)).collect();
     for row in &mut spec.rows {
         let values: BTreeMap<_, _> = spec.axes.iter().cloned().zip(row.values.clone()).collect();
@@ -47,6 +48,7 @@ pub(crate) async fn keep_passed(
                 state: JobState::Succeeded.into(),
                 detail: old.detail,
                 seconds: old.seconds,
+                metrics: MatrixOutcome::metrics_of(&job),
                 ..MatrixOutcome::default()
             };
             kept.earlier = Some(MatrixPass {

@@ -33,6 +33,7 @@ pub(crate) fn draft(
         let runners = check::runners_from(file, &row.runner.value).map_err(refuse)?;
         Ok(MatrixRow {
             values: row.texts(),
+            expect_failure: row.expect_failure.value,
             job: Some(draft.request),
             runners: runners.into_iter().map(|name| runner(file, name)).collect(),
             ..MatrixRow::default()

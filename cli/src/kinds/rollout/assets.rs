@@ -7,48 +7,59 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use kiln_proto::kinds::rollout::{ABSOLUTE_FOLDER, FOLDER_ATTRIBUTES, names_a_path};
 use kiln_proto::v1::File;
 use quick_xml::events::Event;
 
 use kiln_client::{Error, Inputs, Result};
 
-const FOLDER_ATTRIBUTES: [&str; 3] = ["meshdir", "texturedir", "assetdir"];
+/// A file, as MuJoCo comes to it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    path: PathBuf,
+    /// By way of an absolute path, and not from the model's own folder.
+    is_fixed: bool,
+}
 
-/// Returns the model's name and all its files, named from the deepest folder that holds them all.
+/// Returns the model's name and all its files. Those that move with it are named from the deepest
+/// folder that holds them all.
 pub(crate) fn gather(model: &Path, inputs: &mut Inputs) -> Result<(String, Vec<File>)> {
     let unreadable = |error| Error::unreadable(model, &error);
     model.metadata().map_err(unreadable)?;
-    let model = tidy(&std::path::absolute(model).map_err(unreadable)?);
-    let mut paths = BTreeSet::new();
-    add_model(&model, &mut paths)?;
-    let holds_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
-    let root = model
-        .ancestors()
-        .skip(1)
-        .find(holds_all)
-        .unwrap_or(Path::new("/"));
-    let name = |path: &Path| {
-        path.strip_prefix(root)
-            .unwrap_or(path)
-            .to_string_lossy()
-            .into_owned()
+    let model = Place {
+        path: tidy(&std::path::absolute(model).map_err(unreadable)?),
+        is_fixed: false,
     };
-    let files = paths.iter().map(|path| inputs.add_as(path, &name(path)));
+    let mut found = BTreeSet::new();
+    add_model(&model, &mut found)?;
+    let holds_all =
+        |folder: &&Path| (found.iter()).all(|it| it.is_fixed || it.path.starts_with(folder));
+    let root = model.path.ancestors().skip(1).find(holds_all);
+    let name = |place: &Place| match place.is_fixed {
+        true => format!("{ABSOLUTE_FOLDER}{}", place.path.display()),
+        false => {
+            let inside = root.and_then(|root| place.path.strip_prefix(root).ok());
+            inside.unwrap_or(&place.path).display().to_string()
+        }
+    };
+    let files = found
+        .iter()
+        .map(|place| inputs.add_as(&place.path, &name(place)));
     Ok((name(&model), files.collect::<Result<_>>()?))
 }
 
 /// Adds a model with its includes, which share its compiler settings, and the models that it attaches.
-fn add_model(model: &Path, paths: &mut BTreeSet<PathBuf>) -> Result<()> {
-    if !paths.insert(model.to_owned()) || model.extension().is_some_and(|it| it == "mjb") {
+fn add_model(model: &Place, found: &mut BTreeSet<Place>) -> Result<()> {
+    if !found.insert(model.clone()) || model.path.extension().is_some_and(|it| it == "mjb") {
         return Ok(());
     }
-    let (mut unread, mut read) = (vec![model.to_owned()], BTreeSet::new());
+    let (mut unread, mut read) = (vec![model.clone()], BTreeSet::new());
     let (mut folders, mut assets) = (BTreeSet::from([PathBuf::new()]), Vec::new());
     while let Some(file) = unread.pop() {
         if !read.insert(file.clone()) {
             continue;
         }
-        for (element, attribute, value) in references(&file)? {
+        for (element, attribute, value) in references(&file.path)? {
             match element.as_str() {
                 _ if FOLDER_ATTRIBUTES.contains(&attribute.as_str()) => drop(folders.insert(value)),
                 "include" => unread.extend(places([model, &file], &value)),
@@ -56,7 +67,7 @@ fn add_model(model: &Path, paths: &mut BTreeSet<PathBuf>) -> Result<()> {
             }
         }
     }
-    paths.extend(read);
+    found.extend(read);
     for (is_model, file, name) in assets {
         // `strippath` leaves just the last part of a name.
         let names = [
@@ -66,30 +77,22 @@ fn add_model(model: &Path, paths: &mut BTreeSet<PathBuf>) -> Result<()> {
         let spellings = folders
             .iter()
             .flat_map(|folder| names.map(|name| folder.join(name)));
-        let mut found: Vec<_> = spellings
-            .flat_map(|name| places([model, &file], &name))
-            .collect();
-        if name.is_absolute() && found.iter().all(|path| *path == tidy(&name)) {
-            return Err(absolute(&file, &name));
-        }
+        let mut places = spellings.flat_map(|name| places([model, &file], &name));
         match is_model {
-            true => found.iter().try_for_each(|path| add_model(path, paths))?,
-            false => paths.extend(found.drain(..).filter(|path| *path != name)),
+            true => places.try_for_each(|place| add_model(&place, found))?,
+            false => found.extend(places),
         }
     }
     Ok(())
 }
 
-fn absolute(file: &Path, name: &Path) -> Error {
-    let problem =
-        "is an absolute path, which a worker will not have; write it relative to the model";
-    Error::file(file, format!("{} {problem}", name.display()))
-}
-
 /// The files that `name` means, from beside the model and from beside the file that has it.
-fn places(files: [&Path; 2], name: &Path) -> Vec<PathBuf> {
-    let places = files.map(|file| tidy(&file.parent().unwrap_or(file).join(name)));
-    places.into_iter().filter(|path| path.is_file()).collect()
+fn places(files: [&Place; 2], name: &Path) -> Vec<Place> {
+    let places = files.map(|file| Place {
+        path: tidy(&file.path.parent().unwrap_or(&file.path).join(name)),
+        is_fixed: file.is_fixed || name.is_absolute(),
+    });
+    places.into_iter().filter(|it| it.path.is_file()).collect()
 }
 
 /// Each attribute that names a file or a folder, with its element.
@@ -105,15 +108,10 @@ fn references(file: &Path) -> Result<Vec<(String, String, PathBuf)>> {
         };
         for attribute in tag.attributes().map_while(|attribute| attribute.ok()) {
             let (element, key) = (text(tag.name().as_ref()), text(attribute.key.as_ref()));
-            let is_folder = FOLDER_ATTRIBUTES.contains(&key.as_str());
-            if is_folder || key.starts_with("file") {
+            if names_a_path(&key) {
                 let raw = text(&attribute.value);
                 let value = quick_xml::escape::unescape(&raw).unwrap_or(raw.as_str().into());
-                let value = PathBuf::from(value.replace('\\', "/"));
-                if value.is_absolute() && (is_folder || element == "include") {
-                    return Err(absolute(file, &value));
-                }
-                found.push((element, key, value));
+                found.push((element, key, value.replace('\\', "/").into()));
             }
         }
     }

@@ -6,16 +6,19 @@ use super::{Table, Verdict};
 
 pub(crate) fn render(table: &Table) -> String {
     let (all, cancelled) = (table.rows.len(), table.count(Verdict::Cancelled));
-    let failures = all - table.count(Verdict::Passed) - cancelled;
+    let skipped = table.count(Verdict::ExpectedFailure);
+    let failures = all - table.count(Verdict::Passed) - cancelled - skipped;
     let document = html! {
         (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
         testsuites {
-            testsuite name=(table.title) tests=(all) failures=(failures) errors=(cancelled) {
+            testsuite name=(table.title) tests=(all) failures=(failures) errors=(cancelled) skipped=(skipped) {
                 @for row in &table.rows {
                     "\n"
                     testcase classname=(table.title) name=(table.name(row)) time=(format!("{:.3}", row.seconds)) {
                         @match row.verdict {
                             Verdict::Passed => {}
+                            // As pytest reports one.
+                            Verdict::ExpectedFailure => skipped message={ "failed as expected: " (row.detail) } {},
                             Verdict::Cancelled => error type="cancelled" message=(row.detail) {},
                             verdict => failure type=(verdict.words()) message=(row.detail) { (row.detail) },
                         }

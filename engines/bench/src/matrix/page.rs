@@ -19,20 +19,21 @@ pub(crate) fn render(table: &Table) -> String {
     let failed: Vec<_> = table
         .rows
         .iter()
-        .filter(|row| row.verdict != Verdict::Passed)
+        .filter(|row| !row.verdict.is_as_expected())
         .collect();
     let moved = table.rows.iter().filter(|row| !row.outgrew.is_empty());
     let body = html! {
         h1 { (table.title) }
         dl {
             (card("Passed", table.count(Verdict::Passed), format!("of {} rows", table.rows.len())))
-            (card("Did not pass", failed.len(), format!("{} timed out", table.count(Verdict::TimedOut))))
+            (card("Went wrong", failed.len(), format!("{} timed out", table.count(Verdict::TimedOut))))
+            @if let count @ 1.. = table.count(Verdict::ExpectedFailure) { (card("Expected failures", count, "")) }
             (card("Moved", moved.count(), "to a runner with more memory"))
         }
         div.wide { (grid(table)) }
         @if !failed.is_empty() { h2 { "What went wrong" } }
         @for row in failed {
-            p.alert { b { (table.name(row)) } "\n" (row.detail) "\n" small { "kiln jobs logs " (row.job) } }
+            p.alert { b { (table.name(row)) } " " (row.verdict.words()) "\n" (row.detail) "\n" small { "kiln jobs logs " (row.job) } }
         }
     };
     kiln_report::page(&table.title, STYLE, body)
@@ -84,7 +85,7 @@ fn cell(row: &Row) -> Markup {
     let tone = match row.verdict {
         Verdict::Passed if row.outgrew.is_empty() => "good",
         Verdict::Passed => "caution",
-        Verdict::Cancelled => "faint",
+        Verdict::Cancelled | Verdict::ExpectedFailure => "faint",
         _ => "bad",
     };
     html! {

@@ -133,7 +133,7 @@ impl Signature {
                 "seeded inputs for this model would be over the limit of 4 GiB; give --inputs",
             ));
         }
-        let mut noise = numbers::normal();
+        let mut noise = numbers::normal(0);
         let mut array = |(port, element): (&Port, &DataType)| {
             let draws = noise.by_ref().take(size(port) as usize);
             match element {

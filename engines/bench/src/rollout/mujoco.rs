@@ -9,6 +9,7 @@ use std::ptr::{NonNull, null};
 
 use libloading::Library;
 
+use super::layout::Layout;
 use crate::process::Message;
 use crate::{Error, Result};
 
@@ -29,6 +30,9 @@ pub(crate) struct Mujoco {
     make_data: unsafe extern "C" fn(Opaque) -> Opaque,
     delete_data: unsafe extern "C" fn(Opaque),
     reset_data: unsafe extern "C" fn(Opaque, Opaque),
+    reset_to_keyframe: unsafe extern "C" fn(Opaque, Opaque, c_int),
+    object_kind: unsafe extern "C" fn(*const c_char) -> c_int,
+    name_of: unsafe extern "C" fn(Opaque, c_int, c_int) -> *const c_char,
     state_size: unsafe extern "C" fn(Opaque, c_int) -> c_int,
     get_state: unsafe extern "C" fn(Opaque, Opaque, *mut f64, c_int),
     set_state: unsafe extern "C" fn(Opaque, Opaque, *const f64, c_int),
@@ -123,6 +127,9 @@ impl Mujoco {
                 make_data: *library.get("mj_makeData")?,
                 delete_data: *library.get("mj_deleteData")?,
                 reset_data: *library.get("mj_resetData")?,
+                reset_to_keyframe: *library.get("mj_resetDataKeyframe")?,
+                object_kind: *library.get("mju_str2Type")?,
+                name_of: *library.get("mj_id2name")?,
                 state_size: *library.get("mj_stateSize")?,
                 get_state: *library.get("mj_getState")?,
                 set_state: *library.get("mj_setState")?,
@@ -146,55 +153,61 @@ impl Mujoco {
             (None, message) => Err(LoadError::Compiler { message }),
         }
     }
-
-    /// Finds the options in this release's `mjModel`, by compiling a model that gives them
-    /// unmistakable values. `scratch` is a path for its file.
-    pub(crate) fn layout(&self, scratch: &Path) -> Result<Layout> {
-        const TIMESTEP: f64 = 0.001_234_567_89;
-        const COUNTS: [c_int; 2] = [1_234_567_891, 1_987_654_321];
-        /// Far beyond where any release has had them.
-        const REACH: usize = 4096;
-        let [iterations, ls_iterations] = COUNTS;
-        let probe = format!(
-            r#"<mujoco><option timestep="{TIMESTEP}" solver="CG" iterations="{iterations}" ls_iterations="{ls_iterations}"/></mujoco>"#
-        );
-        std::fs::write(scratch, probe)?;
-        let model = self
-            .load(scratch)
-            .map_err(|error| Error::Engine(error.to_string()))?;
-        std::fs::remove_file(scratch)?;
-        // SAFETY: since 3.0 an mjModel is zeroed when it is made, and is larger than REACH.
-        let bytes = unsafe { std::slice::from_raw_parts(model.raw.as_ptr().cast::<u8>(), REACH) };
-        let find = |wanted: &[u8]| bytes.windows(wanted.len()).position(|at| at == wanted);
-        let solver =
-            [super::Solver::Cg as c_int, iterations, ls_iterations].map(c_int::to_ne_bytes);
-        match (find(&TIMESTEP.to_ne_bytes()), find(solver.as_flattened())) {
-            (Some(timestep), Some(solver)) => Ok(Layout { timestep, solver }),
-            _ => Err(Error::Engine(format!(
-                "Kiln cannot find the solver's options in MuJoCo {}; use a standard, double-precision build",
-                self.version
-            ))),
-        }
-    }
-}
-
-/// Offsets in an `mjModel`.
-#[derive(Clone, Copy)]
-pub(crate) struct Layout {
-    timestep: usize,
-    /// `solver`, `iterations` and `ls_iterations`, in a row.
-    solver: usize,
 }
 
 impl Model<'_> {
+    pub(super) fn address(&self) -> u64 {
+        self.raw.as_ptr() as u64
+    }
+
+    /// `T` must be the type of the field, and `offset` must come from this library's [`Layout`].
+    unsafe fn field<T>(&self, offset: usize) -> T {
+        // SAFETY: as the caller has promised.
+        unsafe { self.raw.byte_add(offset).cast().read_unaligned() }
+    }
+
     pub(crate) fn timestep(&self, layout: Layout) -> f64 {
         // SAFETY: the offset was found in a model of the same library.
-        unsafe { self.raw.byte_add(layout.timestep).cast().read_unaligned() }
+        unsafe { self.field(layout.timestep) }
+    }
+
+    /// The solver, its iterations, and those of its line search.
+    pub(crate) fn solver(&self, layout: Layout) -> [c_int; 3] {
+        // SAFETY: as above.
+        unsafe { self.field(layout.solver) }
     }
 
     pub(crate) fn set_solver(&mut self, layout: Layout, options: [c_int; 3]) {
         // SAFETY: as above, and nothing else is using the model.
         unsafe { (self.raw.byte_add(layout.solver).cast()).write_unaligned(options) }
+    }
+
+    /// Each one's name, which may be empty.
+    pub(crate) fn keyframes(&self, layout: Layout) -> Vec<String> {
+        // SAFETY: the offset is that of the count's lower half, and MuJoCo checks each id.
+        unsafe {
+            let kind = (self.api.object_kind)(c"key".as_ptr());
+            let names = (0..self.field(layout.keyframes))
+                .map(|id| (self.api.name_of)(self.raw.as_ptr(), kind, id));
+            Vec::from_iter(names.map(|name| {
+                if name.is_null() {
+                    String::new()
+                } else {
+                    text(name)
+                }
+            }))
+        }
+    }
+
+    /// The lowest and the highest value of each control.
+    pub(crate) fn control_ranges(&self, layout: Layout) -> &[[f64; 2]] {
+        match self.len(layout.controls) {
+            0 => &[],
+            // SAFETY: the field points to a pair for each control, which live as long as the model.
+            count => unsafe {
+                std::slice::from_raw_parts(self.field(layout.control_ranges), count)
+            },
+        }
     }
 
     /// The length of a state, which is time, qpos and qvel.
@@ -206,7 +219,8 @@ impl Model<'_> {
         self.len(QVEL)
     }
 
-    fn len(&self, parts: c_int) -> usize {
+    /// That of the parts of a state that these bits of `mjtState` name.
+    pub(super) fn len(&self, parts: c_int) -> usize {
         // SAFETY: the model is live.
         unsafe { (self.api.state_size)(self.raw.as_ptr(), parts) as usize }
     }
@@ -219,17 +233,41 @@ impl Model<'_> {
     }
 }
 
+/// Where a rollout starts, and what drives it.
+pub(crate) struct Start<'a> {
+    /// Without one, the model's default state.
+    pub keyframe: Option<c_int>,
+    /// Added to that state's velocities.
+    pub nudge: &'a [f64],
+    /// Step after step. When they run out, the last ones stay.
+    pub controls: &'a [f64],
+}
+
 impl Data<'_> {
-    /// Takes `steps` steps from the model's default state with these velocities.
-    pub(crate) fn roll_out(&mut self, velocities: &[f64], steps: u32, end: &mut [f64]) {
+    pub(crate) fn roll_out(&mut self, start: &Start, layout: Layout, steps: u32, end: &mut [f64]) {
         let (api, model, data) = (self.model.api, self.model.raw.as_ptr(), self.raw.as_ptr());
         let lengths = (self.model.velocity_len(), self.model.state_len());
-        assert_eq!((velocities.len(), end.len()), lengths);
+        assert_eq!((start.nudge.len(), end.len()), lengths);
+        let mut controls = start
+            .controls
+            .chunks_exact(self.model.len(layout.controls).max(1));
         // SAFETY: the data was made for this model, and the slices have its lengths.
         unsafe {
-            (api.reset_data)(model, data);
-            (api.set_state)(model, data, velocities.as_ptr(), QVEL);
-            (0..steps).for_each(|_| (api.step)(model, data));
+            match start.keyframe {
+                Some(keyframe) => (api.reset_to_keyframe)(model, data, keyframe),
+                None => (api.reset_data)(model, data),
+            }
+            (api.get_state)(model, data, end.as_mut_ptr(), QVEL);
+            end.iter_mut()
+                .zip(start.nudge)
+                .for_each(|(velocity, nudge)| *velocity += nudge);
+            (api.set_state)(model, data, end.as_ptr(), QVEL);
+            for _ in 0..steps {
+                if let Some(now) = controls.next() {
+                    (api.set_state)(model, data, now.as_ptr(), layout.controls);
+                }
+                (api.step)(model, data);
+            }
             (api.get_state)(model, data, end.as_mut_ptr(), TIME_QPOS_QVEL);
         }
     }

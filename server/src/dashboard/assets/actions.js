@@ -1,4 +1,6 @@
 // Makes sure that an action is the one that the reader aimed at, and that it is sent once.
+import { identity } from "./focus.js";
+
 const CONTROLS = "main form[method=post] :is(button, [type=checkbox])";
 // Longer than a double click, and than it takes to notice that a page has changed.
 const HOLD_MS = 700;
@@ -9,7 +11,6 @@ const RESEND_MS = 10000;
 let heldUntil = new Map();
 let submittedAt = -Infinity;
 
-export const identity = (element) => [element.tagName, element.id, element.getAttribute("href"), element.name, element.value].join();
 export const isSubmitting = () => performance.now() - submittedAt < RESEND_MS;
 
 function isUnderLastClick({ left, right, top, bottom }) {
@@ -44,11 +45,14 @@ document.addEventListener("click", (event) => {
 // A browser would press the form's first button.
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && event.target.type === "checkbox") event.preventDefault();
+  // After an action the focus is on its opposite, which a key that is still down must not press.
+  if (event.repeat && event.key === "Enter" && event.target.type === "submit") event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {
   if (event.target.method !== "post" || event.submitter?.formMethod === "get") return;
-  if (isSubmitting()) event.preventDefault();
+  const isHeld = event.submitter?.dataset.focus && event.submitter.getAnimations().length > 0;
+  if (isSubmitting() || isHeld) event.preventDefault();
   else submittedAt = performance.now();
 });
 

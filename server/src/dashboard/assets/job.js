@@ -11,6 +11,13 @@ let attempt = 1;
 let source;
 let ended = false;
 
+// As a terminal would leave it: without colours, titles and links, and with only the last state of a progress bar.
+function plain(text) {
+  const codes = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?|[ -/]*[0-~])/g;
+  const shown = text.replace(codes, "").split("\r").findLast((part) => part.trim()) ?? "";
+  return shown.replace(/[\x00-\x08\x0b-\x1f\x7f]/g, "");
+}
+
 function line(text, className) {
   return Object.assign(document.createElement("div"), { textContent: text, className });
 }
@@ -28,7 +35,7 @@ function onLine({ data, lastEventId }) {
   const { position, level, text } = JSON.parse(data);
   if (pending.length === 0) setTimeout(showPending, 50);
   if (position.attempt !== attempt) pending.push(line(`attempt ${position.attempt}`, "divider"));
-  pending.push(line(text || " ", level));
+  pending.push(line(plain(text) || " ", level));
   attempt = position.attempt;
   after = lastEventId;
 }

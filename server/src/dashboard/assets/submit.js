@@ -22,7 +22,7 @@ function post(path, body, onShare = () => {}) {
     request.onerror = () => reject(new Error("The connection broke off, or the file is over the farm's limit."));
     request.onload = () => {
       if (request.status < 300) resolve(request.response);
-      else if (request.status === 401) reject(new Error("Your sign-in has ended. Sign in again in another tab, and press Start."));
+      else if (request.status === 401) reject(new Error("Your sign-in has ended, so no job was started. Sign in again in another tab, and press Start."));
       else reject(new Error(request.response?.detail ?? `The coordinator answered ${request.status}.`));
     };
     request.send(body);

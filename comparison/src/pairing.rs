@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kiln_proto::v1::Measurement;
 
-use kiln_client::{Error, Result};
+use crate::{Refusal, Result};
 
 /// With this many runs on each side, the variation between runs can be seen.
 const RUNS_FOR_THEIR_OWN_SPREAD: usize = 3;
@@ -22,9 +22,9 @@ pub(crate) struct Pairing {
     pub new: Vec<Measurement>,
 }
 
-pub(crate) fn pair(runs: Runs) -> Result<Pairing> {
+pub(crate) fn pair(runs: Runs, across_machines: bool) -> Result<Pairing> {
     let mut pairing = Pairing::default();
-    for mut left in grouped(runs, family).into_values() {
+    for mut left in grouped(runs, |run| family(run, across_machines)).into_values() {
         // The same files in the same place, then changed files, and then moved ones.
         let mut found = take(&mut left, identity);
         found.extend(take(&mut left, command));
@@ -46,12 +46,17 @@ pub(crate) fn pair(runs: Runs) -> Result<Pairing> {
 }
 
 /// The series, without the folder that its files came from.
-fn family(run: &Measurement) -> [String; 3] {
+fn family(run: &Measurement, across_machines: bool) -> [String; 3] {
     let name = match run.family.is_empty() {
         true => &run.benchmark,
         false => &run.family,
     };
-    [name, &run.machine_class, &run.metric].map(String::clone)
+    let machine = if across_machines {
+        ""
+    } else {
+        &run.machine_class
+    };
+    [name, machine, &run.metric].map(str::to_owned)
 }
 
 fn identity(run: &Measurement) -> [String; 2] {
@@ -63,7 +68,7 @@ fn command(run: &Measurement) -> [String; 2] {
     [&run.benchmark, &run.workload].map(String::clone)
 }
 
-fn grouped<K: Ord>(runs: Runs, key: fn(&Measurement) -> K) -> BTreeMap<K, Runs> {
+fn grouped<K: Ord>(runs: Runs, key: impl Fn(&Measurement) -> K) -> BTreeMap<K, Runs> {
     let mut groups = BTreeMap::<K, Runs>::new();
     for (side, runs) in runs.into_iter().enumerate() {
         for run in runs {
@@ -96,7 +101,7 @@ fn refuse_namesakes(before: &[Measurement], after: &[Measurement]) -> Result<()>
     for name in before.iter().map(|run| &run.benchmark) {
         let count = |runs: &[Measurement]| runs.iter().filter(|run| run.benchmark == *name).count();
         if let (old, new @ 1..) = (count(before), count(after)) {
-            return Err(Error::BadInput(format!(
+            return Err(Refusal(format!(
                 "`{name}` names different files or commands, {old} in A and {new} in B, and nothing says which \
                  belong together; give each file by a path of its own, or each command its own --benchmark"
             )));
@@ -120,7 +125,7 @@ fn pooled(runs: Runs) -> Result<[Measurement; 2]> {
                 run.samples
             });
         }
-        Ok::<_, Error>(Measurement {
+        Ok::<_, Refusal>(Measurement {
             unit: standard.unit.clone(),
             samples,
             ..side.first().cloned().unwrap_or_default()
@@ -129,7 +134,7 @@ fn pooled(runs: Runs) -> Result<[Measurement; 2]> {
     Ok([pool(&runs[0])?, pool(&runs[1])?])
 }
 
-fn incomparable(one: &Measurement, other: &Measurement) -> Error {
+pub(crate) fn incomparable(one: &Measurement, other: &Measurement) -> Refusal {
     let [first, second] = [one, other].map(|run| {
         let better = if run.higher_is_better {
             "higher"
@@ -138,7 +143,7 @@ fn incomparable(one: &Measurement, other: &Measurement) -> Error {
         };
         format!("in {:?} with {better} as better", run.unit)
     });
-    Error::BadInput(format!(
+    Refusal(format!(
         "`{}` of `{}` is given {first}, and also {second}; report it in one way, or name the other metrics with --metric",
         one.metric, one.benchmark
     ))
@@ -166,7 +171,7 @@ mod tests {
             pairs,
             missing,
             new,
-        } = pair([before, after].map(runs)).unwrap();
+        } = pair([before, after].map(runs), false).unwrap();
         let pairs = (pairs.iter()).map(|[old, new]| format!("{}>{}", old.median(), new.median()));
         let missing = missing.iter().map(|run| format!("-{}", run.median()));
         let new = new.iter().map(|run| format!("+{}", run.median()));
@@ -201,7 +206,7 @@ mod tests {
                 ..run
             };
             let sides = sides.map(|words| Vec::from_iter(runs(words).into_iter().map(as_tool)));
-            let pairs = pair(sides).ok()?.pairs.into_iter();
+            let pairs = pair(sides, false).ok()?.pairs.into_iter();
             Some(Vec::from_iter(
                 pairs.map(|pair| pair.map(|run| run.median())),
             ))
@@ -214,7 +219,7 @@ mod tests {
 
     #[test]
     fn namesakes_that_have_all_changed_are_refused() {
-        let refusal = pair(["ax1 ay2", "aX1 aY2"].map(runs)).err().unwrap();
+        let refusal = pair(["ax1 ay2", "aX1 aY2"].map(runs), false).err().unwrap();
         assert!(refusal.to_string().contains("2 in A and 2 in B"));
     }
 }

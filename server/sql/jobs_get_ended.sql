@@ -1,0 +1,2 @@
+-- Follows job_columns.sql.
+WHERE ended AND id = ANY($1)
