@@ -273,6 +273,17 @@ async fn cmake_and_meson_build_with_it_and_give_a_corpus() {
         );
         sandbox.check_program(&format!("{system}-tuned/program"));
     }
+
+    // The objects still hold the launcher's own options, which are no part of a module's command.
+    sandbox
+        .run("corpus extract cmake --out extracted")
+        .await
+        .ok();
+    let command = |path: &str| fs::read(sandbox.path(path)).unwrap();
+    assert_eq!(
+        command("extracted/CMakeFiles/words.dir/main.cc.o.cmd"),
+        command("cmake-corpus/cmake/CMakeFiles/words.dir/main.cc.o.cmd")
+    );
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use std::path::Path;
 use rustix::fs::{CWD, Mode, OFlags};
 use serde::Deserialize;
 
+use crate::flags::lists::List;
 use crate::sites::Sites;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -42,6 +43,20 @@ impl Asking {
         let others = others.into_iter().flatten().map(str::to_owned);
         always.into_iter().chain(others).collect()
     }
+}
+
+/// An embedded command, less what `kiln cc` added with [`Asking::options`].
+pub(crate) fn without_options(command: &[u8]) -> Vec<u8> {
+    let own =
+        List("-enable-ml-inliner= -inliner-interactive- -ml-advisor-size-increase-threshold=");
+    let mut words = Vec::new();
+    for word in command.split_inclusive(|&byte| byte == 0) {
+        match own.starts(&String::from_utf8_lossy(word)) {
+            true => drop(words.pop()),
+            false => words.push(word),
+        }
+    }
+    words.concat()
 }
 
 #[derive(Deserialize)]

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 use walkdir::WalkDir;
 
+use crate::channel::without_options;
 use crate::report::write_nested;
 
 pub const DESCRIPTION: &str = "corpus_description.json";
@@ -184,7 +185,9 @@ pub(crate) fn read_embedded(path: &Path, has_command: bool) -> io::Result<Result
     Ok(match (section(".llvmbc"), section(".llvmcmd")) {
         (None, _) => Err(Skip::NoBitcode),
         (Some(bitcode), _) if has_command => Ok(vec![("bc", bitcode)]),
-        (Some(bitcode), Some(command)) => Ok(vec![("bc", bitcode), ("cmd", command)]),
+        (Some(bitcode), Some(command)) => {
+            Ok(vec![("bc", bitcode), ("cmd", without_options(&command))])
+        }
         (Some(_), None) => Err(Skip::NoCommand),
     })
 }

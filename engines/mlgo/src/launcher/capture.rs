@@ -129,10 +129,7 @@ impl<'a> Capture<'a> {
             }
         };
         let name = self.name(path)?;
-        for (ending, mut content) in files {
-            if ending == "cmd" {
-                content = without_channel(&content);
-            }
+        for (ending, content) in files {
             write_nested(&self.corpus.join(format!("{name}.{ending}")), &content)?;
         }
         hide_bitcode(path)?;
@@ -177,20 +174,6 @@ impl<'a> Capture<'a> {
         fs::write(&fresh, serde_json::to_vec_pretty(&description)?)?;
         fs::rename(fresh, path)
     }
-}
-
-/// An embedded command, less the options that the launcher added.
-fn without_channel(command: &[u8]) -> Vec<u8> {
-    let own =
-        List("-enable-ml-inliner= -inliner-interactive- -ml-advisor-size-increase-threshold=");
-    let mut words = Vec::new();
-    for word in command.split_inclusive(|&byte| byte == 0) {
-        match own.starts(&String::from_utf8_lossy(word)) {
-            true => drop(words.pop()),
-            false => words.push(word),
-        }
-    }
-    words.concat()
 }
 
 /// Tells the linker to leave the embedded bitcode and command out, so that the program is the one
