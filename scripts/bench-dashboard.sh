@@ -50,6 +50,7 @@ for path in / '/?window=7d' /jobs "/jobs?page_token=$middle" '/jobs?state=failed
     '/jobs?search=nothing' '/jobs?search=mesh&state=cancelled' '/jobs?search=mesh&queue=rare' '/jobs?search=mesh&kind=noop' \
     '/jobs?search=mesh&kind=gather' '/jobs?label=team=team7&kind=trace' '/jobs?search=old' '/jobs?search=past' \
     '/jobs?search=team=team7' '/jobs?search=pipe' '/jobs?search=no+room' "/jobs?search=${middle:0:8}..${middle: -4}" '/jobs?state=waiting' \
+    '/jobs?search=mesh+rows' '/jobs?search=past+mesh' \
     "/jobs/$tree" "/jobs?parent=$tree" \
     "/jobs?parent=$tree&state=failed" /workers /benchmarks /metrics /api/v1/jobs /api/v1/queues '/api/v1/statistics?window=7d'; do
     for _ in $(seq "${REQUESTS:-100}"); do

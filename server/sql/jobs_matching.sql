@@ -1,5 +1,5 @@
--- The ids of the ended top-level jobs from id $7 to before $8 that match, by ended_jobs_by_traits.
--- NULL switches a filter off. It gives the newest $9 if $10 is set, and otherwise any $9.
+-- The ids of $9 ended top-level jobs that match, from id $7 to before $8, by the index
+-- ended_jobs_by_traits. They are the newest if $10 is set. NULL switches a filter off.
 SELECT id FROM ended_jobs
 WHERE parent_id IS NULL
     AND (coalesce($1::text, $2::text, $3::text) IS NULL

@@ -1,7 +1,6 @@
 //! Finding jobs: filters, search terms and pages, each through an index however long the history is.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use kiln_proto::JobId;
 use kiln_proto::v1::{Job, JobState, ListJobsRequest, ListJobsResponse};
@@ -24,6 +23,9 @@ const DEFAULT_PAGE: usize = 50;
 const PAGE_BYTES: usize = 3 << 20;
 /// So many matches are quick to read and to sort.
 const FEW_MATCHES: usize = 5000;
+/// How many pages' worth of matches a sample is meant to hold, and the history that it is sized for.
+const SAMPLED_PAGES: f64 = 50.0;
+const LONG_HISTORY: f64 = 1e6;
 
 /// What a list's `state` stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,6 +126,7 @@ impl Search<'_> {
         if let Some(recent) = recent.filter(|_| rows.len() < self.count) {
             rows.extend(self.in_order(snapshot, false, None).await?);
             let ids = self.by_index(snapshot, recent).await?;
+            use_bitmaps(snapshot, false, 0).await?;
             let query = sqlx::query_as(sql!("job_columns", "jobs_get_ended")).bind(ids);
             rows.extend(query.fetch_all(snapshot).await?);
         }
@@ -167,7 +170,8 @@ impl Search<'_> {
     /// many is slow. But a page's worth of a random sample of them tells how far back the page reaches.
     async fn by_index(&self, snapshot: &mut PgConnection, before: Uuid) -> Result<Vec<Uuid>> {
         let filter = &self.reading.filter;
-        let matching = |oldest: Option<Uuid>, count: usize, in_order: bool| {
+        let matching = |oldest: Option<Uuid>, in_order: bool| {
+            let count = if in_order { self.count } else { FEW_MATCHES };
             sqlx::query_scalar::<_, Uuid>(sql!("jobs_matching"))
                 .bind(self.state().map(JobState::name))
                 .bind(non_empty(&filter.kind))
@@ -180,36 +184,43 @@ impl Search<'_> {
                 .bind(count as i64)
                 .bind(in_order)
         };
-        let sample = |size: usize| sqlx::query(sql!("sample_matches")).bind(size.to_string());
-        sqlx::raw_sql(sql!("prefer_bitmaps"))
-            .execute(&mut *snapshot)
-            .await?;
-        let mut ids = matching(None, FEW_MATCHES, false)
-            .fetch_all(&mut *snapshot)
-            .await?;
-        if ids.len() == FEW_MATCHES {
-            sample(FEW_MATCHES / 2).execute(&mut *snapshot).await?;
-            ids.extend(
-                matching(None, self.count, true)
-                    .fetch_all(&mut *snapshot)
-                    .await?,
-            );
-            sample(0).execute(&mut *snapshot).await?;
-            let oldest = newest_of(ids, self.count).pop();
-            ids = matching(oldest, self.count, true)
-                .fetch_all(snapshot)
-                .await?;
+        let others = [
+            self.state().is_some(),
+            !filter.kind.is_empty(),
+            !filter.queue.is_empty(),
+        ];
+        let keys = self.reading.words.len()
+            + filter.labels.len()
+            + others.iter().filter(|&&it| it).count();
+        if keys > 1 {
+            // Common words that seldom meet are slow to intersect, so that is done only once.
+            use_bitmaps(snapshot, true, 0).await?;
+            let mut ids = matching(None, false).fetch_all(&mut *snapshot).await?;
+            if ids.len() < FEW_MATCHES {
+                ids.sort_unstable();
+                return Ok(ids.into_iter().rev().take(self.count).collect());
+            }
         }
-        Ok(newest_of(ids, self.count))
+        // The index thins each key's matches by itself, so the more keys, the less each may be thinned.
+        let share = SAMPLED_PAGES * self.count as f64 / LONG_HISTORY;
+        use_bitmaps(
+            snapshot,
+            true,
+            (LONG_HISTORY * share.powf(1.0 / keys as f64)) as i64,
+        )
+        .await?;
+        let sample = matching(None, true).fetch_all(&mut *snapshot).await?;
+        use_bitmaps(snapshot, true, 0).await?;
+        let oldest = sample.get(self.count - 1).copied();
+        Ok(matching(oldest, true).fetch_all(snapshot).await?)
     }
 }
 
-fn newest_of(ids: Vec<Uuid>, count: usize) -> Vec<Uuid> {
-    BTreeSet::from_iter(ids)
-        .into_iter()
-        .rev()
-        .take(count)
-        .collect()
+async fn use_bitmaps(snapshot: &mut PgConnection, only: bool, sample: i64) -> Result<()> {
+    let query = sqlx::query(sql!("settings_for_bitmaps"))
+        .bind(only)
+        .bind(sample);
+    Ok(query.execute(snapshot).await.map(drop)?)
 }
 
 fn first_page(

@@ -118,15 +118,16 @@ async fn the_newest_of_very_many_old_matches_come_first_in_whatever_order_they_e
         0, 0, false, state, queue, kind, request, spec, ARRAY[CASE WHEN n <= 20000 THEN 'old' ELSE 'new' END] \
         FROM ended_jobs, generate_series(1, 26000) AS n ORDER BY md5(n::text)";
     farm.execute_sql(history).await;
-    let filter = ListJobsRequest {
-        search: "old".into(),
-        ..ListJobsRequest::default()
-    };
-    let found = farm.client.jobs(filter, 1050).await.unwrap();
-    let numbers = found
-        .iter()
-        .map(|job| u32::from_str_radix(&job.id[28..], 16).unwrap());
-    assert!(numbers.eq((18_951..=20_000).rev()));
+    for (kind, count) in [("", 50), ("", 1050), ("noop", 50)] {
+        let filter = ListJobsRequest {
+            search: "old".into(),
+            kind: kind.into(),
+            ..ListJobsRequest::default()
+        };
+        let found = farm.client.jobs(filter, count).await.unwrap();
+        let numbers = (found.iter()).map(|job| u32::from_str_radix(&job.id[28..], 16).unwrap());
+        assert!(numbers.eq((1..=20_000).rev().take(count)), "{kind} {count}");
+    }
 }
 
 #[tokio::test]
