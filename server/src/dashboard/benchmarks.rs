@@ -41,7 +41,7 @@ pub(crate) fn cards(project: &str, all: &[Measurement]) -> Markup {
             .map(|one| BTreeSet::from_iter(one.benchmark.split(' '))),
     );
     let is_common = |word: &&str| words.iter().all(|own| own.contains(word));
-    html! { dl { @for one in all {
+    html! { dl.measurements { @for one in all {
         @let case = Vec::from_iter(one.benchmark.split(' ').filter(|word| !is_common(word))).join(" ");
         @let metric = one.metric.replace('_', " ");
         (card(if case.is_empty() { &metric } else { &case }, median(one), html! {

@@ -13,8 +13,10 @@ let ended = false;
 
 // As a terminal would leave it: without colours, titles and links, and with only the last state of a progress bar.
 function plain(text) {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is removed
   const codes = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?|[ -/]*[0-~])/g;
   const shown = text.replace(codes, "").split("\r").findLast((part) => part.trim()) ?? "";
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is removed
   return shown.replace(/[\x00-\x08\x0b-\x1f\x7f]/g, "");
 }
 
