@@ -6,6 +6,9 @@ use kiln_proto::v1::{Comparison, MeasuredResults, Measurement, RegressionRules};
 use crate::verdict::{self, Verdict};
 use crate::{Refusal, Result, across, pairing, rules};
 
+/// What benchmarks measure beside their work.
+const INCIDENTAL: [&str; 3] = ["jit_time", "load_time", "peak_memory"];
+
 pub struct Turns {
     rules: RegressionRules,
     /// A's and B's of each metric that both have, with a sample for each turn.
@@ -98,14 +101,12 @@ impl Turns {
         new.threshold_or(self.rules.general_threshold())
     }
 
-    /// A time to load is far noisier than the work, so the turns do not go on for it unless the
-    /// rules name it. Nor for a tool's wall time, if the tool has a noisy figure of its own.
+    /// A time to load is far noisier than the work, so the turns do not go on for such a figure
+    /// unless the rules name it.
     fn is_awaited(&self, [_, figure]: &[Measurement; 2]) -> bool {
-        let is_main = |[_, it]: &[Measurement; 2]| !it.is_incidental() && !it.exact;
-        !figure.is_incidental()
+        !INCIDENTAL.contains(&figure.metric.as_str())
             || self.rules.metrics.contains(&figure.metric)
             || self.rules.thresholds.contains_key(&figure.metric)
-            || figure.metric == "wall_time" && !self.pairs.iter().any(is_main)
     }
 
     pub fn comparison(&self) -> Comparison {

@@ -3,5 +3,5 @@
 set -euo pipefail
 gzip --stdout "$1" >packed.gz
 cat >metrics.json <<JSON
-{"input": "$1", "size": {"value": $(wc -c <packed.gz), "unit": "B", "better": "lower"}}
+{"input": "$1", "size": {"value": $(wc -c <packed.gz), "unit": "B", "better": "lower", "exact": true}}
 JSON

@@ -109,11 +109,6 @@ impl Measurement {
             .unwrap_or(if self.exact { 0.0 } else { general })
     }
 
-    /// Whether it is taken beside a benchmark's main work, as the time to load is.
-    pub fn is_incidental(&self) -> bool {
-        ALLOWANCES.iter().any(|(metric, ..)| self.metric == *metric)
-    }
-
     /// Samples that differ belie a claim to be exact.
     fn is_noiseless(&self) -> bool {
         let are_equal = || {

@@ -48,6 +48,7 @@ impl StackOptions {
             setting("work_size", worker.work_size.map(|size| size.0)),
             setting("tools", programs.iter().map(tool)),
             setting("tool_reads", worker.tools.readable.iter().map(resolve)),
+            setting("tool_gpus", [worker.tools.gpus]),
             setting("allow_unconfined", [worker.tools.allow_unconfined]),
             setting(Self::CLANG_ON_PATH, clang.map(resolve)),
             setting(Self::PYTHON_ON_PATH, python.map(resolve)),

@@ -111,7 +111,7 @@ impl<'a> Comparison<'a> {
             names.push(DATASETS);
         }
         if compiles || !tools.is_empty() {
-            names.extend([TOOLS, "tool_reads", "allow_unconfined"]);
+            names.extend([TOOLS, "tool_reads", "tool_gpus", "allow_unconfined"]);
         }
         if compiles {
             names.push(StackOptions::CLANG_ON_PATH);

@@ -9,7 +9,7 @@ from jobs import JOBS, gather
 from processes import REPOSITORY, run
 
 MIB = 1 << 20
-TOOLS = {"bash": "/bin/bash"}
+TOOLS = {"bash": "/bin/bash", "python": "/opt/engines/bin/python"}
 # Each pool has a queue of its own name.
 VALUES = {
     "networkPolicy": {"workerEgress": [{"ports": [{"port": 9000}]}]},
@@ -61,6 +61,12 @@ def test_job(farm, job):
 @pytest.mark.parametrize("deployment", ["coordinator", "pool-default"])
 def test_the_root_is_read_only(release, deployment):
     assert "Read-only file system" in release.execute(deployment, "touch", "/tmp/file").stderr
+
+
+@both_profiles
+def test_a_tool_in_a_venv_can_use_multiprocessing(farm, pool):
+    script = "import multiprocessing as m, numpy; m.Pool(2).map(abs, [1]); m.Manager().dict()"
+    assert farm.kiln(f"tool python --queue {pool} -- -c", script)["state"] == "succeeded"
 
 
 @both_profiles

@@ -189,7 +189,7 @@ impl SweepModel {
                     .options
                     .as_ref()
                     .is_none_or(|it| !it.has_segments()),
-            "models.pipeline",
+            "models",
             "cannot have chips or reload; a point is one program on one chip",
         )?;
         pipeline.validate_without_target()

@@ -70,6 +70,8 @@ fails(FileNotFoundError, os.unlink, '{name}')
 fails(FileNotFoundError, open, '{name}.mine')
 fails(PermissionError, os.listdir, '/dev/shm')
 open('{name}.mine', 'w').write('left behind')
+os.mkdir(os.environ['TMPDIR'] + '/made')
+assert os.listdir(os.environ['TMPDIR']) == ['made']
 os.symlink({socket:?}, 'link')
 for address in [{socket:?}, 'link', '\\0abstract']:
     fails(PermissionError, socket.socket(socket.AF_UNIX).connect, address)

@@ -26,8 +26,6 @@ use super::Confinement;
 use super::denials::{Access, Accesses};
 use super::notify::{Answer, Call, Listener, until_nul};
 
-const SHARED_MEMORY: &str = "/dev/shm";
-
 /// What a system call does. The numbers are the places of its paths among its arguments.
 #[derive(Clone, Copy)]
 enum Request {
@@ -74,6 +72,10 @@ fn denied() -> io::Error {
 }
 
 impl Broker {
+    pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
+    /// The start of the names there that are the worker's own links, and no shared memory.
+    pub(crate) const LINK_PREFIX: &str = "kiln-tmp-";
+
     /// `shared_memory` is an empty folder that the program may not touch.
     pub(crate) fn new(shared_memory: &Path, has_gpus: bool) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
@@ -294,8 +296,9 @@ impl Session {
 }
 
 fn shared_name(path: &Path) -> Option<&OsStr> {
-    path.file_name()
-        .filter(|_| path.parent() == Some(Path::new(SHARED_MEMORY)))
+    let is_inside = path.parent() == Some(Path::new(Broker::SHARED_MEMORY));
+    let is_link = |name: &OsStr| name.to_string_lossy().starts_with(Broker::LINK_PREFIX);
+    path.file_name().filter(|name| is_inside && !is_link(name))
 }
 
 /// The absolute path in a call's address. Any other kind of address is denied.

@@ -8,12 +8,11 @@ use std::{env, fs};
 use tempfile::NamedTempFile;
 
 use crate::benchmark::program::with_machine_facts;
-use crate::confine::Confinement;
+use crate::confine::{Broker, Confinement};
 use crate::tools::{Tool, Toolbox};
 
 /// The one short path that even a container with a read-only root can write.
-const LINK_FOLDER: &str = "/dev/shm";
-const LINK_PREFIX: &str = "kiln-tmp-";
+const LINK_FOLDER: &str = Broker::SHARED_MEMORY;
 
 /// A socket's path has room for 107 bytes, which a folder in the worker's scratch space would all
 /// but use up. So TMPDIR is a short link to the home.
@@ -26,13 +25,17 @@ impl Home {
     pub(super) fn at(folder: PathBuf) -> Self {
         // A job that was killed has left its link.
         for entry in fs::read_dir(LINK_FOLDER).into_iter().flatten().flatten() {
-            let is_ours = entry.file_name().to_string_lossy().starts_with(LINK_PREFIX);
+            let is_ours = entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(Broker::LINK_PREFIX);
             if is_ours && entry.path().try_exists().is_ok_and(|exists| !exists) {
                 let _ = fs::remove_file(entry.path());
             }
         }
         let mut named = tempfile::Builder::new();
-        let link = (named.prefix(LINK_PREFIX)).make_in(LINK_FOLDER, |link| symlink(&folder, link));
+        let link =
+            (named.prefix(Broker::LINK_PREFIX)).make_in(LINK_FOLDER, |link| symlink(&folder, link));
         Self {
             link: link.ok(),
             folder,
