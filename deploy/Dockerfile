@@ -1,7 +1,7 @@
 # From the repository's root:
 #
-#   docker build -f deploy/Dockerfile --target coordinator -t kiln-coordinator:0.1.0 .
-#   docker build -f deploy/Dockerfile --target worker -t kiln-worker:0.1.0 .
+#   docker build -f deploy/Dockerfile --target coordinator -t kiln-coordinator:0.2.0 .
+#   docker build -f deploy/Dockerfile --target worker -t kiln-worker:0.2.0 .
 
 # Name a mirror's copies, or your own, with --build-arg.
 ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
