@@ -7,7 +7,7 @@ cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 buf lint proto
-buf breaking proto --against proto/baseline.binpb
+buf breaking proto --against "$(printf '%s\n' proto/releases/* | sort --version-sort | tail -n 1)"
 actionlint
 git ls-files -z '*.js' | xargs -0 biome lint --error-on-warnings
 

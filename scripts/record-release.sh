@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Records what this version promises: its API, in proto/baseline.binpb, and a small farm's database,
+# Records what this version promises: its API, in proto/releases, and a small farm's database,
 # files and answers, in tests/stored/VERSION. Later versions are tested against both.
 #
 #   scripts/record-release.sh postgres://USER@HOST:PORT/DB
@@ -8,7 +8,8 @@ set -euo pipefail
 # shellcheck source=scripts/scratch-farm.sh
 . "$(dirname "$0")/scratch-farm.sh"
 root=$(dirname "$0")/..
-out=$root/tests/stored/$("$kiln" --version | cut -d' ' -f2)
+version=$("$kiln" --version | cut -d' ' -f2)
+out=$root/tests/stored/$version
 [[ ! -e $out ]] || { echo "$out exists, and a release's record never changes" >&2 && exit 2; }
 
 start_farm "${1:?usage: record-release.sh DATABASE_URL}"
@@ -38,4 +39,4 @@ echo "$KILN_TOKEN" >"$out/token"
 pg_dump --inserts --no-owner --no-privileges "$KILN_DATABASE_URL" |
     grep -Ev '^(\\|--|$|SET (transaction_timeout|default_table_access_method))' >"$out/database.sql"
 cp -r "$folder/store" "$out/store"
-buf build "$root/proto" --exclude-source-info --output "$root/proto/baseline.binpb"
+buf build "$root/proto" --exclude-source-info --output "$root/proto/releases/$version.binpb"

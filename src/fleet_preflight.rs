@@ -7,7 +7,7 @@ use kiln_cli::terminal::note;
 use kiln_client::{Client, Error, Result};
 use kiln_proto::v1::job_spec::Kind;
 use kiln_proto::v1::{Capabilities, JobRequest, MatrixRow};
-use kiln_server::shortfalls;
+use kiln_server::{Step, shortfalls};
 use kiln_worker::tools::Toolbox;
 
 /// A farm may yet get such a worker, so there this only warns, of a matrix's rows.
@@ -52,8 +52,11 @@ pub(crate) async fn check(run: &Run, client: &Client, embedded: bool) -> Result<
 
 /// What the nearest worker lacks, if none fits.
 fn misfit(job: &JobRequest, offers: &[Capabilities]) -> Option<String> {
-    let kind = job.spec.as_ref()?.kind_name().ok()?;
-    let lacks = offers.iter().map(|offer| shortfalls(offer, kind, job));
+    let step = Step {
+        kind: job.spec.as_ref()?.kind_name().ok()?,
+        release: None,
+    };
+    let lacks = offers.iter().map(|offer| shortfalls(offer, step, job));
     let lacks = lacks
         .min_by_key(Vec::len)
         .filter(|lacks| !lacks.is_empty())?;

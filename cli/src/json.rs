@@ -110,6 +110,7 @@ pub(crate) fn worker(worker: &Worker) -> Value {
         "id": worker.id,
         "name": worker.name,
         "registered_at": worker.registered_at.map(timestamp),
+        "version": or_null(&offer.version),
         "pool": or_null(&worker.pool),
         "project": offer.project,
         "draining": worker.draining,

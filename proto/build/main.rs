@@ -1,8 +1,9 @@
 //! Generates the API's Rust types and its descriptor set, without needing `protoc`, and the code
-//! that follows from the list of job kinds and from the pipeline's options.
+//! that follows from the list of job kinds, the pipeline's options and the releases.
 
 mod kinds;
 mod options;
+mod releases;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=kiln");
+    println!("cargo::rerun-if-changed=releases");
     let mut files = fs::read_dir("kiln/v1")?
         .map(|entry| Ok(entry?.path()))
         .collect::<Result<Vec<_>>>()?;
@@ -29,6 +31,7 @@ fn main() -> Result<()> {
     fs::write(out_dir.join("kinds.rs"), kinds::code(&job_spec)?)?;
     let options = options::code(&message("kiln.v1.PipelineOptions")?)?;
     fs::write(out_dir.join("pipeline_options.rs"), options)?;
+    fs::write(out_dir.join("releases.rs"), releases::code()?)?;
 
     let mut config = tonic_prost_build::Config::new();
     // Ordered maps make a message's encoding, and so its digest, repeatable.

@@ -137,6 +137,8 @@ impl Capabilities {
         ensure(self.memory_bytes > 0, "memory", "must be above 0")?;
         at_most("memory", self.memory_bytes, MAX_MEMORY_BYTES)?;
         labels("labels", &self.labels)?;
+        let is_version = self.version.is_empty() || crate::version::parse(&self.version).is_some();
+        ensure(is_version, "version", "must be like 0.2.0")?;
         labels("engines", &self.engines)?;
         labels("tools", &self.tools)
     }

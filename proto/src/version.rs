@@ -8,6 +8,8 @@ pub const HEADER: &str = "kiln-version";
 pub const CURRENT: &str = env!("CARGO_PKG_VERSION");
 /// Raise this only when older clients can no longer be served correctly.
 pub const OLDEST_CLIENT: Version = Version::new(0, 1, 0);
+/// Each release's version and encoded `FileDescriptorSet`, oldest first.
+pub const RELEASES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/releases.rs"));
 
 pub fn current() -> Version {
     parse(CURRENT).expect("Cargo accepts only semantic versions")

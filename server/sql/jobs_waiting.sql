@@ -1,5 +1,5 @@
 -- What decides why each of these jobs does not run. It describes the job's current step.
-SELECT job_id, coalesce(continuation_kind, kind) AS kind, memory_bytes, retry_at,
+SELECT job_id, coalesce(continuation_kind, kind) AS kind, needs, memory_bytes, retry_at,
     holders IS NOT NULL AS reserved,
     EXISTS (SELECT FROM paused_queues WHERE name = queue) AS paused,
     max_running_slots, running_slots

@@ -47,7 +47,7 @@ pub use coordinator::Coordinator;
 pub use database::Database;
 pub use error::{Error, Result, explain};
 pub use oidc::{GroupRole, OidcConfig};
-pub use queue::shortfalls;
+pub use queue::{Step, shortfalls};
 pub use retention::RetentionPolicy;
 pub use store::{BucketConfig, Credentials, Location, StoreConfig, StoreError};
 pub use tls::{Identity, install_crypto};

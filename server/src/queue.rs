@@ -24,6 +24,7 @@ mod parts;
 mod pause;
 mod pools;
 mod read;
+mod releases;
 mod retry;
 mod search;
 mod settle;
@@ -54,7 +55,7 @@ use crate::database::{Lane, Pool};
 use crate::metrics::Metrics;
 use crate::{Config, Database, Error, Result, ServerLimits};
 use activity::Activity;
-pub use fit::shortfalls;
+pub use fit::{Step, shortfalls};
 
 use fleet_stats::LatestFleetStats;
 use heartbeats::Heartbeats;

@@ -1,4 +1,4 @@
-//! Clients and coordinators of different versions.
+//! Clients, workers and coordinators of different versions.
 
 mod engines;
 
@@ -118,4 +118,57 @@ async fn a_client_warns_of_another_version_and_names_it_when_a_call_is_lacking()
             "{finished:#?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_job_or_a_step_with_a_new_option_waits_for_a_worker_that_knows_it() {
+    let farm = Farm::start().await;
+    let join = async |version: &str| {
+        let offer = Capabilities {
+            engines: [("tool".into(), "1".into())].into(),
+            tools: [("env".into(), "1".into())].into(),
+            version: version.into(),
+            ..Capabilities::default()
+        };
+        ScriptedWorker::with_offer(&farm.client, offer).await
+    };
+    let tool = |variables: &[(&str, &str)]| {
+        let spec = ToolSpec {
+            tool: "env".into(),
+            env: (variables.iter().map(|&(k, v)| (k.into(), v.into()))).collect(),
+            ..ToolSpec::default()
+        };
+        JobRequest {
+            spec: Some(spec.into()),
+            ..JobRequest::default()
+        }
+    };
+    let (plain, with_env) = (tool(&[]), tool(&[("MODE", "fast")]));
+    let id_of = |job: &Assignment| job.attempt.as_ref().unwrap().job_id.clone();
+    let old = join("").await;
+    let newer = farm.submit(with_env.clone()).await;
+    let parent = farm.submit(plain).await;
+    let claimed = old.claim(10).await;
+    assert_eq!(
+        Vec::from_iter(claimed.iter().map(id_of)),
+        [parent.to_string()]
+    );
+
+    let outcome = Outcome {
+        fan_out: Some(FanOut {
+            continuation: with_env.spec,
+            ..FanOut::default()
+        }),
+        ..Outcome::default()
+    };
+    assert!(old.complete(&claimed[0], outcome).await);
+    assert_eq!(old.claim(10).await, []);
+    for id in [newer, parent] {
+        let reason = farm.job(id).await.waiting_reason;
+        assert_contains(reason, "lacks Kiln 0.2.0 or later");
+    }
+
+    let mut claimed = Vec::from_iter(join("0.2.1").await.claim(10).await.iter().map(id_of));
+    claimed.sort();
+    assert_eq!(claimed, [newer.to_string(), parent.to_string()]);
 }

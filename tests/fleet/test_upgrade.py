@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 from chart import prepared_release, query
 from cluster import load_image
 from jobs import pipeline
@@ -18,6 +19,13 @@ def submit_until(stop, farm, jobs):
     while not stop.wait(0.5):
         assert len(jobs) < MAX_JOBS
         jobs.append(farm.submit({"sleep": "2s", "output": str(len(jobs))}))
+
+
+def submit_with_keyframe(farm, height):
+    """A rollout with an option that the last release does not know."""
+    ball = '<worldbody><body><joint type="slide" axis="0 0 1"/><geom size="0.1"/></body></worldbody>'
+    (farm.folder / "ball.xml").write_text(f'<mujoco>{ball}<keyframe><key qpos="{height}"/></keyframe></mujoco>')
+    return farm.kiln("bench rollout --mjcf ball.xml --keyframe 0 --batch_size 1 --nstep 10 --detach")["id"]
 
 
 def settled_pods(release, component, tag):
@@ -56,6 +64,9 @@ def test_an_upgrade_under_load_loses_no_job(cluster, tmp_path):
             serves(OLD, OLD)
             release.deploy(VALUES, worker=OLD)
             serves("new", OLD)
+            rollout = submit_with_keyframe(new, height=5)
+            serves("new", OLD)
+            assert "lacks Kiln" in new.kiln("jobs show", rollout)["waiting_reason"]
             release.deploy(VALUES)
             serves("new", "new")
         finally:
@@ -64,7 +75,10 @@ def test_an_upgrade_under_load_loses_no_job(cluster, tmp_path):
 
         migrations = list((REPOSITORY / "migrations").glob("*.sql"))
         assert int(query("upgrade", "SELECT count(*) FROM _sqlx_migrations")) == len(migrations)
-        assert sorted(job["id"] for job in new.kiln(f"jobs list --limit {MAX_JOBS}")) == sorted(jobs)
+        assert sorted(job["id"] for job in new.kiln(f"jobs list --limit {MAX_JOBS}")) == sorted([*jobs, rollout])
+        assert new.ended(rollout)["state"] == "succeeded"
+        new.kiln(f"get {rollout} --out rollout")
+        assert np.load(tmp_path / "rollout/initial_states.npy")[0, 1] == 5
         finishers = set()
         for number, job in enumerate(jobs):
             *earlier, last = new.ended(job)["attempts"]

@@ -78,6 +78,7 @@ impl Config {
             tools: toolbox.versions(),
             // The farm narrows it to the token's project, or to the one that the client names.
             project: ProjectName::ALL.into(),
+            version: kiln_proto::version::CURRENT.into(),
         };
         capabilities.validate()?;
         Ok(capabilities)

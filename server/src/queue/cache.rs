@@ -73,8 +73,8 @@ impl Queue {
         let fleet = self.offers(&Scope::only(project)).await?;
         let keys = column(jobs, |job| {
             let spec = wanted(job)?;
-            let mut keys = fit::eligible(&fleet, job.kind, &job.request)
-                .map(|worker| CacheKey::new(project, spec, job.kind, &job.request, worker));
+            let mut keys = fit::eligible(&fleet, job.step, &job.request)
+                .map(|worker| CacheKey::new(project, spec, job.step.kind, &job.request, worker));
             keys.next().filter(|first| keys.all(|key| key == *first))
         });
         let hits = self.cached(keys.iter().flatten()).await?;

@@ -10,7 +10,7 @@ use kiln_proto::{AttemptId, Invalid, JobId, ProjectName};
 use super::insert::{NextStep, distinct_digests};
 use super::settle::{AttemptEnd, Fence};
 use super::transitions::JobEnd;
-use super::{Queue, RegisteredWorker};
+use super::{Queue, RegisteredWorker, Step};
 use crate::{Error, Result};
 
 impl Queue {
@@ -92,11 +92,12 @@ impl Queue {
             .await?;
         let inputs = continuation.inputs()?;
         self.require_inputs(&project, inputs.iter()).await?;
+        let encoded = self.encode_spec(&continuation)?;
         Ok(NextStep {
             children,
             blobs: distinct_digests(&inputs),
-            kind: continuation.kind_name()?,
-            continuation: self.encode_spec(&continuation)?,
+            step: Step::new(continuation.kind_name()?, &encoded),
+            continuation: encoded,
         })
     }
 }

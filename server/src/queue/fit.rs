@@ -7,7 +7,29 @@ use kiln_proto::ProjectName;
 use kiln_proto::v1::{Capabilities, JobRequest, Requirements};
 use serde_json::{Value, json};
 
+use super::releases;
 use crate::access::Scope;
+
+/// What a job's current step asks of a worker, besides its request.
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    pub kind: &'a str,
+    /// The oldest release that understands its spec, unless all do.
+    pub release: Option<&'a str>,
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn new(kind: &'a str, encoded_spec: &[u8]) -> Self {
+        let release = releases::needed(encoded_spec);
+        Self { kind, release }
+    }
+
+    /// From its kind, and what [`needs_json`] made.
+    pub(super) fn stored(kind: &'a str, needs: Option<&'a Value>) -> Self {
+        let release = needs.and_then(|needs| needs["releases"][0].as_str());
+        Self { kind, release }
+    }
+}
 
 /// A project's name, or `*`.
 pub(crate) fn project_served(worker: &Capabilities) -> String {
@@ -23,13 +45,17 @@ pub(crate) fn serves(worker: &Capabilities, scope: &Scope) -> bool {
         || ProjectName::or_default(&worker.project).is_ok_and(|own| scope.has(&own))
 }
 
-pub(crate) fn needs_json(request: &JobRequest) -> Option<Value> {
-    match &request.requirements {
+pub(crate) fn needs_json(step: Step, request: &JobRequest) -> Option<Value> {
+    let mut needs = match &request.requirements {
         Some(needs) if !needs.labels.is_empty() || !needs.tools.is_empty() => {
             Some(json!({ "labels": needs.labels, "tools": needs.tools }))
         }
         _ => None,
+    };
+    if let Some(release) = step.release {
+        needs.get_or_insert_default()["releases"] = json!([release]);
     }
+    needs
 }
 
 /// The labels and tools in what [`needs_json`] made.
@@ -43,17 +69,24 @@ pub(crate) fn needs_from_json(needs: Option<&Value>) -> Requirements {
 }
 
 pub(crate) fn offer_json(worker: &Capabilities) -> Value {
-    json!({ "labels": worker.labels, "tools": worker.tools.keys().collect::<Vec<_>>() })
+    json!({
+        "labels": worker.labels,
+        "tools": Vec::from_iter(worker.tools.keys()),
+        "releases": Vec::from_iter(releases::offered(worker)),
+    })
 }
 
 /// What the worker lacks to run the job, even when idle.
-pub fn shortfalls(worker: &Capabilities, kind: &str, request: &JobRequest) -> Vec<String> {
+pub fn shortfalls(worker: &Capabilities, step: Step, request: &JobRequest) -> Vec<String> {
     let mut lacks = Vec::new();
     if !worker.queues.contains(&request.queue) {
         lacks.push(format!("queue {}", request.queue));
     }
-    if !worker.engines.contains_key(kind) {
-        lacks.push(format!("job kind {kind}"));
+    if !worker.engines.contains_key(step.kind) {
+        lacks.push(format!("job kind {}", step.kind));
+    }
+    if let Some(release) = (step.release).filter(|it| !releases::understands(worker, it)) {
+        lacks.push(format!("Kiln {release} or later"));
     }
     if worker.slots < request.slots() {
         lacks.push(format!(
@@ -87,10 +120,10 @@ pub fn shortfalls(worker: &Capabilities, kind: &str, request: &JobRequest) -> Ve
 /// The workers of `fleet` that could run the job.
 pub(crate) fn eligible<'a>(
     fleet: &'a [Capabilities],
-    kind: &'a str,
+    step: Step<'a>,
     request: &'a JobRequest,
 ) -> impl Iterator<Item = &'a Capabilities> {
     fleet
         .iter()
-        .filter(move |worker| shortfalls(worker, kind, request).is_empty())
+        .filter(move |worker| shortfalls(worker, step, request).is_empty())
 }

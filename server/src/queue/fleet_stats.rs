@@ -10,7 +10,7 @@ use kiln_proto::v1::{Capabilities, JobRequest, JobState, Pool, QueueStatus, Requ
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{Queue, fit, with_timeout};
+use super::{Queue, Step, fit, with_timeout};
 use crate::Result;
 use crate::access::Scope;
 use crate::columns::{Time, timestamp};
@@ -187,8 +187,9 @@ fn attribute_load<'a>(
             }
         }
         let fits = |(group, request): &mut (&Group, JobRequest)| {
+            let step = Step::stored(&group.kind, group.needs.as_ref());
             fit::serves(&offer, &Scope::only(&group.project))
-                && fit::shortfalls(&offer, &group.kind, request).is_empty()
+                && fit::shortfalls(&offer, step, request).is_empty()
         };
         for (group, request) in backlog.extract_if(.., fits) {
             pool.queued_jobs += group.jobs.cast_unsigned();

@@ -14,7 +14,7 @@ use sqlx::postgres::types::PgInterval;
 use sqlx::types::Json;
 
 use super::copy::Rows;
-use super::{block_if_many, fit, words};
+use super::{Step, block_if_many, fit, words};
 use crate::columns::{column, non_empty};
 use crate::{Caller, Result};
 
@@ -24,7 +24,7 @@ const COLUMNS: i16 = 23;
 /// A checked request, ready to insert.
 pub(crate) struct NewJob {
     pub id: JobId,
-    pub kind: &'static str,
+    pub step: Step<'static>,
     /// Without its spec.
     pub request: JobRequest,
     /// An encoded `JobSpec`.
@@ -38,7 +38,7 @@ pub(crate) struct NewJob {
 /// A checked fan-out: the children, and the continuation that runs after them.
 pub(crate) struct NextStep {
     pub children: Vec<NewJob>,
-    pub kind: &'static str,
+    pub step: Step<'static>,
     /// An encoded `JobSpec`.
     pub continuation: Vec<u8>,
     /// The digests of the continuation's inputs.
@@ -109,9 +109,9 @@ impl NewJob {
             .field(timeout)?
             .field(request.slots().cast_signed())?
             .field(request.queue.as_str())?
-            .field(self.kind)?
+            .field(self.step.kind)?
             .field((!request.labels.is_empty()).then_some(Json(&request.labels)))?
-            .field(fit::needs_json(request))?
+            .field(fit::needs_json(self.step, request))?
             .field(request.encode_to_vec())?
             .field(self.spec.as_slice())?
             .field(self.cache_digest.map(|digest| digest.0))?

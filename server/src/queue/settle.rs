@@ -49,6 +49,7 @@ struct LockedJob {
     failures: i32,
     memory_bytes: i64,
     kind: String,
+    needs: Option<serde_json::Value>,
     request: Vec<u8>,
     #[sqlx(try_from = "String")]
     project: ProjectName,
@@ -234,7 +235,8 @@ impl LockedJob {
     ) -> Result<Result<Retry, Failure>> {
         let request: JobRequest = decode(&self.request)?;
         let scope = Scope::only(&self.project);
-        let eligible = fit::eligible(&retries.fleet, &self.kind, &request)
+        let step = fit::Step::stored(&self.kind, self.needs.as_ref());
+        let eligible = fit::eligible(&retries.fleet, step, &request)
             .filter(|worker| fit::serves(worker, &scope));
         let worker = retries.worker.map(|worker| &worker.capabilities);
         let context = FailureContext {

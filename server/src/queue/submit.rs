@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::insert::{NewJob, Owner, insert};
 use super::transitions::{JobEnd, Transitions};
-use super::{Queue, block_if_many, shares};
+use super::{Queue, Step, block_if_many, shares};
 use crate::columns::{column, non_empty};
 use crate::database::{Pooling, Purpose};
 use crate::{Caller, Error, Result};
@@ -160,11 +160,12 @@ impl Queue {
     fn admit_one(&self, request: JobRequest, traceparent: Arc<str>) -> Result<NewJob, Invalid> {
         let mut request = request.normalized()?;
         let spec = request.spec.take().unwrap_or_default();
+        let encoded = self.encode_spec(&spec)?;
         Ok(NewJob {
             id: JobId::generate(),
-            kind: spec.kind_name()?,
+            step: Step::new(spec.kind_name()?, &encoded),
             request,
-            spec: self.encode_spec(&spec)?,
+            spec: encoded,
             inputs: spec.inputs()?,
             cache_digest: spec.cache_digest(),
             traceparent,

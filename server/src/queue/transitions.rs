@@ -261,10 +261,11 @@ impl<'a> Transitions<'a> {
             .await?;
             sqlx::query(sql!("parent_wait"))
                 .bind(parent.id.0)
-                .bind(next.kind)
+                .bind(next.step.kind)
                 .bind(&next.continuation)
                 .bind(next.children.len() as i32)
                 .bind(&next.blobs)
+                .bind(next.step.release)
                 .execute(&mut *connection)
                 .await?;
         }

@@ -17,6 +17,7 @@ use crate::database::Purpose;
 pub(super) struct Wait {
     job_id: Uuid,
     kind: String,
+    needs: Option<serde_json::Value>,
     memory_bytes: i64,
     retry_at: Option<Time>,
     /// A worker reserves capacity for it.
@@ -112,7 +113,8 @@ impl Wait {
 
 impl Fleet {
     fn why_queued(&self, wait: &Wait, request: &JobRequest) -> String {
-        let fits = |offers| fit::eligible(offers, &wait.kind, request).next().is_some();
+        let step = fit::Step::stored(&wait.kind, wait.needs.as_ref());
+        let fits = |offers| fit::eligible(offers, step, request).next().is_some();
         if fits(&self.taking_jobs) {
             return match wait.reserved {
                 true => "a worker is making room for it".into(),
@@ -129,8 +131,7 @@ impl Fleet {
         {
             return format!("waiting for the pool {} to start a worker", pool.name);
         }
-        let lacks =
-            (self.taking_jobs.iter()).map(|offer| fit::shortfalls(offer, &wait.kind, request));
+        let lacks = (self.taking_jobs.iter()).map(|offer| fit::shortfalls(offer, step, request));
         match lacks.min_by_key(Vec::len) {
             Some(lacks) => format!("no worker fits; the nearest lacks {}", lacks.join(", ")),
             None => "no worker is connected and taking jobs".into(),

@@ -24,14 +24,23 @@ impl ScriptedWorker {
         version: &str,
         project: &str,
     ) -> Self {
+        let offer = Capabilities {
+            engines: [(kind.into(), version.into())].into(),
+            project: project.into(),
+            version: kiln_proto::version::CURRENT.into(),
+            ..Capabilities::default()
+        };
+        Self::with_offer(client, offer).await
+    }
+
+    /// Fills in the queue, the slots and the memory.
+    pub(crate) async fn with_offer(client: &Client, offer: Capabilities) -> Self {
         let id = WorkerId::generate().to_string();
         let capabilities = Some(Capabilities {
             queues: vec!["default".into()],
             slots: 1000,
             memory_bytes: 1000,
-            engines: [(kind.into(), version.into())].into(),
-            project: project.into(),
-            ..Capabilities::default()
+            ..offer
         });
         let request = RegisterRequest {
             worker_id: id.clone(),
