@@ -73,7 +73,15 @@ impl Turns {
                 })?;
                 let taken = (taken.in_unit_of(standard))
                     .ok_or_else(|| pairing::incomparable(standard, taken))?;
-                pair[side].samples.push(taken.median());
+                let (own, sample) = (&mut pair[side], taken.median());
+                if let Some(first) = (own.samples.first()).filter(|&&it| own.exact && it != sample)
+                {
+                    return Err(Refusal(format!(
+                        "{name}'s `{}` is said to be exact, but was both {first} and {sample}",
+                        own.metric
+                    )));
+                }
+                own.samples.push(sample);
             }
         }
         self.count += 1;
@@ -87,10 +95,13 @@ impl Turns {
     /// Whether a further turn cannot change the outcome, or cannot be kept.
     pub fn have_ended(&self) -> bool {
         let exceeds = |pair| self.change(pair).exceeds(self.threshold(pair));
-        let mut awaited = self.pairs.iter().filter(|pair| self.is_awaited(pair));
+        let is_settled = |pair| match self.is_awaited(pair) {
+            true => exceeds(pair).is_some(),
+            false => self.change(pair).interval.is_some(),
+        };
         self.count == Measurement::MAX_SAMPLES
             || self.pairs.iter().any(|pair| exceeds(pair) == Some(true))
-            || awaited.all(|pair| exceeds(pair).is_some())
+            || self.pairs.iter().all(is_settled)
     }
 
     fn change(&self, [old, new]: &[Measurement; 2]) -> Change {
@@ -101,12 +112,12 @@ impl Turns {
         new.threshold_or(self.rules.general_threshold())
     }
 
-    /// A time to load is far noisier than the work, so the turns do not go on for such a figure
-    /// unless the rules name it.
+    /// A time to load is far noisier than the work, so the turns go on for such a figure only until
+    /// it has an interval, unless it is named or has a threshold of its own.
     fn is_awaited(&self, [_, figure]: &[Measurement; 2]) -> bool {
         !INCIDENTAL.contains(&figure.metric.as_str())
             || self.rules.metrics.contains(&figure.metric)
-            || self.rules.thresholds.contains_key(&figure.metric)
+            || figure.threshold.is_some()
     }
 
     pub fn comparison(&self) -> Comparison {
@@ -192,5 +203,25 @@ mod tests {
         assert_eq!(play(99, slower), (Outcome::Failed, 8));
         let timed = |side| run(&[("errors", 0.0), ("wall_time", 1.0 + side as f64)]);
         assert_eq!(play(99, timed), (Outcome::Failed, 8));
+    }
+
+    #[test]
+    fn memory_is_judged_although_the_other_figures_decide_at_once() {
+        let memory = |growth: f64| {
+            move |side| run(&[("errors", 0.0), ("peak_memory", 1.0 + growth * side as f64)])
+        };
+        assert_eq!(play(99, memory(9.0)), (Outcome::Failed, 8));
+        assert_eq!(play(99, memory(0.0)), (Outcome::Passed, 8));
+    }
+
+    #[test]
+    fn an_exact_figure_that_differs_between_turns_is_refused() {
+        let turn = |errors| [run(&[("errors", 0.0)]), run(&[("errors", errors)])];
+        let mut turns = Turns::new(RegressionRules::default(), turn(0.0)).unwrap();
+        turns.add(turn(0.0)).unwrap();
+        assert_eq!(
+            turns.add(turn(1.0)).unwrap_err().to_string(),
+            "B's `errors` is said to be exact, but was both 0 and 1"
+        );
     }
 }

@@ -69,9 +69,32 @@ async fn turns_go_on_until_the_interval_decides_or_the_budget_ends() {
         .fails(2, &["budget", "--timeout"]);
     let broken = pair(&farm, [&side(1, 1), "tool bash -- -c 'exit 3'"], "").await;
     broken.fails(1, &["side B", "exit status: 3"]);
+    farm.write("junk.onnx", "junk");
+    let unreadable = pair(&farm, ["model zoo:tiny", "model junk.onnx --backend onnxruntime"], "").await;
+    unreadable.fails(1, &["side B"]);
+    let silent = [&side(1, 1), "tool bash -- -c true"];
+    (pair(&farm, silent, "--metric latency").await).fails(1, &["`latency`"]);
     pair(&farm, ["model zoo:tiny --bakend pim", &side(1, 1)], "")
         .await
         .fails(2, &["side A", "--bakend"]);
+}
+
+#[tokio::test]
+async fn a_matrixs_row_has_the_medians_of_both_sides() {
+    let farm = Farm::start().await;
+    let _worker = farm.worker("--tools bash=bash --labels runner=here").await;
+    farm.write("run.sh", PROGRAM);
+    let side = |scale: &str| json!({ "tool": { "tool": "bash", "args": ["run.sh", scale, "1"], "inputs": ["run.sh"], "metrics": "m.json" } });
+    let pair =
+        json!({ "a": side("3"), "b": side("{{scale}}"), "rules": { "metric": ["latency"] } });
+    let axes = json!([{ "name": "scale", "values": ["2"] }]);
+    let matrix = json!({ "runner": "here", "timeout": 10, "axes": axes, "jobs": { "gate": { "pair": pair } } });
+    farm.write("m.yaml", matrix.to_string());
+    let job = farm.run("matrix m.yaml --submit --json").await.ok().json();
+    assert_eq!(
+        job["summary"]["rows"][0]["metrics"],
+        json!({ "a: latency": 3000.0, "b: latency": 2000.0 })
+    );
 }
 
 #[tokio::test]

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::v1::{
-    Job, JobRequest, JobSpec, MatrixMetric, MatrixOutcome, MatrixRow, MatrixSpec, ToolSpec,
+    Job, JobRequest, JobSpec, MatrixMetric, MatrixOutcome, MatrixRow, MatrixSpec, PairSpec,
+    ToolSpec,
 };
 use crate::validate::{self, ensure};
 use crate::{Input, Invalid, JobKind, Spec};
@@ -59,7 +61,8 @@ impl MatrixRow {
 }
 
 impl MatrixOutcome {
-    /// From a job's result. A job of several benchmarks puts each one's name before its metrics'.
+    /// From a job's result. A job of several benchmarks puts each one's name before its metrics',
+    /// and a pair its side's.
     pub fn metrics_of(job: &Job) -> BTreeMap<String, MatrixMetric> {
         let metric = |value, unit: &str| MatrixMetric {
             value,
@@ -67,7 +70,13 @@ impl MatrixOutcome {
         };
         if let Some(tool) = job.summary::<ToolSpec>() {
             let reported = tool.metrics.into_iter().filter_map(|(name, given)| {
-                let value = given.get("value").unwrap_or(&given).as_f64()?;
+                let value = match given.get("value").unwrap_or(&given) {
+                    Value::Array(samples) if !samples.is_empty() => {
+                        let samples: Option<Vec<_>> = samples.iter().map(Value::as_f64).collect();
+                        kiln_statistics::quantile(&samples?, 0.5)
+                    }
+                    value => value.as_f64()?,
+                };
                 Some((
                     name,
                     metric(value, given["unit"].as_str().unwrap_or_default()),
@@ -76,6 +85,15 @@ impl MatrixOutcome {
             let figures = (tool.figures.into_iter())
                 .map(|(name, it)| (name, metric(it.values.median, &it.unit)));
             return reported.chain(figures).collect();
+        }
+        if let Some(pair) = job.summary::<PairSpec>() {
+            let sides = pair.comparison.changes.iter().flat_map(|figure| {
+                [("a", &figure.a), ("b", &figure.b)].map(|(side, value)| {
+                    let name = format!("{side}: {}", figure.metric);
+                    Some((name, metric(value.as_ref()?.median, &figure.unit)))
+                })
+            });
+            return sides.flatten().collect();
         }
         let all = job.result.as_ref().map_or(&[][..], |it| &it.measurements);
         let has_several = all.iter().any(|one| one.benchmark != all[0].benchmark);

@@ -51,6 +51,24 @@ async fn multiprocessing_works_in_every_way_that_python_has_and_in_a_benchmarks_
 }
 
 #[tokio::test]
+async fn a_tool_that_handles_many_signals_makes_and_removes_its_files() {
+    let (farm, _worker) = with_python().await;
+    let script = "
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for _ in range(5000):
+    os.mkdir('folder')
+    os.rmdir('folder')
+    open('file', 'w').close()
+    os.remove('file')
+signal.setitimer(signal.ITIMER_REAL, 0)
+";
+    farm.write("job.py", script);
+    farm.run("tool python --input job.py -- job.py").await.ok();
+}
+
+#[tokio::test]
 async fn shared_memory_and_sockets_are_the_jobs_own() {
     let (farm, _worker) = with_python().await;
     let theirs = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
@@ -71,7 +89,7 @@ fails(FileNotFoundError, open, '{name}.mine')
 fails(PermissionError, os.listdir, '/dev/shm')
 open('{name}.mine', 'w').write('left behind')
 os.mkdir(os.environ['TMPDIR'] + '/made')
-assert os.listdir(os.environ['TMPDIR']) == ['made']
+assert os.listdir(os.environ['TMPDIR']) == ['made'] and not os.path.islink(os.environ['TMPDIR'])
 os.symlink({socket:?}, 'link')
 for address in [{socket:?}, 'link', '\\0abstract']:
     fails(PermissionError, socket.socket(socket.AF_UNIX).connect, address)
@@ -112,7 +130,7 @@ os.symlink(os.path.abspath('copied/bin/export'), 'export')",
     );
     let secret = farm.write("linked/secret.txt", "").display().to_string();
     let _worker = farm
-        .worker("--tools linked=./linked/bin/export,copied=./export")
+        .worker("--tools linked=./linked/bin/export,copied=./export,bash=bash")
         .await;
     for name in ["linked", "copied"] {
         let log = farm.run(&format!("tool {name} -- run")).await.ok().stderr;
@@ -127,6 +145,9 @@ os.symlink(os.path.abspath('copied/bin/export'), 'export')",
             "--tool-reads",
         ],
     );
+    farm.write("quiet.sh", format!("cp {secret} out; true"));
+    let quiet = farm.run("tool bash --input quiet.sh --output out -- quiet.sh");
+    (quiet.await).fails(1, &["did not leave out", &format!("denied {secret};")]);
 }
 
 #[tokio::test]

@@ -76,7 +76,7 @@ impl Runner for PairSpec {
 }
 
 fn refused(refusal: Refusal) -> Failure {
-    Failure::new(FailureClass::BadInput, refusal)
+    Failure::new(FailureClass::Deterministic, refusal)
 }
 
 struct Side {
@@ -141,10 +141,15 @@ impl Side {
         outcome: Result<kiln_proto::v1::Outcome, Failure>,
     ) -> Result<kiln_proto::v1::JobResult, Failure> {
         let outcome = outcome.unwrap_or_else(Failure::into);
-        match outcome.failure {
-            Some(failure) => Err(Failure::new(failure.class(), self.about(&failure.message))),
-            None => Ok(outcome.result.unwrap_or_default()),
-        }
+        let Some(failure) = outcome.failure else {
+            return Ok(outcome.result.unwrap_or_default());
+        };
+        let class = match failure.class() {
+            // That has the exit status of an undecided pair, which a gate may let through.
+            FailureClass::BadInput => FailureClass::Deterministic,
+            class => class,
+        };
+        Err(Failure::new(class, self.about(&failure.message)))
     }
 
     fn about(&self, text: &str) -> String {

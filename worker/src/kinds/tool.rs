@@ -14,7 +14,7 @@ use kiln_bench::Spread;
 use kiln_bench::metrics::{Declaration, Metrics};
 use kiln_proto::Spec;
 use kiln_proto::kinds::tool::{Figure, Summary};
-use kiln_proto::v1::{Failure, FailureClass, ToolSpec};
+use kiln_proto::v1::{Failure, FailureClass, LogLevel, ToolSpec};
 
 use crate::benchmark::engine::{folder, require};
 use crate::benchmark::program::Program;
@@ -30,6 +30,7 @@ use environment::Home;
 
 const WALL_TIME: &str = "wall_time";
 const DENIALS_NAMED: usize = 8;
+const REPEATS_AFTER_INTERRUPTION: u32 = 2;
 
 impl Runner for ToolSpec {
     const ENGINE_VERSION: &'static str = kiln_bench::VERSION;
@@ -73,10 +74,12 @@ pub(super) fn run(
         seconds: Vec::new(),
         metrics: Metrics::default(),
         needs_broker,
+        denied: Vec::new(),
     };
     let failure = (0..count).find_map(|run| {
         context.progress("run", run.into(), count.into());
-        runs.once(run >= warmup, run + 1 == count).err()
+        let failure = runs.once(run >= warmup, run + 1 == count).err()?;
+        Some(with_denials(failure, &runs.denied))
     });
 
     let mut record = Record::new(context, Subject::of_command(spec));
@@ -119,15 +122,29 @@ struct Runs<'a> {
     seconds: Vec<f64>,
     metrics: Metrics,
     needs_broker: &'a mut bool,
+    /// The paths that the last run with a broker was denied.
+    denied: Vec<String>,
 }
 
 impl Runs<'_> {
     fn once(&mut self, counts: bool, last: bool) -> Result<(), Failure> {
         let (spec, outputs) = (self.spec, self.context.outputs());
-        remove_tree(&folder(self.context, "run")?).map_err(disk)?;
-        let work = folder(self.context, "run/work")?;
-        files::lay_out(spec, &self.context.inputs(), &work).map_err(disk)?;
-        let ran = self.execute(&work);
+        let mut repeats = 0..REPEATS_AFTER_INTERRUPTION;
+        let (work, ran) = loop {
+            remove_tree(&folder(self.context, "run")?).map_err(disk)?;
+            let work = folder(self.context, "run/work")?;
+            files::lay_out(spec, &self.context.inputs(), &work).map_err(disk)?;
+            let had_broker = *self.needs_broker;
+            match self.execute(&work) {
+                Err(failure)
+                    if had_broker && is_interruption(&failure) && repeats.next().is_some() =>
+                {
+                    let note = "a signal interrupted a call that waited for the broker, so the tool starts again";
+                    self.context.log(LogLevel::Warning, note.into());
+                }
+                ran => break (work, ran),
+            }
+        };
 
         // The program may have left links, or a process that makes some, so this is confined too.
         let collector = Confinement::new(&self.context.toolbox)
@@ -162,7 +179,7 @@ impl Runs<'_> {
     /// Returns the seconds that it took.
     fn execute(&mut self, work: &Path) -> Result<f64, Failure> {
         let (spec, toolbox) = (self.spec, &self.context.toolbox);
-        let home = Home::at(folder(self.context, "run/home")?);
+        let home = Home::make_in(&folder(self.context, "run")?).map_err(disk)?;
         let shared_memory = folder(self.context, "run/shm")?;
         let broker =
             (*self.needs_broker).then(|| Broker::new(&shared_memory, toolbox.gpus.is_some()));
@@ -191,9 +208,17 @@ impl Runs<'_> {
                 .ok_or_else(|| program.failure(status))
         });
         let Some(broker) = broker else { return ran };
-        *self.needs_broker = broker.was_needed() || !spec.is_benchmark();
-        ran.map_err(|failure| with_denials(failure, &broker.denied(&confinement)))
+        let is_harmful = spec.is_benchmark() || ran.as_ref().is_err_and(is_interruption);
+        *self.needs_broker = broker.was_needed() || !is_harmful;
+        self.denied = broker.denied(&confinement);
+        ran
     }
+}
+
+/// Until the broker has taken a call, a signal whose handler lacks `SA_RESTART` ends it with `EINTR`.
+/// Programs do not expect that of `mkdir` or `unlink`.
+fn is_interruption(failure: &Failure) -> bool {
+    failure.message.contains("Interrupted system call")
 }
 
 fn with_denials(failure: Failure, denied: &[String]) -> Failure {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use tempfile::NamedTempFile;
 
@@ -15,14 +15,19 @@ use crate::tools::{Tool, Toolbox};
 const LINK_FOLDER: &str = Broker::SHARED_MEMORY;
 
 /// A socket's path has room for 107 bytes, which a folder in the worker's scratch space would all
-/// but use up. So TMPDIR is a short link to the home.
+/// but use up. So TMPDIR reaches the home through a short link. That leads to the home's parent,
+/// since programs such as `find` do not follow a link that they are given.
 pub(super) struct Home {
     pub folder: PathBuf,
     link: Option<NamedTempFile<()>>,
 }
 
 impl Home {
-    pub(super) fn at(folder: PathBuf) -> Self {
+    const NAME: &str = "home";
+
+    pub(super) fn make_in(parent: &Path) -> io::Result<Self> {
+        let folder = parent.join(Self::NAME);
+        fs::create_dir(&folder)?;
         // A job that was killed has left its link.
         for entry in fs::read_dir(LINK_FOLDER).into_iter().flatten().flatten() {
             let is_ours = entry
@@ -35,15 +40,16 @@ impl Home {
         }
         let mut named = tempfile::Builder::new();
         let link =
-            (named.prefix(Broker::LINK_PREFIX)).make_in(LINK_FOLDER, |link| symlink(&folder, link));
-        Self {
+            (named.prefix(Broker::LINK_PREFIX)).make_in(LINK_FOLDER, |link| symlink(parent, link));
+        Ok(Self {
             link: link.ok(),
             folder,
-        }
+        })
     }
 
-    fn short_path(&self) -> &Path {
-        self.link.as_ref().map_or(&self.folder, NamedTempFile::path)
+    fn short_path(&self) -> PathBuf {
+        let through_link = self.link.as_ref().map(|link| link.path().join(Self::NAME));
+        through_link.unwrap_or_else(|| self.folder.clone())
     }
 }
 
