@@ -3,6 +3,11 @@
 DROP INDEX CONCURRENTLY IF EXISTS ended_jobs_failed_last;
 CREATE INDEX CONCURRENTLY ended_jobs_failed_last ON ended_jobs (project, ended_at) WHERE state = 'failed';
 
+DROP INDEX CONCURRENTLY IF EXISTS ended_jobs_failed_children;
+CREATE INDEX CONCURRENTLY ended_jobs_failed_children ON ended_jobs
+    USING gin (array_to_tsvector(words), labels jsonb_path_ops) WITH (gin_pending_list_limit = 256)
+    WHERE parent_id IS NOT NULL AND state = 'failed';
+
 -- It keeps a search away from the pages that hold only older jobs, and costs an insert next to nothing.
 DROP INDEX CONCURRENTLY IF EXISTS ended_jobs_by_page;
 CREATE INDEX CONCURRENTLY ended_jobs_by_page ON ended_jobs USING brin (id) WITH (pages_per_range = 32);
@@ -17,4 +22,4 @@ SET words = words || ARRAY(
     ) AS word
     WHERE word <> ''
 )
-WHERE state = 'failed' AND parent_id IS NULL AND failure IS NOT NULL;
+WHERE state = 'failed' AND failure IS NOT NULL;

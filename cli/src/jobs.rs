@@ -43,7 +43,7 @@ pub struct Filter {
     /// Only jobs with this label; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
     label: Vec<(String, String)>,
-    /// Only jobs whose name or label values have words that start so
+    /// Only jobs with these words in their name, labels, failure, kind or id
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
     /// This job's children, in place of top-level jobs

@@ -10,6 +10,8 @@ use kiln_report::{Tone, figures, meter};
 use maud::{Markup, Render, html};
 use prost_types::Timestamp;
 
+use crate::web::Query;
+
 /// A message of the API's, as a sentence.
 pub(crate) fn sentence(message: &str) -> String {
     let (first, rest) = message.split_at(message.ceil_char_boundary(1));
@@ -47,8 +49,13 @@ pub(crate) fn moment(time: Option<Timestamp>) -> Markup {
 }
 
 /// `kept` has the ids of the jobs that retention has not removed.
-pub(crate) fn job_link(id: &str, kept: &HashSet<String>, text: impl Render) -> Markup {
-    html! { @if kept.contains(id) { a href={ "/jobs/" (id) } { (text) } } @else { (text) " " span.note { "(job removed)" } } }
+pub(crate) fn job_link(
+    id: &str,
+    kept: &HashSet<String>,
+    project: &Query,
+    text: impl Render,
+) -> Markup {
+    html! { @if kept.contains(id) { a href={ "/jobs/" (id) (project) } { (text) } } @else { (text) " " span.note { "(job removed)" } } }
 }
 
 /// A search finds it through its start, which is the job's time.

@@ -40,7 +40,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> H
     let mut found = farm.queue.results_of(&project, &series).await?;
     let kept = farm
         .queue
-        .existing(found.results.iter().map(|it| &it.job_id))
+        .existing(&caller.scope, found.results.iter().map(|it| &it.job_id))
         .await?;
     let (shown, all) = (
         found.results.len() as u64,
@@ -81,7 +81,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> H
             (pages)
             @if groups.len() > 1 { p.alert.caution { "Different files, commands or units have been measured under this name, so each is shown apart." } }
             @for runs in &groups { @if let Some(Run { measurement: latest, .. }) = runs.last() {
-                div.lone { (chart(runs, latest, &kept)) } (table(runs, &kept))
+                div.lone { (chart(runs, latest, &kept, &caller.query())) } (table(runs, &kept, &caller.query()))
             } }
         }
     };
@@ -128,10 +128,10 @@ fn comparable_groups(results: Vec<BenchmarkResult>) -> Vec<Vec<Run>> {
     groups
 }
 
-fn chart(runs: &[Run], latest: &Measurement, kept: &HashSet<String>) -> Markup {
+fn chart(runs: &[Run], latest: &Measurement, kept: &HashSet<String>, project: &Query) -> Markup {
     let column = |run: &Run| Column {
         name: format::clock(run.result.time),
-        link: (kept.get(&run.result.job_id)).map(|id| format!("/jobs/{id}")),
+        link: (kept.get(&run.result.job_id)).map(|id| format!("/jobs/{id}{project}")),
         alarm: (run.change.filter(|_| run.regressed()))
             .map(|change| format!("regression: {}", figures::change(change.estimate))),
     };
@@ -159,11 +159,11 @@ fn chart(runs: &[Run], latest: &Measurement, kept: &HashSet<String>) -> Markup {
     chart.draw()
 }
 
-fn table(runs: &[Run], kept: &HashSet<String>) -> Markup {
+fn table(runs: &[Run], kept: &HashSet<String>, project: &Query) -> Markup {
     html! { div.wide { table.runs {
         tr { th.text { "Run" } th { "Median" } th.extra { "Workload" } th.extra { "Samples" } th { "Change" } th.extra { "95% interval" } td {} }
         @for run in runs.iter().rev() { tr {
-            td.text.name { (format::job_link(&run.result.job_id, kept, format::moment(run.result.time))) " " (format::chips(&run.result.labels)) }
+            td.text.name { (format::job_link(&run.result.job_id, kept, project, format::moment(run.result.time))) " " (format::chips(&run.result.labels)) }
             td { (median(&run.measurement)) } td.extra { code { (format!("{:.8}", run.measurement.fingerprint())) } }
             td.extra { (run.measurement.samples.len()) }
             td { @if let Some(change) = run.change { (figures::change(change.estimate)) } }

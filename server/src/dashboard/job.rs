@@ -18,7 +18,7 @@ use super::jobs::Table;
 use super::layout::{self, Section, SignedIn};
 use super::{benchmarks, jobs, report, submit};
 use crate::rest::json::to_json;
-use crate::web::{Farm, HttpResult, download};
+use crate::web::{Farm, HttpResult, Query, download};
 
 const CHILDREN_SHOWN: u32 = 10;
 const FILES_SHOWN: usize = 200;
@@ -40,15 +40,20 @@ pub(crate) async fn page(
         None => ListJobsResponse::default(),
     };
     farm.queue.add_waiting_reasons(&mut children.jobs).await?;
-    let kept = farm.queue.existing([&job.retry_of].into_iter()).await?;
+    let kept = farm
+        .queue
+        .existing(&caller.scope, [&job.retry_of].into_iter())
+        .await?;
     let spec = job
         .request
         .as_ref()
         .and_then(|request| request.spec.as_ref());
     let spec = format!("{:#}", spec.map(to_json).transpose()?.unwrap_or_default());
+    let project = caller.query();
+    let of_children = project.with("parent", &job.id);
     let content = html! {
         div #status data-live data-job=(job.id) data-settled[job.state().has_ended()] {
-            (heading(&job, caller.submits_in().has(&job.project.parse()?), &kept))
+            (heading(&job, caller.submits_in().has(&job.project.parse()?), &kept, &project))
             (alerts(&job))
             (facts(&job))
         }
@@ -57,9 +62,9 @@ pub(crate) async fn page(
         section #children data-live { @if !children.jobs.is_empty() {
             div.title {
                 h2 { "Children" }
-                span { a href={ "/jobs?parent=" (job.id) } { "All" } " · " a href={ "/jobs?state=failed&parent=" (job.id) } { "Failed" } }
+                span { a href={ "/jobs" (of_children) } { "All" } " · " a href={ "/jobs" (of_children.with("state", "failed")) } { "Failed" } }
             }
-            (jobs::table(&children.jobs, Table::Children))
+            (jobs::table(&children.jobs, Table::Children, &project))
         } }
         section #attempts data-live { @if !job.attempts.is_empty() { h2 { "Attempts" } (attempts(&job)) } }
         div.title { h2 { "Log" } a href={ "/jobs/" (job.id) "/log.txt" } { "Download" } }
@@ -78,7 +83,7 @@ pub(crate) async fn page(
     ))
 }
 
-fn heading(job: &Job, may_act: bool, kept: &HashSet<String>) -> Markup {
+fn heading(job: &Job, may_act: bool, kept: &HashSet<String>, project: &Query) -> Markup {
     let action = match job.state() {
         _ if job.can_be_retried() => Some(Action::Retry.button("Retry")),
         state if state.has_ended() => None,
@@ -92,6 +97,7 @@ fn heading(job: &Job, may_act: bool, kept: &HashSet<String>) -> Markup {
                 form method="post" action="/jobs" {
                     input type="hidden" name="job" value=(job.id);
                     input type="hidden" name="from" value="job";
+                    input type="hidden" name="back" value=(project);
                     (button)
                 }
             }
@@ -100,9 +106,9 @@ fn heading(job: &Job, may_act: bool, kept: &HashSet<String>) -> Markup {
             span #state { (format::state(job)) } span { (job.kind) } code { (job.id) }
             @if let Some(project) = job.notable_project() { a #job-project href={ "/jobs?project=" (project) } { "Project " (project) } }
             @if let Some(name) = job.notable_submitter() { span #submitter { "by " (name) } }
-            @if !job.parent_id.is_empty() { a href={ "/jobs/" (job.parent_id) } { "Parent" } }
-            @if !job.retry_of.is_empty() { span #retry-of { "A retry of " (format::job_link(&job.retry_of, kept, format::short_id(&job.retry_of))) } }
-            @if !job.retries.is_empty() { span #retries { "Retried as" @for id in &job.retries { " " a href={ "/jobs/" (id) } { (format::short_id(id)) } } } }
+            @if !job.parent_id.is_empty() { a href={ "/jobs/" (job.parent_id) (project) } { "Parent" } }
+            @if !job.retry_of.is_empty() { span #retry-of { "A retry of " (format::job_link(&job.retry_of, kept, project, format::short_id(&job.retry_of))) } }
+            @if !job.retries.is_empty() { span #retries { "Retried as" @for id in &job.retries { " " a href={ "/jobs/" (id) (project) } { (format::short_id(id)) } } } }
             @if let Some(request) = &job.request { span { (format::chips(&request.labels)) } }
         }
     }

@@ -113,7 +113,10 @@ pub(crate) async fn act(State(farm): Farm, caller: SignedIn, body: Bytes) -> Htt
         return Ok(layout::page(&caller, Section::Jobs, title, content));
     }
     let next = match (ids.as_slice(), fields.text("from")) {
-        ([id], "job") => format!("/jobs/{}", done.pop().unwrap_or_else(|| id.to_string())),
+        ([id], "job") => format!(
+            "/jobs/{}{back}",
+            done.pop().unwrap_or_else(|| id.to_string())
+        ),
         _ => format!(
             "/jobs{}",
             counts

@@ -46,7 +46,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, asked: Query) -> H
         div.title {
             h1 { @match query.text("parent") {
                 "" => "Jobs",
-                parent => { "Children of " a href={ "/jobs/" (parent) } { "a job" } }
+                parent => { "Children of " a href={ "/jobs/" (parent) (caller.query()) } { "a job" } }
             } }
             a href={ "/jobs.csv" (first_page) } { "Export as CSV" }
         }
@@ -68,7 +68,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, asked: Query) -> H
                     }
                     button #compare formmethod="get" formaction="/compare" { "Compare selected" }
                 }
-                (table(&found.jobs, Table::Selectable))
+                (table(&found.jobs, Table::Selectable, &caller.query()))
             }
             nav.pages aria-label="Pages" { (layout::page_links("/jobs", &query, &found.next_page_token)) }
         }
@@ -104,23 +104,23 @@ fn filters(query: &Query) -> Markup {
 
 /// With autocomplete, a browser would restore ticks by their place in the list, where other jobs may be
 /// by then.
-pub(crate) fn table(jobs: &[Job], form: Table) -> Markup {
+pub(crate) fn table(jobs: &[Job], form: Table, project: &Query) -> Markup {
     html! { div.wide { table.jobs {
         tr {
             @if form == Table::Selectable { td.pick { input #all type="checkbox" autocomplete="off" aria-label="Select all"; } }
             th.text { "Job" } th.text { "State" } th.text.extra { "Kind" } th.text.extra { "Queue" } th.extra { @if form == Table::Failures { "Failed" } @else { "Submitted" } } th { "Took" }
         }
-        @for job in jobs { (row(job, form)) }
+        @for job in jobs { (row(job, form, project)) }
     } } }
 }
 
-fn row(job: &Job, form: Table) -> Markup {
+fn row(job: &Job, form: Table, project: &Query) -> Markup {
     let (name, request) = (format::name(job), job.request.clone().unwrap_or_default());
     html! { tr {
         @if form == Table::Selectable { td.pick { input type="checkbox" autocomplete="off" name="job" value=(job.id) aria-label={ "Select " (name) }; } }
         td.text.name {
-            a href={ "/jobs/" (job.id) } { (name) } " " (format::chips(&request.labels))
-            @if form != Table::Children && !job.parent_id.is_empty() { span.note { "a child of " a href={ "/jobs/" (job.parent_id) } { (format::short_id(&job.parent_id)) } } " " }
+            a href={ "/jobs/" (job.id) (project) } { (name) } " " (format::chips(&request.labels))
+            @if form != Table::Children && !job.parent_id.is_empty() { span.note { "a child of " a href={ "/jobs/" (job.parent_id) (project) } { (format::short_id(&job.parent_id)) } } " " }
             @if let Some(project) = job.notable_project() { span.note { "in " (project) } }
             @if let Some(failure) = &job.failure { small.why { (format!("{:.300}", plain(&failure.message))) } }
             @if !job.waiting_reason.is_empty() { small.why { (with_code(&job.waiting_reason)) } }

@@ -10,6 +10,7 @@ use kiln_proto::ProjectName;
 use kiln_proto::v1::Token;
 use maud::{DOCTYPE, Markup, html};
 
+use super::benchmarks;
 use crate::Caller;
 use crate::access::{READERS, Scope};
 use crate::services::Services;
@@ -111,7 +112,7 @@ pub(crate) fn page(visitor: &SignedIn, section: Section, title: &str, content: M
         nav aria-label="Sections" { @for (one, link, name) in shown {
             a href={ (link) (query) } aria-current=[(*one == section).then_some("page")] { (name) }
         } }
-        @if visitor.has_projects() { (project_menu(visitor, here)) }
+        @if visitor.has_projects() { (project_menu(visitor, section, here)) }
         form method="post" action="/sign-out" {
             span.note #who title=(who.roles) { @if who.is_person() { (who.token.name) } @else { (who.roles) } }
             button.plain { "Sign out" }
@@ -120,12 +121,17 @@ pub(crate) fn page(visitor: &SignedIn, section: Section, title: &str, content: M
     document(title, bar, content).into_response()
 }
 
-fn project_menu(visitor: &SignedIn, page: &str) -> Markup {
+fn project_menu(visitor: &SignedIn, section: Section, page: &str) -> Markup {
+    let always_one = section == Section::Benchmarks;
+    let shown = match always_one {
+        true => Some(benchmarks::project_shown(visitor)),
+        false => visitor.named.clone(),
+    };
     html! { @if let [only] = visitor.projects.as_slice() { span.chip #project { (only) } } @else {
         details #project {
-            summary { (visitor.named.as_ref().map_or("All projects", ProjectName::as_str)) }
+            summary { (shown.as_ref().map_or("All projects", ProjectName::as_str)) }
             ul {
-                li { a href=(page) { "All projects" } }
+                @if !always_one { li { a href=(page) { "All projects" } } }
                 @for name in &visitor.projects { li { a href={ (page) "?project=" (name) } { (name) } } }
             }
         }

@@ -56,7 +56,7 @@ pub(crate) async fn page(State(farm): Farm, caller: SignedIn, query: Query) -> H
         }
         section #failures data-live { @if !failed.is_empty() {
             div.title { h2 { "Latest failures" } a href={ "/jobs" (caller.query().with("state", "failed")) } { "All failed jobs" } }
-            (jobs::table(&failed, jobs::Table::Failures))
+            (jobs::table(&failed, jobs::Table::Failures, &caller.query()))
         } }
     };
     Ok(layout::page(

@@ -1,19 +1,22 @@
 //! Gathering the results that a job or a label stands for, and comparing two such sets.
 
+mod side;
+
 use std::collections::{BTreeMap, HashSet};
 
 use kiln_proto::kinds::KindInfo;
-use kiln_proto::kinds::matrix::{Row, Summary, Verdict};
+use kiln_proto::kinds::matrix::{Summary, Verdict};
 use kiln_proto::v1::comparison_side::Source;
+use kiln_proto::v1::{BenchmarkResult, JobRequest, JobResult, MeasuredResults};
 use kiln_proto::v1::{CompareBenchmarksRequest, CompareBenchmarksResponse, ComparisonSide};
 use kiln_proto::v1::{Job, JobSpec, JobState, ListJobsRequest, MatrixSpec};
-use kiln_proto::v1::{MeasuredResults, UnsuccessfulJob};
-use kiln_proto::{Digest, Invalid, JobKind};
+use kiln_proto::{Digest, Invalid, JobId, JobKind};
 use prost::Message;
 
 use super::Queue;
 use crate::access::Scope;
 use crate::{Caller, Error, Result};
+use side::Side;
 
 impl Queue {
     pub(crate) async fn compare(
@@ -21,10 +24,10 @@ impl Queue {
         caller: &Caller,
         mut request: CompareBenchmarksRequest,
     ) -> Result<CompareBenchmarksResponse> {
-        let sides = [
-            self.read_side(caller, "a", request.a.take()).await?,
-            self.read_side(caller, "b", request.b.take()).await?,
-        ];
+        let mut a = self.read_side(caller, "a", request.a.take()).await?;
+        let b = self.read_side(caller, "b", request.b.take()).await?;
+        a.drop_what_is_excused_in(&b);
+        let sides = [a, b].map(MeasuredResults::from);
         let comparison = kiln_comparison::compare(sides, &request)
             .map_err(|refusal| Error::Precondition(refusal.to_string()))?;
         Ok(CompareBenchmarksResponse {
@@ -38,17 +41,18 @@ impl Queue {
         caller: &Caller,
         field: &str,
         side: Option<ComparisonSide>,
-    ) -> Result<MeasuredResults> {
-        let mut results = MeasuredResults::default();
+    ) -> Result<Side> {
+        let mut results = Side::default();
         match side.and_then(|side| side.source) {
             None => return Err(Invalid::missing(field).into()),
-            Some(Source::Results(given)) => results = given,
+            Some(Source::Results(given)) => results = given.into(),
             Some(Source::JobId(id)) => {
                 let job = self.get(caller, id.parse()?).await?;
                 results.name = format!("job {id}");
+                results.note_expected_failures(&job);
                 let rows = self.rows_of(caller, &job, &HashSet::new()).await?;
                 for run in rows.unwrap_or_else(|| vec![job]) {
-                    add_run(&mut results, run);
+                    results.add_run(run);
                 }
             }
             Some(Source::Label(label)) => {
@@ -71,7 +75,7 @@ impl Queue {
         &self,
         caller: &Caller,
         filter: ListJobsRequest,
-        results: &mut MeasuredResults,
+        results: &mut Side,
     ) -> Result<()> {
         // Other projects' jobs may have the same label.
         let project = caller.home_project()?;
@@ -82,10 +86,10 @@ impl Queue {
         let mut known = HashSet::new();
         for result in self.labelled_results(&project, &filter.labels).await? {
             known.insert(result.job_id);
-            results.measurements.extend(result.measurement);
+            results.add(result.measurement, &result.labels);
         }
 
-        // The history lacks failures, and has the rows that a matrix took over under older labels.
+        // The history lacks failures, and the rows that a matrix of 0.1.0 took over.
         let mut jobs = self.measuring_jobs(caller, filter).await?;
         // Without a failure to weigh them against, the known successes need not be fetched.
         let mut skipped = HashSet::new();
@@ -97,10 +101,11 @@ impl Queue {
         for listed in jobs {
             let job = self.get(caller, listed.id.parse()?).await?;
             let is_latest = seen.insert(identity(&job));
+            results.note_expected_failures(&job);
             let Some(rows) = self.rows_of(caller, &job, &skipped).await? else {
-                let counts = job.kind == MatrixSpec::NAME || is_benchmark(&job);
+                let counts = job.kind == MatrixSpec::NAME || is_benchmark(&job.request);
                 if counts && is_latest && job.state() != JobState::Succeeded {
-                    add_run(results, job);
+                    results.add_run(job);
                 }
                 continue;
             };
@@ -111,7 +116,7 @@ impl Queue {
                     _ => is_latest,
                 };
                 if counts {
-                    add_run(results, row);
+                    results.add_run(row);
                 }
             }
         }
@@ -147,42 +152,57 @@ impl Queue {
     async fn rows_of(
         &self,
         caller: &Caller,
-        job: &Job,
+        matrix: &Job,
         skipped: &HashSet<String>,
     ) -> Result<Option<Vec<Job>>> {
-        let Some(Summary::Table(table)) = job.summary::<MatrixSpec>() else {
+        let Some(Summary::Table(table)) = matrix.summary::<MatrixSpec>() else {
             return Ok(None);
         };
-        let counts =
-            |row: &Row| row.verdict != Verdict::ExpectedFailure && !skipped.contains(&row.job);
-        let mut jobs = Vec::new();
-        for row in table.rows {
-            if counts(&row) {
-                jobs.push(self.get(caller, row.job.parse()?).await?);
+        let planned = matrix.spec::<MatrixSpec>().map_or(&[][..], |it| &it.rows);
+        let (mut jobs, mut removed) = (Vec::new(), Vec::new());
+        for (row, plan) in table.rows.iter().zip(planned) {
+            if row.verdict == Verdict::ExpectedFailure || skipped.contains(&row.job) {
+                continue;
+            }
+            let id: JobId = row.job.parse()?;
+            match self.get(caller, id).await {
+                Err(Error::NotFound(_)) if is_benchmark(&plan.job) => removed.push(id.0),
+                Err(Error::NotFound(_)) => {}
+                job => jobs.push(job?),
             }
         }
-        jobs.retain(is_benchmark);
+        jobs.retain(|job| is_benchmark(&job.request));
+        // A row that the matrix took over is older, so retention removes it first.
+        let history = self.results_of_jobs(&matrix.project, &removed).await?;
+        for id in removed {
+            jobs.push(job_from_history(id.to_string(), &history)?);
+        }
         Ok(Some(jobs))
     }
 }
 
-fn add_run(results: &mut MeasuredResults, job: Job) {
-    match job.state() {
-        JobState::Succeeded => {
-            let result = job.result.unwrap_or_default();
-            results.measurements.extend(result.measurements);
-        }
-        state => results.failures.push(UnsuccessfulJob {
-            name: job.request.unwrap_or_default().name,
-            job: job.id,
-            state: state.to_string(),
-            message: job.failure.unwrap_or_default().message,
+fn job_from_history(id: String, history: &[BenchmarkResult]) -> Result<Job> {
+    let results = history.iter().filter(|result| result.job_id == id);
+    let Some(first) = results.clone().next() else {
+        return Err(Error::NotFound(format!("job {id}, which ran a row")));
+    };
+    Ok(Job {
+        state: JobState::Succeeded.into(),
+        request: Some(JobRequest {
+            labels: first.labels.clone(),
+            ..JobRequest::default()
         }),
-    }
+        result: Some(JobResult {
+            measurements: results.filter_map(|it| it.measurement.clone()).collect(),
+            ..JobResult::default()
+        }),
+        id,
+        ..Job::default()
+    })
 }
 
-fn is_benchmark(job: &Job) -> bool {
-    let spec = job.request.as_ref().and_then(|job| job.spec.as_ref());
+fn is_benchmark(request: &Option<JobRequest>) -> bool {
+    let spec = request.as_ref().and_then(|job| job.spec.as_ref());
     spec.is_some_and(JobSpec::is_benchmark)
 }
 

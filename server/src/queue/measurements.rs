@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kiln_proto::ProjectName;
+use kiln_proto::kinds::matrix::Summary;
 use kiln_proto::v1::{
-    BenchmarkResult, ListBenchmarksResponse, Measurement, ReadBenchmarkRequest,
+    BenchmarkResult, JobResult, ListBenchmarksResponse, Measurement, ReadBenchmarkRequest,
     ReadBenchmarkResponse,
 };
 use prost::Message;
@@ -52,6 +53,23 @@ pub(crate) async fn store(
             .bind(column(all, |one| one.metric.as_str()))
             .bind(column(all, Message::encode_to_vec))
             .bind(job)
+            .execute(connection)
+            .await?;
+    }
+    Ok(())
+}
+
+/// For a matrix that has just ended.
+pub(crate) async fn note_rows_taken_over(
+    connection: &mut PgConnection,
+    matrix: Uuid,
+    result: &JobResult,
+) -> Result<()> {
+    if let Ok(Summary::Table(table)) = serde_json::from_str(&result.summary_json) {
+        let rows = (table.rows.iter()).filter_map(|row| Uuid::try_parse(&row.job).ok());
+        sqlx::query(sql!("measurements_take_over"))
+            .bind(matrix)
+            .bind(Vec::from_iter(rows))
             .execute(connection)
             .await?;
     }
@@ -110,6 +128,19 @@ impl Queue {
             .bind(PAGE as i64)
             .fetch_all(&self.pool)
             .await?;
+        rows.into_iter().map(Row::into_result).collect()
+    }
+
+    pub(super) async fn results_of_jobs(
+        &self,
+        project: &str,
+        jobs: &[Uuid],
+    ) -> Result<Vec<BenchmarkResult>> {
+        if jobs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query_as(sql!("measurements_of_jobs"));
+        let rows = query.bind(project).bind(jobs).fetch_all(&self.pool).await?;
         rows.into_iter().map(Row::into_result).collect()
     }
 

@@ -96,10 +96,13 @@ impl Queue {
     /// Those of `ids` that retention has not removed.
     pub(crate) async fn existing<'a>(
         &self,
+        scope: &Scope,
         ids: impl Iterator<Item = &'a String>,
     ) -> Result<HashSet<String>> {
         let ids = Vec::from_iter(ids.filter_map(|id| Uuid::try_parse(id).ok()));
-        let query = sqlx::query_scalar(sql!("jobs_existing")).bind(ids);
+        let query = sqlx::query_scalar(sql!("jobs_existing"))
+            .bind(ids)
+            .bind(scope.names());
         let found: Vec<Uuid> = query.fetch_all(&self.pool).await?;
         Ok(found.iter().map(Uuid::to_string).collect())
     }

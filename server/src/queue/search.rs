@@ -33,7 +33,7 @@ pub(crate) enum Listing {
     /// The top-level jobs in just that state.
     Exact,
     /// Those that the overview counts: children too, if they have not ended, and queued jobs among
-    /// the waiting.
+    /// the waiting. A search also finds failed children, which the overview lists.
     AsCounted,
 }
 
@@ -84,6 +84,7 @@ impl Queue {
                 count: page + 1,
             };
             let mut snapshot = self.pool.begin(Purpose::Search).await?;
+            rows.extend(search.failed_children(&mut snapshot).await?);
             rows.extend(search.newest(&mut snapshot).await?);
             snapshot.commit().await?;
         }
@@ -131,6 +132,27 @@ impl Search<'_> {
             rows.extend(query.fetch_all(snapshot).await?);
         }
         Ok(rows)
+    }
+
+    async fn failed_children(&self, snapshot: &mut PgConnection) -> Result<Vec<JobRow>> {
+        let (reading, filter) = (self.reading, &self.reading.filter);
+        let has_terms = !filter.labels.is_empty() || !reading.words.is_empty();
+        let is_search = has_terms && !filter.search.trim().is_empty();
+        let has_them = self.listing == Listing::AsCounted
+            && self.state().is_none_or(|state| state == JobState::Failed);
+        // A list by parent or by id has them already.
+        if !is_search || !has_them || self.parent.is_some() || reading.id.is_some() {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query_as(sql!("job_columns", "jobs_failed_children"))
+            .bind(non_empty(&filter.kind))
+            .bind(non_empty(&filter.queue))
+            .bind((!filter.labels.is_empty()).then_some(Json(&filter.labels)))
+            .bind(reading.prefixes())
+            .bind(self.scope.names())
+            .bind(self.before)
+            .bind(self.count as i64);
+        Ok(query.fetch_all(snapshot).await?)
     }
 
     /// Walks back from the newest job, as far as `oldest`.

@@ -122,10 +122,12 @@ impl Queue {
         loop {
             number += 1;
             request.idempotency_key = format!("{RETRY_KEY}{id}-{number}");
-            let retry = self
-                .submit(owner.clone(), vec![request.clone()], trace)
-                .await?
-                .remove(0);
+            let submitted = self.submit(owner.clone(), vec![request.clone()], trace);
+            let retry = match submitted.await {
+                // A user has given that key to a job of their own.
+                Err(Error::KeyReused(_)) => continue,
+                submitted => submitted?.remove(0),
+            };
             if !retry.existing
                 || !self
                     .get(caller, retry.job_id.parse()?)

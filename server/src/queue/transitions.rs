@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kiln_proto::v1::{AttemptOutcome, Failure, FailureClass, JobResult, JobState};
-use kiln_proto::{AttemptId, Digest, JobId, ProjectName};
+use kiln_proto::v1::{AttemptOutcome, Failure, FailureClass, JobResult, JobState, MatrixSpec};
+use kiln_proto::{AttemptId, Digest, JobId, JobKind, ProjectName};
 use prost::Message;
 use sqlx::PgConnection;
 use sqlx::postgres::types::PgInterval;
@@ -202,7 +202,10 @@ impl<'a> Transitions<'a> {
             }
         }
         write_cache(connection, &ended).await?;
-        for Ended { id, end, .. } in &ended {
+        for Ended { id, end, group, .. } in &ended {
+            if let Some(result) = end.result().filter(|_| group.kind == MatrixSpec::NAME) {
+                measurements::note_rows_taken_over(connection, *id, result).await?;
+            }
             if let JobEnd::Succeeded(result) = end {
                 measurements::store(connection, *id, &result.measurements).await?;
             }

@@ -62,25 +62,31 @@ impl Reading {
 }
 
 pub(super) fn readings(filter: &ListJobsRequest) -> Vec<Reading> {
-    let tokens = Vec::from_iter(filter.search.split_whitespace());
+    let mut tokens = Vec::from_iter(filter.search.split_whitespace());
+    let mut all = readings_of(filter, &tokens);
+    let ids = tokens.iter().map(|token| part_of_id(token));
+    if let Some((place, id)) = ids.enumerate().find(|(_, id)| id.is_some()) {
+        tokens.remove(place);
+        let with_id = |rest| Reading {
+            id: id.clone(),
+            ..rest
+        };
+        all.extend(readings_of(filter, &tokens).into_iter().map(with_id));
+    }
+    all
+}
+
+/// Those in which no token is an id.
+fn readings_of(filter: &ListJobsRequest, tokens: &[&str]) -> Vec<Reading> {
     let plain = Reading {
         filter: filter.clone(),
-        words: words(&filter.search),
+        words: words(&tokens.join(" ")),
         id: None,
     };
-    let by_labels = [false, true].map(|has_spaces| with_labels(filter, &tokens, has_spaces));
+    let by_labels = [false, true].map(|has_spaces| with_labels(filter, tokens, has_spaces));
     let mut all = Vec::from_iter([plain].into_iter().chain(by_labels.into_iter().flatten()));
     all.dedup();
     all.extend(Vec::from_iter(all.iter().flat_map(with_kinds)));
-    // A job without a name is shown as its kind and its short id.
-    let others = Vec::from_iter(tokens.iter().filter(|it| KindInfo::named(it).is_none()));
-    if let [token] = others.as_slice() {
-        all.extend(part_of_id(token).map(|id| Reading {
-            filter: filter.clone(),
-            words: Vec::new(),
-            id: Some(id),
-        }));
-    }
     all
 }
 

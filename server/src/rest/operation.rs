@@ -17,7 +17,7 @@ use super::schema::Schemas;
 use crate::Result;
 use crate::access::web_rule;
 use crate::services::Services;
-use crate::web::{Problem, Query};
+use crate::web::Problem;
 
 const ERRORS: [(u16, &str); 6] = [
     (400, "The request is malformed."),
@@ -183,31 +183,50 @@ impl Operation {
         Ok(described)
     }
 
-    /// It refuses a parameter that it does not know, since a misspelt filter would match every job.
+    /// It refuses a parameter that it does not know, since a misspelt filter would match every job,
+    /// and a switch without a value, which would count as not given.
     pub(crate) fn into_router(self) -> MethodRouter<Arc<Services>> {
         let in_query = self.parameters.iter().filter(|one| one["in"] == "query");
-        let known: Arc<[String]> = in_query
-            .filter_map(|one| Some(one["name"].as_str()?.into()))
-            .collect();
-        self.router.route_layer(from_fn(
-            move |query: Query, request: Request, next: Next| {
-                let unknown = query
-                    .names()
-                    .find(|name| !known.iter().any(|known| known == name));
-                let unknown = unknown.map(|name| {
-                    let advice = json::nearest(name, known.iter().map(String::as_str));
-                    Invalid::new(
-                        format!("{:?}", format!("{name:.60}")),
-                        format!("is not a parameter of this route{advice}"),
-                    )
-                });
+        let names = |switches_only: bool| -> Arc<[String]> {
+            (in_query.clone())
+                .filter(|one| !switches_only || one["schema"]["type"] == "boolean")
+                .filter_map(|one| Some(one["name"].as_str()?.into()))
+                .collect()
+        };
+        let (known, switches) = (names(false), names(true));
+        self.router
+            .route_layer(from_fn(move |request: Request, next: Next| {
+                let query = request.uri().query().unwrap_or_default();
+                let checked =
+                    form_urlencoded::parse(query.as_bytes()).try_for_each(|(name, value)| {
+                        check_parameter(&name, &value, &known, &switches)
+                    });
                 async move {
-                    match unknown {
-                        Some(invalid) => Problem::from(invalid).into_response(),
-                        None => next.run(request).await,
+                    match checked {
+                        Err(invalid) => Problem::from(invalid).into_response(),
+                        Ok(()) => next.run(request).await,
                     }
                 }
-            },
-        ))
+            }))
     }
+}
+
+fn check_parameter(
+    name: &str,
+    value: &str,
+    known: &[String],
+    switches: &[String],
+) -> Result<(), Invalid> {
+    let problem = if !known.iter().any(|known| known == name) {
+        let advice = json::nearest(name, known.iter().map(String::as_str));
+        format!("is not a parameter of this route{advice}")
+    } else if value.is_empty() && switches.iter().any(|switch| switch == name) {
+        format!("needs a value; write {name}=true")
+    } else {
+        return Ok(());
+    };
+    Err(Invalid::new(
+        format!("{:?}", format!("{name:.60}")),
+        problem,
+    ))
 }

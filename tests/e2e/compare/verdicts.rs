@@ -29,22 +29,30 @@ fn around(middle: f64, unit: &str) -> String {
     ))
 }
 
-#[tokio::test]
-async fn a_row_that_slows_fails_or_is_missing_fails_the_comparison() {
+/// Returns both ways to name the matrix: its id, and its label.
+async fn run_matrix(farm: &Farm, commit: &str, flags: &str) -> [String; 2] {
+    let line = format!("matrix m.yaml --submit --json --label commit={commit} {flags}");
+    let id = farm.run(&line).await.json()["id"].take();
+    [
+        id.as_str().unwrap().to_owned(),
+        format!("label:commit={commit}"),
+    ]
+}
+
+async fn farm_with_matrix() -> (Farm, Process) {
     let farm = Farm::start().await;
-    let _worker = farm.worker("--tools cp=cp --labels runner=here").await;
+    let worker = farm.worker("--tools cp=cp --labels runner=here").await;
     farm.write("m.yaml", MATRIX);
-    let run = async |commit: &str, flags: &str| {
-        let line = format!("matrix m.yaml --submit --json --label commit={commit} {flags}");
-        let id = farm.run(&line).await.json()["id"].take();
-        [
-            id.as_str().unwrap().to_owned(),
-            format!("label:commit={commit}"),
-        ]
-    };
     for (net, latency) in [("a", 1.0), ("b", 10.0), ("c", 100.0)] {
         farm.write(&format!("{net}.json"), around(latency, "ms"));
     }
+    (farm, worker)
+}
+
+#[tokio::test]
+async fn a_row_that_slows_fails_or_is_missing_fails_the_comparison() {
+    let (farm, _worker) = farm_with_matrix().await;
+    let run = async |commit: &str, flags: &str| run_matrix(&farm, commit, flags).await;
     let base = run("base", "").await;
     let fewer = run("fewer", "--only net=a --only net=b").await;
     farm.write("a.json", "damaged");
@@ -68,6 +76,46 @@ async fn a_row_that_slows_fails_or_is_missing_fails_the_comparison() {
             let failed = compare(before, &broken, "--allow-missing").await;
             failed.fails(1, &["1 of B's benchmarks did not succeed", "`a`"]);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_row_that_was_taken_over_is_judged_after_retention_has_removed_its_jobs() {
+    let (farm, _worker) = farm_with_matrix().await;
+    let [first, _] = run_matrix(&farm, "first", "").await;
+    let [base, base_label] = run_matrix(&farm, "base", &format!("--rerun {first}")).await;
+    farm.write("a.json", around(3.0, "ms"));
+    let [slow, _] = run_matrix(&farm, "slow", "").await;
+    for (removed, baselines) in [
+        (&first, vec![&base, &base_label]),
+        (&base, vec![&base_label]),
+    ] {
+        let remove = format!("DELETE FROM ended_jobs WHERE root_id = '{removed}'");
+        assert_eq!(farm.execute_sql(&remove).await, 4);
+        for baseline in baselines {
+            let compared = farm.run(&format!("bench compare {baseline} {slow}")).await;
+            compared.fails(1, &["1 of 3 figures regressed"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_figures_of_a_row_that_fails_as_expected_are_not_missing() {
+    let (farm, _worker) = farm_with_matrix().await;
+    let base = run_matrix(&farm, "base", "").await;
+    let mark = "overrides: [{match: {net: a}, expect_failure: true}]";
+    farm.write("m.yaml", format!("{MATRIX}{mark}"));
+    farm.write("a.json", "damaged");
+    let marked = run_matrix(&farm, "marked", "").await;
+    let fewer = run_matrix(&farm, "fewer", "--only net=a --only net=b").await;
+    for way in 0..2 {
+        let compare = async |after: &[String; 2]| {
+            let line = format!("bench compare {} {}", base[way], after[way]);
+            farm.run(&line).await
+        };
+        compare(&marked).await.ok();
+        let lacks_c = compare(&fewer).await;
+        lacks_c.fails(1, &["2 of A's figures are missing"]);
     }
 }
 
@@ -295,4 +343,6 @@ async fn a_metric_may_be_zero_exact_and_have_its_own_threshold_by_every_route() 
         .get(&path.replace("commit=c", "commit=d"))
         .await
         .problem(409, "no measurements");
+    let bare_switch = farm.http().get(&format!("{path}&quartile")).await;
+    bare_switch.problem(400, "quartile=true");
 }

@@ -240,6 +240,20 @@ async fn a_job_has_one_retry_at_a_time_by_any_route() {
 }
 
 #[tokio::test]
+async fn a_job_is_retried_although_a_user_has_taken_the_key_of_its_retry() {
+    let farm = Farm::start().await;
+    let id = farm.submit(endless()).await;
+    farm.client.cancel(id).await.unwrap();
+    let other = JobRequest {
+        idempotency_key: format!("retry-{id}-1"),
+        ..empty()
+    };
+    farm.submit(other).await;
+    let retry = farm.job(farm.client.retry(id).await.unwrap()).await;
+    assert_eq!(retry.spec::<NoopSpec>(), farm.job(id).await.spec());
+}
+
+#[tokio::test]
 async fn starting_again_after_a_lost_answer_makes_no_second_job() {
     let farm = Farm::start().await;
     let browser = Browser::signed_in(&farm).await;

@@ -22,6 +22,22 @@ async fn a_job_is_found_by_its_name_short_id_labels_kind_or_failure() {
     let worker = ScriptedWorker::join(&farm.client).await;
     farm.submit(named("broken")).await;
     fail_next(&worker, "\u{1b}[31mSegmentation\u{1b}[0m fault in conv_3").await;
+    farm.submit(named("parent")).await;
+    let labels = [("row".into(), "q".into())].into();
+    let fan_out = Some(FanOut {
+        children: vec![JobRequest {
+            labels,
+            ..named("child")
+        }],
+        continuation: empty().spec,
+        ..FanOut::default()
+    });
+    let outcome = Outcome {
+        fan_out,
+        ..Outcome::default()
+    };
+    assert!(worker.complete(&worker.claim_one().await, outcome).await);
+    fail_next(&worker, "not one JSON object").await;
     for (name, key, value) in [
         ("one", "seed", "1"),
         ("ten", "seed", "10"),
@@ -35,9 +51,9 @@ async fn a_job_is_found_by_its_name_short_id_labels_kind_or_failure() {
         })
         .await;
     }
-    farm.run("bench model zoo:tiny --name net --detach")
-        .await
-        .ok();
+    let net = farm.run("bench model zoo:tiny --name net --detach --json");
+    let net = net.await.ok().json()["id"].take();
+    let net = net.as_str().unwrap();
     let id = farm.submit(named("")).await.to_string();
     let browser = Browser::signed_in(&farm).await;
     browser.open("/jobs").await;
@@ -51,6 +67,12 @@ async fn a_job_is_found_by_its_name_short_id_labels_kind_or_failure() {
         (unnamed.as_str(), &[unnamed.as_str()][..]),
         (unnamed.trim_start_matches("noop "), &[&unnamed]),
         (&id[..23], &[&unnamed]),
+        (&format!("net {net}"), &["net"]),
+        (&format!("{net} model"), &["net"]),
+        (&format!("{net} pipeline"), &[]),
+        (&format!("ten {net}"), &[]),
+        ("row=q", &["child"]),
+        ("json object", &["child"]),
         ("seed=1", &["one"]),
         ("seed=10 te", &["ten"]),
         ("note=two words", &["lr=0.1"]),

@@ -132,7 +132,7 @@ jobs:
     tool: {tool: cp, args: ['{{net}}.json', m.json], inputs: ['{{net}}.json'], metrics: m.json, benchmark: '{{net}}', repeats: 3}
 ";
     farm.write("m.yaml", file);
-    let metrics = r#"{"ops": 52, "note": "x", "latency": {"value": [1, 2, 9], "unit": "ms", "better": "lower"}}"#;
+    let metrics = r#"{"ops": 52, "sizes": {"value": [9, 1, 3]}, "note": "x", "latency": {"value": [1, 2, 9], "unit": "ms", "better": "lower"}}"#;
     farm.write("a.json", metrics);
     farm.write("b.json", "damaged");
     let printed = farm.run("matrix m.yaml --json").await.ok().json();
@@ -154,10 +154,11 @@ jobs:
     assert_eq!(
         json!([
             passed["metrics"]["ops"],
+            passed["metrics"]["sizes"],
             passed["metrics"]["latency"],
             passed["units"]["latency"]
         ]),
-        json!([52.0, 2.0, "ms"])
+        json!([52.0, 3.0, 2.0, "ms"])
     );
     assert_eq!(rows("out")[1]["verdict"], "expected_failure");
     assert_contains(

@@ -23,6 +23,10 @@ async fn the_pages_stay_in_the_chosen_project_and_the_form_submits_there() {
         "{list}"
     );
 
+    browser.click("#jobs td.name a").await;
+    browser.until_shown("h1", "ours").await;
+    browser.until_shown("#project summary", "vision").await;
+
     browser.click("nav a[href^='/new']").await;
     browser.until_shown("h1", "New pipeline").await;
     let model = farm.sample("model.onnx", 100);
@@ -41,6 +45,9 @@ async fn the_pages_stay_in_the_chosen_project_and_the_form_submits_there() {
         Code::NotFound
     );
 
+    browser.open("/benchmarks").await;
+    browser.until_shown("#project summary", "default").await;
+
     browser.open("/new").await;
     assert_eq!(
         browser
@@ -48,4 +55,21 @@ async fn the_pages_stay_in_the_chosen_project_and_the_form_submits_there() {
             .await,
         true
     );
+}
+
+#[tokio::test]
+async fn a_retry_link_does_not_tell_that_another_projects_job_exists() {
+    let farm = Farm::start().await;
+    let theirs = farm.submit(empty()).await;
+    let vision = member(&farm, "submitter", "vision").await;
+    let probe = JobRequest {
+        idempotency_key: format!("retry-{theirs}-1"),
+        ..empty()
+    };
+    let path = format!("/jobs/{}", vision.submit(probe).await.unwrap());
+    let link = format!("/jobs/{theirs}");
+    assert_contains(farm.http().get(&path).await.text, &link);
+    let viewer = farm.http_with_role("viewer --project vision").await;
+    let page = viewer.get(&path).await.text;
+    assert!(page.contains("job removed") && !page.contains(&link));
 }
