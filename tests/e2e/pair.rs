@@ -70,8 +70,8 @@ async fn turns_go_on_until_the_interval_decides_or_the_budget_ends() {
     let broken = pair(&farm, [&side(1, 1), "tool bash -- -c 'exit 3'"], "").await;
     broken.fails(1, &["side B", "exit status: 3"]);
     farm.write("junk.onnx", "junk");
-    let unreadable = pair(&farm, ["model zoo:tiny", "model junk.onnx --backend onnxruntime"], "").await;
-    unreadable.fails(1, &["side B"]);
+    let refused_at_once = pair(&farm, ["model zoo:tiny", "model junk.onnx"], "").await;
+    refused_at_once.fails(2, &["side B", "not an ONNX model"]);
     let silent = [&side(1, 1), "tool bash -- -c true"];
     (pair(&farm, silent, "--metric latency").await).fails(1, &["`latency`"]);
     pair(&farm, ["model zoo:tiny --bakend pim", &side(1, 1)], "")
@@ -123,6 +123,12 @@ async fn models_and_rollouts_are_paired_from_commands_and_from_files() {
     assert!(farm.path("out/b/outputs.npy").exists());
 
     farm.copy_example("bench/pendulum.xml");
+    let rollouts = [
+        "rollout --mjcf bench/pendulum.xml --batch_size 2 --nstep 10",
+        "rollout --mjcf bench/pendulum.xml --keyframe missing",
+    ];
+    let refused_by_the_worker = pair(&farm, rollouts, "").await;
+    refused_by_the_worker.fails(1, &["side B", "no keyframe"]);
     let rollout = json!({ "rollout": { "mjcf": "pendulum.xml", "batch_size": 2, "nstep": 10 } });
     let both = json!({ "pair": { "a": rollout, "b": rollout, "rules": { "threshold": "1e9%" } } });
     farm.write("bench/pair.json", both.to_string());
