@@ -49,7 +49,9 @@ def interrupt():
 
     def run(program, cue):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        # What a script starts in the background inherits that SIGINT is ignored.
+        heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        with subprocess.Popen([sys.executable, "-c", heed + program], **pipes) as process:
             assert any(cue in line for line in process.stderr)
             process.send_signal(signal.SIGINT)
             printed, errors = process.communicate(timeout=120)
