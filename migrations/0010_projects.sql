@@ -1,3 +1,6 @@
+-- A reader locks the view `jobs` and then its tables, as this does. The other order would deadlock.
+LOCK jobs, tokens, measurements, blobs, kept_blobs;
+
 -- Each new column has a constant default, so no table is rewritten, and all that is stored already
 -- belongs to the default project.
 CREATE TABLE projects (

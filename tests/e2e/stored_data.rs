@@ -213,3 +213,35 @@ async fn the_first_releases_home_opens_whole_and_becomes_safe() {
     up.signal(Signal::TERM);
     up.finish().await.ok();
 }
+
+/// Postgres would break a deadlock by failing the reader, which has waited longer.
+#[tokio::test]
+async fn a_migration_locks_jobs_in_the_order_that_their_readers_do() {
+    let sandbox = Sandbox::new().await;
+    let _postgres = sandbox.start_postgres().await;
+    let dump = fs::read_to_string(in_repository("tests/stored/0.1.0/database.sql")).unwrap();
+    let restore = sqlx::raw_sql(sqlx::AssertSqlSafe(dump));
+    restore.execute(&sandbox.sql()).await.unwrap();
+
+    let sql = sandbox.sql();
+    let mut writer = sql.begin().await.unwrap();
+    let write = sqlx::raw_sql("LOCK live_jobs IN ROW EXCLUSIVE MODE");
+    write.execute(&mut *writer).await.unwrap();
+    let migration = sandbox.spawn(&format!("migrate {}", Farm::database_flag(&sandbox)));
+    let waits = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND relation = 'live_jobs'::regclass)";
+    until("the migration waits for the writer", async || {
+        sqlx::query_scalar(waits).fetch_one(&sql).await.unwrap()
+    })
+    .await;
+
+    let reads = sandbox.sql();
+    let reader = tokio::spawn(async move { sqlx::query("SELECT FROM jobs").execute(&reads).await });
+    let blocked = "SELECT count(*) > 1 FROM pg_locks WHERE NOT granted";
+    until("the reader waits, or the migration gave way", async || {
+        reader.is_finished() || sqlx::query_scalar(blocked).fetch_one(&sql).await.unwrap()
+    })
+    .await;
+    writer.commit().await.unwrap();
+    assert!(reader.await.unwrap().unwrap().rows_affected() > 0);
+    migration.finish().await.ok();
+}
