@@ -36,11 +36,15 @@ fn assert_holds(now: &Value, then: &Value, place: &str) {
     }
 }
 
+async fn restore(sandbox: &Sandbox, release: &Path) {
+    let dump = sqlx::AssertSqlSafe(fs::read_to_string(release.join("database.sql")).unwrap());
+    sqlx::raw_sql(dump).execute(&sandbox.sql()).await.unwrap();
+}
+
 async fn open(release: &Path) {
     let sandbox = Sandbox::new().await;
     let postgres = sandbox.start_postgres().await;
-    let dump = sqlx::AssertSqlSafe(fs::read_to_string(release.join("database.sql")).unwrap());
-    sqlx::raw_sql(dump).execute(&sandbox.sql()).await.unwrap();
+    restore(&sandbox, release).await;
     fs::create_dir_all(sandbox.path("home")).unwrap();
     let mut copy = sandbox.launch(&installed("cp"), "-r");
     Process::spawn(copy.arg(release.join("store")).arg("home"))
@@ -219,9 +223,7 @@ async fn the_first_releases_home_opens_whole_and_becomes_safe() {
 async fn a_migration_locks_jobs_in_the_order_that_their_readers_do() {
     let sandbox = Sandbox::new().await;
     let _postgres = sandbox.start_postgres().await;
-    let dump = fs::read_to_string(in_repository("tests/stored/0.1.0/database.sql")).unwrap();
-    let restore = sqlx::raw_sql(sqlx::AssertSqlSafe(dump));
-    restore.execute(&sandbox.sql()).await.unwrap();
+    restore(&sandbox, &in_repository("tests/stored/0.1.0")).await;
 
     let sql = sandbox.sql();
     let mut writer = sql.begin().await.unwrap();
